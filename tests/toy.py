@@ -1,5 +1,7 @@
 """A data set and a classifier whose right answers are known: the class is a blob's colour."""
 
+import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -77,3 +79,17 @@ def assert_same_tables(first, second, **tolerance):
         assert_frame_equal(
             first[name], second[name], obj=name, **tolerance or {"check_exact": True}
         )
+
+
+def audit_with_a_death(root, name, **options):
+    """An audit of root/images, with a method that kills the first worker to call it."""
+    flag, driver = root / f"{name}.died", os.getpid()
+
+    def brightness(network, x, target):
+        if os.getpid() != driver and not flag.exists():
+            flag.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return x[:, int(target)]
+
+    options |= {"method": ["gradcam", brightness], "mosaics_per_class": 8, "passes": 3}
+    return hp.audit(root / "images", MODEL, out=root / name, **options, **OPTIONS, **QUIET)

@@ -120,7 +120,7 @@ FOCUS_FLAGS = (
 DEVICE = Flag("device", str, "auto (default), cpu, cuda, cuda:N or mps.", "DEVICE")
 BATCH_SIZE = Flag("batch_size", int, "Images in one forward.", "N")
 WORKER_FLAGS = (
-    Flag("workers", int, "Spread the work over this many Ray workers.", "N"),
+    Flag("workers", int, "Spread the work over this many processes.", "N"),
     Flag("ray_address", str, "Join a Ray cluster that shares this file system.", "HOST:PORT"),
 )
 HARDWARE_FLAGS = (

@@ -1,4 +1,4 @@
-"""Where an audit's stages run: in this process, or on Ray's workers."""
+"""Where an audit's stages run: in this process, or on workers."""
 
 import timeit
 from collections.abc import Callable, Iterator
@@ -13,8 +13,9 @@ from heatproof.jobs.predicting import probabilities
 from heatproof.jobs.settings import require_count
 from heatproof.models.classifier import Classifier
 from heatproof.models.network import Hardware, Network, open_network
-from heatproof.runs.cluster import on_workers, ray_session
+from heatproof.runs.cluster import cluster_address, on_cluster, ray_is_running
 from heatproof.runs.runner import Runner, in_process
+from heatproof.runs.workers import Pool, packed, this_machine
 
 _GPU_SCALE = 16
 _MOST_SCALE = 4
@@ -53,12 +54,17 @@ def place(
         runner = replace(runner, execute=in_process(model.network), scale=scale)
     if not workers.wanted:
         return runner
-    stack.enter_context(ray_session(workers.workers, workers.ray_address))
+    address = cluster_address(workers.ray_address)
+    if address or (ray_is_running() and workers.ray_address is None):
+        hosts = stack.enter_context(on_cluster(address, workers.workers, hardware.device != "cpu"))
+    else:
+        hosts = this_machine(workers.workers, hardware.device in ("auto", "cuda"))
     # A model that no recipe rebuilds, such as a bare module, travels whole.
     travelling = (model.details.recipe or model.classifier) if model else None
     opener = partial(_open_on_worker, travelling, hardware)
-    pool = on_workers(opener, workers.workers, hardware.device != "cpu", runner.voice)
-    return replace(runner, execute=stack.enter_context(pool))
+    pool = Pool(hosts, [packed(opener)], runner.voice)
+    stack.callback(pool.close)
+    return replace(runner, execute=partial(pool.execute, 0))
 
 
 def seconds_per_forward(network: Network) -> float:
