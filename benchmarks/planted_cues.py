@@ -15,7 +15,7 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import heatproof as hp
-from heatproof.bias.effects import paired_effect
+from heatproof.analyses.shortcuts.effects import paired_effect
 from heatproof.seeds import derive_seed
 
 SIDE = 128

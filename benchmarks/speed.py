@@ -25,8 +25,8 @@ from measuring import Table, correlations, in_turn, measure, verdict
 from peers import PASSES, Peer, available, plain_consensus
 
 import heatproof as hp
+from heatproof.analyses.stability.rules import RULES, SampleSet
 from heatproof.methods.protocol import scale_maps
-from heatproof.uncertainty.rules import RULES, SampleSet
 
 TRANSFORMER = "deit_tiny_patch16_224"
 FROZEN = ", weights below the layer frozen by hand"
@@ -202,7 +202,7 @@ class Bench:
         self.table.race(work, ours, "a plain NumPy loop", loop, 5, agreement)
 
     def pipeline(self):
-        from heatproof.jobs.analyses import stability
+        from heatproof.analyses.stability import work as stability
 
         draw, inside, count = stability.draw_samples, [], self.count(500)
 

@@ -8,8 +8,8 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from heatproof.data.facts import describe
+from heatproof.data.formats.pictures import to_pixels
 from heatproof.data.images import Decoded, channels_first
-from heatproof.data.pictures import to_pixels
 
 
 def picture(field):

@@ -12,17 +12,17 @@ __version__ = "0.1.0"
 _HOMES = {
     "Classifier": "models.classifier",
     "HeatproofError": "errors",
-    "audit": "jobs.auditing",
-    "compare": "jobs.comparing",
-    "consensus": "uncertainty.rules",
+    "audit": "commands.audit",
+    "compare": "commands.compare",
+    "consensus": "analyses.stability.rules",
     "explain": "methods.explaining",
-    "focus_score": "rating.focus",
+    "focus_score": "pipeline.mosaics.focus",
     "load_model": "models.loading",
-    "open_run": "jobs.results",
+    "open_run": "commands.results",
     "read_image": "data.images",
-    "review": "jobs.reviewing",
-    "sample": "uncertainty.sampling",
-    "train": "jobs.fine_tuning",
+    "review": "commands.review",
+    "sample": "analyses.stability.sampling",
+    "train": "commands.train",
 }
 
 __all__ = [
@@ -42,19 +42,19 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from heatproof.analyses.stability.rules import consensus
+    from heatproof.analyses.stability.sampling import sample
+    from heatproof.commands.audit import audit
+    from heatproof.commands.compare import compare
+    from heatproof.commands.results import open_run
+    from heatproof.commands.review import review
+    from heatproof.commands.train import train
     from heatproof.data.images import read_image
     from heatproof.errors import HeatproofError
-    from heatproof.jobs.auditing import audit
-    from heatproof.jobs.comparing import compare
-    from heatproof.jobs.fine_tuning import train
-    from heatproof.jobs.results import open_run
-    from heatproof.jobs.reviewing import review
     from heatproof.methods.explaining import explain
     from heatproof.models.classifier import Classifier
     from heatproof.models.loading import load_model
-    from heatproof.rating.focus import focus_score
-    from heatproof.uncertainty.rules import consensus
-    from heatproof.uncertainty.sampling import sample
+    from heatproof.pipeline.mosaics.focus import focus_score
 
 
 def __getattr__(name: str) -> Any:

@@ -8,8 +8,8 @@ import pytest
 import toy
 
 import heatproof as hp
+from heatproof.analyses.stability import work as stability
 from heatproof.cli.main import main
-from heatproof.jobs.analyses import stability
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from small_classifiers import Small, noise, opened
 from torch import nn
 
 from heatproof.errors import UsageError
-from heatproof.models.dropout import Dropout, Masks, Site, sites_in_use
+from heatproof.models.dropout import Dropout, PassMasks, Site, sites_in_use
 from heatproof.models.interception import CONVOLUTION, LINEAR, Call
 
 X = noise(2, 3, 8, 12)
@@ -18,7 +18,7 @@ CONV, DENSE = Call(0, CONVOLUTION), Call(1, LINEAR)
 
 def masks_of(passes, rate=0.1, seed=0, layout=torch.contiguous_format):
     """What two sites do to ones: (N, 4, 5, 6) from a convolution, and (7, N, 9) tokens first."""
-    masks = Masks([Site(CONV, 1, 120), Site(DENSE, 7, 9)], Dropout(rate, seed), passes, CPU)
+    masks = PassMasks([Site(CONV, 1, 120), Site(DENSE, 7, 9)], Dropout(rate, seed), passes, CPU)
     maps = masks.apply(CONV, torch.ones(len(passes), 4, 5, 6).contiguous(memory_format=layout))
     tokens = masks.apply(DENSE, torch.ones(7, len(passes), 9))
     return torch.cat([maps.flatten(1), tokens.transpose(0, 1).flatten(1)], dim=1)
@@ -85,7 +85,7 @@ def test_a_pass_equals_the_network_with_its_masks_written_out():
 def test_sites_are_the_weighted_layers_but_not_heads_or_constants(name, count):
     x = noise(1, 3, 64, 64)
     with opened(ARCHITECTURES[name].build(), x) as network:
-        sites = network._runner.trace(tuple(x.shape[1:])).sites
+        sites = network._engine.trace(tuple(x.shape[1:])).sites
     assert len(sites_in_use(sites, Dropout(0.1, 0))) == count
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import heatproof
 from heatproof.cli import options as flag
+from heatproof.cli.conditions import Condition
 from heatproof.cli.options import Flag
 from heatproof.errors import UsageError
-from heatproof.jobs.conditions import Condition
 
 CONDITION_HELD = 3
 
@@ -54,7 +54,7 @@ def _analysis(name: str) -> Callable[..., int]:
 
 
 def _demo(**given: Any) -> Any:
-    from heatproof.jobs.demonstration import demo
+    from heatproof.commands.demo import demo
 
     return demo(**given)
 

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
+from heatproof.commands.results import UNASKED, Run
 from heatproof.files import read_json
-from heatproof.jobs.results import UNASKED, Run
 from heatproof.report.answers import answers
 from heatproof.terminal import Voice, console, printable
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from heatproof.data.items import Item
-from heatproof.data.names import rows_by_item
-from heatproof.data.tables import Table, read_table
+from heatproof.data.labels.names import rows_by_item
+from heatproof.data.labels.tables import Table, read_table
 
 Box = tuple[float, float, float, float]
 

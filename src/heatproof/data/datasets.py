@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from heatproof.data import pictures
-from heatproof.data.decoding import Range, check_size, from_bytes, to_unit_range
+from heatproof.data.formats import pictures
+from heatproof.data.formats.decoding import Range, check_size, from_bytes, to_unit_range
 from heatproof.data.images import Decoded, channels_first, image_errors
 from heatproof.data.items import Item
 from heatproof.errors import ImageError, UsageError, first_line

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from heatproof.data import dicom
+from heatproof.data.formats import dicom
 from heatproof.data.images import image_suffix
 from heatproof.data.items import Item, Skipped, named_split
 from heatproof.errors import UsageError, some

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heatproof.data import dicom, nifti, pictures
-from heatproof.data.decoding import Range, check_axis, check_range
+from heatproof.data.formats import dicom, nifti, pictures
+from heatproof.data.formats.decoding import Range, check_axis, check_range
 from heatproof.errors import ImageError, first_line
 
 

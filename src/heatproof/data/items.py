@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from heatproof.errors import UsageError, some
 from heatproof.seeds import derive_seed
 
+# What an index puts before the name of each of the user's own columns.
+COLUMN = "column:"
+
 _SPLIT_WORDS = {
     "train": "train",
     "training": "train",

@@ -11,13 +11,14 @@ import torch
 from PIL import ImageOps
 from torch import Tensor
 
-from heatproof.data import nifti, pictures, tables
 from heatproof.data.boxes import Box, read_boxes
-from heatproof.data.decoding import check_size
 from heatproof.data.folders import absolute, find_images
+from heatproof.data.formats import nifti, pictures
+from heatproof.data.formats.decoding import check_size
 from heatproof.data.images import count_frames, decode, image_errors, image_suffix, is_dicom
 from heatproof.data.items import Item, Skipped
-from heatproof.data.names import without_suffix
+from heatproof.data.labels import tables
+from heatproof.data.labels.names import without_suffix
 from heatproof.errors import ImageError, UsageError
 from heatproof.seeds import digest
 

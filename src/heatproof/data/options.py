@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from heatproof.data.decoding import check_axis, check_range
+from heatproof.data.formats.decoding import check_axis, check_range
 from heatproof.errors import UsageError
 
 

@@ -9,17 +9,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from heatproof.data import nifti, tables
-from heatproof.data.columns import NONE
 from heatproof.data.datasets import list_dataset
-from heatproof.data.decoding import Range, choose_frame
 from heatproof.data.folders import Listing, absolute, item_id, labels_in_names, list_folder
+from heatproof.data.formats import nifti
+from heatproof.data.formats.decoding import Range, choose_frame
 from heatproof.data.images import Decoded, count_frames, decode, image_suffix
 from heatproof.data.items import Item, Skipped
-from heatproof.data.label_files import read_label_files, split_lists
-from heatproof.data.names import folded
+from heatproof.data.labels import tables
+from heatproof.data.labels.columns import NONE
+from heatproof.data.labels.label_files import read_label_files, split_lists
+from heatproof.data.labels.names import folded
+from heatproof.data.labels.outputs import for_output
 from heatproof.data.options import DataOptions
-from heatproof.data.outputs import for_output
 from heatproof.errors import ImageError, UsageError, some
 
 __all__ = ["DataOptions", "ImageSet", "open_data"]

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heatproof.data.classes import match_classes
 from heatproof.data.items import Item, sample_evenly
+from heatproof.data.labels.classes import match_classes
 from heatproof.data.masks import Masks
 from heatproof.errors import ImageError, MethodError
-from heatproof.jobs.indexing import Loader, Reader, Source, units
-from heatproof.jobs.predicting import predict
 from heatproof.jobs.settings import Settings
 from heatproof.methods.protocol import Method
 from heatproof.models.classifier import Classifier, Details
 from heatproof.models.network import Network
+from heatproof.pipeline.indexing import Loader, Reader, Source, units
+from heatproof.pipeline.predicting import predict
+from heatproof.pipeline.runner import Runner
+from heatproof.pipeline.stage import Task
 from heatproof.runs.folder import RunFolder
-from heatproof.runs.runner import Runner
-from heatproof.runs.stage import Task
 from heatproof.seeds import digest
 
 

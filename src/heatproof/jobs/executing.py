@@ -9,13 +9,13 @@ from functools import partial
 import torch
 
 from heatproof.jobs.context import OpenModel
-from heatproof.jobs.predicting import probabilities
 from heatproof.jobs.settings import require_count
 from heatproof.models.classifier import Classifier
 from heatproof.models.network import Hardware, Network, open_network
-from heatproof.runs.cluster import cluster_address, on_cluster, ray_is_running
-from heatproof.runs.runner import Runner, in_process
-from heatproof.runs.workers import Pool, packed, this_machine
+from heatproof.pipeline.cluster import cluster_address, on_cluster, ray_is_running
+from heatproof.pipeline.predicting import probabilities
+from heatproof.pipeline.runner import Runner, in_process
+from heatproof.pipeline.workers import Pool, packed, this_machine
 
 _GPU_SCALE = 16
 _MOST_SCALE = 4

@@ -5,10 +5,10 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+from heatproof.commands.results import UNASKED
 from heatproof.errors import HeatproofError
 from heatproof.jobs.context import Analysis, Context, Findings
 from heatproof.jobs.opening import Opening
-from heatproof.jobs.results import UNASKED
 from heatproof.seeds import digest
 
 

@@ -8,20 +8,20 @@ from typing import Any
 
 import pandas as pd
 
-from heatproof.data.classes import match_classes
+from heatproof.data.labels.classes import match_classes
 from heatproof.data.masks import open_masks
 from heatproof.data.sources import DataOptions, ImageSet, open_data
 from heatproof.errors import HeatproofError, UsageError
 from heatproof.jobs.context import Analysis, Context, OpenModel
 from heatproof.jobs.executing import place
-from heatproof.jobs.indexing import index_images, stamp
-from heatproof.jobs.predicting import check_predictions
 from heatproof.jobs.requests import Request
 from heatproof.jobs.selecting import Selection, select
 from heatproof.models.classifier import Classifier, details, fingerprint
 from heatproof.models.network import open_network
+from heatproof.pipeline.indexing import index_images, stamp
+from heatproof.pipeline.predicting import check_predictions
+from heatproof.pipeline.runner import Runner, in_process
 from heatproof.runs.folder import RunFolder, default_folder
-from heatproof.runs.runner import Runner, in_process
 from heatproof.seeds import digest
 from heatproof.terminal import Voice
 

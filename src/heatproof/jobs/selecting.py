@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from heatproof.analyses.check import work as check
+from heatproof.analyses.performance import work as classification
 from heatproof.data.images import pixel_hash
 from heatproof.data.items import Item, choose_split, sample_evenly
 from heatproof.data.sources import ImageSet
 from heatproof.errors import ImageError
-from heatproof.jobs.analyses import check, classification
 from heatproof.jobs.settings import Settings
 from heatproof.models.classifier import Details
 

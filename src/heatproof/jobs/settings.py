@@ -7,11 +7,11 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from heatproof.analyses.stability.rules import check_rule
+from heatproof.analyses.stability.sampling import check_sampling
 from heatproof.errors import UsageError
 from heatproof.methods.protocol import Method
 from heatproof.methods.registry import METHOD_NAMES, get_method
-from heatproof.uncertainty.rules import check_rule
-from heatproof.uncertainty.sampling import check_sampling
 
 PRESETS = ("quick", "full")
 # What a whole audit rates. LIME and exact Score-CAM take minutes a mosaic, so they must be named.

@@ -1,6 +1,6 @@
 """Score-CAM from a few forwards: score some channels, and predict the scores of the rest.
 
-Masks that look alike score alike, so a Gaussian process from mask to score fills in the
+PassMasks that look alike score alike, so a Gaussian process from mask to score fills in the
 unscored channels. Softmax gives nearly all the weight to a few of them, and the forwards go
 to those that might be among the few.
 """

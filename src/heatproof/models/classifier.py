@@ -15,11 +15,11 @@ from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import UsageError, nearest
 from heatproof.models.borrowing import unwrap
 from heatproof.models.class_names import ClassNames, read_class_names
+from heatproof.models.engine import module_signature, open_engine
 from heatproof.models.hardware import Hardware, rows_per_batch
 from heatproof.models.input_options import Numbers, Size, Transform, choose_preprocessing
 from heatproof.models.layers import choose_layer
-from heatproof.models.outputs import Task
-from heatproof.models.runner import module_signature, open_runner
+from heatproof.models.outputs import Decision
 from heatproof.models.tracing import Trace
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Classifier:
         self._layer = layer
         self._origin = _origin or Origin(type(unwrap(module)).__name__)
         self._names = self._origin.class_names if classes is None else read_class_names(classes)
-        self._task = Task(_output_index(output, self._names), threshold)
+        self._decision = Decision(_output_index(output, self._names), threshold)
         self._preprocessing, self._assumed = choose_preprocessing(
             module,
             self._origin.preprocessing,
@@ -114,14 +114,14 @@ class Classifier:
             return [f"not {positive}", positive]
         if self._names is not None:
             return list(self._names.names)
-        with open_runner(self.module, Hardware(self._home())) as runner:
-            return [str(index) for index in range(max(runner.trace(self._shape()).score_count, 2))]
+        with open_engine(self.module, Hardware(self._home())) as engine:
+            return [str(index) for index in range(max(engine.trace(self._shape()).score_count, 2))]
 
     @property
     def layer(self) -> str | None:
         """The layer that CAMs read; None if the model has no spatial layer."""
-        with open_runner(self.module, Hardware(self._home())) as runner:
-            layer = choose_layer(runner, self._shape(), self._layer)
+        with open_engine(self.module, Hardware(self._home())) as engine:
+            layer = choose_layer(engine, self._shape(), self._layer)
         return layer[0] if layer else None
 
     @property
@@ -148,11 +148,11 @@ class Classifier:
                 f"x is {x.dtype} of shape {tuple(x.shape)}; give floats (N, C, H, W), "
                 "as prepare() makes them."
             )
-        with open_runner(self.module, Hardware()) as runner, torch.no_grad():
-            trace = runner.trace(tuple(x.shape[1:]))
-            task = task_of(self, trace)
-            batches = x.split(rows_per_batch(runner.hardware, runner.device, trace.forward_bytes))
-            scores = torch.cat([runner.scores(runner.place(batch)) for batch in batches])
+        with open_engine(self.module, Hardware()) as engine, torch.no_grad():
+            trace = engine.trace(tuple(x.shape[1:]))
+            task = decision_of(self, trace)
+            batches = x.split(rows_per_batch(engine.hardware, engine.device, trace.forward_bytes))
+            scores = torch.cat([engine.scores(engine.place(batch)) for batch in batches])
             return task.logits(scores).softmax(1).cpu()
 
     def __repr__(self) -> str:
@@ -169,7 +169,7 @@ class Classifier:
 
     def _positive_name(self) -> str | None:
         """The name of the one output that is audited, if it has just one."""
-        index = self._task.output
+        index = self._decision.output
         if self._names is None:
             return None if index is None else str(index)
         if index is None and len(self._names.names) > 1:
@@ -192,7 +192,7 @@ def as_classifier(model: Classifier | nn.Module | str | Path) -> Classifier:
 
 
 def details(classifier: Classifier) -> Details:
-    origin, names, task = classifier._origin, classifier._names, classifier._task
+    origin, names, task = classifier._origin, classifier._names, classifier._decision
     positive = classifier._positive_name()
     unchanged = origin.signature == module_signature(classifier.module)
     return Details(
@@ -208,11 +208,11 @@ def details(classifier: Classifier) -> Details:
     )
 
 
-def task_of(classifier: Classifier, trace: Trace) -> Task:
+def decision_of(classifier: Classifier, trace: Trace) -> Decision:
     """The classifier's task, once checked against what its module really gives."""
     config = getattr(unwrap(classifier.module), "config", None)
     declared = getattr(config, "problem_type", None) == "multi_label_classification"
-    count, names, task = trace.score_count, classifier._names, classifier._task
+    count, names, task = trace.score_count, classifier._names, classifier._decision
     two_sides = count == 1 and task.output is None
     if names is not None and len(names.names) not in (count, 2 if two_sides else count):
         raise UsageError(

@@ -51,7 +51,7 @@ def sites_in_use(sites: Sequence[Site], dropout: Dropout) -> list[tuple[Site, fl
     return own
 
 
-class Masks:
+class PassMasks:
     """The dropped elements of one batch, in which row i gets `passes[i]`."""
 
     def __init__(

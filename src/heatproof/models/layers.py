@@ -9,24 +9,24 @@ import torch
 from torch import Tensor
 
 from heatproof.errors import UsageError, nearest
+from heatproof.models.engine import Engine, Shape
 from heatproof.models.grids import Grid
-from heatproof.models.runner import Runner, Shape
 from heatproof.models.tracing import Layer, change_output, probe_image
 
 
-def choose_layer(runner: Runner, shape: Shape, name: str | None) -> Layer | None:
+def choose_layer(engine: Engine, shape: Shape, name: str | None) -> Layer | None:
     """The layer called `name`, or else the usual one; None if the model has no grid."""
-    known = runner.findings.layers
+    known = engine.probes.layers
     if (shape, name) in known:
         return known[shape, name]
     if name is not None:
-        return known.setdefault((shape, name), _named_layer(runner, shape, name))
-    trace = runner.trace(shape)
+        return known.setdefault((shape, name), _named_layer(engine, shape, name))
+    trace = engine.trace(shape)
     middle = len(trace.candidates) // 2
     connected: list[Layer] = []
     # The later half nearly always settles it, and needs only half the graph.
     for half in (trace.candidates[middle:], trace.candidates[:middle]):
-        reached = _gradient_on_grid(runner, shape, half)
+        reached = _gradient_on_grid(engine, shape, half)
         live = [layer for layer in reached if reached[layer]]
         if live:
             # Class-attention blocks, as in XCiT, leave the patches as the layer before gave them.
@@ -38,30 +38,30 @@ def choose_layer(runner: Runner, shape: Shape, name: str | None) -> Layer | None
     return connected[-1] if connected else None
 
 
-def layer_grid(runner: Runner, shape: Shape, layer: Layer) -> Grid | None:
+def layer_grid(engine: Engine, shape: Shape, layer: Layer) -> Grid | None:
     """How to read `layer`'s output for inputs of `shape`."""
-    if (shape, layer) in runner.findings.grids:
-        return runner.findings.grids[shape, layer]
-    trace = runner.trace(shape)
+    if (shape, layer) in engine.probes.grids:
+        return engine.probes.grids[shape, layer]
+    trace = engine.trace(shape)
     if layer not in trace.cubes:
         return trace.grids.get(layer)
     grid = trace.grids[layer]
     # A wider input tells channels from columns, unless the model has a fixed size.
     with suppress(UsageError):
-        wider = runner.trace((*shape[:2], 2 * shape[2])).grids.get(layer, grid)
+        wider = engine.trace((*shape[:2], 2 * shape[2])).grids.get(layer, grid)
         grid = replace(grid, layout=wider.layout)
-    return runner.findings.grids.setdefault((shape, layer), grid)
+    return engine.probes.grids.setdefault((shape, layer), grid)
 
 
-def _named_layer(runner: Runner, shape: Shape, name: str) -> Layer:
-    grids = runner.trace(shape).grids
-    modules = dict(runner.module.named_modules(remove_duplicate=False))
-    own_names = {id(module): own for own, module in runner.module.named_modules()}
+def _named_layer(engine: Engine, shape: Shape, name: str) -> Layer:
+    grids = engine.trace(shape).grids
+    modules = dict(engine.module.named_modules(remove_duplicate=False))
+    own_names = {id(module): own for own, module in engine.module.named_modules()}
     # The user may have read the name off the model in its wrappers.
     bare = name.removeprefix("module.").removeprefix("_orig_mod.").removeprefix("module.")
     own_name = own_names.get(id(modules.get(name, modules.get(bare))))
     calls = [layer for layer in grids if layer[0] == own_name]
-    live = [layer for layer, on in _gradient_on_grid(runner, shape, calls).items() if on]
+    live = [layer for layer, on in _gradient_on_grid(engine, shape, calls).items() if on]
     if live:
         return live[-1]
     if own_name is None:
@@ -70,7 +70,7 @@ def _named_layer(runner: Runner, shape: Shape, name: str) -> Layer:
         fault = f"no gradient reaches the grid of layer {name!r}"
     else:
         fault = f"layer {name!r} gives no spatial grid"
-    usable = {own for (own, _), on in _gradient_on_grid(runner, shape, list(grids)).items() if on}
+    usable = {own for (own, _), on in _gradient_on_grid(engine, shape, list(grids)).items() if on}
     if not usable:
         raise UsageError(f"{fault}, and no other layer is usable; leave --layer out.")
     raise UsageError(
@@ -79,7 +79,7 @@ def _named_layer(runner: Runner, shape: Shape, name: str) -> Layer:
     )
 
 
-def _gradient_on_grid(runner: Runner, shape: Shape, layers: Sequence[Layer]) -> dict[Layer, bool]:
+def _gradient_on_grid(engine: Engine, shape: Shape, layers: Sequence[Layer]) -> dict[Layer, bool]:
     """For each of `layers` that the scores depend on, whether its grid has any gradient."""
     if not layers:
         return {}
@@ -89,12 +89,12 @@ def _gradient_on_grid(runner: Runner, shape: Shape, layers: Sequence[Layer]) -> 
         taps[layer] = output.new_zeros(()).expand(output.shape).requires_grad_()
         return output + taps[layer]
 
-    grids = runner.trace(shape).grids
+    grids = engine.trace(shape).grids
     with ExitStack() as stack, torch.enable_grad():
         for layer in layers:
             hook = change_output(partial(tap, layer), layer[1])
-            stack.enter_context(runner.module.get_submodule(layer[0]).register_forward_hook(hook))
-        scores = runner.scores(runner.place(probe_image(shape, runner.device)))
+            stack.enter_context(engine.module.get_submodule(layer[0]).register_forward_hook(hook))
+        scores = engine.scores(engine.place(probe_image(shape, engine.device)))
         if not scores.requires_grad:
             return {}
         # Unequal weights, since a plain sum of the scores can be constant.

@@ -16,9 +16,9 @@ from heatproof.models.borrowing import unwrap
 from heatproof.models.checkpoints import load_weights
 from heatproof.models.class_names import read_class_names
 from heatproof.models.classifier import Classifier, Origin
+from heatproof.models.engine import module_signature
 from heatproof.models.input_options import Numbers, Size, Transform, read_size
 from heatproof.models.libraries import TIMM_HUB, build_architecture
-from heatproof.models.runner import module_signature
 from heatproof.models.user_code import UserFunction
 
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar")

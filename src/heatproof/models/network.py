@@ -11,15 +11,15 @@ from torch import Tensor, nn
 
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import MethodError, UsageError
-from heatproof.models.classifier import Classifier, task_of
-from heatproof.models.dropout import Dropout, Masks, sites_in_use
+from heatproof.models.classifier import Classifier, decision_of
+from heatproof.models.dropout import Dropout, PassMasks, sites_in_use
+from heatproof.models.engine import Engine, Probes, Shape, open_engine
 from heatproof.models.enlarging import enlarged_copy
 from heatproof.models.grids import Grid
 from heatproof.models.hardware import Hardware, is_out_of_memory, out_of_memory, rows_per_batch
 from heatproof.models.layers import choose_layer, layer_grid
-from heatproof.models.outputs import Task
+from heatproof.models.outputs import Decision
 from heatproof.models.randomising import randomised_copy, weight_blocks
-from heatproof.models.runner import Findings, Runner, Shape, open_runner
 from heatproof.models.tracing import Layer, change_output
 
 __all__ = ["Hardware", "Network", "open_network"]
@@ -36,25 +36,25 @@ class Network(nn.Module):
 
     def __init__(
         self,
-        runner: Runner,
+        engine: Engine,
         shape: Shape,
-        task: Task,
+        task: Decision,
         layer: Layer | None,
         preprocessing: Preprocessing,
     ) -> None:
         super().__init__()
-        self.module = runner.module
-        self.device = runner.device
+        self.module = engine.module
+        self.device = engine.device
         self.layer_name = layer[0] if layer else None
         self.preprocessing = preprocessing
-        score_count = runner.trace(shape).score_count
+        score_count = engine.trace(shape).score_count
         self._binary = task.is_binary(score_count)
         self.class_count = 2 if self._binary else score_count
         self.training = False
-        self._runner, self._shape, self._task, self._layer = runner, shape, task, layer
+        self._engine, self._shape, self._decision, self._layer = engine, shape, task, layer
         self._dropout: Dropout | None = None
         self._passes: list[tuple[str, int]] = []
-        self._masks: dict[Shape, Masks] = {}
+        self._masks: dict[Shape, PassMasks] = {}
         self._targets: Tensor | None = None
 
     def forward(self, x: Tensor) -> Tensor:
@@ -99,14 +99,14 @@ class Network(nn.Module):
 
         `gradients` says that the work keeps a graph of the whole network.
         """
-        runner, key = self._runner, (tuple(shape)[-3:], gradients)
-        trace = runner.trace(key[0])
+        engine, key = self._engine, (tuple(shape)[-3:], gradients)
+        trace = engine.trace(key[0])
         row_bytes = trace.graph_bytes if gradients else trace.forward_bytes
-        rows = rows_per_batch(runner.hardware, self.device, row_bytes)
+        rows = rows_per_batch(engine.hardware, self.device, row_bytes)
         results: list[T] = []
         start = 0
         while start < count:
-            stop = min(start + min(rows, runner.most_rows.get(key, rows)), count)
+            stop = min(start + min(rows, engine.most_rows.get(key, rows)), count)
             try:
                 results.append(work(slice(start, stop)))
                 start = stop
@@ -115,7 +115,7 @@ class Network(nn.Module):
                     raise
                 if stop - start == 1:
                     raise out_of_memory(self.device) from error
-                runner.most_rows[key] = (stop - start) // 2
+                engine.most_rows[key] = (stop - start) // 2
         return results
 
     def under(self, dropout: Dropout, passes: Sequence[tuple[str, int]]) -> "Network":
@@ -124,7 +124,7 @@ class Network(nn.Module):
         One pass masks every row of any batch alike; of several, row i gets the i-th.
         Pass 0 is the network as it is.
         """
-        sites_in_use(self._runner.trace(self._shape).sites, dropout)
+        sites_in_use(self._engine.trace(self._shape).sites, dropout)
         bound = copy.copy(self)
         bound._dropout, bound._passes, bound._masks = dropout, list(passes), {}
         return bound
@@ -147,13 +147,13 @@ class Network(nn.Module):
         channels, height, width = self._shape
         shape = (channels, 2 * height, 2 * width)
         with suppress(UsageError):
-            return self._checked_on(self._runner, shape), False
+            return self._checked_on(self._engine, shape), False
         # timm refuses a size with whichever error its layers happen to raise.
         with suppress(UsageError, RuntimeError, AssertionError, AttributeError, TypeError):
             enlarged = enlarged_copy(self.module)
             if enlarged is not None:
                 enlarged.to(self.device).requires_grad_(False).eval()
-                return self._checked_on(self._runner.for_copy(enlarged, Findings()), shape), False
+                return self._checked_on(self._engine.for_copy(enlarged, Probes()), shape), False
         return self, True
 
     def weight_blocks(self) -> list[str]:
@@ -164,47 +164,47 @@ class Network(nn.Module):
         """A copy with the top `blocks` groups, or all of them, re-initialised."""
         groups = list(self._weight_blocks().values())[:blocks]
         module = randomised_copy(self.module, [name for group in groups for name in group], seed)
-        return self._on(self._runner.for_copy(module, self._runner.findings), self._shape)
+        return self._on(self._engine.for_copy(module, self._engine.probes), self._shape)
 
     def _weight_blocks(self) -> dict[str, list[str]]:
-        trace = self._runner.trace(self._shape)
+        trace = self._engine.trace(self._shape)
         return weight_blocks(self.module, trace.order, trace.score_count)
 
-    def _on(self, runner: Runner, shape: Shape) -> "Network":
-        network = Network(runner, shape, self._task, self._layer, self.preprocessing)
+    def _on(self, engine: Engine, shape: Shape) -> "Network":
+        network = Network(engine, shape, self._decision, self._layer, self.preprocessing)
         network._dropout, network._passes = self._dropout, self._passes
         return network
 
-    def _checked_on(self, runner: Runner, shape: Shape) -> "Network":
-        network = self._on(runner, shape)
-        lost_layer = self._layer and layer_grid(runner, shape, self._layer) is None
+    def _checked_on(self, engine: Engine, shape: Shape) -> "Network":
+        network = self._on(engine, shape)
+        lost_layer = self._layer and layer_grid(engine, shape, self._layer) is None
         if lost_layer or network.class_count != self.class_count:
             raise UsageError("the model is another one at this size.")
         return network
 
     def _logits(self, x: Tensor) -> Tensor:
         masks = self._masks_for(tuple(x.shape))
-        logits = self._task.logits(self._runner.scores(self._runner.place(x), masks))
+        logits = self._decision.logits(self._engine.scores(self._engine.place(x), masks))
         if self._targets is not None:
             with torch._C.DisableTorchFunction():
                 logits = logits * (2 * (torch.arange(2, device=self.device) == self._targets))
         return logits
 
-    def _masks_for(self, shape: Shape) -> Masks | None:
+    def _masks_for(self, shape: Shape) -> PassMasks | None:
         if self._dropout is None or not any(number for _, number in self._passes):
             return None
         if shape not in self._masks:
             passes = self._passes * shape[0] if len(self._passes) == 1 else self._passes
             if len(passes) != shape[0]:
                 raise ValueError(f"{len(passes)} dropout passes were bound to {shape[0]} rows")
-            sites = self._runner.trace(shape[1:]).sites
+            sites = self._engine.trace(shape[1:]).sites
             with torch._C.DisableTorchFunction():
-                self._masks[shape] = Masks(sites, self._dropout, passes, self.device)
+                self._masks[shape] = PassMasks(sites, self._dropout, passes, self.device)
         return self._masks[shape]
 
     def _run_to_layer(self, x: Tensor) -> tuple[Tensor, Tensor, Grid]:
         """The logits and the layer's output, at which the graph starts."""
-        grid = self._layer and layer_grid(self._runner, tuple(x.shape[1:]), self._layer)
+        grid = self._layer and layer_grid(self._engine, tuple(x.shape[1:]), self._layer)
         if not self._layer or not grid:
             raise MethodError(
                 "a CAM needs a layer with a spatial grid that gradients reach, and the model "
@@ -239,9 +239,9 @@ def open_network(
         if shape[0] != preprocessing.channels:
             mean, std = preprocessing.mean[:1], preprocessing.std[:1]
             preprocessing = replace(preprocessing, channels=shape[0], mean=mean, std=std)
-    with open_runner(classifier.module, hardware or Hardware()) as runner:
-        task = task_of(classifier, runner.trace(shape))
-        layer = choose_layer(runner, shape, classifier._layer)
+    with open_engine(classifier.module, hardware or Hardware()) as engine:
+        task = decision_of(classifier, engine.trace(shape))
+        layer = choose_layer(engine, shape, classifier._layer)
         if layer:
-            layer_grid(runner, shape, layer)  # now, before a method's own hooks could see it
-        yield Network(runner, shape, task, layer, preprocessing)
+            layer_grid(engine, shape, layer)  # now, before a method's own hooks could see it
+        yield Network(engine, shape, task, layer, preprocessing)

@@ -88,7 +88,7 @@ def find_ending(
 
 
 @dataclass(frozen=True)
-class Task:
+class Decision:
     """Which decision is audited: all classes, or the one independent logit `output`."""
 
     output: int | None = None

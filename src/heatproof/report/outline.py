@@ -1,20 +1,17 @@
 """Which sections a report has, and in what order."""
 
+from heatproof.analyses.check import page as data
+from heatproof.analyses.comparison import page as comparison
+from heatproof.analyses.explain import page as overlays
+from heatproof.analyses.focus import page as rating
+from heatproof.analyses.performance import page as accuracy
+from heatproof.analyses.shortcuts import page as shortcuts
+from heatproof.analyses.stability import cases_page as cases
+from heatproof.analyses.stability import page as stability
+from heatproof.analyses.stability import review_page as review
+from heatproof.analyses.stability import study_page as study
 from heatproof.report.blocks import Section
-from heatproof.report.sections import (
-    about,
-    accuracy,
-    cases,
-    comparison,
-    data,
-    gaps,
-    overlays,
-    rating,
-    review,
-    shortcuts,
-    stability,
-    study,
-)
+from heatproof.report.sections import about, gaps
 from heatproof.report.source import Source
 
 _SECTIONS = {

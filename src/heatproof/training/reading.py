@@ -11,8 +11,8 @@ from heatproof.data.images import Decoded, pixel_hash
 from heatproof.data.items import Item, Skipped
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, ImageError
+from heatproof.pipeline.stage import Failure, Stage, Task, work_through
 from heatproof.runs.parts import Record
-from heatproof.runs.stage import Failure, Stage, Task, work_through
 from heatproof.terminal import Voice
 from heatproof.training.feeding import READERS, Frames
 

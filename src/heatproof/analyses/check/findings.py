@@ -1,0 +1,126 @@
+"""The results of the checks in words. No sentence names a file or a patient."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from heatproof.data.items import COLUMN
+from heatproof.errors import some
+
+SERIOUS_SHARE = 0.01
+IMBALANCE = 3
+
+_LEAKS = {
+    "exact": "the same pixels as a training image",
+    "near": "a re-saved or resized copy among the training images",
+    "group": "a patient or group that is also in the training split",
+}
+_FEATURES = {
+    "size": "Image size",
+    "shape": "Image shape",
+    "mode": "Colour mode",
+    "format": "File format",
+    "brightness": "Mean brightness",
+    "border": "The brightness of the border",
+}
+
+Finding = dict[str, str]
+
+
+def _finding(kind: str, serious: bool, text: str, advice: str) -> Finding:
+    return {"kind": kind, "level": "serious" if serious else "note", "text": text, "advice": advice}
+
+
+def _of(count: int, total: int, things: str, one: str, many: str) -> str:
+    return f"{count:,} of {total:,} {things} {one if count == 1 else many}"
+
+
+def _leaks(summary: dict[str, Any]) -> Iterator[Finding]:
+    held_out = {name: count for name, count in summary["splits"].items() if name != "train"}
+    total = sum(held_out.values())
+    images = f"{next(iter(held_out))} images" if len(held_out) == 1 else "held-out images"
+    for kind, count in summary["leaked"].items():
+        if count:
+            yield _finding(
+                f"{kind}_leak",
+                count >= SERIOUS_SHARE * total,
+                f"{_of(count, total, images, 'has', 'have')} {_LEAKS[kind]}.",
+                "Accuracy on these is likely too high. Measure it without them, or split again.",
+            )
+    if count := summary["shared_held_out"]:
+        yield _finding(
+            "held_out_overlap",
+            False,
+            f"{_of(count, total, images, 'has', 'have')} a copy or a patient in another "
+            "held-out split.",
+            "A choice made on one of these splits flatters the other. Keep each in one split.",
+        )
+
+
+def _copies(summary: dict[str, Any]) -> Iterator[Finding]:
+    total = summary["images"]
+    if count := summary["conflicts"]:
+        yield _finding(
+            "conflict",
+            count >= SERIOUS_SHARE * total,
+            f"{_of(count, total, 'images', 'has', 'have')} a copy with another label.",
+            "At most one of the labels is right. Correct them, or leave these images out.",
+        )
+    exact, near = total - summary["distinct"], summary["near_copies"]
+    if exact + near:
+        yield _finding(
+            "duplicates",
+            False,
+            f"{_of(exact + near, total, 'images', 'repeats', 'repeat')} another: "
+            f"{exact:,} exactly and {near:,} re-saved or resized.",
+            "Copies count twice in every figure. Keep each set in one split, or keep one of it.",
+        )
+    if count := summary["blank"]:
+        yield _finding(
+            "blank",
+            False,
+            f"{_of(count, total, 'images', 'is', 'are')} one flat shade.",
+            "Leave them out. If they should not be blank, check --intensity-range.",
+        )
+
+
+def _classes(summary: dict[str, Any]) -> Iterator[Finding]:
+    counts = summary["classes"]
+    if counts:
+        largest, smallest = max(counts, key=counts.get), min(counts, key=counts.get)
+        if counts[largest] >= IMBALANCE * counts[smallest]:
+            yield _finding(
+                "imbalance",
+                False,
+                f"The largest class, {largest}, has {counts[largest]:,} images and the smallest, "
+                f"{smallest}, has {counts[smallest]:,}.",
+                "Plain accuracy hides the small classes. Read it for each class.",
+            )
+    if absent := summary["classes_not_in_training"]:
+        yield _finding(
+            "class_not_in_training",
+            False,
+            f"{_of(len(absent), len(counts), 'classes', 'has', 'have')} no training image: "
+            f"{some(absent)}.",
+            "Check that each class is spelt the same in every split.",
+        )
+
+
+def _metadata(summary: dict[str, Any]) -> Iterator[Finding]:
+    for record in summary["metadata"]:
+        if record["level"]:
+            name = record["feature"]
+            subject = _FEATURES.get(name) or f"The column {name.removeprefix(COLUMN)}"
+            yield _finding(
+                "metadata",
+                record["level"] == "serious",
+                f"{subject} alone tells {record['class']} from the rest with "
+                f"{record['class_balanced_accuracy']:.0%} balanced accuracy, where chance is 50%.",
+                "A model can learn this instead of the content. Test it on images where the two "
+                "do not go together.",
+            )
+
+
+def findings(summary: dict[str, Any]) -> list[Finding]:
+    """Serious ones first."""
+    found = [*_leaks(summary), *_metadata(summary), *_copies(summary), *_classes(summary)]
+    return sorted(found, key=lambda finding: finding["level"] != "serious")

@@ -1,0 +1,101 @@
+"""Is the data sound?"""
+
+from functools import partial
+
+from heatproof.data.items import COLUMN
+from heatproof.report import charts
+from heatproof.report.audit_answers import leaked_accuracy, unchecked
+from heatproof.report.blocks import (
+    Beside,
+    Block,
+    Chart,
+    Finding,
+    Fold,
+    Heading,
+    Section,
+    Text,
+    table,
+)
+from heatproof.report.source import Source
+from heatproof.report.words import Entry, counted, listed, percent, sentences, whole
+
+_SHOWN_COPIES = 20
+_SHOWN_FEATURES = 15
+
+
+def section(source: Source) -> Section | None:
+    if not (check := source.summary.get("check")):
+        return None
+    splits = listed(f"{count:,} {name}" for name, count in check["splits"].items())
+    opening = f"The checks read {counted(check['images'], 'image')}"
+    opening += f" ({splits})" if splits else ""
+    blocks: list[Block] = [Text(f"{opening}, of which {check['distinct']:,} are distinct.")]
+    for finding in check["findings"][:30]:
+        if finding["level"] == "serious":
+            blocks.append(Finding("serious", finding["text"], finding["advice"]))
+        else:
+            blocks.append(Finding("warning", finding["text"], finding["advice"]))
+    blocks += [Finding("unmeasured", gap) for gap in unchecked(check)]
+    if any(check["leaked"].values()) or check["conflicts"]:
+        remedy = "The run's labels-without-leaks.csv leaves out leaked and conflicting images."
+        blocks.append(Text(sentences(leaked_accuracy(source.summary), check["classes"] and remedy)))
+    blocks += [Heading("What was checked"), Beside([_counts(check), *_metadata(check)])]
+    return Section("data", "Data", [*blocks, *_classes(check), *_copies(source)])
+
+
+def _counts(check: Entry) -> Block:
+    counts = {
+        "Exact copies of another image": check["images"] - check["distinct"],
+        "Re-saved or resized copies": check["near_copies"],
+        "Held out, but with an exact copy in training": check["leaked"]["exact"],
+        "Held out, but with a near copy in training": check["leaked"]["near"],
+        "Held out, but with their patient in training": check["leaked"]["group"],
+        "With a copy under another label": check["conflicts"] if check["classes"] else None,
+        "Blank": check["blank"],
+    }
+    rows = ([name, "not checked" if n is None else whole(n)] for name, n in counts.items())
+    return table(["Check", "Images"], rows)
+
+
+def _metadata(check: Entry) -> list[Block]:
+    if not (records := check["metadata"][:_SHOWN_FEATURES]):
+        return []
+    rows = [(record["feature"].removeprefix(COLUMN), record) for record in records]
+    draw = partial(
+        charts.intervals, rows, "class_balanced_accuracy", "Balanced accuracy", 0.5, (0.4, 1)
+    )
+    caption = (
+        "How well each property alone tells its best class from the rest, by cross-validation. "
+        "The dashed line is chance. The best of many classes lies above it by luck alone, which "
+        "the findings allow for."
+    )
+    return [Chart("metadata", "Does anything but the content give the class away?", caption, draw)]
+
+
+def _classes(check: Entry) -> list[Block]:
+    if not check["classes"]:
+        return []
+    total = sum(check["classes"].values())
+    ranked = sorted(check["classes"].items(), key=lambda entry: entry[1])
+    rows = ([name, whole(count), percent(count / total, 1)] for name, count in ranked)
+    return [Fold("Images per class, smallest first", [table(["Class", "Images", "Share"], rows)])]
+
+
+def _copies(source: Source) -> list[Block]:
+    if source.no_images or (pairs := source.table("copies")).empty:
+        return []
+    worst = pairs.sort_values(["conflict", "crosses_splits"], ascending=False, kind="stable")
+    rows = (
+        [
+            pair["first"],
+            pair["second"],
+            listed(
+                [pair["kind"]]
+                + ["across splits"] * pair["crosses_splits"]
+                + ["under two labels"] * pair["conflict"]
+            ),
+        ]
+        for pair in worst.head(_SHOWN_COPIES).to_dict("records")
+    )
+    copies = table(["Image", "Its copy", "Kind"], rows, words=3, total=len(pairs))
+    return [Fold("The copies, worst first", [copies])]

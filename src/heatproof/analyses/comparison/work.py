@@ -1,0 +1,153 @@
+"""Two models' runs on the same data, image by image."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from heatproof.errors import UsageError
+from heatproof.jobs.context import Findings
+from heatproof.methods.protocol import scale_maps, to_input_size
+from heatproof.pipeline.mosaics.focus import mosaic_change
+from heatproof.runs.folder import RunFolder
+from heatproof.runs.parts import Parts
+from heatproof.stats import correlation, mean_interval, sign_test
+
+_GRID = 56
+_SUFFIXES = ("_first", "_second")
+
+
+def shared_images(first: RunFolder, second: RunFolder) -> pd.DataFrame:
+    """Both runs' predictions for the images that they share; refused if they cannot pair."""
+    tables = [folder.table("predictions") for folder in (first, second)]
+    both = tables[0].merge(tables[1], on=["id", "pixel_hash"], suffixes=_SUFFIXES)
+    classes = [set(folder.manifest["settings"]["model"]["classes"]) for folder in (first, second)]
+    relabelled = both["label_first"].fillna("") != both["label_second"].fillna("")
+    if both.empty:
+        reason = "they share no image. Run both on the same data and --split"
+    elif not classes[0] & classes[1]:
+        reason = "their models share no class name. Give both the same --classes"
+    elif relabelled.any():
+        reason = (
+            f"{relabelled.sum():,} images, such as {both['id'][relabelled].iloc[0]}, have other "
+            "labels. Run both with the same labels and class names"
+        )
+    else:
+        return both.rename(columns={"label_first": "label", "unit_first": "unit"})
+    raise UsageError(f"{first.path} and {second.path} cannot be paired: {reason}.")
+
+
+def compare_models(first: RunFolder, second: RunFolder, findings: Findings) -> None:
+    """Every difference is the second model's figure less the first's."""
+    both = shared_images(first, second)
+    changed = both["predicted_first"] != both["predicted_second"]
+    right = [both["label"] == both[f"predicted{side}"] for side in _SUFFIXES]
+    both["change"] = np.select(
+        [right[0] & ~right[1], right[1] & ~right[0], changed],
+        ["newly wrong", "newly right", "other class"],
+        "same",
+    )
+    models: dict[str, Any] = {"images": len(both), "changed": changed.sum()}
+    models |= dict.fromkeys(("accuracy", "newly_wrong", "newly_right", "p"))
+    labelled = both.assign(first=right[0], second=right[1]).dropna(subset="label")
+    if len(labelled):
+        lost, won = (int((both["change"] == kind).sum()) for kind in ("newly wrong", "newly right"))
+        models |= {"newly_wrong": lost, "newly_right": won, "p": sign_test(won, lost)}
+        models["accuracy"] = _accuracy_change(labelled)
+        findings.tables["class_changes"] = pd.DataFrame(
+            {"class": name, **_accuracy_change(rows)} for name, rows in labelled.groupby("label")
+        )
+    else:
+        findings.omit("accuracy", "the images have no labels.")
+    models["focus"] = _focus_changes(first, second, findings)
+    models["maps"] = _map_likeness(first, second, both, findings)
+    findings.summary["models"] = models
+    sides = [f"{name}{side}" for side in _SUFFIXES for name in ("predicted", "confidence")]
+    findings.tables["changes"] = both[["id", "label", "change", *sides, "map_correlation"]]
+
+
+def _accuracy_change(rows: pd.DataFrame) -> dict[str, Any]:
+    change = mean_interval(rows["second"].astype(int) - rows["first"], rows["unit"]).within(-1, 1)
+    means = {side: rows[side].mean() for side in ("first", "second")}
+    return {"images": len(rows), **means, **change.fields("difference")}
+
+
+def _focus_changes(first: RunFolder, second: RunFolder, findings: Findings) -> list[Any] | None:
+    if not all("focus" in folder.table_names() for folder in (first, second)):
+        findings.omit("focus", "it needs `focus` in both runs.")
+        return None
+    recipes = first.table("mosaics").drop(columns=["number", "target", "layout"])
+    before, after = (
+        folder.table("focus").drop_duplicates(["method", "mosaic"]) for folder in (first, second)
+    )
+    both = before.merge(
+        after[["method", "mosaic", "focus"]], on=["method", "mosaic"], suffixes=_SUFFIXES
+    )
+    both = both.merge(recipes.drop_duplicates("mosaic"), on="mosaic")
+    both = both.dropna(subset=["focus_first", "focus_second"])
+    if both.empty:
+        reason = (
+            "the runs share no method and mosaic. Use the same --seed, --limit and mosaic count."
+        )
+        findings.omit("focus", reason)
+        return None
+
+    def change(rows: pd.DataFrame) -> dict[str, Any]:
+        means = {side: rows[f"focus_{side}"].mean() for side in ("first", "second")}
+        return means | mosaic_change(rows, rows["focus_second"] - rows["focus_first"])
+
+    findings.tables["focus_changes"] = pd.DataFrame(
+        {"method": method, "class": name, **change(rows)}
+        for (method, name), rows in both.groupby(["method", "target"], sort=False)
+    )
+    return [{"method": name, **change(rows)} for name, rows in both.groupby("method", sort=False)]
+
+
+def _map_likeness(
+    first: RunFolder, second: RunFolder, both: pd.DataFrame, findings: Findings
+) -> dict[str, Any] | None:
+    """Adds each image's correlation of the two baseline maps to `both`."""
+    both["map_correlation"] = np.nan
+    views = [folder.manifest["settings"]["model"] for folder in (first, second)]
+    if not all("uncertainty" in folder.table_names() for folder in (first, second)):
+        findings.omit("maps", "it needs `uncertainty` in both runs.")
+        return None
+    if any(views[0][name] != views[1][name] for name in ("mode", "squash", "transform")):
+        findings.omit("maps", "the models frame the images differently, so maps do not line up.")
+        return None
+    samples = [
+        folder.table("uncertainty", ["id", "method", "record"]).drop_duplicates(["id", "method"])
+        for folder in (first, second)
+    ]
+    pairs = samples[0].merge(samples[1], on=["id", "method"], suffixes=_SUFFIXES)
+    pairs = pairs[pairs["id"].isin(both["id"])]
+    shares = [view["crop_share"] if view["mode"] == "crop" else 1 for view in views]
+    stores = [Parts(folder, "sample") for folder in (first, second)]
+    for method, rows in pairs.groupby("method", sort=False):
+        alike = {}
+        for name, *keys in rows[["id", "record_first", "record_second"]].itertuples(index=False):
+            maps = [
+                _baseline(*side, min(shares)) for side in zip(stores, keys, shares, strict=True)
+            ]
+            if maps[0] is not None and maps[1] is not None:
+                alike[name] = correlation(maps[0], maps[1])
+        if alike:
+            both["map_correlation"] = both["id"].map(alike)
+            # Where the classes differ, the two maps answer different questions.
+            same = both[both["predicted_first"] == both["predicted_second"]]
+            estimate = mean_interval(same["map_correlation"], same["unit"]).within(-1, 1)
+            count = same["map_correlation"].count()
+            return {"method": method, "images": count, **estimate.fields("correlation")}
+    findings.omit("maps", "the runs share no method whose maps are stored. Use a CAM, or --npz.")
+    return None
+
+
+def _baseline(parts: Parts, key: str, share: float, common: float) -> np.ndarray | None:
+    """The baseline map over the centre that both models see, or None if it is not stored."""
+    maps = parts.record(key).get("maps") if key in parts else None
+    if maps is None:
+        return None
+    margin = round(_GRID * (share / common - 1) / 2)
+    large = scale_maps(to_input_size(torch.from_numpy(maps[0]), (_GRID + 2 * margin,) * 2))
+    return large[margin : margin + _GRID, margin : margin + _GRID].numpy()

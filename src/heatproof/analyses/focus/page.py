@@ -1,0 +1,300 @@
+"""Which heatmap method can be trusted: Focus and its two tests."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from heatproof.analyses.focus.evidence_page import faithfulness, localisation
+from heatproof.analyses.focus.verdict import IGNORES_WEIGHTS
+from heatproof.pipeline.mosaics.dealing import LAYOUTS
+from heatproof.pipeline.mosaics.focus import CHANCE
+from heatproof.report import charts
+from heatproof.report.blocks import (
+    MOST_ROWS,
+    Beside,
+    Block,
+    Chart,
+    Finding,
+    Fold,
+    Gallery,
+    Heading,
+    Section,
+    Text,
+    Tile,
+    table,
+)
+from heatproof.report.source import Source
+from heatproof.report.words import (
+    Entry,
+    clipped,
+    counted,
+    estimate,
+    known,
+    listed,
+    number,
+    percent,
+    sentences,
+    whole,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_VERDICTS = {
+    "leads": "Leads",
+    "above_chance": "Above chance, but behind",
+    "chance": "No better than chance",
+    "ignores_weights": "Ignores the weights",
+    "unrated": "Could not be rated",
+}
+_CHARTED_CLASSES = 12
+
+
+def section(source: Source) -> Section | None:
+    blocks = _focus(source) if source.summary.get("focus") else []
+    blocks += [*faithfulness(source), *localisation(source)]
+    return Section("rating", "Heatmap methods", blocks) if blocks else None
+
+
+def _focus(source: Source) -> list[Block]:
+    verdict = source.summary["verdict"]
+    by_name = {entry["method"]: entry for entry in source.summary["focus"]}
+    ranked = [by_name[judged["method"]] | judged for judged in verdict["methods"]]
+    blocks: list[Block] = [
+        Text(
+            "Each method was shown mosaics of four images, two of them of one class, and asked "
+            "where that class is. Focus is the share of its heat that falls on those two: 1 is "
+            f"perfect and {CHANCE} is chance. {verdict['text']}"
+        )
+    ]
+    if verdict["weak_model"]:
+        accuracy = percent(verdict["tile_accuracy"])
+        text = f"The model gets {accuracy} of the tiles right, so Focus says little of a method."
+        blocks.append(Finding("serious", text))
+    if verdict["shrunk"]:
+        text = "This model takes one input size only, so the mosaics were shrunk to half size."
+        blocks.append(Finding("warning", text, "That can lower every method's Focus."))
+    return [
+        *blocks,
+        _ranking(ranked),
+        Beside([_distributions(source, ranked), *_differences(verdict, ranked)]),
+        *_pairs(verdict),
+        *_randomization(ranked),
+        *_layer_by_layer(source.summary["focus"]),
+        *_layouts_and_classes(source, ranked),
+        *_mosaics(source, ranked),
+    ]
+
+
+def _ranking(ranked: list[Entry]) -> Block:
+    rows = (
+        [
+            entry["method"],
+            _VERDICTS[entry["status"]],
+            estimate(entry),
+            whole(entry["mosaics"]),
+            whole(entry["undefined"]),
+            number(entry["seconds_per_mosaic"], 3),
+        ]
+        for entry in ranked
+    )
+    bare = [entry for entry in ranked if entry["no_interval"]]
+    note = sentences(
+        "Focus is undefined on a mosaic with no positive relevance; those are left out.",
+        bare and f"No interval for {listed(e['method'] for e in bare)}: {bare[0]['no_interval']}.",
+        *(
+            f"The median {e['error_name'].removesuffix(' error')} error of {e['method']} is "
+            f"{e['error']:.2g}."
+            for e in ranked
+            if e["error_name"] and known(e["error"])
+        ),
+    )
+    columns = ["Method", "Verdict", "Focus", "Mosaics", "Undefined", "Seconds each"]
+    return table(columns, rows, note, words=2)
+
+
+def _distributions(source: Source, ranked: list[Entry]) -> Chart:
+    def draw() -> "Figure":
+        scores = source.table("focus", ["method", "focus"]).groupby("method")["focus"]
+        values = {e["method"]: scores.get_group(e["method"]).to_numpy(float) for e in ranked}
+        return charts.distributions(values, ranked, "Focus", CHANCE)
+
+    caption = "The shape is the spread over the mosaics, the dot their mean; dashes mark chance."
+    return Chart("focus", "Focus of each method", caption, draw)
+
+
+def _differences(verdict: Entry, ranked: list[Entry]) -> list[Block]:
+    best, rows = (verdict["leaders"] or [ranked[0]["method"]])[0], {}
+    for pair in verdict["differences"]:
+        if pair["first"] == best:
+            rows[pair["second"]] = pair
+        elif pair["second"] == best:
+            mirror = {"difference": "difference", "low": "high", "high": "low"}
+            rows[pair["first"]] = {k: pair[v] and -pair[v] for k, v in mirror.items()}
+    if not rows:
+        return []
+    ordered = [
+        (entry["method"], rows[entry["method"]]) for entry in ranked if entry["method"] != best
+    ]
+    draw = partial(charts.intervals, ordered, "difference", "Difference in Focus", 0)
+    caption = "Paired on the same mosaics. A line that crosses 0 is no clear lead."
+    return [Chart("focus-differences", f"Lead of {best} over each other method", caption, draw)]
+
+
+def _pairs(verdict: Entry) -> list[Block]:
+    if len(verdict["differences"]) < 2:
+        return []
+    rows = (
+        [p["first"], p["second"], estimate(p, "difference", style="signed"), whole(p["mosaics"])]
+        for p in verdict["differences"]
+    )
+    columns = ["First", "Second", "Focus, first less second", "Mosaics"]
+    return [Fold("Every pair of methods", [table(columns, rows, words=2)])]
+
+
+def _randomization(ranked: list[Entry]) -> list[Block]:
+    names, random = [e["method"] for e in ranked], [e["randomised"] for e in ranked]
+    series = {
+        "trained weights": [entry["mean"] for entry in ranked],
+        "random weights": [entry["mean"] for entry in random],
+    }
+    likeness = [(e["method"], e["randomised"] | {"low": None, "high": None}) for e in ranked]
+    floor = min(0, *(entry["rank_correlation"] or 0 for entry in random)) - 0.05
+    return [
+        Heading("Do the maps depend on what the model learnt?"),
+        Text(
+            "With the weights drawn anew at random, Focus should fall to chance and the maps "
+            "should change. A method whose maps keep a rank correlation of "
+            f"{IGNORES_WEIGHTS} or more shows the image, not the model."
+        ),
+        Beside(
+            [
+                Chart(
+                    "randomization",
+                    "Focus with trained and with random weights",
+                    "The dashed line is chance.",
+                    partial(charts.dots, names, series, "Focus", CHANCE),
+                ),
+                Chart(
+                    "randomization-likeness",
+                    "How much of each map survives random weights",
+                    "Near 0 is as it should be; beyond the dashed line, the weights are ignored.",
+                    partial(
+                        charts.intervals,
+                        likeness,
+                        "rank_correlation",
+                        "Rank correlation with the trained model's map",
+                        IGNORES_WEIGHTS,
+                        (floor, 1),
+                    ),
+                ),
+            ]
+        ),
+    ]
+
+
+def _layer_by_layer(rated: list[Entry]) -> list[Block]:
+    order, entries = [e["method"] for e in rated], [e for e in rated if e["layers"]]
+    if not entries:
+        return []
+    steps = [layer["block"] for layer in entries[0]["layers"]]
+    fewest = min(entry["layers"][0]["mosaics"] for entry in entries)
+    caption = f"Each step also draws that block anew. On {counted(fewest, 'mosaic')} or more."
+
+    def chart(name: str, key: str, measure: str, floor: float | None) -> Chart:
+        curves = {
+            e["method"]: (range(len(steps)), [layer[key] for layer in e["layers"]]) for e in entries
+        }
+        x = "Random from the top down to"
+        draw = partial(
+            charts.lines, curves, x, measure, steps=steps, limits=(floor, 1.03), order=order
+        )
+        return Chart(name, measure, caption, draw)
+
+    both: list[Block] = [
+        chart("layers-focus", "mean", "Focus", 0),
+        chart("layers-likeness", "rank_correlation", "Rank correlation", None),
+    ]
+    return [Fold("The same test, layer by layer", [Beside(both)])]
+
+
+def _layouts_and_classes(source: Source, ranked: list[Entry]) -> list[Block]:
+    names, best = [entry["method"] for entry in ranked], ranked[0]["method"]
+    layouts = {
+        name: [entry["layouts"][place]["mean"] for entry in ranked]
+        for place, name in enumerate(LAYOUTS)
+    }
+    classes = source.table("focus_classes")
+    own = classes[classes["method"] == best].sort_values("mean", kind="stable")
+    weakest = [(row["class"], row) for row in own.head(_CHARTED_CLASSES).to_dict("records")]
+    cut = len(own) > len(weakest) and f"The lowest {len(weakest)} of {len(own):,} classes."
+    means = classes.pivot(index="class", columns="method", values="mean")
+    means = means.reindex(own["class"].head(MOST_ROWS), columns=names)
+    rows = ([name, *map(number, values)] for name, values in means.iterrows())
+    return [
+        Heading("Do position and class matter?"),
+        Beside(
+            [
+                Chart(
+                    "focus-layouts",
+                    "Focus by where the two target tiles lie",
+                    "Marks far apart on one row mean that the method favours a position.",
+                    partial(charts.dots, names, layouts, "Focus", CHANCE),
+                ),
+                Chart(
+                    "focus-classes",
+                    f"Focus of {best} by class",
+                    sentences("A class with few images has no interval.", cut),
+                    partial(charts.intervals, weakest, "mean", "Focus", CHANCE, (0, 1)),
+                ),
+            ]
+        ),
+        Fold("Focus of every method by class", [table(["Class", *names], rows, total=len(own))]),
+    ]
+
+
+def _mosaics(source: Source, ranked: list[Entry]) -> list[Block]:
+    if source.no_images or not source.summary["verdict"]["shown"]:
+        return []
+    first: list[Block] = []
+    further: list[Block] = []
+    for end in ("best", "worst"):
+        shown = [entry for entry in source.summary["verdict"]["shown"] if entry["end"] == end]
+        for place, entry in enumerate(shown):
+            gallery = Gallery(
+                f"mosaic-{end}-{place + 1}",
+                f"The {'next ' if place else ''}{end} mosaic",
+                "The heat belongs on the two framed tiles.",
+                partial(_mosaic_tiles, source, entry, [e["method"] for e in ranked]),
+            )
+            (further if place else first).append(gallery)
+    more = [Fold("Further mosaics", further)] if further else []
+    return [Heading("The mosaics with the best and the worst mean Focus"), *first, *more]
+
+
+def _mosaic_tiles(source: Source, shown: Entry, methods: list[str]) -> list[Tile]:
+    arrays = source.pictures(f"focus/{shown['picture']}")
+    scores = source.table("focus", ["number", "method", "target", "layout", "focus"])
+    scores = scores[scores["number"] == shown["number"]].set_index("method")
+    image, mosaic = arrays["image"], scores.iloc[0]
+    frames = _frames(image.shape[0], image.shape[1], LAYOUTS[mosaic["layout"]])
+    return [
+        Tile(f"Where is {clipped(mosaic['target'], 60)}?", image, frames=frames),
+        *(
+            Tile(
+                f"{m}\nFocus {number(scores['focus'][m])}", image, arrays[f"map/{m}"], frames=frames
+            )
+            for m in methods
+        ),
+    ]
+
+
+def _frames(height: int, width: int, tiles: tuple[int, ...]) -> np.ndarray:
+    mask = np.zeros((height, width), bool)
+    rows, columns, line = height // 2, width // 2, max(1, width // 80)
+    for tile in tiles:
+        top, left = tile // 2 * rows, tile % 2 * columns
+        quarter = mask[top : top + rows, left : left + columns]
+        quarter[:], quarter[line:-line, line:-line] = True, False
+    return mask

@@ -1,0 +1,249 @@
+"""`focus`: rate each method on the same mosaics, and set other evidence beside the rating."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heatproof import accuracy
+from heatproof.analyses.focus import evidence
+from heatproof.analyses.focus.verdict import verdict
+from heatproof.errors import HeatproofError, ImageError
+from heatproof.files import write_file
+from heatproof.jobs.context import Analysis, Context, Findings, Plan
+from heatproof.methods.protocol import Method
+from heatproof.pictures import encode, shrink
+from heatproof.pipeline.mosaics.dealing import LAYOUTS, Mosaic, build_mosaics, target_classes
+from heatproof.pipeline.mosaics.focus import FEWEST_IMAGES, TILES, UNITS, mosaic_change, mosaic_mean
+from heatproof.pipeline.mosaics.stage import MosaicJob, MosaicStage, load_mosaic, mosaic_job
+from heatproof.pipeline.stage import Task
+from heatproof.runs.parts import Parts
+
+_PER_CLASS = 100
+_QUICK_MOSAICS = 120
+# A slow method is rated on a prefix of the mosaics: as many as these forwards pay for, but
+# enough for an interval.
+_SLOW_BUDGET = {"quick": 1_200, "full": 15_000}
+_FEWEST_MOSAICS = 12
+_PICTURED = 120
+_SHOWN_AT_EACH_END = 2
+_MOSAIC_SIDE = 320
+_NO_MOSAICS = (
+    "mosaics need labels, with two distinct images of a target class and two of other classes. "
+    "Give class folders or a label file."
+)
+
+
+def _pool(images: pd.DataFrame) -> pd.DataFrame:
+    """Labelled images, one of each set of exact copies."""
+    return images[images["truth"] >= 0].drop_duplicates("pixel_hash").reset_index(drop=True)
+
+
+def _negatives(context: Context) -> list[str]:
+    wanted = {context.class_index(name) for name in context.settings.negative_class}
+    return [label for label, index in context.truths.items() if index in wanted]
+
+
+def _obstacle(context: Context) -> str | None:
+    possible = target_classes(_pool(context.images)["label"].tolist(), _negatives(context))
+    return None if possible or context.masks is not None else _NO_MOSAICS
+
+
+def _size(context: Context, pool: pd.DataFrame) -> tuple[int, int]:
+    """Mosaics for each class, and in all."""
+    settings = context.settings
+    classes = len(target_classes(pool["label"].tolist(), _negatives(context)))
+    if settings.mosaics_per_class or settings.preset == "full" or not classes:
+        per_class = settings.mosaics_per_class or _PER_CLASS
+        return per_class, per_class * classes
+    per_class = min(_PER_CLASS, max(1, _QUICK_MOSAICS // classes))
+    return per_class, min(_QUICK_MOSAICS, per_class * classes)
+
+
+def _counts(context: Context, method: Method, total: int) -> tuple[int, int, int]:
+    """A method's mosaics; those also drawn with random weights; those drawn layer by layer."""
+    if method.forwards <= evidence.SLOW_FORWARDS:
+        return total, min(total, max(_FEWEST_MOSAICS, total // 4), 120), min(-(-total // 20), 24)
+    affordable = int(_SLOW_BUDGET[context.settings.preset] / (4 * method.forwards))
+    count = min(total, context.settings.slow_mosaics or max(_FEWEST_MOSAICS, affordable))
+    return count, min(count, max(2, count // 4), 120), min(count // 18, 12)
+
+
+def _run(context: Context) -> Findings:
+    settings, findings, pool = context.settings, Findings(), _pool(context.predictions)
+    per_class, total = _size(context, pool)
+    methods: Sequence[Method] = settings.rated_methods
+    if total:
+        labels = pool["label"].tolist()
+        mosaics = build_mosaics(labels, per_class, settings.seed, _negatives(context), total)
+        methods = _rate(context, pool, mosaics, findings)
+        if unrated := ", ".join(settings.unrated_methods):
+            findings.omit("focus", f"{unrated}: not rated, to save time. Name them with --method.")
+    else:
+        findings.omit("focus", _NO_MOSAICS)
+    evidence.faithfulness(context, methods, total, findings)
+    evidence.localisation(context, methods, findings)
+    return findings
+
+
+def _rate(
+    context: Context, pool: pd.DataFrame, mosaics: list[Mosaic], findings: Findings
+) -> list[Method]:
+    """Returns the methods that could serve the model."""
+    jobs = [mosaic_job(context, pool, mosaic) for mosaic in mosaics]
+    recipes = _recipes(context, pool, mosaics, jobs)
+    blocks = context.network.weight_blocks()
+    stored: dict[Method, tuple[Parts, list[Task]]] = {}
+
+    def score(method: Method) -> pd.DataFrame:
+        count, whole, layered = _counts(context, method, len(jobs))
+        tasks = []
+        for place, job in enumerate(jobs[:count]):
+            first = 1 if place < layered else len(blocks) if place < whole else len(blocks) + 1
+            depths = tuple(range(first, len(blocks) + 1))
+            tasks.append(replace(job, depths=depths, pictured=place < _PICTURED).task(method))
+        stage = MosaicStage(context.loader, method, context.settings.seed)
+        parts = context.runner.run(stage, tasks, f"Focus, {method.name}")
+        stored[method] = parts, tasks
+        records = parts.table([task.key for task in tasks]).drop(columns="key")
+        if records.empty:
+            name, reason = list(context.runner.skipped.items())[-1]
+            raise HeatproofError(f"no mosaic could be scored; {name}: {reason}")
+        return recipes.join(records, how="inner").assign(method=method.name)
+
+    scored = findings.each_method("focus", context.settings.rated_methods, score)
+    entries = [_entry(method, rows, blocks) for method, rows in scored.items()]
+    differences = [
+        {"first": first.name, "second": second.name}
+        | mosaic_change(recipes, scored[first]["focus"] - scored[second]["focus"])
+        for first, second in combinations(scored, 2)
+    ]
+    tiles = pool.iloc[np.unique([mosaic.tiles for mosaic in mosaics])]
+    truth, predicted = tiles["truth"].to_numpy(), tiles["predicted"].to_numpy()
+    weak = accuracy.near_chance(truth, predicted, len(context.classes))
+    findings.summary["focus"] = entries
+    findings.summary["verdict"] = verdict(entries, differences, weak) | {
+        "differences": differences,
+        "tile_accuracy": float((truth == predicted).mean()),
+        "images": len(tiles),
+        "units": tiles["unit"].nunique(),
+        "shrunk": context.network.for_mosaics()[1],
+    }
+    every = pd.concat(scored.values())
+    findings.tables["mosaics"] = recipes
+    findings.tables["focus"] = every[["number", "mosaic", "method", "target", "layout", "focus"]]
+    findings.tables["focus_classes"] = pd.DataFrame(
+        {"method": method, "class": name, **_mean(rows)}
+        for (method, name), rows in every.groupby(["method", "target"], sort=False)
+    )
+    _show_extremes(context, jobs, every, {m: stored[m] for m in scored}, findings)
+    if context.settings.save_mosaics:
+        for number, job in enumerate(jobs):
+            if (picture := _picture(context, job)) is not None:
+                path = context.runner.folder.locate(f"mosaics/{number:06}.png")
+                write_file(path, encode(picture, "PNG").tobytes())
+    return list(scored)
+
+
+def _recipes(
+    context: Context, pool: pd.DataFrame, mosaics: list[Mosaic], jobs: list[MosaicJob]
+) -> pd.DataFrame:
+    tiles = np.array([mosaic.tiles for mosaic in mosaics])
+    table = pd.DataFrame(
+        {
+            "number": range(len(jobs)),
+            "mosaic": [job.name for job in jobs],
+            "target": context.class_names([job.target for job in jobs]),
+            "layout": [mosaic.layout for mosaic in mosaics],
+        }
+    )
+    table[TILES] = pool["id"].to_numpy()[tiles]
+    table[UNITS] = pool["unit"].to_numpy()[tiles]
+    return table
+
+
+def _mean(rows: pd.DataFrame, column: str = "focus") -> dict[str, Any]:
+    estimate = mosaic_mean(rows, column).within(0, 1)
+    return {"mosaics": len(rows), "undefined": rows[column].isna().sum(), **estimate.fields()}
+
+
+def _entry(method: Method, rows: pd.DataFrame, blocks: list[str]) -> dict[str, Any]:
+    def randomised(depth: int, tested: pd.DataFrame) -> dict[str, Any]:
+        tested = tested.reindex(columns=[*TILES, *UNITS, f"focus:{depth}", f"alike:{depth}"])
+        tested = tested.dropna(subset=f"alike:{depth}")
+        alike = tested[f"alike:{depth}"].mean()
+        return _mean(tested, f"focus:{depth}") | {"rank_correlation": alike}
+
+    layered = rows[rows.reindex(columns=["alike:1"])["alike:1"].notna()]
+    overall = _mean(rows)
+    few = f"fewer than {FEWEST_IMAGES} distinct images are in its mosaics"
+    return {
+        "method": method.name,
+        **overall,
+        "no_interval": few if math.isnan(overall["low"]) else None,
+        "seconds_per_mosaic": rows["seconds"].median(),
+        "error_name": method.error_name,
+        "error": rows["error"].dropna().median(),
+        "layouts": [{"layout": name, **_mean(rows[rows["layout"] == name])} for name in LAYOUTS],
+        "randomised": randomised(len(blocks), rows),
+        "layers": [
+            {"block": block, **randomised(depth, layered)}
+            for depth, block in enumerate(blocks if len(layered) else [], start=1)
+        ],
+    }
+
+
+def _picture(context: Context, job: MosaicJob) -> np.ndarray | None:
+    try:
+        return context.loader.preprocessing.display(load_mosaic(context.loader, job))
+    except ImageError:
+        return None  # The stage has listed it.
+
+
+def _show_extremes(
+    context: Context,
+    jobs: list[MosaicJob],
+    scores: pd.DataFrame,
+    stored: dict[Method, tuple[Parts, list[Task]]],
+    findings: Findings,
+) -> None:
+    """The best and worst mosaics by mean Focus, among those that every method has a map of."""
+    by_mosaic = scores[scores["number"] < _PICTURED].groupby("number")["focus"]
+    means = by_mosaic.mean()[by_mosaic.size() == len(stored)].dropna().sort_values(kind="stable")
+    count = min(_SHOWN_AT_EACH_END, len(means) // 2)
+    ends = {"best": means.index[::-1][:count], "worst": means.index[:count]}
+    shown = []
+    for end, numbers in ends.items():
+        for number in numbers:
+            if (picture := _picture(context, jobs[number])) is None:
+                continue
+            arrays = {"image": shrink(picture, _MOSAIC_SIDE)}
+            for method, (parts, tasks) in stored.items():
+                arrays[f"map/{method.name}"] = parts.record(tasks[number].key)["map"]
+            findings.pictures[f"mosaic-{number}"] = arrays
+            shown.append({"number": number, "end": end, "picture": f"mosaic-{number}"})
+    findings.summary["verdict"]["shown"] = shown
+
+
+def _plan(context: Context) -> Plan:
+    methods, (_, total) = context.settings.rated_methods, _size(context, _pool(context.images))
+    forwards = evidence.forwards(context, methods, total)
+    for method in methods:
+        count, whole, layered = _counts(context, method, total)
+        forwards += 4 * method.forwards * (count + whole + 5 * layered)
+    names = ", ".join(method.name for method in methods)
+    return Plan(f"{names} on up to {total:,} mosaics", forwards)
+
+
+FOCUS = Analysis(
+    name="focus",
+    keys=("focus", "verdict", "faithfulness", "localisation"),
+    settings=("rated_methods", "mosaics_per_class", "slow_mosaics", "negative_class", "masks"),
+    plan=_plan,
+    run=_run,
+    obstacle=_obstacle,
+)

@@ -1,0 +1,85 @@
+"""Which images are kept back for the test, and where among the others to look for a cue.
+
+`images` is a table with the class indices `truth` and `rival`, and `truth_probability`.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from heatproof.analyses.shortcuts.effects import FEWEST_UNITS
+from heatproof.data.duplicates import joined
+from heatproof.seeds import derive_seed
+
+FEWEST_SEARCHED = 3
+FEWEST_PER_CLASS = FEWEST_SEARCHED + FEWEST_UNITS
+_HELD_SHARE = 1 / 3
+# Enough to confirm one of 50 candidates. A small class gives up to half of itself to reach it.
+_AMPLE = 12
+
+
+def families(hashes: pd.Series, *links: Sequence[object] | np.ndarray) -> np.ndarray:
+    """One name for images that any of `links` (patient, set of copies) joins, even by a chain.
+
+    It is their least pixel hash, so the order of the rows changes nothing.
+    """
+    rows, pairs = np.arange(len(hashes)), []
+    for link in (hashes, *links):
+        codes, _ = pd.factorize(np.asarray(link))
+        pairs.append(np.column_stack([rows, np.unique(codes, return_index=True)[1][codes]]))
+    codes, names = pd.factorize(hashes, sort=True)
+    least = pd.Series(codes).groupby(joined(len(rows), np.concatenate(pairs))).transform("min")
+    return np.asarray(names)[least.to_numpy()]
+
+
+def hold_out(images: pd.DataFrame, most: int, seed: int) -> np.ndarray:
+    """Which rows to keep back: whole families, a third of each class's and at most `most`."""
+    members = images[["family", "truth"]].drop_duplicates()
+    left = Counter(members["truth"])
+    wanted = {
+        truth: min(most, max(round(count * _HELD_SHARE), min(_AMPLE, count // 2), FEWEST_UNITS))
+        for truth, count in left.items()
+        if count >= FEWEST_PER_CLASS
+    }
+    classes: dict[str, list[int]] = {}
+    for family, truth in zip(members["family"], members["truth"], strict=True):
+        classes.setdefault(family, []).append(truth)
+    held = []
+    for family in sorted(classes, key=lambda name: derive_seed(seed, "held out", name)):
+        tested = [truth for truth in classes[family] if truth in wanted]
+        if any(wanted[t] > 0 for t in tested) and all(left[t] > FEWEST_SEARCHED for t in tested):
+            held.append(family)
+            for truth in tested:
+                wanted[truth] -= 1
+                left[truth] -= 1
+    return images["family"].isin(held).to_numpy()
+
+
+def across_families(images: pd.DataFrame, most: int, seed: int) -> pd.DataFrame:
+    """At most `most` rows in a random order, in which no family comes twice before all have."""
+    draws = np.array([derive_seed(seed, "order", name) for name in images["pixel_hash"]])
+    shuffled = images.iloc[np.argsort(draws, kind="stable")]
+    return shuffled.iloc[np.argsort(shuffled.groupby("family").cumcount(), kind="stable")[:most]]
+
+
+def confused_pairs(images: pd.DataFrame, target: int | None = None) -> list[tuple[int, int]]:
+    """(target, source), ranked by the probability that a source image loses to the target.
+
+    An image's loss goes to its strongest other class. With `target`, every other class is listed.
+    """
+    sizes = images.groupby("truth")["truth"].transform("size")
+    lost = (1 - images["truth_probability"]) / sizes
+    if target is not None:
+        lost = lost.where(images["rival"] == target, 0)[images["truth"] != target]
+        images = images.assign(rival=target)
+    totals = lost.groupby([images["rival"], images["truth"]]).sum()
+    ranked = totals.sort_values(ascending=False, kind="stable")
+    return [(int(rival), int(truth)) for rival, truth in ranked.index]
+
+
+def worst_first(images: pd.DataFrame, target: int) -> pd.DataFrame:
+    """Those that lean towards `target` first, and then by the probability of their own class."""
+    order = np.lexsort((images["truth_probability"], images["rival"] != target))
+    return images.iloc[order]

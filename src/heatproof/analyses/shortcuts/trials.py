@@ -1,0 +1,191 @@
+"""The controlled test: a candidate's patch, and a random one, in the same place of one image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from heatproof.analyses.shortcuts.patches import Box, random_box
+from heatproof.data.preprocessing import Preprocessing
+from heatproof.errors import ImageError
+from heatproof.jobs.context import Context
+from heatproof.models.network import Network
+from heatproof.pipeline.indexing import Loader, Source
+from heatproof.pipeline.mosaics.stage import MosaicJob
+from heatproof.pipeline.predicting import NOT_FINITE, probabilities
+from heatproof.pipeline.stage import Outcome, Stage, Task
+from heatproof.seeds import derive_seed, digest
+
+# What a trial shows the model, in the order of `Trial.inputs`.
+VIEWS = ("before", "after", "control", "alone", "control_alone")
+# Only the first trial of each patch also shows it alone.
+FORWARDS_PER_TRIAL = 3
+
+
+def load_input(loader: Loader, source: Source) -> Tensor:
+    """For an image that a task only borrows from, and whose failure must name it."""
+    try:
+        return loader.input(source)
+    except ImageError as error:
+        raise ImageError(f"{source.item.id}: {error}") from error
+
+
+def _as_input(pixels: Tensor, preprocessing: Preprocessing, box: Box) -> Tensor:
+    return replace(preprocessing, mode="resize", size=box.size).prepare(pixels)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A box of an image, as the model that `finder` serves sees it. It keeps its place."""
+
+    source: Source
+    box: Box
+    finder: Loader
+
+    @property
+    def key(self) -> str:
+        return digest(self.source.pixel_hash, self.box)
+
+    def fitted(
+        self, loader: Loader, host: Source, random: np.random.Generator
+    ) -> tuple[Tensor, Box]:
+        x, theirs = load_input(self.finder, self.source), self.finder.preprocessing
+        if theirs.to_dict() == loader.preprocessing.to_dict():
+            return self.box.cut(x), self.box
+        box = self.box.rescaled(theirs.size, loader.preprocessing.size)
+        pixels = torch.from_numpy(theirs.display(self.box.cut(x))).permute(2, 0, 1) / 255
+        return _as_input(pixels, loader.preprocessing, box), box
+
+
+@dataclass(frozen=True)
+class OwnPatch:
+    """A user's picture, with pixels of the size of the data's. It goes to a random place."""
+
+    source: Source
+    reader: Loader
+
+    @property
+    def key(self) -> str:
+        return self.source.pixel_hash
+
+    def fitted(
+        self, loader: Loader, host: Source, random: np.random.Generator
+    ) -> tuple[Tensor, Box]:
+        pixels, image = self.reader.pixels(self.source), loader.pixels(host)
+        size = loader.preprocessing.size
+        # A box in the middle of the host shows how much the preprocessing scales that image.
+        whole = image.shape[1:]
+        side = max(1, min(whole) // 2)
+        probe = Box((whole[0] - side) // 2, (whole[1] - side) // 2, side, side)
+        mask = probe.paste(torch.tensor(True), torch.zeros(whole, dtype=torch.bool))
+        seen = loader.preprocessing.frame_mask(mask, image)
+        scales = np.array([int(seen.any(1).sum()), int(seen.any(0).sum())]) / side
+        sides = np.maximum(scales * pixels.shape[1:], 1)
+        sides *= min(1, *(np.array(size) / 2 / sides))
+        height, width = (max(1, round(length)) for length in sides)
+        box = random_box((height, width), size, random)
+        return _as_input(pixels, loader.preprocessing, box), box
+
+
+Patch = Cut | OwnPatch
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """An image, and the name that it shares with its copies and its patient's other images."""
+
+    source: Source
+    family: str
+
+
+def members(context: Context, images: pd.DataFrame) -> list[Member]:
+    rows = zip(images["id"], images["family"], strict=True)
+    return [Member(context.source(name), family) for name, family in rows]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`hosts` take the patches in turn, and `donors` give the random patches.
+
+    `features`, one row for each patch, and `mosaic` come from the search; a user's has neither.
+    """
+
+    target: int
+    source: int | None
+    patches: Sequence[Patch]
+    hosts: list[Member]
+    donors: list[Member]
+    features: np.ndarray | None = None
+    mosaic: tuple[MosaicJob, np.ndarray] | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    host: Source
+    patch: Patch
+    donor: Source
+    target: int
+    seed: int
+    # Whether the patches are also shown on their own.
+    alone: bool
+
+    def inputs(self, loader: Loader) -> tuple[Tensor, Box]:
+        """The `VIEWS`, and where the patch went."""
+        random, size = np.random.default_rng(self.seed), loader.preprocessing.size
+        host = loader.input(self.host)
+        patch, box = self.patch.fitted(loader, self.host, random)
+        # From the same place: in aligned scans, a piece from elsewhere is itself an anomaly.
+        control = box.cut(load_input(loader, self.donor))
+        views = [host, box.paste(patch, host), box.paste(control, host)]
+        views += [box.alone(patch, size), box.alone(control, size)] if self.alone else []
+        return torch.stack(views), box
+
+    def task(self) -> Task:
+        images = self.host.pixel_hash, self.patch.key, self.donor.pixel_hash
+        return Task(digest(*images, self.target, self.seed, self.alone), self.host.item.id, self)
+
+
+@dataclass(frozen=True)
+class _TrialStage(Stage):
+    loader: Loader
+
+    name = "bias-trials"
+    forwards = len(VIEWS)
+
+    def load(self, subject: Trial) -> Tensor:
+        return subject.inputs(self.loader)[0]
+
+    def compute(
+        self, network: Network, subjects: list[Trial], loaded: list[Tensor]
+    ) -> list[Outcome]:
+        shown = probabilities(network, torch.cat(loaded)).split([len(x) for x in loaded])
+        return [
+            dict(zip(VIEWS, rows[:, trial.target].tolist(), strict=False))
+            if rows.isfinite().all()
+            else NOT_FINITE
+            for trial, rows in zip(subjects, shown, strict=True)
+        ]
+
+
+def plan_trials(candidate: Candidate, seed: int) -> list[Trial]:
+    trials = []
+    for place, host in enumerate(candidate.hosts):
+        patch = candidate.patches[place % len(candidate.patches)]
+        draw = derive_seed(seed, "trial", host.source.pixel_hash, patch.key)
+        strangers = [donor for donor in candidate.donors if donor.family != host.family]
+        donor, alone = strangers[draw % len(strangers)], place < len(candidate.patches)
+        trials.append(Trial(host.source, patch, donor.source, candidate.target, draw, alone))
+    return trials
+
+
+def run_trials(
+    context: Context, trials: Sequence[Sequence[Trial]], title: str
+) -> list[pd.DataFrame]:
+    """For each list of trials, the target's probability in the `VIEWS`, indexed by position."""
+    tasks = [[trial.task() for trial in own] for own in trials]
+    every = [task for own in tasks for task in own]
+    parts = context.runner.run(_TrialStage(context.loader), every, title)
+    return [parts.table([task.key for task in own]).reindex(columns=VIEWS) for own in tasks]

@@ -1,0 +1,75 @@
+"""Which images a report shows, and the arrays that it draws them from."""
+
+from itertools import chain, zip_longest
+
+import numpy as np
+import pandas as pd
+
+from heatproof.analyses.stability.rules import RULES, SampleSet
+from heatproof.pictures import display_map, shrink
+
+_CASES = 48
+# Without stored maps, each case is sampled again.
+_RESAMPLED_CASES = 8
+_IMAGE_SIDE = 224
+_MAP_SIDE = 112
+_PICTURED_SAMPLES = 11
+_PICTURED_CLASSES = 6
+
+
+def pick_cases(images: pd.DataFrame, maps_are_stored: bool) -> pd.DataFrame:
+    """The ids of the cases to show, and why. Each reason takes a turn, worst cases first."""
+    wrong = images[images["label"].notna() & (images["label"] != images["predicted"])]
+    by_map = images.sort_values("map_correlation", kind="stable", na_position="first")
+    queues = {
+        "least stable map": by_map[by_map["map_correlation"].notna()],
+        "class flips": images[images["flipped"]].sort_values("vote_share", kind="stable"),
+        "confidently wrong": wrong.sort_values("confidence", ascending=False, kind="stable"),
+        "least confident": images.sort_values("confidence", kind="stable"),
+        "most stable map": by_map[by_map["map_correlation"].notna()][::-1].head(3),
+        "empty map": images[images["empty_maps"] > 0].head(3),
+    }
+    count = _CASES if maps_are_stored else _RESAMPLED_CASES
+    turns = zip_longest(*([(n, why) for n in q["id"].head(count)] for why, q in queues.items()))
+    picks = pd.DataFrame(filter(None, chain.from_iterable(turns)), columns=["id", "reason"])
+    return picks.drop_duplicates("id").head(count).reset_index(drop=True)
+
+
+def picture_of(
+    image: np.ndarray, samples: SampleSet, label: int | None, rule: str, discard_dissent: bool
+) -> dict[str, np.ndarray]:
+    """One case's arrays; docs/run-format.md lists them. Regions are those of `rule`, or of ReP
+    where `rule` does not apply."""
+
+    def small(values: np.ndarray, peak: float | None = None) -> np.ndarray:
+        return display_map(values.reshape(samples.shape), _MAP_SIDE, peak)
+
+    reference = samples.reference(label)
+    strongest = np.argsort(-samples.probabilities.mean(0), kind="stable")[:_PICTURED_CLASSES]
+    classes = np.array(list(dict.fromkeys([reference, *strongest])))
+    arrays = {
+        "image": shrink(image, _IMAGE_SIDE),
+        "samples": np.stack([small(row, 1) for row in samples.maps[:_PICTURED_SAMPLES]]),
+        "sample_classes": samples.classes,
+        "classes": classes,
+        "probabilities": samples.probabilities[:, classes].astype(np.float32),
+    }
+    for name in RULES:
+        if blend := samples.blend(label, name, discard_dissent):
+            arrays[f"consensus/{name}"] = small(samples.combine(blend), 1)
+            arrays[f"consensus_probabilities/{name}"] = blend.weights @ arrays["probabilities"]
+    shown = rule if f"consensus/{rule}" in arrays else "rep"
+    result = samples.consensus(label, shown, discard_dissent)
+    if result is None:
+        return arrays
+    arrays["rule"] = np.array(shown)
+    consensus = result.heatmap.numpy().ravel()
+    for group, moments in samples.groups(reference).items():
+        for kind, deviation in moments.deviations(consensus).items():
+            # Stretching rounding error to full scale would draw a map of nothing.
+            moved = result.areas[f"{kind}_{group}"] > 0
+            arrays[f"unweighted/{kind}_{group}"] = small(deviation * moved)
+            arrays[f"weighted/{kind}_{group}"] = small(deviation * consensus * moved)
+    for name, region in result.regions.items():
+        arrays[f"region/{name}"] = shrink(region.numpy().astype(np.uint8) * 255, _IMAGE_SIDE) > 127
+    return arrays

@@ -1,0 +1,81 @@
+"""One image's samples as numbers: the scores that need no label, and each rule's outcome."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from heatproof.analyses.stability.regions import REGIONS
+from heatproof.analyses.stability.rules import SampleSet, margin
+
+# Each score, and the sign that makes a larger value more doubtful.
+DOUBT = {
+    "confidence": -1,
+    "vote_share": -1,
+    "entropy": 1,
+    "mutual_information": 1,
+    "map_correlation": -1,
+    "spread": 1,
+}
+# Maps that correlate at least this well are called stable.
+STABLE_CORRELATION = 0.9
+
+
+def label_free_scores(samples: SampleSet) -> dict[str, Any]:
+    probabilities = samples.probabilities
+    loyal = samples.classes == samples.classes[0]
+    entropy = float(entr(probabilities.mean(0)).sum())
+    correlation = spread = math.nan
+    if loyal.sum() > 1 and not samples.empty[loyal].all():
+        members = np.flatnonzero(loyal)
+        pairs = np.array([samples.correlations(row)[members] for row in np.eye(len(loyal))[loyal]])
+        correlation = float(pairs[np.triu_indices(len(members), 1)].mean())
+        spread = math.sqrt(samples.moments(loyal).variance.mean())
+    return {
+        "predicted": int(samples.classes[0]),
+        "confidence": float(probabilities[0].max()),
+        "vote_share": float(loyal.mean()),
+        "entropy": entropy,
+        "mutual_information": max(0.0, entropy - float(entr(probabilities).sum(1).mean())),
+        "map_correlation": correlation,
+        "spread": spread,
+        "flipped": bool(not loyal.all()),
+        "empty_maps": int(samples.empty.sum()),
+    }
+
+
+def rule_outcome(
+    samples: SampleSet, label: int | None, rule: str, discard_dissent: bool
+) -> dict[str, Any]:
+    """What a rule makes of an image. A class of -1 or a NaN is missing."""
+    reference = samples.reference(label)
+    agrees = samples.classes == reference
+    flag = int((agrees != agrees[0]).any())
+    before = margin(samples.probabilities[0], reference)
+    result = samples.consensus(label, rule, discard_dissent)
+    unaided = samples.blend(None, rule, discard_dissent)
+    outcome: dict[str, Any] = {
+        "applies": result is not None,
+        "flag": flag,
+        "baseline_margin": before,
+        "margin": math.nan,
+        "margin_change": math.nan,
+        "conforms": math.nan,
+        "consensus_class": -1,
+        "informed_class": -1,
+        **dict.fromkeys(REGIONS, math.nan),
+    }
+    if unaided is not None:
+        outcome["consensus_class"] = int((unaided.weights @ samples.probabilities).argmax())
+    if result is None:
+        return outcome
+    outcome |= {"margin": result.margin} | {name: float(a) for name, a in result.areas.items()}
+    if before:
+        outcome["margin_change"] = 100 * (abs(result.margin) - abs(before)) / abs(before)
+    if label is not None:
+        ranking = np.argsort(-result.probabilities.numpy(), kind="stable")
+        expected_place = 1 if not agrees[0] and not flag else 0
+        outcome["informed_class"] = int(ranking[0])
+        outcome["conforms"] = float(ranking[expected_place] == label)
+    return outcome

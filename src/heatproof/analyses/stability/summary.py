@@ -1,0 +1,100 @@
+"""From the per-image table of `uncertainty` to its summary and study tables."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from heatproof import accuracy
+from heatproof.analyses.focus.verdict import speaks_against
+from heatproof.analyses.stability.regions import REGIONS
+from heatproof.analyses.stability.scores import STABLE_CORRELATION
+from heatproof.analyses.stability.study import choose, study_table
+from heatproof.analyses.stability.thresholds import errors_found, risk_coverage
+from heatproof.jobs.context import Context, Findings
+from heatproof.stats import mean_interval
+
+_SOURCES = {
+    "network": "predicted",
+    "consensus": "consensus_class",
+    "label-informed": "informed_class",
+}
+
+
+def summarise(context: Context, table: pd.DataFrame, findings: Findings) -> None:
+    settings = context.settings
+    configurations = [rows for _, rows in table.groupby("configuration", sort=False)]
+    findings.tables["uncertainty"] = table
+    findings.summary["uncertainty"] = [_entry(context, rows) for rows in configurations]
+    labelled = configurations[0].dropna(subset="label")
+    if labelled.empty:
+        return
+    findings.tables["risk_coverage"] = risk_coverage(labelled)
+    findings.tables |= _consensus_results(context.classes, labelled)
+    findings.tables["study"] = study_table(table)
+    # In a whole audit, several methods are named to have them rated.
+    varied = len(configurations) > (1 if settings.only else table["method"].nunique())
+    if varied:
+        findings.summary["study"], findings.tables["study_pairs"] = choose(table)
+
+
+def _entry(context: Context, rows: pd.DataFrame) -> dict[str, Any]:
+    first, labelled = rows.iloc[0], rows.dropna(subset="label")
+    stable = rows["map_correlation"] >= STABLE_CORRELATION
+    unstable = rows["map_correlation"] < STABLE_CORRELATION
+    kinds = {"stable": stable, "unstable": unstable, "unmeasured": ~stable & ~unstable}
+    entry = {
+        "method": first["method"],
+        "dropout": "own" if math.isnan(first["dropout"]) else first["dropout"],
+        "rule": first["rule"],
+        "configuration": first["configuration"],
+        "images": len(rows),
+        "passes": context.settings.passes,
+        "flipped": rows["flipped"].sum(),
+        "map_correlation": rows["map_correlation"].mean(),
+        "spread": rows["spread"].mean(),
+        "empty": (rows["empty_maps"] > 0).sum(),
+        "maps": {
+            name: {
+                "kept": (kind & ~rows["flipped"]).sum(),
+                "flipped": (kind & rows["flipped"]).sum(),
+            }
+            for name, kind in kinds.items()
+        },
+        "area_shares": (
+            rows[list(REGIONS)].mean() / math.prod(context.loader.preprocessing.size)
+        ).to_dict(),
+        "rule_errors": (rows["conforms"] == 0).sum() if len(labelled) else None,
+        "errors_found": errors_found(labelled),
+        "warning": speaks_against(context.summary.get("verdict"), first["method"]),
+        "on_masks": None,
+    }
+    if "consensus_inside" in rows:
+        masked = rows.dropna(subset=["baseline_inside", "consensus_inside"])
+        gain = masked["consensus_inside"] - masked["baseline_inside"]
+        entry["on_masks"] = {
+            "images": len(masked),
+            "baseline": masked["baseline_inside"].mean(),
+            "consensus": masked["consensus_inside"].mean(),
+            **mean_interval(gain, masked["unit"]).fields("difference"),
+        }
+    return entry
+
+
+def _consensus_results(classes: list[str], labelled: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Confusion and per-class results by source. Where a rule does not apply, the network's
+    class stands, so that every source covers the same images."""
+    indices = {name: index for index, name in enumerate(classes)}
+    truth = labelled["label"].map(indices).to_numpy(int)
+    calls = {
+        source: labelled[column].fillna(labelled["predicted"]).map(indices).to_numpy(int)
+        for source, column in _SOURCES.items()
+    }
+    measures = {"consensus_confusion": accuracy.confusion, "consensus_classes": accuracy.per_class}
+    return {
+        name: pd.concat(
+            [measure(truth, called, classes).assign(source=s) for s, called in calls.items()],
+            ignore_index=True,
+        )
+        for name, measure in measures.items()
+    }

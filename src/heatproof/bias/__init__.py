@@ -1,1 +1,0 @@
-"""The search for cues that a model relies on."""

@@ -1,0 +1,88 @@
+"""`compare`: one model's settings against each other, or two models."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from heatproof.analyses.comparison.work import compare_models, shared_images
+from heatproof.analyses.stability.study import choose, study_table
+from heatproof.commands.results import Run, open_audit_folder, write_derived
+from heatproof.errors import UsageError
+from heatproof.jobs.context import Findings
+from heatproof.jobs.requests import command_line
+from heatproof.jobs.settings import several
+from heatproof.report.damage import reading
+from heatproof.runs.folder import RunFolder
+
+RunLike = Run | str | Path
+
+
+def compare(
+    *runs: RunLike | Sequence[RunLike],
+    out: str | Path | None = None,
+    report: bool = True,
+    no_images: bool = False,
+) -> Run:
+    """Compare finished runs, and write the result as the run folder `out`.
+
+    Runs of one model give the thesis's study of their methods, rates and rules. Two runs of
+    different models are paired image by image; differences are the second less the first.
+    """
+    folders = [open_audit_folder(run) for entry in runs for run in several(entry)]
+    if not folders:
+        raise UsageError("give at least one run folder to compare.")
+    with reading(" or ".join(str(folder.path) for folder in folders)):
+        findings = _compare(folders)
+    command = command_line("compare", [folder.path for folder in folders], {})
+    return write_derived("compare", folders, findings, command, out, report, no_images)
+
+
+def _compare(folders: Sequence[RunFolder]) -> Findings:
+    for other in folders[1:]:
+        shared_images(folders[0], other)
+    identities = [folder.manifest["settings"]["model"] for folder in folders]
+    one_model = all(identity == identities[0] for identity in identities)
+    images = _configurations(folders) if one_model else pd.DataFrame()
+    findings = Findings({"study": None, "models": None})
+    if len(images) and images["configuration"].nunique() > 1:
+        findings.summary["study"], findings.tables["study_pairs"] = choose(images)
+        findings.tables["study"] = study_table(images)
+    elif len(folders) == 2:
+        compare_models(folders[0], folders[1], findings)
+    elif one_model:
+        raise UsageError(
+            "there is nothing to compare: it takes a labelled `uncertainty` run with several "
+            "--method, --dropout or --rule, or the runs of two models."
+        )
+    else:
+        raise UsageError(f"models are compared two at a time, and these are {len(folders)} runs.")
+    findings.summary["runs"] = [
+        {"name": folder.path.name, "model": folder.summary()["model"]["name"]} for folder in folders
+    ]
+    return findings
+
+
+def _configurations(folders: Sequence[RunFolder]) -> pd.DataFrame:
+    """The labelled per-image rows of every run. A name used twice gets its run's number."""
+    tables: list[pd.DataFrame] = []
+    for number, folder in enumerate(folders, start=1):
+        if "uncertainty" not in folder.table_names():
+            continue
+        table = folder.table("uncertainty").dropna(subset="label")
+        for earlier in tables:
+            repeated = table["configuration"].isin(earlier["configuration"])
+            if _sampling(folder) == earlier.attrs["sampling"]:
+                table = table[~repeated]
+            else:
+                table.loc[repeated, "configuration"] += f" (run {number})"
+        table.attrs["sampling"] = _sampling(folder)
+        tables.append(table)
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+
+def _sampling(folder: RunFolder) -> list[object]:
+    """What sets two configurations of the same name apart."""
+    settings = folder.manifest["settings"]
+    names = ("passes", "target", "discard_dissent")
+    return [settings["data"]["seed"], *(settings["uncertainty"][name] for name in names)]

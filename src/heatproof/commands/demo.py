@@ -1,0 +1,72 @@
+"""`demo`: draw scans with a planted shortcut, train a small network on them, and audit it."""
+
+from pathlib import Path
+
+from heatproof.commands.audit import audit
+from heatproof.commands.results import Run
+from heatproof.commands.train import train
+from heatproof.data.phantoms import MARKED_SHARE, write_phantoms
+from heatproof.files import read_json, write_json
+from heatproof.models.hardware import choose_device
+from heatproof.runs.claiming import claim, require_same
+from heatproof.terminal import Voice
+
+MARKED_CLASS = "mass"
+SIZE = 96
+
+_DESCRIPTION, _FORMAT = "demo.json", "heatproof-demo"
+# One image in twenty of the other classes has the marker, and the bias search needs several.
+_PER_CLASS = {"train": 160, "val": 160}
+# The smallest kind of CNN in timm. Its last grid is 3 x 3 here, so maps come from the one before.
+_NETWORK, _LAYER = "test_byobnet", "stages.2"
+
+
+def demo(
+    out: str | Path | None = None, *, seed: int = 0, device: str = "auto", progress: bool = True
+) -> Run:
+    """Write phantoms, masks, a model and its run under `out`. The same call resumes."""
+    folder, voice = Path("heatproof-demo" if out is None else out), Voice(progress)
+    data, masks = folder / "phantoms", folder / "masks"
+    choose_device(device)
+    with claim(folder, _DESCRIPTION, _FORMAT):
+        if (folder / _DESCRIPTION).exists():
+            require_same(folder, read_json(folder / _DESCRIPTION), {"seed": seed})
+        write_json(folder / _DESCRIPTION, {"format": _FORMAT, "seed": seed})
+        voice.say(
+            f'1. Drawing brain scans. A letter L goes on {MARKED_SHARE:.0%} of "{MARKED_CLASS}" '
+            f"and {1 - MARKED_SHARE:.0%} of the other classes.",
+            "bold",
+        )
+        write_phantoms(
+            data, _PER_CLASS, size=SIZE, marked_class=MARKED_CLASS, masks=masks, seed=seed
+        )
+        voice.say("2. Training a small network on them.", "bold")
+        model = train(
+            data,
+            _NETWORK,
+            out=folder / "model",
+            size=SIZE,
+            preprocess="resize",
+            epochs=7,
+            batch_size=16,
+            learning_rate=4e-3,
+            pretrained=False,
+            seed=seed,
+            device=device,
+            progress=progress,
+        )
+        voice.say("3. Auditing it. The audit is not told of the letter.", "bold")
+        return audit(
+            data,
+            model,
+            out=folder / "run",
+            layer=_LAYER,
+            masks=masks,
+            method=["gradcam", "gradcam++", "hirescam"],
+            # So small a network hardly stirs at the default rate.
+            dropout=0.01,
+            mosaics_per_class=20,
+            seed=seed,
+            device=device,
+            progress=progress,
+        )

@@ -1,0 +1,1 @@
+"""Label files and tables, and matching their names to images and classes."""

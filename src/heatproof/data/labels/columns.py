@@ -1,0 +1,105 @@
+"""Which columns of a label file hold what. Where several could, the user chooses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from heatproof.data.labels.outputs import SEPARATOR, answer, output_label
+from heatproof.data.labels.tables import Table, column_key
+from heatproof.data.options import DataOptions
+
+_LABELS = frozenset(
+    {"label", "labels", "labelname", "class", "classes", "classname", "category", "target"}
+    | {"diagnosis", "dx", "findinglabels", "medium"}
+)
+_SPLITS = frozenset({"split", "subset", "set", "partition", "datasplit"})
+_GROUPS = frozenset({"patient", "patientid", "subject", "subjectid", "group", "groupid"})
+NONE = "none"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`label` reads a row's label; it is None where the folders' names must give them."""
+
+    image: int
+    label: Callable[[list[str]], str | None] | None
+    split: int | None
+    group: int | None
+    extra: list[tuple[str, int]]
+    notes: list[str]
+
+
+def choose_columns(table: Table, options: DataOptions) -> Columns:
+    flags = {
+        "--image-column": options.image_column,
+        "--label-column": options.label_column,
+        "--split-column": options.split_column,
+        "--group": options.group,
+    }
+    chosen: dict[str, int | None] = {
+        flag: None if name == NONE and flag != "--image-column" else table.named(name, flag)
+        for flag, name in flags.items()
+        if name is not None
+    }
+    extra = [(name, table.named(name, "--columns")) for name in options.columns]
+    image = chosen.get("--image-column")
+    if image is None:
+        image = table.image_column("Give the file a header row, and name it with --image-column.")
+
+    def by_name(flag: str, keys: frozenset[str], what: str) -> int | None:
+        if flag not in chosen:
+            free = [each for each in table.matching(keys) if each not in (image, *chosen.values())]
+            chosen[flag] = table.only(free, what, f"Choose with {flag}, or give it 'none'.")
+        return chosen[flag]
+
+    split = by_name("--split-column", _SPLITS, "splits")
+    group = by_name("--group", _GROUPS, "patients")
+    notes = [] if group is None else [f"Groups come from the column {table.header[group]!r}."]
+
+    label: Callable[[list[str]], str | None] | None = None
+    output = options.output
+    if output is not None and options.label_column is None and table.matching({column_key(output)}):
+        label = _output_reader(table, output)
+        notes.append(f"Labels come from the column {output!r}.")
+    elif (column := by_name("--label-column", _LABELS, "labels")) is not None:
+        label = _cell_reader(column)
+        notes.append(f"Labels come from the column {table.header[column]!r}.")
+    elif options.label_column is None and options.label_pattern is None:
+        taken = {image, split, group, *(column for _, column in extra)}
+        label = _unnamed_label(table, taken, notes)
+    return Columns(image, label, split, group, extra, notes)
+
+
+def _cell_reader(column: int) -> Callable[[list[str]], str | None]:
+    return lambda row: row[column] or None
+
+
+def _output_reader(table: Table, output: str) -> Callable[[list[str]], str | None]:
+    column = table.named(output, "--output")
+    for position, row in enumerate(table.rows):
+        # Chest X-ray tables leave a finding blank where unmentioned, and write -1 if uncertain.
+        if answer(row[column]) is None and row[column] not in ("", "-1", "-1.0", "-1,0"):
+            raise table.error(f"{row[column]!r} in column {output!r} is not 0 or 1.", position)
+    return lambda row: output_label(output, answer(row[column]))
+
+
+def _unnamed_label(
+    table: Table, taken: set[int | None], notes: list[str]
+) -> Callable[[list[str]], str | None] | None:
+    """The one column that is left, or a 0 or 1 for each class."""
+    left = [
+        column
+        for column, name in enumerate(table.header)
+        if name and column not in taken and any(row[column] for row in table.rows)
+    ]
+    if not left:
+        return None
+    if len(left) == 1:
+        notes.append(f"Labels come from the column {table.header[left[0]]!r}, the only one left.")
+        return _cell_reader(left[0])
+    if not table.has_header or any(answer(row[c]) is None for row in table.rows for c in left):
+        raise table.error(
+            f"any of {table.names(left)} could hold the labels. Choose with --label-column "
+            "('none' for no labels), or with --output for one output of a multi-label model."
+        )
+    notes.append(f"Labels come from the 1s in the columns {table.names(left)}.")
+    return lambda row: SEPARATOR.join(table.header[c] for c in left if answer(row[c])) or None

@@ -1,0 +1,179 @@
+"""Items from a label file: a table, or a list of paths."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from heatproof.data.folders import Listing, absolute, find_images, item_id, label_by_folders
+from heatproof.data.images import image_suffix
+from heatproof.data.items import Item, Skipped, named_split, split_frame, split_name
+from heatproof.data.labels import tables
+from heatproof.data.labels.columns import choose_columns
+from heatproof.data.labels.names import NameIndex, tidy
+from heatproof.data.labels.outputs import SEPARATOR, findings
+from heatproof.data.options import DataOptions
+from heatproof.errors import UsageError, some
+
+# How R, pandas and Excel write a gap. As a group, it would join strangers into one patient.
+_MISSING = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"}
+
+
+def split_lists(folder: Path) -> list[Path]:
+    """The label files named after splits, such as MIT67's TrainImages.txt and TestImages.txt."""
+    found = sorted(
+        path
+        for path in folder.glob("[!.]*")
+        if path.suffix.lower() in tables.SUFFIXES and named_split(path.stem) and path.is_file()
+    )
+    if not found:
+        raise UsageError(
+            f"--images goes with a label file, and {folder} holds none such as train.txt. "
+            "Give the label file as the data, or leave out --images."
+        )
+    return found
+
+
+def read_label_files(paths: Sequence[Path], options: DataOptions) -> Listing:
+    root = paths[0].parent if options.images is None else absolute(options.images)
+    if not root.is_dir():
+        raise UsageError(f"--images {root} is not a folder. Give the one that holds the images.")
+    listing = Listing()
+    labelled: list[Item] = []
+    by_folder: list[Item] = []
+    for path in paths:
+        rows, has_labels = _read_rows(path, options, listing)
+        (labelled if has_labels else by_folder).extend(rows)
+    files = _candidates([*labelled, *by_folder], root)
+    index = NameIndex(files)
+    labelled, by_folder = (_located(rows, files, index, listing) for rows in (labelled, by_folder))
+    if not labelled and not by_folder:
+        first = listing.skipped[0]
+        example = f" The files are named like {min(file.id for file in files)!r}." if files else ""
+        raise UsageError(
+            f"no row of {paths[0].name} names an image in {root}; {first.path!r}: {first.reason}"
+            f"{example} Give the images' folder with --images, or the column with --image-column."
+        )
+    if options.label_column is None:
+        folders = label_by_folders(by_folder)
+        # One folder that holds every image, such as `scans`, is no class.
+        classed = len({folder.label for folder in folders}) > 1
+        by_folder = [
+            replace(item, label=folder.label if classed else None, split=item.split or folder.split)
+            for item, folder in zip(by_folder, folders, strict=True)
+        ]
+    if listing.skipped:
+        listing.notes.append(
+            f"{len(listing.skipped):,} rows match no single image and are skipped."
+        )
+    listing.items = _merged([*labelled, *by_folder], paths[0].name, options.output)
+    _list_unlisted(files, listing)
+    return listing
+
+
+def _read_rows(path: Path, options: DataOptions, listing: Listing) -> tuple[list[Item], bool]:
+    """Each row as an item whose id is the name that the row gives."""
+    table = tables.read_table(path, options.image_column)
+    columns = choose_columns(table, options)
+    listing.notes += [note for note in columns.notes if note not in listing.notes]
+    file_split = named_split(path.stem) if options.split_column is None else None
+
+    def cell(row: list[str], column: int | None) -> str | None:
+        return None if column is None or row[column] in _MISSING else row[column]
+
+    rows = []
+    for line, row in zip(table.lines, table.rows, strict=True):
+        if not row[columns.image]:
+            listing.skipped.append(Skipped(f"{path.name}, line {line}", "the row names no image."))
+            continue
+        split = cell(row, columns.split) if columns.split is not None else file_split
+        label = columns.label(row) if columns.label else None
+        name, frame = split_frame(row[columns.image])
+        if not image_suffix(name):
+            name, frame = row[columns.image], None
+        rows.append(
+            Item(
+                name,
+                None,
+                frame,
+                label=None if label in _MISSING else label,
+                split=split_name(split) if split else None,
+                group=cell(row, columns.group),
+                columns=tuple((name, row[column]) for name, column in columns.extra),
+            )
+        )
+    if columns.label and all(row.label is None for row in rows):
+        raise table.error("no row has a label. Choose with --label-column, or give it 'none'.")
+    return rows, columns.label is not None
+
+
+def _candidates(rows: list[Item], root: Path) -> list[Item]:
+    """The files that rows could mean. All of `root` is searched only if a row needs it."""
+    direct = {os.path.normpath(root / tidy(row.id)) for row in rows}
+    present = set(filter(os.path.isfile, direct))
+    if len(present) < len(direct):
+        found = find_images(root).items
+    else:
+        folders = {path.rpartition(os.sep)[0] or os.sep for path in present}
+        found = [
+            file for each in folders for file in find_images(Path(each), recursive=False).items
+        ]
+    return [Item(item_id(path, root), path) for path in present | {str(f.path) for f in found}]
+
+
+def _located(rows: list[Item], files: list[Item], index: NameIndex, listing: Listing) -> list[Item]:
+    items = []
+    for row in rows:
+        found = index.find(row.id)
+        if len(found) > 1:
+            # Names often repeat from one class or split folder to the next.
+            folders = (f"{row.split}/{row.label}", row.split, row.label)
+            closer = (index.find(f"{folder}/{row.id}") for folder in folders)
+            found = next((each for each in closer if len(each) == 1), found)
+        if len(found) == 1:
+            items.append(replace(row, id=files[found[0]].id, path=files[found[0]].path))
+        elif found:
+            reason = f"{len(found):,} images have this name. Write its folder or ending too."
+            listing.skipped.append(Skipped(row.id, reason))
+        else:
+            hint = " A spreadsheet may have dropped its leading zeros." * row.id.isdecimal()
+            listing.skipped.append(Skipped(row.id, f"no image has this name.{hint}"))
+    return items
+
+
+def _merged(rows: list[Item], name: str, output: str | None) -> list[Item]:
+    """One item for each image, or for each image and split where a file is in several."""
+    by_image: dict[tuple[str, int | None], dict[str | None, list[Item]]]
+    by_image = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        by_image[row.id, row.frame][row.split].append(row)
+    items = []
+    for (image, _), splits in by_image.items():
+        for turn, split in enumerate(sorted(splits, key=lambda each: each != "train")):
+            same = splits[split]
+            label = SEPARATOR.join(sorted({row.label for row in same if row.label}))
+            if output is None and len(findings(label)) > 1:
+                raise UsageError(
+                    f"{name} gives {image!r} several labels ({some(findings(label))}). Choose one "
+                    "output of a multi-label model with --output, or keep one label per image."
+                )
+            if len({row.group for row in same}) > 1:
+                raise UsageError(f"{name} puts {image!r} in several groups. Keep one of its rows.")
+            unique = f"{image} ({split})" if turn else image
+            items.append(replace(same[0], id=unique, label=label or None))
+    return items
+
+
+def _list_unlisted(files: list[Item], listing: Listing) -> None:
+    """Images that lie beside listed ones, and have no row."""
+    used = {str(item.path) for item in listing.items}
+    folders = {path.rpartition(os.sep)[0] for path in used}
+    unlisted = [
+        Skipped(file.id, "no row of the label file names this image.")
+        for file in files
+        if file.path not in used and str(file.path).rpartition(os.sep)[0] in folders
+    ]
+    listing.skipped += unlisted
+    if unlisted:
+        listing.notes.append(f"{len(unlisted):,} images have no row and are skipped.")

@@ -1,0 +1,169 @@
+"""Running a borrowed module: traces, memory format, precision and the scores."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+
+from heatproof.errors import HeatproofError, UsageError, first_line
+from heatproof.models.borrowing import borrow, unwrap
+from heatproof.models.dropout import PassMasks
+from heatproof.models.grids import Grid
+from heatproof.models.hardware import (
+    PRECISIONS,
+    Hardware,
+    choose_device,
+    is_out_of_memory,
+    out_of_memory,
+    plain_float32,
+)
+from heatproof.models.interception import Interceptor
+from heatproof.models.outputs import find_scores
+from heatproof.models.tracing import Layer, Trace, probe_image, trace_model
+
+Shape = tuple[int, ...]
+
+# Rearranging a hundred weights costs about what channels-last saves on one pixel. Two
+# photographs always repay it, since a run rearranges only once.
+_WEIGHTS_PER_PIXEL = 100
+_PIXELS_THAT_REPAY = 2 * 224 * 224
+_MOST_SHAPES_KEPT = 64
+
+
+@dataclass
+class Probes:
+    """What probing found out about one module. It holds no tensors."""
+
+    signature: int = 0
+    traces: dict[Shape, Trace] = field(default_factory=dict)
+    layers: dict[tuple[Shape, str | None], Layer] = field(default_factory=dict)
+    grids: dict[tuple[Shape, Layer], Grid] = field(default_factory=dict)
+
+
+_FINDINGS: WeakKeyDictionary[nn.Module, Probes] = WeakKeyDictionary()
+
+
+class Engine:
+    def __init__(
+        self, module: nn.Module, device: torch.device, hardware: Hardware, probes: Probes
+    ) -> None:
+        self.module, self.device, self.hardware, self.probes = module, device, hardware, probes
+        self.most_rows: dict[tuple[Shape, bool], int] = {}  # learnt by running out of memory
+        # A subclass may reshape its own weight, so only plain convolutions are rearranged.
+        self._convolutions = [
+            layer
+            for layer in module.modules()
+            if type(layer) is nn.Conv2d and "weight" in layer._parameters
+        ]
+        self._weight_count = sum(layer.weight.numel() for layer in self._convolutions)
+        self._arranged: dict[torch.memory_format, list[nn.Parameter]] = {}
+
+    def for_copy(self, module: nn.Module, probes: Probes) -> "Engine":
+        """A engine for a copy of this one's module."""
+        return Engine(module, self.device, self.hardware, probes)
+
+    def trace(self, shape: Shape) -> Trace:
+        if shape not in self.probes.traces:
+            try:
+                self.probes.traces[shape] = self._trace(shape)
+            except HeatproofError:
+                raise
+            except Exception as error:
+                if is_out_of_memory(error):
+                    raise out_of_memory(self.device) from error
+                raise UsageError(
+                    f"the model fails on a batch of {' x '.join(map(str, shape))} inputs: "
+                    f"{first_line(error).rstrip('.')}. Check --size and the number of channels."
+                ) from error
+        return self.probes.traces[shape]
+
+    def place(self, x: Tensor) -> Tensor:
+        """A copy of `x` for the model, which may write to it, in the weights' memory format."""
+        trace = self.trace(tuple(x.shape[1:]))
+        # The format follows from this batch alone, so a resumed run rounds as an unbroken one.
+        enough = min(self._weight_count / _WEIGHTS_PER_PIXEL, _PIXELS_THAT_REPAY)
+        wins = self.device.type == "cpu" or self.hardware.precision != "float32"
+        channels_last = wins and trace.channels_last and x.numel() // x.shape[1] >= enough
+        layout = torch.channels_last if channels_last else torch.contiguous_format
+        self._arrange(layout)
+        return x.to(self.device).to(torch.float32, copy=True, memory_format=layout)
+
+    def scores(self, x: Tensor, masks: PassMasks | None = None) -> Tensor:
+        """The model's own scores (N, outputs) for a placed input, before any final softmax."""
+        ending = self.trace(tuple(x.shape[1:])).ending
+        before_squash = []
+
+        def on_squash(index: int, name: str, before: Tensor) -> None:
+            if index == ending.squash:
+                before_squash.append(before.clone())
+
+        dtype = PRECISIONS[self.hardware.precision]
+        reduced = dtype != torch.float32
+        with (
+            torch.autocast(self.device.type, dtype if reduced else None, enabled=reduced),
+            Interceptor(masks.apply if masks else lambda call, output: output, on_squash),
+        ):
+            output = self.module(x)
+        if before_squash:
+            return before_squash[0].reshape(len(x), -1).float()
+        return ending.to_logits(find_scores(output, len(x)).float())
+
+    def _trace(self, shape: Shape) -> Trace:
+        image = probe_image(shape, self.device)
+        with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
+            try:
+                self._arrange(torch.channels_last)
+                return trace_model(self.module, image, channels_last=True)
+            except RuntimeError:  # `view` refuses channels-last tensors
+                self._arrange(torch.contiguous_format)
+                return trace_model(self.module, image, channels_last=False)
+
+    def _arrange(self, layout: torch.memory_format) -> None:
+        if layout not in self._arranged:
+            with torch._C.DisableTorchFunction(), torch.inference_mode(False):
+                self._arranged[layout] = [
+                    nn.Parameter(layer.weight.contiguous(memory_format=layout), False)
+                    for layer in self._convolutions
+                ]
+        for layer, weight in zip(self._convolutions, self._arranged[layout], strict=True):
+            layer._parameters["weight"] = weight
+
+
+@contextmanager
+def open_engine(module: nn.Module, hardware: Hardware) -> Iterator[Engine]:
+    device = choose_device(hardware.device)
+    probes = _findings_for(unwrap(module))
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        plain_float32(device),
+        borrow(module, device) as borrowed,
+    ):
+        yield Engine(borrowed, device, hardware, probes)
+
+
+def module_signature(module: nn.Module) -> int:
+    """A number that changes when a layer, a setting or a weight is replaced or written to."""
+    parts: list[object] = []
+    for layer in module.modules():
+        parts += [id(layer), *layer._forward_hooks, *layer._forward_pre_hooks]
+        for name, value in vars(layer).items():
+            if type(value) in (bool, int, float, str) and name != "training":
+                parts.append(value)
+            elif type(value) is tuple or callable(value):
+                parts.append(id(value))
+        for weight in layer._parameters.values():
+            if weight is not None and not nn.parameter.is_lazy(weight):
+                parts += [id(weight), weight.shape, weight.is_inference() or weight._version]
+    return hash(tuple(parts))
+
+
+def _findings_for(module: nn.Module) -> Probes:
+    signature = module_signature(module)
+    known = _FINDINGS.get(module)
+    if known is None or known.signature != signature or len(known.traces) > _MOST_SHAPES_KEPT:
+        known = _FINDINGS[module] = Probes(signature)
+    return known

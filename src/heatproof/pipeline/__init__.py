@@ -1,0 +1,1 @@
+"""Runs stages over images: keys, batching, resuming, progress and workers."""

@@ -1,0 +1,1 @@
+"""Mosaics of four images, and the Focus of their maps."""

@@ -1,0 +1,126 @@
+"""Drawing mosaics' maps and scoring them, with the trained weights and with random ones."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from heatproof.errors import ImageError
+from heatproof.jobs.context import Context
+from heatproof.methods.arguments import noise_seed
+from heatproof.methods.explaining import attribute
+from heatproof.methods.protocol import Attribution, Method, to_input_size
+from heatproof.models.network import Network
+from heatproof.pictures import display_map
+from heatproof.pipeline.indexing import Loader, Source
+from heatproof.pipeline.mosaics.dealing import Mosaic, assemble
+from heatproof.pipeline.mosaics.focus import focus_score
+from heatproof.pipeline.predicting import NOT_FINITE
+from heatproof.pipeline.stage import Outcome, Stage, Task
+from heatproof.runs.parts import Record
+from heatproof.seeds import digest
+from heatproof.stats import correlation, ranks
+
+_MAP_SIDE = 160
+
+
+@dataclass(frozen=True, slots=True)
+class MosaicJob:
+    """`depths`: how many blocks of weights, from the top, each further map has re-initialised."""
+
+    name: str
+    tiles: tuple[Source, ...]
+    is_target: tuple[bool, ...]
+    target: int
+    depths: tuple[int, ...] = ()
+    pictured: bool = False
+
+    def task(self, method: Method) -> Task:
+        key = digest(self.name, self.target, self.depths, self.pictured, method.fingerprint)
+        return Task(key, "mosaic of " + ", ".join(tile.item.id for tile in self.tiles), self)
+
+
+def mosaic_job(context: Context, images: pd.DataFrame, mosaic: Mosaic) -> MosaicJob:
+    """`images` are the rows that the mosaic was built from. Its name is the same for any model."""
+    ids = images["id"].array
+    tiles = tuple(context.source(ids[place]) for place in mosaic.tiles)
+    name = digest(*(tile.pixel_hash for tile in tiles), mosaic.layout)[:16]
+    return MosaicJob(name, tiles, tuple(mosaic.is_target), context.truths[mosaic.target])
+
+
+def load_mosaic(loader: Loader, job: MosaicJob) -> Tensor:
+    tiles = []
+    for tile in job.tiles:
+        try:
+            tiles.append(loader.input(tile))
+        except ImageError as error:
+            raise ImageError(f"{tile.item.id}: {error}") from error
+    return assemble(tiles)
+
+
+def fit_mosaics(network: Network, x: Tensor) -> tuple[Network, Tensor]:
+    """The network for mosaics, and `x` at the size that it takes."""
+    wide, shrunk = network.for_mosaics()
+    return wide, functional.avg_pool2d(x, 2) if shrunk else x
+
+
+@dataclass(frozen=True)
+class MosaicStage(Stage):
+    loader: Loader
+    method: Method
+    seed: int
+
+    name = "focus"
+
+    @property
+    def forwards(self) -> float:
+        return 4 * self.method.forwards
+
+    def load(self, subject: MosaicJob) -> Tensor:
+        return load_mosaic(self.loader, subject)
+
+    def compute(
+        self, network: Network, subjects: list[MosaicJob], loaded: list[Tensor]
+    ) -> list[Outcome]:
+        network, x = fit_mosaics(network, torch.stack(loaded))
+        start = time.perf_counter()
+        trained = self._attribute(network, x, subjects)
+        seconds = (time.perf_counter() - start) / len(x)
+        size, records = x.shape[-2:], []
+        for place, job in enumerate(subjects):
+            heatmap = to_input_size(trained.maps[place], size).numpy()
+            error = math.nan if trained.errors is None else float(trained.errors[place])
+            record: Record = {"focus": _focus(heatmap, job), "error": error, "seconds": seconds}
+            if job.pictured:
+                record["map"] = display_map(np.nan_to_num(heatmap), _MAP_SIDE)
+            records.append(record)
+        for depth in sorted({depth for job in subjects for depth in job.depths}):
+            places = [place for place, job in enumerate(subjects) if depth in job.depths]
+            jobs = [subjects[place] for place in places]
+            maps = self._attribute(network.randomised(self.seed, depth), x[places], jobs).maps
+            for place, job, after in zip(places, jobs, maps, strict=True):
+                records[place][f"focus:{depth}"] = _focus(to_input_size(after, size).numpy(), job)
+                records[place][f"alike:{depth}"] = _alike(trained.maps[place], after)
+        sound = trained.maps.flatten(1).isfinite().all(1) & trained.logits.isfinite().all(1)
+        return [record if ok else NOT_FINITE for record, ok in zip(records, sound, strict=True)]
+
+    def _attribute(self, network: Network, x: Tensor, jobs: list[MosaicJob]) -> Attribution:
+        targets = torch.tensor([job.target for job in jobs])
+        seeds = [noise_seed(self.seed, job.name) for job in jobs]
+        return attribute(network, self.method, x, targets, seeds)
+
+
+def _focus(heatmap: np.ndarray, job: MosaicJob) -> float:
+    return focus_score(heatmap, job.is_target) if np.isfinite(heatmap).all() else math.nan
+
+
+def _alike(before: Tensor, after: Tensor) -> float:
+    """Spearman's correlation of two raw maps."""
+    if not (before.isfinite().all() and after.isfinite().all()):
+        return math.nan
+    return correlation(ranks(before.numpy()), ranks(after.numpy()))

@@ -1,1 +1,0 @@
-"""Evidence on whether a heatmap method works for a model."""

@@ -1,1 +1,0 @@
-"""How a prediction and its heatmap move under dropout."""
