@@ -8,6 +8,9 @@ import torch
 from heatproof.data.images import Decoded, pixel_hash, without_repeated_channels
 from heatproof.data.signatures import signatures
 
+# The columns of bytes, which only the search for copies reads.
+SIGNATURES = ("thumbnail", "detail")
+
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 _BORDER_SHARE = 0.04
 

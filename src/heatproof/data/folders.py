@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from heatproof.data.formats import dicom
 from heatproof.data.images import image_suffix
-from heatproof.data.items import Item, Skipped, named_split
+from heatproof.data.items import Item, Skipped, named_split, split_name
+from heatproof.data.labels.columns import Sheet
 from heatproof.errors import UsageError, some
 
 _RUN_FOLDER = {"manifest.json", "parts"}
@@ -25,6 +27,7 @@ class Listing:
     items: list[Item] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    sheets: list[Sheet] = field(default_factory=list)
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
@@ -106,15 +109,19 @@ def label_by_folders(items: Sequence[Item]) -> list[Item]:
     # Folders that hold everything, as an unpacked archive's does, are not classes.
     above = {parts[: level or 0] for parts in folders if len(parts) > (level or 0)}
     start = (level or 0) if len(above) == 1 else 0
-    meaning = {}
+    meaning: dict[str, dict[str, Any]] = {}
     for parts in folders:
-        split, rest = None, parts[start:]
+        written, rest = None, parts[start:]
         if level is not None and len(parts) > level:
-            split = named_split(parts[level]) or parts[level]
+            written = parts[level]
             rest = tuple(name for name in rest if name != parts[level])
         classes = [name for name in rest if name.lower() not in _NOT_CLASSES]
-        meaning["/".join(parts)] = (classes[0] if classes else None, split)
-    return [Item(item.id, item.path, None, *meaning[item.id.rpartition("/")[0]]) for item in items]
+        meaning["/".join(parts)] = {
+            "label": classes[0] if classes else None,
+            "split": written and split_name(written),
+            "written_split": written,
+        }
+    return [Item(item.id, item.path, **meaning[item.id.rpartition("/")[0]]) for item in items]
 
 
 def labels_in_names(items: Sequence[Item]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from heatproof.errors import UsageError, some
 from heatproof.seeds import derive_seed
@@ -22,12 +22,17 @@ _SPLIT_WORDS = {
     "test": "test",
     "testing": "test",
 }
-_PREFERRED: tuple[str, ...] = ("val", "test", "train")
+# These keep their own names, since data may have a test split as well.
+_HELD_OUT = re.compile(r"\b(h[eo]ld ?out|eval|evaluation|unseen|test|testing)\b")
 
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """An image file, or one slice of a volume. `id` is its path from the data's root."""
+    """An image file, or one slice of a volume. `id` is its path from the data's root.
+
+    `written_split` is the data's own name for `split`. `rows` are those that name the image:
+    which label file, and which of its rows.
+    """
 
     id: str
     path: str | None
@@ -36,6 +41,8 @@ class Item:
     split: str | None = None
     group: str | None = None
     columns: tuple[tuple[str, str], ...] = ()
+    written_split: str | None = field(default=None, compare=False, repr=False)
+    rows: tuple[tuple[int, int], ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -50,27 +57,43 @@ def split_frame(name: str) -> tuple[str, int | None]:
     return (match[1], int(match[2])) if match else (name, None)
 
 
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
 def named_split(name: str) -> str | None:
     """The split that `Training`, `seg_test` or `TestImages` names, if it names just one."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    found = {_SPLIT_WORDS.get(word.lower()) for word in words} - {None}
+    words = [re.sub(r"(set|data)$", "", word) for word in [*_words(name), name.lower()]]
+    if {"no", "non", "not"} & {*words}:
+        return None
+    found = {_SPLIT_WORDS.get(word) for word in words} - {None}
     return found.pop() if len(found) == 1 else None
 
 
 def split_name(text: str) -> str:
-    """`train`, `val` or `test` for any of their spellings; other names stay as they are."""
-    return _SPLIT_WORDS.get(text.strip().lower(), text.strip())
+    """What a folder's name or a cell means: `train`, `val` or `test`, or else itself."""
+    return named_split(text) or text.strip()
+
+
+def is_for_testing(split: str | None) -> bool:
+    """Whether the name says that the split is kept for judging a finished model."""
+    return bool(_HELD_OUT.search(" ".join(_words(split or ""))))
 
 
 def choose_split(items: Sequence[Item], split: str | None) -> tuple[str | None, list[Item]]:
     """The split to use and its items. The name is None where that is all of them."""
     present = sorted({item.split for item in items if item.split is not None})
     if split is None:
-        chosen = next((name for name in _PREFERRED if name in present), None)
-    elif split.strip().lower() == "all":
+        preferred = ("val", "test", *filter(is_for_testing, present), "train")
+        chosen = next((name for name in preferred if name in present), None)
+    elif (asked := split.strip().casefold()) == "all":
         chosen = None
     else:
-        wanted = split_name(split).casefold()
+        # `test_external` is part of the test split, and asking for it gives that part alone.
+        part = [item for item in items if (item.written_split or "").casefold() == asked]
+        if part and asked not in _SPLIT_WORDS:
+            return part[0].split, [item for item in part if item.split == part[0].split]
+        wanted = _SPLIT_WORDS.get(asked, asked)
         chosen = next((name for name in present if name.casefold() == wanted), None)
         if chosen is None:
             known = f"Use one of: {some([*present, 'all'], 10)}" if present else "Leave out --split"

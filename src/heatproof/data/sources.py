@@ -16,10 +16,11 @@ from heatproof.data.formats.decoding import Range, choose_frame
 from heatproof.data.images import Decoded, count_frames, decode, image_suffix
 from heatproof.data.items import Item, Skipped
 from heatproof.data.labels import tables
-from heatproof.data.labels.columns import NONE
+from heatproof.data.labels.columns import NONE, Sheet
 from heatproof.data.labels.label_files import read_label_files, split_lists
 from heatproof.data.labels.names import folded
 from heatproof.data.labels.outputs import for_output
+from heatproof.data.labels.patients import padding_notes, patient
 from heatproof.data.options import DataOptions
 from heatproof.errors import ImageError, UsageError, some
 
@@ -36,6 +37,7 @@ class ImageSet:
     skipped: list[Skipped]
     notes: list[str]
     read: Callable[[Item], Decoded]
+    sheets: tuple[Sheet, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,9 @@ def open_data(source: Any, options: DataOptions = _DEFAULTS) -> ImageSet:
     unlabelled = sum(item.label is None for item in listing.items)
     if 0 < unlabelled < len(listing.items):
         listing.notes.append(f"{unlabelled:,} of {len(listing.items):,} images have no label.")
+    listing.notes += padding_notes(item.group for item in listing.items)
     items = sorted(listing.items, key=lambda item: item.id)
-    return ImageSet(name, items, skipped, listing.notes, read)
+    return ImageSet(name, items, skipped, listing.notes, read, tuple(listing.sheets))
 
 
 def _list_path(path: Path, options: DataOptions) -> Listing:
@@ -112,7 +115,7 @@ def _list_path(path: Path, options: DataOptions) -> Listing:
 
 def _grouped_by_folder(item: Item) -> Item:
     # The name alone, so that a patient with a folder in two splits is one group.
-    return replace(item, group=Path(item.id).parent.name or None)
+    return replace(item, group=patient(Path(item.id).parent.name))
 
 
 def _refuse_table_options(options: DataOptions, source: str, *others: str) -> None:
@@ -141,7 +144,7 @@ def _label_by_names(listing: Listing, pattern: str | None) -> None:
         if not found.keys() & {"label", "group"}:
             found = {"label": match[1] if match else None}
         label, group = found.get("label", item.label), found.get("group", item.group)
-        listing.items[position] = replace(item, label=label or None, group=group or None)
+        listing.items[position] = replace(item, label=label or None, group=patient(group))
 
 
 def _unify_spellings(listing: Listing) -> None:

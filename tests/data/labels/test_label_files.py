@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sample_files import write_images, write_nifti
 
+from heatproof.data.items import choose_split
 from heatproof.data.sources import DataOptions, open_data
 from heatproof.errors import UsageError
 
@@ -167,3 +168,30 @@ def test_mit67(real_data, tmp_path):
     options = DataOptions(images=str(tmp_path))
     assert {(i.id, i.label, i.split) for i in open_data(folder, options).items} == expected
     assert len(open_data(folder / "TestImages.txt", options).items) == 1340
+
+
+def test_patients_that_pandas_wrote_as_floats(read):
+    data = read("id,label,patient\n0007,a,1.0\nx/0008,a,1\nmy scan,a,None\n")
+    assert [item.group for item in data.items] == ["1", "1", None]
+
+
+@pytest.mark.parametrize(
+    ("names", "splits"),
+    [
+        (("train_set", "test_set"), ["train", "test"]),
+        (("Training", "holdout"), ["train", "holdout"]),
+        (("trainset", "Validation Data"), ["train", "val"]),
+    ],
+)
+def test_splits_mean_the_same_in_a_column_as_on_folders(read, tmp_path, names, splits):
+    write_images(tmp_path, *(f"{name}/a/{n}.png" for n, name in enumerate(names)))
+    table = read("id,label,split\n0007,a,{}\nmy scan,a,{}\n".format(*names))
+    for items in (table.items, open_data(tmp_path).items):
+        assert [choose_split(items, name)[0] for name in names] == splits
+        assert choose_split(items, None)[0] == splits[1]
+
+
+def test_a_part_of_a_split_can_be_asked_for(read):
+    items = read("id,label,split\n0007,a,test_a\nmy scan,a,test_b\n").items
+    assert choose_split(items, "test_b") == ("test", items[1:])
+    assert choose_split(items, "test") == ("test", items)

@@ -26,6 +26,17 @@ class Columns:
     group: int | None
     extra: list[tuple[str, int]]
     notes: list[str]
+    # "image", "label", "split" or "group", for each column that is one of them.
+    roles: dict[int, str]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A label file as it was read. `split` is the one that the file's name gives."""
+
+    table: Table
+    columns: Columns
+    split: str | None
 
 
 def choose_columns(table: Table, options: DataOptions) -> Columns:
@@ -56,7 +67,7 @@ def choose_columns(table: Table, options: DataOptions) -> Columns:
     notes = [] if group is None else [f"Groups come from the column {table.header[group]!r}."]
 
     label: Callable[[list[str]], str | None] | None = None
-    output = options.output
+    output, column = options.output, None
     if output is not None and options.label_column is None and table.matching({column_key(output)}):
         label = _output_reader(table, output)
         notes.append(f"Labels come from the column {output!r}.")
@@ -65,8 +76,15 @@ def choose_columns(table: Table, options: DataOptions) -> Columns:
         notes.append(f"Labels come from the column {table.header[column]!r}.")
     elif options.label_column is None and options.label_pattern is None:
         taken = {image, split, group, *(column for _, column in extra)}
-        label = _unnamed_label(table, taken, notes)
-    return Columns(image, label, split, group, extra, notes)
+        left = [
+            each
+            for each, name in enumerate(table.header)
+            if name and each not in taken and any(row[each] for row in table.rows)
+        ]
+        label, column = _unnamed_label(table, left, notes), left[0] if len(left) == 1 else None
+    found = {column: "label", split: "split", group: "group", image: "image"}
+    roles = {at: role for at, role in found.items() if at is not None}
+    return Columns(image, label, split, group, extra, notes, roles)
 
 
 def _cell_reader(column: int) -> Callable[[list[str]], str | None]:
@@ -83,14 +101,9 @@ def _output_reader(table: Table, output: str) -> Callable[[list[str]], str | Non
 
 
 def _unnamed_label(
-    table: Table, taken: set[int | None], notes: list[str]
+    table: Table, left: list[int], notes: list[str]
 ) -> Callable[[list[str]], str | None] | None:
     """The one column that is left, or a 0 or 1 for each class."""
-    left = [
-        column
-        for column, name in enumerate(table.header)
-        if name and column not in taken and any(row[column] for row in table.rows)
-    ]
     if not left:
         return None
     if len(left) == 1:

@@ -10,13 +10,17 @@ from heatproof.data.folders import Listing, absolute, find_images, item_id, labe
 from heatproof.data.images import image_suffix
 from heatproof.data.items import Item, Skipped, named_split, split_frame, split_name
 from heatproof.data.labels import tables
-from heatproof.data.labels.columns import choose_columns
+from heatproof.data.labels.columns import Sheet, choose_columns
 from heatproof.data.labels.names import NameIndex, tidy
 from heatproof.data.labels.outputs import SEPARATOR, findings
+from heatproof.data.labels.patients import patient
 from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError, some
 
-# How R, pandas and Excel write a gap. As a group, it would join strangers into one patient.
+# What a run calls the label file that it writes.
+WITHOUT_LEAKS = "labels-without-leaks.csv"
+
+# How R, pandas and Excel write a gap.
 _MISSING = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"}
 
 
@@ -60,7 +64,12 @@ def read_label_files(paths: Sequence[Path], options: DataOptions) -> Listing:
         # One folder that holds every image, such as `scans`, is no class.
         classed = len({folder.label for folder in folders}) > 1
         by_folder = [
-            replace(item, label=folder.label if classed else None, split=item.split or folder.split)
+            replace(
+                item,
+                label=folder.label if classed else None,
+                split=item.split or folder.split,
+                written_split=item.written_split if item.split else folder.written_split,
+            )
             for item, folder in zip(by_folder, folders, strict=True)
         ]
     if listing.skipped:
@@ -68,7 +77,8 @@ def read_label_files(paths: Sequence[Path], options: DataOptions) -> Listing:
             f"{len(listing.skipped):,} rows match no single image and are skipped."
         )
     listing.items = _merged([*labelled, *by_folder], paths[0].name, options.output)
-    _list_unlisted(files, listing)
+    if paths[0].name != WITHOUT_LEAKS:  # It leaves images out on purpose.
+        _list_unlisted(files, listing)
     return listing
 
 
@@ -78,12 +88,14 @@ def _read_rows(path: Path, options: DataOptions, listing: Listing) -> tuple[list
     columns = choose_columns(table, options)
     listing.notes += [note for note in columns.notes if note not in listing.notes]
     file_split = named_split(path.stem) if options.split_column is None else None
+    sheet = len(listing.sheets)
+    listing.sheets.append(Sheet(table, columns, file_split))
 
     def cell(row: list[str], column: int | None) -> str | None:
         return None if column is None or row[column] in _MISSING else row[column]
 
     rows = []
-    for line, row in zip(table.lines, table.rows, strict=True):
+    for position, (line, row) in enumerate(zip(table.lines, table.rows, strict=True)):
         if not row[columns.image]:
             listing.skipped.append(Skipped(f"{path.name}, line {line}", "the row names no image."))
             continue
@@ -99,8 +111,10 @@ def _read_rows(path: Path, options: DataOptions, listing: Listing) -> tuple[list
                 frame,
                 label=None if label in _MISSING else label,
                 split=split_name(split) if split else None,
-                group=cell(row, columns.group),
+                group=patient(cell(row, columns.group)),
                 columns=tuple((name, row[column]) for name, column in columns.extra),
+                written_split=split,
+                rows=((sheet, position),),
             )
         )
     if columns.label and all(row.label is None for row in rows):
@@ -128,7 +142,8 @@ def _located(rows: list[Item], files: list[Item], index: NameIndex, listing: Lis
         found = index.find(row.id)
         if len(found) > 1:
             # Names often repeat from one class or split folder to the next.
-            folders = (f"{row.split}/{row.label}", row.split, row.label)
+            splits = (row.written_split, row.split)
+            folders = (*(f"{split}/{row.label}" for split in splits), *splits, row.label)
             closer = (index.find(f"{folder}/{row.id}") for folder in folders)
             found = next((each for each in closer if len(each) == 1), found)
         if len(found) == 1:
@@ -161,7 +176,8 @@ def _merged(rows: list[Item], name: str, output: str | None) -> list[Item]:
             if len({row.group for row in same}) > 1:
                 raise UsageError(f"{name} puts {image!r} in several groups. Keep one of its rows.")
             unique = f"{image} ({split})" if turn else image
-            items.append(replace(same[0], id=unique, label=label or None))
+            places = tuple(place for row in same for place in row.rows)
+            items.append(replace(same[0], id=unique, label=label or None, rows=places))
     return items
 
 
