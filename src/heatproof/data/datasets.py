@@ -15,6 +15,10 @@ from heatproof.data.items import Item
 from heatproof.errors import ImageError, UsageError, first_line
 
 
+class _WrongFormError(ImageError):
+    """Not one broken image: the Dataset gives its images in a form that cannot be used."""
+
+
 def _image_and_label(entry: Any) -> tuple[Any, Any]:
     if isinstance(entry, Mapping):
         if "image" not in entry:
@@ -33,7 +37,7 @@ def _decode(image: Any, bounds: Range | None) -> Decoded:
     if values.ndim == 3 and values.shape[0] in (1, 3):
         values = values.transpose(1, 2, 0)
     if values.ndim != 2 and (values.ndim != 3 or values.shape[2] not in (1, 3)):
-        raise ImageError(f"the Dataset gives shape {values.shape}. Give 1 or 3 channels.")
+        raise _WrongFormError(f"the Dataset gives shape {values.shape}. Give 1 or 3 channels.")
     check_size(values.shape[1], values.shape[0])
     if values.dtype == np.uint8:
         pixels = from_bytes(values)
@@ -42,7 +46,7 @@ def _decode(image: Any, bounds: Range | None) -> Decoded:
     elif values.min() >= -1e-3 and values.max() <= 1 + 1e-3:
         pixels = to_unit_range(values, (0, 1))
     else:
-        raise ImageError(
+        raise _WrongFormError(
             "the Dataset gives values outside [0, 1], and heatproof normalises images itself. "
             "Take Normalize out of its transform, or give intensity_range."
         )
@@ -113,9 +117,9 @@ def list_dataset(dataset: Any, intensity_range: Range | None) -> tuple[list[Item
     reader = DatasetReader(dataset, intensity_range)
     try:
         first, again = ([reader(item).pixels for item in items[:3]] for _ in range(2))
-    except ImageError as error:
-        if str(error).startswith("the Dataset"):
-            raise UsageError(str(error)) from error
+    except _WrongFormError as error:
+        raise UsageError(str(error)) from error
+    except ImageError:
         return items, reader  # A broken image is the run's to list.
     if not all(map(torch.equal, first, again)):
         raise UsageError("the Dataset gives another image each time. Take out its augmentation.")
