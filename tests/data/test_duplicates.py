@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 from sample_index import index_of, picture, random_index, resaved, texture
 from scipy.ndimage import gaussian_filter
 
-from heatproof.data.duplicates import copy_sets, find_copies
+from heatproof.data.duplicates import copy_sets
 from heatproof.data.sources import open_data
 
 
@@ -38,9 +38,9 @@ def test_a_small_lesion_on_a_shared_background_is_no_copy():
     assert same(index_of(("a", texture(0)), ("b", marked))) == [0, 1]
 
 
-def test_blank_images_are_only_exact_copies():
+def test_blank_images_are_nobodys_copies():
     blanks = [Image.new("L", (9, 9), shade) for shade in (0, 1, 0)]
-    assert same(index_of(*zip("abc", blanks, strict=True))) == [0, 1, 0]
+    assert same(index_of(*zip("abc", blanks, strict=True))) == [0, 1, 2]
 
 
 def with_noise(details, strength):
@@ -56,12 +56,10 @@ def test_the_index_finds_planted_pairs_close_to_the_threshold():
     assert same(index) == [*range(2800), *range(200)]
 
 
-def test_a_crowd_of_copies_does_not_make_all_pairs():
+def test_a_crowd_of_copies_is_one_set():
     index = random_index(2000)
     index["detail"] = with_noise([index["detail"][0]] * 2000, 0.02)
-    copies = find_copies(index)
-    assert len(set(copies.sets)) == 1
-    assert len(copies.near) < 2 * 2000
+    assert set(same(index)) == {0}
 
 
 def test_thin_dicom_slices_must_agree_more_than_pictures():

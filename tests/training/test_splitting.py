@@ -53,3 +53,13 @@ def test_only_the_training_split_is_trained_on(split):
         choose_images(items, "Testing", None, 0)
     with pytest.raises(UsageError, match="no training split"):
         choose_images(items[2:], None, None, 0)
+
+
+@pytest.mark.parametrize("name", ["holdout", "Held-Out", "hold_out_set", "eval", "val_test"])
+def test_a_held_out_name_is_never_trained_on(name):
+    items = [
+        Item(f"{s}/{label}", None, label=label, split=s) for s in (None, name) for label in "ab"
+    ]
+    assert choose_images(items, None, None, 0)[1] == items[:2]
+    with pytest.raises(UsageError, match="never trained on"):
+        choose_images(items, name, None, 0)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from heatproof.data.items import Item, Skipped
+from heatproof.data.related import conflicts, leaks, relate
 from heatproof.data.sources import DataOptions, open_data
 from heatproof.errors import UsageError, some
 from heatproof.files import read_json, write_json
@@ -26,7 +27,7 @@ from heatproof.training.checkpoint import CHECKPOINT
 from heatproof.training.loop import Examples, fit
 from heatproof.training.reading import read_images
 from heatproof.training.recipes import Recipe, choose_recipe
-from heatproof.training.splitting import choose_images, hold_out, related
+from heatproof.training.splitting import choose_images, hold_out
 
 
 def train(
@@ -62,11 +63,17 @@ def train(
         random_split: Hold out single images, even where that parts copies or a group.
         pretrained: Start from the published weights rather than random ones.
         weights: A file to start from instead.
-        split: The split to train on. It is never the test split.
+        split: The split to train on. It is never a test or hold-out split.
         limit: At most this many images, evenly over the classes.
         data_options: How to read the data, as for `audit`.
 
     docs/training.md gives the defaults of the other options.
+
+    Example:
+        >>> quick = {"pretrained": False, "size": 32, "epochs": 1, "progress": False}
+        >>> folder = hp.train("scans", "resnet10t", out="models/scans", **quick)
+        >>> list(hp.load_model(folder).classes)
+        ['glioma', 'healthy', 'meningioma']
     """
     if model is not None and not isinstance(model, str | Path):
         raise UsageError("train builds its model by name; give a timm name or torchvision:NAME.")
@@ -209,11 +216,11 @@ def _split(
     index: pd.DataFrame, own: Sequence[Item], recipe: Recipe, seed: int
 ) -> tuple[pd.DataFrame, str, list[str]]:
     """The table that the folder keeps, how it came about, and warnings."""
-    units = related(index)
+    index = relate(index)
     if own:
         held, origin = index["id"].isin([item.id for item in own]).to_numpy(), "the data's own"
     else:
-        apart = range(len(index)) if recipe.random_split else units.tolist()
+        apart = range(len(index)) if recipe.random_split else list(index["unit"])
         held = hold_out(list(index["id"]), list(index["label"]), apart, recipe.validation, seed)
         origin = (
             "held out at random" if recipe.random_split else "held out, copies and groups whole"
@@ -223,13 +230,19 @@ def _split(
             "no image of the validation split could be read; mend or remove that split."
             if own
             else "no image can be held out for validation: each class has one image, or one "
-            "group. Give more data, or --random-split to part copies and groups."
+            "set of images that copies and groups join. Give more data, or "
+            "--random-split to part copies and groups."
         )
     notes = []
-    if leaked := int(np.isin(units[held], units[~held]).sum()):
+    if leaked := int(leaks(index, ~held).notna().sum()):
         notes.append(
             f"{leaked:,} of {held.sum():,} validation images have a copy or their group among "
             "the training images, which flatters the validation accuracy."
+        )
+    if disputed := int(conflicts(index).sum()):
+        notes.append(
+            f"{disputed:,} of {len(index):,} images have a copy with another label. "
+            "`heatproof check` lists them."
         )
     if unjudged := set(index["label"]) - set(index["label"][held]):
         notes.append(f"The validation split has no image of {some(sorted(unjudged))}.")

@@ -1,12 +1,11 @@
 """Exact and near copies among the rows of an index, in time and memory linear in its length."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from heatproof.data.items import split_frame
 from heatproof.data.signatures import DETAIL_LENGTH
@@ -25,22 +24,13 @@ _CHUNK = 4096
 _SCREEN_KEYS, _SCREEN_BITS = 8, 80
 
 
-@dataclass(frozen=True)
-class Copies:
-    """Per row, a number shared by `exact` copies, and one shared by copies of either kind.
-
-    `near` holds pairs of rows that were compared and found alike: enough to join each set.
-    """
-
-    exact: np.ndarray
-    sets: np.ndarray
-    near: np.ndarray
+def _graph(count: int, pairs: np.ndarray) -> csr_array:
+    return coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count)).tocsr()
 
 
 def joined(count: int, pairs: np.ndarray) -> np.ndarray:
     """A number for each of `count` things, shared by those that a chain of `pairs` joins."""
-    links = coo_array((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), (count, count))
-    return connected_components(links, directed=False)[1].astype(np.int64)
+    return connected_components(_graph(count, pairs), directed=False)[1].astype(np.int64)
 
 
 def is_blank(index: pd.DataFrame) -> np.ndarray:
@@ -105,15 +95,29 @@ def _near_pairs(distinct: pd.DataFrame) -> np.ndarray:
     return near
 
 
-def find_copies(index: pd.DataFrame) -> Copies:
+def find_copies(index: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, a number that its exact and near copies share, and a row that it is like.
+
+    That row is -1 for exact copies of an earlier row, and for one row of each set. The others
+    were compared with it and found alike. A blank image is nobody's copy.
+    """
     # Numbered by hash, so that the order of the rows changes nothing.
-    exact, hashes = pd.factorize(index["pixel_hash"], sort=True)
+    blank = is_blank(index)
+    names = index["pixel_hash"].mask(blank, index["pixel_hash"] + index["id"])
+    exact, hashes = pd.factorize(names, sort=True)
     first_rows = np.unique(exact, return_index=True)[1]
-    compared = first_rows[~is_blank(index)[first_rows]]
-    near = compared[_near_pairs(index.iloc[compared])]
-    return Copies(exact, joined(len(hashes), exact[near])[exact], near)
+    compared = first_rows[~blank[first_rows]]
+    near = exact[compared[_near_pairs(index.iloc[compared])]]
+    sets = joined(len(hashes), near)
+    # One search from a root that is tied to the head of each set gives every image a parent.
+    root, heads = len(hashes), np.unique(sets, return_index=True)[1]
+    ties = np.concatenate([near, np.column_stack([np.full(len(heads), root), heads])])
+    parents = breadth_first_order(_graph(root + 1, ties), root, directed=False)[1][:root]
+    like = np.full(len(index), -1)
+    like[first_rows] = np.append(first_rows, -1)[parents]
+    return sets[exact], like
 
 
 def copy_sets(index: pd.DataFrame) -> np.ndarray:
     """One number per row, equal for exact and near copies."""
-    return find_copies(index).sets
+    return find_copies(index)[0]

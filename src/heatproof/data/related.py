@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from heatproof.data.duplicates import copy_sets, is_blank, joined
+from heatproof.data.duplicates import find_copies, is_blank, joined
 from heatproof.seeds import digest
 
 # From the closest tie to the loosest.
@@ -11,33 +11,60 @@ LEAKS = ("exact", "near", "group")
 
 
 def relate(index: pd.DataFrame) -> pd.DataFrame:
-    """`index` with `blank`, `copy_set` and `unit`. The order of its rows changes nothing.
+    """`index` with `blank`, `copy_set`, `resembles` and `unit`, whatever the order of its rows.
 
-    Exact and near copies share a `copy_set`. Images that a chain of copies and patients joins
-    share a `unit`, whose name gives no patient away. A blank image is nobody's copy.
+    Exact and near copies share a `copy_set`, and `resembles` is the pixel hash of a near copy.
+    Images that a chain of copies and patients joins share a `unit`, whose name gives no patient
+    away. A blank image is nobody's copy. An index that has these columns is returned as it is.
     """
-    blank, rows = is_blank(index), np.arange(len(index))
-    sets = copy_sets(index)
-    links = [_links(np.where(blank, -1, sets)), _links(pd.factorize(index["group"])[0])]
-    pairs = zip(index["group"], index["pixel_hash"], strict=True)
-    names = [pixels if pd.isna(group) else digest("group", group) for group, pixels in pairs]
-    codes, ordered = pd.factorize(np.array(names, dtype=object), sort=True)
-    least = pd.Series(codes).groupby(joined(len(rows), np.concatenate(links))).transform("min")
-    return index.assign(blank=blank, copy_set=sets, unit=ordered[least.to_numpy()])
+    if {"blank", "copy_set", "resembles", "unit"} <= set(index.columns):
+        return index
+    blank, hashes = is_blank(index), index["pixel_hash"]
+    sets, like = find_copies(index)
+    names = hashes.to_numpy(object, copy=True)
+    twins = blank & hashes.duplicated(keep=False).to_numpy()
+    names[twins] = [digest("blank", name) for name in index["id"][twins]]
+    grouped = index["group"].notna().to_numpy()
+    names[grouped] = [digest("group", group) for group in index["group"][grouped]]
+    codes, ordered = pd.factorize(names, sort=True)
+    chains = joined(len(index), np.concatenate([_links(sets), _links(codes)]))
+    least = pd.Series(codes).groupby(chains).transform("min").to_numpy()
+    parents = dict(zip(hashes[like >= 0], hashes.iloc[like[like >= 0]], strict=True))
+    resembles = hashes.map(parents).astype("str")
+    return index.assign(blank=blank, copy_set=sets, resembles=resembles, unit=ordered[least])
+
+
+def ties(related: pd.DataFrame, training: np.ndarray) -> pd.DataFrame:
+    """For each of `LEAKS`, which rows outside `training` have that tie to a row inside.
+
+    A near copy is one that is not exact. A patient counts whether or not the image is a copy.
+    """
+
+    def shared(column: pd.Series) -> pd.Series:
+        return column.notna() & column.isin(column[training]) & ~training
+
+    exact = shared(related["pixel_hash"].mask(related["blank"]))
+    near = shared(related["copy_set"]) & ~exact
+    return pd.DataFrame({"exact": exact, "near": near, "group": shared(related["group"])})
 
 
 def leaks(related: pd.DataFrame, training: np.ndarray) -> pd.Series:
     """For each row outside `training`, its closest tie to a row inside: one of `LEAKS`, or none."""
-    found = pd.Series(None, related.index, dtype=object)
-    for kind, column in reversed(
-        list(zip(LEAKS, ("pixel_hash", "copy_set", "group"), strict=True))
-    ):
-        ties = related[column] if kind == "group" else related[column].mask(related["blank"])
-        found[ties.notna() & ties.isin(ties[training]) & ~training] = kind
-    return found.astype("str")
+    tied = ties(related, training)
+    return tied.idxmax(axis=1).where(tied.any(axis=1)).astype("str")
+
+
+def disagree(sets: pd.Series, values: pd.Series) -> pd.Series:
+    """Rows with a value, whose set holds another value too."""
+    return values.notna() & (values.groupby(sets).transform("nunique") > 1)
+
+
+def conflicts(related: pd.DataFrame) -> pd.Series:
+    """Rows that have a copy under another label."""
+    return disagree(related["copy_set"], related["label"])
 
 
 def _links(codes: np.ndarray) -> np.ndarray:
-    """Each row that has a code, paired with the first row of that code."""
+    """Each row, paired with the first row of its code."""
     _, first, member_of = np.unique(codes, return_index=True, return_inverse=True)
-    return np.column_stack([np.arange(len(codes)), first[member_of]])[codes >= 0]
+    return np.column_stack([np.arange(len(codes)), first[member_of]])

@@ -9,6 +9,8 @@ from scipy.fft import dctn
 THUMBNAIL_SIDE = 16
 DETAIL_LENGTH = 512
 _SIDE = 64
+# An image whose shades lie within four grey levels shows nothing.
+_FAINT = 4.5 / 255
 
 
 @cache
@@ -25,13 +27,15 @@ def signatures(grey: np.ndarray) -> tuple[bytes, bytes]:
 
     The detail is the spectrum of the image's edges, folded to 512 numbers by signed sums.
     That keeps angles, so the cosine of two details is the correlation of the images' edges.
+    A blank image's detail is all zeros.
     """
     small = Image.fromarray(grey).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
     values = np.asarray(small, dtype=np.float64)
     block = _SIDE // THUMBNAIL_SIDE
     thumbnail = values.reshape(THUMBNAIL_SIDE, block, THUMBNAIL_SIDE, block).mean(axis=(1, 3))
     detail = (dctn(values, norm="ortho") * _sketch()).reshape(-1, DETAIL_LENGTH).sum(axis=0)
-    scale = 127 / np.abs(detail).max() if np.ptp(values) > 1e-5 else 0
+    blank = np.ptp(values) <= 1e-5 or np.ptp(grey) < _FAINT
+    scale = 0 if blank else 127 / np.abs(detail).max()
     return (
         np.rint(thumbnail.clip(0, 1) * 255).astype(np.uint8).tobytes(),
         np.rint(detail * scale).astype(np.int8).tobytes(),

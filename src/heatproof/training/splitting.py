@@ -2,14 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from fractions import Fraction
 
 import numpy as np
-import pandas as pd
 
-from heatproof.data.duplicates import copy_sets, joined
-from heatproof.data.items import Item, choose_split, sample_evenly
+from heatproof.data.items import Item, choose_split, is_for_testing, sample_evenly
 from heatproof.errors import UsageError, some
 from heatproof.seeds import derive_seed
 
@@ -25,10 +23,10 @@ def choose_images(
             "Give data that has one, or name the split to train on with --split."
         )
     name, pool = choose_split(items, split or ("train" if "train" in present else "all"))
-    if name == "test":
-        raise UsageError("the test split is never trained on; give --split another.")
+    if is_for_testing(name):
+        raise UsageError(f"the {name} split is never trained on; give --split another.")
     if name is None:
-        pool = [item for item in pool if item.split not in ("val", "test")]
+        pool = [item for item in pool if item.split != "val" and not is_for_testing(item.split)]
     pool = [item for item in pool if item.label is not None]
     classes = sorted({str(item.label) for item in pool})
     if len(classes) < 2:
@@ -46,17 +44,8 @@ def choose_images(
     return classes, sample_evenly(pool, limit, seed), sample_evenly(own, limit, seed)
 
 
-def related(index: pd.DataFrame) -> np.ndarray:
-    """A number for each row, shared by rows that a chain of copies and groups joins."""
-    links = []
-    for sets in (copy_sets(index), pd.factorize(index["group"])[0]):
-        _, first, member_of = np.unique(sets, return_index=True, return_inverse=True)
-        links.append(np.column_stack([np.arange(len(sets)), first[member_of]])[sets >= 0])
-    return joined(len(index), np.concatenate(links))
-
-
 def hold_out(
-    ids: Sequence[str], labels: Sequence[str], units: Sequence[int], share: float, seed: int
+    ids: Sequence[str], labels: Sequence[str], units: Sequence[Hashable], share: float, seed: int
 ) -> np.ndarray:
     """True for `share` of each class, rounded up, as nearly as whole units allow.
 

@@ -1,10 +1,14 @@
 import json
 
+import numpy as np
 import pandas as pd
+import pytest
+from PIL import Image
 from sample_index import index_of, random_index, resaved, texture
 
 from heatproof.analyses.check.checks import check_data
 from heatproof.data.facts import describe
+from heatproof.data.related import relate
 from heatproof.data.sources import open_data
 
 
@@ -34,7 +38,9 @@ def test_planted_faults():
         ("g.png", "h.png", "exact", True, False),
     ]
     texts = {finding["kind"]: finding["text"] for finding in summary["findings"]}
-    assert texts["exact_leak"] == "1 of 5 held-out images has the same pixels as a training image."
+    assert summary["leaked_images"] == 3
+    assert texts["exact_leak"].startswith("3 of 5 held-out images are leaked. Of these, 1 has the")
+    assert texts["near_leak"].startswith("Of the 3 leaked held-out images, 1 has a near copy")
     assert texts["imbalance"].endswith("cat, has 4 images and the smallest, owl, has 1.")
     assert ".png" not in str(summary) and "p1" not in str(summary)
     again = check_data(index[result.table["keep"]], seed=0).summary
@@ -44,14 +50,66 @@ def test_planted_faults():
 def test_what_cannot_be_checked_is_null():
     alone = check_data(index_of(("a", texture(0))), seed=0)
     assert alone.summary["leaked"] == {"exact": None, "near": None, "group": None}
+    assert alone.summary["leaked_images"] is None
     assert alone.summary["findings"] == [] and alone.pairs.empty
     split = random_index(4).assign(split=["train", "val"] * 2)
     assert check_data(split, seed=0).summary["leaked"] == {"exact": 0, "near": 0, "group": None}
 
 
 def test_identical_images_make_one_pair_each():
-    result = check_data(random_index(500).assign(pixel_hash="0", detail=bytes(512)), seed=0)
-    assert (len(result.pairs), result.summary["blank"]) == (499, 500)
+    assert len(check_data(random_index(500).assign(pixel_hash="0"), seed=0).pairs) == 499
+
+
+def test_a_related_index_is_not_searched_again():
+    index = index_of(("a", texture(0), "x", "train"), ("b", resaved(texture(0)), "x", "test"))
+    plain, again = (check_data(i, seed=0) for i in (index, relate(index).drop(columns="detail")))
+    assert plain.summary == again.summary and plain.pairs.equals(again.pairs)
+
+
+@pytest.mark.parametrize("grouped", [True, False])
+@pytest.mark.parametrize("shades", [[0], [9], [0, 1, 3]])
+def test_blank_slices_relate_nobody(shades, grouped):
+    empty = Image.fromarray(np.resize(np.uint8(shades), (32, 32)))
+    rows = [
+        (f"{p}-{n}", image, f"c{p % 2}", "train" if p < 8 else "test", f"p{p}" if grouped else None)
+        for p in range(12)
+        for n, image in enumerate([texture(p), empty])
+    ]
+    index = relate(index_of(*rows))
+    result = check_data(index, seed=0)
+    assert index["unit"].nunique() == (12 if grouped else 24)
+    assert [result.summary[key] for key in ("leaked_images", "conflicts", "blank")] == [0, 0, 12]
+    assert [finding["kind"] for finding in result.summary["findings"]] == ["blank"]
+    assert result.pairs.empty
+
+
+def test_chained_patients_do_not_hide_a_site():
+    patient = np.arange(400) // 4
+    index = random_index(400).assign(group=patient.astype(str), label=(patient % 2).astype(str))
+    index["column:site"] = np.where((patient % 2 == 0) ^ (patient % 20 < 2), "A", "B")
+    # Each patient's last image is the first of the next.
+    index.loc[3:398:4, "pixel_hash"] = index["pixel_hash"][4::4].to_numpy()
+    summary = check_data(index, seed=0).summary
+    top = summary["metadata"][0]
+    assert (top["feature"], top["level"]) == ("column:site", "serious")
+    assert top["class_balanced_accuracy"] == pytest.approx(0.9)
+    assert summary["chains"] == [{"split": None, "groups": 100, "units": 1}]
+    assert "chained" in {finding["kind"] for finding in summary["findings"]}
+
+
+def test_a_class_of_copies_is_said_to_be_untested():
+    index = random_index(40)
+    index.loc[index["label"] == "c1", "pixel_hash"] = "0"
+    [text] = [f["text"] for f in check_data(index, seed=0).summary["findings"] if "c1" in f["text"]]
+    assert "too few" in text
+
+
+def test_every_image_under_two_labels():
+    index = random_index(30)
+    twins = index.assign(id=index["id"] + "2", label=index["label"].map({"c0": "c1", "c1": "c0"}))
+    summary = check_data(pd.concat([index, twins]), seed=0).summary
+    assert summary["conflicts"] == 60
+    assert {finding["kind"] for finding in summary["findings"]} == {"conflict", "duplicates"}
 
 
 def summary_of(folder):

@@ -3,11 +3,12 @@ import pytest
 from sample_index import random_index
 
 from heatproof.analyses.check.metadata import metadata_shortcuts
+from heatproof.data.related import relate
 
 
 def scores(index, sets=None):
-    sets = np.arange(len(index)) if sets is None else sets
-    return {record["feature"]: record for record in metadata_shortcuts(index, sets, 0)}
+    related = relate(index) if sets is None else relate(index).assign(copy_set=sets)
+    return {record["feature"]: record for record in metadata_shortcuts(related, 0)}
 
 
 def test_a_planted_rule_scores_what_arithmetic_says():

@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.check.findings import findings
-from heatproof.analyses.check.metadata import metadata_shortcuts
-from heatproof.data.duplicates import Copies, find_copies, is_blank
+from heatproof.analyses.check.metadata import classes_lost_to_copies, metadata_shortcuts
+from heatproof.data.related import conflicts, disagree, leaks, relate, ties
+
+# Fewer independent units than this give no interval worth reading.
+FEW_UNITS = 10
 
 
 @dataclass(frozen=True)
@@ -25,25 +28,21 @@ def _codes(column: pd.Series) -> np.ndarray:
     return pd.factorize(column)[0]
 
 
-def _mixed(sets: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Rows with a value, whose set holds another value too."""
-    known = (sets >= 0) & (values >= 0)
-    distinct = np.unique(np.column_stack([sets, values])[known], axis=0)[:, 0]
-    owners, counts = np.unique(distinct, return_counts=True)
-    return known & np.isin(sets, owners[counts > 1])
-
-
 def _counts(column: pd.Series) -> dict[str, int]:
     return {str(name): int(count) for name, count in sorted(column.value_counts().items())}
 
 
-def _pairs(index: pd.DataFrame, copies: Copies, training: np.ndarray) -> pd.DataFrame:
+def _pairs(index: pd.DataFrame, training: np.ndarray) -> pd.DataFrame:
     """Each exact copy with its original, a training image if any; then the near pairs."""
-    rows = np.arange(len(index))
-    order = np.lexsort((rows, ~training, copies.exact))
-    original = order[np.unique(copies.exact[order], return_index=True)[1]][copies.exact]
+    shown = ~index["blank"].to_numpy()
+    rows = np.flatnonzero(shown)
+    order = rows[np.argsort(~training[rows], kind="stable")]
+    originals = pd.Series(order, index["pixel_hash"].iloc[order])
+    originals = originals[~originals.index.duplicated()]
+    original = originals[index["pixel_hash"][shown]].to_numpy()
     exact = np.column_stack([original, rows])[original != rows]
-    near = original[copies.near]
+    like = originals.index.get_indexer(index["resembles"].iloc[originals.to_numpy()])
+    near = np.column_stack([originals.iloc[like[like >= 0]], originals[like >= 0]])
     near = np.where((training[near[:, 1]] > training[near[:, 0]])[:, None], near[:, ::-1], near)
     first, second = np.concatenate([exact, near]).T
 
@@ -64,55 +63,59 @@ def _pairs(index: pd.DataFrame, copies: Copies, training: np.ndarray) -> pd.Data
     return pairs.sort_values(["first", "second"], ignore_index=True)
 
 
+def _chains(index: pd.DataFrame) -> list[dict[str, Any]]:
+    """The splits whose patients copies join into few units, or mostly into one."""
+    found = []
+    for split, rows in index.dropna(subset="group").groupby("split", dropna=False):
+        sizes = rows.groupby("unit")["group"].nunique()
+        groups = int(sizes.sum())
+        if len(sizes) < groups and (len(sizes) < FEW_UNITS or 2 * sizes.max() > groups):
+            name = None if pd.isna(split) else split
+            found.append({"split": name, "groups": groups, "units": len(sizes)})
+    return found
+
+
 def check_data(index: pd.DataFrame, *, seed: int) -> CheckResult:
-    """Check an index: id, label, split, group, the columns of `describe`, and `column:NAME`s."""
-    index = index.reset_index(drop=True)
-    copies = find_copies(index)
-    splits, groups = _codes(index["split"]), _codes(index["group"])
+    """Check an index: id, label, split, group, the columns of `describe`, and `column:NAME`s.
+
+    Copies are not searched for again in an index that `relate` returned.
+    """
+    index = relate(index.reset_index(drop=True))
     training = index["split"].isin(["train"]).to_numpy()
-    held_out = (splits >= 0) & ~training
-
-    def in_training(codes: np.ndarray) -> np.ndarray:
-        return held_out & (codes >= 0) & np.isin(codes, codes[training])
-
-    exact = in_training(copies.exact)
-    leaks = {
-        "exact": exact,
-        "near": in_training(copies.sets) & ~exact,
-        "group": in_training(groups),
-    }
-    leaked: dict[str, int | None] = dict.fromkeys(leaks)
-    if training.any() and held_out.any():
-        leaked = {kind: int(rows.sum()) for kind, rows in leaks.items()}
-    if not ((groups[training] >= 0).any() and (groups[held_out] >= 0).any()):
+    held_out = index["split"].notna().to_numpy() & ~training
+    leak = leaks(index, training).where(held_out)
+    checked = training.any() and held_out.any()
+    counts = ties(index, training)[held_out].sum()
+    leaked = {kind: int(count) if checked else None for kind, count in counts.items()}
+    if index["group"][training].isna().all() or index["group"][held_out].isna().all():
         leaked["group"] = None
-    leak = np.full(len(index), None)
-    for kind, rows in reversed(leaks.items()):
-        leak[rows] = kind
 
-    conflict = _mixed(copies.sets, _codes(index["label"]))
-    held_out_splits = np.where(held_out, splits, -1)
-    shared = _mixed(copies.sets, held_out_splits) | _mixed(groups, held_out_splits)
+    conflict = conflicts(index)
+    others = index["split"].where(held_out)
+    shared = disagree(index["copy_set"], others) | disagree(index["group"], others)
     classes, trained = _counts(index["label"]), _counts(index["label"][training])
-    distinct = len(np.unique(copies.exact))
+    shown = index[~index["blank"]]
     summary: dict[str, Any] = {
         "images": len(index),
-        "distinct": distinct,
-        "near_copies": distinct - len(np.unique(copies.sets)),
-        "blank": int(is_blank(index).sum()),
+        "distinct": index["pixel_hash"].nunique(),
+        "exact_copies": len(shown) - shown["pixel_hash"].nunique(),
+        "near_copies": shown["pixel_hash"].nunique() - shown["copy_set"].nunique(),
+        "blank": len(index) - len(shown),
         "leaked": leaked,
+        "leaked_images": int(leak.notna().sum()) if checked else None,
         "shared_held_out": int(shared.sum()),
         "conflicts": int(conflict.sum()),
+        "chains": _chains(index),
         "splits": _counts(index["split"]),
         "classes": classes,
         "classes_not_in_training": [name for name in classes if trained and name not in trained],
-        "metadata": metadata_shortcuts(index, copies.sets, seed),
+        "classes_lost_to_copies": classes_lost_to_copies(index),
+        "metadata": metadata_shortcuts(index, seed),
     }
     summary["findings"] = findings(summary)
-    table = index[["id", "label", "split"]].assign(
-        copy_set=copies.sets,
-        leak=pd.Series(leak, dtype=object),
+    table = index[["id", "label", "split", "copy_set"]].assign(
+        leak=leak.astype(object).where(leak.notna(), None),
         conflict=conflict,
-        keep=pd.isna(leak) & ~conflict,
+        keep=leak.isna() & ~conflict,
     )
-    return CheckResult(summary, table, _pairs(index, copies, training))
+    return CheckResult(summary, table, _pairs(index, training))

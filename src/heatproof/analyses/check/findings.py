@@ -11,7 +11,7 @@ IMBALANCE = 3
 
 _LEAKS = {
     "exact": "the same pixels as a training image",
-    "near": "a re-saved or resized copy among the training images",
+    "near": "a near copy among the training images",
     "group": "a patient or group that is also in the training split",
 }
 _FEATURES = {
@@ -38,14 +38,22 @@ def _leaks(summary: dict[str, Any]) -> Iterator[Finding]:
     held_out = {name: count for name, count in summary["splits"].items() if name != "train"}
     total = sum(held_out.values())
     images = f"{next(iter(held_out))} images" if len(held_out) == 1 else "held-out images"
-    for kind, count in summary["leaked"].items():
-        if count:
-            yield _finding(
-                f"{kind}_leak",
-                count >= SERIOUS_SHARE * total,
-                f"{_of(count, total, images, 'has', 'have')} {_LEAKS[kind]}.",
-                "Accuracy on these is likely too high. Measure it without them, or split again.",
-            )
+    parts = {kind: count for kind, count in summary["leaked"].items() if count}
+    leaked = summary["leaked_images"]
+    for place, (kind, count) in enumerate(parts.items()):
+        text = f"{_of(count, total, images, 'has', 'have')} {_LEAKS[kind]}."
+        if len(parts) > 1:
+            # One count of leaks: each kind is said as a part of it.
+            whole = f"Of the {leaked:,} leaked {images}"
+            if not place:
+                whole = f"{_of(leaked, total, images, 'is', 'are')} leaked. Of these"
+            text = f"{whole}, {count:,} {'has' if count == 1 else 'have'} {_LEAKS[kind]}."
+        yield _finding(
+            f"{kind}_leak",
+            count >= SERIOUS_SHARE * total or (not place and leaked >= SERIOUS_SHARE * total),
+            text,
+            "Accuracy on these is likely too high. Measure it without them, or split again.",
+        )
     if count := summary["shared_held_out"]:
         yield _finding(
             "held_out_overlap",
@@ -65,21 +73,42 @@ def _copies(summary: dict[str, Any]) -> Iterator[Finding]:
             f"{_of(count, total, 'images', 'has', 'have')} a copy with another label.",
             "At most one of the labels is right. Correct them, or leave these images out.",
         )
-    exact, near = total - summary["distinct"], summary["near_copies"]
+    exact, near = summary["exact_copies"], summary["near_copies"]
     if exact + near:
         yield _finding(
             "duplicates",
             False,
             f"{_of(exact + near, total, 'images', 'repeats', 'repeat')} another: "
-            f"{exact:,} exactly and {near:,} re-saved or resized.",
+            f"{exact:,} exactly and {near:,} re-saved, resized, mirrored or cropped.",
             "Copies count twice in every figure. Keep each set in one split, or keep one of it.",
         )
     if count := summary["blank"]:
         yield _finding(
             "blank",
             False,
-            f"{_of(count, total, 'images', 'is', 'are')} one flat shade.",
+            f"{_of(count, total, 'images', 'is', 'are')} one flat shade, or nearly.",
             "Leave them out. If they should not be blank, check --intensity-range.",
+        )
+
+
+def _too_few(summary: dict[str, Any]) -> Iterator[Finding]:
+    for chain in summary["chains"]:
+        where = f" of the {chain['split']} split" if chain["split"] else ""
+        units = "one unit" if chain["units"] == 1 else f"{chain['units']:,} independent units"
+        yield _finding(
+            "chained",
+            False,
+            f"Shared copies join the {chain['groups']:,} patients or groups{where} into {units}. "
+            "That leaves too few for sound intervals, or for a fair hold-out.",
+            "Find out why different patients have the same image, and remove those copies.",
+        )
+    if lost := summary["classes_lost_to_copies"]:
+        yield _finding(
+            "metadata_untested",
+            False,
+            f"Without their copies, too few images or patients are left to test the metadata of "
+            f"{some(lost)}.",
+            "A site or a size may still give these classes away. Add independent images.",
         )
 
 
@@ -122,5 +151,5 @@ def _metadata(summary: dict[str, Any]) -> Iterator[Finding]:
 
 def findings(summary: dict[str, Any]) -> list[Finding]:
     """Serious ones first."""
-    found = [*_leaks(summary), *_metadata(summary), *_copies(summary), *_classes(summary)]
+    found = [f for say in (_leaks, _metadata, _too_few, _copies, _classes) for f in say(summary)]
     return sorted(found, key=lambda finding: finding["level"] != "serious")

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from heatproof.data.duplicates import is_blank, joined
 from heatproof.data.items import COLUMN
 from heatproof.seeds import derive_seed
 
@@ -59,15 +58,24 @@ def _features(index: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
             yield name, _cells(index[name], scale)
 
 
-def independent_units(index: pd.DataFrame, sets: np.ndarray) -> np.ndarray:
-    """One number per row, shared by copies and by members of a group."""
-    rows = np.arange(len(index))
-    pairs = []
-    # Every volume has blank slices, which would join them all into one.
-    for codes in (np.where(is_blank(index), -1, sets), pd.factorize(index["group"])[0]):
-        _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
-        pairs.append(np.column_stack([rows, first[inverse]])[codes >= 0])
-    return joined(len(index), np.concatenate(pairs))
+def _draws(related: pd.DataFrame) -> pd.DataFrame:
+    """The rows to test, with a `draw` that a patient's images share, or else a set of copies.
+
+    A copy that two patients share stays with one of them. Joining the two instead would let a
+    few copies chain everybody into one draw, and then nothing could be found.
+    """
+    rows = related.dropna(subset="label").sort_values("id")
+    patients = pd.factorize(rows["group"], sort=True)[0]
+    rows = rows.assign(draw=np.where(patients < 0, rows["copy_set"], -1 - patients))
+    rows = rows[rows["draw"] == rows.groupby(["copy_set", "label"])["draw"].transform("first")]
+    rows = rows.drop_duplicates(["copy_set", "pixel_hash", "label"])
+    return rows[rows.groupby("label")["draw"].transform("nunique") >= FOLDS]
+
+
+def classes_lost_to_copies(related: pd.DataFrame) -> list[str]:
+    """Classes that have enough images or patients for the test, but only by counting copies."""
+    counts = related["group"].fillna(related["id"]).groupby(related["label"]).nunique()
+    return sorted(set(counts.index[counts >= FOLDS]) - set(_draws(related)["label"]))
 
 
 def _folds(labels: np.ndarray, units: np.ndarray, seed: int) -> np.ndarray:
@@ -120,15 +128,13 @@ def _chance_deviation(labels: np.ndarray, units: np.ndarray) -> np.ndarray:
     return np.sqrt(2 * (squares / sizes**2 + rest)) / 4
 
 
-def metadata_shortcuts(index: pd.DataFrame, sets: np.ndarray, seed: int) -> list[dict[str, Any]]:
-    """A record per feature, strongest first. Empty without two classes of five units each."""
-    index = index.assign(unit=independent_units(index, sets)).dropna(subset="label")
-    index = index.drop_duplicates(["pixel_hash", "label"])
-    index = index[index.groupby("label")["unit"].transform("nunique") >= FOLDS]
+def metadata_shortcuts(related: pd.DataFrame, seed: int) -> list[dict[str, Any]]:
+    """A record per feature, strongest first. Empty without two classes of five draws each."""
+    index = _draws(related)
     labels, classes = pd.factorize(index["label"], sort=True)
     if len(classes) < 2:
         return []
-    units = index["unit"].to_numpy()
+    units = pd.factorize(index["draw"])[0]
     folds = _folds(labels, units, seed)
     features = dict(_features(index))
     luck = -ndtri(_FALSE_ALARMS / len(features) / len(classes)) * _chance_deviation(labels, units)
