@@ -10,6 +10,7 @@ from torch import nn
 import heatproof as hp
 from heatproof.methods.explaining import attribute
 from heatproof.methods.registry import METHOD_NAMES, get_method
+from heatproof.models.libraries import DownloadError
 from heatproof.models.network import Hardware, open_network
 
 _CHEAP = {"lime": "lime:samples=40", "intgrad": "intgrad:steps=8"}
@@ -34,7 +35,7 @@ def blobs(count, size=(24, 32), seed=0):
 def pretrained_resnet():
     try:
         return hp.load_model("resnet18.a1_in1k")
-    except hp.HeatproofError as error:
+    except DownloadError as error:
         pytest.skip(f"resnet18.a1_in1k cannot be downloaded: {error}")
 
 

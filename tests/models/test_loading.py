@@ -13,11 +13,11 @@ from safetensors.torch import save_file
 from small_classifiers import Small, noise
 
 from heatproof.data.images import read_image
-from heatproof.errors import HeatproofError, UsageError
+from heatproof.errors import UsageError
 from heatproof.models.class_names import imagenet_names, published_names
 from heatproof.models.classifier import details, fingerprint
 from heatproof.models.hugging_face import _imitate
-from heatproof.models.libraries import build_architecture
+from heatproof.models.libraries import DownloadError, build_architecture
 from heatproof.models.loading import build_backbone, load_model
 
 USER_FILE = """
@@ -221,7 +221,7 @@ def test_a_factory_gives_the_same_model_every_time_and_says_whose_weights(in_pro
 
 def test_weights_that_cannot_be_fetched_are_never_replaced_by_random_ones(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
-    with pytest.raises(HeatproofError, match=r"cannot fetch.*no network.*--weights"):
+    with pytest.raises(DownloadError, match=r"cannot fetch.*no network.*--weights"):
         load_model("torchvision:squeezenet1_1")
 
 

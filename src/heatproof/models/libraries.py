@@ -14,6 +14,14 @@ TORCHVISION = "torchvision:"
 TIMM_HUB = ("hf-hub:", "hf_hub:")
 
 
+class DownloadError(HeatproofError):
+    """A model's published weights cannot be had."""
+
+
+class _UnpublishedError(DownloadError, UsageError):
+    """There are none, so trying again cannot help."""
+
+
 def build_architecture(
     name: str, *, pretrained: bool, size: tuple[int, int] | None = None, classes: int | None = None
 ) -> tuple[nn.Module, Origin]:
@@ -23,8 +31,8 @@ def build_architecture(
     return _from_timm(name, pretrained, size, classes)
 
 
-def download_failed(name: str, error: BaseException) -> HeatproofError:
-    return HeatproofError(
+def download_failed(name: str, error: BaseException) -> DownloadError:
+    return DownloadError(
         f"cannot fetch the pretrained model {name}: {first_line(error).rstrip('.')}. "
         "Check the name and the connection, or give a file with --weights."
     )
@@ -54,7 +62,9 @@ def _from_timm(
     if not name.startswith(TIMM_HUB):
         published = _timm_configuration(name)
         if pretrained and not published.has_weights:
-            raise UsageError(f"timm publishes no weights for {name}; give a file with --weights.")
+            raise _UnpublishedError(
+                f"timm publishes no weights for {name}; give a file with --weights."
+            )
         if classes is None and not published.num_classes:
             if pretrained:
                 raise UsageError(f"{name} has no class scores, only features; give a classifier.")
@@ -66,6 +76,8 @@ def _from_timm(
     except Exception as error:
         if "img_size" in options and isinstance(error, AssertionError | TypeError | ValueError):
             raise UsageError(f"{name} cannot be built at size {size}; leave --size out.") from error
+        if not pretrained and not name.startswith(TIMM_HUB):
+            raise HeatproofError(f"timm cannot build {name}: {first_line(error)}") from error
         raise download_failed(name, error) from error
     labels = module.pretrained_cfg.get("label_names")
     subset = infer_imagenet_subset(module)
