@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.transforms import functional as tv
 
-from heatproof.data.preprocessing import MODES, Preprocessing
+from heatproof.data.preprocessing import MODES, InputSpec, Preprocessing
 from heatproof.errors import HeatproofError, ImageError, UsageError
 
 PAD = Preprocessing((512, 512), "pad")
@@ -63,9 +63,38 @@ def test_a_mask_lands_on_the_pixels_that_it_marked(mode):
     mask[200:330, 400:610] = True
     image[0, mask] = 1
     preprocessing = Preprocessing((64, 96), mode)
-    moved, marked = preprocessing.frame_mask(mask, image), preprocessing.frame(image)[0] > 0.65
+    moved, marked = preprocessing.example(image).place(mask), preprocessing.frame(image)[0] > 0.65
     assert marked.sum() > 100
     assert (moved != marked).sum() <= 2
+
+
+@pytest.mark.parametrize(
+    ("mode", "seen"),
+    [
+        ("resize", np.s_[:, :]),
+        ("crop", np.s_[40:600, 200:760]),  # 7/8 of the shorter side
+        ("pad", np.s_[60:580, 100:900]),  # all that is not dark
+    ],
+)
+def test_a_map_goes_back_to_the_pixels_that_the_model_saw(mode, seen):
+    rows, columns = torch.meshgrid(torch.arange(640), torch.arange(960), indexing="ij")
+    image = torch.zeros(1, 640, 960)
+    image[0, 60:580, 100:900] = (0.2 + rows / 2000 + columns / 2000)[60:580, 100:900]
+    example = Preprocessing((112, 112), mode, (0,), (1,), 1).example(image)
+    inside = np.s_[90:550, 230:730]
+    torch.testing.assert_close(
+        example.to_file(example.x[0])[inside], image[0][inside], atol=1e-3, rtol=0
+    )
+    expected = torch.zeros(640, 960)
+    expected[seen] = 1
+    torch.testing.assert_close(example.to_file(torch.ones(7, 7)), expected)
+
+
+def test_a_spec_has_any_rank():
+    volumes = InputSpec.of(torch.empty(5, 1, 8, 16, 24))
+    assert volumes.stretched(2, 2).shape == (1, 8, 32, 48)
+    assert volumes.like((5, 2, 3, 4, 6)) == InputSpec(2, (3, 4, 6))
+    assert Preprocessing((16, 24)).spec == InputSpec(3, (16, 24))
 
 
 @given(st.sampled_from(MODES), st.integers(1, 700), st.integers(1, 700), st.sampled_from([1, 3]))
@@ -115,7 +144,7 @@ def test_a_transform_replaces_every_step():
     assert torch.equal(x, ramp)
     assert own.display(x)[..., 0].flatten().tolist() == [0, 51, 102, 153, 204, 255]
     with pytest.raises(UsageError, match="masks cannot follow"):
-        own.frame_mask(torch.ones(9, 9), picture(3, 9, 9))
+        own.example(picture(3, 9, 9), "scan.png").place(torch.ones(9, 9))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from heatproof.methods.protocol import scale_maps, to_input_size
+from heatproof.methods.protocol import scale_maps
 
 
 @given(arrays(np.float32, (3, 4), elements=st.integers(-50, 50)))
@@ -19,8 +19,3 @@ def test_scaling_is_the_positive_part_over_its_own_range(values):
 def test_rounding_error_is_not_scaled_into_a_map():
     maps = torch.tensor([[[1.0, 1.0000005]], [[1e-20, 2e-20]]])
     assert scale_maps(maps).tolist() == [[[0, 0]], [[0, 1]]]
-
-
-def test_upsampling_puts_cells_at_their_centres():
-    large = to_input_size(torch.tensor([[[[0.0, 4.0]]]]), (2, 4))
-    assert large.tolist() == [[[[0, 1, 3, 4], [0, 1, 3, 4]]]]

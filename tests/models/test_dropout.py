@@ -85,7 +85,7 @@ def test_a_pass_equals_the_network_with_its_masks_written_out():
 def test_sites_are_the_weighted_layers_but_not_heads_or_constants(name, count):
     x = noise(1, 3, 64, 64)
     with opened(ARCHITECTURES[name].build(), x) as network:
-        sites = network._engine.trace(tuple(x.shape[1:])).sites
+        sites = network._engine.trace(network.spec).sites
     assert len(sites_in_use(sites, Dropout(0.1, 0))) == count
 
 

@@ -119,7 +119,7 @@ def test_independent_outputs_never_get_a_silent_softmax():
         ({"classes": "a,b"}, "3 outputs but 2 class names"),
     ],
 )
-def test_a_task_that_does_not_fit_is_named(options, message):
+def test_a_decision_that_does_not_fit_is_named(options, message):
     with pytest.raises(UsageError, match=message):
         Classifier(Small(), **options).predict(X)
 

@@ -1,31 +1,80 @@
 """From a decoded image to the tensor that the network takes, and back to a picture."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from operator import mul
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
-from torch.nn import functional
 
 from heatproof.errors import HeatproofError, ImageError, UsageError, first_line
 from heatproof.limits import MAX_PIXELS
+from heatproof.spatial import INTERPOLATIONS, Geometry, Size, resize
 
 MODES = ("crop", "resize", "pad")
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
 _LUMA = (0.299, 0.587, 0.114)
-_RESAMPLING = {
-    "bilinear": Image.Resampling.BILINEAR,
-    "bicubic": Image.Resampling.BICUBIC,
-    "nearest-exact": Image.Resampling.NEAREST,
-}
 _CANVAS = 512
 _LONGEST_ASPECT = 16
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """What a network takes for one image: channels, and a spatial size of any rank."""
+
+    channels: int
+    size: Size
+
+    @classmethod
+    def of(cls, batch: Tensor) -> "InputSpec":
+        return cls(batch.shape[1], tuple(batch.shape[2:]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.channels, *self.size)
+
+    def like(self, shape: Sequence[int]) -> "InputSpec":
+        """One of this rank for an image or a batch of `shape`."""
+        channels, *size = shape[-len(self.shape) :]
+        return InputSpec(channels, tuple(size))
+
+    def stretched(self, *factors: int) -> "InputSpec":
+        """With its last sides multiplied by `factors`."""
+        kept, last = self.size[: -len(factors)], self.size[-len(factors) :]
+        return InputSpec(self.channels, (*kept, *map(mul, last, factors)))
+
+
+@dataclass(frozen=True)
+class Example:
+    """An image `x` as the network takes it, with the way there from its file's grid.
+
+    That way is unknown, and None, after a user's transform.
+    """
+
+    x: Tensor
+    geometry: Geometry | None
+
+    def place(self, mask: Tensor) -> Tensor:
+        """A mask of the file, moved to where the model sees those pixels."""
+        return self._known_geometry("masks").apply(mask[None].float())[0] >= 0.5
+
+    def to_file(self, heatmap: Tensor) -> Tensor:
+        """A map of `x`, however coarse, on the file's grid; 0 where the model did not look."""
+        geometry = self._known_geometry("exported maps")
+        return geometry.undo(resize(heatmap, geometry.size))
+
+    def _known_geometry(self, followers: str) -> Geometry:
+        if self.geometry is None:
+            raise UsageError(
+                f"{followers} cannot follow a --transform, whose geometry is unknown; "
+                "describe it with --size, --mean, --std and --preprocess instead."
+            )
+        return self.geometry
 
 
 @dataclass(frozen=True)
@@ -49,7 +98,7 @@ class Preprocessing:
     def __post_init__(self) -> None:
         if self.mode not in MODES:
             raise UsageError(f"unknown preprocessing {self.mode!r}; use {', '.join(MODES)}.")
-        if self.interpolation not in _RESAMPLING:
+        if self.interpolation not in INTERPOLATIONS:
             raise UsageError(f"unknown interpolation {self.interpolation!r}; use bilinear.")
         height, width = self.size
         if min(height, width) < 1 or height * width > MAX_PIXELS or not 0 < self.crop_share <= 2:
@@ -63,35 +112,31 @@ class Preprocessing:
         if min(self.std) <= 0:
             raise UsageError(f"std is {_listed(self.std)}; give numbers above 0.")
 
-    def prepare(self, image: Tensor, path: str | Path | None = None) -> Tensor:
-        """One image (1 or 3, H, W) in [0, 1] as the network takes it."""
+    @property
+    def spec(self) -> InputSpec:
+        return InputSpec(self.channels, self.size)
+
+    def example(self, image: Tensor, path: str | Path | None = None) -> Example:
+        """One image (1 or 3, H, W) in [0, 1] as the network takes it, with its geometry."""
         if self.transform is None:
-            return self.normalise(self.frame(image))
+            geometry = self._geometry(image)
+            return Example(self.normalise(self._frame(image, geometry)), geometry)
         if path is None:
             raise UsageError("this model's transform reads files; give it paths, not pixels.")
         x = run_transform(self.transform, path)
-        if tuple(x.shape) != (self.channels, *self.size):
+        if x.shape != self.spec.shape:
             raise ImageError(
-                f"the transform gave shape {tuple(x.shape)}, not {(self.channels, *self.size)}; "
+                f"the transform gave shape {tuple(x.shape)}, not {self.spec.shape}; "
                 "make it give every image one size, and name that with --size."
             )
-        return x
+        return Example(x, None)
+
+    def prepare(self, image: Tensor, path: str | Path | None = None) -> Tensor:
+        return self.example(image, path).x
 
     def frame(self, image: Tensor) -> Tensor:
         """The part of `image` that the model sees, at its size and channels, in [0, 1]."""
-        levels = None if self.mode == "pad" else _as_bytes(image)
-        if levels is None:
-            framed = self._move(image, image, self.interpolation).clamp(0, 1)
-        else:  # through Pillow, so as to round as in training
-            framed = self._move(levels, image, self.interpolation) / 255
-        if self.channels == 1 and len(framed) == 3:
-            return (framed * _per_channel(_LUMA, framed)).sum(0, keepdim=True)
-        if len(framed) not in (1, self.channels):
-            raise ImageError(
-                f"the image has {len(framed)} channels and the model takes {self.channels}; "
-                "give a --transform that builds its input."
-            )
-        return framed.expand(self.channels, -1, -1).contiguous()
+        return self._frame(image, self._geometry(image))
 
     def normalise(self, framed: Tensor) -> Tensor:
         framed = framed.flip(-3) if self.blue_first else framed
@@ -99,12 +144,7 @@ class Preprocessing:
 
     def frame_mask(self, mask: Tensor, image: Tensor) -> Tensor:
         """A mask (H, W) drawn on `image`, moved to where the model sees those pixels."""
-        if self.transform is not None:
-            raise UsageError(
-                "masks cannot follow a --transform, whose geometry is unknown; "
-                "describe it with --size, --mean, --std and --preprocess instead."
-            )
-        return self._move(mask[None].float(), image, "bilinear")[0] >= 0.5
+        return Example(image, self._geometry(image) if self.transform is None else None).place(mask)
 
     def display(self, x: Tensor) -> np.ndarray:
         """A prepared tensor (C, H, W) of any size as an 8-bit picture (H, W, 3)."""
@@ -157,12 +197,15 @@ class Preprocessing:
             "resize": f"resize to {size}",
             "pad": f"pad to {size}",
         }[self.mode]
-        interpolation = "bilinear" if self.mode == "pad" else self.interpolation
         colours = ", grey" if self.channels == 1 else ", BGR" if self.blue_first else ""
         return (
-            f"{geometry} ({interpolation}){colours}, "
+            f"{geometry} ({self._interpolation}){colours}, "
             f"mean {_listed(self.mean)}, std {_listed(self.std)}"
         )
+
+    @property
+    def _interpolation(self) -> str:
+        return "bilinear" if self.mode == "pad" else self.interpolation
 
     def _transform_name(self) -> str | None:
         if self.transform is None:
@@ -173,23 +216,38 @@ class Preprocessing:
         height, width = (int(side / self.crop_share + 1e-6) for side in self.size)
         return height, width
 
-    def _move(self, layers: Tensor, image: Tensor, interpolation: str) -> Tensor:
-        """`layers` through the geometry that `image` gets."""
+    def _frame(self, image: Tensor, geometry: Geometry) -> Tensor:
+        levels = None if self.mode == "pad" else _as_bytes(image)
+        if levels is None:
+            framed = geometry.apply(image, self._interpolation).clamp(0, 1)
+        else:  # through Pillow, so as to round as in training
+            framed = geometry.apply(levels, self._interpolation) / 255
+        if self.channels == 1 and len(framed) == 3:
+            return (framed * _per_channel(_LUMA, framed)).sum(0, keepdim=True)
+        if len(framed) not in (1, self.channels):
+            raise ImageError(
+                f"the image has {len(framed)} channels and the model takes {self.channels}; "
+                "give a --transform that builds its input."
+            )
+        return framed.expand(self.channels, -1, -1).contiguous()
+
+    def _geometry(self, image: Tensor) -> Geometry:
         if self.mode == "pad":
-            return _resize(_pad(layers, image), self.size, "bilinear")
+            return _on_canvas(image).resized(self.size)
+        geometry = Geometry(tuple(image.shape[1:]))
         if self.mode == "resize":
-            return _resize(layers, self.size, interpolation)
+            return geometry.resized(self.size)
         outer = self._size_before_crop()
         if not self.squash:
             # A thin strip would be enlarged to gigabytes, only for its centre to be kept.
-            longest = _LONGEST_ASPECT * min(layers.shape[1:]) * max(outer) // min(outer)
-            layers = _centre(layers, (min(layers.shape[1], longest), min(layers.shape[2], longest)))
-            height, width = layers.shape[1:]
+            longest = _LONGEST_ASPECT * min(geometry.size) * max(outer) // min(outer)
+            geometry = geometry.centred(tuple(min(side, longest) for side in geometry.size))
+            height, width = geometry.size
             outer = (
                 max(outer[0], outer[1] * height // width),
                 max(outer[1], outer[0] * width // height),
             )
-        return _centre(_resize(layers, outer, interpolation), self.size, self.floor_margin)
+        return geometry.resized(outer).centred(self.size, self.floor_margin)
 
 
 def run_transform(transform: Callable[[str], Any], path: str | Path) -> Tensor:
@@ -213,43 +271,22 @@ def _as_bytes(image: Tensor) -> Tensor | None:
     return levels if torch.equal(levels / 255, image) else None
 
 
-def _pad(layers: Tensor, image: Tensor) -> Tensor:
+def _on_canvas(image: Tensor) -> Geometry:
     """Quattrocchio's framing: enlarge small scans, trim large ones, centre on black."""
-    shorter = min(image.shape[1:])
-    factor = 1.56 if shorter < 200 else 1.47 if shorter < 300 else 1
-    height, width = (round(side * factor) for side in image.shape[1:])
-    enlarged = _resize(layers, (height, width), "bilinear")
-    if max(height, width) > _CANVAS:
-        guide = enlarged if layers is image else _resize(image, (height, width), "bilinear")
-        bright = guide.amax(0) > 0.05 * guide.max()
+    source = tuple(image.shape[1:])
+    factor = 1.56 if min(source) < 200 else 1.47 if min(source) < 300 else 1
+    geometry = Geometry(source).resized([round(side * factor) for side in source])
+    if max(geometry.size) > _CANVAS:
+        enlarged = geometry.apply(image)
+        bright = enlarged.amax(0) > 0.05 * enlarged.max()
         if bright.any():
-            rows, columns = bright.any(1).nonzero()[:, 0], bright.any(0).nonzero()[:, 0]
-            enlarged = enlarged[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        shrink = min(1, _CANVAS / max(enlarged.shape[1:]))
-        height, width = (max(1, round(side * shrink)) for side in enlarged.shape[1:])
-        enlarged = _resize(enlarged, (height, width), "bilinear")
-    return _centre(enlarged, (_CANVAS, _CANVAS))
-
-
-def _resize(layers: Tensor, size: tuple[int, int], interpolation: str) -> Tensor:
-    if tuple(layers.shape[1:]) == size:
-        return layers
-    if layers.dtype == torch.uint8:
-        resample = _RESAMPLING[interpolation]
-        planes = [Image.fromarray(plane).resize(size[::-1], resample) for plane in layers.numpy()]
-        return torch.from_numpy(np.stack([np.asarray(plane) for plane in planes]))
-    smooth = interpolation != "nearest-exact"
-    return functional.interpolate(layers[None], size, mode=interpolation, antialias=smooth)[0]
-
-
-def _centre(layers: Tensor, size: tuple[int, int], floor_margin: bool = False) -> Tensor:
-    """The centre of `layers`, on black where they are smaller than `size`."""
-    padding: list[int] = []
-    for have, want in zip(layers.shape[:0:-1], size[::-1], strict=True):
-        spare = abs(have - want)
-        before = spare // 2 if floor_margin or have < want else round(spare / 2)
-        padding += [before, spare - before] if have < want else [-before, before - spare]
-    return functional.pad(layers, padding)
+            lines = [bright.any(across).nonzero()[:, 0].tolist() for across in (1, 0)]
+            geometry = geometry.cropped(
+                [line[0] for line in lines], [line[-1] + 1 - line[0] for line in lines]
+            )
+        shrink = min(1, _CANVAS / max(geometry.size))
+        geometry = geometry.resized([max(1, round(side * shrink)) for side in geometry.size])
+    return geometry.centred((_CANVAS, _CANVAS))
 
 
 def _per_channel(values: tuple[float, ...], like: Tensor) -> Tensor:

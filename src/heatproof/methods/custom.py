@@ -14,9 +14,10 @@ from torch import Tensor
 
 from heatproof.errors import MethodError, first_line
 from heatproof.methods.arguments import as_tensor
-from heatproof.methods.protocol import Attribution, Method, chosen_classes, to_input_size
+from heatproof.methods.protocol import Attribution, Method, overflowed
 from heatproof.models.network import Network
 from heatproof.seeds import digest
+from heatproof.spatial import resize
 
 MapFunction = Callable[[Any, Tensor, Tensor], Any]
 
@@ -40,10 +41,10 @@ class CustomMethod(Method):
         with torch.no_grad():
             logits = network(x)
         if not logits.isfinite().all():
-            return Attribution(torch.full((1, *x.shape[-2:]), torch.nan), logits)
+            return overflowed(x, logits)
         # Copies, since the function may write to them or ask for their gradient.
         image = x.to(network.device, copy=True)
-        target = chosen_classes(logits, targets).clone()
+        target = network.chosen_classes(logits, targets).clone()
         try:
             with _seeded(seed, torch.device(network.device)), torch.enable_grad():
                 result = self.function(network.explaining(target), image, target)
@@ -52,24 +53,24 @@ class CustomMethod(Method):
                 f"method {self.name} raised {type(error).__name__}: {first_line(error)}. "
                 "It is called as method(network, x, target)."
             ) from error
-        return Attribution(self._as_maps(result, x.shape[-2:]), logits)
+        return Attribution(self._as_maps(result, x.shape[2:]), logits)
 
     def _as_maps(self, result: Any, size: torch.Size) -> Tensor:
-        height, width = size
-        remedy = f"return a tensor or array (N, {height}, {width}), or a coarser grid"
+        rank = len(size)
+        remedy = f"return a tensor or array (N, {', '.join(map(str, size))}), or a coarser grid"
         try:
             maps = as_tensor(result).to("cpu", torch.float32)
         except (TypeError, ValueError, RuntimeError) as error:
             raise MethodError(
                 f"method {self.name} returned {type(result).__name__}; {remedy}."
             ) from error
+        has_channels, grid = maps.ndim == rank + 2, maps.shape[-rank:]
         if not (
-            maps.ndim in (3, 4)
+            (has_channels or maps.ndim == rank + 1)
             and len(maps) == 1
-            and 0 < maps.shape[-2] <= height
-            and 0 < maps.shape[-1] <= width
+            and all(0 < side <= most for side, most in zip(grid, size, strict=True))
             # (N, H, W, C) would otherwise pass for H channels of a W x C grid.
-            and (maps.ndim == 3 or maps.shape[-2:] == size or maps.shape[1:3] != size)
+            and (not has_channels or grid == size or maps.shape[1:-1] != size)
         ):
             raise MethodError(
                 f"method {self.name} returned shape {tuple(maps.shape)} for one image; {remedy}."
@@ -78,7 +79,7 @@ class CustomMethod(Method):
             raise MethodError(
                 f"method {self.name} returned NaN or infinity; return zeros for an empty map."
             )
-        return to_input_size(maps.sum(1) if maps.ndim == 4 else maps, size)
+        return resize(maps.sum(1) if has_channels else maps, size)
 
 
 def name_of(function: MapFunction) -> str:

@@ -13,10 +13,11 @@ from heatproof.methods.arguments import (
     require_finite,
 )
 from heatproof.methods.custom import MapFunction
-from heatproof.methods.protocol import Attribution, Method, join, to_input_size
+from heatproof.methods.protocol import Attribution, Method, join
 from heatproof.methods.registry import get_method
 from heatproof.models.classifier import as_classifier
 from heatproof.models.network import Hardware, Network, open_network
+from heatproof.spatial import resize
 
 
 def attribute(
@@ -62,4 +63,4 @@ def explain(
         targets = as_targets(target, len(inputs), network.class_count)
         result = attribute(network, chosen, inputs, targets, seeds)
     require_finite(result.logits, result.maps)
-    return to_input_size(result.maps, inputs.shape[-2:])
+    return resize(result.maps, inputs.shape[2:])

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from heatproof.methods.protocol import Attribution, Method
 from heatproof.models.network import Network
+from heatproof.spatial import axes_from
 
 
 class GradientCam(Method):
@@ -25,7 +26,6 @@ class GradientCam(Method):
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         logits, activations, gradients = network.activations_and_gradients(x, targets)
-        activations, gradients = activations.float(), gradients.float()
         maps = (self.weights(activations, gradients) * activations).sum(1).relu()
         return Attribution(maps, logits)
 
@@ -34,16 +34,17 @@ class GradCam(GradientCam):
     """The spatial mean of g."""
 
     def weights(self, activations: Tensor, gradients: Tensor) -> Tensor:
-        return gradients.mean((2, 3), keepdim=True)
+        return gradients.mean(axes_from(2, gradients), keepdim=True)
 
 
 class GradCamPlusPlus(GradientCam):
     """The spatial sum of alpha ReLU(g), with alpha = g^2 / (2 g^2 + sum(A) g^3)."""
 
     def weights(self, activations: Tensor, gradients: Tensor) -> Tensor:
+        places = axes_from(2, gradients)
         # With g^2 cancelled, small gradients neither underflow nor need an epsilon.
-        divisor = 2 + activations.sum((2, 3), keepdim=True) * gradients
-        return torch.where(divisor == 0, 0, gradients.relu() / divisor).sum((2, 3), keepdim=True)
+        divisor = 2 + activations.sum(places, keepdim=True) * gradients
+        return torch.where(divisor == 0, 0, gradients.relu() / divisor).sum(places, keepdim=True)
 
 
 class LayerCam(GradientCam):

@@ -17,6 +17,7 @@ from heatproof.methods.protocol import (
 )
 from heatproof.models.network import Network
 from heatproof.seeds import derive_seed
+from heatproof.spatial import axes_from
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class IntegratedGradients(Method):
         maps = attributions.detach().sum(1)
         with torch.no_grad():
             rise = network(image)[:, target] - network(torch.zeros_like(image))[:, target]
-        return Attribution(maps, logits, relative_gap(maps.sum((1, 2)), rise))
+        return Attribution(maps, logits, relative_gap(maps.sum(axes_from(1, maps)), rise))
 
 
 def copy_noise(seed: int, copy: int, shape: torch.Size) -> Tensor:

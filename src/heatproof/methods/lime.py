@@ -9,8 +9,16 @@ import torch
 from torch import Tensor
 
 from heatproof.errors import MethodError
-from heatproof.methods.protocol import Attribution, Method, option, predict_one, with_batch_size
+from heatproof.methods.protocol import (
+    Attribution,
+    Method,
+    option,
+    overflowed,
+    predict_one,
+    with_batch_size,
+)
 from heatproof.models.network import Network
+from heatproof.spatial import axes_from
 
 # The defaults of LIME's authors for images.
 _QUICKSHIFT = {"kernel_size": 4, "max_dist": 200, "ratio": 0.2}
@@ -33,7 +41,7 @@ class Lime(Method):
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         logits, target = predict_one(network, x, targets)
         if not logits.isfinite().all():
-            return Attribution(torch.full((1, *x.shape[-2:]), torch.nan), logits)
+            return overflowed(x, logits)
         segments = superpixels(network.preprocessing.display(x[0]))
         shown = draw_shown(seed, self.samples, int(segments.max()) + 1)
         weights = _segment_weights(network.explaining(target), x, segments, shown, target)
@@ -101,5 +109,5 @@ def _closeness(image: Tensor, masked: Tensor, shown: Tensor, **_: Any) -> Tensor
 def _black(network: Network, image: Tensor) -> Tensor:
     if network.preprocessing.transform is not None:
         # The user's normalisation is unknown; the darkest value is the best guess.
-        return image.amin((2, 3), keepdim=True)
+        return image.amin(axes_from(2, image), keepdim=True)
     return network.preprocessing.normalise(image.new_zeros(image.shape[1], 1, 1))

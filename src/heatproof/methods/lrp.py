@@ -11,9 +11,10 @@ from torch.overrides import TorchFunctionMode
 
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import MethodError, some
-from heatproof.methods.lrp_rules import Box, Convolution, Epsilon, Share, Unchanged
-from heatproof.methods.protocol import Attribution, Method, chosen_classes, relative_gap
+from heatproof.methods.lrp_rules import Convolution, Epsilon, FirstConvolution, Share, Unchanged
+from heatproof.methods.protocol import Attribution, Method, relative_gap
 from heatproof.models.network import Network
+from heatproof.spatial import axes_from
 
 _BATCH_NORMS = {functional.batch_norm: 3, torch.batch_norm: 1}  # the place of the scale
 _UNCHANGED = {
@@ -58,12 +59,12 @@ class Lrp(Method):
         with torch.enable_grad():
             with _Rules(network.preprocessing) as rules:
                 logits = network(image)
-            targets = chosen_classes(logits, targets)[:, None]
+            targets = network.chosen_classes(logits, targets)[:, None]
             explained = logits.gather(1, targets)[:, 0]
         _refuse_unknown([logits, *(pixels for pixels, _ in rules.first_inputs)])
         maps = _relevance(explained, image, rules.first_inputs)
         kept = sum(rule.kept.reshape(len(image), -1).sum(1) for rule in rules.affine)
-        errors = relative_gap(maps.sum((1, 2)) + kept, explained.detach())
+        errors = relative_gap(maps.sum(axes_from(1, maps)) + kept, explained.detach())
         # A model with one logit spreads it over two columns, and all of it is to be explained.
         whole = network.explaining(targets) is not network
         return Attribution(2 * maps if whole else maps, logits, errors)
@@ -108,7 +109,9 @@ class _Rules(TorchFunctionMode):
         elif weighted and any(hasattr(node, "rule") for node in _steps([x])):
             rule = Convolution(values, argument(1, "weight").float(), convolve)
         elif weighted:
-            rule = Box(values, argument(1, "weight").float(), convolve, *self._bounds(values))
+            rule = FirstConvolution(
+                values, argument(1, "weight").float(), convolve, *self._bounds(values)
+            )
             self.first_inputs.append((x.clone(), x.detach().requires_grad_()))
             x = self.first_inputs[-1][1]
         elif isinstance(before, Convolution):
@@ -120,7 +123,8 @@ class _Rules(TorchFunctionMode):
 
     def _bounds(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Black and white after normalisation, widened to the image's own extremes."""
-        low, high = pixels.amin((2, 3), keepdim=True), pixels.amax((2, 3), keepdim=True)
+        places = axes_from(2, pixels)
+        low, high = pixels.amin(places, keepdim=True), pixels.amax(places, keepdim=True)
         channels = self._preprocessing.channels
         if self._preprocessing.transform is not None or pixels.shape[1] != channels:
             return low, high

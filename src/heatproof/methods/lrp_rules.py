@@ -98,8 +98,8 @@ class Convolution:
 
 
 @dataclass
-class Box(Convolution):
-    """For pixels in [low, high]: shares go by x_i w_ij - low_i w_ij+ - high_i w_ij-.
+class FirstConvolution(Convolution):
+    """The box rule, for pixels in [low, high]: shares go by x_i w_ij - low_i w_ij+ - high_i w_ij-.
 
     A pixel of value 0 can be relevant, so this returns the relevance itself.
     """

@@ -7,17 +7,19 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from heatproof.models.network import Network
+from heatproof.spatial import axes_from, resize
 
 # A map whose range is at most this share of its largest value is rounding error.
 CONSTANT_RANGE = 1e-6
 
+to_input_size = resize
+
 
 @dataclass(frozen=True)
 class Attribution:
-    """Raw maps (N, h, w), the logits (N, K), and each map's own error where one is known."""
+    """Raw maps (N, *grid), the logits (N, K), and each map's own error where one is known."""
 
     maps: Tensor
     logits: Tensor
@@ -33,7 +35,8 @@ class Attribution:
         maps, logits = moved(self.maps), moved(self.logits)
         # A ReLU or a comparison can turn an overflow into a map that looks sound.
         broken = ~logits.isfinite().all(1)
-        return Attribution(maps.masked_fill(broken[:, None, None], torch.nan), logits, errors)
+        maps = maps.masked_fill(broken.view(-1, *[1] * (maps.ndim - 1)), torch.nan)
+        return Attribution(maps, logits, errors)
 
 
 def join(parts: Sequence[Attribution]) -> Attribution:
@@ -91,15 +94,16 @@ def option(default: float | None, least: float, most: float) -> Any:
     return field(default=default, kw_only=True, metadata={"range": (least, most)})
 
 
-def chosen_classes(logits: Tensor, targets: Tensor | None) -> Tensor:
-    return logits.argmax(1) if targets is None else targets.to(logits.device)
+def overflowed(x: Tensor, logits: Tensor) -> Attribution:
+    """The result for one image whose logits are not finite."""
+    return Attribution(torch.full((1, *x.shape[2:]), torch.nan), logits)
 
 
 def predict_one(network: Network, x: Tensor, targets: Tensor | None) -> tuple[Tensor, int]:
     """The logits of one image, and the class to explain."""
     with torch.no_grad():
         logits = network(x)
-    return logits, int(chosen_classes(logits, targets))
+    return logits, int(network.chosen_classes(logits, targets))
 
 
 def with_batch_size(
@@ -127,19 +131,9 @@ def relative_gap(total: Tensor, expected: Tensor) -> Tensor:
     return (total - expected).abs() / expected.abs().clamp_min(1e-12)
 
 
-def to_input_size(maps: Tensor, size: Sequence[int]) -> Tensor:
-    """Maps (..., h, w) at `size`, by bilinear interpolation."""
-    height, width = size
-    if maps.shape[-2:] == (height, width):
-        return maps
-    flat = maps.reshape(-1, 1, *maps.shape[-2:])
-    large = functional.interpolate(flat, (height, width), mode="bilinear", align_corners=False)
-    return large.reshape(*maps.shape[:-2], height, width)
-
-
-def scale_maps(maps: Tensor) -> Tensor:
-    """The positive part of maps (..., H, W), each scaled to [0, 1]; a constant one is zeros."""
-    positive = maps.clamp_min(0)
-    low, high = positive.amin((-2, -1), keepdim=True), positive.amax((-2, -1), keepdim=True)
+def scale_maps(maps: Tensor, rank: int = 2) -> Tensor:
+    """The positive part of maps of `rank` axes, each scaled to [0, 1]; a constant one is zeros."""
+    positive, axes = maps.clamp_min(0), axes_from(maps.ndim - rank, maps)
+    low, high = positive.amin(axes, keepdim=True), positive.amax(axes, keepdim=True)
     span = high - low
     return positive.sub_(low).div_(span.masked_fill(span <= CONSTANT_RANGE * high, torch.inf))

@@ -3,14 +3,9 @@
 import torch
 from torch import Tensor
 
-from heatproof.methods.protocol import (
-    CONSTANT_RANGE,
-    Attribution,
-    Method,
-    chosen_classes,
-    to_input_size,
-)
+from heatproof.methods.protocol import CONSTANT_RANGE, Attribution, Method
 from heatproof.models.network import Network
+from heatproof.spatial import axes_from, resize
 
 
 class ScoreCam(Method):
@@ -25,7 +20,7 @@ class ScoreCam(Method):
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         logits, activations = network.activations(x)
-        target = int(chosen_classes(logits, targets))
+        target = int(network.chosen_classes(logits, targets))
         channels = activations[0, varying(activations[0])]
         return Attribution(
             weighted_map(score_masks(network, x, channels, target), channels), logits
@@ -34,13 +29,15 @@ class ScoreCam(Method):
 
 def varying(channels: Tensor) -> Tensor:
     """Which of the channels (C, h, w) are not constant, and so make a mask."""
-    span = channels.amax((1, 2)) - channels.amin((1, 2))
-    return span > CONSTANT_RANGE * channels.abs().amax((1, 2))
+    places = axes_from(1, channels)
+    span = channels.amax(places) - channels.amin(places)
+    return span > CONSTANT_RANGE * channels.abs().amax(places)
 
 
 def unit_range(channels: Tensor) -> Tensor:
     """Each channel scaled to [0, 1] by its own minimum and maximum."""
-    low, high = channels.amin((-2, -1), keepdim=True), channels.amax((-2, -1), keepdim=True)
+    places = axes_from(1, channels)
+    low, high = channels.amin(places, keepdim=True), channels.amax(places, keepdim=True)
     return (channels - low).div_((high - low).clamp_min(torch.finfo(channels.dtype).tiny))
 
 
@@ -50,7 +47,7 @@ def score_masks(network: Network, x: Tensor, channels: Tensor, target: int) -> T
     image = x.to(network.device).contiguous(memory_format=torch.channels_last)
 
     def score(rows: slice) -> Tensor:
-        masks = unit_range(to_input_size(channels[rows].to(image.device), x.shape[-2:]))
+        masks = unit_range(resize(channels[rows].to(image.device), x.shape[2:]))
         return network(image * masks[:, None])[:, target].clone()
 
     with torch.no_grad():

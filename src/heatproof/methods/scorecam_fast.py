@@ -1,6 +1,6 @@
 """Score-CAM from a few forwards: score some channels, and predict the scores of the rest.
 
-PassMasks that look alike score alike, so a Gaussian process from mask to score fills in the
+Masks that look alike score alike, so a Gaussian process from mask to score fills in the
 unscored channels. Softmax gives nearly all the weight to a few of them, and the forwards go
 to those that might be among the few.
 """
@@ -12,7 +12,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from heatproof.methods.protocol import Attribution, Method, chosen_classes, join, option
+from heatproof.methods.protocol import Attribution, Method, join, option
 from heatproof.methods.scorecam import score_masks, unit_range, varying, weighted_map
 from heatproof.models.network import Network
 
@@ -28,7 +28,7 @@ _SHARED_WITH_A_PASS = 0.98  # correlation of one mask's scores in the baseline a
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ChannelScores:
     """A score for every channel, the channels that were really scored, and the map's error."""
 
     channels: Tensor
@@ -58,11 +58,11 @@ class FastScoreCam(Method):
     ) -> Attribution:
         # The first sample to explain a class tells later ones where to look. They score those
         # channels again: its scores as they are would hide the variation being measured.
-        guides: dict[int, Estimate] = {}
+        guides: dict[int, ChannelScores] = {}
         parts = []
         for network in networks:
             logits, activations = network.activations(x)
-            target = int(chosen_classes(logits, targets))
+            target = int(network.chosen_classes(logits, targets))
             layer = activations[0].cpu()
             channels = layer[varying(layer)]
             score = partial(score_masks, network, x, target=target)
@@ -77,12 +77,12 @@ def estimate_scores(
     channels: Tensor,
     score: Callable[[Tensor], Tensor],
     tolerance: float,
-    guide: Estimate | None = None,
-) -> Estimate:
+    guide: ChannelScores | None = None,
+) -> ChannelScores:
     """Scores for `channels` (M, h, w), of which `score` is asked about as few as will do."""
     count = len(channels)
     if count <= _LEAST:
-        return Estimate(channels, score(channels), list(range(count)), 0)
+        return ChannelScores(channels, score(channels), list(range(count)), 0)
     known = channels[:0] if guide is None else guide.channels[guide.scored]
     process = _Process(_covariance(channels, known))
     strength = channels.flatten(1).std(1).double().log()
@@ -121,7 +121,7 @@ def estimate_scores(
         process.observe(found)
         scores, scale = process.predict()
     error = 0 if len(scored) == count else max(errors[-2:])
-    return Estimate(channels, scores[:count], scored, error)
+    return ChannelScores(channels, scores[:count], scored, error)
 
 
 class _Process:

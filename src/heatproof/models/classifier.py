@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from heatproof.data.preprocessing import Preprocessing
+from heatproof.data.preprocessing import InputSpec, Preprocessing
 from heatproof.errors import UsageError, nearest
 from heatproof.models.borrowing import unwrap
 from heatproof.models.class_names import ClassNames, read_class_names
@@ -115,13 +115,14 @@ class Classifier:
         if self._names is not None:
             return list(self._names.names)
         with open_engine(self.module, Hardware(self._home())) as engine:
-            return [str(index) for index in range(max(engine.trace(self._shape()).score_count, 2))]
+            count = engine.trace(self._preprocessing.spec).score_count
+        return [str(index) for index in range(self._decision.class_count(count))]
 
     @property
     def layer(self) -> str | None:
         """The layer that CAMs read; None if the model has no spatial layer."""
         with open_engine(self.module, Hardware(self._home())) as engine:
-            layer = choose_layer(engine, self._shape(), self._layer)
+            layer = choose_layer(engine, self._preprocessing.spec, self._layer)
         return layer[0] if layer else None
 
     @property
@@ -149,11 +150,11 @@ class Classifier:
                 "as prepare() makes them."
             )
         with open_engine(self.module, Hardware()) as engine, torch.no_grad():
-            trace = engine.trace(tuple(x.shape[1:]))
-            task = decision_of(self, trace)
+            trace = engine.trace(InputSpec.of(x))
+            decision = decision_of(self, trace)
             batches = x.split(rows_per_batch(engine.hardware, engine.device, trace.forward_bytes))
             scores = torch.cat([engine.scores(engine.place(batch)) for batch in batches])
-            return task.logits(scores).softmax(1).cpu()
+            return decision.probabilities(decision.logits(scores)).cpu()
 
     def __repr__(self) -> str:
         return f"Classifier({self._origin.name}, {self._preprocessing.describe()})"
@@ -176,9 +177,6 @@ class Classifier:
             return None
         return self._names.names[index or 0]
 
-    def _shape(self) -> tuple[int, int, int]:
-        return (self._preprocessing.channels, *self.size)
-
     def _home(self) -> str:
         return str(next((weight.device for weight in self.module.parameters()), "cpu"))
 
@@ -192,7 +190,7 @@ def as_classifier(model: Classifier | nn.Module | str | Path) -> Classifier:
 
 
 def details(classifier: Classifier) -> Details:
-    origin, names, task = classifier._origin, classifier._names, classifier._decision
+    origin, names, decision = classifier._origin, classifier._names, classifier._decision
     positive = classifier._positive_name()
     unchanged = origin.signature == module_signature(classifier.module)
     return Details(
@@ -201,26 +199,26 @@ def details(classifier: Classifier) -> Details:
         named=names is not None or positive is not None,
         aliases=names.aliases if names and positive is None else (),
         notes=[*origin.notes, *classifier._assumed],
-        output=None if task.output is None else positive,
-        threshold=task.threshold,
+        output=None if decision.output is None else positive,
+        threshold=decision.threshold,
         split=origin.split,
         recipe=origin.recipe if unchanged else None,
     )
 
 
 def decision_of(classifier: Classifier, trace: Trace) -> Decision:
-    """The classifier's task, once checked against what its module really gives."""
+    """The classifier's decision, once checked against what its module really gives."""
     config = getattr(unwrap(classifier.module), "config", None)
     declared = getattr(config, "problem_type", None) == "multi_label_classification"
-    count, names, task = trace.score_count, classifier._names, classifier._decision
-    two_sides = count == 1 and task.output is None
+    count, names, decision = trace.score_count, classifier._names, classifier._decision
+    two_sides = count == 1 and decision.output is None
     if names is not None and len(names.names) not in (count, 2 if two_sides else count):
         raise UsageError(
             f"the model has {count} outputs but {len(names.names)} class names; "
             "give --classes one name for each output, in order."
         )
-    task.check(count, trace.ending.kind or ("sigmoid" if declared else None))
-    return task
+    decision.check(count, trace.ending.kind or ("sigmoid" if declared else None))
+    return decision
 
 
 def fingerprint(classifier: Classifier) -> str:

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
+from heatproof.data.preprocessing import InputSpec
 from heatproof.errors import HeatproofError, UsageError, first_line
 from heatproof.models.borrowing import borrow, unwrap
 from heatproof.models.dropout import PassMasks
@@ -24,8 +25,6 @@ from heatproof.models.interception import Interceptor
 from heatproof.models.outputs import find_scores
 from heatproof.models.tracing import Layer, Trace, probe_image, trace_model
 
-Shape = tuple[int, ...]
-
 # Rearranging a hundred weights costs about what channels-last saves on one pixel. Two
 # photographs always repay it, since a run rearranges only once.
 _WEIGHTS_PER_PIXEL = 100
@@ -38,9 +37,9 @@ class Probes:
     """What probing found out about one module. It holds no tensors."""
 
     signature: int = 0
-    traces: dict[Shape, Trace] = field(default_factory=dict)
-    layers: dict[tuple[Shape, str | None], Layer] = field(default_factory=dict)
-    grids: dict[tuple[Shape, Layer], Grid] = field(default_factory=dict)
+    traces: dict[InputSpec, Trace] = field(default_factory=dict)
+    layers: dict[tuple[InputSpec, str | None], Layer] = field(default_factory=dict)
+    grids: dict[tuple[InputSpec, Layer], Grid] = field(default_factory=dict)
 
 
 _FINDINGS: WeakKeyDictionary[nn.Module, Probes] = WeakKeyDictionary()
@@ -51,7 +50,7 @@ class Engine:
         self, module: nn.Module, device: torch.device, hardware: Hardware, probes: Probes
     ) -> None:
         self.module, self.device, self.hardware, self.probes = module, device, hardware, probes
-        self.most_rows: dict[tuple[Shape, bool], int] = {}  # learnt by running out of memory
+        self.most_rows: dict[tuple[InputSpec, bool], int] = {}  # learnt by running out of memory
         # A subclass may reshape its own weight, so only plain convolutions are rearranged.
         self._convolutions = [
             layer
@@ -62,27 +61,27 @@ class Engine:
         self._arranged: dict[torch.memory_format, list[nn.Parameter]] = {}
 
     def for_copy(self, module: nn.Module, probes: Probes) -> "Engine":
-        """A engine for a copy of this one's module."""
+        """An engine for a copy of this one's module."""
         return Engine(module, self.device, self.hardware, probes)
 
-    def trace(self, shape: Shape) -> Trace:
-        if shape not in self.probes.traces:
+    def trace(self, spec: InputSpec) -> Trace:
+        if spec not in self.probes.traces:
             try:
-                self.probes.traces[shape] = self._trace(shape)
+                self.probes.traces[spec] = self._trace(spec)
             except HeatproofError:
                 raise
             except Exception as error:
                 if is_out_of_memory(error):
                     raise out_of_memory(self.device) from error
                 raise UsageError(
-                    f"the model fails on a batch of {' x '.join(map(str, shape))} inputs: "
+                    f"the model fails on a batch of {' x '.join(map(str, spec.shape))} inputs: "
                     f"{first_line(error).rstrip('.')}. Check --size and the number of channels."
                 ) from error
-        return self.probes.traces[shape]
+        return self.probes.traces[spec]
 
     def place(self, x: Tensor) -> Tensor:
         """A copy of `x` for the model, which may write to it, in the weights' memory format."""
-        trace = self.trace(tuple(x.shape[1:]))
+        trace = self.trace(InputSpec.of(x))
         # The format follows from this batch alone, so a resumed run rounds as an unbroken one.
         enough = min(self._weight_count / _WEIGHTS_PER_PIXEL, _PIXELS_THAT_REPAY)
         wins = self.device.type == "cpu" or self.hardware.precision != "float32"
@@ -93,7 +92,7 @@ class Engine:
 
     def scores(self, x: Tensor, masks: PassMasks | None = None) -> Tensor:
         """The model's own scores (N, outputs) for a placed input, before any final softmax."""
-        ending = self.trace(tuple(x.shape[1:])).ending
+        ending = self.trace(InputSpec.of(x)).ending
         before_squash = []
 
         def on_squash(index: int, name: str, before: Tensor) -> None:
@@ -111,8 +110,8 @@ class Engine:
             return before_squash[0].reshape(len(x), -1).float()
         return ending.to_logits(find_scores(output, len(x)).float())
 
-    def _trace(self, shape: Shape) -> Trace:
-        image = probe_image(shape, self.device)
+    def _trace(self, spec: InputSpec) -> Trace:
+        image = probe_image(spec, self.device)
         with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
             try:
                 self._arrange(torch.channels_last)

@@ -9,11 +9,11 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from heatproof.data.preprocessing import Preprocessing
+from heatproof.data.preprocessing import InputSpec, Preprocessing
 from heatproof.errors import MethodError, UsageError
 from heatproof.models.classifier import Classifier, decision_of
 from heatproof.models.dropout import Dropout, PassMasks, sites_in_use
-from heatproof.models.engine import Engine, Probes, Shape, open_engine
+from heatproof.models.engine import Engine, Probes, open_engine
 from heatproof.models.enlarging import enlarged_copy
 from heatproof.models.grids import Grid
 from heatproof.models.hardware import Hardware, is_out_of_memory, out_of_memory, rows_per_batch
@@ -31,14 +31,15 @@ class Network(nn.Module):
     """Calling it gives float32 logits (N, K), K >= 2, whose softmax is the probabilities.
 
     Inputs may lie on any device; results lie on `device`. `layer_name` is None for a model
-    with no spatial layer.
+    with no spatial layer. `spec` is the input that it was opened for; `decision` takes its
+    logits on to probabilities and classes.
     """
 
     def __init__(
         self,
         engine: Engine,
-        shape: Shape,
-        task: Decision,
+        spec: InputSpec,
+        decision: Decision,
         layer: Layer | None,
         preprocessing: Preprocessing,
     ) -> None:
@@ -47,14 +48,14 @@ class Network(nn.Module):
         self.device = engine.device
         self.layer_name = layer[0] if layer else None
         self.preprocessing = preprocessing
-        score_count = engine.trace(shape).score_count
-        self._binary = task.is_binary(score_count)
-        self.class_count = 2 if self._binary else score_count
+        score_count = engine.trace(spec).score_count
+        self._binary = decision.is_binary(score_count)
+        self.class_count = decision.class_count(score_count)
         self.training = False
-        self._engine, self._shape, self._decision, self._layer = engine, shape, task, layer
+        self._engine, self.spec, self.decision, self._layer = engine, spec, decision, layer
         self._dropout: Dropout | None = None
         self._passes: list[tuple[str, int]] = []
-        self._masks: dict[Shape, PassMasks] = {}
+        self._masks: dict[torch.Size, PassMasks] = {}
         self._targets: Tensor | None = None
 
     def forward(self, x: Tensor) -> Tensor:
@@ -62,6 +63,10 @@ class Network(nn.Module):
             # The weights are frozen, and methods that hook a layer expect a graph there.
             x = x.detach().clone().requires_grad_()
         return self._logits(x)
+
+    def chosen_classes(self, logits: Tensor, targets: Tensor | None) -> Tensor:
+        """The classes to explain: `targets`, or else those that the logits decide for."""
+        return self.decision.classes(logits) if targets is None else targets.to(logits.device)
 
     def activations(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and the layer's maps as (N, C, h, w)."""
@@ -78,8 +83,7 @@ class Network(nn.Module):
         """
         with torch.enable_grad():
             logits, output, grid = self._run_to_layer(x)
-            target = logits.argmax(1) if target is None else target.to(self.device)
-            target = target.reshape(-1).expand(len(x))
+            target = self.chosen_classes(logits, target).reshape(-1).expand(len(x))
             explained = logits.gather(1, target[:, None])
             if self._binary:
                 explained = explained - logits.gather(1, 1 - target[:, None])
@@ -95,11 +99,11 @@ class Network(nn.Module):
         *,
         gradients: bool = False,
     ) -> list[T]:
-        """`work` on consecutive slices of range(count), sized for inputs of `shape` (C, H, W).
+        """`work` on consecutive slices of range(count), sized for inputs of `shape` (C, *size).
 
         `gradients` says that the work keeps a graph of the whole network.
         """
-        engine, key = self._engine, (tuple(shape)[-3:], gradients)
+        engine, key = self._engine, (self.spec.like(shape), gradients)
         trace = engine.trace(key[0])
         row_bytes = trace.graph_bytes if gradients else trace.forward_bytes
         rows = rows_per_batch(engine.hardware, self.device, row_bytes)
@@ -124,7 +128,7 @@ class Network(nn.Module):
         One pass masks every row of any batch alike; of several, row i gets the i-th.
         Pass 0 is the network as it is.
         """
-        sites_in_use(self._engine.trace(self._shape).sites, dropout)
+        sites_in_use(self._engine.trace(self.spec).sites, dropout)
         bound = copy.copy(self)
         bound._dropout, bound._passes, bound._masks = dropout, list(passes), {}
         return bound
@@ -144,16 +148,15 @@ class Network(nn.Module):
 
     def for_mosaics(self) -> tuple["Network", bool]:
         """A network for inputs of twice the size, and whether they must be shrunk instead."""
-        channels, height, width = self._shape
-        shape = (channels, 2 * height, 2 * width)
+        spec = self.spec.stretched(2, 2)
         with suppress(UsageError):
-            return self._checked_on(self._engine, shape), False
+            return self._checked_on(self._engine, spec), False
         # timm refuses a size with whichever error its layers happen to raise.
         with suppress(UsageError, RuntimeError, AssertionError, AttributeError, TypeError):
             enlarged = enlarged_copy(self.module)
             if enlarged is not None:
                 enlarged.to(self.device).requires_grad_(False).eval()
-                return self._checked_on(self._engine.for_copy(enlarged, Probes()), shape), False
+                return self._checked_on(self._engine.for_copy(enlarged, Probes()), spec), False
         return self, True
 
     def weight_blocks(self) -> list[str]:
@@ -164,47 +167,47 @@ class Network(nn.Module):
         """A copy with the top `blocks` groups, or all of them, re-initialised."""
         groups = list(self._weight_blocks().values())[:blocks]
         module = randomised_copy(self.module, [name for group in groups for name in group], seed)
-        return self._on(self._engine.for_copy(module, self._engine.probes), self._shape)
+        return self._on(self._engine.for_copy(module, self._engine.probes), self.spec)
 
     def _weight_blocks(self) -> dict[str, list[str]]:
-        trace = self._engine.trace(self._shape)
+        trace = self._engine.trace(self.spec)
         return weight_blocks(self.module, trace.order, trace.score_count)
 
-    def _on(self, engine: Engine, shape: Shape) -> "Network":
-        network = Network(engine, shape, self._decision, self._layer, self.preprocessing)
+    def _on(self, engine: Engine, spec: InputSpec) -> "Network":
+        network = Network(engine, spec, self.decision, self._layer, self.preprocessing)
         network._dropout, network._passes = self._dropout, self._passes
         return network
 
-    def _checked_on(self, engine: Engine, shape: Shape) -> "Network":
-        network = self._on(engine, shape)
-        lost_layer = self._layer and layer_grid(engine, shape, self._layer) is None
+    def _checked_on(self, engine: Engine, spec: InputSpec) -> "Network":
+        network = self._on(engine, spec)
+        lost_layer = self._layer and layer_grid(engine, spec, self._layer) is None
         if lost_layer or network.class_count != self.class_count:
             raise UsageError("the model is another one at this size.")
         return network
 
     def _logits(self, x: Tensor) -> Tensor:
-        masks = self._masks_for(tuple(x.shape))
-        logits = self._decision.logits(self._engine.scores(self._engine.place(x), masks))
+        masks = self._masks_for(x)
+        logits = self.decision.logits(self._engine.scores(self._engine.place(x), masks))
         if self._targets is not None:
             with torch._C.DisableTorchFunction():
                 logits = logits * (2 * (torch.arange(2, device=self.device) == self._targets))
         return logits
 
-    def _masks_for(self, shape: Shape) -> PassMasks | None:
+    def _masks_for(self, x: Tensor) -> PassMasks | None:
         if self._dropout is None or not any(number for _, number in self._passes):
             return None
-        if shape not in self._masks:
-            passes = self._passes * shape[0] if len(self._passes) == 1 else self._passes
-            if len(passes) != shape[0]:
-                raise ValueError(f"{len(passes)} dropout passes were bound to {shape[0]} rows")
-            sites = self._engine.trace(shape[1:]).sites
+        if x.shape not in self._masks:
+            passes = self._passes * len(x) if len(self._passes) == 1 else self._passes
+            if len(passes) != len(x):
+                raise ValueError(f"{len(passes)} dropout passes were bound to {len(x)} rows")
+            sites = self._engine.trace(InputSpec.of(x)).sites
             with torch._C.DisableTorchFunction():
-                self._masks[shape] = PassMasks(sites, self._dropout, passes, self.device)
-        return self._masks[shape]
+                self._masks[x.shape] = PassMasks(sites, self._dropout, passes, self.device)
+        return self._masks[x.shape]
 
     def _run_to_layer(self, x: Tensor) -> tuple[Tensor, Tensor, Grid]:
         """The logits and the layer's output, at which the graph starts."""
-        grid = self._layer and layer_grid(self._engine, tuple(x.shape[1:]), self._layer)
+        grid = self._layer and layer_grid(self._engine, InputSpec.of(x), self._layer)
         if not self._layer or not grid:
             raise MethodError(
                 "a CAM needs a layer with a spatial grid that gradients reach, and the model "
@@ -233,15 +236,13 @@ def open_network(
     `example` is an input of the size and channels that will follow, if not the model's own.
     """
     preprocessing = classifier._preprocessing
-    shape = (preprocessing.channels, *preprocessing.size)
-    if example is not None:
-        shape = (example.shape[-3], example.shape[-2], example.shape[-1])
-        if shape[0] != preprocessing.channels:
-            mean, std = preprocessing.mean[:1], preprocessing.std[:1]
-            preprocessing = replace(preprocessing, channels=shape[0], mean=mean, std=std)
+    spec = preprocessing.spec if example is None else preprocessing.spec.like(example.shape)
+    if spec.channels != preprocessing.channels:
+        mean, std = preprocessing.mean[:1], preprocessing.std[:1]
+        preprocessing = replace(preprocessing, channels=spec.channels, mean=mean, std=std)
     with open_engine(classifier.module, hardware or Hardware()) as engine:
-        task = decision_of(classifier, engine.trace(shape))
-        layer = choose_layer(engine, shape, classifier._layer)
+        decision = decision_of(classifier, engine.trace(spec))
+        layer = choose_layer(engine, spec, classifier._layer)
         if layer:
-            layer_grid(engine, shape, layer)  # now, before a method's own hooks could see it
-        yield Network(engine, shape, task, layer, preprocessing)
+            layer_grid(engine, spec, layer)  # now, before a method's own hooks could see it
+        yield Network(engine, spec, decision, layer, preprocessing)

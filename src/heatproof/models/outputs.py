@@ -1,4 +1,4 @@
-"""From whatever a model returns to class scores."""
+"""From whatever a model returns to class scores, and from those to a decision."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -89,13 +89,16 @@ def find_ending(
 
 @dataclass(frozen=True)
 class Decision:
-    """Which decision is audited: all classes, or the one independent logit `output`."""
+    """From a model's scores to logits, to probabilities, to a class.
+
+    It is made among all classes, or on the one independent logit `output`.
+    """
 
     output: int | None = None
     threshold: float | None = None
 
     def check(self, count: int, ending: str | None) -> None:
-        """Refuse a task that does not fit a model of `count` scores."""
+        """Refuse a decision that does not fit a model of `count` scores."""
         if self.output is not None and self.output >= count:
             raise UsageError(f"the model has no output {self.output}; use 0 to {count - 1}.")
         if self.output is not None and ending == "softmax":
@@ -117,6 +120,9 @@ class Decision:
     def is_binary(self, count: int) -> bool:
         return self.output is not None or count == 1
 
+    def class_count(self, count: int) -> int:
+        return 2 if self.is_binary(count) else count
+
     def logits(self, scores: Tensor) -> Tensor:
         """Scores whose softmax is the probability vector: one logit z gives (-z/2, z/2)."""
         if not self.is_binary(scores.shape[1]):
@@ -126,6 +132,14 @@ class Decision:
         if self.threshold is not None:
             z = z - math.log(self.threshold / (1 - self.threshold))
         return torch.cat([z * -0.5, z * 0.5], dim=1)
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """From logits (..., K)."""
+        return logits.softmax(-1)
+
+    def classes(self, logits: Tensor) -> Tensor:
+        """The class (...) that each row of logits (..., K) decides for."""
+        return logits.argmax(-1)
 
 
 def _not_a_classifier(what: str) -> UsageError:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from heatproof.data.preprocessing import InputSpec
 from heatproof.models.dropout import Site, first_of_each_channel
 from heatproof.models.grids import Grid, find_grid
 from heatproof.models.interception import CHANNEL_DROPOUT, CONVOLUTION, LINEAR, Call, Interceptor
@@ -37,12 +38,12 @@ class Trace:
     graph_bytes: int
 
 
-def probe_image(shape: tuple[int, ...], device: torch.device) -> Tensor:
+def probe_image(spec: InputSpec, device: torch.device) -> Tensor:
     """Fixed noise, so that what is learnt does not depend on which image came first.
 
     It is positive, for models that take a root or a logarithm of their input.
     """
-    return torch.rand(1, *shape, generator=torch.Generator().manual_seed(0)).to(device)
+    return torch.rand(1, *spec.shape, generator=torch.Generator().manual_seed(0)).to(device)
 
 
 def trace_model(module: nn.Module, image: Tensor, channels_last: bool) -> Trace:

@@ -3,10 +3,9 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from heatproof.methods.protocol import to_input_size
 from heatproof.models.network import Network
+from heatproof.spatial import blur, resize
 
 STEPS = 10
 # Coarse enough to wipe out a large lesion.
@@ -14,31 +13,33 @@ _BLUR_GRID = 2
 _RANDOM_GRID = 7
 
 
-def blurred(x: Tensor) -> Tensor:
+def blurred(x: Tensor, rank: int = 2) -> Tensor:
     """What stands in for removed pixels: a flat grey would be a new object on a black scan."""
-    return to_input_size(functional.adaptive_avg_pool2d(x, _BLUR_GRID), x.shape[-2:])
+    return blur(x, (_BLUR_GRID,) * rank)
 
 
-def random_map(seed: int) -> Tensor:
+def random_map(seed: int, rank: int = 2) -> Tensor:
     """The control. It is smooth, since scattered pixels upset a network more than any region."""
-    return torch.rand(_RANDOM_GRID, _RANDOM_GRID, generator=torch.Generator().manual_seed(seed))
+    return torch.rand((_RANDOM_GRID,) * rank, generator=torch.Generator().manual_seed(seed))
 
 
 def curves(network: Network, x: Tensor, heatmap: Tensor, target: int, seed: int) -> np.ndarray:
     """The target's probability (2, STEPS + 1) as the hottest pixels go, and as they come back."""
+    rank = heatmap.ndim
     # Ties follow a smooth random map, not the order in memory, which would favour the top rows.
-    ties = to_input_size(random_map(seed + 1), heatmap.shape).flatten().argsort(stable=True)
+    ties = resize(random_map(seed + 1, rank), heatmap.shape).flatten().argsort(stable=True)
     order = ties[heatmap.flatten()[ties].argsort(descending=True, stable=True)]
     steps = torch.empty_like(order)
     steps[order] = torch.arange(len(order)) * STEPS // len(order)
-    hottest = steps.view(heatmap.shape) < torch.arange(STEPS + 1)[:, None, None]
+    hottest = steps.view(heatmap.shape) < torch.arange(STEPS + 1).view(-1, *[1] * rank)
     # The curves share their ends: the whole image and the blurred one.
     shown = torch.cat([~hottest, hottest[1:-1]])[:, None].to(network.device)
     x = x.to(network.device)
-    blur = blurred(x)
+    stand_in = blurred(x, rank)
 
     def probabilities(rows: slice) -> Tensor:
-        return network(torch.where(shown[rows], x, blur)).softmax(1)[:, target]
+        logits = network(torch.where(shown[rows], x, stand_in))
+        return network.decision.probabilities(logits)[:, target]
 
     with torch.no_grad():
         values = torch.cat(network.in_batches(probabilities, len(shown), x.shape)).cpu().numpy()

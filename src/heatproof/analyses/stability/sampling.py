@@ -18,11 +18,12 @@ from heatproof.methods.arguments import (
     require_finite,
 )
 from heatproof.methods.custom import MapFunction
-from heatproof.methods.protocol import Attribution, Method, join, scale_maps, to_input_size
+from heatproof.methods.protocol import Attribution, Method, join, scale_maps
 from heatproof.methods.registry import get_method
 from heatproof.models.classifier import as_classifier
 from heatproof.models.dropout import Dropout
 from heatproof.models.network import Hardware, Network, open_network
+from heatproof.spatial import resize
 
 T = TypeVar("T")
 
@@ -97,7 +98,9 @@ def draw_samples(
     logits = result.logits.unflatten(0, (len(x), 1 + passes))
     if _identical(logits):
         _require_variation(network, x, dropout)
-    return RawSamples(result.maps.unflatten(0, (len(x), 1 + passes)), logits.softmax(-1))
+    return RawSamples(
+        result.maps.unflatten(0, (len(x), 1 + passes)), network.decision.probabilities(logits)
+    )
 
 
 def pass_classes(
@@ -105,7 +108,7 @@ def pass_classes(
 ) -> Tensor:
     """The top class (N, S) of the samples that `draw_samples` would give."""
     check_sampling(dropout.rate, passes)
-    return _pass_logits(network, x, contents, dropout, passes).argmax(-1)
+    return network.decision.classes(_pass_logits(network, x, contents, dropout, passes))
 
 
 def sample(
@@ -146,7 +149,8 @@ def sample(
         targets = as_targets(target, len(inputs), network.class_count)
         raw = draw_samples(network, chosen, inputs, contents_of(inputs), noise, passes, targets)
     require_finite(raw.probabilities, raw.maps)
-    return Samples(scale_maps(to_input_size(raw.maps, inputs.shape[-2:])), raw.probabilities)
+    size = inputs.shape[2:]
+    return Samples(scale_maps(resize(raw.maps, size), len(size)), raw.probabilities)
 
 
 def _over_passes(

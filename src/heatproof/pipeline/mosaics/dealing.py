@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from itertools import combinations, islice
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from heatproof.seeds import derive_seed
+from heatproof.spatial import tile
 
 # Where the two target tiles lie; tiles are numbered row by row.
 LAYOUTS = dict(
@@ -92,6 +91,4 @@ def _deal_mosaics(
             yield Mosaic(names[code], layout, tuple(tiles))
 
 
-def assemble(tiles: Sequence[Tensor]) -> Tensor:
-    """Four images (C, H, W), row by row, as one (C, 2H, 2W)."""
-    return torch.cat([torch.cat(list(tiles[:2]), -1), torch.cat(list(tiles[2:]), -1)], -2)
+assemble = tile
