@@ -3,7 +3,7 @@
 The spatial axes come last, and a `size` says by its length how many there are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,10 @@ INTERPOLATIONS = {
     "nearest-exact": Image.Resampling.NEAREST,
 }
 _LINEAR = {2: "bilinear", 3: "trilinear"}
-_AVERAGE = {2: functional.adaptive_avg_pool2d, 3: functional.adaptive_avg_pool3d}
+_AVERAGE: dict[int, Callable[..., Tensor]] = {
+    2: functional.adaptive_avg_pool2d,
+    3: functional.adaptive_avg_pool3d,
+}
 
 
 def axes_from(first: int, values: Tensor) -> tuple[int, ...]:
