@@ -1,5 +1,6 @@
-"""Runs each page's `python` and `sh` blocks, in order, on the files that the tutorial assumes."""
+"""Runs the pages' code blocks and the docstrings' examples on the files that the tutorial uses."""
 
+import doctest
 import re
 import shlex
 import shutil
@@ -9,11 +10,11 @@ import numpy as np
 import pytest
 import torch
 import toy
+import typer
 from PIL import Image
 
 import heatproof as hp
-from heatproof.cli.commands import COMMANDS
-from heatproof.cli.main import main
+from heatproof.cli.main import _application, main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -59,6 +60,16 @@ def test_the_examples_run(page, workspace, tmp_path, monkeypatch):
             assert program is None or (program, main(words)) == ("heatproof", 0), line
 
 
+@pytest.mark.parametrize("name", hp.__all__)
+def test_the_docstrings_examples_run(name, workspace, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(workspace, tmp_path / "work"))
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+    # A class's methods are found with it.
+    for test in doctest.DocTestFinder().find(getattr(hp, name), globs={"hp": hp, "torch": torch}):
+        runner.run(test)
+    assert runner.failures == 0
+
+
 def anchors(page):
     titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
@@ -75,7 +86,8 @@ def test_links_lead_somewhere(page):
 
 def test_every_public_name_and_flag_is_documented():
     text = "".join(page.read_text() for page in PAGES)
-    flags = {f.name for command in COMMANDS for panel in command.panels.values() for f in panel}
-    assert [name for name in flags if f"--{name.replace('_', '-')}" not in text] == []
+    commands = typer.main.get_command(_application()).commands.values()
+    flags = {one.opts[0] for command in commands for one in command.params}
+    assert [flag for flag in flags if flag.startswith("--") and flag not in text] == []
     reference = (ROOT / "docs/reference.md").read_text()
     assert [name for name in hp.__all__ if f"`{name}" not in reference] == []

@@ -92,6 +92,9 @@ def read_image(
 ) -> Tensor:
     """An image as a viewer shows it: a float32 tensor (1 or 3, H, W) in [0, 1].
 
+    Bytes are divided by 255. Deeper values become (value - low) / (high - low), clipped, unless
+    a DICOM file asks for another curve.
+
     Args:
         path: Anything Pillow reads, or DICOM or NIfTI with the `medical` extra.
         frame: Which slice of a volume, from 0.
@@ -101,6 +104,10 @@ def read_image(
 
     Raises:
         HeatproofError: The file is missing, damaged or too large, or needs another package.
+
+    Example:
+        >>> hp.read_image("scans/glioma/0.png").shape
+        torch.Size([3, 32, 32])
     """
     check_axis(axis)
     check_range(intensity_range)

@@ -46,6 +46,10 @@ def explain(
 ) -> Tensor:
     """One raw heatmap for each image: float32 (N, H, W) on the CPU, signed if the method is.
 
+    Each method explains the target's logit. The default is Grad-CAM (Selvaraju et al., 2017):
+    ReLU(sum_k w_k A_k), enlarged bilinearly, where A_k is a channel of the model's `layer` and w_k
+    the spatial mean of the gradient on it. docs/heatmaps.md defines the others.
+
     Args:
         model: a `Classifier`, a bare module, or a name that `load_model` takes.
         x: images (N, C, H, W) as the network takes them; see `Classifier.prepare`.
@@ -55,6 +59,12 @@ def explain(
         seed: with an image's values, it decides any noise that the method draws.
         device: where to run; by default a GPU if there is one.
         batch_size: rows in one forward; by default chosen from free memory.
+
+    Example:
+        >>> model = hp.load_model("net.py:build", weights="best.pt", size=32)
+        >>> x = model.prepare(["scans/glioma/0.png", "scans/healthy/0.png"])
+        >>> hp.explain(model, x, "gradcam", target=0).shape
+        torch.Size([2, 32, 32])
     """
     chosen, inputs = get_method(method), as_inputs(x)
     seeds = [noise_seed(seed, content) for content in contents_of(inputs)]

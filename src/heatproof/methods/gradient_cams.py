@@ -11,7 +11,10 @@ from heatproof.spatial import axes_from
 
 
 class GradientCam(Method):
-    """ReLU of the weighted sum of the layer's channels. A variant is only its weights."""
+    """ReLU(sum_k w_k A_k) over the layer's channels A_k. A variant is only its weights w.
+
+    They follow from A and from g, the gradient of the target's logit on A.
+    """
 
     coarse = True
     batched = True
@@ -22,7 +25,7 @@ class GradientCam(Method):
 
     @abstractmethod
     def weights(self, activations: Tensor, gradients: Tensor) -> Tensor:
-        """From A and g, both (N, C, h, w): a weight per channel, or per channel and place."""
+        """From A and g, both (N, C, *grid): a weight per channel, or per channel and place."""
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         logits, activations, gradients = network.activations_and_gradients(x, targets)
@@ -31,14 +34,17 @@ class GradientCam(Method):
 
 
 class GradCam(GradientCam):
-    """The spatial mean of g."""
+    """Grad-CAM (Selvaraju et al., 2017): w is the spatial mean of g."""
 
     def weights(self, activations: Tensor, gradients: Tensor) -> Tensor:
         return gradients.mean(axes_from(2, gradients), keepdim=True)
 
 
 class GradCamPlusPlus(GradientCam):
-    """The spatial sum of alpha ReLU(g), with alpha = g^2 / (2 g^2 + sum(A) g^3)."""
+    """Grad-CAM++ (Chattopadhyay et al., 2018).
+
+    w is the spatial sum of alpha ReLU(g), with alpha = g^2 / (2 g^2 + sum(A) g^3).
+    """
 
     def weights(self, activations: Tensor, gradients: Tensor) -> Tensor:
         places = axes_from(2, gradients)
@@ -48,14 +54,14 @@ class GradCamPlusPlus(GradientCam):
 
 
 class LayerCam(GradientCam):
-    """ReLU(g), place by place."""
+    """LayerCAM (Jiang et al., 2021): w = ReLU(g), place by place."""
 
     def weights(self, activations: Tensor, gradients: Tensor) -> Tensor:
         return gradients.relu()
 
 
 class HiResCam(GradientCam):
-    """g itself, place by place."""
+    """HiResCAM (Draelos and Carin, 2020): w = g, place by place."""
 
     def weights(self, activations: Tensor, gradients: Tensor) -> Tensor:
         return gradients

@@ -6,13 +6,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from heatproof.errors import MethodError
 from heatproof.methods.protocol import (
     Attribution,
     Method,
     option,
     predict_one,
     relative_gap,
+    require_gradient,
     with_batch_size,
 )
 from heatproof.models.network import Network
@@ -22,7 +22,10 @@ from heatproof.spatial import axes_from
 
 @dataclass(frozen=True)
 class SmoothGrad(Method):
-    """The mean gradient over noisy copies; its largest absolute value over the channels."""
+    """SmoothGrad (Smilkov et al., 2017): the mean of the gradient at x + N(0, sigma^2).
+
+    sigma is `noise` (max x - min x). The map is the largest absolute value over the channels.
+    """
 
     samples: int = option(10, 1, 100_000)
     noise: float = option(0.2, 0, 10)
@@ -52,7 +55,11 @@ class SmoothGrad(Method):
 
 @dataclass(frozen=True)
 class IntegratedGradients(Method):
-    """From a zero baseline, by Gauss-Legendre quadrature; channels summed."""
+    """Integrated Gradients (Sundararajan et al., 2017), from a zero baseline.
+
+    x times the integral of the gradient at a x for a from 0 to 1, by Gauss-Legendre quadrature;
+    channels summed.
+    """
 
     steps: int = option(30, 2, 5_000)
 
@@ -89,7 +96,4 @@ def copy_noise(seed: int, copy: int, shape: torch.Size) -> Tensor:
 
 
 def differentiable_logits(network: Network, x: Tensor) -> Tensor:
-    logits = network(x)
-    if not logits.requires_grad:
-        raise MethodError("no gradient reaches the input of this model; use scorecam or lime.")
-    return logits
+    return require_gradient(network(x))

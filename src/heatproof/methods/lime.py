@@ -29,7 +29,11 @@ _RIDGE = 1.0
 
 @dataclass(frozen=True)
 class Lime(Method):
-    """Each superpixel's weight or, with `top`, a mask of those with the highest weights."""
+    """LIME (Ribeiro et al., 2016): each superpixel's weight w, or a mask of the `top` highest.
+
+    w minimises sum_s k_s (logit_s - w . shown_s - b)^2 + |w|^2 over the samples s, where
+    k = exp(-d^2 / (2 * 0.25^2)) and d is the cosine distance from showing every superpixel.
+    """
 
     samples: int = option(1_000, 10, 100_000)
     top: int | None = option(None, 1, 10_000)

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import MethodError, some
 from heatproof.methods.lrp_rules import Convolution, Epsilon, FirstConvolution, Share, Unchanged
-from heatproof.methods.protocol import Attribution, Method, relative_gap
+from heatproof.methods.protocol import Attribution, Method, relative_gap, require_gradient
 from heatproof.models.network import Network
 from heatproof.spatial import axes_from
 
@@ -42,7 +42,11 @@ _PROPORTIONAL = _KEEPING_PLACES | {
 
 
 class Lrp(Method):
-    """The target's logit, shared out from layer to layer down to the pixels."""
+    """LRP (Bach et al., 2015): the target's logit, shared out from layer to layer to the pixels.
+
+    R_i = sum_j z_ij R_j / sum_k z_kj, where each operation's rule says what input i contributes
+    to output j. The first convolution has the box rule of Montavon et al. (2017).
+    """
 
     batched = True
     full_graph = True
@@ -61,7 +65,7 @@ class Lrp(Method):
                 logits = network(image)
             targets = network.chosen_classes(logits, targets)[:, None]
             explained = logits.gather(1, targets)[:, 0]
-        _refuse_unknown([logits, *(pixels for pixels, _ in rules.first_inputs)])
+        _refuse_unknown([require_gradient(logits), *(pixels for pixels, _ in rules.first_inputs)])
         maps = _relevance(explained, image, rules.first_inputs)
         kept = sum(rule.kept.reshape(len(image), -1).sum(1) for rule in rules.affine)
         errors = relative_gap(maps.sum(axes_from(1, maps)) + kept, explained.detach())
@@ -163,8 +167,6 @@ def _rule_that_made(x: Tensor) -> Any:
 
 
 def _refuse_unknown(outputs: list[Tensor]) -> None:
-    if not outputs[0].requires_grad:
-        raise MethodError("no gradient reaches the input of this model; use scorecam or lime.")
     unknown = set()
     for node in _steps(outputs):
         name = _operation(node)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from heatproof.errors import MethodError
 from heatproof.models.network import Network
 from heatproof.spatial import axes_from, resize
 
@@ -104,6 +105,12 @@ def predict_one(network: Network, x: Tensor, targets: Tensor | None) -> tuple[Te
     with torch.no_grad():
         logits = network(x)
     return logits, int(network.chosen_classes(logits, targets))
+
+
+def require_gradient(logits: Tensor) -> Tensor:
+    if not logits.requires_grad:
+        raise MethodError("no gradient reaches the input of this model; use scorecam or lime.")
+    return logits
 
 
 def with_batch_size(

@@ -9,7 +9,10 @@ from heatproof.spatial import axes_from, resize
 
 
 class ScoreCam(Method):
-    """One forward for each non-constant channel, a batch at a time."""
+    """Score-CAM (Wang et al., 2020): ReLU(sum_k w_k A_k), with w = softmax_k logit(x M_k).
+
+    M_k is the channel A_k, enlarged and scaled to [0, 1]. Each non-constant one costs a forward.
+    """
 
     coarse = True
 

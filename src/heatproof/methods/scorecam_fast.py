@@ -39,7 +39,10 @@ class ChannelScores:
 
 @dataclass(frozen=True)
 class FastScoreCam(Method):
-    """Scores channels until its estimate of 1 - correlation with the exact map is small."""
+    """heatproof's approximation of Score-CAM (Wang et al., 2020), by the same formula.
+
+    It scores channels until its estimate of 1 - correlation with the exact map is in `tolerance`.
+    """
 
     tolerance: float = option(0.002, 0, 1)
 

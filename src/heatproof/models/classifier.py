@@ -65,6 +65,12 @@ class Classifier:
         transform: Your own function from a file's path to the network's tensor.
         output: For a multi-label model, the name or index of the output to audit.
         threshold: For one logit, the probability at which the decision turns.
+
+    Example:
+        >>> layers = [torch.nn.Conv2d(3, 2, 3), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten()]
+        >>> model = hp.Classifier(torch.nn.Sequential(*layers), classes=["cat", "dog"], size=64)
+        >>> model.classes, model.layer, model.size
+        (['cat', 'dog'], '0', (64, 64))
     """
 
     def __init__(
@@ -134,6 +140,12 @@ class Classifier:
         """Images as the network takes them, (N, C, H, W).
 
         Each is a path, a Pillow image, or a tensor or array (C, H, W) in [0, 1] or of bytes.
+        It is fitted to `size`, and each channel becomes (pixel - mean) / std.
+
+        Example:
+            >>> model = hp.load_model("net.py:build", weights="best.pt", size=32)
+            >>> model.prepare(["scans/glioma/0.png", torch.rand(1, 50, 80)]).shape
+            torch.Size([2, 3, 32, 32])
         """
         single = isinstance(images, str | Path | Image.Image) or getattr(images, "ndim", 4) < 4
         prepared = [self._prepare_one(image) for image in ([images] if single else images)]
@@ -142,7 +154,16 @@ class Classifier:
         return torch.stack(prepared)
 
     def predict(self, x: Tensor | np.ndarray) -> Tensor:
-        """The probabilities (N, K) for prepared inputs (N, C, H, W), on the CPU."""
+        """The probabilities (N, K) for prepared inputs (N, C, H, W), on the CPU.
+
+        They are the softmax of the logits. One logit z, or a chosen `output`, gives (1 - p, p)
+        with p = sigmoid(z); a `threshold` t first takes log(t / (1 - t)) from z.
+
+        Example:
+            >>> model = hp.load_model("net.py:build", weights="best.pt", size=32)
+            >>> model.predict(model.prepare(["scans/glioma/0.png"])).shape
+            torch.Size([1, 3])
+        """
         x = torch.as_tensor(x)
         if x.ndim != 4 or not x.is_floating_point() or not len(x):
             raise UsageError(

@@ -51,6 +51,11 @@ def load_model(
         allow_pickle: Read a checkpoint that holds Python objects. This can run any code.
 
     The other options are those of `Classifier`, and override what the model publishes.
+
+    Example:
+        >>> model = hp.load_model("net.py:build", weights="best.pt", classes="a,b,c", size=32)
+        >>> model.classes, model.size
+        (['a', 'b', 'c'], (32, 32))
     """
     if weights is None and (weights_prefix is not None or allow_pickle):
         raise UsageError("--weights-prefix and --allow-pickle apply to a file; give --weights.")

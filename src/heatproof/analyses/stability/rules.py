@@ -193,9 +193,25 @@ def consensus(
 ) -> Consensus | None:
     """Combine one image's heatmaps (S, H, W) and probabilities (S, K); sample 0 is the baseline.
 
-    Each step is c = (c + h) / 2, dissenting samples first, then by correlation. The maps are taken
-    as they are, unscaled. With a label the order uses the answer, so the result is no prediction.
-    `discard_dissent` leaves out the samples that do not predict the reference class. Returns None
-    where the rule does not apply: an "-a" rule whose baseline dissents, or nothing left to combine.
+    The rules are those of Quattrocchio's thesis (2023-24). Each sample h in turn is taken into a
+    running map, c = (c + h) / 2, and the probabilities alike. Samples that do not predict the
+    reference class go first. Within a group, the least correlated goes first, or the most
+    correlated if the baseline dissents. The maps are taken as they are, unscaled.
+
+    Args:
+        label: The reference class; by default the top class of the mean probabilities. With a
+            label the order uses the answer, so the result is no prediction.
+        rule: "rep" correlates with the running c, and "otp" with its start. Both start from the
+            mean of the samples; "rep-a" and "otp-a" start from the baseline.
+        discard_dissent: Leave out the samples that do not predict the reference class.
+
+    Returns:
+        None for an "-a" rule whose baseline dissents, or if nothing is left to combine.
+
+    Example:
+        >>> heatmaps = [[[1.0, 0.0]], [[0.0, 1.0]]]
+        >>> result = hp.consensus(heatmaps, [[0.9, 0.1], [0.7, 0.3]], rule="rep-a")
+        >>> result.heatmap, round(result.margin, 2)
+        (tensor([[0.5000, 0.5000]]), 0.6)
     """
     return SampleSet(heatmaps, probabilities).consensus(label, check_rule(rule), discard_dissent)

@@ -125,6 +125,9 @@ def sample(
 ) -> Samples:
     """Heatmaps and probabilities of each image: the baseline, then `passes` dropout passes.
 
+    Monte Carlo dropout, as in Quattrocchio's thesis (2023-24): a pass zeroes each output of a
+    layer with probability `dropout`, and divides the rest by 1 - `dropout`. A heatmap is the raw
+    map's positive part m as (m - min m) / (max m - min m), or zeros if m is constant.
     An image's samples depend on its values and the seed, never on the rest of the batch.
 
     Args:
@@ -137,6 +140,13 @@ def sample(
             class that it predicts itself.
         device: where to run; by default a GPU if there is one.
         batch_size: rows in one forward; by default chosen from free memory.
+
+    Example:
+        >>> model = hp.load_model("net.py:build", weights="best.pt", size=32)
+        >>> x = model.prepare(["scans/glioma/0.png", "scans/healthy/0.png"])
+        >>> samples = hp.sample(model, x, dropout=0.01, passes=4)
+        >>> samples.heatmaps.shape, samples.probabilities.shape
+        (torch.Size([2, 5, 32, 32]), torch.Size([2, 5, 3]))
     """
     if dropout is None:
         raise UsageError("dropout is None; use a small rate such as 0.001, or 'own'.")

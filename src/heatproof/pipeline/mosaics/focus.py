@@ -20,7 +20,12 @@ def focus_score(heatmap: Any, is_target: Any) -> float:
     """Positive relevance on the target tiles / positive relevance on all four.
 
     `heatmap` is the raw (H, W) map of a 2 x 2 mosaic, and `is_target` marks its tiles row by row.
-    With no positive relevance the score is undefined, and NaN.
+    With two target tiles chance is 0.5; with no positive relevance the score is NaN. From
+    Arias-Duart et al., "Focus! Rating XAI Methods and Finding Biases" (2022, arXiv:2109.15035).
+
+    Example:
+        >>> hp.focus_score([[2.0, 1.0], [-5.0, 1.0]], is_target=[True, False, False, True])
+        0.75
     """
     relevance, marks = as_numbers(heatmap), as_numbers(is_target).ravel()
     if relevance.ndim != 2 or min(relevance.shape) < 2:
