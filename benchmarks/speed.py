@@ -202,7 +202,7 @@ class Bench:
         self.table.race(work, ours, "a plain NumPy loop", loop, 5, agreement)
 
     def pipeline(self):
-        from heatproof.analyses.stability import work as stability
+        from heatproof.analyses.stability import stages as stability
 
         draw, inside, count = stability.draw_samples, [], self.count(500)
 

@@ -10,7 +10,8 @@ from PIL import Image
 from torch import nn
 
 import heatproof as hp
-from heatproof.runs.folder import RunFolder
+from heatproof.files import write_file
+from heatproof.runs.folder import RunFolder, npz
 
 CLASSES = ["<b>x</b>", r"$\nosuch{a}$ *b*", "_green 猫"]
 # In every file name, folder, patient id and column value, and in no class name.
@@ -83,7 +84,7 @@ def plant_bias(folder):
         "mosaic_map": picture[..., 0],
         "probabilities": np.array([0.97, 0.12, 0.81]),
     }
-    folder.write_arrays("pictures/bias/finding-0", arrays)
+    write_file(folder.path / "pictures/bias/finding-0.npz", npz(arrays))
     found = {"target": CLASSES[0], "source": CLASSES[1], "effect": 0.42, "low": 0.31, "high": 0.53}
     found |= {"confirmed": True, "p": 1e-5, "images": 20, "patches": 5, "alone": 0.97, "own": False}
     found |= {"shared_with": [f"{SECRET}-other"], "picture": "finding-0"}

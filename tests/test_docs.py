@@ -68,6 +68,7 @@ def test_the_docstrings_examples_run(name, workspace, tmp_path, monkeypatch):
     for test in doctest.DocTestFinder().find(getattr(hp, name), globs={"hp": hp, "torch": torch}):
         runner.run(test)
     assert runner.failures == 0
+    assert runner.tries or name == "HeatproofError"
 
 
 def anchors(page):

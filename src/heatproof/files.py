@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Mapping
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,19 @@ def write_file(path: Path, content: bytes | str) -> None:
         ) from error
 
 
+def checksum(content: bytes) -> str:
+    return blake2b(content, digest_size=12).hexdigest()
+
+
+def stamp(path: str | Path | None) -> str | None:
+    """Changes whenever the file does; None if there is none."""
+    try:
+        status = Path(path).stat() if path else None
+    except OSError:
+        return None
+    return status and f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def plain(value: Any) -> Any:
     """`value` in JSON's own types, with null for a missing number."""
     if isinstance(value, Mapping):
@@ -46,8 +60,12 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
+def json_bytes(value: Any) -> bytes:
+    return (json.dumps(plain(value), indent=2) + "\n").encode()
+
+
 def write_json(path: Path, value: Any) -> None:
-    write_file(path, json.dumps(plain(value), indent=2) + "\n")
+    write_file(path, json_bytes(value))
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pytest
 import toy
 
 import heatproof as hp
-from heatproof.analyses.stability import work as stability
+from heatproof.analyses.stability import stages as stability
 from heatproof.cli.main import main
 
 

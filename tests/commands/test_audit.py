@@ -10,7 +10,7 @@ from PIL import Image
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.analyses.stability import work as stability
+from heatproof.analyses.stability import stages as stability
 
 
 @pytest.fixture(scope="module")
@@ -171,7 +171,7 @@ def test_accuracy_is_given_apart_for_leaked_images_and_by_column(tmp_path):
     clean = hp.audit(
         tmp_path / "run/labels-without-leaks.csv", images=tmp_path, out=tmp_path / "again", **QUIET
     )
-    assert (clean.summary["check"]["images"], clean.summary["check"]["leaked"]["exact"]) == (23, 0)
+    assert (clean.summary["check"]["images"], clean.summary["check"]["leaked"]["exact"]) == (24, 0)
 
 
 def test_a_method_that_fails_is_listed_and_the_others_go_on(data, tmp_path):

@@ -30,10 +30,8 @@ def test_a_function_is_seeded_by_image_and_leaves_the_callers_generators_alone()
     assert not torch.equal(hp.explain(model, x, noise, seed=1), maps)
 
 
-def test_name_and_fingerprint_follow_the_function():
-    one, two = (get_method(partial(noise, scale=scale)) for scale in (1, 2))
-    assert one.name == get_method(noise).name == "noise"
-    assert one.fingerprint != two.fingerprint
+def test_the_name_follows_the_function():
+    assert get_method(partial(noise, scale=2)).name == get_method(noise).name == "noise"
 
 
 def test_channels_are_summed_and_a_coarse_grid_is_enlarged():

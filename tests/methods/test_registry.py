@@ -9,12 +9,12 @@ from heatproof.methods.registry import METHOD_NAMES, get_method
 def test_options_ride_in_the_name():
     method = get_method("LIME:top=5, samples=200")
     assert (method.name, method.top, method.forwards) == ("lime:top=5,samples=200", 5, 200)
-    assert method.fingerprint != get_method("lime").fingerprint
+    assert method != get_method("lime")
 
 
 @pytest.mark.parametrize("name", METHOD_NAMES)
 def test_methods_reach_workers_unchanged(name):
-    assert pickle.loads(pickle.dumps(get_method(name))).fingerprint == get_method(name).fingerprint
+    assert pickle.loads(pickle.dumps(get_method(name))) == get_method(name)
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.analyses.stability import work as stability
-from heatproof.runs.folder import RunFolder
+from heatproof.analyses.stability import stages as stability
+from heatproof.analyses.stability import work
+from heatproof.runs.draft import draft
 
 OPTIONS = {"only": ["uncertainty", "focus"], "mosaics_per_class": 4}
 
@@ -75,7 +76,7 @@ def test_only_a_damaged_part_is_computed_again(data, unbroken, tmp_path, monkeyp
 
 
 def test_files_that_break_vanish_or_change_are_listed_and_later_taken_in(tmp_path, monkeypatch):
-    data, sample = toy.write(tmp_path / "data", 4), stability._sample
+    data, sample = toy.write(tmp_path / "data", 4), work._sample
     (data / "red/empty.png").touch()
     gone, changed = data / "red/0-001.png", data / "blue/0-002.png"
 
@@ -85,7 +86,7 @@ def test_files_that_break_vanish_or_change_are_listed_and_later_taken_in(tmp_pat
         return sample(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(stability, "_sample", meddle)
+        patch.setattr(work, "_sample", meddle)
         summary = audit(data, tmp_path / "run").summary
     reasons = {entry["path"]: entry["reason"] for entry in summary["skipped"]}
     assert set(reasons) == {"red/empty.png", "red/0-001.png", "blue/0-002.png"}
@@ -140,7 +141,7 @@ def test_a_folder_that_is_not_ours_is_left_alone(data, tmp_path, name):
 
 
 def test_two_runs_on_one_folder_are_kept_apart(data, tmp_path):
-    with RunFolder.write(tmp_path, "audit", {}), pytest.raises(hp.HeatproofError, match="another"):
+    with draft(tmp_path, "audit", {}), pytest.raises(hp.HeatproofError, match="another"):
         audit(data, tmp_path)
 
 
@@ -151,8 +152,8 @@ def test_a_newer_format_and_links_out_of_the_folder_are_refused(unbroken, tmp_pa
     with pytest.raises(hp.HeatproofError, match="outside the run folder"):
         hp.open_run(out).table("focus")
     manifest = json.loads((out / "manifest.json").read_text())
-    (out / "manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
-    with pytest.raises(hp.HeatproofError, match="format version 2"):
+    (out / "manifest.json").write_text(json.dumps(manifest | {"format_version": 99}))
+    with pytest.raises(hp.HeatproofError, match="format version 99"):
         hp.open_run(out)
 
 

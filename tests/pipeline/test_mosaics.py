@@ -4,7 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from heatproof.pipeline.mosaics.dealing import LAYOUTS, assemble, build_mosaics, target_classes
+from heatproof.pipeline.mosaics.dealing import LAYOUTS, build_mosaics, target_classes
+from heatproof.spatial import tile
 
 
 def spread(counts, everyone):
@@ -38,4 +39,4 @@ def test_a_negative_class_gives_tiles_and_is_never_a_target():
 
 def test_tiles_go_row_by_row():
     tiles = [torch.full((1, 1, 2), float(place)) for place in range(4)]
-    assert assemble(tiles).tolist() == [[[0, 0, 1, 1], [2, 2, 3, 3]]]
+    assert tile(tiles).tolist() == [[[0, 0, 1, 1], [2, 2, 3, 3]]]

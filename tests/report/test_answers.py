@@ -2,10 +2,10 @@ import subprocess
 import sys
 
 import pytest
-from report_runs import CLASSES, SECRET
+from report_runs import CLASSES, SECRET, copy_of
 
+from heatproof.commands.reporting import first_screen, page_of, source_of
 from heatproof.errors import HeatproofError
-from heatproof.report.answers import answers
 
 ANALYSES = {
     "check": ("data sound", ["check", "classification"]),
@@ -13,6 +13,10 @@ ANALYSES = {
     "uncertainty": ("How stable", ["uncertainty"]),
     "bias": ("shortcut", ["bias"]),
 }
+
+
+def answers(summary):
+    return page_of(summary).first_screen(summary)
 
 
 def about(summary, words):
@@ -158,18 +162,26 @@ def test_a_review_counts_its_cases_and_warns_without_a_threshold(runs):
     assert [answer.status for answer in answers(summary)[:2]] == ["warning", "warning"]
 
 
-def test_answers_for_sharing_name_no_file(summary):
+def test_answers_for_sharing_name_no_file(runs, tmp_path):
     reason = f"no mosaic could be scored; images/{SECRET}-1.png: it vanished."
-    summary |= {"verdict": None, "not_run": [{"analysis": "focus", "reason": reason}]}
-    assert SECRET in str(answers(summary))
-    assert SECRET not in str(answers(summary, no_images=True))
+    not_run = [{"analysis": "focus", "reason": reason}]
+    folder = copy_of(runs["audit"], tmp_path / "run", verdict=None, not_run=not_run)
+    assert SECRET in str(first_screen(folder))
+    assert SECRET not in str(answers(source_of(folder, no_images=True).summary))
 
 
-def test_an_edited_summary_is_named(summary):
+def test_an_edited_summary_is_named(runs, tmp_path):
     with pytest.raises(HeatproofError, match=r"summary\.json is damaged or was edited"):
-        answers(summary | {"check": {"findings": 3}})
+        first_screen(copy_of(runs["audit"], tmp_path / "run", check={"findings": 3}))
+
+
+def test_a_fault_of_ours_is_not_blamed_on_a_sound_folder(runs, monkeypatch):
+    monkeypatch.setattr("heatproof.analyses.check.answer_page.unchecked", None)
+    monkeypatch.setattr("heatproof.analyses.check.answer_page.sentences", None)
+    with pytest.raises(TypeError):
+        first_screen(runs["check"])
 
 
 def test_answers_need_no_matplotlib():
-    code = "import sys, heatproof.report.answers; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, heatproof.commands.reporting; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

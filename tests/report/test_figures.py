@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 from report_runs import CLASSES
 
+import heatproof as hp
 from heatproof.errors import UsageError
-from heatproof.report.figures import draw_figure, figure_names
 from heatproof.report.tiles import region_marks
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph .* missing")
@@ -22,10 +22,12 @@ def saved(figure, kind):
 
 @pytest.mark.parametrize("run", ["audit", "unlabelled", "models", "review"])
 def test_every_figure_is_drawn_outside_pyplot(runs, run):
-    names = [name for name in figure_names(runs[run]) if not re.match(r"case-[1-9]", name)]
+    names = [
+        name for name in hp.open_run(runs[run].path).figures if not re.match(r"case-[1-9]", name)
+    ]
     assert names
     for name in names:
-        figure = draw_figure(runs[run], name)
+        figure = hp.open_run(runs[run].path).figure(name)
         assert isinstance(figure, Figure)
         assert figure.axes
         assert figure.canvas.manager is None
@@ -33,7 +35,7 @@ def test_every_figure_is_drawn_outside_pyplot(runs, run):
 
 @pytest.mark.parametrize("name", ["confusion", "case-0-probabilities", "mosaic-worst-1"])
 def test_figures_with_any_class_name_save_as_png_svg_and_pdf(runs, name):
-    figure = draw_figure(runs["audit"], name)
+    figure = hp.open_run(runs["audit"].path).figure(name)
     assert np.asarray(Image.open(io.BytesIO(saved(figure, "png"))).convert("L")).std() > 5
     assert b"<svg" in saved(figure, "svg")
     assert saved(figure, "pdf").startswith(b"%PDF")
@@ -46,13 +48,13 @@ def test_the_confusion_matrix_holds_the_counts_of_the_predictions(runs):
         (CLASSES.index(predicted) + 0.5, CLASSES.index(label) + 0.5): str(count)
         for (predicted, label), count in counts.items()
     }
-    (axes,) = draw_figure(runs["audit"], "confusion").axes
+    (axes,) = hp.open_run(runs["audit"].path).figure("confusion").axes
     assert {text.get_position(): text.get_text() for text in axes.texts} == expected
 
 
 def test_a_lead_is_the_leader_less_the_other_whichever_was_named_first(runs):
     means = runs["audit"].table("focus").groupby("method")["focus"].mean()
-    (axes,) = draw_figure(runs["audit"], "focus-differences").axes
+    (axes,) = hp.open_run(runs["audit"].path).figure("focus-differences").axes
     assert axes.lines[-1].get_xdata() == pytest.approx([means.max() - means.min()])
     ((low, _), (high, _)) = axes.collections[0].get_segments()[0]
     assert low < means.max() - means.min() < high
@@ -62,11 +64,13 @@ def test_a_case_shows_eleven_maps_and_the_margins_of_its_row(runs):
     folder = runs["audit"]
     case = folder.table("cases").iloc[1]
     row = folder.table("uncertainty").set_index("id").loc[case["id"]].iloc[0]
-    titles = [axes.get_title() for axes in draw_figure(folder, f"{case['picture']}-maps").axes]
+    titles = [
+        axes.get_title() for axes in hp.open_run(folder.path).figure(f"{case['picture']}-maps").axes
+    ]
     assert [re.match(r"\w*( \d+)?", title)[0] for title in titles if title] == [
         *("Image", "Baseline", *(f"Pass {number}" for number in range(1, 11)))
     ]
-    (axes,) = draw_figure(folder, f"{case['picture']}-probabilities").axes
+    (axes,) = hp.open_run(folder.path).figure(f"{case['picture']}-probabilities").axes
     margins = [float(text.get_text().split()[-1]) for text in axes.texts]
     assert margins == pytest.approx([row["baseline_margin"], row["margin"]], abs=0.006)
 
@@ -81,6 +85,6 @@ def test_dissent_is_blue_agreement_green_and_their_overlap_yellow():
 
 def test_an_unknown_name_gets_the_nearest(runs):
     with pytest.raises(UsageError, match=r"no figure 'fokus'\. The nearest are: focus"):
-        draw_figure(runs["audit"], "fokus")
+        hp.open_run(runs["audit"].path).figure("fokus")
     with pytest.raises(UsageError, match="It has none"):
-        draw_figure(runs["settings"], "focus")
+        hp.open_run(runs["settings"].path).figure("focus")

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from report_runs import CLASSES, copy_of
 
-from heatproof.report.page import write_report
+from heatproof.commands.reporting import write_report
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from heatproof.report.answers import Answer
+from heatproof.report.answer import Answer
 from heatproof.report.markdown import escaped, summary_markdown
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

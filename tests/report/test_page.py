@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from report_runs import CLASSES, SECRET, copy_of
 
+from heatproof.commands import reporting
+from heatproof.commands.reporting import notebook_html, write_report
 from heatproof.errors import HeatproofError
 from heatproof.report.embedding import Embedder
-from heatproof.report.figures import figure_names
-from heatproof.report.page import notebook_html, write_report
-from heatproof.runs.folder import RunFolder
+from heatproof.runs.folder import RunFolder, npz
 
 SECTIONS = {
     "audit": "data accuracy rating stability cases study shortcuts reviewer not-run about",
@@ -46,7 +46,7 @@ def test_each_kind_of_run_has_its_sections_links_and_figures(runs, tmp_path, nam
     page = page_of(folder)
     assert re.findall(r'<section id="(\S+)" class', page) == SECTIONS[name].split()
     assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
-    figures = [name for name in figure_names(folder) if not name.startswith("case-")]
+    figures = [name for name in reporting.figures(folder) if not name.startswith("case-")]
     assert re.findall(r'id="figure-([^"]+)"', page) == figures
     assert not re.search(r"\b(nan|None|inf)\b", words_of(page))
     assert "://" not in page
@@ -124,9 +124,9 @@ def grow(folder, images=100_000, classes=1_000, methods=20):
     case = folder.arrays("pictures/uncertainty/case-0")
     maps = {k: noise(112, 112) for k in case if re.match("consensus/|(un)?weighted/", k)}
     large = {"image": noise(224, 224, 3), "samples": noise(11, 112, 112)}
-    folder.write_arrays("pictures/uncertainty/case-0", case | maps | large)
+    (folder.path / "pictures/uncertainty/case-0.npz").write_bytes(npz(case | maps | large))
     mosaic = {"image": noise(320, 320, 3)} | {f"map/{name}": noise(160, 160) for name in rated}
-    folder.write_arrays("pictures/focus/noise", mosaic)
+    (folder.path / "pictures/focus/noise.npz").write_bytes(npz(mosaic))
     verdict = summary["verdict"]
     verdict["shown"] = [shown | {"picture": "noise"} for shown in verdict["shown"]]
     verdict["methods"] = [verdict["methods"][0] | {"method": name} for name in rated]

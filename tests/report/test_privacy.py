@@ -1,8 +1,8 @@
 import pytest
 from report_runs import SECRET, copy_of
 
-from heatproof.report.page import write_report
-from heatproof.report.privacy import shareable_manifest, shareable_summary
+from heatproof.commands.reporting import source_of, write_report
+from heatproof.report.privacy import shareable_manifest
 
 
 @pytest.mark.parametrize("name", ["audit", "check", "unlabelled", "models", "settings", "review"])
@@ -16,9 +16,9 @@ def test_a_report_for_sharing_has_no_pixels_and_no_names(runs, tmp_path, name):
     assert "This copy is for sharing" in page
 
 
-def test_values_of_a_column_become_numbers_and_keep_their_accuracy(summary):
+def test_values_of_a_column_become_numbers_and_keep_their_accuracy(runs, summary):
     before = summary["classification"]["slices"]
-    after = shareable_summary(summary)["classification"]["slices"]
+    after = source_of(runs["audit"], no_images=True).summary["classification"]["slices"]
     assert [entry["value"] for entry in after] == ["leaked", "unseen", "value 1", "value 2"]
     assert [entry["accuracy"] for entry in after] == [entry["accuracy"] for entry in before]
 
@@ -39,10 +39,27 @@ def test_values_of_a_column_become_numbers_and_keep_their_accuracy(summary):
     ],
 )
 def test_the_command_keeps_only_what_is_known_to_be_harmless(command, expected):
-    assert shareable_manifest({"settings": {}, "command": command})["command"] == expected
+    assert (
+        shareable_manifest({"settings": {}, "command": command}, {"method", "dropout"})["command"]
+        == expected
+    )
 
 
 def test_a_setting_that_is_not_known_is_withheld():
     settings = {"data": {"seed": 7, "new": "jo", "transform": "jo.py:f", "npz": False}}
     kept = {"seed": 7, "new": "withheld", "transform": "withheld", "npz": False}
-    assert shareable_manifest({"settings": settings})["settings"] == {"data": kept}
+    assert shareable_manifest({"settings": settings}, ())["settings"] == {"data": kept}
+
+
+def test_text_under_a_key_that_is_not_known_is_withheld(runs, summary, tmp_path):
+    new = {"check": summary["check"] | {"worst": [{"id": SECRET, "score": 3}]}, "extra": SECRET}
+    shared = source_of(copy_of(runs["audit"], tmp_path / "run", **new), no_images=True).summary
+    assert SECRET not in str(shared)
+    assert shared["check"]["worst"] == [{"id": "withheld", "score": 3}]
+
+
+@pytest.mark.parametrize("name", ["audit", "check", "unlabelled", "models", "settings", "review"])
+def test_nothing_harmless_is_withheld_from_the_findings(runs, tmp_path, name):
+    page = write_report(copy_of(runs[name], tmp_path / "run"), no_images=True).read_text("utf-8")
+    findings = page.partition('<section id="about"')[0]
+    assert "withheld" not in findings.replace("[withheld]", "")

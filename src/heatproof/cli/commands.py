@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import heatproof
+from heatproof.analyses import ANALYSES
 from heatproof.cli import options as flag
 from heatproof.cli.conditions import Condition
-from heatproof.cli.options import Flag
 from heatproof.errors import UsageError
+from heatproof.flags import Flag, flags_of
+from heatproof.pipeline.analysis import Analysis
 
 CONDITION_HELD = 3
 
@@ -44,13 +46,10 @@ def _reported(job: Callable[..., Any], **given: Any) -> int:
 
 
 def _audit(**given: Any) -> Any:
-    if "model" not in given and given.get("only") != ("check",):
+    alone = [(analysis.name,) for analysis in ANALYSES if analysis.models == "none"]
+    if "model" not in given and given.get("only") not in alone:
         raise UsageError("give --model; `heatproof check` examines data without one.")
     return heatproof.audit(**given)
-
-
-def _analysis(name: str) -> Callable[..., int]:
-    return partial(_reported, _audit, only=(name,))
 
 
 def _demo(**given: Any) -> Any:
@@ -95,71 +94,47 @@ _DATA = Flag("data", str, "An image, a folder of images, class or split folders,
 _RUN = Flag("run", str, "A run folder.")
 
 
-def _panels(*own: Flag) -> dict[str, Sequence[Flag]]:
+def _panels(own: Sequence[Flag]) -> dict[str, Sequence[Flag]]:
     return {
         "Model": flag.MODEL_FLAGS,
-        "Analysis": (flag.METHOD, *own, flag.PRESET, flag.SEED),
+        "Analysis": (*own, flag.PRESET, flag.SEED),
         "Data": flag.DATA_FLAGS,
         "Output": flag.OUTPUT_FLAGS,
         "Hardware": flag.HARDWARE_FLAGS,
     }
 
 
-_SAMPLING = (*flag.UNCERTAINTY_FLAGS, flag.TARGET, flag.NPZ)
-COMMANDS = (
-    Command(
-        "demo",
-        "Draw phantoms, plant a shortcut, train a small network and audit it.",
-        None,
-        {"Options": (flag.OUT, flag.JSON, flag.SEED, flag.DEVICE)},
-        partial(_reported, _demo),
-    ),
-    Command(
+def _alone(analysis: Analysis) -> Command:
+    panels = _panels(flags_of(analysis.options))
+    if analysis.models == "none":
+        panels |= {"Model": (), "Hardware": flag.WORKER_FLAGS}
+    run = partial(_reported, _audit, only=(analysis.name,))
+    return Command(analysis.name, str(analysis.help), _DATA, panels, run)
+
+
+def commands() -> list[Command]:
+    named = [analysis for analysis in ANALYSES if analysis.help]
+    listed = ", ".join(analysis.name for analysis in named)
+    only = Flag("only", list[str], f"Some of {listed}.", "A,B", flag.names)
+    every = {own.name: own for analysis in ANALYSES for own in flags_of(analysis.options)}
+    audit = Command(
         "audit",
         "Every analysis that applies, in one report.",
         _DATA,
-        _panels(flag.ONLY, *_SAMPLING, *flag.FOCUS_FLAGS, flag.MASKS, flag.PATCHES),
+        _panels([only, *every.values()]),
         partial(_reported, _audit),
-    ),
-    Command(
-        "check",
-        "Find copies, leaks between splits, and metadata that gives the class away.",
-        _DATA,
-        {
-            "Data": (*flag.DATA_FLAGS, flag.PRESET, flag.SEED),
-            "Output": flag.OUTPUT_FLAGS,
-            "Hardware": flag.WORKER_FLAGS,
-        },
-        _analysis("check"),
-    ),
-    Command(
-        "explain",
-        "Write each image's heatmap as a picture.",
-        _DATA,
-        _panels(flag.TARGET, flag.NPZ),
-        _analysis("explain"),
-    ),
-    Command(
-        "uncertainty",
-        "See which heatmaps and predictions move under dropout.",
-        _DATA,
-        _panels(*_SAMPLING, flag.MASKS),
-        _analysis("uncertainty"),
-    ),
-    Command(
-        "focus",
-        "Rate heatmap methods on mosaics of the labelled images.",
-        _DATA,
-        _panels(*flag.FOCUS_FLAGS, flag.MASKS),
-        _analysis("focus"),
-    ),
-    Command(
-        "bias",
-        "Search for cues that the model relies on, and test them.",
-        _DATA,
-        _panels(flag.PATCHES, flag.TARGET),
-        _analysis("bias"),
-    ),
+    )
+    return [_DEMO, audit, *map(_alone, named), *_OTHERS]
+
+
+_DEMO = Command(
+    "demo",
+    "Draw phantoms, plant a shortcut, train a small network and audit it.",
+    None,
+    {"Options": (flag.OUT, flag.JSON, flag.SEED, flag.DEVICE)},
+    partial(_reported, _demo),
+)
+_OTHERS = (
     Command(
         "train",
         "Fine-tune a model into a folder that every command takes as --model.",

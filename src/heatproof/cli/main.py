@@ -9,9 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from heatproof import __version__
-from heatproof.cli.commands import COMMANDS, Command
-from heatproof.cli.options import Flag, converted
+from heatproof.cli.commands import Command, commands
+from heatproof.cli.options import converted
 from heatproof.errors import HeatproofError, UsageError, first_line
+from heatproof.flags import Flag
 
 _FAILED, _WRONG_USE, _INTERRUPTED = 1, 2, 130
 
@@ -76,7 +77,7 @@ def _application() -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     application.callback()(_root)
-    for command in COMMANDS:
+    for command in commands():
         application.command(command.name, help=command.help)(_callback(command))
     return application
 

@@ -1,24 +1,13 @@
-"""Every flag, once. A flag's name is the keyword of the function behind its command."""
+"""The flags that belong to no single analysis. Each is a keyword of its command's function."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from heatproof.errors import UsageError
+from heatproof.flags import Flag
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
-
-
-@dataclass(frozen=True)
-class Flag:
-    """Left out, a flag is not passed on, so each default stands in one place."""
-
-    name: str
-    kind: Any
-    help: str
-    metavar: str | None = None
-    convert: Callable[[Any], Any] | None = None
 
 
 def _numbers(kind: type) -> Callable[[str], Any]:
@@ -34,7 +23,7 @@ def _range(text: str) -> tuple[float, float]:
     return low, high
 
 
-def _names(texts: list[str]) -> tuple[str, ...]:
+def names(texts: list[str]) -> tuple[str, ...]:
     return tuple(name.strip() for text in texts for name in text.split(",") if name.strip())
 
 
@@ -47,7 +36,7 @@ def _bytes(text: str) -> int:
 
 def converted(flag: Flag, value: Any) -> Any:
     try:
-        return flag.convert(value) if flag.convert else value
+        return flag.convert(value)
     except (TypeError, ValueError):
         name = flag.name.replace("_", "-")
         raise UsageError(f"cannot read --{name} {value!r}; write it as {flag.metavar}.") from None
@@ -80,7 +69,7 @@ DATA_FLAGS = (
     Flag("split", str, "The split to use, or `all`.", "NAME"),
     Flag("limit", int, "At most this many images, evenly over the classes.", "N"),
     Flag("group", str, "The patient column, or `folder`.", "COLUMN"),
-    Flag("columns", list[str], "Columns to examine, such as site or scanner.", "A,B", _names),
+    Flag("columns", list[str], "Columns to examine, such as site or scanner.", "A,B", names),
     Flag("images", str, "The folder that a label file's paths start from.", "DIR"),
     Flag("image_column", str, "The label file's column of paths or ids.", "COLUMN"),
     Flag("label_column", str, "The label file's column of labels, or `none`.", "COLUMN"),
@@ -91,31 +80,7 @@ DATA_FLAGS = (
     Flag("intensity_range", str, "The values shown as black and white.", "LOW,HIGH", _range),
 )
 
-METHOD = Flag(
-    "method",
-    list[str],
-    "gradcam, gradcam++, layercam, hirescam, scorecam, scorecam-fast, lrp, smoothgrad, intgrad "
-    "or lime. Repeatable.",
-    "NAME",
-)
-TARGET = Flag("target", str, "Explain this class; with --patches, the class to test.", "CLASS")
-NPZ = Flag("npz", bool, "Also write each image's maps as numbers.")
-MASKS = Flag("masks", str, "A folder of masks, or a CSV of boxes.", "PATH")
-PATCHES = Flag("patches", str, "A folder of patches that you suspect; needs --target.", "DIR")
 PRESET = Flag("preset", str, "`quick` caps every sample; `full` uses every image.", "quick|full")
-ONLY = Flag("only", list[str], "check, explain, focus, uncertainty or bias.", "A,B", _names)
-UNCERTAINTY_FLAGS = (
-    Flag("dropout", list[str], "A rate (default 0.001), `auto` or `own`. Repeatable.", "RATE"),
-    Flag("passes", int, "Dropout passes for each image (default 10).", "N"),
-    Flag("rule", list[str], "rep (default), otp, rep-a or otp-a. Repeatable.", "RULE"),
-    Flag("discard_dissent", bool, "Leave dissenting samples out of the consensus."),
-)
-FOCUS_FLAGS = (
-    Flag("mosaics_per_class", int, "Mosaics for each target class (default 100).", "N"),
-    Flag("slow_mosaics", int, "How many of the mosaics a slow method is rated on.", "N"),
-    Flag("negative_class", list[str], "A class that is an absence: never a target.", "CLASS"),
-    Flag("save_mosaics", bool, "Write the mosaics as pictures."),
-)
 
 DEVICE = Flag("device", str, "auto (default), cpu, cuda, cuda:N or mps.", "DEVICE")
 BATCH_SIZE = Flag("batch_size", int, "Images in one forward.", "N")

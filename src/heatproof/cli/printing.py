@@ -5,9 +5,10 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from heatproof.commands.results import UNASKED, Run
+from heatproof.commands.reporting import first_screen, unasked
+from heatproof.commands.results import Run
 from heatproof.files import read_json
-from heatproof.report.answers import answers
+from heatproof.runs.folder import RunFolder
 from heatproof.terminal import Voice, console, printable
 
 _STYLES = {"good": "green", "warning": "yellow", "serious": "red", "info": "cyan"}
@@ -25,11 +26,11 @@ def print_run(run: Run, report: Path | None = None) -> None:
             out.print("\n".join(f"  {row}" for row in rows), soft_wrap=True)
 
     out.print()
-    for answer in answers(summary):
+    for answer in first_screen(RunFolder(run.path)):
         if answer.status != "unmeasured":
             paragraph(answer.topic, _STYLES[answer.status], [answer.text])
     # What the user did not ask for is no news.
-    reasons = [e for e in summary["not_run"] if e["reason"] not in UNASKED]
+    reasons = [e for e in summary["not_run"] if e["analysis"] not in unasked(summary)]
     if reasons:
         paragraph("Left out", "dim", [f"{e['analysis']}: {e['reason']}" for e in reasons])
     if skipped := summary["skipped"]:

@@ -1,18 +1,19 @@
 """`compare`: one model's settings against each other, or two models."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 
 from heatproof.analyses.comparison.work import compare_models, shared_images
 from heatproof.analyses.stability.study import choose, study_table
+from heatproof.commands.request import command_line
 from heatproof.commands.results import Run, open_audit_folder, write_derived
 from heatproof.errors import UsageError
-from heatproof.jobs.context import Findings
-from heatproof.jobs.requests import command_line
-from heatproof.jobs.settings import several
-from heatproof.report.damage import reading
+from heatproof.flags import several
+from heatproof.pipeline.analysis import Findings
+from heatproof.pipeline.witness import behave_alike
 from heatproof.runs.folder import RunFolder
 
 RunLike = Run | str | Path
@@ -28,11 +29,17 @@ def compare(
 
     Runs of one model give the thesis's study of their methods, rates and rules. Two runs of
     different models are paired image by image; differences are the second less the first.
+
+    >>> run = hp.compare("runs/scans", "runs/scans", out="runs/same", report=False)
+    >>> run.summary["models"]["changed"]
+    0
     """
     folders = [open_audit_folder(run) for entry in runs for run in several(entry)]
     if not folders:
         raise UsageError("give at least one run folder to compare.")
-    with reading(" or ".join(str(folder.path) for folder in folders)):
+    with ExitStack() as stack:
+        for folder in folders:
+            stack.enter_context(folder.reading())
         findings = _compare(folders)
     command = command_line("compare", [folder.path for folder in folders], {})
     return write_derived("compare", folders, findings, command, out, report, no_images)
@@ -43,6 +50,7 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
         shared_images(folders[0], other)
     identities = [folder.manifest["settings"]["model"] for folder in folders]
     one_model = all(identity == identities[0] for identity in identities)
+    one_model &= all(behave_alike(folders[0], other) for other in folders[1:])
     images = _configurations(folders) if one_model else pd.DataFrame()
     findings = Findings({"study": None, "models": None})
     if len(images) and images["configuration"].nunique() > 1:

@@ -1,21 +1,19 @@
 """A finished run, as Python sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from heatproof.errors import UsageError
+from heatproof.commands import reporting
+from heatproof.errors import UsageError, nearest
+from heatproof.pipeline.analysis import Findings
+from heatproof.runs.draft import Result, draft, files_of
 from heatproof.runs.folder import RunFolder, default_folder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from heatproof.jobs.context import Findings
-
-# Why an analysis is absent from a run that was about something else: with a model, and without.
-UNASKED = ("it was not asked for.", "no model was given. Add --model.")
 
 
 class Run:
@@ -37,45 +35,44 @@ class Run:
     @property
     def figures(self) -> list[str]:
         """The names that `figure` takes."""
-        from heatproof.report.figures import figure_names
-
-        return figure_names(self._folder)
+        with self._folder.reading():
+            return list(reporting.figures(self._folder))
 
     def figure(self, name: str) -> "Figure":
         """One of the report's figures, to restyle or to save as PNG, SVG or PDF."""
-        from heatproof.report.figures import draw_figure
-
-        return draw_figure(self._folder, name)
+        with self._folder.reading():
+            figures = reporting.figures(self._folder)
+            if name not in figures:
+                near = nearest(str(name), figures)
+                hint = f"The nearest are: {near}." if figures else "It has none."
+                raise UsageError(f"{self.path} has no figure {name!r}. {hint}")
+            return figures[name]()
 
     def write_report(self, path: str | Path | None = None, *, no_images: bool = False) -> Path:
         """Write the report anew, by default as report.html in the folder, and return its path."""
-        from heatproof.report.page import write_report
-
-        return write_report(self._folder, None if path is None else Path(path), no_images=no_images)
+        return reporting.write_report(self._folder, path, no_images=no_images)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
     def _repr_html_(self) -> str:
-        from heatproof.report.page import notebook_html
-
-        return notebook_html(self._folder)
+        return reporting.notebook_html(self._folder)
 
 
 def open_run(path: str | Path) -> Run:
-    """Open a run folder. No code in it is executed, and nothing outside it is read."""
+    """Open a run folder. No code in it is executed, and nothing outside it is read.
+
+    >>> run = hp.open_run("runs/scans")
+    >>> run.summary["classification"]["images"] == len(run.table("predictions"))
+    True
+    """
     return Run(path)
 
 
-def finish(folder: RunFolder, summary: Mapping[str, Any], *, report: bool, no_images: bool) -> Run:
-    folder.write_summary(summary)
-    run = Run(folder.path)
+def finished(path: Path, report: bool, no_images: bool) -> Run:
+    run = Run(path)
     if report:
         run.write_report(no_images=no_images)
-    else:
-        # One from an earlier command would no longer match the tables.
-        for name in ("report.html", "summary.md"):
-            folder.locate(name).unlink(missing_ok=True)
     return run
 
 
@@ -92,7 +89,7 @@ def open_audit_folder(run: Run | str | Path) -> RunFolder:
 def write_derived(
     kind: str,
     sources: Sequence[RunFolder],
-    findings: "Findings",
+    findings: Findings,
     command: str,
     out: str | Path | None,
     report: bool,
@@ -100,9 +97,8 @@ def write_derived(
 ) -> Run:
     """Write what `compare` or `review` made of other runs. It is cheap, so never resumed."""
     path = default_folder([kind, sources[0].path.resolve().name], command) if out is None else out
-    with RunFolder.write(Path(path), kind, {}) as folder:
-        folder.note(command=command)
-        findings.store(folder, kind)
-        folder.keep_tables(list(findings.tables))
+    with draft(Path(path), kind, {}) as writing:
         summary = {"kind": kind, **findings.summary, "skipped": [], "not_run": findings.not_run}
-        return finish(folder, summary, report=report, no_images=no_images)
+        made = {kind: Result(files_of(kind, findings.tables, findings.pictures))}
+        writing.publish(summary, made, command=command)
+        return finished(Path(path), report, no_images)

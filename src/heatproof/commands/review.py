@@ -1,34 +1,12 @@
 """`review`: which predictions a person should look at, with a bound on the errors in the rest."""
 
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pandas as pd
-import torch
-
+from heatproof.analyses.stability.review import rank_for_review
 from heatproof.analyses.stability.scores import DOUBT
-from heatproof.analyses.stability.thresholds import (
-    calibrate,
-    doubt,
-    errors_found,
-    fewest_images,
-    risk_coverage,
-)
+from heatproof.commands.request import command_line
 from heatproof.commands.results import Run, open_audit_folder, write_derived
 from heatproof.errors import UsageError
-from heatproof.jobs.context import Findings
-from heatproof.jobs.requests import command_line
-from heatproof.methods.protocol import scale_maps, to_input_size
-from heatproof.pictures import decode, display_map
-from heatproof.report.damage import reading
-from heatproof.runs.folder import RunFolder
-from heatproof.runs.parts import Parts
-from heatproof.seeds import derive_seed
-
-_PICTURED = 200
-# With score="auto", one in this many images chooses the score and takes no part in the threshold.
-_CHOOSING_EVERY = 3
 
 
 def review(
@@ -50,6 +28,13 @@ def review(
         max_error: The tolerated error rate among the accepted images.
         confidence: How sure that bound is, for data like the calibration's.
         score: What to rank by, or "auto" to choose on a third of the calibration images.
+
+    Thresholds are tested from strict to loose. One passes if, with e errors among the n images
+    that it accepts, P(Binomial(n, max_error) <= e) <= 1 - confidence; the last to pass is used.
+
+    >>> run = hp.review("runs/scans", max_error=0.1, out="runs/review", report=False)
+    >>> run.table("review")["rank"].head(3).tolist()
+    [1, 2, 3]
     """
     for name, value in (("max-error", max_error), ("confidence", confidence)):
         if not 0 < value < 1:
@@ -60,146 +45,8 @@ def review(
         raise UsageError(f"unknown score {score!r}; use auto or one of {', '.join(DOUBT)}.")
     target = open_audit_folder(run)
     source = target if calibration is None else open_audit_folder(calibration)
-    with reading(target.path if source is target else f"{target.path} or {source.path}"):
-        findings = _review(target, source, score, max_error, confidence)
+    with target.reading(), source.reading():
+        findings = rank_for_review(target, source, score, max_error, confidence)
     flags = {"calibration": calibration and source.path, **options}
     command = command_line("review", [target.path], flags)
     return write_derived("review", [target, source], findings, command, out, report, no_images)
-
-
-def _review(
-    target: RunFolder, source: RunFolder, score: str, max_error: float, confidence: float
-) -> Findings:
-    labelled = _scores(source).dropna(subset="label")
-    if labelled.empty:
-        raise UsageError(f"{source.path} has no labels. Give --calibration a labelled run.")
-    images = _scores(target, labelled["configuration"].iloc[0])
-    _require_alike(target, source)
-    usable, left_out = _independent(source, labelled)
-    if score == "auto":
-        choosing = np.array(
-            [derive_seed(unit) % _CHOOSING_EVERY == 0 for unit in usable["unit"]], bool
-        )
-        ranking = errors_found(usable[choosing])
-        score = ranking[0]["score"] if ranking else "confidence"
-        usable, left_out["chose_score"] = usable[~choosing], int(choosing.sum())
-    wrong = (usable["label"] != usable["predicted"]).to_numpy(bool)
-    threshold = calibrate(doubt(usable, score), wrong, max_error, confidence)
-
-    doubts = doubt(images, score)
-    images = images.assign(review=doubts > threshold.doubt if threshold else True)
-    ranked = images.iloc[np.argsort(-doubts, kind="stable")].reset_index(drop=True)
-    result = {
-        "score": score,
-        "max_error": max_error,
-        "confidence": confidence,
-        "threshold": threshold and DOUBT[score] * threshold.doubt,
-        "accepts": "at least" if DOUBT[score] < 0 else "at most",
-        "calibration_images": len(usable),
-        "left_out": left_out,
-        "needed": fewest_images(max_error, confidence),
-        "calibration_accepted": threshold.accepted if threshold else 0,
-        "calibration_errors": threshold.errors if threshold else 0,
-        "images": len(ranked),
-        "to_review": int(ranked["review"].sum()),
-        "accepted_share": float(1 - ranked["review"].mean()),
-        "errors_found": errors_found(labelled),
-    }
-    runs = {"run": target.path.name, "calibration": source.path.name}
-    findings = Findings({"review": result | runs | {"text": _promise(result)}})
-    findings.tables["risk_coverage"] = risk_coverage(labelled)
-    findings.tables["review"] = _table(target, ranked, findings)
-    return findings
-
-
-def _scores(folder: RunFolder, configuration: str | None = None) -> pd.DataFrame:
-    """The rows of one configuration: the run's first, or the one that the calibration used."""
-    if "uncertainty" not in folder.table_names():
-        raise UsageError(f"{folder.path} has no scores. Run `heatproof uncertainty` first.")
-    table = folder.table("uncertainty")
-    # No score depends on the rule, which is a configuration's last word.
-    samplings = table["configuration"].str.rpartition(" ")[0]
-    wanted = configuration.rpartition(" ")[0] if configuration else samplings.iloc[0]
-    if not (samplings == wanted).any():
-        raise UsageError(
-            f"the calibration used {wanted} and {folder.path} used {samplings.iloc[0]}, so their "
-            "scores differ. Run both with the same --method and --dropout."
-        )
-    return table[samplings == wanted].drop_duplicates("id")
-
-
-def _require_alike(target: RunFolder, source: RunFolder) -> None:
-    ours, theirs = (
-        folder.manifest["settings"]["model"]
-        | {name: folder.manifest["settings"]["uncertainty"][name] for name in ("passes", "target")}
-        for folder in (target, source)
-    )
-    if ours["classes"] == [str(index) for index in range(len(theirs["classes"]))]:
-        # A model with no names takes them from labels, which only the calibration has.
-        ours["classes"] = theirs["classes"]
-    if differing := [name.replace("_", " ") for name in ours if ours[name] != theirs.get(name)]:
-        raise UsageError(
-            f"{target.path} and {source.path} differ in {', '.join(differing)}, so a threshold "
-            "from one says nothing of the other. Run both with the same model and settings."
-        )
-
-
-def _independent(source: RunFolder, labelled: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, int]]:
-    """Images that the model has not met, one for each set of copies or patient."""
-    rows = labelled.merge(source.table("predictions", ["id", "seen", "split"]), on="id")
-    rows = rows.assign(leak=None, copy_set=np.nan)
-    if "check" in source.table_names():
-        checked = source.table("check", ["id", "leak", "copy_set"])
-        rows = rows.drop(columns=["leak", "copy_set"]).merge(checked, on="id", how="left")
-    seen = rows["seen"].notna() | (rows["split"] == "train")
-    leaked = rows["leak"].notna() & ~seen
-    fresh = rows[~seen & ~leaked]
-    # Which of a patient's images stands for them must not follow the files' order.
-    distinct = fresh.sort_values("pixel_hash", kind="stable")
-    for kin in ("pixel_hash", "unit", "copy_set"):
-        distinct = distinct[distinct[kin].isna() | ~distinct[kin].duplicated()]
-    left_out = {"seen": seen.sum(), "leaked": leaked.sum(), "repeats": len(fresh) - len(distinct)}
-    return distinct, {name: int(count) for name, count in left_out.items()} | {"chose_score": 0}
-
-
-def _promise(result: dict[str, Any]) -> str:
-    rate, count = f"{result['max_error'] * 100:g}%", result["calibration_images"]
-    if result["threshold"] is not None:
-        return (
-            f"Accept a prediction whose {result['score'].replace('_', ' ')} is {result['accepts']} "
-            f"{result['threshold']:.4g}: that accepts {result['accepted_share']:.0%} of the "
-            f"{result['images']:,} images and leaves {result['to_review']:,} to review. With "
-            f"{result['confidence'] * 100:g}% confidence, at most {rate} of accepted predictions "
-            f"are wrong. This holds only for data like the {count:,} calibration images."
-        )
-    used = result["left_out"]["seen"] + result["left_out"]["leaked"]
-    met = "trained the model or chose its epoch, or have a copy that did"
-    why = f" ({used:,} more {met})" if used else ""
-    if count < result["needed"]:
-        return (
-            f"The calibration run is too small to promise {rate}: that takes {result['needed']:,} "
-            f"distinct labelled images that the model has not met, and it has {count:,}{why}. "
-            "Every image is left to review."
-        )
-    return (
-        f"No threshold can promise {rate} on the {count:,} calibration images{why}: too few are "
-        "both sure and right. Every image is left to review; tolerate more, or add images."
-    )
-
-
-def _table(target: RunFolder, ranked: pd.DataFrame, findings: Findings) -> pd.DataFrame:
-    """The ranked table, with pictures for its top."""
-    top = ranked[ranked["review"]].head(_PICTURED)
-    names = {key: f"case-{place}" for place, key in enumerate(top["record"])}
-    for key, record in Parts(target, "sample").records(names):
-        arrays = {"image": decode(record["thumbnail"])}
-        if "maps" in record:
-            size = arrays["image"].shape[:2]
-            baseline = scale_maps(to_input_size(torch.from_numpy(record["maps"][0]), size))
-            arrays["map"] = display_map(baseline.numpy(), max(size))
-        findings.pictures[names[key]] = arrays
-    picture = ranked["record"].map(names).astype("str")
-    table = ranked.assign(
-        rank=ranked.index + 1, picture=picture.where(picture.isin(findings.pictures))
-    )
-    return table[["rank", "id", "review", "predicted", "label", *DOUBT, "flipped", "picture"]]

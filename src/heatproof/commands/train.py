@@ -14,7 +14,7 @@ from heatproof.data.related import conflicts, leaks, relate
 from heatproof.data.sources import DataOptions, open_data
 from heatproof.errors import UsageError, some
 from heatproof.files import read_json, write_json
-from heatproof.jobs.settings import require_count, take_fields
+from heatproof.flags import require_count, take_fields
 from heatproof.models.folder import DESCRIPTION, FORMAT, UNFINISHED, VERSION, save_model
 from heatproof.models.hardware import choose_device
 from heatproof.models.input_options import Size, read_size

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +21,34 @@ from heatproof.data.items import Item, Skipped
 from heatproof.data.labels import tables
 from heatproof.data.labels.names import without_suffix
 from heatproof.errors import ImageError, UsageError
-from heatproof.seeds import digest
+from heatproof.files import checksum
 
 _MASK_WORD = re.compile(r"[_.-](mask|seg|segmentation)$", re.IGNORECASE)
 _SHAPE_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Mask:
+    """One image's boxes, or its mask's file, which is known by its `content` wherever it lies."""
+
+    boxes: tuple[Box, ...] = ()
+    content: str | None = None
+    slice_axis: int | None = None
+    file: str = field(default="", compare=False)
+
+    def read(self, item: Item, size: tuple[int, int]) -> Tensor:
+        """True inside the object, at the decoded image's (height, width)."""
+        if not self.file:
+            return torch.from_numpy(_draw(self.boxes, size))
+        try:
+            with image_errors():
+                file, axis = self.file, self.slice_axis
+                if item.frame is not None:
+                    _check_slices(count_frames(file, axis), count_frames(str(item.path), axis))
+                mask = _inside(Path(file), item.frame, axis)
+        except ImageError as error:
+            raise ImageError(f"its mask: {error}") from error
+        return torch.from_numpy(_fit(mask, size))
 
 
 @dataclass(frozen=True)
@@ -34,33 +59,21 @@ class Masks:
     _boxes: dict[str, list[Box]]
     _slice_axis: int | None
     skipped: list[Skipped]
+    # The slices of a volume share one file.
+    _contents: dict[str, str | None] = field(default_factory=dict)
 
-    def __contains__(self, item: Item) -> bool:
-        return item.id in self._files or item.id in self._boxes
+    def __contains__(self, name: str) -> bool:
+        return name in self._files or name in self._boxes
 
-    def stamp(self, item: Item) -> str:
-        """A text that changes when the item's mask does."""
-        if item.id not in self._files:
-            return digest(self._boxes.get(item.id))
-        try:
-            status = Path(self._files[item.id]).stat()
-        except OSError:
-            return "missing"
-        return digest(status.st_size, status.st_mtime_ns)
-
-    def read(self, item: Item, size: tuple[int, int]) -> Tensor:
-        """True inside the object, at the decoded image's (height, width)."""
-        if item.id in self._boxes:
-            return torch.from_numpy(_draw(self._boxes[item.id], size))
-        try:
-            with image_errors():
-                file, axis = self._files[item.id], self._slice_axis
-                if item.frame is not None:
-                    _check_slices(count_frames(file, axis), count_frames(str(item.path), axis))
-                mask = _inside(Path(file), item.frame, axis)
-        except ImageError as error:
-            raise ImageError(f"its mask: {error}") from error
-        return torch.from_numpy(_fit(mask, size))
+    def of(self, name: str) -> Mask | None:
+        """The mask of the image with this id."""
+        if name not in self._files:
+            return Mask(tuple(self._boxes[name])) if name in self._boxes else None
+        file = self._files[name]
+        if file not in self._contents:
+            with suppress(OSError):  # Reading it will say why.
+                self._contents[file] = checksum(Path(file).read_bytes())
+        return Mask((), self._contents.get(file), self._slice_axis, file)
 
 
 def _check_slices(in_mask: int, in_image: int) -> None:
@@ -68,7 +81,7 @@ def _check_slices(in_mask: int, in_image: int) -> None:
         raise ImageError(f"{in_mask} slices for a volume of {in_image}. Resample it to match.")
 
 
-def _draw(boxes: list[Box], size: tuple[int, int]) -> np.ndarray:
+def _draw(boxes: Sequence[Box], size: tuple[int, int]) -> np.ndarray:
     mask = np.zeros(size, dtype=bool)
     height, width = size
     for left, top, right, bottom in boxes:

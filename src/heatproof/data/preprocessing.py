@@ -142,10 +142,6 @@ class Preprocessing:
         framed = framed.flip(-3) if self.blue_first else framed
         return (framed - _per_channel(self.mean, framed)) / _per_channel(self.std, framed)
 
-    def frame_mask(self, mask: Tensor, image: Tensor) -> Tensor:
-        """A mask (H, W) drawn on `image`, moved to where the model sees those pixels."""
-        return Example(image, self._geometry(image) if self.transform is None else None).place(mask)
-
     def display(self, x: Tensor) -> np.ndarray:
         """A prepared tensor (C, H, W) of any size as an 8-bit picture (H, W, 3)."""
         x = x.detach().float().cpu().nan_to_num(0, 0, 0)

@@ -1,6 +1,5 @@
 """A user's own function as a method."""
 
-import inspect
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +15,6 @@ from heatproof.errors import MethodError, first_line
 from heatproof.methods.arguments import as_tensor
 from heatproof.methods.protocol import Attribution, Method, overflowed
 from heatproof.models.network import Network
-from heatproof.seeds import digest
 from heatproof.spatial import resize
 
 MapFunction = Callable[[Any, Tensor, Tensor], Any]
@@ -32,10 +30,6 @@ class CustomMethod(Method):
     def forwards(self) -> float:
         # Unknown; most attribution methods are one forward and one backward.
         return 3
-
-    @property
-    def fingerprint(self) -> str:
-        return f"{self.name} {digest(_definition(self.function))}"
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         with torch.no_grad():
@@ -86,18 +80,6 @@ def name_of(function: MapFunction) -> str:
     if isinstance(function, partial) and not hasattr(function, "__name__"):
         return name_of(function.func)
     return str(getattr(function, "__name__", type(function).__name__))
-
-
-def _definition(function: MapFunction) -> str:
-    """What can be told of a function's behaviour, the same in every process."""
-    if isinstance(function, partial):
-        bound = [*enumerate(function.args), *sorted(function.keywords.items())]
-        simple = [pair for pair in bound if isinstance(pair[1], int | float | str)]
-        return f"{_definition(function.func)} {simple}"
-    try:
-        return inspect.getsource(function if inspect.isroutine(function) else type(function))
-    except (OSError, TypeError):
-        return ""
 
 
 @contextmanager

@@ -10,12 +10,10 @@ from torch import Tensor
 
 from heatproof.errors import MethodError
 from heatproof.models.network import Network
-from heatproof.spatial import axes_from, resize
+from heatproof.spatial import axes_from
 
 # A map whose range is at most this share of its largest value is rounding error.
 CONSTANT_RANGE = 1e-6
-
-to_input_size = resize
 
 
 @dataclass(frozen=True)
@@ -71,11 +69,6 @@ class Method(ABC):
     @abstractmethod
     def forwards(self) -> float:
         """The rough cost of one map, in plain forwards."""
-
-    @property
-    def fingerprint(self) -> str:
-        """Changes whenever the maps would."""
-        return repr(self)
 
     @abstractmethod
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:

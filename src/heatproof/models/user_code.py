@@ -12,15 +12,15 @@ from heatproof.seeds import digest
 
 
 class UserFunction:
-    """Pickled by name, so that a worker imports the file for itself."""
+    """Pickled as its source, so that a worker runs the version that the command began with."""
 
-    def __init__(self, reference: str) -> None:
+    def __init__(self, reference: str, source: bytes | None = None) -> None:
         name, _, function = reference.rpartition(":")
         if not name.endswith(".py"):
             raise UsageError(f"{reference} names no function; write it as file.py:function.")
         file = Path(name).expanduser().resolve()
         try:
-            source = file.read_bytes()
+            source = file.read_bytes() if source is None else source
         except OSError as error:
             raise UsageError(f"cannot read {file}: {error.strerror}.") from error
         defined = vars(_import_file(file, source))
@@ -33,13 +33,14 @@ class UserFunction:
         self._function: Callable[..., Any] = defined[function]
         self.__name__ = f"{file.name}:{function}"
         self.reference = f"{file}:{function}"
+        self._source = source
         self.version = digest(source)[:8]
 
     def __call__(self, *args: Any) -> Any:
         return self._function(*args)
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return UserFunction, (self.reference,)
+    def __reduce__(self) -> tuple[type, tuple[str, bytes]]:
+        return UserFunction, (self.reference, self._source)
 
 
 @cache

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from heatproof.errors import HeatproofError, UsageError, first_line
-from heatproof.pipeline.workers import Hosts
+from heatproof.pipeline.workers import Hosts, this_machine
 
 
 def cluster_address(address: str | None) -> str | None:
@@ -20,7 +20,7 @@ def cluster_address(address: str | None) -> str | None:
     return None if address is None or address.strip().lower() in ("", "local") else address
 
 
-def ray_is_running() -> bool:
+def _ray_is_running() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
@@ -43,12 +43,15 @@ class _Remote(Executor):
 
 
 @contextmanager
-def on_cluster(address: str | None, workers: int | None, use_gpus: bool) -> Iterator[Hosts]:
+def find_hosts(given: str | None, workers: int | None, device: str) -> Iterator[Hosts]:
     """A Ray that this process has already joined is used as it is, and left running."""
-    if ray_is_running():
+    address, use_gpus = cluster_address(given), device != "cpu"
+    if _ray_is_running() and (address or given is None):
         yield _hosts(workers, use_gpus)
         return
-    assert cluster_address(address) is not None
+    if address is None:
+        yield this_machine(workers, spread_over_gpus=device in ("auto", "cuda"))
+        return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         import ray

@@ -1,30 +1,36 @@
 """The stage behind every analysis that draws one map of one image and then measures it."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from heatproof.jobs.context import Context
 from heatproof.methods.arguments import noise_seed
 from heatproof.methods.explaining import attribute
 from heatproof.methods.protocol import Method
 from heatproof.models.network import Network
-from heatproof.pipeline.indexing import Loader, Source
-from heatproof.pipeline.predicting import NOT_FINITE
-from heatproof.pipeline.stage import Outcome, Stage, Task
-from heatproof.seeds import digest
+from heatproof.pipeline.indexing import Indexed, Loader
+from heatproof.pipeline.stage import NOT_FINITE, Outcome, Stage
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
     """An image and the class to explain."""
 
-    source: Source
+    image: Indexed
     target: int
+
+    @property
+    def name(self) -> str:
+        return self.image.name
+
+
+def questions(images: Iterable[Indexed], targets: Iterable[int]) -> list[Question]:
+    return [Question(image, int(target)) for image, target in zip(images, targets, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,9 @@ class MapStage(Stage):
     def forwards(self) -> float:
         return self.method.forwards if self.method else 1
 
-    def load(self, subject: Question) -> tuple[Tensor, Any]:
-        """The network's input, and anything else that `measure` needs."""
-        return self.loader.input(subject.source), None
+    def load(self, subject: Question) -> tuple[Tensor, np.ndarray | Tensor | None]:
+        """The network's input, and its mask or whatever else `measure` needs."""
+        return self.loader.input_and_mask(subject.image)
 
     @abstractmethod
     def measure(
@@ -56,7 +62,7 @@ class MapStage(Stage):
         if self.method:
             x = torch.stack([inputs for inputs, _ in loaded])
             targets = torch.tensor([question.target for question in subjects])
-            seeds = [noise_seed(self.seed, question.source.pixel_hash) for question in subjects]
+            seeds = [noise_seed(self.seed, question.image.pixel_hash) for question in subjects]
             maps = list(attribute(network, self.method, x, targets, seeds).maps)
         return [
             self.measure(network, question, inputs, raw)
@@ -66,12 +72,9 @@ class MapStage(Stage):
         ]
 
 
-def questions(
-    context: Context, ids: Iterable[str], targets: Iterable[int], method: Method | None
-) -> list[Task]:
-    return [
-        Task(digest(task.key, target), task.name, Question(task.subject, int(target)))
-        for task, target in zip(
-            context.tasks(ids, method and method.fingerprint), targets, strict=True
-        )
-    ]
+def speaks_against(verdict: Mapping[str, Any] | None, method: str) -> str | None:
+    """The sentence of the summary's `verdict` on `method`, if it failed a test."""
+    for entry in verdict["methods"] if verdict else ():
+        if entry["method"] == method and entry["status"] in ("chance", "ignores_weights"):
+            return str(entry["text"])
+    return None

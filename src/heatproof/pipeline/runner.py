@@ -1,13 +1,18 @@
-"""Runs a stage's missing tasks, here or on workers, and commits them in parts."""
+"""Runs a stage where records are missing, here or on workers, and commits them in parts."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
+
+from heatproof.errors import HeatproofError
+from heatproof.pipeline.keys import Keys, unkeyed
 from heatproof.pipeline.stage import Failure, Outcome, Stage, Task, work_through
 from heatproof.runs.folder import RunFolder
-from heatproof.runs.parts import Parts
+from heatproof.runs.parts import Parts, Record
 from heatproof.terminal import Voice
 
 Executor = Callable[[Stage, Sequence[list[Task]]], Iterator[tuple[list[Task], list[Outcome]]]]
@@ -26,38 +31,90 @@ def in_process(network: Any) -> Executor:
     return lambda stage, chunks: work_through(stage, network, chunks, threads)
 
 
-@dataclass
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """One record, for the subject of a later stage."""
+
+    key: str
+    parts: Parts = unkeyed()
+
+    def read(self) -> Record:
+        return self.parts.record(self.key)
+
+
+@dataclass(frozen=True)
+class Records:
+    """A stage's results, each under its subject's position. A subject that failed has none."""
+
+    _parts: Parts
+    _keys: list[str]
+    _failure: str | None
+
+    def table(self) -> pd.DataFrame:
+        """All but the arrays."""
+        return self._parts.table(self._keys).drop(columns="key")
+
+    def stored(self) -> dict[int, Stored]:
+        places = enumerate(self._keys)
+        return {place: Stored(key, self._parts) for place, key in places if key in self._parts}
+
+    def __iter__(self) -> Iterator[tuple[int, Record]]:
+        """A file at a time, so not in the subjects' order."""
+        places = defaultdict(list)
+        for place, key in enumerate(self._keys):
+            places[key].append(place)
+        for key, record in self._parts.records(places):
+            yield from ((place, record) for place in places[key])
+
+    def or_fail(self, problem: str, error: type[HeatproofError] = HeatproofError) -> "Records":
+        """These records, unless every subject failed."""
+        if self._failure and not any(key in self._parts for key in self._keys):
+            raise error(f"{problem}; {self._failure}")
+        return self
+
+
+@dataclass(frozen=True)
 class Runner:
+    """The one way to run a stage."""
+
     folder: RunFolder
-    execute: Executor
     voice: Voice
+    execute: Executor = field(default_factory=lambda: in_process(None))
+    keys: Keys = field(default_factory=Keys)
+    # Changes whenever the network's answers would.
+    model: str = ""
     # How many times larger parts may be than on a CPU with 224 x 224 inputs.
     scale: float = 1
     # Sets a second model's stages apart.
     prefix: str = ""
     skipped: dict[str, str] = field(default_factory=dict)
 
-    def run(self, stage: Stage, tasks: Sequence[Task], title: str) -> Parts:
+    def run(self, stage: Stage, subjects: Iterable[Any], title: str) -> Records:
         parts = Parts(self.folder, self.prefix + stage.name)
         for path in parts.damaged:
             self.voice.say(f"{path} is damaged; its work is done again.", "yellow")
             path.unlink()
+        subjects, failure = list(subjects), None
+        keys = self.keys.of(stage, self.model if stage.forwards else "", subjects)
+        tasks = list(map(Task, keys, subjects))
+        execute = in_process(None) if stage.stays_here else self.execute
         size = self._part_size(stage)
         # Cut before leaving out what is done, so a resumed run batches as an unbroken one did.
         cuts = (tasks[at : at + size] for at in range(0, len(tasks), size))
         chunks = [left for cut in cuts if (left := [t for t in cut if t.key not in parts])]
         done = len(tasks) - sum(map(len, chunks))
         with self.voice.progress(title, len(tasks), done) as advance:
-            for chunk, outcomes in self.execute(stage, chunks) if chunks else ():
+            for chunk, outcomes in execute(stage, chunks) if chunks else ():
                 records = {}
                 for task, outcome in zip(chunk, outcomes, strict=True):
                     if isinstance(outcome, Failure):
                         self.skipped.setdefault(task.name, outcome.reason)
+                        failure = failure or f"{task.name}: {outcome.reason}"
                     else:
                         records[task.key] = outcome
                 parts.add(records)
                 advance(len(chunk))
-        return parts
+        return Records(parts, keys, failure)
 
     def _part_size(self, stage: Stage) -> int:
         if not stage.forwards:

@@ -1,10 +1,10 @@
-"""What an analysis hands to the runner: tasks in, one record each."""
+"""What an analysis hands to the runner: subjects in, one record each."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from heatproof.errors import ImageError
 from heatproof.runs.parts import Record
@@ -12,11 +12,13 @@ from heatproof.runs.parts import Record
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """`key` must change whenever the record would; `name` is what a failure is listed under."""
-
     key: str
-    name: str
     subject: Any
+
+    @property
+    def name(self) -> str:
+        """What a failure is listed under."""
+        return str(self.subject.name)
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,18 @@ class Failure:
 
 
 Outcome = Record | Failure
+NOT_FINITE = Failure("the model gave NaN or infinity for it.")
 
 
 class Stage(ABC):
-    """Must be picklable: a worker may be the one to run it."""
+    """A frozen dataclass, as each of its subjects is; a subject also has a `name`.
+
+    It may use nothing but their fields and the network, since a record's key is made of those.
+    A worker may be the one to run it.
+    """
+
+    # Whether it reads the run folder, which workers may not see.
+    stays_here: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -39,12 +49,12 @@ class Stage(ABC):
 
     @property
     def forwards(self) -> float:
-        """The rough cost of one task, in forwards of one image. It sets the size of a part."""
+        """The rough cost of one subject, in forwards of one image; 0 if it needs no network."""
         return 1
 
     @abstractmethod
     def load(self, subject: Any) -> Any:
-        """Read one task's files. Runs in a thread while the model is busy; may raise ImageError."""
+        """Read one subject's files, in a thread while the model is busy. May raise ImageError."""
 
     @abstractmethod
     def compute(self, network: Any, subjects: list[Any], loaded: list[Any]) -> Sequence[Outcome]:

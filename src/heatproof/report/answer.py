@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from heatproof.report.words import Entry
+
 Status = Literal["good", "warning", "serious", "info", "unmeasured"]
 
 STATUS_WORDS: dict[Status, str] = {
@@ -23,3 +25,22 @@ class Answer:
     text: str
     advice: str
     anchor: str
+    # Whether it goes above the answers of earlier analyses.
+    first: bool = False
+
+
+def was_asked_for(summary: Entry, analysis: str) -> bool:
+    return analysis in summary.get("timing", {})
+
+
+def why_not(summary: Entry, analysis: str) -> str:
+    reasons = [e["reason"] for e in summary.get("not_run") or [] if e["analysis"] == analysis]
+    return reasons[0] if reasons else "it was not asked for."
+
+
+def unmeasured(summary: Entry, topic: str, analysis: str) -> Answer:
+    could_run = summary.get("model") and not was_asked_for(summary, analysis)
+    advice = f"Run `heatproof {analysis}` to find out." if could_run else ""
+    return Answer(
+        topic, "unmeasured", f"Not measured: {why_not(summary, analysis)}", advice, "not-run"
+    )

@@ -126,6 +126,8 @@ class Section:
     anchor: str
     title: str
     blocks: list["Block"] = field(default_factory=list)
+    # Whether it goes above the sections of earlier analyses.
+    first: bool = False
 
 
 Block = Heading | Text | Code | Finding | Table | Chart | Matrix | Gallery | Browser | Beside | Fold

@@ -1,104 +1,50 @@
-"""The report as one HTML file, and its first screen for a notebook."""
+"""What one analysis puts in the report."""
 
-import base64
-import hashlib
-import re
-from functools import cache
-from importlib import resources
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
-
-from heatproof.files import write_file
-from heatproof.report.answer import STATUS_WORDS
-from heatproof.report.answers import answers
-from heatproof.report.damage import reading
-from heatproof.report.embedding import Embedder
-from heatproof.report.heading import subtitle, title
-from heatproof.report.markdown import summary_markdown
-from heatproof.report.outline import outline
+from heatproof.flags import several
+from heatproof.report.answer import Answer
+from heatproof.report.blocks import Section
 from heatproof.report.source import Source
-from heatproof.report.tiles import REGION_COLOURS, heat_colours
-from heatproof.report.words import clipped
-from heatproof.runs.folder import RunFolder
-from heatproof.terminal import printable
+from heatproof.report.words import Entry
 
-_LONGEST_TEXT = 4_000
-_COMMAND = re.compile(r"`(heatproof [a-z]+)`|(?<![\w-])(--[a-z][a-z-]+)")
+Procedure = str | Callable[[Entry], str]
 
 
-def write_report(folder: RunFolder, path: Path | None = None, *, no_images: bool = False) -> Path:
-    """Write the report, by default as report.html in the folder, and the folder's summary.md."""
-    with reading(folder.path):
-        source = Source.of(folder, no_images)
-        found, heading = answers(source.summary), title(source.summary)
-        script = _asset("report.js")
-        page = (
-            _templates()
-            .get_template("page.html")
-            .render(
-                title=heading,
-                subtitle=subtitle(source.summary),
-                answers=found,
-                sections=outline(source),
-                no_images=no_images,
-                embed=Embedder(),
-                heat=[f"#{bytes(colour).hex()}" for colour in heat_colours()[::51]],
-                stylesheet=_asset("report.css"),
-                script=script,
-                script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            )
-        )
-        markdown = summary_markdown(heading, found)
-    path = folder.locate("report.html") if path is None else path
-    write_file(path, page)
-    write_file(folder.locate("summary.md"), markdown)
-    return path
+@dataclass(frozen=True)
+class Page:
+    """Pages add up, in order. A function that has nothing to show gives None."""
 
+    answers: Sequence[Callable[[Entry], Answer | list[Answer] | None]] = ()
+    sections: Sequence[Callable[[Source], Section | None]] = ()
+    # For each key of the summary that holds something, a sentence of the methods paragraph.
+    procedures: Mapping[str, Procedure] = field(default_factory=dict)
+    # With `no_images`: under each path of the summary, the fields whose text may be shown;
+    shareable: Mapping[str, str] = field(default_factory=dict)
+    # and the paths whose value is changed first. All other text is withheld.
+    disguised: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
 
-def notebook_html(folder: RunFolder) -> str:
-    """The answers alone, styled inline so that they suit any notebook and change nothing in it."""
-    with reading(folder.path):
-        summary, report = folder.summary(), folder.locate("report.html")
-        return (
-            _templates()
-            .get_template("notebook.html")
-            .render(
-                title=title(summary),
-                answers=answers(summary),
-                report=str(report) if report.is_file() else None,
-            )
+    def __add__(self, other: "Page") -> "Page":
+        return Page(
+            [*self.answers, *other.answers],
+            [*self.sections, *other.sections],
+            {**self.procedures, **other.procedures},
+            {**self.shareable, **other.shareable},
+            {**self.disguised, **other.disguised},
         )
 
+    def first_screen(self, summary: Entry) -> list[Answer]:
+        """What was not measured comes last."""
+        found = [answer for ask in self.answers for answer in several(ask(summary))]
+        return sorted(found, key=lambda answer: (answer.status == "unmeasured", not answer.first))
 
-def _asset(name: str) -> Markup:
-    return Markup((resources.files(__package__) / "templates" / name).read_text("utf-8"))
+    def outline(self, source: Source) -> list[Section]:
+        built = filter(None, (build(source) for build in self.sections))
+        return sorted(built, key=lambda section: not section.first)
 
-
-def _readable(value: object) -> object:
-    """Applied to all that a template prints, before it is escaped."""
-    plain = isinstance(value, str) and not isinstance(value, Markup)
-    return printable(clipped(value, _LONGEST_TEXT)) if plain else value
-
-
-def _prose(text: str) -> Markup:
-    """Escaped text, with heatproof's commands and flags set as code."""
-    safe = str(escape(_readable(text)))
-    return Markup(_COMMAND.sub(lambda match: f"<code>{match[1] or match[2]}</code>", safe))
-
-
-@cache
-def _templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("heatproof.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_readable,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"prose": _prose, "kind": lambda block: type(block).__name__.lower()}
-    environment.globals |= {"status_words": STATUS_WORDS, "region_colours": REGION_COLOURS}
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment
+    def paragraph(self, summary: Entry) -> Iterator[str]:
+        for key, procedure in self.procedures.items():
+            if summary.get(key):
+                yield procedure if isinstance(procedure, str) else procedure(summary)

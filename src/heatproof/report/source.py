@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heatproof.report.privacy import shareable_manifest, shareable_summary
 from heatproof.runs.folder import RunFolder
 
 
@@ -18,13 +17,6 @@ class Source:
     manifest: dict[str, Any]
     no_images: bool
     _folder: RunFolder
-
-    @classmethod
-    def of(cls, folder: RunFolder, no_images: bool = False) -> "Source":
-        summary, manifest = folder.summary(), folder.manifest
-        if no_images:
-            summary, manifest = shareable_summary(summary), shareable_manifest(manifest)
-        return cls(summary, manifest, no_images, folder)
 
     def has(self, table: str) -> bool:
         return table in self._folder.table_names()

@@ -11,6 +11,8 @@ from heatproof.errors import HeatproofError, UsageError
 from heatproof.files import UNFINISHED, plain, read_json
 
 LOCK = ".lock"
+# What a file browser leaves in a folder that was only looked at.
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 @contextmanager
@@ -43,7 +45,7 @@ def _is_free(folder: Path, marker: str, format_name: str) -> bool:
     if (folder / marker).is_file():
         return read_json(folder / marker).get("format") == format_name
     return folder.is_dir() and all(
-        entry.name in (LOCK, marker + UNFINISHED) for entry in folder.iterdir()
+        entry.name in (LOCK, marker + UNFINISHED, *_LITTER) for entry in folder.iterdir()
     )
 
 

@@ -2,7 +2,6 @@
 
 import io
 import re
-import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,18 +15,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from heatproof import __version__
+import heatproof
 from heatproof.errors import HeatproofError, UsageError, first_line, some
-from heatproof.files import plain, read_json, write_file, write_json
-from heatproof.runs.claiming import claim, require_same
+from heatproof.files import checksum, json_bytes, plain, read_json, write_file, write_json
 from heatproof.seeds import digest
 
 FORMAT = "heatproof-run"
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
 
-_LIBRARIES = ("torch", "torchvision", "timm", "captum", "numpy", "pillow")
+_LIBRARIES: tuple[str, ...] = (
+    "torch",
+    "torchvision",
+    "timm",
+    "captum",
+    "numpy",
+    "pillow",
+    "scikit-image",
+)
+_LIBRARIES += ("transformers", "pydicom", "nibabel")
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
 
 
@@ -53,38 +60,13 @@ class RunFolder:
         if not isinstance(self.manifest.get("settings"), dict):
             raise self.damaged(MANIFEST, "it has no settings")
 
-    @classmethod
-    @contextmanager
-    def write(
-        cls, path: Path, kind: str, settings: Mapping[str, Mapping[str, Any]]
-    ) -> Iterator["RunFolder"]:
-        """Begin or resume a folder. Each section of `settings` must equal the stored one."""
-        with claim(path, MANIFEST, FORMAT):
-            if not (path / MANIFEST).exists():
-                begun = {"format": FORMAT, "format_version": VERSION, "kind": kind, "settings": {}}
-                write_json(path / MANIFEST, begun)
-            folder = cls(path)
-            stored = folder.manifest["settings"]
-            if folder.manifest.get("kind") != kind:
-                raise UsageError(
-                    f"{path} holds the results of `{folder.manifest.get('kind')}`. "
-                    "Give --out another folder."
-                )
-            # Settings bind from the first result on, so a command that failed can be corrected.
-            if not folder.holds_results():
-                stored = {}
-            for section, values in settings.items():
-                require_same(path, stored.get(section, {}), values)
-            folder.note(settings={**stored, **settings}, versions=_versions())
-            yield folder
-
-    def holds_results(self) -> bool:
-        stages = (self.path / "parts").glob("*/*.parquet")
-        return (self.path / SUMMARY).exists() or any(p.parent.name != "index" for p in stages)
-
     def note(self, **entries: Any) -> None:
         self.manifest.update(plain(entries))
+        self.manifest["checksum"] = self._own_checksum()
         write_json(self.locate(MANIFEST), self.manifest)
+
+    def _own_checksum(self) -> str:
+        return checksum(json_bytes(self.manifest | {"checksum": None}))
 
     def locate(self, name: str) -> Path:
         path = self.path / name
@@ -98,10 +80,35 @@ class RunFolder:
             "Run the command that made the folder again."
         )
 
-    def clear(self, name: str) -> None:
-        """Remove a subfolder of derived files before it is written anew."""
-        if self.locate(name).is_dir():
-            shutil.rmtree(self.locate(name))
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """An error in what reads the folder is blamed on it only if a file is not as written."""
+        try:
+            yield
+        except HeatproofError:
+            raise
+        except Exception as error:
+            if (name := self._altered()) is None:
+                raise
+            raise HeatproofError(
+                f"{self.path / name} is damaged or was edited ({type(error).__name__}: "
+                f"{first_line(error)}). Run the command that made it again."
+            ) from error
+
+    def _altered(self) -> str | None:
+        if self.manifest["format_version"] == 1:
+            return ""  # It has no checksums to clear it by.
+        if self.manifest.get("checksum") != self._own_checksum():
+            return MANIFEST
+        written = {SUMMARY: self.manifest["summary_checksum"]}
+        for result in self.manifest["results"].values():
+            written |= result["files"]
+        for name, expected in written.items():
+            path = self.locate(name)
+            read = name.endswith((".json", ".parquet")) or name.startswith("pictures/")
+            if read and (not path.is_file() or checksum(path.read_bytes()) != expected):
+                return name
+        return None
 
     def summary(self) -> dict[str, Any]:
         if not (self.path / SUMMARY).exists():
@@ -111,7 +118,9 @@ class RunFolder:
         return read_json(self.locate(SUMMARY))
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
-        write_json(self.locate(SUMMARY), summary)
+        content = json_bytes(summary)
+        self.note(summary_checksum=checksum(content))
+        write_file(self.locate(SUMMARY), content)
 
     def table_names(self) -> list[str]:
         return sorted(path.stem for path in self.locate("tables").glob("*.parquet"))
@@ -128,18 +137,6 @@ class RunFolder:
         except (pa.ArrowException, OSError, ValueError) as error:
             raise self.damaged(file, first_line(error)) from error
 
-    def write_table(self, name: str, table: pd.DataFrame) -> None:
-        buffer = io.BytesIO()
-        table.to_parquet(buffer, index=False, write_page_checksum=True)
-        write_file(self.locate(f"tables/{name}.parquet"), buffer.getvalue())
-        write_file(self.locate(f"tables/{name}.csv"), spreadsheet(table))
-
-    def keep_tables(self, names: Sequence[str]) -> None:
-        """Remove the other tables, which an earlier command wrote and no summary speaks of."""
-        for name in set(self.table_names()) - set(names):
-            for ending in ("parquet", "csv"):
-                self.locate(f"tables/{name}.{ending}").unlink(missing_ok=True)
-
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         file = f"{name}.npz"
         try:
@@ -148,10 +145,15 @@ class RunFolder:
         except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as e:
             raise self.damaged(file, first_line(e)) from e
 
-    def write_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
-        buffer = io.BytesIO()
-        np.savez_compressed(buffer, **arrays)
-        write_file(self.locate(f"{name}.npz"), buffer.getvalue())
+
+def parquet(table: pd.DataFrame) -> bytes:
+    return table.to_parquet(index=False, write_page_checksum=True)
+
+
+def npz(arrays: Mapping[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)
+    return buffer.getvalue()
 
 
 def default_folder(names: Sequence[str], settings: object) -> Path:
@@ -182,6 +184,7 @@ def file_path(name: str) -> str:
     return "/".join(file_name(part) for part in name.split("/"))
 
 
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     installed = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
-    return {"heatproof": __version__} | {n: d.version for n, d in installed.items() if d}
+    ours = {"heatproof": heatproof.__version__}
+    return ours | {name: found.version for name, found in installed.items() if found}

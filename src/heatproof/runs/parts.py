@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from heatproof.files import write_file
+from heatproof.files import checksum, write_file
 from heatproof.runs.folder import RunFolder, file_name
 
 # Scalars, bytes and NumPy arrays by name.
@@ -33,7 +32,7 @@ class Parts:
         for found in sorted(folder.locate(self._name).glob("*.parquet")):
             path = folder.locate(f"{self._name}/{found.name}")
             content = path.read_bytes()
-            if _checksum(content) == path.stem:
+            if checksum(content) == path.stem:
                 keys = pq.ParquetFile(pa.BufferReader(content)).read(["key"])["key"].to_pylist()
                 self._homes.update(dict.fromkeys(keys, path))
             else:
@@ -51,7 +50,7 @@ class Parts:
         table = pa.table({name: [row.get(name) for row in rows] for name in names})
         pq.write_table(table, buffer, compression="zstd", write_statistics=False)
         content = buffer.getvalue()
-        path = self._folder.locate(f"{self._name}/{_checksum(content)}.parquet")
+        path = self._folder.locate(f"{self._name}/{checksum(content)}.parquet")
         write_file(path, content)
         self._homes.update(dict.fromkeys(records, path))
 
@@ -86,10 +85,6 @@ class Parts:
             if key in self._homes:
                 homes.setdefault(self._homes[key], []).append(key)
         return homes
-
-
-def _checksum(content: bytes) -> str:
-    return blake2b(content, digest_size=12).hexdigest()
 
 
 def _read_records(path: Path) -> dict[str, Record]:

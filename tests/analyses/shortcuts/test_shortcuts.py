@@ -170,7 +170,7 @@ def test_an_interrupted_search_ends_as_an_unbroken_one(cued, red_run, tmp_path, 
 
 
 def test_classes_that_the_quick_preset_thinned_out_are_topped_up(cued, tmp_path, monkeypatch):
-    monkeypatch.setattr("heatproof.analyses.performance.work.QUICK_IMAGES", 6)
+    monkeypatch.setattr("heatproof.pipeline.corpus.QUICK_IMAGES", 6)
     model = gullible(red=150, classes=("dark", "light", *map("class {}".format, range(998))))
     run = search(cued[0], model, tmp_path)
     assert run.summary["classification"]["images"] == 6

@@ -4,40 +4,33 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from heatproof.analyses.shortcuts.suspects import (
-    across_families,
+    across_units,
     confused_pairs,
-    families,
     hold_out,
     worst_first,
 )
 
 
-def test_a_chain_of_patients_and_copies_makes_one_family():
-    hashes = pd.Series(list("edcbaa"))
-    patients, copies = list("ppqqrs"), [0, 1, 1, 2, 3, 4]
-    assert families(hashes, patients, copies).tolist() == list("bbbbaa")
-
-
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 2)), min_size=1, max_size=150))
-def test_families_are_held_out_whole_whatever_their_order(rows):
-    images = pd.DataFrame(rows, columns=["family", "truth"]).astype({"family": str})
+def test_units_are_held_out_whole_whatever_their_order(rows):
+    images = pd.DataFrame(rows, columns=["unit", "truth"]).astype({"unit": str})
     held = hold_out(images, 10, seed=0)
-    assert not set(images["family"][held]) & set(images["family"][~held])
+    assert not set(images["unit"][held]) & set(images["unit"][~held])
     assert np.array_equal(hold_out(images[::-1], 10, seed=0)[::-1], held)
     for _, own in images.groupby("truth"):
-        if own["family"].nunique() >= 9:
-            assert own["family"][~held[own.index]].nunique() >= 3
+        if own["unit"].nunique() >= 9:
+            assert own["unit"][~held[own.index]].nunique() >= 3
 
 
 def test_a_third_of_each_class_is_held_out_between_the_bounds():
     truths = np.repeat(range(5), [8, 9, 20, 60, 300])
-    images = pd.DataFrame({"family": np.arange(len(truths)).astype(str), "truth": truths})
+    images = pd.DataFrame({"unit": np.arange(len(truths)).astype(str), "truth": truths})
     assert np.bincount(truths, hold_out(images, 48, seed=0)).tolist() == [0, 6, 10, 20, 48]
 
 
 def test_every_patient_comes_once_before_any_comes_twice():
-    images = pd.DataFrame({"family": ["many"] * 50 + list("abc"), "pixel_hash": range(53)})
-    assert sorted(across_families(images, 5, seed=0)["family"]) == [*"abc", "many", "many"]
+    images = pd.DataFrame({"unit": ["many"] * 50 + list("abc"), "pixel_hash": range(53)})
+    assert sorted(across_units(images, 5, seed=0)["unit"]) == [*"abc", "many", "many"]
 
 
 def test_pairs_are_ranked_by_the_probability_lost_per_image():

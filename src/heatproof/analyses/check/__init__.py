@@ -1,1 +1,13 @@
-"""The check analysis."""
+"""Is the data sound?"""
+
+from heatproof.pipeline.analysis import Analysis
+
+CHECK = Analysis(
+    "check",
+    "Checks of the data",
+    work=f"{__name__}.work",
+    page=f"{__name__}.page",
+    help="Find copies, leaks between splits, and metadata that gives the class away.",
+    models="none",
+    reads="everything",
+)

@@ -2,9 +2,9 @@
 
 from functools import partial
 
+from heatproof.analyses.check.answer_page import answer, leaked_accuracy, unchecked
 from heatproof.data.items import COLUMN
 from heatproof.report import charts
-from heatproof.report.audit_answers import leaked_accuracy, unchecked
 from heatproof.report.blocks import (
     Beside,
     Block,
@@ -16,6 +16,7 @@ from heatproof.report.blocks import (
     Text,
     table,
 )
+from heatproof.report.page import Page
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, counted, listed, percent, sentences, whole
 
@@ -99,3 +100,25 @@ def _copies(source: Source) -> list[Block]:
     )
     copies = table(["Image", "Its copy", "Kind"], rows, words=3, total=len(pairs))
     return [Fold("The copies, worst first", [copies])]
+
+
+def _procedure(summary: Entry) -> str:
+    check = summary["check"]
+    return (
+        f"The data ({counted(check['images'], 'image')}) was checked for exact and near copies"
+        + (", for leaks between splits" if check["leaked"]["exact"] is not None else "")
+        + (", for metadata that predicts the class" if check["metadata"] else "")
+        + " and for blank images."
+    )
+
+
+PAGE = Page(
+    answers=[answer],
+    sections=[section],
+    procedures={"check": _procedure},
+    shareable={
+        "check": "classes_not_in_training",
+        "check.findings": "kind level text advice",
+        "check.metadata": "feature class level",
+    },
+)

@@ -1,1 +1,1 @@
-"""The comparison analysis."""
+"""What changed between two models? `compare` asks it of two finished runs."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from heatproof.analyses.comparison.answer_page import accuracy_change, answers, map_likeness
 from heatproof.report import charts
 from heatproof.report.blocks import (
     MOST_ROWS,
@@ -17,9 +18,19 @@ from heatproof.report.blocks import (
     Text,
     table,
 )
-from heatproof.report.derived_answers import accuracy_change, map_likeness
+from heatproof.report.page import Page
+from heatproof.report.privacy import nothing, public_model
 from heatproof.report.source import Source
-from heatproof.report.words import MISSING, counted, estimate, number, percent, sentences, whole
+from heatproof.report.words import (
+    MISSING,
+    Entry,
+    counted,
+    estimate,
+    number,
+    percent,
+    sentences,
+    whole,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -132,3 +143,16 @@ def _likeness(source: Source) -> "Figure":
     rows = source.table("changes")
     same = rows["map_correlation"][rows["predicted_first"] == rows["predicted_second"]]
     return charts.histogram(same.to_numpy(float), "Correlation of the two models' maps")
+
+
+def _procedure(summary: Entry) -> str:
+    return f"Two models were compared on {counted(summary['models']['images'], 'image')}, paired."
+
+
+PAGE = Page(
+    answers=[answers],
+    sections=[predictions, heatmaps],
+    procedures={"models": _procedure},
+    shareable={"models": "focus.method maps.method"},
+    disguised={"runs.name": nothing, "runs.model": public_model},
+)

@@ -7,11 +7,12 @@ import pandas as pd
 import torch
 
 from heatproof.errors import UsageError
-from heatproof.jobs.context import Findings
-from heatproof.methods.protocol import scale_maps, to_input_size
+from heatproof.methods.protocol import scale_maps
+from heatproof.pipeline.analysis import Findings
 from heatproof.pipeline.mosaics.focus import mosaic_change
 from heatproof.runs.folder import RunFolder
 from heatproof.runs.parts import Parts
+from heatproof.spatial import resize
 from heatproof.stats import correlation, mean_interval, sign_test
 
 _GRID = 56
@@ -149,5 +150,5 @@ def _baseline(parts: Parts, key: str, share: float, common: float) -> np.ndarray
     if maps is None:
         return None
     margin = round(_GRID * (share / common - 1) / 2)
-    large = scale_maps(to_input_size(torch.from_numpy(maps[0]), (_GRID + 2 * margin,) * 2))
+    large = scale_maps(resize(torch.from_numpy(maps[0]), (_GRID + 2 * margin,) * 2))
     return large[margin : margin + _GRID, margin : margin + _GRID].numpy()

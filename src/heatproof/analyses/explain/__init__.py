@@ -1,1 +1,30 @@
-"""The explain analysis."""
+"""What does each image's heatmap look like?"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from heatproof.flags import option
+from heatproof.pipeline.analysis import Analysis
+from heatproof.pipeline.options import METHOD, NPZ, TARGET
+
+if TYPE_CHECKING:
+    from heatproof.methods.protocol import Method
+
+
+@dataclass(frozen=True)
+class ExplainOptions:
+    method: "tuple[Method, ...]" = option(METHOD)
+    target: str | int | None = option(TARGET)
+    npz: bool = option(NPZ)
+
+
+EXPLAIN = Analysis(
+    "explain",
+    "Heatmaps",
+    work=f"{__name__}.work",
+    page=f"{__name__}.page",
+    help="Write each image's heatmap as a picture.",
+    options=ExplainOptions,
+    in_whole_audit=False,
+    reads="nothing",
+)

@@ -4,9 +4,11 @@ from functools import partial
 
 import pandas as pd
 
+from heatproof.report.answer import Answer
 from heatproof.report.blocks import Block, Gallery, Section, Text, Tile, table
+from heatproof.report.page import Page
 from heatproof.report.source import Source
-from heatproof.report.words import clipped, whole
+from heatproof.report.words import Entry, clipped, counted, listed, sentences, whole
 
 
 def section(source: Source) -> Section | None:
@@ -28,7 +30,7 @@ def section(source: Source) -> Section | None:
             caption = "An even sample of the images. Dark is low relevance, and yellow is high."
             tiles = partial(_tiles, source, rows)
             blocks.append(Gallery(f"heatmaps-{method}", str(method), caption, tiles, "wide"))
-    return Section("heatmaps", "Heatmaps", blocks)
+    return Section("heatmaps", "Heatmaps", blocks, first=True)
 
 
 def _tiles(source: Source, rows: pd.DataFrame) -> list[Tile]:
@@ -39,3 +41,22 @@ def _tiles(source: Source, rows: pd.DataFrame) -> list[Tile]:
         )
         for row in rows.to_dict("records")
     ]
+
+
+def _drawn(summary: Entry) -> Answer | None:
+    entries = summary.get("explain")
+    if not entries:
+        return None
+    empty = sum(entry["empty"] for entry in entries)
+    text = sentences(
+        f"Heatmaps by {listed(entry['method'] for entry in entries)} of "
+        f"{counted(entries[0]['images'], 'image')} are in the run's overlays folder.",
+        empty and f"{counted(empty, 'map is', 'maps are')} empty.",
+    )
+    advice = "A heatmap can look right and mean nothing: rate its method before relying on it."
+    return Answer(
+        "What was drawn?", "warning" if empty else "info", text, advice, "heatmaps", first=True
+    )
+
+
+PAGE = Page(answers=[_drawn], sections=[section], shareable={"explain": "method"})

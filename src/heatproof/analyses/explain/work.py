@@ -1,19 +1,23 @@
-"""`explain`: each image's heatmap as a picture, and as numbers if asked."""
+"""Each image's heatmap as a picture, and as numbers if asked."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
 from torch import Tensor
 
-from heatproof.files import write_file
-from heatproof.jobs.context import Analysis, Context, Findings, Plan
-from heatproof.methods.protocol import Method, scale_maps, to_input_size
+from heatproof.analyses.explain import ExplainOptions
+from heatproof.methods.protocol import Method, scale_maps
 from heatproof.models.network import Network
 from heatproof.pictures import decode, display_map, encode, overlay, shrink
+from heatproof.pipeline.analysis import Findings, Plan
+from heatproof.pipeline.bench import Bench
 from heatproof.pipeline.maps import MapStage, Question, questions
-from heatproof.runs.folder import file_name, file_path
+from heatproof.pipeline.runner import Stored
+from heatproof.runs.folder import file_name, file_path, npz
 from heatproof.runs.parts import Record
+from heatproof.spatial import resize
 
 _PICTURED = 12
 _SIDE = 224
@@ -30,7 +34,7 @@ class _OverlayStage(MapStage):
     ) -> Record:
         assert raw is not None and self.method is not None
         image = self.loader.preprocessing.display(loaded[0])
-        heatmap = scale_maps(to_input_size(raw, image.shape[:2])).numpy()
+        heatmap = scale_maps(resize(raw, image.shape[:2])).numpy()
         picture = overlay(image, display_map(heatmap, max(image.shape)))
         return {
             "empty": bool(not heatmap.any()),
@@ -39,10 +43,15 @@ class _OverlayStage(MapStage):
         }
 
 
-def _run(context: Context) -> Findings:
+def plan(options: ExplainOptions, bench: Bench) -> Plan:
+    names, count = ", ".join(method.name for method in options.method), len(bench.images)
+    return Plan(f"{names} on {count:,} images", count * sum(m.forwards + 2 for m in options.method))
+
+
+def run(options: ExplainOptions, bench: Bench) -> Findings:
     findings = Findings()
     drawn = findings.each_method(
-        "explain", context.settings.methods, lambda method: _draw(context, method, findings)
+        "explain", options.method, lambda method: _draw(options, bench, method, findings)
     )
     findings.tables["overlays"] = pd.concat(drawn.values(), ignore_index=True)
     findings.summary["explain"] = [
@@ -52,34 +61,35 @@ def _run(context: Context) -> Findings:
     return findings
 
 
-def _draw(context: Context, method: Method, findings: Findings) -> pd.DataFrame:
-    settings, folder, images = context.settings, context.runner.folder, context.predictions
-    fixed = context.class_index(settings.target)
+def _draw(
+    options: ExplainOptions, bench: Bench, method: Method, findings: Findings
+) -> pd.DataFrame:
+    images, fixed = bench.predictions, bench.model.class_index(options.target)
     targets = images["predicted"] if fixed is None else [fixed] * len(images)
-    tasks = {task.key: task for task in questions(context, images["id"], targets, method)}
-    stage = _OverlayStage(context.loader, method, settings.seed, settings.npz)
-    parts = context.runner.run(stage, list(tasks.values()), f"Heatmaps, {method.name}")
-    pictured = set(context.sample(images, _PICTURED)["id"])
+    asked = questions(bench.indexed(images["id"]), targets)
+    stage = _OverlayStage(bench.loader, method, bench.scope.seed, options.npz)
+    records = bench.run(stage, asked, f"Heatmaps, {method.name}").or_fail("no map could be drawn")
+    empty, pictured = records.table()["empty"], set(bench.sample(images, _PICTURED)["id"])
     rows = []
-    for key, record in parts.records(tasks):
-        name, target = tasks[key].name, tasks[key].subject.target
+    for place, stored in records.stored().items():
+        name, target = asked[place].name, asked[place].target
         stem = f"{file_name(method.name)}/{file_path(name)}"
-        write_file(folder.locate(f"overlays/{stem}.png"), record["png"].tobytes())
-        if settings.npz:
-            raw = to_input_size(Tensor(record["map"]), context.loader.preprocessing.size)
-            folder.write_arrays(f"maps/{stem}", {"map": raw.numpy(), "target": target})
+        file = f"overlays/{stem}.png"
+        findings.files[file] = partial(_png, stored)
+        if options.npz:
+            size = bench.loader.preprocessing.size
+            findings.files[f"maps/{stem}.npz"] = partial(_numbers, stored, size, target)
         picture = f"overlay-{len(findings.pictures)}" if name in pictured else None
         if picture:
-            findings.pictures[picture] = {"overlay": shrink(decode(record["png"]), _SIDE)}
-        rows.append((name, method.name, context.classes[target], record["empty"], stem, picture))
+            findings.pictures[picture] = {"overlay": shrink(decode(stored.read()["png"]), _SIDE)}
+        rows.append((name, method.name, bench.model.classes[target], empty[place], file, picture))
     table = pd.DataFrame(rows, columns=["id", "method", "target", "empty", "file", "picture"])
-    return table.assign(file="overlays/" + table["file"] + ".png").sort_values("id")
+    return table.sort_values("id")
 
 
-def _plan(context: Context) -> Plan:
-    methods, count = context.settings.methods, len(context.images)
-    names = ", ".join(method.name for method in methods)
-    return Plan(f"{names} on {count:,} images", count * sum(m.forwards + 2 for m in methods))
+def _png(stored: Stored) -> bytes:
+    return bytes(stored.read()["png"])
 
 
-EXPLAIN = Analysis("explain", ("explain",), ("methods", "target", "npz"), _plan, _run)
+def _numbers(stored: Stored, size: tuple[int, ...], target: int) -> bytes:
+    return npz({"map": resize(Tensor(stored.read()["map"]), size).numpy(), "target": target})

@@ -1,1 +1,51 @@
-"""The focus analysis."""
+"""Which heatmap method works for this model?"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from heatproof.flags import Flag, count_flag, distinct, option
+from heatproof.pipeline.analysis import Analysis
+from heatproof.pipeline.options import MASKS, METHOD
+
+if TYPE_CHECKING:
+    from heatproof.methods.protocol import Method
+
+_QUICK = ("gradcam", "gradcam++", "layercam", "lrp", "smoothgrad")
+# What a whole audit rates. LIME and exact Score-CAM take minutes a mosaic, so they must be named.
+RATED = {"quick": _QUICK, "full": (*_QUICK, "hirescam", "intgrad", "scorecam-fast")}
+
+_PER_CLASS = count_flag("mosaics_per_class", "Mosaics for each target class (default 100).")
+_SLOW = count_flag("slow_mosaics", "How many of the mosaics a slow method is rated on.")
+_NEGATIVE = Flag(
+    "negative_class",
+    list[str],
+    "A class that is an absence: never a target.",
+    "CLASS",
+    check=lambda names: distinct(names, str),
+    shareable=True,
+    names_classes=True,
+)
+_SAVE = Flag("save_mosaics", bool, "Write the mosaics as pictures.", default=False, record=None)
+
+
+@dataclass(frozen=True)
+class FocusOptions:
+    method: "tuple[Method, ...]" = option(METHOD)
+    mosaics_per_class: int | None = option(_PER_CLASS)
+    slow_mosaics: int | None = option(_SLOW)
+    negative_class: tuple[str, ...] = option(_NEGATIVE)
+    masks: str | Path | None = option(MASKS)
+    save_mosaics: bool = option(_SAVE)
+
+
+FOCUS = Analysis(
+    "focus",
+    "Rating of methods (Focus)",
+    work=f"{__name__}.work",
+    page=f"{__name__}.page",
+    more_keys=("verdict", "faithfulness", "localisation"),
+    help="Rate heatmap methods on mosaics of the labelled images.",
+    options=FocusOptions,
+    presets={preset: {"method": methods} for preset, methods in RATED.items()},
+)

@@ -1,16 +1,10 @@
 """How well a heatmap lies on a mask."""
 
-import math
-
 import numpy as np
 
+from heatproof.metrics import share_inside
+
 MEASURES = ("inside", "pointing", "auprc")
-
-
-def share_inside(heatmap: np.ndarray, mask: np.ndarray) -> float:
-    """The share of positive relevance inside the mask; NaN if there is none anywhere."""
-    positive = heatmap.clip(0).astype(np.float64)
-    return float(positive[mask].sum() / positive.sum()) if positive.any() else math.nan
 
 
 def localisation(heatmap: np.ndarray, mask: np.ndarray) -> dict[str, float]:

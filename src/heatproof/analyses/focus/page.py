@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from heatproof.analyses.focus.answer_page import PROCEDURES, answer
 from heatproof.analyses.focus.evidence_page import faithfulness, localisation
 from heatproof.analyses.focus.verdict import IGNORES_WEIGHTS
 from heatproof.pipeline.mosaics.dealing import LAYOUTS
@@ -24,6 +25,7 @@ from heatproof.report.blocks import (
     Tile,
     table,
 )
+from heatproof.report.page import Page
 from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,
@@ -298,3 +300,18 @@ def _frames(height: int, width: int, tiles: tuple[int, ...]) -> np.ndarray:
         quarter = mask[top : top + rows, left : left + columns]
         quarter[:], quarter[line:-line, line:-line] = True, False
     return mask
+
+
+PAGE = Page(
+    answers=[answer],
+    sections=[section],
+    procedures=PROCEDURES,
+    shareable={
+        "focus": "method no_interval error_name layouts.layout layers.block",
+        "verdict": "winner leaders text differences.first differences.second",
+        "verdict.methods": "method status text",
+        "verdict.shown": "end picture",
+        "faithfulness": "method",
+        "localisation": "method",
+    },
+)

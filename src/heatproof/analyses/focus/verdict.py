@@ -38,14 +38,6 @@ def verdict(focus: Sequence[Entry], differences: Sequence[Entry], weak: bool) ->
     }
 
 
-def speaks_against(rating: Entry | None, method: str) -> str | None:
-    """The verdict's sentence on `method`, if it failed a test."""
-    for entry in rating["methods"] if rating else ():
-        if entry["method"] == method and entry["status"] in ("chance", "ignores_weights"):
-            return str(entry["text"])
-    return None
-
-
 def _ignores_weights(entry: Entry) -> bool:
     return bool(entry["randomised"]["rank_correlation"] >= IGNORES_WEIGHTS)
 

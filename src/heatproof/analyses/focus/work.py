@@ -1,27 +1,29 @@
-"""`focus`: rate each method on the same mosaics, and set other evidence beside the rating."""
+"""Rating each method on the same mosaics, with other evidence beside the rating."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from heatproof import accuracy
-from heatproof.analyses.focus import evidence
+from heatproof import metrics
+from heatproof.analyses.focus import RATED, FocusOptions, evidence
 from heatproof.analyses.focus.verdict import verdict
-from heatproof.errors import HeatproofError, ImageError
-from heatproof.files import write_file
-from heatproof.jobs.context import Analysis, Context, Findings, Plan
+from heatproof.data.masks import Masks
+from heatproof.errors import ImageError
 from heatproof.methods.protocol import Method
+from heatproof.methods.registry import METHOD_NAMES
 from heatproof.pictures import encode, shrink
+from heatproof.pipeline.analysis import Findings, Plan
+from heatproof.pipeline.bench import Bench
 from heatproof.pipeline.mosaics.dealing import LAYOUTS, Mosaic, build_mosaics, target_classes
 from heatproof.pipeline.mosaics.focus import FEWEST_IMAGES, TILES, UNITS, mosaic_change, mosaic_mean
 from heatproof.pipeline.mosaics.stage import MosaicJob, MosaicStage, load_mosaic, mosaic_job
-from heatproof.pipeline.stage import Task
-from heatproof.runs.parts import Parts
+from heatproof.pipeline.runner import Stored
 
 _PER_CLASS = 100
 _QUICK_MOSAICS = 120
@@ -39,83 +41,88 @@ _NO_MOSAICS = (
 
 
 def _pool(images: pd.DataFrame) -> pd.DataFrame:
-    """Labelled images, one of each set of exact copies."""
-    return images[images["truth"] >= 0].drop_duplicates("pixel_hash").reset_index(drop=True)
+    """Labelled images, one of each set of copies."""
+    return images[images["truth"] >= 0].drop_duplicates("copy_set").reset_index(drop=True)
 
 
-def _negatives(context: Context) -> list[str]:
-    wanted = {context.class_index(name) for name in context.settings.negative_class}
-    return [label for label, index in context.truths.items() if index in wanted]
+def _negatives(options: FocusOptions, bench: Bench) -> list[str]:
+    wanted = {bench.model.class_index(name) for name in options.negative_class}
+    return [label for label, index in bench.model.truths.items() if index in wanted]
 
 
-def _obstacle(context: Context) -> str | None:
-    possible = target_classes(_pool(context.images)["label"].tolist(), _negatives(context))
-    return None if possible or context.masks is not None else _NO_MOSAICS
+def obstacle(options: FocusOptions, bench: Bench) -> str | None:
+    possible = target_classes(_pool(bench.images)["label"].tolist(), _negatives(options, bench))
+    return None if possible or options.masks is not None else _NO_MOSAICS
 
 
-def _size(context: Context, pool: pd.DataFrame) -> tuple[int, int]:
+def _size(options: FocusOptions, bench: Bench, pool: pd.DataFrame) -> tuple[int, int]:
     """Mosaics for each class, and in all."""
-    settings = context.settings
-    classes = len(target_classes(pool["label"].tolist(), _negatives(context)))
-    if settings.mosaics_per_class or settings.preset == "full" or not classes:
-        per_class = settings.mosaics_per_class or _PER_CLASS
+    classes = len(target_classes(pool["label"].tolist(), _negatives(options, bench)))
+    if options.mosaics_per_class or bench.scope.preset == "full" or not classes:
+        per_class = options.mosaics_per_class or _PER_CLASS
         return per_class, per_class * classes
     per_class = min(_PER_CLASS, max(1, _QUICK_MOSAICS // classes))
     return per_class, min(_QUICK_MOSAICS, per_class * classes)
 
 
-def _counts(context: Context, method: Method, total: int) -> tuple[int, int, int]:
+def _counts(
+    options: FocusOptions, bench: Bench, method: Method, total: int
+) -> tuple[int, int, int]:
     """A method's mosaics; those also drawn with random weights; those drawn layer by layer."""
     if method.forwards <= evidence.SLOW_FORWARDS:
         return total, min(total, max(_FEWEST_MOSAICS, total // 4), 120), min(-(-total // 20), 24)
-    affordable = int(_SLOW_BUDGET[context.settings.preset] / (4 * method.forwards))
-    count = min(total, context.settings.slow_mosaics or max(_FEWEST_MOSAICS, affordable))
+    affordable = int(_SLOW_BUDGET[bench.scope.preset] / (4 * method.forwards))
+    count = min(total, options.slow_mosaics or max(_FEWEST_MOSAICS, affordable))
     return count, min(count, max(2, count // 4), 120), min(count // 18, 12)
 
 
-def _run(context: Context) -> Findings:
-    settings, findings, pool = context.settings, Findings(), _pool(context.predictions)
-    per_class, total = _size(context, pool)
-    methods: Sequence[Method] = settings.rated_methods
+def run(options: FocusOptions, bench: Bench, masks: Masks | None) -> Findings:
+    findings, pool = Findings(), _pool(bench.predictions)
+    per_class, total = _size(options, bench, pool)
+    methods: Sequence[Method] = options.method
     if total:
         labels = pool["label"].tolist()
-        mosaics = build_mosaics(labels, per_class, settings.seed, _negatives(context), total)
-        methods = _rate(context, pool, mosaics, findings)
-        if unrated := ", ".join(settings.unrated_methods):
+        mosaics = build_mosaics(
+            labels, per_class, bench.scope.seed, _negatives(options, bench), total
+        )
+        methods = _rate(options, bench, pool, mosaics, findings)
+        rated = tuple(method.name for method in options.method)
+        if rated == RATED[bench.scope.preset] and not bench.scope.only:
+            unrated = ", ".join(name for name in METHOD_NAMES if name not in rated)
             findings.omit("focus", f"{unrated}: not rated, to save time. Name them with --method.")
     else:
         findings.omit("focus", _NO_MOSAICS)
-    evidence.faithfulness(context, methods, total, findings)
-    evidence.localisation(context, methods, findings)
+    evidence.faithfulness(bench, methods, total, findings)
+    evidence.localisation(bench, methods, masks, findings)
     return findings
 
 
 def _rate(
-    context: Context, pool: pd.DataFrame, mosaics: list[Mosaic], findings: Findings
+    options: FocusOptions,
+    bench: Bench,
+    pool: pd.DataFrame,
+    mosaics: list[Mosaic],
+    findings: Findings,
 ) -> list[Method]:
     """Returns the methods that could serve the model."""
-    jobs = [mosaic_job(context, pool, mosaic) for mosaic in mosaics]
-    recipes = _recipes(context, pool, mosaics, jobs)
-    blocks = context.network.weight_blocks()
-    stored: dict[Method, tuple[Parts, list[Task]]] = {}
+    jobs = [mosaic_job(bench, pool, mosaic) for mosaic in mosaics]
+    recipes = _recipes(bench, pool, mosaics, jobs)
+    blocks = bench.network.weight_blocks()
+    stored: dict[Method, dict[int, Stored]] = {}
 
     def score(method: Method) -> pd.DataFrame:
-        count, whole, layered = _counts(context, method, len(jobs))
-        tasks = []
+        count, whole, layered = _counts(options, bench, method, len(jobs))
+        asked = []
         for place, job in enumerate(jobs[:count]):
             first = 1 if place < layered else len(blocks) if place < whole else len(blocks) + 1
             depths = tuple(range(first, len(blocks) + 1))
-            tasks.append(replace(job, depths=depths, pictured=place < _PICTURED).task(method))
-        stage = MosaicStage(context.loader, method, context.settings.seed)
-        parts = context.runner.run(stage, tasks, f"Focus, {method.name}")
-        stored[method] = parts, tasks
-        records = parts.table([task.key for task in tasks]).drop(columns="key")
-        if records.empty:
-            name, reason = list(context.runner.skipped.items())[-1]
-            raise HeatproofError(f"no mosaic could be scored; {name}: {reason}")
-        return recipes.join(records, how="inner").assign(method=method.name)
+            asked.append(replace(job, depths=depths, pictured=place < _PICTURED))
+        stage = MosaicStage(bench.loader, method, bench.scope.seed)
+        records = bench.run(stage, asked, f"Focus, {method.name}")
+        stored[method] = records.or_fail("no mosaic could be scored").stored()
+        return recipes.join(records.table(), how="inner").assign(method=method.name)
 
-    scored = findings.each_method("focus", context.settings.rated_methods, score)
+    scored = findings.each_method("focus", options.method, score)
     entries = [_entry(method, rows, blocks) for method, rows in scored.items()]
     differences = [
         {"first": first.name, "second": second.name}
@@ -124,14 +131,14 @@ def _rate(
     ]
     tiles = pool.iloc[np.unique([mosaic.tiles for mosaic in mosaics])]
     truth, predicted = tiles["truth"].to_numpy(), tiles["predicted"].to_numpy()
-    weak = accuracy.near_chance(truth, predicted, len(context.classes))
+    weak = metrics.near_chance(truth, predicted, len(bench.model.classes))
     findings.summary["focus"] = entries
     findings.summary["verdict"] = verdict(entries, differences, weak) | {
         "differences": differences,
         "tile_accuracy": float((truth == predicted).mean()),
         "images": len(tiles),
         "units": tiles["unit"].nunique(),
-        "shrunk": context.network.for_mosaics()[1],
+        "shrunk": bench.network.for_mosaics()[1],
     }
     every = pd.concat(scored.values())
     findings.tables["mosaics"] = recipes
@@ -140,24 +147,21 @@ def _rate(
         {"method": method, "class": name, **_mean(rows)}
         for (method, name), rows in every.groupby(["method", "target"], sort=False)
     )
-    _show_extremes(context, jobs, every, {m: stored[m] for m in scored}, findings)
-    if context.settings.save_mosaics:
-        for number, job in enumerate(jobs):
-            if (picture := _picture(context, job)) is not None:
-                path = context.runner.folder.locate(f"mosaics/{number:06}.png")
-                write_file(path, encode(picture, "PNG").tobytes())
+    _show_extremes(bench, jobs, every, {m: stored[m] for m in scored}, findings)
+    for number, job in enumerate(jobs if options.save_mosaics else ()):
+        findings.files[f"mosaics/{number:06}.png"] = partial(_png, bench, job)
     return list(scored)
 
 
 def _recipes(
-    context: Context, pool: pd.DataFrame, mosaics: list[Mosaic], jobs: list[MosaicJob]
+    bench: Bench, pool: pd.DataFrame, mosaics: list[Mosaic], jobs: list[MosaicJob]
 ) -> pd.DataFrame:
     tiles = np.array([mosaic.tiles for mosaic in mosaics])
     table = pd.DataFrame(
         {
             "number": range(len(jobs)),
-            "mosaic": [job.name for job in jobs],
-            "target": context.class_names([job.target for job in jobs]),
+            "mosaic": [job.code for job in jobs],
+            "target": bench.model.class_names([job.target for job in jobs]),
             "layout": [mosaic.layout for mosaic in mosaics],
         }
     )
@@ -197,18 +201,23 @@ def _entry(method: Method, rows: pd.DataFrame, blocks: list[str]) -> dict[str, A
     }
 
 
-def _picture(context: Context, job: MosaicJob) -> np.ndarray | None:
+def _picture(bench: Bench, job: MosaicJob) -> np.ndarray | None:
     try:
-        return context.loader.preprocessing.display(load_mosaic(context.loader, job))
+        return bench.loader.preprocessing.display(load_mosaic(bench.loader, job))
     except ImageError:
         return None  # The stage has listed it.
 
 
+def _png(bench: Bench, job: MosaicJob) -> bytes | None:
+    picture = _picture(bench, job)
+    return None if picture is None else encode(picture, "PNG").tobytes()
+
+
 def _show_extremes(
-    context: Context,
+    bench: Bench,
     jobs: list[MosaicJob],
     scores: pd.DataFrame,
-    stored: dict[Method, tuple[Parts, list[Task]]],
+    stored: dict[Method, dict[int, Stored]],
     findings: Findings,
 ) -> None:
     """The best and worst mosaics by mean Focus, among those that every method has a map of."""
@@ -219,31 +228,21 @@ def _show_extremes(
     shown = []
     for end, numbers in ends.items():
         for number in numbers:
-            if (picture := _picture(context, jobs[number])) is None:
+            if (picture := _picture(bench, jobs[number])) is None:
                 continue
             arrays = {"image": shrink(picture, _MOSAIC_SIDE)}
-            for method, (parts, tasks) in stored.items():
-                arrays[f"map/{method.name}"] = parts.record(tasks[number].key)["map"]
+            for method, records in stored.items():
+                arrays[f"map/{method.name}"] = records[number].read()["map"]
             findings.pictures[f"mosaic-{number}"] = arrays
             shown.append({"number": number, "end": end, "picture": f"mosaic-{number}"})
     findings.summary["verdict"]["shown"] = shown
 
 
-def _plan(context: Context) -> Plan:
-    methods, (_, total) = context.settings.rated_methods, _size(context, _pool(context.images))
-    forwards = evidence.forwards(context, methods, total)
+def plan(options: FocusOptions, bench: Bench) -> Plan:
+    methods, (_, total) = options.method, _size(options, bench, _pool(bench.images))
+    forwards = evidence.forwards(bench, methods, total, options.masks is not None)
     for method in methods:
-        count, whole, layered = _counts(context, method, total)
+        count, whole, layered = _counts(options, bench, method, total)
         forwards += 4 * method.forwards * (count + whole + 5 * layered)
     names = ", ".join(method.name for method in methods)
     return Plan(f"{names} on up to {total:,} mosaics", forwards)
-
-
-FOCUS = Analysis(
-    name="focus",
-    keys=("focus", "verdict", "faithfulness", "localisation"),
-    settings=("rated_methods", "mosaics_per_class", "slow_mosaics", "negative_class", "masks"),
-    plan=_plan,
-    run=_run,
-    obstacle=_obstacle,
-)

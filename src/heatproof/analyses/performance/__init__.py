@@ -1,1 +1,7 @@
-"""The performance analysis."""
+"""How well does the model do, and for whom?"""
+
+from heatproof.pipeline.analysis import Analysis
+
+PERFORMANCE = Analysis(
+    "classification", "Accuracy", work=f"{__name__}.work", page=f"{__name__}.page", reads="nothing"
+)

@@ -1,40 +1,22 @@
-"""How often the network is right, and what consensus does to its predictions."""
+"""How often the network is right."""
 
 import pandas as pd
 
 from heatproof.data.items import COLUMN
+from heatproof.report.answer import Answer
 from heatproof.report.blocks import (
-    MOST_ROWS,
     Beside,
     Block,
     Finding,
-    Fold,
     Heading,
-    Matrix,
     Section,
-    Table,
     Text,
     table,
 )
+from heatproof.report.confusion import MATRIX_CLASSES, matrix, per_class, shown_classes
+from heatproof.report.page import Page
 from heatproof.report.source import Source
-from heatproof.report.words import (
-    Entry,
-    counted,
-    estimate,
-    listed,
-    number,
-    percent,
-    sentences,
-    whole,
-)
-
-_MATRIX_CLASSES = 12
-_OTHER = "(any other)"
-_SOURCES = {
-    "network": "The network",
-    "consensus": "Consensus without labels",
-    "label-informed": "Label-informed consensus",
-}
+from heatproof.report.words import Entry, counted, estimate, listed, percent, sentences, whole
 
 
 def section(source: Source) -> Section | None:
@@ -52,14 +34,14 @@ def section(source: Source) -> Section | None:
         ),
         Beside(
             [
-                _matrix("confusion", "What each class is taken for", cells, _shown(cells), ""),
-                _per_class(source.table("classes"), _MATRIX_CLASSES, "By class"),
+                matrix(
+                    "confusion", "What each class is taken for", cells, shown_classes(cells), ""
+                ),
+                per_class(source.table("classes"), MATRIX_CLASSES, "By class"),
             ]
         ),
         *_slices(result["slices"]),
     ]
-    if source.summary.get("uncertainty") and source.has("consensus_confusion"):
-        blocks += _consensus(source)
     return Section("accuracy", "Accuracy", blocks)
 
 
@@ -67,41 +49,6 @@ def _mistakes(cells: pd.DataFrame) -> str:
     common = cells[cells["label"] != cells["predicted"]].nlargest(3, "images").to_dict("records")
     named = [f"{c['label']} taken for {c['predicted']} ({c['images']:,})" for c in common]
     return f"Its commonest mistakes: {listed(named)}." if named else ""
-
-
-def _shown(cells: pd.DataFrame) -> list[str]:
-    """The labels with the most errors; then, if all fit, the other classes that were predicted."""
-    errors = cells["images"].where(cells["label"] != cells["predicted"], 0)
-    by_label = errors.groupby(cells["label"], sort=False).sum()
-    labels = list(by_label.index[by_label.index.isin(by_label.nlargest(_MATRIX_CLASSES).index)])
-    every = list(dict.fromkeys([*labels, *cells["predicted"]]))
-    return every if len(every) <= _MATRIX_CLASSES else labels
-
-
-def _matrix(name: str, title: str, cells: pd.DataFrame, shown: list[str], caption: str) -> Matrix:
-    kept = cells[cells["label"].isin(shown)]
-    across = kept["predicted"].where(kept["predicted"].isin(shown), _OTHER)
-    counts = kept.groupby([kept["label"], across])["images"].sum().unstack(fill_value=0)
-    columns = [*shown, *([_OTHER] if _OTHER in counts else [])]
-    counts = counts.reindex([n for n in shown if n in counts.index], columns=columns, fill_value=0)
-    labels = cells["label"].nunique()
-    cut = labels > len(counts) and f"The {len(counts)} of {labels:,} classes with the most errors."
-    return Matrix(name, title, sentences(caption or "Counts of images.", cut), counts)
-
-
-def _per_class(classes: pd.DataFrame, most: int, title: str = "") -> Table:
-    cut = len(classes) > most
-    shown = classes.nsmallest(most, "f1") if cut else classes
-    rows = (
-        [
-            row["class"],
-            whole(row["images"]),
-            *(number(row[n]) for n in ("precision", "recall", "f1")),
-        ]
-        for row in shown.to_dict("records")
-    )
-    columns = ["Class", "Images", "Precision", "Recall", "F1"]
-    return table(columns, rows, "Lowest F1 first." if cut else "", total=len(classes), title=title)
 
 
 def _slices(slices: list[Entry]) -> list[Block]:
@@ -121,41 +68,60 @@ def _slices(slices: list[Entry]) -> list[Block]:
     note = ""
     if any(entry["by"] == "leakage" for entry in slices):
         note = "A leaked image has a copy, or its patient, among the training images."
+    if any(entry["value"] == "unchecked" for entry in slices if entry["by"] == "leakage"):
+        note += " The unchecked ones may have too: run `heatproof check`."
     parts = table(["Split", "Part", "Images", "Accuracy"], rows, note, words=2)
     return [Heading("Accuracy on parts of the data"), parts]
 
 
-def _consensus(source: Source) -> list[Block]:
-    cells, classes = source.table("consensus_confusion"), source.table("consensus_classes")
-    by_source = {name: cells[cells["source"] == name] for name in _SOURCES}
-    hits = {
-        name: int(rows["images"][rows["label"] == rows["predicted"]].sum())
-        for name, rows in by_source.items()
-    }
-    total, shown = int(by_source["network"]["images"].sum()), _shown(by_source["network"])
-    captions = {name: f"{count:,} of {total:,} right." for name, count in hits.items()}
-    captions["label-informed"] = (
-        f"{hits['label-informed']:,} of {total:,} match the label. The label steered this "
-        "result, so it is not an accuracy."
+def _set_up(summary: Entry) -> Answer | None:
+    warning = (summary.get("classification") or {}).get("warning")
+    if not warning:
+        return None
+    advice = "Fix this first: every other result on the model rests on it."
+    return Answer(
+        "Is the model run as it was trained?", "serious", warning, advice, "accuracy", first=True
     )
-    matrices: list[Block] = [
-        _matrix(f"confusion-{name}", title, by_source[name], shown, captions[name])
-        for name, title in _SOURCES.items()
-    ]
-    tables: list[Block] = []
-    for name, title in _SOURCES.items():
-        marked = f"{title} (not an accuracy)" if name == "label-informed" else title
-        tables.append(_per_class(classes[classes["source"] == name], MOST_ROWS, marked))
-    rule = source.summary["uncertainty"][0]["rule"]
-    return [
-        Heading("After consensus"),
-        Text(
-            f"The consensus ({rule}) blends an image's dropout passes into one prediction. Of "
-            f"{counted(total, 'image')}, the network alone gets {hits['network']:,} right, and the "
-            f"consensus without labels {hits['consensus']:,}. The label-informed consensus, as in "
-            f"the thesis, matches the label on {hits['label-informed']:,}; it uses the answer to "
-            "order the passes, so it is not an accuracy and says nothing of new images."
-        ),
-        Fold("The three confusion matrices", [Beside(matrices)]),
-        Fold("Precision, recall and F1 of each", [Beside(tables)]),
-    ]
+
+
+def _accuracy(summary: Entry) -> Answer | None:
+    topic, result = "How often is the model right?", summary.get("classification")
+    if not result:
+        return None
+    if result["accuracy"] is None:
+        text = "Not measured: the images have no labels."
+        return Answer(topic, "unmeasured", text, "Give class folders or a label file.", "not-run")
+    split = (summary.get("data") or {}).get("split")
+    text = (
+        f"On {estimate(result, 'accuracy', style='percent')} of "
+        f"{counted(result['images'], sentences(split, 'image'))}; "
+        f"guessing would get {percent(result['chance'])}."
+    )
+    advice = ""
+    if split == "train":
+        advice = "These are training images, so expect less on new ones."
+    elif any(e["value"] == "leaked" and e["split"] == split for e in result["slices"]):
+        advice = "This includes leaked images: quote the accuracy on the unseen ones."
+    doubtful = advice or result["near_chance"] or result["warning"]
+    return Answer(topic, "warning" if doubtful else "info", text, advice, "accuracy")
+
+
+def _numbered_values(slices: list[Entry]) -> list[Entry]:
+    """A user's column may hold patients, so its values become numbers."""
+    numbers: dict[str, dict[str, int]] = {}
+    shared = []
+    for entry in slices:
+        values = numbers.setdefault(entry["by"], {})
+        place = values.setdefault(entry["value"], len(values) + 1)
+        kept = {key: entry[key] for key in ("split", "by", "images", "accuracy", "low", "high")}
+        value = entry["value"] if entry["by"] == "leakage" else f"value {place}"
+        shared.append(kept | {"value": value})
+    return shared
+
+
+PAGE = Page(
+    answers=[_set_up, _accuracy],
+    sections=[section],
+    shareable={"classification": "warning fitting_order"},
+    disguised={"classification.slices": _numbered_values},
+)

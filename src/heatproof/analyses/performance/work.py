@@ -4,36 +4,41 @@ from typing import Any
 
 import pandas as pd
 
-from heatproof import accuracy
+from heatproof import metrics
 from heatproof.data.items import COLUMN
 from heatproof.errors import some
-from heatproof.jobs.context import Analysis, Context, Findings, Plan
-from heatproof.pipeline.predicting import predict
+from heatproof.pipeline.analysis import Findings, Plan
+from heatproof.pipeline.bench import Bench
+from heatproof.pipeline.corpus import QUICK_IMAGES
+from heatproof.report.words import Entry
 from heatproof.stats import share_interval
 
-# The quick preset predicts no more images than this in a split.
-QUICK_IMAGES = 2_000
 _MOST_VALUES = 50
 _FEWEST_TO_WARN = 8
 
 
-def _run(context: Context) -> Findings:
-    images = _with_history(context, context.predictions)
+def plan(bench: Bench) -> Plan:
+    return Plan(f"predictions on {len(bench.images):,} images", len(bench.images))
+
+
+def run(bench: Bench, check: Entry | None) -> Findings:
+    images = bench.predictions
     labelled = images[images["truth"] >= 0]
-    findings = Findings(tables={"predictions": _readable(context, images)})
+    findings = Findings(tables={"predictions": _readable(bench, images)})
     if labelled.empty:
         findings.summary["classification"] = {"images": len(images), "accuracy": None}
         return findings
     truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
     findings.summary["classification"] = {
         **_accuracy(labelled),
-        "balanced_accuracy": accuracy.balanced_accuracy(truth, predicted),
-        "chance": accuracy.chance(truth, len(context.classes)),
-        **_suspicion(context, labelled),
-        "slices": _slices(context, labelled),
+        "balanced_accuracy": metrics.balanced_accuracy(truth, predicted),
+        "chance": metrics.chance(truth, len(bench.model.classes)),
+        **_suspicion(bench, labelled),
+        "slices": _slices(bench, labelled, every_split=bool(check) and not bench.scope.split),
     }
-    findings.tables["confusion"] = accuracy.confusion(truth, predicted, context.classes)
-    findings.tables["classes"] = accuracy.per_class(truth, predicted, context.classes)
+    findings.alarm = findings.summary["classification"]["warning"]
+    findings.tables["confusion"] = metrics.confusion(truth, predicted, bench.model.classes)
+    findings.tables["classes"] = metrics.per_class(truth, predicted, bench.model.classes)
     return findings
 
 
@@ -42,34 +47,20 @@ def _accuracy(rows: pd.DataFrame) -> dict[str, Any]:
     return {"images": len(rows), **estimate.fields("accuracy")}
 
 
-def _with_history(context: Context, images: pd.DataFrame) -> pd.DataFrame:
-    """Adds `seen`, the split in which the model met these pixels in training, and `leak`."""
-    seen = leak = pd.Series(None, images.index, dtype=object)
-    split = context.details.split
-    if split is not None:
-        # Training comes last, so it is the one kept where a copy lay in both splits.
-        used = split[split["split"].isin(["train", "val"])].sort_values("split", ascending=False)
-        seen = images["pixel_hash"].map(dict(zip(used["pixel_hash"], used["split"], strict=True)))
-    if context.summary.get("check"):
-        checked = context.runner.folder.table("check", ["id", "leak"]).set_index("id")
-        leak = images["id"].map(checked["leak"])
-    return images.assign(seen=seen.astype("str"), leak=leak.astype("str"))
-
-
-def _readable(context: Context, images: pd.DataFrame) -> pd.DataFrame:
+def _readable(bench: Bench, images: pd.DataFrame) -> pd.DataFrame:
     table = images.assign(
-        label=context.class_names(images["truth"]),
-        predicted=context.class_names(images["predicted"]),
+        label=bench.model.class_names(images["truth"]),
+        predicted=bench.model.class_names(images["predicted"]),
     ).rename(columns={"truth_probability": "label_probability"})
     first = ["id", "label", "predicted", "confidence", "label_probability"]
     return table[[*first, "split", "seen", "leak", "group", "unit", "pixel_hash"]]
 
 
-def _suspicion(context: Context, labelled: pd.DataFrame) -> dict[str, Any]:
+def _suspicion(bench: Bench, labelled: pd.DataFrame) -> dict[str, Any]:
     """Signs that the model is not being run as it was trained."""
     truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
-    weak = accuracy.near_chance(truth, predicted, len(context.classes))
-    order = accuracy.fitting_order(truth, predicted, context.classes)
+    weak = metrics.near_chance(truth, predicted, len(bench.model.classes))
+    order = metrics.fitting_order(truth, predicted, bench.model.classes)
     warning = None
     if order or (weak and len(labelled) >= _FEWEST_TO_WARN):
         warning = (
@@ -84,22 +75,19 @@ def _suspicion(context: Context, labelled: pd.DataFrame) -> dict[str, Any]:
     return {"near_chance": weak, "warning": warning, "fitting_order": order and order[0]}
 
 
-def _slices(context: Context, labelled: pd.DataFrame) -> list[dict[str, Any]]:
-    """Accuracy by leak and by each of the user's columns, in every held-out split that was read."""
-    everything = labelled
-    if context.summary.get("check") and context.settings.split is None:
-        held_out = context.describe(context.index["id"].tolist())
-        held_out = held_out[(held_out["truth"] >= 0) & held_out["split"].notna()]
+def _slices(bench: Bench, labelled: pd.DataFrame, every_split: bool) -> list[dict[str, Any]]:
+    """Accuracy by leak and by each of the user's columns, perhaps in every held-out split."""
+    everything, index = labelled, bench.corpus.index
+    if every_split:
+        held_out = bench.everything.query("truth >= 0").dropna(subset="split")
         held_out = held_out[~held_out["split"].isin(["train", *labelled["split"].unique()])]
-        cap = context.settings.limit or context.settings.cap(QUICK_IMAGES)
-        for _, rows in held_out.groupby("split"):
-            predicted = _with_history(context, predict(context, context.sample(rows, cap)))
-            everything = pd.concat([everything, predicted])
-    named = [name for name in context.index.columns if name.startswith(COLUMN)]
-    everything = everything.merge(context.index[["id", *named]], on="id")
-    leaked = everything["leak"].notna() | (everything["seen"] == "train")
-    leaked &= everything["split"] != "train"
-    everything["leakage"] = leaked.map({True: "leaked", False: "unseen"})
+        cap = bench.scope.limit or bench.scope.cap(QUICK_IMAGES)
+        others = [bench.predict(bench.sample(rows, cap)) for _, rows in held_out.groupby("split")]
+        everything = pd.concat([labelled, *others])
+    named = [name for name in index.columns if name.startswith(COLUMN)]
+    everything = everything.merge(index[["id", *named]], on="id")
+    rest = "unseen" if bench.corpus.training_was_read else "unchecked"
+    everything["leakage"] = everything["leak"].notna().map({True: "leaked", False: rest})
     slices = []
     for split, rows in everything.groupby("split", sort=False, dropna=False):
         where = None if pd.isna(split) else split
@@ -110,14 +98,3 @@ def _slices(context: Context, labelled: pd.DataFrame) -> list[dict[str, Any]]:
                     for value, part in rows.groupby(by)
                 ]
     return slices
-
-
-CLASSIFICATION = Analysis(
-    name="classification",
-    keys=("classification",),
-    settings=(),
-    plan=lambda context: Plan(
-        f"predictions on {len(context.images):,} images", len(context.images)
-    ),
-    run=_run,
-)

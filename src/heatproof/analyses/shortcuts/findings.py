@@ -11,8 +11,9 @@ from heatproof.analyses.shortcuts.effects import Effect
 from heatproof.analyses.shortcuts.testing import Tested
 from heatproof.analyses.shortcuts.trials import VIEWS, Cut
 from heatproof.errors import ImageError
-from heatproof.jobs.context import Context, Findings
 from heatproof.pictures import shrink
+from heatproof.pipeline.analysis import Findings
+from heatproof.pipeline.bench import Bench
 from heatproof.pipeline.mosaics.stage import load_mosaic
 
 _PICTURED = 8
@@ -24,8 +25,11 @@ _BOX = ["top", "left", "height", "width"]
 _FIGURES = ["effect", "low", "high", "p", "confirmed", "images", "patches"]
 
 
-def enter_findings(context: Context, tested: list[Tested], findings: Findings) -> None:
-    """One finding for each candidate that is not a weaker duplicate of another."""
+def enter_findings(bench: Bench, tested: list[Tested], compared: bool, findings: Findings) -> None:
+    """One finding for each candidate that is not a weaker duplicate of another.
+
+    `compared` says whether other models were tested too.
+    """
     ranked = sorted(tested, key=lambda one: (not one.effect.confirmed, -one.effect.effect))
     candidates = [one.candidate for one in ranked]
     firsts = first_alike([c.features for c in candidates], [c.target for c in candidates])
@@ -33,18 +37,20 @@ def enter_findings(context: Context, tested: list[Tested], findings: Findings) -
     for number, first in enumerate(dict.fromkeys(firsts), start=1):
         one, *merged = (other for other, at in zip(ranked, firsts, strict=True) if at == first)
         picture = None
-        if number <= _PICTURED and (arrays := _pictures(context, one)):
+        if number <= _PICTURED and (arrays := _pictures(bench, one)):
             picture = f"finding-{number}"
             findings.pictures[picture] = arrays
-        entries.append({"finding": number, **_entry(context, one, merged), "picture": picture})
+        entries.append(
+            {"finding": number, **_entry(bench, one, merged, compared), "picture": picture}
+        )
         for patch in one.candidate.patches:
             box = asdict(patch.box) if isinstance(patch, Cut) else {}
-            boxes.append({"finding": number, "id": patch.source.item.id, **box})
-        used = [one.trials[place].patch.source.item.id for place in one.results.index]
+            boxes.append({"finding": number, "id": patch.source.name, **box})
+        used = [one.trials[place].patch.source.name for place in one.results.index]
         trials += one.results.assign(finding=number, id=one.hosts, patch=used).to_dict("records")
     findings.summary["bias"] = entries
     table = pd.DataFrame(entries, columns=["finding", "target", "source", *_FIGURES, *VIEWS, "own"])
-    if context.others:
+    if compared:
         table["shared_with"] = [", ".join(entry["shared_with"]) for entry in entries]
     patches = pd.DataFrame(boxes, columns=["finding", "id", *_BOX])
     findings.tables |= {
@@ -54,31 +60,35 @@ def enter_findings(context: Context, tested: list[Tested], findings: Findings) -
     }
 
 
-def _entry(context: Context, one: Tested, merged: list[Tested]) -> dict[str, Any]:
+def _entry(bench: Bench, one: Tested, merged: list[Tested], compared: bool) -> dict[str, Any]:
     def figures(effect: Effect) -> dict[str, Any]:
         return {**asdict(effect), "confirmed": effect.confirmed}
 
     def source(tested: Tested) -> str | None:
-        return None if tested.candidate.source is None else context.classes[tested.candidate.source]
+        return (
+            None
+            if tested.candidate.source is None
+            else bench.model.classes[tested.candidate.source]
+        )
 
     shared = [name for name, effect in one.elsewhere.items() if effect.confirmed]
     return {
-        "target": context.classes[one.candidate.target],
+        "target": bench.model.classes[one.candidate.target],
         "source": source(one),
         **figures(one.effect),
         "images": len(one.results),
         "patches": len(one.candidate.patches),
         **{view: one.results[view].mean() for view in VIEWS},
         "own": one.candidate.features is None,
-        "shared_with": (shared if one.effect.confirmed else []) if context.others else None,
+        "shared_with": (shared if one.effect.confirmed else []) if compared else None,
         "other_models": [{"model": name, **figures(e)} for name, e in one.elsewhere.items()],
         "merged": [{"source": source(other), **figures(other.effect)} for other in merged],
     }
 
 
-def _pictures(context: Context, one: Tested) -> dict[str, np.ndarray] | None:
+def _pictures(bench: Bench, one: Tested) -> dict[str, np.ndarray] | None:
     """None if a file has gone since it was tested."""
-    loader, display = context.loader, context.loader.preprocessing.display
+    loader, display = bench.loader, bench.loader.preprocessing.display
     gaps = one.results["after"] - one.results["control"]
     with_alone = one.results.index[one.results["alone"].notna()]
     if with_alone.empty:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from heatproof.report.audit_answers import shortcut_sentence
+from heatproof.report.answer import Answer, unmeasured
 from heatproof.report.blocks import (
     Block,
     Finding,
@@ -14,6 +14,8 @@ from heatproof.report.blocks import (
     Tile,
     table,
 )
+from heatproof.report.page import Page
+from heatproof.report.privacy import without_paths
 from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,
@@ -142,3 +144,51 @@ def _test(source: Source, finding: Entry) -> list[Tile]:
     for (key, caption), probability in zip(steps.items(), arrays["probabilities"], strict=True):
         tiles.append(Tile(f"{caption}: {number(probability)}", arrays[key]))
     return tiles
+
+
+def shortcut_sentence(finding: Entry) -> str:
+    into = f"{finding['source']} images" if finding.get("source") else "images of other classes"
+    return (
+        f"Pasted into {into}, it changes the probability of {finding['target']} by "
+        f"{estimate(finding, 'effect', style='signed')} beyond what a random patch does."
+    )
+
+
+def _answer(summary: Entry) -> Answer:
+    topic, findings = "Has the model learnt a shortcut?", summary.get("bias")
+    if findings is None:
+        return unmeasured(summary, topic, "bias")
+    warning = (summary.get("bias_search") or {}).get("warning")
+    confirmed = [finding for finding in findings if finding["confirmed"]]
+    if confirmed:
+        text = sentences(
+            f"It relies on {counted(len(confirmed), 'kind')} of patch.",
+            len(confirmed) > 1 and f"The strongest is a cue for {confirmed[0]['target']}.",
+            shortcut_sentence(confirmed[0]),
+            warning,
+        )
+        advice = "Look at the patches: only you can tell a shortcut from a true sign of the class."
+        return Answer(topic, "warning", text, advice, "shortcuts")
+    text = "The search found no candidate."
+    if findings:
+        text = f"The search tested {counted(len(findings), 'candidate')} and confirmed none."
+    advice = (
+        "That does not rule one out: the search misses cues that are not patches, or that never "
+        "occur outside their class. Test a suspicion of your own with --patches."
+    )
+    return Answer(topic, "info", sentences(text, warning), advice, "shortcuts")
+
+
+PAGE = Page(
+    answers=[_answer],
+    sections=[section],
+    procedures={
+        "bias_search": "Candidate shortcuts were tested by pasting their patches into images that "
+        "took no part in the search, against random patches."
+    },
+    shareable={"bias": "target source picture", "bias_search": "method pairs.target pairs.source"},
+    disguised={
+        "bias.shared_with": lambda names: names and [counted(len(names), "other model")],
+        "bias_search.warning": without_paths,
+    },
+)

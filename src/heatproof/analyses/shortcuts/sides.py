@@ -1,16 +1,12 @@
 """The images that the search for shortcuts looks at, and those that it keeps back for the test."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from heatproof.analyses.shortcuts import suspects
+from heatproof.analyses.shortcuts import ShortcutOptions, suspects
 from heatproof.analyses.shortcuts.effects import FEWEST_UNITS
-from heatproof.data.duplicates import copy_sets
-from heatproof.data.items import Item, choose_split, sample_evenly
-from heatproof.jobs.context import Context
-from heatproof.pipeline.indexing import index_images
+from heatproof.pipeline.bench import Bench
 
 
 @dataclass(frozen=True)
@@ -30,71 +26,56 @@ _EFFORTS = {"quick": Effort(4, 24, 16, 8, 3, 48), "full": Effort(12, 48, 32, 16,
 _TOPPED_UP = 100
 
 
-def effort(context: Context) -> Effort:
-    full = _EFFORTS[context.settings.preset]
-    cost = context.settings.methods[0].forwards
+def effort(options: ShortcutOptions, bench: Bench) -> Effort:
+    full = _EFFORTS[bench.scope.preset]
+    cost = options.method[0].forwards
     # A mosaic costs four maps and only points to suspects, so a slow method gets few.
     return replace(full, mosaics=min(full.mosaics, max(2, int(3 * full.mosaics / cost))))
 
 
 @dataclass(frozen=True)
 class Sides:
-    """Rows of `context.predictions` with their `family`. No family is on both sides."""
+    """Rows of `bench.predictions`. No unit is on both sides."""
 
-    context: Context
+    bench: Bench
     search: pd.DataFrame
     test: pd.DataFrame
     pairs: list[tuple[int, int]]
 
 
-def available(context: Context) -> list[Item]:
+def _available(bench: Bench) -> pd.DataFrame:
     """The labelled images that may be drawn on, with those that only the preset left out."""
-    if context.settings.limit:
-        items = [context.items[name] for name in context.chosen]
-    else:
-        _, items = choose_split(list(context.items.values()), context.settings.split)
-    return [item for item in items if item.label is not None]
+    ids = bench.chosen if bench.scope.limit else bench.corpus.selection.in_split
+    return bench.everything[bench.everything["id"].isin(ids) & (bench.everything["truth"] >= 0)]
 
 
-def source_classes(context: Context) -> set[int]:
-    """Those with enough patients, or else images, for a search and a test."""
-    owners = {
-        (context.truths[str(item.label)], item.group or item.id) for item in available(context)
-    }
-    sizes = Counter(truth for truth, _ in owners)
-    target = context.class_index(context.settings.target)
-    return {truth for truth, size in sizes.items() if size >= suspects.FEWEST_PER_CLASS} - {target}
+def source_classes(options: ShortcutOptions, bench: Bench) -> set[int]:
+    """Those with enough unrelated images for a search and a test."""
+    sizes = _available(bench).groupby("truth")["unit"].nunique()
+    enough = sizes.index[sizes >= suspects.FEWEST_PER_CLASS]
+    return set(enough.tolist()) - {bench.model.class_index(options.target)}
 
 
-def divide(context: Context) -> Sides | None:
+def divide(options: ShortcutOptions, bench: Bench) -> Sides | None:
     """None if no class has enough images for both sides."""
-    amount, target = effort(context), context.class_index(context.settings.target)
-    known = context.predictions[context.predictions["truth"].isin(source_classes(context))]
+    amount, target = effort(options, bench), bench.model.class_index(options.target)
+    known = bench.predictions[bench.predictions["truth"].isin(source_classes(options, bench))]
     shortlist = suspects.confused_pairs(known, target)[: amount.pairs]
     if not shortlist:
         return None
-    context = _narrowed(context, {index for pair in shortlist for index in pair})
-    images = context.predictions
-    copies = pd.Series(copy_sets(context.index), context.index["id"])[images["id"]]
-    images = images.assign(
-        family=suspects.families(images["pixel_hash"], images["unit"], copies.to_numpy())
-    )
-    images = images.drop_duplicates("pixel_hash")
-    held = suspects.hold_out(images, amount.hosts, context.settings.seed)
+    bench = _narrowed(bench, {index for pair in shortlist for index in pair})
+    images = bench.predictions.drop_duplicates("pixel_hash")
+    held = suspects.hold_out(images, amount.hosts, bench.scope.seed)
     search, test = images[~held], images[held]
-    sizes = test.groupby("truth")["family"].nunique()
+    sizes = test.groupby("truth")["unit"].nunique()
     testable = search[search["truth"].isin(sizes.index[sizes >= FEWEST_UNITS])]
     pairs = suspects.confused_pairs(testable, target)[: amount.pairs]
-    return Sides(context, search, test, pairs) if pairs else None
+    return Sides(bench, search, test, pairs) if pairs else None
 
 
-def _narrowed(context: Context, classes: set[int]) -> Context:
-    """The audit of these classes alone, indexed with the signatures that near copies show in."""
-    items = [item for item in available(context) if context.truths[str(item.label)] in classes]
-    wanted = set(context.chosen)
-    wanted.update(
-        i.id for i in sample_evenly(items, _TOPPED_UP * len(classes), context.settings.seed)
-    )
-    items = [item for item in items if item.id in wanted]
-    index = index_images(context.runner, context.read, items, with_facts=True)
-    return replace(context, index=index, chosen=index["id"].tolist())
+def _narrowed(bench: Bench, classes: set[int]) -> Bench:
+    """The audit of these classes alone, topped up."""
+    images = _available(bench)
+    images = images[images["truth"].isin(classes)]
+    wanted = {*bench.chosen, *bench.sample(images, _TOPPED_UP * len(classes))["id"]}
+    return replace(bench, chosen=[name for name in images["id"] if name in wanted])

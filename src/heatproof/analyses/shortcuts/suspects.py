@@ -4,13 +4,11 @@
 """
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from heatproof.analyses.shortcuts.effects import FEWEST_UNITS
-from heatproof.data.duplicates import joined
 from heatproof.seeds import derive_seed
 
 FEWEST_SEARCHED = 3
@@ -20,23 +18,9 @@ _HELD_SHARE = 1 / 3
 _AMPLE = 12
 
 
-def families(hashes: pd.Series, *links: Sequence[object] | np.ndarray) -> np.ndarray:
-    """One name for images that any of `links` (patient, set of copies) joins, even by a chain.
-
-    It is their least pixel hash, so the order of the rows changes nothing.
-    """
-    rows, pairs = np.arange(len(hashes)), []
-    for link in (hashes, *links):
-        codes, _ = pd.factorize(np.asarray(link))
-        pairs.append(np.column_stack([rows, np.unique(codes, return_index=True)[1][codes]]))
-    codes, names = pd.factorize(hashes, sort=True)
-    least = pd.Series(codes).groupby(joined(len(rows), np.concatenate(pairs))).transform("min")
-    return np.asarray(names)[least.to_numpy()]
-
-
 def hold_out(images: pd.DataFrame, most: int, seed: int) -> np.ndarray:
-    """Which rows to keep back: whole families, a third of each class's and at most `most`."""
-    members = images[["family", "truth"]].drop_duplicates()
+    """Which rows to keep back: whole units, a third of each class's and at most `most`."""
+    members = images[["unit", "truth"]].drop_duplicates()
     left = Counter(members["truth"])
     wanted = {
         truth: min(most, max(round(count * _HELD_SHARE), min(_AMPLE, count // 2), FEWEST_UNITS))
@@ -44,24 +28,24 @@ def hold_out(images: pd.DataFrame, most: int, seed: int) -> np.ndarray:
         if count >= FEWEST_PER_CLASS
     }
     classes: dict[str, list[int]] = {}
-    for family, truth in zip(members["family"], members["truth"], strict=True):
-        classes.setdefault(family, []).append(truth)
+    for unit, truth in zip(members["unit"], members["truth"], strict=True):
+        classes.setdefault(unit, []).append(truth)
     held = []
-    for family in sorted(classes, key=lambda name: derive_seed(seed, "held out", name)):
-        tested = [truth for truth in classes[family] if truth in wanted]
+    for unit in sorted(classes, key=lambda name: derive_seed(seed, "held out", name)):
+        tested = [truth for truth in classes[unit] if truth in wanted]
         if any(wanted[t] > 0 for t in tested) and all(left[t] > FEWEST_SEARCHED for t in tested):
-            held.append(family)
+            held.append(unit)
             for truth in tested:
                 wanted[truth] -= 1
                 left[truth] -= 1
-    return images["family"].isin(held).to_numpy()
+    return images["unit"].isin(held).to_numpy()
 
 
-def across_families(images: pd.DataFrame, most: int, seed: int) -> pd.DataFrame:
-    """At most `most` rows in a random order, in which no family comes twice before all have."""
+def across_units(images: pd.DataFrame, most: int, seed: int) -> pd.DataFrame:
+    """At most `most` rows in a random order, in which no unit comes twice before all have."""
     draws = np.array([derive_seed(seed, "order", name) for name in images["pixel_hash"]])
     shuffled = images.iloc[np.argsort(draws, kind="stable")]
-    return shuffled.iloc[np.argsort(shuffled.groupby("family").cumcount(), kind="stable")[:most]]
+    return shuffled.iloc[np.argsort(shuffled.groupby("unit").cumcount(), kind="stable")[:most]]
 
 
 def confused_pairs(images: pd.DataFrame, target: int | None = None) -> list[tuple[int, int]]:

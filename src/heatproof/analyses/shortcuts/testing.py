@@ -8,7 +8,8 @@ import pandas as pd
 from heatproof.analyses.shortcuts.effects import Effect, paired_effect
 from heatproof.analyses.shortcuts.trials import Candidate, Trial, plan_trials, run_trials
 from heatproof.errors import HeatproofError, UsageError
-from heatproof.jobs.context import Context, Findings
+from heatproof.pipeline.analysis import Findings
+from heatproof.pipeline.bench import Bench
 
 
 @dataclass(frozen=True)
@@ -24,23 +25,24 @@ class Tested:
 
     @property
     def hosts(self) -> list[str]:
-        return [self.trials[place].host.item.id for place in self.results.index]
+        return [self.trials[place].host.name for place in self.results.index]
 
 
-def model_names(context: Context) -> list[str]:
+def model_names(benches: list[Bench]) -> list[str]:
     """Numbered where two are the same, as checkpoints of one architecture are."""
-    names = [one.details.name for one in (context, *context.others)]
+    names = [bench.model.details.name for bench in benches]
     return [f"{n} ({at + 1})" if names.count(n) > 1 else n for at, n in enumerate(names)]
 
 
-def put_to_test(context: Context, candidates: list[Candidate], findings: Findings) -> list[Tested]:
+def put_to_test(
+    bench: Bench, others: list[Bench], candidates: list[Candidate], findings: Findings
+) -> list[Tested]:
     if not candidates:
         return []
-    trials = [plan_trials(candidate, context.settings.seed) for candidate in candidates]
-    tables = run_trials(context, trials, "Testing patches")
+    trials = [plan_trials(candidate, bench.scope.seed) for candidate in candidates]
+    tables = run_trials(bench, trials, "Testing patches")
     if any(results.empty for results in tables):
-        name, reason = list(context.runner.skipped.items())[-1]
-        raise HeatproofError(f"a patch could not be tested in any image; {name}: {reason}")
+        raise HeatproofError("a patch could not be tested: the model fails on every image with it.")
     tested = [
         Tested(candidate, own, results, _effect(candidate, results, len(candidates)))
         for candidate, own, results in zip(candidates, trials, tables, strict=True)
@@ -48,29 +50,29 @@ def put_to_test(context: Context, candidates: list[Candidate], findings: Finding
     if unjudged := sum(math.isnan(one.effect.low) for one in tested):
         reason = f"{unjudged} of {len(tested)} candidates had too few test images or patients for"
         findings.omit("bias_search", f"{reason} any effect to be confirmed. Give more data.")
-    for name, other in zip(model_names(context)[1:], context.others, strict=True):
-        for reason in _test_elsewhere(context, other, name, tested):
+    for name, other in zip(model_names([bench, *others])[1:], others, strict=True):
+        for reason in _test_elsewhere(bench, other, name, tested):
             findings.omit("bias_search", reason)
     return tested
 
 
 def _effect(candidate: Candidate, results: pd.DataFrame, count: int) -> Effect:
-    families = [candidate.hosts[place].family for place in results.index]
-    return paired_effect(results["after"], results["control"], families, count)
+    units = [candidate.hosts[place].unit for place in results.index]
+    return paired_effect(results["after"], results["control"], units, count)
 
 
-def _test_elsewhere(first: Context, other: Context, name: str, tested: list[Tested]) -> list[str]:
+def _test_elsewhere(first: Bench, other: Bench, name: str, tested: list[Tested]) -> list[str]:
     """The same patches in the same images, shown to another model. Returns what was left out."""
-    theirs, ours = other.details.preprocessing, first.details.preprocessing
+    theirs, ours = other.model.details.preprocessing, first.model.details.preprocessing
     if (theirs.transform or ours.transform) and theirs.to_dict() != ours.to_dict():
         return [f"{name} was not tested: patches cannot be carried across a --transform."]
     # Models may number and spell their classes differently, but both match the data's labels.
-    labels = {index: label for label, index in first.truths.items()}
+    labels = {index: label for label, index in first.model.truths.items()}
     known, trials, lacking = [], [], {}
     for one in tested:
-        wanted = labels.get(one.candidate.target, first.classes[one.candidate.target])
+        wanted = labels.get(one.candidate.target, first.model.classes[one.candidate.target])
         try:
-            target = other.class_index(wanted)
+            target = other.model.class_index(wanted)
         except UsageError:
             lacking[wanted] = f"{name} was not tested for {wanted}, a class that it lacks."
             continue

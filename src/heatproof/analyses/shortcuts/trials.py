@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, chain
 
 import numpy as np
 import pandas as pd
@@ -10,27 +11,18 @@ from torch import Tensor
 
 from heatproof.analyses.shortcuts.patches import Box, random_box
 from heatproof.data.preprocessing import Preprocessing
-from heatproof.errors import ImageError
-from heatproof.jobs.context import Context
 from heatproof.models.network import Network
-from heatproof.pipeline.indexing import Loader, Source
+from heatproof.pipeline.bench import Bench
+from heatproof.pipeline.indexing import Indexed, Loader
 from heatproof.pipeline.mosaics.stage import MosaicJob
-from heatproof.pipeline.predicting import NOT_FINITE, probabilities
-from heatproof.pipeline.stage import Outcome, Stage, Task
+from heatproof.pipeline.predicting import probabilities
+from heatproof.pipeline.stage import NOT_FINITE, Outcome, Stage
 from heatproof.seeds import derive_seed, digest
 
 # What a trial shows the model, in the order of `Trial.inputs`.
 VIEWS = ("before", "after", "control", "alone", "control_alone")
 # Only the first trial of each patch also shows it alone.
 FORWARDS_PER_TRIAL = 3
-
-
-def load_input(loader: Loader, source: Source) -> Tensor:
-    """For an image that a task only borrows from, and whose failure must name it."""
-    try:
-        return loader.input(source)
-    except ImageError as error:
-        raise ImageError(f"{source.item.id}: {error}") from error
 
 
 def _as_input(pixels: Tensor, preprocessing: Preprocessing, box: Box) -> Tensor:
@@ -41,7 +33,7 @@ def _as_input(pixels: Tensor, preprocessing: Preprocessing, box: Box) -> Tensor:
 class Cut:
     """A box of an image, as the model that `finder` serves sees it. It keeps its place."""
 
-    source: Source
+    source: Indexed
     box: Box
     finder: Loader
 
@@ -50,9 +42,9 @@ class Cut:
         return digest(self.source.pixel_hash, self.box)
 
     def fitted(
-        self, loader: Loader, host: Source, random: np.random.Generator
+        self, loader: Loader, host: Indexed, random: np.random.Generator
     ) -> tuple[Tensor, Box]:
-        x, theirs = load_input(self.finder, self.source), self.finder.preprocessing
+        x, theirs = self.finder.borrowed(self.source), self.finder.preprocessing
         if theirs.to_dict() == loader.preprocessing.to_dict():
             return self.box.cut(x), self.box
         box = self.box.rescaled(theirs.size, loader.preprocessing.size)
@@ -64,7 +56,7 @@ class Cut:
 class OwnPatch:
     """A user's picture, with pixels of the size of the data's. It goes to a random place."""
 
-    source: Source
+    source: Indexed
     reader: Loader
 
     @property
@@ -72,7 +64,7 @@ class OwnPatch:
         return self.source.pixel_hash
 
     def fitted(
-        self, loader: Loader, host: Source, random: np.random.Generator
+        self, loader: Loader, host: Indexed, random: np.random.Generator
     ) -> tuple[Tensor, Box]:
         pixels, image = self.reader.pixels(self.source), loader.pixels(host)
         size = loader.preprocessing.size
@@ -81,7 +73,7 @@ class OwnPatch:
         side = max(1, min(whole) // 2)
         probe = Box((whole[0] - side) // 2, (whole[1] - side) // 2, side, side)
         mask = probe.paste(torch.tensor(True), torch.zeros(whole, dtype=torch.bool))
-        seen = loader.preprocessing.frame_mask(mask, image)
+        seen = loader.preprocessing.example(image).place(mask)
         scales = np.array([int(seen.any(1).sum()), int(seen.any(0).sum())]) / side
         sides = np.maximum(scales * pixels.shape[1:], 1)
         sides *= min(1, *(np.array(size) / 2 / sides))
@@ -95,15 +87,12 @@ Patch = Cut | OwnPatch
 
 @dataclass(frozen=True, slots=True)
 class Member:
-    """An image, and the name that it shares with its copies and its patient's other images."""
-
-    source: Source
-    family: str
+    source: Indexed
+    unit: str
 
 
-def members(context: Context, images: pd.DataFrame) -> list[Member]:
-    rows = zip(images["id"], images["family"], strict=True)
-    return [Member(context.source(name), family) for name, family in rows]
+def members(bench: Bench, images: pd.DataFrame) -> list[Member]:
+    return list(map(Member, bench.indexed(images["id"]), images["unit"]))
 
 
 @dataclass(frozen=True)
@@ -124,9 +113,9 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Trial:
-    host: Source
+    host: Indexed
     patch: Patch
-    donor: Source
+    donor: Indexed
     target: int
     seed: int
     # Whether the patches are also shown on their own.
@@ -138,14 +127,14 @@ class Trial:
         host = loader.input(self.host)
         patch, box = self.patch.fitted(loader, self.host, random)
         # From the same place: in aligned scans, a piece from elsewhere is itself an anomaly.
-        control = box.cut(load_input(loader, self.donor))
+        control = box.cut(loader.borrowed(self.donor))
         views = [host, box.paste(patch, host), box.paste(control, host)]
         views += [box.alone(patch, size), box.alone(control, size)] if self.alone else []
         return torch.stack(views), box
 
-    def task(self) -> Task:
-        images = self.host.pixel_hash, self.patch.key, self.donor.pixel_hash
-        return Task(digest(*images, self.target, self.seed, self.alone), self.host.item.id, self)
+    @property
+    def name(self) -> str:
+        return self.host.name
 
 
 @dataclass(frozen=True)
@@ -175,17 +164,18 @@ def plan_trials(candidate: Candidate, seed: int) -> list[Trial]:
     for place, host in enumerate(candidate.hosts):
         patch = candidate.patches[place % len(candidate.patches)]
         draw = derive_seed(seed, "trial", host.source.pixel_hash, patch.key)
-        strangers = [donor for donor in candidate.donors if donor.family != host.family]
+        strangers = [donor for donor in candidate.donors if donor.unit != host.unit]
         donor, alone = strangers[draw % len(strangers)], place < len(candidate.patches)
         trials.append(Trial(host.source, patch, donor.source, candidate.target, draw, alone))
     return trials
 
 
-def run_trials(
-    context: Context, trials: Sequence[Sequence[Trial]], title: str
-) -> list[pd.DataFrame]:
+def run_trials(bench: Bench, trials: Sequence[Sequence[Trial]], title: str) -> list[pd.DataFrame]:
     """For each list of trials, the target's probability in the `VIEWS`, indexed by position."""
-    tasks = [[trial.task() for trial in own] for own in trials]
-    every = [task for own in tasks for task in own]
-    parts = context.runner.run(_TrialStage(context.loader), every, title)
-    return [parts.table([task.key for task in own]).reindex(columns=VIEWS) for own in tasks]
+    records = bench.run(_TrialStage(bench.loader), chain.from_iterable(trials), title)
+    table = records.or_fail("a patch could not be tested in any image").table()
+    table, starts = table.reindex(columns=VIEWS), accumulate(map(len, trials), initial=0)
+    return [
+        table.set_axis(table.index - start).loc[0 : len(own) - 1]
+        for own, start in zip(trials, starts, strict=False)
+    ]

@@ -1,8 +1,8 @@
-"""`bias`: which patches make the model name a class that is not there?"""
+"""Which patches make the model name a class that is not there?"""
 
 import pandas as pd
 
-from heatproof.analyses.focus.verdict import speaks_against
+from heatproof.analyses.shortcuts import ShortcutOptions
 from heatproof.analyses.shortcuts.findings import enter_findings
 from heatproof.analyses.shortcuts.own import own_candidate
 from heatproof.analyses.shortcuts.search import FORWARDS_PER_SUSPECT, find_candidates
@@ -11,7 +11,10 @@ from heatproof.analyses.shortcuts.suspects import FEWEST_PER_CLASS
 from heatproof.analyses.shortcuts.testing import Tested, model_names, put_to_test
 from heatproof.analyses.shortcuts.trials import FORWARDS_PER_TRIAL
 from heatproof.errors import UsageError
-from heatproof.jobs.context import Analysis, Context, Findings, Plan
+from heatproof.pipeline.analysis import Findings, Plan
+from heatproof.pipeline.bench import Bench
+from heatproof.pipeline.maps import speaks_against
+from heatproof.report.words import Entry
 
 _ONE_CLASS = (
     "the search for shortcuts needs labelled images of two classes, or of one and a --target. "
@@ -23,52 +26,53 @@ _TOO_FEW = (
 )
 
 
-def _searching(context: Context) -> bool:
+def _searching(options: ShortcutOptions, bench: Bench) -> bool:
     """`bias` with patches answers that one question; a whole audit also searches."""
-    return context.settings.patches is None or context.settings.only != ("bias",)
+    return options.patches is None or bench.scope.only != ("bias",)
 
 
-def _search_obstacle(context: Context) -> str | None:
-    classes = set(context.images["truth"]) - {-1}
-    if len(classes | {context.class_index(context.settings.target)} - {None}) < 2:
+def _search_obstacle(options: ShortcutOptions, bench: Bench) -> str | None:
+    classes = set(bench.images["truth"]) - {-1}
+    if len(classes | {bench.model.class_index(options.target)} - {None}) < 2:
         return _ONE_CLASS
-    return None if source_classes(context) else _TOO_FEW
+    return None if source_classes(options, bench) else _TOO_FEW
 
 
-def _obstacle(context: Context) -> str | None:
-    if context.settings.patches is None:
-        return _search_obstacle(context)
-    own_candidate(context)  # Wrong use is refused before the other analyses take their time.
+def obstacle(options: ShortcutOptions, bench: Bench) -> str | None:
+    if options.patches is None:
+        return _search_obstacle(options, bench)
+    own_candidate(options, bench)  # Wrong use is refused before the other analyses take their time.
     return None
 
 
-def _run(context: Context) -> Findings:
-    findings, settings, sides = Findings(), context.settings, None
-    candidates = [] if settings.patches is None else [own_candidate(context)]
-    if _searching(context):
-        obstacle = _search_obstacle(context)
-        # Copies show only now, and may leave too little of what looked like enough.
-        sides = None if obstacle else divide(context)
-        if sides is None and not candidates and "bias" in settings.only:
+def run(
+    options: ShortcutOptions, bench: Bench, others: list[Bench], verdict: Entry | None
+) -> Findings:
+    findings, sides = Findings(), None
+    candidates = [] if options.patches is None else [own_candidate(options, bench)]
+    if _searching(options, bench):
+        reason = _search_obstacle(options, bench)
+        sides = None if reason else divide(options, bench)
+        if sides is None and not candidates and "bias" in bench.scope.only:
             raise UsageError(_TOO_FEW)
         if sides is None:
-            findings.omit("bias_search" if candidates else "bias", obstacle or _TOO_FEW)
+            findings.omit("bias_search" if candidates else "bias", reason or _TOO_FEW)
     if sides is None and not candidates:
         return findings
     pairs = sides.pairs if sides else []
-    candidates += [found for pair in pairs if sides for found in find_candidates(sides, *pair)]
-    tested = put_to_test(context, candidates, findings)
-    enter_findings(context, tested, findings)
+    candidates += [c for pair in pairs if sides for c in find_candidates(options, sides, *pair)]
+    tested = put_to_test(bench, others, candidates, findings)
+    enter_findings(bench, tested, bool(others), findings)
     roles = findings.tables["bias_images"] = _roles(sides, tested)
-    method, classes = settings.methods[0].name, context.classes
+    method, classes = options.method[0].name, bench.model.classes
     findings.summary["bias_search"] = {
         "method": method,
         "pairs": [{"target": classes[a], "source": classes[b]} for a, b in pairs],
         "candidates": len(candidates),
         "search_images": len(sides.search) if sides else 0,
         "test_images": roles["id"][roles["role"] != "search"].nunique(),
-        "models": model_names(context),
-        "warning": speaks_against(context.summary.get("verdict"), method) if pairs else None,
+        "models": model_names([bench, *others]),
+        "warning": speaks_against(verdict, method) if pairs else None,
     }
     return findings
 
@@ -82,26 +86,18 @@ def _roles(sides: Sides | None, tested: list[Tested]) -> pd.DataFrame:
     return pd.DataFrame(sorted(rows), columns=["id", "role"])
 
 
-def _plan(context: Context) -> Plan:
-    amount, cost = effort(context), context.settings.methods[0].forwards
-    test = FORWARDS_PER_TRIAL * amount.hosts * (1 + len(context.others))
+def plan(options: ShortcutOptions, bench: Bench, others: list[Bench]) -> Plan:
+    amount, cost = effort(options, bench), options.method[0].forwards
+    test = FORWARDS_PER_TRIAL * amount.hosts * (1 + len(others))
     texts, forwards = [], 0.0
-    if _searching(context) and not _search_obstacle(context):
-        pairs = min(amount.pairs, len(source_classes(context)) * (len(context.classes) - 1))
+    if _searching(options, bench) and not _search_obstacle(options, bench):
+        pairs = min(
+            amount.pairs, len(source_classes(options, bench)) * (len(bench.model.classes) - 1)
+        )
         suspects = (amount.by_probability + amount.by_focus) * (cost + FORWARDS_PER_SUSPECT)
         forwards += pairs * (4 * cost * amount.mosaics + suspects + amount.candidates * test)
         texts.append(f"shortcuts between the most confused classes, up to {pairs} pair(s)")
-    if context.settings.patches is not None:
+    if options.patches is not None:
         forwards += 2 * test
         texts.append("your own patches")
     return Plan(", and ".join(texts), forwards)
-
-
-BIAS = Analysis(
-    name="bias",
-    keys=("bias", "bias_search"),
-    settings=("methods", "target", "patches"),
-    plan=_plan,
-    run=_run,
-    obstacle=_obstacle,
-)

@@ -1,1 +1,110 @@
-"""The stability analysis."""
+"""Where is each heatmap stable, and which predictions need a second look?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from heatproof.errors import UsageError
+from heatproof.flags import Flag, distinct, option
+from heatproof.pipeline.analysis import Analysis
+from heatproof.pipeline.options import MASKS, METHOD, NPZ, TARGET
+
+if TYPE_CHECKING:
+    from heatproof.methods.protocol import Method
+
+
+def _rate(rate: Any) -> float | str:
+    from heatproof.analyses.stability.sampling import check_sampling
+
+    if (word := str(rate).lower()) in ("auto", "own"):
+        return word
+    try:
+        number = float(rate)
+    except (TypeError, ValueError):
+        raise UsageError(f"dropout {rate!r} is not a rate such as 0.001, auto or own.") from None
+    check_sampling(number, 1)
+    return number
+
+
+def _passes(passes: int) -> int:
+    from heatproof.analyses.stability.sampling import check_sampling
+
+    check_sampling(None, passes)
+    return passes
+
+
+def _rule(rule: str) -> str:
+    from heatproof.analyses.stability.rules import check_rule
+
+    return check_rule(rule)
+
+
+def _some(each: Callable[[Any], Any]) -> Callable[[Any], tuple[Any, ...]]:
+    def check(given: Any) -> tuple[Any, ...]:
+        if not (values := distinct(given, each)):
+            raise UsageError("dropout and rule each need at least one value.")
+        return values
+
+    return check
+
+
+_DROPOUT = Flag(
+    "dropout",
+    list[str],
+    "A rate (default 0.001), `auto` or `own`. Repeatable.",
+    "RATE",
+    default=0.001,
+    check=_some(_rate),
+    shareable=True,
+)
+_PASSES = Flag(
+    "passes",
+    int,
+    "Dropout passes for each image (default 10).",
+    "N",
+    default=10,
+    check=_passes,
+    shareable=True,
+)
+# These two only combine the samples, so a folder takes other values and keeps its samples.
+_RULE = Flag(
+    "rule",
+    list[str],
+    "rep (default), otp, rep-a or otp-a. Repeatable.",
+    "RULE",
+    default="rep",
+    check=_some(_rule),
+    binds=False,
+    shareable=True,
+)
+_DISCARD = Flag(
+    "discard_dissent",
+    bool,
+    "Leave dissenting samples out of the consensus.",
+    default=False,
+    binds=False,
+)
+
+
+@dataclass(frozen=True)
+class StabilityOptions:
+    method: "tuple[Method, ...]" = option(METHOD)
+    dropout: tuple[float | str, ...] = option(_DROPOUT)
+    passes: int = option(_PASSES)
+    rule: tuple[str, ...] = option(_RULE)
+    target: str | int | None = option(TARGET)
+    discard_dissent: bool = option(_DISCARD)
+    npz: bool = option(NPZ)
+    masks: str | Path | None = option(MASKS)
+
+
+STABILITY = Analysis(
+    "uncertainty",
+    "Stability and cases",
+    work=f"{__name__}.work",
+    page=f"{__name__}.page",
+    more_keys=("study",),
+    help="See which heatmaps and predictions move under dropout.",
+    options=StabilityOptions,
+)

@@ -9,10 +9,11 @@ import pandas as pd
 
 from heatproof.analyses.stability.case_views import VIEWS, Case
 from heatproof.analyses.stability.scores import DOUBT
+from heatproof.analyses.stability.wording import SCORES
 from heatproof.files import plain
 from heatproof.report.blocks import Browser, Section, Text
 from heatproof.report.source import Source
-from heatproof.report.words import SCORES, clipped, counted, sentences
+from heatproof.report.words import clipped, counted, sentences
 from heatproof.terminal import printable
 
 if TYPE_CHECKING:

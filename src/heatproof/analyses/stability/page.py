@@ -3,9 +3,12 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+from heatproof.analyses.stability import answer_page, cases_page, study_page
+from heatproof.analyses.stability.answer_page import best_score
+from heatproof.analyses.stability.consensus_page import consensus
 from heatproof.analyses.stability.scores import STABLE_CORRELATION
+from heatproof.analyses.stability.wording import REGION_NAMES, SCORES, dropout_rate
 from heatproof.report import charts
-from heatproof.report.audit_answers import best_score
 from heatproof.report.blocks import (
     Beside,
     Block,
@@ -17,14 +20,13 @@ from heatproof.report.blocks import (
     Text,
     table,
 )
+from heatproof.report.page import Page
 from heatproof.report.source import Source
 from heatproof.report.words import (
-    REGION_NAMES,
-    SCORES,
     Entry,
     counted,
-    dropout_rate,
     estimate,
+    listed,
     number,
     percent,
     whole,
@@ -58,7 +60,7 @@ def section(source: Source) -> Section | None:
     blocks += [*_samplings(entries), _areas(first)]
     if first["errors_found"]:
         blocks += [Heading("Which score finds the errors?"), *errors(source, first["errors_found"])]
-    return Section("stability", "Stability", blocks)
+    return Section("stability", "Stability", [*blocks, *consensus(source)])
 
 
 def _cross_table(entry: Entry) -> Block:
@@ -154,3 +156,28 @@ def errors(source: Source, found: list[Entry]) -> list[Block]:
             ]
         ),
     ]
+
+
+def _procedure(summary: Entry) -> str:
+    entries = summary["uncertainty"]
+    methods, rates, rules = (
+        listed(dict.fromkeys(entry[key] for entry in entries), 20)
+        for key in ("method", "dropout", "rule")
+    )
+    return (
+        f"The stability of {methods} was measured on up to "
+        f"{counted(max(e['images'] for e in entries), 'image')} with "
+        f"{counted(entries[0]['passes'], 'pass', 'passes')} of Monte Carlo dropout (rate: "
+        f"{rates}), combined by consensus ({rules}; Quattrocchio, 2023-24)."
+    )
+
+
+PAGE = (
+    Page(
+        answers=[answer_page.stability, answer_page.cases],
+        sections=[section, cases_page.section],
+        procedures={"uncertainty": _procedure},
+        shareable={"uncertainty": "method dropout rule configuration warning errors_found.score"},
+    )
+    + study_page.PAGE
+)

@@ -4,10 +4,15 @@ from functools import partial
 
 import pandas as pd
 
+from heatproof.analyses.stability.answer_page import best_score
 from heatproof.analyses.stability.page import errors
+from heatproof.analyses.stability.wording import SCORES
+from heatproof.report.answer import Answer
 from heatproof.report.blocks import Block, Fold, Gallery, Heading, Section, Text, Tile, table
+from heatproof.report.page import Page
+from heatproof.report.privacy import nothing
 from heatproof.report.source import Source
-from heatproof.report.words import MISSING, SCORES, capital, clipped, counted, number, whole
+from heatproof.report.words import MISSING, Entry, capital, clipped, counted, number, whole
 
 _MOST_LISTED = 500
 _GALLERY = 30
@@ -90,3 +95,46 @@ def threshold(source: Source) -> Section:
             *errors(source, review["errors_found"]),
         ]
     return Section("threshold", "Threshold", blocks)
+
+
+def _answers(summary: Entry) -> list[Answer]:
+    review = summary["review"]
+    promised, count = review["threshold"] is not None, review["to_review"]
+    text = f"{count:,} of the {counted(review['images'], 'image')}."
+    queue = Answer(
+        "Which cases should be reviewed?",
+        "info" if promised else "warning",
+        text if promised else f"All {count:,}, since no threshold could be set.",
+        "Work down from the top of the list: the most doubtful come first." if count else "",
+        "queue",
+    )
+    promise = Answer(
+        "Which predictions can be accepted?",
+        "info" if promised else "warning",
+        review["text"],
+        "Calibrate again when the scanner, the site or the patients change." if promised else "",
+        "threshold",
+    )
+    topic = "Which score finds the errors?"
+    if found := review["errors_found"]:
+        return [queue, promise, Answer(topic, "info", best_score(found), "", "threshold")]
+    text = "Not measured: the calibration needs both right and wrong predictions."
+    return [queue, promise, Answer(topic, "unmeasured", text, "", "threshold")]
+
+
+def _procedure(summary: Entry) -> str:
+    review = summary["review"]
+    return (
+        f"Predictions were ranked by {SCORES[review['score']]}. A threshold was sought by "
+        "exact binomial tests in a fixed sequence, on "
+        f"{counted(review['calibration_images'], 'distinct labelled image')}."
+    )
+
+
+PAGE = Page(
+    answers=[_answers],
+    sections=[queue, threshold],
+    procedures={"review": _procedure},
+    shareable={"review": "score accepts text errors_found.score"},
+    disguised={"review.run": nothing, "review.calibration": nothing},
+)

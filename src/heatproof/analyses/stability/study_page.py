@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from heatproof.analyses.stability.wording import REGION_NAMES
+from heatproof.report.answer import Answer
 from heatproof.report.blocks import Block, Fold, Heading, Section, Text, table
+from heatproof.report.page import Page
 from heatproof.report.source import Source
-from heatproof.report.words import MISSING, REGION_NAMES, Entry, capital, known, p_value, whole
+from heatproof.report.words import MISSING, Entry, capital, known, p_value, whole
 
 _MOST_TABLES = 24
 _MEASURES = {"rule_errors": "Fewer rule errors", "margin": "Better margin"} | {
@@ -94,3 +97,20 @@ def _paired(rows: pd.DataFrame) -> Block:
     )
     note = "p is from a sign test, Holm-corrected over the rows. Above 0.05, a win may be luck."
     return table(["Images", "Measure", "Shared", "A", "B", "Won by", "p"], lines, note, words=2)
+
+
+def answer(summary: Entry) -> Answer | None:
+    if not (study := summary.get("study")):
+        return None
+    advice = "Check a choice on images that took no part in it." if study["chosen"] else ""
+    return Answer("Which rule and rate should be used?", "info", study["text"], advice, "study")
+
+
+PAGE = Page(
+    answers=[answer],
+    sections=[section],
+    procedures={
+        "study": "Configurations were compared image by image with Holm-corrected sign tests."
+    },
+    shareable={"study": "chosen text", "study.choices": "question first second chosen text"},
+)

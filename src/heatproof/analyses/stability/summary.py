@@ -1,17 +1,19 @@
-"""From the per-image table of `uncertainty` to its summary and study tables."""
+"""From the per-image table to its summary and study tables."""
 
 import math
 from typing import Any
 
 import pandas as pd
 
-from heatproof import accuracy
-from heatproof.analyses.focus.verdict import speaks_against
+from heatproof import metrics
 from heatproof.analyses.stability.regions import REGIONS
 from heatproof.analyses.stability.scores import STABLE_CORRELATION
 from heatproof.analyses.stability.study import choose, study_table
 from heatproof.analyses.stability.thresholds import errors_found, risk_coverage
-from heatproof.jobs.context import Context, Findings
+from heatproof.pipeline.analysis import Findings
+from heatproof.pipeline.bench import Bench
+from heatproof.pipeline.maps import speaks_against
+from heatproof.report.words import Entry
 from heatproof.stats import mean_interval
 
 _SOURCES = {
@@ -21,24 +23,28 @@ _SOURCES = {
 }
 
 
-def summarise(context: Context, table: pd.DataFrame, findings: Findings) -> None:
-    settings = context.settings
+def summarise(
+    table: pd.DataFrame, bench: Bench, passes: int, verdict: Entry | None, findings: Findings
+) -> None:
+    pixels = math.prod(bench.loader.preprocessing.size)
     configurations = [rows for _, rows in table.groupby("configuration", sort=False)]
     findings.tables["uncertainty"] = table
-    findings.summary["uncertainty"] = [_entry(context, rows) for rows in configurations]
+    findings.summary["uncertainty"] = [
+        _entry(rows, pixels, passes, verdict) for rows in configurations
+    ]
     labelled = configurations[0].dropna(subset="label")
     if labelled.empty:
         return
     findings.tables["risk_coverage"] = risk_coverage(labelled)
-    findings.tables |= _consensus_results(context.classes, labelled)
+    findings.tables |= _consensus_results(bench.model.classes, labelled)
     findings.tables["study"] = study_table(table)
     # In a whole audit, several methods are named to have them rated.
-    varied = len(configurations) > (1 if settings.only else table["method"].nunique())
+    varied = len(configurations) > (1 if bench.scope.only else table["method"].nunique())
     if varied:
         findings.summary["study"], findings.tables["study_pairs"] = choose(table)
 
 
-def _entry(context: Context, rows: pd.DataFrame) -> dict[str, Any]:
+def _entry(rows: pd.DataFrame, pixels: int, passes: int, verdict: Entry | None) -> dict[str, Any]:
     first, labelled = rows.iloc[0], rows.dropna(subset="label")
     stable = rows["map_correlation"] >= STABLE_CORRELATION
     unstable = rows["map_correlation"] < STABLE_CORRELATION
@@ -49,7 +55,7 @@ def _entry(context: Context, rows: pd.DataFrame) -> dict[str, Any]:
         "rule": first["rule"],
         "configuration": first["configuration"],
         "images": len(rows),
-        "passes": context.settings.passes,
+        "passes": passes,
         "flipped": rows["flipped"].sum(),
         "map_correlation": rows["map_correlation"].mean(),
         "spread": rows["spread"].mean(),
@@ -61,12 +67,10 @@ def _entry(context: Context, rows: pd.DataFrame) -> dict[str, Any]:
             }
             for name, kind in kinds.items()
         },
-        "area_shares": (
-            rows[list(REGIONS)].mean() / math.prod(context.loader.preprocessing.size)
-        ).to_dict(),
+        "area_shares": (rows[list(REGIONS)].mean() / pixels).to_dict(),
         "rule_errors": (rows["conforms"] == 0).sum() if len(labelled) else None,
         "errors_found": errors_found(labelled),
-        "warning": speaks_against(context.summary.get("verdict"), first["method"]),
+        "warning": speaks_against(verdict, first["method"]),
         "on_masks": None,
     }
     if "consensus_inside" in rows:
@@ -90,7 +94,7 @@ def _consensus_results(classes: list[str], labelled: pd.DataFrame) -> dict[str, 
         source: labelled[column].fillna(labelled["predicted"]).map(indices).to_numpy(int)
         for source, column in _SOURCES.items()
     }
-    measures = {"consensus_confusion": accuracy.confusion, "consensus_classes": accuracy.per_class}
+    measures = {"consensus_confusion": metrics.confusion, "consensus_classes": metrics.per_class}
     return {
         name: pd.concat(
             [measure(truth, called, classes).assign(source=s) for s, called in calls.items()],

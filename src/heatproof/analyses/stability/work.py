@@ -1,302 +1,172 @@
-"""`uncertainty`: sample each image under dropout, and score the samples under each rule."""
+"""Sampling every method at every rate, and what the run keeps of the samples."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
-import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
-from heatproof.analyses.focus.localisation import share_inside
+from heatproof.analyses.stability import StabilityOptions
 from heatproof.analyses.stability.cases import pick_cases, picture_of
 from heatproof.analyses.stability.rules import SampleSet
-from heatproof.analyses.stability.sampling import draw_samples, pass_classes
-from heatproof.analyses.stability.scores import label_free_scores, rule_outcome
+from heatproof.analyses.stability.stages import (
+    Labelled,
+    LoyaltyStage,
+    SampleAndScoreStage,
+    SampleStage,
+    ScoreStage,
+    heatmaps,
+)
 from heatproof.analyses.stability.summary import summarise
 from heatproof.data.masks import Masks
-from heatproof.errors import HeatproofError
-from heatproof.jobs.context import Analysis, Context, Findings, Plan
-from heatproof.methods.protocol import Method, scale_maps, to_input_size
+from heatproof.methods.protocol import Method
 from heatproof.models.dropout import Dropout
-from heatproof.models.network import Network
-from heatproof.pictures import encode, shrink
-from heatproof.pipeline.indexing import Loader, Source
-from heatproof.pipeline.predicting import NOT_FINITE
-from heatproof.pipeline.stage import Outcome, Stage, Task
-from heatproof.runs.folder import file_name, file_path
-from heatproof.runs.parts import Parts, Record
-from heatproof.seeds import digest
+from heatproof.pipeline.analysis import Findings, Plan
+from heatproof.pipeline.bench import Bench
+from heatproof.pipeline.runner import Stored
+from heatproof.report.words import Entry
+from heatproof.runs.folder import file_name, file_path, npz
 
 _QUICK_IMAGES = 300
-_THUMBNAIL = 112
 _AUTO_RATES = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05)
 _AUTO_IMAGES = 40
 _AUTO_LOYALTY = 0.95
-
-
-@dataclass(frozen=True, slots=True)
-class _Subject:
-    source: Source
-    label: int | None
-
-
-@dataclass(frozen=True)
-class _SampleStage(Stage):
-    """Scores are taken while the maps are at hand, since full-size maps are not stored."""
-
-    loader: Loader
-    method: Method
-    dropout: Dropout
-    passes: int
-    target: int | None
-    rules: tuple[str, ...]
-    discard_dissent: bool
-    masks: Masks | None
-    keep_maps: bool
-
-    name = "sample"
-
-    @property
-    def forwards(self) -> float:
-        return (1 + self.passes) * self.method.forwards
-
-    def load(self, subject: _Subject) -> tuple[Tensor, np.ndarray | None]:
-        return self.loader.input_and_mask(subject.source, self.masks)
-
-    def compute(
-        self, network: Network, subjects: list[_Subject], loaded: list[tuple[Tensor, Any]]
-    ) -> list[Outcome]:
-        x = torch.stack([inputs for inputs, _ in loaded])
-        contents = [subject.source.pixel_hash for subject in subjects]
-        targets = None if self.target is None else torch.full((len(x),), self.target)
-        raw = draw_samples(network, self.method, x, contents, self.dropout, self.passes, targets)
-        return [
-            self._record(subject.label, *inputs, maps, probabilities.numpy())
-            if maps.isfinite().all() and probabilities.isfinite().all()
-            else NOT_FINITE
-            for subject, inputs, maps, probabilities in zip(
-                subjects, loaded, raw.maps, raw.probabilities, strict=True
-            )
-        ]
-
-    def _record(
-        self,
-        label: int | None,
-        x: Tensor,
-        mask: np.ndarray | None,
-        maps: Tensor,
-        probabilities: np.ndarray,
-    ) -> Record:
-        samples = SampleSet(scale_maps(to_input_size(maps, x.shape[-2:])), probabilities)
-        record = label_free_scores(samples)
-        for rule in self.rules:
-            outcome = rule_outcome(samples, label, rule, self.discard_dissent)
-            if self.masks is not None:
-                outcome |= self._on_mask(samples, rule, mask)
-            record |= {f"{rule}:{name}": value for name, value in outcome.items()}
-        thumbnail = shrink(self.loader.preprocessing.display(x), _THUMBNAIL)
-        record |= {"probabilities": probabilities, "thumbnail": encode(thumbnail, "JPEG")}
-        return record | {"maps": maps.numpy()} if self.keep_maps else record
-
-    def _on_mask(self, samples: SampleSet, rule: str, mask: np.ndarray | None) -> Record:
-        result = None if mask is None else samples.consensus(None, rule, self.discard_dissent)
-        if mask is None or result is None or not mask.any():
-            return {"baseline_inside": math.nan, "consensus_inside": math.nan}
-        return {
-            "baseline_inside": share_inside(samples.maps[0], mask.ravel()),
-            "consensus_inside": share_inside(result.heatmap.numpy(), mask),
-        }
-
-
-@dataclass(frozen=True)
-class _LoyaltyStage(Stage):
-    """How many passes keep the baseline's class."""
-
-    loader: Loader
-    dropout: Dropout
-    passes: int
-
-    name = "loyalty"
-
-    @property
-    def forwards(self) -> float:
-        return 1 + self.passes
-
-    def load(self, subject: Source) -> Tensor:
-        return self.loader.input(subject)
-
-    def compute(
-        self, network: Network, subjects: list[Source], loaded: list[Tensor]
-    ) -> list[Record]:
-        contents = [source.pixel_hash for source in subjects]
-        classes = pass_classes(network, torch.stack(loaded), contents, self.dropout, self.passes)
-        return [{"loyal": int((row[1:] == row[0]).sum())} for row in classes]
-
-
-def _automatic_rate(context: Context) -> float:
-    """The largest rate at which 95% of passes keep their baseline's class, else the smallest."""
-    settings, ids = context.settings, context.sample(context.predictions, _AUTO_IMAGES)["id"]
-    for rate in _AUTO_RATES[:0:-1]:
-        stage = _LoyaltyStage(context.loader, Dropout(rate, settings.seed), settings.passes)
-        tasks = context.tasks(ids, rate)
-        parts = context.runner.run(stage, tasks, f"Trying dropout {rate:g}")
-        loyal = parts.table([task.key for task in tasks]).get("loyal", pd.Series())
-        if len(loyal) and loyal.sum() / (len(loyal) * settings.passes) >= _AUTO_LOYALTY:
-            return rate
-    return _AUTO_RATES[0]
+_NONE_SAMPLED = "no image could be sampled"
 
 
 @dataclass(frozen=True)
 class _Sampling:
-    """One method at one rate, done."""
+    """One method at one rate, done. `rows` has one for each image and rule."""
 
-    stage: _SampleStage
-    tasks: dict[str, Task]
-    parts: Parts
-
-
-def _stage(context: Context, method: Method, rate: float | None, keep_maps: bool) -> _SampleStage:
-    settings = context.settings
-    return _SampleStage(
-        context.loader,
-        method,
-        Dropout(rate, settings.seed),
-        settings.passes,
-        context.class_index(settings.target),
-        settings.rule,
-        settings.discard_dissent,
-        context.masks,
-        keep_maps,
-    )
+    stage: SampleStage
+    rows: pd.DataFrame
+    # By id; empty where the maps are not stored.
+    samples: dict[str, Stored]
 
 
-def _sample(context: Context, stage: _SampleStage, images: pd.DataFrame, title: str) -> _Sampling:
-    tasks = {}
-    common = (stage.method.fingerprint, stage.dropout.rate, stage.keep_maps)
-    for task, truth in zip(context.tasks(images["id"], *common), images["truth"], strict=True):
-        item, masks = task.subject.item, context.masks
-        key = digest(task.key, truth, masks.stamp(item) if masks and item in masks else None)
-        subject = _Subject(task.subject, int(truth) if truth >= 0 else None)
-        tasks[task.name] = Task(key, task.name, subject)
-    return _Sampling(stage, tasks, context.runner.run(stage, list(tasks.values()), title))
+def plan(options: StabilityOptions, bench: Bench) -> Plan:
+    counts = {m: min(len(bench.images), _cap(bench, m) or math.inf) for m in options.method}
+    maps = (1 + options.passes) * len(options.dropout)
+    listed = ", ".join(f"{method.name} on {count:,}" for method, count in counts.items())
+    forwards = maps * sum(method.forwards * count for method, count in counts.items())
+    return Plan(f"{options.passes} dropout passes, {listed} images", forwards)
 
 
-def _rows(context: Context, sampling: _Sampling, images: pd.DataFrame) -> pd.DataFrame:
-    """A row for each image and rule."""
-    stage, rate = sampling.stage, sampling.stage.dropout.rate
-    records = sampling.parts.table([task.key for task in sampling.tasks.values()])
-    if records.empty:
-        name, reason = list(context.runner.skipped.items())[-1]
-        raise HeatproofError(f"no image could be sampled; {name}: {reason}")
-    images = images.loc[records.index]
-    scores = records[[n for n in records.columns if ":" not in n and n != "key"]]
-    tables = []
-    for rule in stage.rules:
-        own = [name for name in records.columns if name.startswith(f"{rule}:")]
-        front = images[["id"]].assign(
-            configuration=f"{stage.method.name} {_rate_name(rate)} {rule}",
-            method=stage.method.name,
-            dropout=math.nan if rate is None else rate,
-            rule=rule,
-            label=images["truth"],
-        )
-        outcome = records[own].rename(columns=lambda name: name.partition(":")[2])
-        back = images[["unit", "pixel_hash"]].assign(record=records["key"])
-        tables.append(pd.concat([front, scores, outcome, back], axis=1))
-    table = pd.concat(tables, ignore_index=True)
-    for name in ("label", "predicted", "consensus_class", "informed_class"):
-        table[name] = pd.Series(context.class_names(table[name]), dtype="str")
-    return table
-
-
-def _rate_name(rate: float | None) -> str:
-    return "own" if rate is None else f"{rate:g}"
-
-
-def _export(context: Context, sampling: _Sampling) -> None:
-    stage, names = sampling.stage, {task.key: name for name, task in sampling.tasks.items()}
-    home = file_name(f"{stage.method.name}-{_rate_name(stage.dropout.rate)}")
-    for key, record in sampling.parts.records(names):
-        arrays = {"heatmaps": _heatmaps(context, record), "probabilities": record["probabilities"]}
-        context.runner.folder.write_arrays(f"samples/{home}/{file_path(names[key])}", arrays)
-
-
-def _heatmaps(context: Context, record: Record) -> np.ndarray:
-    maps = to_input_size(torch.from_numpy(record["maps"]), context.loader.preprocessing.size)
-    return scale_maps(maps).numpy()
-
-
-def _cases(context: Context, sampling: _Sampling, table: pd.DataFrame, findings: Findings) -> None:
-    """Pictures of the images that matter most in the first configuration."""
-    stage = sampling.stage
-    cases = pick_cases(
-        table[table["configuration"] == table["configuration"].iloc[0]], stage.keep_maps
-    )
-    if not stage.keep_maps:
-        images = context.predictions[context.predictions["id"].isin(cases["id"])]
-        again = _stage(context, stage.method, stage.dropout.rate, keep_maps=True)
-        sampling = _sample(context, again, images, "Pictures of cases")
-    tasks = {sampling.tasks[name].key: sampling.tasks[name] for name in cases["id"]}
-    names = {name: f"case-{place}" for place, name in enumerate(cases["id"])}
-    for key, record in sampling.parts.records(tasks):
-        subject = tasks[key].subject
-        image = context.picture(subject.source)
-        if image is not None:
-            samples = SampleSet(_heatmaps(context, record), record["probabilities"])
-            findings.pictures[names[tasks[key].name]] = picture_of(
-                image, samples, subject.label, stage.rules[0], stage.discard_dissent
-            )
-    cases = cases.assign(picture=cases["id"].map(names))
-    findings.tables["cases"] = cases[cases["picture"].isin(findings.pictures)]
-
-
-def _cap(context: Context, method: Method) -> int | None:
-    return context.settings.cap(_QUICK_IMAGES, method.forwards)
-
-
-def _run(context: Context) -> Findings:
-    settings, findings = context.settings, Findings()
-    automatic = _automatic_rate(context) if "auto" in settings.dropout else None
+def run(
+    options: StabilityOptions, bench: Bench, masks: Masks | None, verdict: Entry | None
+) -> Findings:
+    findings = Findings()
+    automatic = _automatic_rate(bench, options.passes) if "auto" in options.dropout else None
     words = {"auto": automatic, "own": None}
-    rates = dict.fromkeys(words[r] if isinstance(r, str) else r for r in settings.dropout)
-
-    def sample(method: Method) -> list[tuple[_Sampling, pd.DataFrame]]:
-        images, done = context.sample(context.predictions, _cap(context, method)), []
-        for rate in rates:
-            stage = _stage(context, method, rate, keep_maps=method.coarse or settings.npz)
-            title = f"Dropout {_rate_name(rate)}, {method.name}"
-            sampling = _sample(context, stage, images, title)
-            done.append((sampling, _rows(context, sampling, images)))
-            if settings.npz:
-                _export(context, sampling)
-        return done
-
-    by_method = findings.each_method("uncertainty", settings.methods, sample)
-    done = [entry for entries in by_method.values() for entry in entries]
-    table = pd.concat([rows for _, rows in done], ignore_index=True)
-    summarise(context, table, findings)
-    _cases(context, done[0][0], table, findings)
+    rates = dict.fromkeys(words[r] if isinstance(r, str) else r for r in options.dropout)
+    by_method = findings.each_method(
+        "uncertainty",
+        options.method,
+        lambda method: [_sample(options, bench, masks, method, rate) for rate in rates],
+    )
+    done = [sampling for samplings in by_method.values() for sampling in samplings]
+    table = pd.concat([sampling.rows for sampling in done], ignore_index=True)
+    summarise(table, bench, options.passes, verdict, findings)
+    _cases(options, bench, done[0], findings)
+    for sampling in done if options.npz else ():
+        home = file_name(f"{sampling.stage.method.name}-{_rate_name(sampling.stage)}")
+        for name, stored in sampling.samples.items():
+            path = f"samples/{home}/{file_path(name)}.npz"
+            findings.files[path] = partial(_export, stored, bench.loader.preprocessing.size)
     return findings
 
 
-def _plan(context: Context) -> Plan:
-    settings = context.settings
-    counts = {
-        method: min(len(context.images), _cap(context, method) or math.inf)
-        for method in settings.methods
-    }
-    maps = (1 + settings.passes) * len(settings.dropout)
-    listed = ", ".join(f"{method.name} on {count:,}" for method, count in counts.items())
-    forwards = maps * sum(method.forwards * count for method, count in counts.items())
-    return Plan(f"{settings.passes} dropout passes, {listed} images", forwards)
+def _cap(bench: Bench, method: Method) -> int | None:
+    return bench.scope.cap(_QUICK_IMAGES, method.forwards)
 
 
-UNCERTAINTY = Analysis(
-    name="uncertainty",
-    keys=("uncertainty", "study"),
-    settings=("methods", "dropout", "passes", "rule", "target", "discard_dissent", "npz", "masks"),
-    plan=_plan,
-    run=_run,
-)
+def _automatic_rate(bench: Bench, passes: int) -> float:
+    """The largest rate at which 95% of passes keep their baseline's class, else the smallest."""
+    images = bench.indexed(bench.sample(bench.predictions, _AUTO_IMAGES)["id"])
+    for rate in _AUTO_RATES[:0:-1]:
+        stage = LoyaltyStage(bench.loader, Dropout(rate, bench.scope.seed), passes)
+        loyal = bench.run(stage, images, f"Trying dropout {rate:g}").table().get("loyal", ())
+        if len(loyal) and sum(loyal) / (len(loyal) * passes) >= _AUTO_LOYALTY:
+            return rate
+    return _AUTO_RATES[0]
+
+
+def _rate_name(stage: SampleStage) -> str:
+    return "own" if stage.dropout.rate is None else f"{stage.dropout.rate:g}"
+
+
+def _label(truth: int) -> int | None:
+    return int(truth) if truth >= 0 else None
+
+
+def _stored_samples(
+    bench: Bench, stage: SampleStage, ids: list[str], title: str
+) -> dict[str, Stored]:
+    records = bench.run(stage, bench.indexed(ids), title).or_fail(_NONE_SAMPLED)
+    return {ids[place]: stored for place, stored in records.stored().items()}
+
+
+def _sample(
+    options: StabilityOptions, bench: Bench, masks: Masks | None, method: Method, rate: float | None
+) -> _Sampling:
+    dropout, target = Dropout(rate, bench.scope.seed), bench.model.class_index(options.target)
+    stage = SampleStage(bench.loader, method, dropout, options.passes, target)
+    scoring = ScoreStage(bench.loader, options.rule, options.discard_dissent, masks is not None)
+    images = bench.sample(bench.predictions, _cap(bench, method))
+    title, samples = f"Dropout {_rate_name(stage)}, {method.name}", {}
+    if method.coarse or options.npz:
+        samples = _stored_samples(bench, stage, images["id"].tolist(), title)
+        images = images[images["id"].isin(samples)].reset_index(drop=True)
+    subjects = [
+        Labelled(image, _label(truth), samples.get(image.name))
+        for image, truth in zip(bench.indexed(images["id"], masks), images["truth"], strict=True)
+    ]
+    if samples:
+        records = bench.run(scoring, subjects, f"Consensus, {method.name}")
+    else:
+        records = bench.run(SampleAndScoreStage(stage, scoring), subjects, title)
+    scores = records.or_fail(_NONE_SAMPLED).table()
+    keys = [(subjects[place].samples or own).key for place, own in records.stored().items()]
+    images = images.loc[scores.index].assign(record=keys)
+    rows = pd.concat([_rows(stage, rule, images, scores) for rule in options.rule])
+    for name in ("label", "predicted", "consensus_class", "informed_class"):
+        rows[name] = pd.array(bench.model.class_names(rows[name]), dtype="str")
+    return _Sampling(stage, rows.reset_index(drop=True), samples)
+
+
+def _rows(
+    stage: SampleStage, rule: str, images: pd.DataFrame, scores: pd.DataFrame
+) -> pd.DataFrame:
+    front = images[["id"]].assign(
+        configuration=f"{stage.method.name} {_rate_name(stage)} {rule}",
+        method=stage.method.name,
+        dropout=math.nan if stage.dropout.rate is None else stage.dropout.rate,
+        rule=rule,
+        label=images["truth"],
+    )
+    own = scores.rename(columns=lambda name: name.removeprefix(f"{rule}:"))
+    own = own[[name for name in own.columns if ":" not in name]]
+    return pd.concat([front, own, images[["unit", "pixel_hash", "record"]]], axis=1)
+
+
+def _export(stored: Stored, size: tuple[int, ...]) -> bytes:
+    record = stored.read()
+    maps = heatmaps(record, size).numpy()
+    return npz({"heatmaps": maps, "probabilities": record["probabilities"]})
+
+
+def _cases(options: StabilityOptions, bench: Bench, first: _Sampling, findings: Findings) -> None:
+    """Pictures of the images that matter most in the first configuration."""
+    rule, size = options.rule[0], bench.loader.preprocessing.size
+    cases = pick_cases(first.rows[first.rows["rule"] == rule], bool(first.samples))
+    ids, truths = cases["id"].tolist(), bench.predictions.set_index("id")["truth"]
+    samples = first.samples or _stored_samples(bench, first.stage, ids, "Pictures of cases")
+    cases = cases.assign(picture=[f"case-{place}" for place in range(len(ids))])
+    for image, name in zip(bench.indexed(ids), cases["picture"], strict=True):
+        if image.name in samples and (picture := bench.picture(image)) is not None:
+            record, label = samples[image.name].read(), _label(truths[image.name])
+            drawn = SampleSet(heatmaps(record, size), record["probabilities"])
+            findings.pictures[name] = picture_of(
+                picture, drawn, label, rule, options.discard_dissent
+            )
+    findings.tables["cases"] = cases[cases["picture"].isin(findings.pictures)]

@@ -7,7 +7,6 @@ from itertools import combinations, islice
 import numpy as np
 
 from heatproof.seeds import derive_seed
-from heatproof.spatial import tile
 
 # Where the two target tiles lie; tiles are numbered row by row.
 LAYOUTS = dict(
@@ -89,6 +88,3 @@ def _deal_mosaics(
             layout = layouts[(place * stagger + turn) % len(layouts)]
             tiles = ((own if at in LAYOUTS[layout] else others).pop() for at in range(4))
             yield Mosaic(names[code], layout, tuple(tiles))
-
-
-assemble = tile

@@ -10,20 +10,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heatproof.errors import ImageError
-from heatproof.jobs.context import Context
 from heatproof.methods.arguments import noise_seed
 from heatproof.methods.explaining import attribute
-from heatproof.methods.protocol import Attribution, Method, to_input_size
+from heatproof.methods.protocol import Attribution, Method
 from heatproof.models.network import Network
 from heatproof.pictures import display_map
-from heatproof.pipeline.indexing import Loader, Source
-from heatproof.pipeline.mosaics.dealing import Mosaic, assemble
+from heatproof.pipeline.bench import Bench
+from heatproof.pipeline.indexing import Indexed, Loader
+from heatproof.pipeline.mosaics.dealing import Mosaic
 from heatproof.pipeline.mosaics.focus import focus_score
-from heatproof.pipeline.predicting import NOT_FINITE
-from heatproof.pipeline.stage import Outcome, Stage, Task
+from heatproof.pipeline.stage import NOT_FINITE, Outcome, Stage
 from heatproof.runs.parts import Record
 from heatproof.seeds import digest
+from heatproof.spatial import resize, tile
 from heatproof.stats import correlation, ranks
 
 _MAP_SIDE = 160
@@ -33,34 +32,28 @@ _MAP_SIDE = 160
 class MosaicJob:
     """`depths`: how many blocks of weights, from the top, each further map has re-initialised."""
 
-    name: str
-    tiles: tuple[Source, ...]
+    code: str
+    tiles: tuple[Indexed, ...]
     is_target: tuple[bool, ...]
     target: int
     depths: tuple[int, ...] = ()
     pictured: bool = False
 
-    def task(self, method: Method) -> Task:
-        key = digest(self.name, self.target, self.depths, self.pictured, method.fingerprint)
-        return Task(key, "mosaic of " + ", ".join(tile.item.id for tile in self.tiles), self)
+    @property
+    def name(self) -> str:
+        return "mosaic of " + ", ".join(image.name for image in self.tiles)
 
 
-def mosaic_job(context: Context, images: pd.DataFrame, mosaic: Mosaic) -> MosaicJob:
-    """`images` are the rows that the mosaic was built from. Its name is the same for any model."""
+def mosaic_job(bench: Bench, images: pd.DataFrame, mosaic: Mosaic) -> MosaicJob:
+    """`images` are the rows that the mosaic was built from. Its code is the same for any model."""
     ids = images["id"].array
-    tiles = tuple(context.source(ids[place]) for place in mosaic.tiles)
-    name = digest(*(tile.pixel_hash for tile in tiles), mosaic.layout)[:16]
-    return MosaicJob(name, tiles, tuple(mosaic.is_target), context.truths[mosaic.target])
+    tiles = tuple(bench.indexed(ids[place] for place in mosaic.tiles))
+    code = digest(*(image.pixel_hash for image in tiles), mosaic.layout)[:16]
+    return MosaicJob(code, tiles, tuple(mosaic.is_target), bench.model.truths[mosaic.target])
 
 
 def load_mosaic(loader: Loader, job: MosaicJob) -> Tensor:
-    tiles = []
-    for tile in job.tiles:
-        try:
-            tiles.append(loader.input(tile))
-        except ImageError as error:
-            raise ImageError(f"{tile.item.id}: {error}") from error
-    return assemble(tiles)
+    return tile([loader.borrowed(image) for image in job.tiles])
 
 
 def fit_mosaics(network: Network, x: Tensor) -> tuple[Network, Tensor]:
@@ -93,7 +86,7 @@ class MosaicStage(Stage):
         seconds = (time.perf_counter() - start) / len(x)
         size, records = x.shape[-2:], []
         for place, job in enumerate(subjects):
-            heatmap = to_input_size(trained.maps[place], size).numpy()
+            heatmap = resize(trained.maps[place], size).numpy()
             error = math.nan if trained.errors is None else float(trained.errors[place])
             record: Record = {"focus": _focus(heatmap, job), "error": error, "seconds": seconds}
             if job.pictured:
@@ -104,14 +97,14 @@ class MosaicStage(Stage):
             jobs = [subjects[place] for place in places]
             maps = self._attribute(network.randomised(self.seed, depth), x[places], jobs).maps
             for place, job, after in zip(places, jobs, maps, strict=True):
-                records[place][f"focus:{depth}"] = _focus(to_input_size(after, size).numpy(), job)
+                records[place][f"focus:{depth}"] = _focus(resize(after, size).numpy(), job)
                 records[place][f"alike:{depth}"] = _alike(trained.maps[place], after)
         sound = trained.maps.flatten(1).isfinite().all(1) & trained.logits.isfinite().all(1)
         return [record if ok else NOT_FINITE for record, ok in zip(records, sound, strict=True)]
 
     def _attribute(self, network: Network, x: Tensor, jobs: list[MosaicJob]) -> Attribution:
         targets = torch.tensor([job.target for job in jobs])
-        seeds = [noise_seed(self.seed, job.name) for job in jobs]
+        seeds = [noise_seed(self.seed, job.code) for job in jobs]
         return attribute(network, self.method, x, targets, seeds)
 
 

@@ -5,10 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from heatproof.report.audit_answers import why_not
-from heatproof.report.damage import reading
-from heatproof.report.derived_answers import map_likeness
-from heatproof.report.words import Entry, capital, counted, dropout_rate, estimate, known, number
+from heatproof.analyses.comparison.answer_page import map_likeness
+from heatproof.analyses.stability.wording import dropout_rate
+from heatproof.report.answer import why_not
+from heatproof.report.blocks import Section, Text, table
+from heatproof.report.source import Source
+from heatproof.report.words import Entry, capital, counted, estimate, known, listed, number
 
 LOCALISATION = "localisation"
 WEIGHTS = "dependence on the weights"
@@ -20,22 +22,19 @@ _Result = tuple[str, str, Any, str]
 
 def reviewer_table(summary: Entry) -> pd.DataFrame:
     """A row for each criterion and method. Where `tested` is False, `result` says why."""
-    with reading("the run's summary.json"):
-        found: dict[tuple[str, str], tuple[float, str]] = {}
-        for criterion, method, value, text in _results(summary):
-            if known(value):
-                found.setdefault((criterion, method), (value, text))
-        named = (summary.get(key) or [] for key in ("focus", "uncertainty", "explain"))
-        methods = dict.fromkeys(entry["method"] for entries in named for entry in entries)
-        methods |= dict.fromkeys(method for _, method in found)
-        rows = []
-        for criterion, reason in _reasons(summary).items():
-            for method in methods or ["any"]:
-                value, text = found.get(
-                    (criterion, method), (float("nan"), f"Not tested: {reason}")
-                )
-                rows.append((criterion, method, known(value), value, text))
-        return pd.DataFrame(rows, columns=["criterion", "method", "tested", "value", "result"])
+    found: dict[tuple[str, str], tuple[float, str]] = {}
+    for criterion, method, value, text in _results(summary):
+        if known(value):
+            found.setdefault((criterion, method), (value, text))
+    named = (summary.get(key) or [] for key in ("focus", "uncertainty", "explain"))
+    methods = dict.fromkeys(entry["method"] for entries in named for entry in entries)
+    methods |= dict.fromkeys(method for _, method in found)
+    rows = []
+    for criterion, reason in _reasons(summary).items():
+        for method in methods or ["any"]:
+            value, text = found.get((criterion, method), (float("nan"), f"Not tested: {reason}"))
+            rows.append((criterion, method, known(value), value, text))
+    return pd.DataFrame(rows, columns=["criterion", "method", "tested", "value", "result"])
 
 
 def _reasons(summary: Entry) -> dict[str, str]:
@@ -79,3 +78,17 @@ def _results(summary: Entry) -> Iterator[_Result]:
             f"{dropout_rate(entry['dropout'])}, on {counted(entry['images'], 'image')}."
         )
         yield STABILITY, entry["method"], entry["map_correlation"], text
+
+
+def for_reviewers(source: Source) -> Section | None:
+    tests = reviewer_table(source.summary)
+    if not tests["tested"].any():
+        return None
+    # Methods that went untested for one reason share a row.
+    rows = (
+        [capital(criterion), listed(same["method"], 20), result]
+        for (criterion, result), same in tests.groupby(["criterion", "result"], sort=False)
+    )
+    text = "The four tests that are commonly asked of a heatmap in a paper."
+    results = table(["Test", "Method", "Result"], rows, words=3, most=100)
+    return Section("reviewer", "For reviewers", [Text(text), results])

@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from heatproof.analyses import ANALYSES
 from heatproof.data.sources import DataOptions
 from heatproof.errors import UsageError, some
-from heatproof.jobs.executing import Workers
-from heatproof.jobs.settings import Settings, several, take_fields
+from heatproof.flags import Flag, flags_of, read_options, require_count, several, take_fields
 from heatproof.models.classifier import Classifier, details
 from heatproof.models.loading import load_model
 from heatproof.models.network import Hardware
+from heatproof.pipeline.analysis import Analysis
+from heatproof.pipeline.options import Scope
 
 _MODEL_OPTIONS = (
     *("classes", "layer", "size", "mean", "std", "preprocess", "transform", "output", "threshold"),
@@ -24,29 +26,73 @@ _JOINED = ("classes", "columns", "intensity_range", "mean", "size", "std")
 
 @dataclass(frozen=True)
 class Request:
-    settings: Settings
+    """`options` has every analysis's own, by its name."""
+
+    scope: Scope
+    options: dict[str, Any]
     data_options: DataOptions
     hardware: Hardware
-    workers: Workers
     model_options: dict[str, Any]
+    workers: int | None
+    ray_address: str | None
+    predictions: str | Path | None
 
     @classmethod
-    def of(cls, options: dict[str, Any]) -> "Request":
-        left = {name: value for name, value in options.items() if value is not None}
+    def of(cls, given: dict[str, Any]) -> "Request":
+        left = {name: value for name, value in given.items() if value is not None}
+        if not several(left.get("method")):
+            left.pop("method", None)
         model_options = {name: left[name] for name in _MODEL_OPTIONS if name in left}
         for name in ("device", "output", "images"):
             if name in left:
                 left[name] = str(left[name])
+        scope, options = Scope(**take_fields(left, Scope)), {}
+        for analysis in ANALYSES:
+            defaults = {} if scope.only else analysis.presets.get(scope.preset, {})
+            options[analysis.name] = read_options(analysis.options, {**defaults, **left})
         request = cls(
-            Settings(**take_fields(left, Settings)),
+            scope,
+            options,
             DataOptions(**take_fields(left, DataOptions)),
             Hardware(**take_fields(left, Hardware)),
-            Workers(**take_fields(left, Workers)),
             model_options,
+            require_count("workers", left.pop("workers", None)),
+            left.pop("ray_address", None),
+            left.pop("predictions", None),
         )
-        if unknown := left.keys() - model_options.keys():
+        known = {flag.name for flag, _ in request.values()} | model_options.keys()
+        if unknown := left.keys() - known:
             raise UsageError(f"audit has no option {some(sorted(unknown))}; see docs/reference.md.")
         return request
+
+    @property
+    def on_workers(self) -> bool:
+        return (self.workers or 1) > 1 or self.ray_address is not None
+
+    def values(self, analysis: Analysis | None = None) -> list[tuple[Flag, Any]]:
+        """Each option of one analysis, or of all, and its value."""
+        every = [self.options[analysis.name]] if analysis else self.options.values()
+        return [(flag, getattr(own, flag.name)) for own in every for flag in flags_of(own)]
+
+    def analyses(self, models: int) -> list[Analysis]:
+        only = self.scope.only
+        commands = {analysis.name: analysis for analysis in ANALYSES if analysis.help}
+        if unknown := [name for name in only if name not in commands]:
+            raise UsageError(f"unknown analysis {unknown[0]!r}; use some of {', '.join(commands)}.")
+        if not models and (needy := [name for name in only if commands[name].models != "none"]):
+            raise UsageError(f"{min(needy)} needs a model; give --model.")
+        wanted = [
+            analysis
+            for analysis in ANALYSES
+            if (analysis.name in only or not analysis.help if only else analysis.in_whole_audit)
+            and (models or analysis.models == "none")
+        ]
+        if models > 1 and not any(analysis.models == "several" for analysis in wanted):
+            able = some(f"`{a.name}`" for a in ANALYSES if a.models == "several")
+            raise UsageError(
+                f"only {able} takes several models. Run each on its own, then `heatproof compare`."
+            )
+        return wanted
 
     def classifiers(self, model: Any) -> list[Classifier]:
         models = several(model)

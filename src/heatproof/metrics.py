@@ -1,6 +1,8 @@
-"""Predictions against labels, both as class indices."""
+"""Predictions against labels, both as class indices; and a map against a mask."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -19,22 +21,30 @@ def confusion(truth: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) 
     return table.assign(label=names[table["label"]], predicted=names[table["predicted"]])
 
 
+@dataclass(frozen=True)
+class Metric:
+    """`of` takes each class's counts: its images, those called it, and those rightly called it."""
+
+    name: str
+    of: Callable[[pd.Series, pd.Series, pd.Series], pd.Series]
+
+
+CLASS_METRICS = (
+    Metric("precision", lambda images, called, right: right / called),
+    Metric("recall", lambda images, called, right: right / images),
+    Metric("f1", lambda images, called, right: 2 * right / (images + called)),
+)
+
+
 def per_class(truth: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
-    """Precision, recall and F1 of each class that has images."""
+    """The `CLASS_METRICS` of each class that has images."""
     present = np.unique(truth)
-    images, called, right = (
+    counts = [
         pd.Series(np.bincount(values, minlength=len(classes))[present])
         for values in (truth, predicted, truth[truth == predicted])
-    )
-    return pd.DataFrame(
-        {
-            "class": [classes[index] for index in present],
-            "images": images,
-            "precision": right / called,
-            "recall": right / images,
-            "f1": 2 * right / (images + called),
-        }
-    )
+    ]
+    table = pd.DataFrame({"class": [classes[index] for index in present], "images": counts[0]})
+    return table.assign(**{metric.name: metric.of(*counts) for metric in CLASS_METRICS})
 
 
 def balanced_accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:
@@ -75,3 +85,9 @@ def fitting_order(
         for output in range(len(classes))
     ]
     return [classes[index] for index in order], float((outputs[rows] == predicted).mean())
+
+
+def share_inside(heatmap: np.ndarray, mask: np.ndarray) -> float:
+    """The share of positive relevance inside the mask; NaN if there is none anywhere."""
+    positive = heatmap.clip(0).astype(np.float64)
+    return float(positive[mask].sum() / positive.sum()) if positive.any() else math.nan

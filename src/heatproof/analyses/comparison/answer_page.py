@@ -1,7 +1,6 @@
-"""The answers of `compare` and `review`."""
+"""The first screen's answers on two models."""
 
-from heatproof.report.answer import Answer, Status
-from heatproof.report.audit_answers import best_score, study_answer, why_not
+from heatproof.report.answer import Answer, Status, why_not
 from heatproof.report.words import (
     Entry,
     counted,
@@ -14,11 +13,9 @@ from heatproof.report.words import (
 )
 
 
-def comparison_answers(summary: Entry) -> list[Answer]:
-    if study := study_answer(summary):
-        return [study]
+def answers(summary: Entry) -> list[Answer]:
     models = summary["models"]
-    return [_accuracy(summary, models), _focus(summary, models), _maps(summary, models)]
+    return [ask(summary, models) for ask in (_accuracy, _focus, _maps)] if models else []
 
 
 def _direction(change: Entry) -> int:
@@ -93,28 +90,3 @@ def _maps(summary: Entry, models: Entry) -> Answer:
     advice = "Two models can agree and both be wrong, if they learnt the same shortcut."
     status: Status = "info" if maps["images"] else "unmeasured"
     return Answer(topic, status, map_likeness(maps), advice, "heatmaps")
-
-
-def review_answers(summary: Entry) -> list[Answer]:
-    review = summary["review"]
-    promised, count = review["threshold"] is not None, review["to_review"]
-    text = f"{count:,} of the {counted(review['images'], 'image')}."
-    queue = Answer(
-        "Which cases should be reviewed?",
-        "info" if promised else "warning",
-        text if promised else f"All {count:,}, since no threshold could be set.",
-        "Work down from the top of the list: the most doubtful come first." if count else "",
-        "queue",
-    )
-    promise = Answer(
-        "Which predictions can be accepted?",
-        "info" if promised else "warning",
-        review["text"],
-        "Calibrate again when the scanner, the site or the patients change." if promised else "",
-        "threshold",
-    )
-    topic = "Which score finds the errors?"
-    if found := review["errors_found"]:
-        return [queue, promise, Answer(topic, "info", best_score(found), "", "threshold")]
-    text = "Not measured: the calibration needs both right and wrong predictions."
-    return [queue, promise, Answer(topic, "unmeasured", text, "", "threshold")]

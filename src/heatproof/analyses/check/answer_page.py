@@ -1,0 +1,76 @@
+"""The first screen's answer on the data. What could not be checked is never "good"."""
+
+from heatproof.report.answer import Answer, unmeasured
+from heatproof.report.words import Entry, counted, percent, sentences
+
+# Several findings share one answer, so each piece of advice must say which it is for.
+_ADVICE = {
+    **dict.fromkeys(
+        ("exact_leak", "near_leak", "group_leak"),
+        "Quote the accuracy on unseen images only, or split the data again.",
+    ),
+    "metadata": "A model can learn such a property instead of the content: test it on images "
+    "where property and class do not go together.",
+    "conflict": "Correct the conflicting labels, or leave those images out.",
+}
+
+
+def leaked_accuracy(summary: Entry) -> str:
+    """Accuracy on leaked against unseen images, in the split where most have leaked."""
+    slices = (summary.get("classification") or {}).get("slices") or []
+    parts = {(e["split"], e["value"]): e for e in slices if e["by"] == "leakage"}
+    leaks = [entry for (_, value), entry in parts.items() if value == "leaked"]
+    if not leaks:
+        return ""
+    leaked = max(leaks, key=lambda entry: entry["images"])
+    unseen = parts.get((leaked["split"], "unseen"))
+    images = counted(leaked["images"], sentences("leaked", leaked["split"], "image"))
+    text = f"The model gets {percent(leaked['accuracy'])} of the {images} right"
+    if (leaked["split"], "unchecked") in parts:
+        return f"{text}; the rest were not compared with the training images."
+    if unseen is None:
+        return f"{text}, and no unseen image is left to compare."
+    return f"{text}, and {percent(unseen['accuracy'])} of the {unseen['images']:,} unseen."
+
+
+def unchecked(check: Entry) -> list[str]:
+    """What the checks of the data could not cover."""
+    gaps = []
+    if check["leaked"]["exact"] is None:
+        gaps.append("Leaks were not checked: that needs a training split and a held-out one.")
+    elif check["leaked"]["group"] is None:
+        gaps.append("Patients in several splits were not checked: that needs --group.")
+    if not check["metadata"]:
+        gaps.append("Metadata was not checked: that needs two classes of five images or more.")
+    if check["listed"] > check["images"]:
+        gaps.append(f"Of {check['listed']:,} images listed, {check['images']:,} were checked.")
+    return gaps
+
+
+def answer(summary: Entry) -> Answer:
+    topic, check, leaked = "Is the data sound?", summary.get("check"), leaked_accuracy(summary)
+    if not check and leaked:
+        advice = "Run `heatproof check` on the data, and quote the accuracy on unseen images."
+        return Answer(topic, "warning", f"The data was not checked. {leaked}", advice, "accuracy")
+    if not check:
+        return unmeasured(summary, topic, "check")
+    findings = check["findings"]
+    serious = [finding for finding in findings if finding["level"] == "serious"]
+    named = serious or findings[:2]
+    texts = [finding["text"] for finding in named]
+    leaks = [place for place, finding in enumerate(named) if finding["kind"].endswith("_leak")]
+    texts.insert(leaks[-1] + 1 if leaks else len(texts), leaked)
+    if check["distinct"] < check["images"]:
+        texts.append(f"Distinct images: {check['distinct']:,} of {check['images']:,}.")
+    if rest := len(findings) - len(named):
+        texts.append(f"There {'is' if rest == 1 else 'are'} {counted(rest, 'lesser finding')}.")
+    advice = sentences(*dict.fromkeys(_ADVICE.get(f["kind"], f["advice"]) for f in named))
+    if serious:
+        return Answer(topic, "serious", sentences(*texts), advice, "data")
+    gaps, images = unchecked(check), counted(check["images"], "image")
+    if findings or leaked:
+        text = sentences(f"Nothing serious was found in {images}.", *texts, *gaps)
+        return Answer(topic, "warning", text, advice, "data")
+    text = sentences(f"The checks that could run found no problem in {images}.", *gaps)
+    advice = "No check can tell whether the labels are right: look at a sample of them."
+    return Answer(topic, "info" if gaps else "good", text, advice, "data")

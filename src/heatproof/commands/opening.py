@@ -1,0 +1,208 @@
+"""Everything before the first analysis: the data, the models, the folder and the index."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from heatproof.commands.fingerprints import bases, vouch_for_functions
+from heatproof.commands.ledger import Earlier, Ledger
+from heatproof.commands.own_predictions import check_predictions
+from heatproof.commands.request import Request
+from heatproof.data.masks import Masks, open_masks
+from heatproof.data.related import relate
+from heatproof.data.sources import DataOptions, ImageSet, open_data
+from heatproof.errors import UsageError
+from heatproof.flags import several
+from heatproof.pipeline.analysis import Analysis
+from heatproof.pipeline.bench import Bench
+from heatproof.pipeline.cluster import find_hosts
+from heatproof.pipeline.corpus import Corpus, Selection, select
+from heatproof.pipeline.indexing import index_images
+from heatproof.pipeline.opened import OpenModel, open_model
+from heatproof.pipeline.runner import Runner, in_process
+from heatproof.pipeline.witness import Witnesses
+from heatproof.pipeline.workers import Pool
+from heatproof.runs.draft import draft
+from heatproof.runs.folder import default_folder
+from heatproof.seeds import digest
+from heatproof.terminal import Voice
+
+
+@dataclass(frozen=True)
+class Opened:
+    request: Request
+    corpus: Corpus
+    benches: list[Bench]
+    masks: Masks | None
+    ledger: Ledger
+
+    def ask(self, analysis: Analysis, step: str) -> Any:
+        offers = {
+            "options": self.request.options[analysis.name],
+            "scope": self.request.scope,
+            "corpus": self.corpus,
+            "bench": next(iter(self.benches), None),
+            "others": self.benches[1:],
+            "masks": self.masks,
+        }
+        return analysis.call(step, self.ledger.summary | offers)
+
+
+def open_audit(
+    stack: ExitStack,
+    data: Any,
+    model: Any,
+    request: Request,
+    analyses: list[Analysis],
+    out: str | Path | None,
+    voice: Voice,
+) -> Opened:
+    """The folder is locked, and the models are lent, for as long as `stack` is open."""
+    scope, classifiers = request.scope, request.classifiers(model)
+    options = request.data_options_for(classifiers)
+    images = open_data(data, options)
+    labels = [item.label for item in images.items if item.label is not None]
+    models = [
+        stack.enter_context(open_model(classifier, labels, request.hardware, request.on_workers))
+        for classifier in classifiers
+    ]
+    masks = _check_options(request, models, images, options)
+    selection = select(images, scope, bool(models), models[0].details.split if models else None)
+
+    settings = _settings(request, options, analyses, models)
+    title = [images.name, models[0].details.name if models else "check"]
+    path = default_folder(title, [_origin(data), settings]) if out is None else Path(out)
+    free = {flag.name for flag, _ in request.values() if not flag.binds}
+    writing = stack.enter_context(draft(path, "audit", settings, free))
+    opening = _opening(images, selection, models[0] if models else None)
+    _introduce(voice, opening, path)
+
+    witnesses, earlier = Witnesses(writing.folder), Earlier(writing, analyses)
+    reader, *runners = _runners(stack, Runner(writing.folder, voice), request, models, witnesses)
+    wanted = selection.to_read(images, scope, {analysis.reads for analysis in analyses})
+    looked_at = wanted | earlier.to_read()
+    index = index_images(reader, images.read, [i for i in images.items if i.id in looked_at])
+    if not index["id"].isin(selection.chosen).any():
+        raise UsageError(f"no image of the split {selection.split} could be read; choose another.")
+    functions = vouch_for_functions(request, models, images, index, witnesses, reader.keys)
+    resting = bases(request, opening["listing"], runners, functions, reader.keys)
+    earlier.weed(index, len(images.items), resting, voice)
+    if not earlier.standing:
+        index = index[index["id"].isin(wanted)].reset_index(drop=True)
+        for name in looked_at - wanted:
+            reader.skipped.pop(name, None)
+        looked_at = wanted
+    unread = [*images.skipped, *(masks.skipped if masks else [])]
+    reader.skipped.update({entry.path: entry.reason for entry in unread})
+
+    corpus = Corpus(images, selection, relate(index), selection.training(images) <= looked_at)
+    benches = [
+        Bench(one, corpus, scope, selection.chosen, runner)
+        for one, runner in zip(models, runners, strict=True)
+    ]
+    if request.predictions is not None and benches:
+        opening["notes"].append(check_predictions(benches[0], str(request.predictions)))
+        voice.say(opening["notes"][-1])
+    ledger = Ledger(writing, earlier, opening, settings, resting, corpus.index, reader.skipped)
+    return Opened(request, corpus, benches, masks, ledger)
+
+
+def _check_options(
+    request: Request, models: list[OpenModel], images: ImageSet, options: DataOptions
+) -> Masks | None:
+    """A class or a mask that does not exist is refused before any work is done."""
+    values = request.values()
+    for name in (name for flag, value in values if flag.names_classes for name in several(value)):
+        for model in models:
+            model.class_index(name)
+    source = next(value for flag, value in values if flag.name == "masks")
+    return source and open_masks(source, images.items, slice_axis=options.slice_axis)
+
+
+def _runners(
+    stack: ExitStack, plain: Runner, request: Request, models: list[OpenModel], witnesses: Witnesses
+) -> list[Runner]:
+    """One that needs no model, then one for each model. All share the same workers."""
+    pool = None
+    if request.on_workers:
+        found = find_hosts(request.ray_address, request.workers, request.hardware.device)
+        pool = Pool(stack.enter_context(found), [model.opener for model in models], plain.voice)
+        stack.callback(pool.close)
+    return [replace(plain, execute=partial(pool.execute, 0)) if pool else plain] + [
+        replace(
+            plain,
+            execute=partial(pool.execute, at) if pool else in_process(model.network),
+            model=digest(witnesses.name(f"{_prefix(at)}model", model.conduct), model.settings),
+            scale=model.scale,
+            prefix=_prefix(at),
+        )
+        for at, model in enumerate(models)
+    ]
+
+
+def _prefix(position: int) -> str:
+    return f"other{position}-" if position else ""
+
+
+def _origin(data: Any) -> str:
+    return str(Path(data).absolute()) if isinstance(data, str | Path) else type(data).__name__
+
+
+def _settings(
+    request: Request, options: DataOptions, analyses: Sequence[Analysis], models: list[OpenModel]
+) -> dict[str, dict[str, Any]]:
+    """Every setting that changes results, by what it bears on."""
+    scope = request.scope
+    reading = {name: value for name, value in asdict(options).items() if name != "images"}
+    sections = {"data": {"seed": scope.seed, "limit": scope.limit, "split": scope.split} | reading}
+    for analysis in analyses:
+        if own := {f.name: f.record(value) for f, value in request.values(analysis) if f.record}:
+            sections[analysis.name] = {"preset": scope.preset, **own}
+    return sections | {f"{_prefix(at)}model": model.settings for at, model in enumerate(models)}
+
+
+def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) -> dict[str, Any]:
+    """What the summary says of the data and the model."""
+    opening: dict[str, Any] = {
+        "listing": digest(*(digest(i.id, i.label, i.split, i.group) for i in images.items)),
+        "data": {
+            "name": images.name,
+            "listed": len(images.items),
+            "split": selection.split,
+            "in_split": len(selection.in_split),
+            "images": len(selection.chosen),
+        },
+        "model": None,
+        "notes": list(images.notes),
+    }
+    if model is not None:
+        opening["model"] = {
+            "name": model.details.name,
+            "classes": model.classes,
+            "layer": model.network.layer_name,
+            "preprocessing": model.details.preprocessing.describe(),
+            "device": model.network.device.type,
+        }
+        opening["notes"] += model.details.notes
+        if not model.details.named and model.truths:
+            note = "The model names no classes, so the order above is assumed (--classes)."
+            opening["notes"].append(note)
+    return opening
+
+
+def _introduce(voice: Voice, opening: dict[str, Any], path: Path) -> None:
+    data, model = opening["data"], opening["model"]
+    split = f"split {data['split']}" if data["split"] else "all splits"
+    voice.say(f"Data   {data['name']}, {split}: {data['images']:,} of {data['in_split']:,} images")
+    if model:
+        names = model["classes"]
+        listed = ", ".join(names) if len(names) <= 12 else f"{', '.join(names[:3])}, ..."
+        voice.say(f"Model  {model['name']} on {model['device']}, layer {model['layer']}")
+        voice.say(f"       {len(names):,} classes: {listed}")
+        voice.say(f"       {model['preprocessing']}")
+    voice.say(f"Folder {path}")
+    for note in opening["notes"]:
+        voice.say(f"Note   {note}", "yellow")

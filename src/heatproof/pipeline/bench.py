@@ -1,0 +1,97 @@
+"""One model, the images that it is audited on, and the way to run a stage on both."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heatproof.data.items import sample_evenly
+from heatproof.data.masks import Masks
+from heatproof.errors import ImageError
+from heatproof.models.network import Network
+from heatproof.pipeline.corpus import Corpus, history
+from heatproof.pipeline.indexing import Indexed, Loader
+from heatproof.pipeline.opened import OpenModel
+from heatproof.pipeline.options import Scope
+from heatproof.pipeline.predicting import PredictStage, outcomes
+from heatproof.pipeline.runner import Records, Runner
+from heatproof.pipeline.stage import Stage
+
+
+@dataclass(frozen=True)
+class Bench:
+    """`chosen` holds the ids of the images to analyse."""
+
+    model: OpenModel
+    corpus: Corpus
+    scope: Scope
+    chosen: list[str]
+    _runner: Runner
+
+    @property
+    def network(self) -> Network:
+        return self.model.network
+
+    @cached_property
+    def loader(self) -> Loader:
+        return Loader(self.corpus.data.read, self.model.details.preprocessing)
+
+    def run(self, stage: Stage, subjects: Iterable[Any], title: str) -> Records:
+        return self._runner.run(stage, subjects, title)
+
+    def skip(self, name: str, reason: object) -> None:
+        self._runner.skipped.setdefault(name, str(reason))
+
+    @cached_property
+    def everything(self) -> pd.DataFrame:
+        """Every image read: id, label (the data's), truth (its class, or -1), split (the model's,
+        if it kept one), group and pixel_hash, and the columns of `relate` and `history`."""
+        index, items = self.corpus.index, self.corpus.selection.items
+        splits = pd.Series([items[name].split for name in index["id"]], index.index, dtype="str")
+        return index[["id", "label", "group", "pixel_hash", "copy_set", "unit"]].assign(
+            split=splits,
+            truth=index["label"].map(self.model.truths).fillna(-1).astype(int),
+            **history(index, splits, self.model.details.split),
+        )
+
+    @cached_property
+    def images(self) -> pd.DataFrame:
+        """The readable chosen rows of `everything`."""
+        return self.everything[self.everything["id"].isin(self.chosen)].reset_index(drop=True)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return self.predict(self.images)
+
+    def predict(self, images: pd.DataFrame) -> pd.DataFrame:
+        """`images` with the columns of `outcomes`, less those that the model fails on."""
+        records = self.run(PredictStage(self.loader), self.indexed(images["id"]), "Predicting")
+        return outcomes(images, records.or_fail("no image could be predicted"))
+
+    @cached_property
+    def _hashes(self) -> dict[str, str]:
+        return dict(zip(self.corpus.index["id"], self.corpus.index["pixel_hash"], strict=True))
+
+    def indexed(self, ids: Iterable[str], masks: Masks | None = None) -> list[Indexed]:
+        items, transformed = self.corpus.selection.items, bool(self.loader.preprocessing.transform)
+        return [
+            Indexed.of(items[name], self._hashes[name], transformed, masks and masks.of(name))
+            for name in ids
+        ]
+
+    def picture(self, image: Indexed) -> np.ndarray | None:
+        """What the model sees of an image, as uint8 (H, W, 3); None if the file has gone."""
+        try:
+            return self.loader.preprocessing.display(self.loader.input(image))
+        except ImageError as error:
+            self.skip(image.name, error)
+            return None
+
+    def sample(self, images: pd.DataFrame, cap: int | None) -> pd.DataFrame:
+        """At most `cap` rows, evenly over the classes. A smaller cap gives a subset."""
+        items = [self.corpus.selection.items[name] for name in images["id"]]
+        drawn = sample_evenly(items, cap, self.scope.seed)
+        return images[images["id"].isin([item.id for item in drawn])].reset_index(drop=True)

@@ -1,0 +1,78 @@
+"""The report as one HTML file, and its first screen for a notebook."""
+
+import base64
+import hashlib
+import re
+from functools import cache
+from importlib import resources
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from heatproof.report.answer import STATUS_WORDS, Answer
+from heatproof.report.blocks import Section
+from heatproof.report.embedding import Embedder
+from heatproof.report.heading import subtitle, title
+from heatproof.report.source import Source
+from heatproof.report.tiles import REGION_COLOURS, heat_colours
+from heatproof.report.words import clipped
+from heatproof.terminal import printable
+
+_LONGEST_TEXT = 4_000
+_COMMAND = re.compile(r"`(heatproof [a-z]+)`|(?<![\w-])(--[a-z][a-z-]+)")
+
+
+def report_html(source: Source, answers: list[Answer], sections: list[Section]) -> str:
+    script = _asset("report.js")
+    template = _templates().get_template("page.html")
+    return template.render(
+        title=title(source.summary),
+        subtitle=subtitle(source.summary),
+        answers=answers,
+        sections=sections,
+        no_images=source.no_images,
+        embed=Embedder(),
+        heat=[f"#{bytes(colour).hex()}" for colour in heat_colours()[::51]],
+        stylesheet=_asset("report.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def answers_html(heading: str, answers: list[Answer], report: Path | None) -> str:
+    """The answers alone, styled inline so that they suit any notebook and change nothing in it."""
+    template = _templates().get_template("notebook.html")
+    return template.render(title=heading, answers=answers, report=report and str(report))
+
+
+def _asset(name: str) -> Markup:
+    return Markup((resources.files(__package__) / "templates" / name).read_text("utf-8"))
+
+
+def _readable(value: object) -> object:
+    """Applied to all that a template prints, before it is escaped."""
+    plain = isinstance(value, str) and not isinstance(value, Markup)
+    return printable(clipped(value, _LONGEST_TEXT)) if plain else value
+
+
+def _prose(text: str) -> Markup:
+    """Escaped text, with heatproof's commands and flags set as code."""
+    safe = str(escape(_readable(text)))
+    return Markup(_COMMAND.sub(lambda match: f"<code>{match[1] or match[2]}</code>", safe))
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("heatproof.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_readable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"prose": _prose, "kind": lambda block: type(block).__name__.lower()}
+    environment.globals |= {"status_words": STATUS_WORDS, "region_colours": REGION_COLOURS}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment

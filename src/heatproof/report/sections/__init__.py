@@ -1,1 +1,0 @@
-"""One module for each section of a report: from a run to the blocks that show it."""
