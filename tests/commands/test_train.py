@@ -191,3 +191,21 @@ def test_resuming_on_a_gpu_ends_with_the_same_weights(data, tmp_path, monkeypatc
     unbroken = train(data, tmp_path / "unbroken", device="cuda")
     interrupt(monkeypatch, data, tmp_path / "resumed", 4, device="cuda")
     assert weights(train(data, tmp_path / "resumed", device="cuda")) == weights(unbroken)
+
+
+def test_every_image_under_two_labels_is_noted(tmp_path):
+    write_phantoms(tmp_path / "data", 8, classes=["cyst"], size=32)
+    shutil.copytree(tmp_path / "data/cyst", tmp_path / "data/ring")
+    notes = record(train(tmp_path / "data", tmp_path / "model", epochs=1))["notes"]
+    assert any("16 of 16 images have a copy with another label" in note for note in notes)
+
+
+def test_blank_slices_do_not_join_patients(tmp_path):
+    rows = ["image,label,patient"]
+    for number, name in enumerate(write_phantoms(tmp_path, 6, classes=["cyst", "ring"], size=32)):
+        Image.new("L", (32, 32)).save(tmp_path / f"{number}.png")
+        rows += [f"{image},{name[:4]},{number}" for image in (name, f"{number}.png")]
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    training = record(train(tmp_path / "labels.csv", tmp_path / "model", epochs=1))
+    assert training["validation_images"] == 4
+    assert not any("copy" in note for note in training["notes"])

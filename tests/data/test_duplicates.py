@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from sample_index import index_of, picture, random_index, resaved, texture
 from scipy.ndimage import gaussian_filter
 
 from heatproof.data.duplicates import copy_sets
+from heatproof.data.phantoms import draw_phantom
 from heatproof.data.sources import open_data
 
 
@@ -69,6 +70,52 @@ def test_thin_dicom_slices_must_agree_more_than_pictures():
     assert same(index.assign(format="DICOM")) == [0, 1]
 
 
+def cropped(image, left, top, right, bottom):
+    width, height = image.size
+    return image.crop((left * width, top * height, (1 - right) * width, (1 - bottom) * height))
+
+
+ALTERED = {
+    "mirrored left-right": ImageOps.mirror,
+    "mirrored up-down, then JPEG": lambda image: resaved(ImageOps.flip(image)),
+    "2% off one side": lambda image: cropped(image, 0, 0, 0.02, 0),
+    "3% off every side": lambda image: cropped(image, *[0.03] * 4),
+    "10% off every side": lambda image: cropped(image, *[0.1] * 4),
+    "uneven crop, resized back, JPEG": lambda image: resaved(
+        cropped(image, 0.07, 0, 0.02, 0.09).resize(image.size)
+    ),
+    "cropped and mirrored": lambda image: ImageOps.mirror(cropped(image, 0.04, 0.06, 0, 0.03)),
+}
+
+
+@pytest.mark.parametrize("change", ALTERED)
+def test_mirrored_and_cropped_copies_join_their_original(change):
+    scans = [Image.fromarray(draw_phantom("ring", seed, size=128).image) for seed in range(3)]
+    originals = [*scans, texture(0), texture(1)]
+    images = [*originals, *map(ALTERED[change], originals)]
+    assert same(index_of(*((str(n), image) for n, image in enumerate(images)))) == [*range(5)] * 2
+
+
+def test_a_crop_is_found_among_more_images_than_a_search_meets():
+    originals = [texture(seed).resize((48, 48)) for seed in range(600)]
+    images = [*originals, *(cropped(image, 0.06, 0.02, 0, 0.08) for image in originals[:20])]
+    sets = same(index_of(*((str(n), image) for n, image in enumerate(images))))
+    assert sets == [*range(600), *range(20)]
+
+
+def test_scans_of_different_heads_are_not_copies():
+    scans = [(str(n), Image.fromarray(draw_phantom("healthy", n).image)) for n in range(150)]
+    assert same(index_of(*scans)) == [*range(150)]
+
+
+@pytest.mark.parametrize("noise", [0, 2, 8])
+def test_plain_shapes_of_other_sizes_are_not_crops(noise):
+    rng, distance = np.random.default_rng(0), np.hypot(*np.mgrid[-32:32, -32:32])
+    discs = [40 + 150 * (distance < r) + rng.normal(0, noise, (64, 64)) for r in range(8, 24)]
+    rows = [(str(n), Image.fromarray(disc.astype(np.uint8))) for n, disc in enumerate(discs)]
+    assert same(index_of(*rows)) == [*range(16)]
+
+
 CHANGES = {
     "JPEG at quality 75": resaved,
     "JPEG at quality 30": lambda image: resaved(image, 30),
@@ -76,6 +123,7 @@ CHANGES = {
     "half size, then JPEG": lambda image: resaved(
         image.resize((image.width // 2, image.height // 2), Image.Resampling.BILINEAR)
     ),
+    **ALTERED,
 }
 
 

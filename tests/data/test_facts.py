@@ -10,7 +10,7 @@ def test_a_record_is_small_and_holds_the_right_means():
     assert (facts["width"], facts["height"], facts["colour"]) == (100, 50, False)
     assert facts["brightness"] == pytest.approx(framed.mean() / 255)
     assert facts["border"] == pytest.approx(0.2)
-    assert sum(len(v) if isinstance(v, str | bytes) else 8 for v in facts.values()) < 1024
+    assert sum(len(v) if isinstance(v, str | bytes) else 8 for v in facts.values()) < 2048
 
 
 def test_grey_saved_as_rgb_differs_only_in_mode():

@@ -1,14 +1,16 @@
 """Exact and near copies among the rows of an index, in time and memory linear in its length."""
 
 from collections.abc import Iterator
+from math import isqrt
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
+from heatproof.data.crops import MIRRORS, are_crops, guesses
 from heatproof.data.items import split_frame
-from heatproof.data.signatures import DETAIL_LENGTH
+from heatproof.data.signatures import DETAIL_LENGTH, mirror_signs
 
 # (least correlation of the edges, most grey levels between the thumbnails anywhere).
 # Slices of one scan have one size, so images of one size must agree more closely.
@@ -17,6 +19,8 @@ RESIZED = (0.95, 16)
 # Scanners' formats hold the thinnest slices, and are seldom saved again with loss.
 SAME_SIZE_SCANS = (0.999, 2)
 
+# Thumbnails are compared at this side, where the noise of saving has averaged out.
+_COARSE = 16
 _ORDERS = 32
 _NEIGHBOURS = 4
 _CHUNK = 4096
@@ -64,35 +68,72 @@ def _candidates(details: np.ndarray) -> Iterator[np.ndarray]:
             yield np.column_stack([order[:-step][close], order[step:][close]])
 
 
+class _Images:
+    """The signatures of distinct images, and the rules by which two are copies."""
+
+    def __init__(self, distinct: pd.DataFrame) -> None:
+        self.details = _matrix(distinct["detail"], np.int8)
+        thumbnails = _matrix(distinct["thumbnail"], np.uint8)
+        self.thumbnails = thumbnails.reshape(len(distinct), isqrt(thumbnails.shape[1]), -1)
+        self.sizes = distinct[["width", "height"]].to_numpy()
+        self.scans = distinct["format"].isin(["DICOM", "NIfTI"]).to_numpy()
+        self.files = pd.factorize(distinct["id"].map(lambda name: split_frame(name)[0]))[0]
+
+    def _same_size(self, pairs: np.ndarray) -> np.ndarray:
+        return (self.sizes[pairs[:, 0]] == self.sizes[pairs[:, 1]]).all(axis=1)
+
+    def apart(self, pairs: np.ndarray) -> np.ndarray:
+        """Slices of one file are never near copies."""
+        return self.files[pairs[:, 0]] != self.files[pairs[:, 1]]
+
+    def alike(self, pairs: np.ndarray, axes: tuple[int, ...] = ()) -> np.ndarray:
+        """Whether the second of each pair, turned over along `axes`, is all of the first."""
+        strict = np.where(self.scans[pairs].all(axis=1)[:, None], SAME_SIZE_SCANS, SAME_SIZE)
+        least, most = np.where(self._same_size(pairs)[:, None], strict, RESIZED).T
+        first, second = self.details[pairs.T].astype(np.float32)
+        lengths = np.sqrt(np.vecdot(first, first) * np.vecdot(second, second))
+        close = np.vecdot(first, second * mirror_signs(axes)) >= least * lengths
+        first, second = self.thumbnails[pairs[close].T].astype(np.float32)
+        block = first.shape[1] // _COARSE
+        gaps = (first - np.flip(second, axes)).reshape(-1, _COARSE, block, _COARSE, block)
+        close[close] = np.rint(np.abs(gaps.mean(axis=(2, 4)))).max(axis=(1, 2)) <= most[close]
+        return close
+
+    def cropped(self, pairs: np.ndarray, axes: tuple[int, ...], cuts: np.ndarray) -> np.ndarray:
+        """Whether the second of each pair, turned over along `axes`, is most of the first."""
+        wholes, parts = self.thumbnails[pairs.T]
+        # Towards the top of a head, each slice is much like the last one, only smaller.
+        slices = self.scans[pairs].all(axis=1) & self._same_size(pairs)
+        return are_crops(wholes, np.flip(parts, axes), cuts) & ~slices
+
+
 def _near_pairs(distinct: pd.DataFrame) -> np.ndarray:
+    """Pairs of rows that were compared and found alike: enough to join each set."""
     near = np.empty((0, 2), np.int64)
     if len(distinct) < 2:
         return near
-    details = _matrix(distinct["detail"], np.int8)
-    thumbnails = _matrix(distinct["thumbnail"], np.uint8)
-    sizes = distinct[["width", "height"]].to_numpy()
-    scans = distinct["format"].isin(["DICOM", "NIfTI"]).to_numpy()
-    files = pd.factorize(distinct["id"].map(lambda name: split_frame(name)[0]))[0]
-
-    def verified(pairs: np.ndarray) -> np.ndarray:
-        same_size = (sizes[pairs[:, 0]] == sizes[pairs[:, 1]]).all(axis=1)
-        strict = np.where(scans[pairs].all(axis=1)[:, None], SAME_SIZE_SCANS, SAME_SIZE)
-        least, most = np.where(same_size[:, None], strict, RESIZED).T
-        gaps = np.abs(thumbnails[pairs[:, 0]].astype(np.int16) - thumbnails[pairs[:, 1]])
-        close = gaps.max(axis=1) <= most
-        first, second = details[pairs[close].T].astype(np.float32)
-        lengths = np.sqrt(np.vecdot(first, first) * np.vecdot(second, second))
-        return pairs[close][np.vecdot(first, second) >= least[close] * lengths]
-
+    images = _Images(distinct)
     sets = np.arange(len(distinct))
-    for pairs in _candidates(details):
-        first, second = pairs.T
-        new = pairs[(sets[first] != sets[second]) & (files[first] != files[second])]
-        found = [verified(new[start : start + _CHUNK]) for start in range(0, len(new), _CHUNK)]
+    for pairs in _candidates(images.details):
+        new = pairs[(sets[pairs[:, 0]] != sets[pairs[:, 1]]) & images.apart(pairs)]
+        chunks = np.split(new, range(_CHUNK, len(new), _CHUNK))
+        found = [chunk[images.alike(chunk)] for chunk in chunks]
         if any(map(len, found)):
             near = np.concatenate([near, *found])
             sets = joined(len(distinct), near)
-    return near
+    # One image stands for each set, or its own copies would be all that it finds.
+    heads = np.unique(sets, return_index=True)[1]
+    return np.concatenate([near, *_altered_pairs(images, heads)])
+
+
+def _altered_pairs(images: _Images, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Mirrored and cropped copies among `rows`."""
+    for guessed, cuts in guesses(images.thumbnails[rows]):
+        apart = images.apart(rows[guessed[:, :2]])
+        for mirror, axes in enumerate(MIRRORS):
+            chosen = apart & (guessed[:, 2] == mirror)
+            pairs = rows[guessed[chosen, :2]]
+            yield pairs[images.alike(pairs, axes) | images.cropped(pairs, axes, cuts[chosen])]
 
 
 def find_copies(index: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

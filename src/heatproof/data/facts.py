@@ -16,7 +16,7 @@ _BORDER_SHARE = 0.04
 
 
 def describe(decoded: Decoded) -> dict[str, Any]:
-    """One record of under 1 KB. Brightness and border are mean grey levels in [0, 1]."""
+    """One record of under 2 KB. Brightness and border are mean grey levels in [0, 1]."""
     values = without_repeated_channels(decoded.pixels).astype(np.float32, copy=False)
     grey = values[0] if len(values) == 1 else np.einsum("c,chw->hw", _LUMA, values)
     height, width = grey.shape

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from scipy.fft import dctn
 
-THUMBNAIL_SIDE = 16
+THUMBNAIL_SIDE = 32
 DETAIL_LENGTH = 512
 _SIDE = 64
 # An image whose shades lie within four grey levels shows nothing.
@@ -22,6 +22,15 @@ def _sketch() -> np.ndarray:
     return np.hypot(rows, columns) * signs
 
 
+def mirror_signs(axes: tuple[int, ...]) -> np.ndarray:
+    """What a detail is multiplied by when its image is turned over along `axes`.
+
+    The odd waves change sign, and the fold never adds an odd wave to an even one.
+    """
+    waves = np.indices((DETAIL_LENGTH // _SIDE, _SIDE))
+    return (-1) ** waves[list(axes)].sum(axis=0).ravel()
+
+
 def signatures(grey: np.ndarray) -> tuple[bytes, bytes]:
     """The thumbnail and the detail of a float32 (H, W) image in [0, 1].
 
@@ -31,8 +40,7 @@ def signatures(grey: np.ndarray) -> tuple[bytes, bytes]:
     """
     small = Image.fromarray(grey).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
     values = np.asarray(small, dtype=np.float64)
-    block = _SIDE // THUMBNAIL_SIDE
-    thumbnail = values.reshape(THUMBNAIL_SIDE, block, THUMBNAIL_SIDE, block).mean(axis=(1, 3))
+    thumbnail = np.asarray(small.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.LANCZOS))
     detail = (dctn(values, norm="ortho") * _sketch()).reshape(-1, DETAIL_LENGTH).sum(axis=0)
     blank = np.ptp(values) <= 1e-5 or np.ptp(grey) < _FAINT
     scale = 0 if blank else 127 / np.abs(detail).max()

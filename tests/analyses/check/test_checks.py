@@ -129,4 +129,7 @@ def test_brain_mri(real_data):
 
 
 def test_cats_and_dogs_raise_no_alarm(real_data):
-    assert summary_of(real_data / "cats-dogs")["findings"] == []
+    summary = summary_of(real_data / "cats-dogs")
+    # dog.74.jpg and dog.180.jpg are one photo, framed a little differently.
+    assert [finding["kind"] for finding in summary["findings"]] == ["duplicates"]
+    assert (summary["near_copies"], summary["leaked_images"]) == (1, 0)
