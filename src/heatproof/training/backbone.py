@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from heatproof.data.preprocessing import Preprocessing
-from heatproof.errors import HeatproofError
 from heatproof.models.checkpoints import load_weights
+from heatproof.models.libraries import DownloadError
 from heatproof.models.loading import build_backbone
 from heatproof.seeds import derive_seed
 from heatproof.training.recipes import Recipe
@@ -26,9 +26,7 @@ def starting_model(
             module, preprocessing = build_backbone(
                 recipe.model, classes=classes, size=recipe.size, pretrained=download
             )
-        except HeatproofError as error:
-            if "--weights" not in str(error):
-                raise
+        except DownloadError as error:
             raise type(error)(f"{error} --no-pretrained starts from random weights.") from error
     if weights is not None:
         _start_from(module, weights)

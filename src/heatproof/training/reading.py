@@ -58,14 +58,14 @@ def read_images(
 ) -> tuple[pd.DataFrame, Frames, list[Skipped]]:
     """A row for each readable item, its frames, and the items that could not be read."""
     stage = _Reading(read, preprocessing)
-    tasks = [Task(item.id, item.id, item) for item in items]
+    tasks = [Task(item.id, item) for item in items]
     chunks = [tasks[at : at + _CHUNK] for at in range(0, len(tasks), _CHUNK)]
     records, skipped = [], []
     with voice.progress("Reading images", len(tasks)) as advance:
         for chunk, outcomes in work_through(stage, None, chunks, READERS):
             for task, outcome in zip(chunk, outcomes, strict=True):
                 if isinstance(outcome, Failure):
-                    skipped.append(Skipped(task.name, outcome.reason))
+                    skipped.append(Skipped(task.key, outcome.reason))
                 else:
                     records.append(outcome)
             advance(len(chunk))
