@@ -70,15 +70,14 @@ def tables(folder):
     return {name: run.table(name) for name in run.tables}
 
 
-def assert_same_tables(first, second, **tolerance):
+def assert_same_tables(first, second, but=(), **tolerance):
     from pandas.testing import assert_frame_equal
 
     first, second = tables(first), tables(second)
     assert first.keys() == second.keys()
     for name in first:
-        assert_frame_equal(
-            first[name], second[name], obj=name, **tolerance or {"check_exact": True}
-        )
+        both = (table[name].drop(columns=but or [], errors="ignore") for table in (first, second))
+        assert_frame_equal(*both, obj=name, **tolerance or {"check_exact": True})
 
 
 def audit_with_a_death(root, name, **options):

@@ -54,6 +54,27 @@ def leaks(related: pd.DataFrame, training: np.ndarray) -> pd.Series:
     return tied.idxmax(axis=1).where(tied.any(axis=1)).astype("str")
 
 
+def history(
+    related: pd.DataFrame, splits: pd.Series, record: pd.DataFrame | None
+) -> dict[str, pd.Series]:
+    """`leak`, as `leaks` gives it, and `seen`: the split in which the model met these pixels.
+
+    `splits` are the model's own where it kept a `record`. It may have held some of the data's
+    training images out to choose its epoch; for the data's other splits those are training too.
+    """
+    seen = pd.Series(None, related.index, dtype="str")
+    if record is not None:
+        # Training comes last, so it is the one kept where a copy lay in both splits.
+        used = record[record["split"].isin(["train", "val"])].sort_values("split", ascending=False)
+        met = dict(zip(used["pixel_hash"], used["split"], strict=True))
+        seen = related["pixel_hash"].map(met).astype("str")
+        seen = seen.mask(related["blank"] & (seen != splits))
+    trained, listed = (splits == "train").to_numpy(), (related["split"] == "train").to_numpy()
+    copied = (seen == "train").to_numpy() & ~trained
+    leak = leaks(related, trained | copied | listed).mask(listed, leaks(related, trained | copied))
+    return {"seen": seen, "leak": leak.mask(copied, "exact")}
+
+
 def disagree(sets: pd.Series, values: pd.Series) -> pd.Series:
     """Rows with a value, whose set holds another value too."""
     return values.notna() & (values.groupby(sets).transform("nunique") > 1)

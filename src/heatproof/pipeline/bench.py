@@ -10,9 +10,10 @@ import pandas as pd
 
 from heatproof.data.items import sample_evenly
 from heatproof.data.masks import Masks
+from heatproof.data.related import history
 from heatproof.errors import ImageError
 from heatproof.models.network import Network
-from heatproof.pipeline.corpus import Corpus, history
+from heatproof.pipeline.corpus import Corpus
 from heatproof.pipeline.indexing import Indexed, Loader
 from heatproof.pipeline.opened import OpenModel
 from heatproof.pipeline.options import Scope

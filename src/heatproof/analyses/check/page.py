@@ -37,8 +37,8 @@ def section(source: Source) -> Section | None:
         else:
             blocks.append(Finding("warning", finding["text"], finding["advice"]))
     blocks += [Finding("unmeasured", gap) for gap in unchecked(check)]
-    if any(check["leaked"].values()) or check["conflicts"]:
-        remedy = "The run's labels-without-leaks.csv leaves out leaked and conflicting images."
+    if any(check["leaked"].values()):
+        remedy = "The run's labels-without-leaks.csv leaves out the leaked images."
         blocks.append(Text(sentences(leaked_accuracy(source.summary), check["classes"] and remedy)))
     blocks += [Heading("What was checked"), Beside([_counts(check), *_metadata(check)])]
     return Section("data", "Data", [*blocks, *_classes(check), *_copies(source)])
@@ -46,8 +46,10 @@ def section(source: Source) -> Section | None:
 
 def _counts(check: Entry) -> Block:
     counts = {
-        "Exact copies of another image": check["images"] - check["distinct"],
-        "Re-saved or resized copies": check["near_copies"],
+        "Exact copies of another image": check.get(
+            "exact_copies", check["images"] - check["distinct"]
+        ),
+        "Re-saved, resized, mirrored or cropped copies": check["near_copies"],
         "Held out, but with an exact copy in training": check["leaked"]["exact"],
         "Held out, but with a near copy in training": check["leaked"]["near"],
         "Held out, but with their patient in training": check["leaked"]["group"],
@@ -117,7 +119,7 @@ PAGE = Page(
     sections=[section],
     procedures={"check": _procedure},
     shareable={
-        "check": "classes_not_in_training",
+        "check": "classes_not_in_training classes_lost_to_copies chains.split",
         "check.findings": "kind level text advice",
         "check.metadata": "feature class level",
     },
