@@ -5,7 +5,7 @@ from pathlib import Path
 
 from heatproof.data.items import Item
 from heatproof.data.labels.names import rows_by_item
-from heatproof.data.labels.tables import Sheet, read_table
+from heatproof.data.labels.tables import Table, read_table
 
 Box = tuple[float, float, float, float]
 
@@ -14,7 +14,7 @@ _RIGHT, _BOTTOM = {"xmax", "x2", "right"}, {"ymax", "y2", "bottom"}
 _WIDTH, _HEIGHT = {"w", "width"}, {"h", "height"}
 
 
-def _box_columns(table: Sheet) -> tuple[list[int], bool]:
+def _box_columns(table: Table) -> tuple[list[int], bool]:
     """Four columns, and whether the last two are a size rather than a corner."""
     layouts = [
         ([{"x0"}, {"y0"}, {"x1"}, {"y1"}], False),

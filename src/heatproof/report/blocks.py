@@ -46,7 +46,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Table:
+class Tabulation:
     """The first `words` columns hold words and the others numbers."""
 
     columns: Sequence[str]
@@ -130,7 +130,19 @@ class Section:
     first: bool = False
 
 
-Block = Heading | Text | Code | Finding | Table | Chart | Matrix | Gallery | Browser | Beside | Fold
+Block = (
+    Heading
+    | Text
+    | Code
+    | Finding
+    | Tabulation
+    | Chart
+    | Matrix
+    | Gallery
+    | Browser
+    | Beside
+    | Fold
+)
 
 
 def table(
@@ -142,13 +154,13 @@ def table(
     total: int = 0,
     most: int = MOST_ROWS,
     title: str = "",
-) -> Table:
+) -> Tabulation:
     """The first `most` rows. `total` counts them all, where `rows` was cut already."""
     remaining = iter(rows)
     kept = [[clipped(cell, _LONGEST_CELL) for cell in row] for row in islice(remaining, most)]
     total = total or len(kept) + sum(1 for _ in remaining)
     cut = total > len(kept) and f"The first {len(kept):,} of {total:,} rows; the run has them all."
-    return Table(columns, kept, sentences(note, cut), words, title)
+    return Tabulation(columns, kept, sentences(note, cut), words, title)
 
 
 def walk(blocks: Iterable[Block]) -> Iterator[Block]:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from heatproof.report.blocks import Matrix, Table, table
+from heatproof.report.blocks import Matrix, Tabulation, table
 from heatproof.report.words import number, sentences, whole
 
 MATRIX_CLASSES = 12
@@ -29,7 +29,7 @@ def matrix(name: str, title: str, cells: pd.DataFrame, shown: list[str], caption
     return Matrix(name, title, sentences(caption or "Counts of images.", cut), counts)
 
 
-def per_class(classes: pd.DataFrame, most: int, title: str = "") -> Table:
+def per_class(classes: pd.DataFrame, most: int, title: str = "") -> Tabulation:
     cut = len(classes) > most
     shown = classes.nsmallest(most, "f1") if cut else classes
     rows = (

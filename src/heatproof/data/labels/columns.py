@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from heatproof.data.labels.outputs import SEPARATOR, answer, output_label
-from heatproof.data.labels.tables import Sheet, column_key
+from heatproof.data.labels.tables import Table, column_key
 from heatproof.data.options import DataOptions
 
 _LABELS = frozenset(
@@ -34,12 +34,12 @@ class Columns:
 class Sheet:
     """A label file as it was read. `split` is the one that the file's name gives."""
 
-    table: Sheet
+    table: Table
     columns: Columns
     split: str | None
 
 
-def choose_columns(table: Sheet, options: DataOptions) -> Columns:
+def choose_columns(table: Table, options: DataOptions) -> Columns:
     flags = {
         "--image-column": options.image_column,
         "--label-column": options.label_column,
@@ -91,7 +91,7 @@ def _cell_reader(column: int) -> Callable[[list[str]], str | None]:
     return lambda row: row[column] or None
 
 
-def _output_reader(table: Sheet, output: str) -> Callable[[list[str]], str | None]:
+def _output_reader(table: Table, output: str) -> Callable[[list[str]], str | None]:
     column = table.named(output, "--output")
     for position, row in enumerate(table.rows):
         # Chest X-ray tables leave a finding blank where unmentioned, and write -1 if uncertain.
@@ -101,7 +101,7 @@ def _output_reader(table: Sheet, output: str) -> Callable[[list[str]], str | Non
 
 
 def _unnamed_label(
-    table: Sheet, left: list[int], notes: list[str]
+    table: Table, left: list[int], notes: list[str]
 ) -> Callable[[list[str]], str | None] | None:
     """The one column that is left, or a 0 or 1 for each class."""
     if not left:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from heatproof.data.images import image_suffix
 from heatproof.data.items import Item
-from heatproof.data.labels.tables import Sheet
+from heatproof.data.labels.tables import Table
 from heatproof.errors import some
 
 
@@ -73,7 +73,7 @@ class NameIndex:
         return found or []
 
 
-def rows_by_item(table: Sheet, column: int, items: Sequence[Item]) -> dict[str, list[int]]:
+def rows_by_item(table: Table, column: int, items: Sequence[Item]) -> dict[str, list[int]]:
     """The rows that name each item, by its id. Rows about other images are left out."""
     index = NameIndex(items)
     found: dict[str, list[int]] = {}

@@ -10,14 +10,14 @@ from heatproof.data.folders import absolute
 from heatproof.data.items import Item
 from heatproof.data.labels.classes import find_classes
 from heatproof.data.labels.names import rows_by_item
-from heatproof.data.labels.tables import Sheet, read_table
+from heatproof.data.labels.tables import Table, read_table
 
 _PREFIX = re.compile(r"^(probability|prob|proba|score|p)[\s_:.-]+(?=.)", re.IGNORECASE)
 _POSITIVE = {"probability", "prob", "proba", "score", "p"}
 
 
 def _class_columns(
-    table: Sheet, image: int, classes: Sequence[str], aliases: Sequence[Sequence[str]]
+    table: Table, image: int, classes: Sequence[str], aliases: Sequence[Sequence[str]]
 ) -> dict[int, int]:
     """The column of each class index: by name, by name after a prefix, or by number."""
     numbers = [str(index) for index in range(len(classes))]
@@ -46,7 +46,7 @@ def _class_columns(
     )
 
 
-def _probabilities(table: Sheet, row: int, columns: dict[int, int], count: int) -> np.ndarray:
+def _probabilities(table: Table, row: int, columns: dict[int, int], count: int) -> np.ndarray:
     given = np.array([table.number(row, column) for column in columns.values()])
     # Half a unit in the second decimal place for each class, as rounding may leave.
     slack = min(0.005 * count, 0.1) + 1e-9

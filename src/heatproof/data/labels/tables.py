@@ -36,7 +36,7 @@ def column_key(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Table:
     """Without a header row, the columns are named 1, 2, 3 and so on."""
 
     name: str
@@ -191,7 +191,7 @@ def _first_row(rows: list[list[str]], listed: bool, known: set[str]) -> tuple[in
     return (0, False) if listed else (next(p for p, n in enumerate(filled) if n >= usual), True)
 
 
-def read_table(path: Path, image_column: str | None = None) -> Sheet:
+def read_table(path: Path, image_column: str | None = None) -> Table:
     text = _text(path)
     delimiter = _delimiter(text)
     numbered = _rows(path.name, text, delimiter)
@@ -216,4 +216,4 @@ def read_table(path: Path, image_column: str | None = None) -> Sheet:
         cells[len(header) :] = []
         cells += [""] * (len(header) - len(cells))
     lines, rows = [line for line, _ in body], [cells for _, cells in body]
-    return Sheet(path.name, header, has_header, rows, lines, decimal_comma=delimiter != ",")
+    return Table(path.name, header, has_header, rows, lines, decimal_comma=delimiter != ",")
