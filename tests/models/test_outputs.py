@@ -8,7 +8,9 @@ from torch import nn
 from torchvision.models.detection import ssdlite320_mobilenet_v3_large
 from torchvision.models.segmentation import lraspp_mobilenet_v3_large
 
+import heatproof as hp
 from heatproof.errors import UsageError
+from heatproof.models.class_names import published_names
 from heatproof.models.classifier import Classifier
 
 X = noise(4, 3, 8, 12)
@@ -96,6 +98,31 @@ def test_one_of_fourteen_outputs_with_its_threshold(finish):
     assert moved.argmax(1).tolist() == (own > threshold).tolist()
     odds = own / (1 - own) * (1 - threshold) / threshold
     torch.testing.assert_close(moved[:, 1], odds / (1 + odds))
+
+
+def test_a_threshold_moves_the_decision_and_leaves_the_logits():
+    model = Small(classes=1)
+    model.head.bias.data += 2
+    own = model(X)[:, 0].sigmoid().detach()
+    threshold = float(own.mean())
+    decided = (own > threshold).long()
+    with opened(model, X, threshold=threshold) as network, torch.no_grad():
+        logits, decision = network(X), network.decision
+    torch.testing.assert_close(logits.softmax(1)[:, 1], own)
+    assert decision.classes(logits).tolist() == decided.tolist() != logits.argmax(1).tolist()
+    shifted = decision.probabilities(logits)
+    torch.testing.assert_close(decision.own(shifted)[:, 1], own)
+    assert decision.own(shifted.numpy())[:, 1] == pytest.approx(own.numpy())
+    for method in ("gradcam", "scorecam", "lrp"):
+        torch.testing.assert_close(
+            hp.explain(Classifier(model, threshold=threshold), X, method),
+            hp.explain(model, X, method, decided),
+        )
+
+
+def test_an_output_name_that_repeats_is_refused_with_both_indices():
+    with pytest.raises(UsageError, match="outputs 0 and 2 are each named 'crane'"):
+        Classifier(Small(), classes=published_names(["crane", "dog", "crane"]), output="crane")
 
 
 def test_independent_outputs_never_get_a_silent_softmax():

@@ -58,7 +58,7 @@ class Classifier:
     Args:
         module: Takes (N, C, H, W) and gives class scores.
         classes: The names of its outputs, in order.
-        layer: The name of the layer that CAMs read; found unaided by default.
+        layer: The name of the layer that CAMs read, or several; found unaided by default.
         size: The input's side, or (height, width); 224 by default.
         mean, std: Normalisation of pixels in [0, 1]; ImageNet's by default.
         preprocess: "resize" (the default), "crop" or "pad".
@@ -78,7 +78,7 @@ class Classifier:
         module: nn.Module,
         *,
         classes: Sequence[str] | str | Path | None = None,
-        layer: str | None = None,
+        layer: str | Sequence[str] | None = None,
         size: Size | None = None,
         mean: Numbers | None = None,
         std: Numbers | None = None,
@@ -93,12 +93,10 @@ class Classifier:
                 f"the model is a {type(module).__name__}; give a torch.nn.Module, "
                 "or a name to heatproof.load_model."
             )
-        if layer is not None and not isinstance(layer, str):
-            raise UsageError("give the layer by its name in named_modules(), such as 'layer4'.")
         if threshold is not None and not 0 < threshold < 1:
             raise UsageError(f"the threshold is {threshold}; give a probability between 0 and 1.")
         self.module = module
-        self._layer = layer
+        self._layer = next(iter(_layer_names(layer)), None)
         self._origin = _origin or Origin(type(unwrap(module)).__name__)
         self._names = self._origin.class_names if classes is None else read_class_names(classes)
         self._decision = Decision(_output_index(output, self._names), threshold)
@@ -257,13 +255,33 @@ def _output_index(output: str | int | None, names: ClassNames | None) -> int | N
         return None
     known = list(names.names) if names else []
     for spell in (str, str.casefold):
-        spelt = [spell(name) for name in known]
-        if isinstance(output, str) and spell(output) in spelt:
-            return spelt.index(spell(output))
+        found = _outputs_called(output, known, spell) if isinstance(output, str) else []
+        if len(found) > 1:
+            raise UsageError(
+                f"outputs {' and '.join(map(str, found))} are each named {output!r}; "
+                "give --output the index of one."
+            )
+        if found:
+            return found[0]
     if str(output).isdecimal() and (not known or int(output) < len(known)):
         return int(output)
     remedy = f"the nearest are {nearest(str(output), known)}" if known else "give --classes too"
     raise UsageError(f"the model has no output named {output!r}; {remedy}.")
+
+
+def _outputs_called(name: str, known: Sequence[str], spell: Callable[[str], str]) -> list[int]:
+    wanted, spelt = spell(name), [spell(one) for one in known]
+    # Names that a model repeats were told apart by a suffix in brackets.
+    namesakes = [index for index, one in enumerate(spelt) if one.startswith(f"{wanted} (")]
+    exact = [index for index, one in enumerate(spelt) if one == wanted]
+    return exact or (namesakes if len(namesakes) > 1 else [])
+
+
+def _layer_names(layer: str | Sequence[str] | None) -> tuple[str, ...]:
+    names = () if layer is None else layer if isinstance(layer, list | tuple) else [layer]
+    if not all(isinstance(name, str) for name in names):
+        raise UsageError("give the layer by its name in named_modules(), such as 'layer4'.")
+    return tuple(dict.fromkeys(map(str, names)))
 
 
 def _as_pixels(image: Any) -> Tensor:

@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class Network(nn.Module):
-    """Calling it gives float32 logits (N, K), K >= 2, whose softmax is the probabilities.
+    """Calling it gives float32 logits (N, K), K >= 2: the model's own, whatever the threshold.
 
     Inputs may lie on any device; results lie on `device`. `layer_name` is None for a model
     with no spatial layer. `spec` is the input that it was opened for; `decision` takes its

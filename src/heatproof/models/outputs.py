@@ -3,12 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from heatproof.errors import UsageError, some
+
+Shares = TypeVar("Shares", Tensor, np.ndarray)
 
 _SCORE_NAMES = ("logits", "logit", "out", "output", "scores", "pred", "preds", "probs")
 _DETECTION_NAMES = {"boxes", "pred_boxes", "bboxes"}
@@ -124,22 +127,34 @@ class Decision:
         return 2 if self.is_binary(count) else count
 
     def logits(self, scores: Tensor) -> Tensor:
-        """Scores whose softmax is the probability vector: one logit z gives (-z/2, z/2)."""
+        """Scores whose softmax is the model's own probabilities: one logit z gives (-z/2, z/2)."""
         if not self.is_binary(scores.shape[1]):
             return scores
         column = self.output or 0
         z = scores[:, column : column + 1]
-        if self.threshold is not None:
-            z = z - math.log(self.threshold / (1 - self.threshold))
         return torch.cat([z * -0.5, z * 0.5], dim=1)
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        """From logits (..., K)."""
-        return logits.softmax(-1)
+        """From logits (..., K), on the scale where the decision turns at 1/2."""
+        return self._shifted(logits).softmax(-1)
+
+    def own(self, probabilities: Shares) -> Shares:
+        """The model's own probabilities (..., K), from those that `probabilities` gives."""
+        if self.threshold is None:
+            return probabilities
+        odds = probabilities * self.threshold
+        odds[..., 0] = probabilities[..., 0] * (1 - self.threshold)
+        return odds / odds.sum(-1)[..., None]
 
     def classes(self, logits: Tensor) -> Tensor:
         """The class (...) that each row of logits (..., K) decides for."""
-        return logits.argmax(-1)
+        return self._shifted(logits).argmax(-1)
+
+    def _shifted(self, logits: Tensor) -> Tensor:
+        if self.threshold is None:
+            return logits
+        half = math.log(self.threshold / (1 - self.threshold)) / 2
+        return logits + logits.new_tensor([half, -half])
 
 
 def _not_a_classifier(what: str) -> UsageError:
