@@ -3,6 +3,11 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+OUT_OF_MEMORY = (
+    "the machine ran out of memory. Finished work is kept: free some, or lower --batch-size, "
+    "--size or --limit, and run the command again."
+)
+
 
 class HeatproofError(Exception):
     """heatproof could not do what was asked; the message says why."""

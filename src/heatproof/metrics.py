@@ -52,9 +52,14 @@ def balanced_accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:
 
 
 def chance(truth: np.ndarray, class_count: int) -> float:
-    """What guessing among the data's classes scores; among the model's if the data has one."""
+    """The balanced accuracy of guessing among the data's classes; the model's if it has one."""
     present = len(np.unique(truth))
     return 1 / (present if present > 1 else class_count)
+
+
+def commonest_share(truth: np.ndarray) -> float:
+    """The accuracy of always naming the commonest class."""
+    return float(np.bincount(truth).max() / len(truth))
 
 
 def near_chance(truth: np.ndarray, predicted: np.ndarray, class_count: int) -> bool:

@@ -11,7 +11,7 @@ import typer
 from heatproof import __version__
 from heatproof.cli.commands import Command, commands
 from heatproof.cli.options import converted
-from heatproof.errors import HeatproofError, UsageError, first_line
+from heatproof.errors import OUT_OF_MEMORY, HeatproofError, UsageError, first_line
 from heatproof.flags import Flag
 
 _FAILED, _WRONG_USE, _INTERRUPTED = 1, 2, 130
@@ -95,6 +95,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(_application()(words, prog_name="heatproof", standalone_mode=False) or 0)
     except HeatproofError as error:
         return _fail(str(error), _WRONG_USE if isinstance(error, UsageError) else _FAILED)
+    except MemoryError:
+        return _fail(OUT_OF_MEMORY, _FAILED)
     except Exception as error:
         # The parser's errors have another class in each release of Typer.
         if hasattr(error, "format_message"):

@@ -52,7 +52,7 @@ MODEL_FLAGS = (
     MODEL,
     WEIGHTS,
     Flag("classes", str, "Class names in the model's order, or a file of them.", "A,B,C"),
-    Flag("layer", str, "The layer that CAMs read; found unaided by default.", "NAME"),
+    Flag("layer", list[str], "A layer that CAMs read, or one a branch; found unaided.", "NAME"),
     SIZE,
     Flag("mean", str, "Normalisation mean, for pixels in 0 to 1.", "R,G,B", _numbers(float)),
     Flag("std", str, "Normalisation deviation.", "R,G,B", _numbers(float)),

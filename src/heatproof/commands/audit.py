@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from heatproof.commands.memory import memory_named
 from heatproof.commands.opening import Opened, open_audit
 from heatproof.commands.request import Request, command_line
 from heatproof.commands.results import Run, finished
@@ -54,7 +55,7 @@ def audit(
     """
     request, voice = Request.of({**options, "only": only}), Voice(progress)
     named, analyses = request.scope.only, request.analyses(len(several(model)))
-    with ExitStack() as stack:
+    with memory_named(), ExitStack() as stack:
         opened = open_audit(stack, data, model, request, analyses, out, voice)
         for analysis in _possible(opened, analyses, named, voice):
             _run(opened, analysis, named, voice)

@@ -187,6 +187,10 @@ def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) ->
             "device": model.network.device.type,
         }
         opening["notes"] += model.details.notes
+        trained = sum(selection.items[name].split == "train" for name in selection.chosen)
+        if trained and selection.split != "train":
+            note = f"The figures include {trained:,} training images, which flatters the model."
+            opening["notes"].append(note)
         if not model.details.named and model.truths:
             note = "The model names no classes, so the order above is assumed (--classes)."
             opening["notes"].append(note)

@@ -1,7 +1,7 @@
 """One model, the images that it is audited on, and the way to run a stage on both."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -76,11 +76,20 @@ class Bench:
     def _hashes(self) -> dict[str, str]:
         return dict(zip(self.corpus.index["id"], self.corpus.index["pixel_hash"], strict=True))
 
-    def indexed(self, ids: Iterable[str], masks: Masks | None = None) -> list[Indexed]:
+    def indexed(self, ids: Iterable[str]) -> list[Indexed]:
         items, transformed = self.corpus.selection.items, bool(self.loader.preprocessing.transform)
+        return [Indexed.of(items[name], self._hashes[name], transformed) for name in ids]
+
+    def masked(
+        self, images: pd.DataFrame, masks: Masks | None, explained: Iterable[int]
+    ) -> list[Indexed]:
+        """Each image with its mask, or with its boxes of the class that is `explained`."""
+        indexed = self.indexed(images["id"])
+        if masks is None:
+            return indexed
         return [
-            Indexed.of(items[name], self._hashes[name], transformed, masks and masks.of(name))
-            for name in ids
+            replace(image, mask=masks.of(image.name))
+            for image, target in zip(indexed, explained, strict=True)
         ]
 
     def picture(self, image: Indexed) -> np.ndarray | None:

@@ -1,7 +1,7 @@
 """Evidence on a method that does not rest on mosaics: faithfulness and localisation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch import Tensor
 from heatproof.analyses.focus import localisation as on_mask
 from heatproof.analyses.focus.faithfulness import STEPS, area, curves, random_map
 from heatproof.data.masks import Masks
-from heatproof.errors import ImageError
+from heatproof.errors import ImageError, MethodError
 from heatproof.methods.protocol import Method
 from heatproof.models.network import Network
 from heatproof.pipeline.analysis import Findings
@@ -106,34 +106,60 @@ def _against(rows: pd.DataFrame, control: pd.DataFrame, measure: str) -> dict[st
     return {"mean": rows[measure].mean(), "control": theirs.mean(), **lead.fields("lead")}
 
 
+def _beside_control(
+    analysis: str,
+    methods: Sequence[Method],
+    measure: Callable[[Method | None], pd.DataFrame],
+    findings: Findings,
+) -> list[pd.DataFrame]:
+    """The control's rows, then those of each method that works; or none, if none does."""
+    tables = []
+    for method in (None, *methods):
+        try:
+            rows = measure(method)
+        except MethodError as error:
+            findings.omit(analysis, f"{method and method.name}: {error}")
+            continue
+        if len(rows):
+            tables.append(rows)
+        elif method:
+            findings.omit(analysis, f"{method.name}: no image could be measured.")
+        else:
+            findings.omit(analysis, "no image could be measured; see the skipped files.")
+            break
+    if len(tables) > 1:
+        findings.tables[analysis] = pd.concat(tables).drop(columns="unit")
+    return tables if len(tables) > 1 else []
+
+
+def _front(rows: pd.DataFrame, control: pd.DataFrame) -> dict[str, Any]:
+    return {"method": rows["method"].iloc[0], "control": rows is control, "images": len(rows)}
+
+
 def faithfulness(bench: Bench, methods: Sequence[Method], mosaics: int, findings: Findings) -> None:
     """Curves for the predicted class. `gap` is the insertion area less the deletion area."""
-    entries, tables = [], []
-    for method in (None, *methods):
+    totals = {}
+
+    def measure(method: Method | None) -> pd.DataFrame:
         images = bench.sample(bench.predictions, _cap(bench, method, _curve_images(bench, mosaics)))
         asked = questions(bench.indexed(images["id"]), images["predicted"])
-        stage = _CurveStage(bench.loader, method, bench.scope.seed)
-        rows, records = _measured(bench, stage, asked, images, method.name if method else _RANDOM)
-        if rows.empty:
-            findings.omit("faithfulness", "no image could be measured; see the skipped files.")
-            return
-        tables.append(rows.assign(gap=rows["insertion"] - rows["deletion"]))
-        stored = (record["curves"] for _, record in records)
-        deletion, insertion = sum(stored, np.zeros((2, STEPS + 1))) / len(rows)
-        entries.append(
-            {
-                "method": rows["method"].iloc[0],
-                "control": method is None,
-                "images": len(rows),
-                "deletion": rows["deletion"].mean(),
-                "insertion": rows["insertion"].mean(),
-                "gap": _against(tables[-1], tables[0], "gap"),
-                "deletion_curve": deletion,
-                "insertion_curve": insertion,
-            }
-        )
-    findings.summary["faithfulness"] = entries
-    findings.tables["faithfulness"] = pd.concat(tables).drop(columns="unit")
+        stage, name = _CurveStage(bench.loader, method, bench.scope.seed), _name(method, _RANDOM)
+        rows, records = _measured(bench, stage, asked, images, name)
+        totals[name] = sum((record["curves"] for _, record in records), np.zeros((2, STEPS + 1)))
+        return rows.assign(gap=rows["insertion"] - rows["deletion"]) if len(rows) else rows
+
+    tables = _beside_control("faithfulness", methods, measure, findings)
+    findings.summary["faithfulness"] = [
+        {
+            **_front(rows, tables[0]),
+            "deletion": rows["deletion"].mean(),
+            "insertion": rows["insertion"].mean(),
+            "gap": _against(rows, tables[0], "gap"),
+            "deletion_curve": totals[rows["method"].iloc[0]][0] / len(rows),
+            "insertion_curve": totals[rows["method"].iloc[0]][1] / len(rows),
+        }
+        for rows in tables
+    ] or None
 
 
 def localisation(
@@ -147,32 +173,34 @@ def localisation(
     if len(masked) < 2:
         findings.omit("localisation", "fewer than two images in use have a mask that shows.")
         return
-    entries, tables = [], []
-    for method in (None, *methods):
+
+    def measure(method: Method | None) -> pd.DataFrame:
         images = bench.sample(masked, _cap(bench, method, None))
-        targets = images["truth"].where(images["truth"] >= 0, images["predicted"])
-        asked = questions(bench.indexed(images["id"], masks), targets)
+        asked = questions(bench.masked(images, masks, images["target"]), images["target"])
         stage = _MaskStage(bench.loader, method, bench.scope.seed, None if method else coverage)
-        name = method.name if method else _AVERAGE_MASK
-        rows, _ = _measured(bench, stage, asked, images, name)
-        if rows.empty:
-            findings.omit("localisation", "no image could be measured; see the skipped files.")
-            return
-        tables.append(rows)
-        entry = {"method": name, "control": method is None, "images": len(rows)}
-        measures = {measure: _against(rows, tables[0], measure) for measure in on_mask.MEASURES}
-        entries.append(entry | {"mask_share": rows["mask_share"].mean()} | measures)
-    findings.summary["localisation"] = entries
-    findings.tables["localisation"] = pd.concat(tables).drop(columns="unit")
+        return _measured(bench, stage, asked, images, _name(method, _AVERAGE_MASK))[0]
+
+    tables = _beside_control("localisation", methods, measure, findings)
+    findings.summary["localisation"] = [
+        _front(rows, tables[0])
+        | {"mask_share": rows["mask_share"].mean()}
+        | {name: _against(rows, tables[0], name) for name in on_mask.MEASURES}
+        for rows in tables
+    ] or None
+
+
+def _name(method: Method | None, control: str) -> str:
+    return method.name if method else control
 
 
 def _masked_images(bench: Bench, masks: Masks) -> tuple[pd.DataFrame, np.ndarray]:
     """The images whose mask the model can see, and the sum of those masks."""
     images = bench.predictions
-    images = images[[name in masks for name in images["id"]]]
+    images = images.assign(target=images["truth"].where(images["truth"] >= 0, images["predicted"]))
+    images = images[[bool(one.mask) for one in bench.masked(images, masks, images["target"])]]
     images = bench.sample(images, bench.scope.cap(_QUICK_MASKS))
     coverage, visible = np.zeros(bench.loader.preprocessing.size, np.float32), []
-    for image in bench.indexed(images["id"], masks):
+    for image in bench.masked(images, masks, images["target"]):
         try:
             _, mask = bench.loader.input_and_mask(image)
         except ImageError as error:

@@ -18,6 +18,8 @@ from heatproof.report.page import Page
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, counted, estimate, listed, percent, sentences, whole
 
+_UNEVEN = 0.05
+
 
 def section(source: Source) -> Section | None:
     result = source.summary.get("classification")
@@ -92,14 +94,22 @@ def _accuracy(summary: Entry) -> Answer | None:
         text = "Not measured: the images have no labels."
         return Answer(topic, "unmeasured", text, "Give class folders or a label file.", "not-run")
     split = (summary.get("data") or {}).get("split")
-    text = (
-        f"On {estimate(result, 'accuracy', style='percent')} of "
-        f"{counted(result['images'], sentences(split, 'image'))}; "
-        f"guessing would get {percent(result['chance'])}."
-    )
-    advice = ""
+    text = f"On {estimate(result, 'accuracy', style='percent')} of "
+    text += counted(result["images"], sentences(split, "image"))
+    # Plain accuracy is set against what plain accuracy a model with no skill would get.
+    if 1 > result.get("commonest_share", 0) > result["chance"] + _UNEVEN:
+        text += (
+            f"; always naming the commonest class would get {percent(result['commonest_share'])}. "
+            f"Balanced accuracy, in which every class counts equally, is "
+            f"{percent(result['balanced_accuracy'])}, against {percent(result['chance'])} for that."
+        )
+    else:
+        text += f"; guessing would get {percent(result['chance'])}."
+    advice = "It misses most images of some class: read it by class." * result["near_chance"]
     if split == "train":
         advice = "These are training images, so expect less on new ones."
+    elif trained := result.get("training_images"):
+        advice = f"This includes {counted(trained, 'training image')}, so expect less on new ones."
     elif any(e["value"] == "leaked" and e["split"] == split for e in result["slices"]):
         advice = "This includes leaked images: quote the accuracy on the unseen ones."
     doubtful = advice or result["near_chance"] or result["warning"]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from heatproof import metrics
@@ -11,10 +12,15 @@ from heatproof.pipeline.analysis import Findings, Plan
 from heatproof.pipeline.bench import Bench
 from heatproof.pipeline.corpus import QUICK_IMAGES
 from heatproof.report.words import Entry
-from heatproof.stats import share_interval
+from heatproof.stats import auroc, share_interval
 
 _MOST_VALUES = 50
 _FEWEST_TO_WARN = 8
+# Probabilities that differ by less differ by rounding alone.
+_SAME = 1e-6
+_LOPSIDED = 2 / 3
+# An AUROC that is surely above this is no accident of a wrong set-up.
+_RANKS = 0.6
 
 
 def plan(bench: Bench) -> Plan:
@@ -27,12 +33,16 @@ def run(bench: Bench, check: Entry | None) -> Findings:
     findings = Findings(tables={"predictions": _readable(bench, images)})
     if labelled.empty:
         findings.summary["classification"] = {"images": len(images), "accuracy": None}
+        if alarm := _constant(images):
+            findings.summary["classification"]["warning"] = findings.alarm = alarm
         return findings
     truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
     findings.summary["classification"] = {
         **_accuracy(labelled),
         "balanced_accuracy": metrics.balanced_accuracy(truth, predicted),
         "chance": metrics.chance(truth, len(bench.model.classes)),
+        "commonest_share": metrics.commonest_share(truth),
+        "training_images": int((labelled["split"] == "train").sum()),
         **_suspicion(bench, labelled),
         "slices": _slices(bench, labelled, every_split=bool(check) and not bench.scope.split),
     }
@@ -56,23 +66,51 @@ def _readable(bench: Bench, images: pd.DataFrame) -> pd.DataFrame:
     return table[[*first, "split", "seen", "leak", "group", "unit", "pixel_hash"]]
 
 
+def _constant(images: pd.DataFrame) -> str | None:
+    same = images["predicted"].nunique() == 1 and np.ptp(images["confidence"]) < _SAME
+    # A sure model also gives 1 to every image of one class.
+    telling = images["confidence"].iloc[0] < 1 - _SAME or images["truth"].nunique() > 1
+    if not same or not telling or images["pixel_hash"].nunique() < 2:
+        return None
+    return (
+        "The model's output is constant: every image gets the same probabilities, so its heatmaps "
+        "can show nothing. Check the weights, and --mean and --std."
+    )
+
+
 def _suspicion(bench: Bench, labelled: pd.DataFrame) -> dict[str, Any]:
     """Signs that the model is not being run as it was trained."""
     truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
-    weak = metrics.near_chance(truth, predicted, len(bench.model.classes))
-    order = metrics.fitting_order(truth, predicted, bench.model.classes)
-    warning = None
-    if order or (weak and len(labelled) >= _FEWEST_TO_WARN):
+    classes, right = bench.model.classes, (truth == predicted).mean()
+    weak = metrics.near_chance(truth, predicted, len(classes))
+    order = metrics.fitting_order(truth, predicted, classes)
+    warning, wrong = _constant(labelled), "the class order or the preprocessing is probably wrong."
+    if order and not warning:
+        listed = some(order[0], 30).replace(", ", ",")
         warning = (
-            f"Accuracy is {(truth == predicted).mean():.0%}{', near chance' if weak else ''}: "
-            "the class order or the preprocessing is probably wrong. "
+            f"Accuracy is {right:.0%}: {wrong} With --classes {listed} it would be {order[1]:.0%}."
         )
-        warning += (
-            f"With --classes {some(order[0], 30).replace(', ', ',')} it would be {order[1]:.0%}."
-            if order
-            else "No other class order fits, so check --size, --mean, --std and --preprocess."
+    elif weak and not warning and len(labelled) >= _FEWEST_TO_WARN and not _has_skill(labelled):
+        warning = (
+            "With every class counting equally, accuracy is "
+            f"{metrics.balanced_accuracy(truth, predicted):.0%}, near chance "
+            f"({metrics.chance(truth, len(classes)):.0%}): {wrong} No other class order fits, so "
+            "check --size, --mean, --std and --preprocess."
         )
     return {"near_chance": weak, "warning": warning, "fitting_order": order and order[0]}
+
+
+def _has_skill(labelled: pd.DataFrame) -> bool:
+    """A sound model may seldom name a rare class, and still rank its images first."""
+    truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
+    commonest = np.bincount(truth).argmax()
+    if (truth == predicted).mean() > metrics.commonest_share(truth) >= _LOPSIDED:
+        return True
+    own = labelled["truth_probability"]
+    # Of two classes, each image's probability of the commoner one is known.
+    both = np.union1d(truth, labelled["rival"])
+    scores = np.where(truth == commonest, own, 1 - own)
+    return len(both) == 2 and auroc(scores, truth == commonest, labelled["unit"]).low > _RANKS
 
 
 def _slices(bench: Bench, labelled: pd.DataFrame, every_split: bool) -> list[dict[str, Any]]:

@@ -117,9 +117,11 @@ def _sample(
     if method.coarse or options.npz:
         samples = _stored_samples(bench, stage, images["id"].tolist(), title)
         images = images[images["id"].isin(samples)].reset_index(drop=True)
+    explained = images["predicted"] if target is None else [target] * len(images)
+    masked = bench.masked(images, masks, explained)
     subjects = [
         Labelled(image, _label(truth), samples.get(image.name))
-        for image, truth in zip(bench.indexed(images["id"], masks), images["truth"], strict=True)
+        for image, truth in zip(masked, images["truth"], strict=True)
     ]
     if samples:
         records = bench.run(scoring, subjects, f"Consensus, {method.name}")
