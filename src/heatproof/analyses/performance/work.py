@@ -103,14 +103,17 @@ def _suspicion(bench: Bench, labelled: pd.DataFrame) -> dict[str, Any]:
 def _has_skill(labelled: pd.DataFrame) -> bool:
     """A sound model may seldom name a rare class, and still rank its images first."""
     truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
-    commonest = np.bincount(truth).argmax()
+    sizes = np.bincount(truth, minlength=labelled["rival"].max() + 1)
+    commonest = sizes.argmax()
     if (truth == predicted).mean() > metrics.commonest_share(truth) >= _LOPSIDED:
         return True
     own = labelled["truth_probability"]
     # Of two classes, each image's probability of the commoner one is known.
     both = np.union1d(truth, labelled["rival"])
     scores = np.where(truth == commonest, own, 1 - own)
-    return len(both) == 2 and auroc(scores, truth == commonest, labelled["unit"]).low > _RANKS
+    area = auroc(scores, truth == commonest, labelled["unit"])
+    # A perfect ranking has no interval.
+    return len(both) == 2 and (area.low > _RANKS or (area.mean == 1 and min(sizes[both]) > 2))
 
 
 def _slices(bench: Bench, labelled: pd.DataFrame, every_split: bool) -> list[dict[str, Any]]:

@@ -1,0 +1,112 @@
+"""Each warning on a model's accuracy has a case that must raise it, and one that must not."""
+
+import numpy as np
+import pytest
+import torch
+import toy
+from toy import QUIET
+
+import heatproof as hp
+from heatproof.analyses.stability import stages
+from heatproof.cli.main import main
+from heatproof.commands.reporting import page_of
+
+
+def answers(run):
+    return {answer.topic: answer for answer in page_of(run.summary).first_screen(run.summary)}
+
+
+class Brightness(torch.nn.Module):
+    def __init__(self, cut):
+        super().__init__()
+        self.cut, self.mean = cut, torch.nn.Conv2d(3, 1, 1)
+        self.mean.weight.data.fill_(1 / 3)
+        self.mean.bias.data.zero_()
+
+    def forward(self, x):
+        return 20 * (self.mean(x).mean((2, 3)) - self.cut)
+
+
+def rare_disease(tmp_path, cut, telling=True):
+    """10 of 100 images are ill. If `telling`, those are the brightest."""
+    levels = np.linspace(0.2, 0.8, 100)
+    ill = np.arange(100) >= 90 if telling else np.arange(100) % 10 == 4
+    noise = 0.1 * torch.rand(100, 3, 8, 8, generator=torch.Generator().manual_seed(0)) - 0.05
+    images = torch.tensor(levels).float()[:, None, None, None] + noise - noise.mean((1, 2, 3), True)
+    data = torch.utils.data.TensorDataset(images, torch.tensor(ill).long())
+    model = hp.Classifier(Brightness(cut), size=8, mean=0, std=1)
+    return hp.audit(data, model, out=tmp_path, only="check", **QUIET)
+
+
+@pytest.mark.parametrize(("cut", "accuracy"), [(0.797, "91%"), (0.9, "90%")])
+def test_a_model_that_seldom_names_a_rare_class_is_set_against_its_like(tmp_path, cut, accuracy):
+    run = rare_disease(tmp_path, cut)
+    answer = answers(run)["How often is the model right?"]
+    assert run.summary["classification"]["warning"] is None
+    assert answer.text.startswith(f"On {accuracy}")
+    assert "commonest class would get 90%" in answer.text
+    assert "guessing" not in answer.text
+    assert answer.status == "warning"
+
+
+def test_one_that_cannot_rank_the_rare_class_either_is_near_chance(tmp_path):
+    warning = rare_disease(tmp_path, 0.9, telling=False).summary["classification"]["warning"]
+    assert "accuracy is 50%, near chance (50%)" in warning
+
+
+@pytest.mark.parametrize(("split", "warned"), [("all", True), ("val", False)])
+def test_training_images_among_the_figures_are_named(tmp_path, split, warned):
+    toy.write(tmp_path / "data/train", 3)
+    toy.write(tmp_path / "data/val", 2, seed=1)
+    options = {"out": tmp_path / "run", "only": "check", "split": split, **QUIET}
+    run = hp.audit(tmp_path / "data", toy.classifier(), **options)
+    assert ("9 training images" in answers(run)["How often is the model right?"].advice) == warned
+    assert any("9 training images" in note for note in run.summary["notes"]) == warned
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_constant_outputs_give_a_report_that_says_so(tmp_path, labelled):
+    data, module = toy.write(tmp_path / "data", 10), toy.build()
+    module[-1].weight.data.zero_()
+    options = {"out": tmp_path / "run", "mosaics_per_class": 2, "progress": False}
+    run = hp.audit(data if labelled else data / "red", toy.classifier(module), **options)
+    first = next(iter(answers(run).values()))
+    assert (first.status, "constant" in first.text) == ("serious", True)
+    assert first.text.replace("'", "&#39;")[:30] in (run.path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_method_that_fails_on_single_images_leaves_the_others_rated(tmp_path, labelled):
+    data = toy.write(tmp_path / "data", 3, masks=tmp_path / "masks")
+
+    def wide_only(network, x, target):
+        return x[:, 0, :, 40].expand(1, 64, 64)
+
+    place = "" if labelled else "red"
+    options = {
+        "only": "focus",
+        "masks": tmp_path / "masks" / place,
+        "mosaics_per_class": 1,
+        **QUIET,
+    }
+    methods = [wide_only, "gradcam"]
+    run = hp.audit(data / place, toy.classifier(), out=tmp_path / "run", method=methods, **options)
+    assert [entry["method"] for entry in run.summary["localisation"]] == ["average mask", "gradcam"]
+    assert [entry["method"] for entry in run.summary["faithfulness"]] == ["random map", "gradcam"]
+    reasons = {entry["analysis"]: entry["reason"] for entry in run.summary["not_run"]}
+    assert reasons["localisation"].startswith("wide_only: ")
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("can't allocate memory")])
+def test_a_lack_of_memory_is_named_in_a_folder_that_was_only_looked_at(
+    tmp_path, monkeypatch, capsys, error
+):
+    def exhaust(*arguments):
+        raise error
+
+    monkeypatch.setattr(stages, "draw_samples", exhaust)
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/.DS_Store").touch()
+    data = str(toy.write(tmp_path / "data", 1))
+    assert main(["uncertainty", data, *toy.FLAGS, "--out", str(tmp_path / "run")]) == 1
+    assert "ran out of memory" in capsys.readouterr().err.splitlines()[-1]
