@@ -17,6 +17,9 @@ HABITS = {
     "spaces": ' image , label\n0007.png , "big cat"\n\xa00008.png,=1+1 \n',
     "guarded formula": CLEAN.replace("=", "'="),
     "joined files": CLEAN.replace("0008", "image,label\n0008"),
+    "joined with marks": CLEAN.replace("0008", "\ufeffimage,label\n0008"),
+    "padded with NULs": CLEAN.replace("cat", "cat\0\0"),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "no header": CLEAN.partition("\n")[2],
     "list": "0007.png big cat\n0008.png  =1+1\n",
 }
@@ -30,6 +33,61 @@ def test_habits_read_as_the_clean_file(tmp_path, text):
     assert table.header == (["image", "label"] if table.has_header else ["1", "2"])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("label", ["Müller", "é", "ñ", "ÄÖÜß", "5 µm ± 1°", "œuf €"])
+def test_short_files_in_each_encoding(tmp_path, encoding, label):
+    (tmp_path / "a.csv").write_bytes(f"{label}.png,{label}\r\n".encode(encoding))
+    assert read_table(tmp_path / "a.csv").rows == [[f"{label}.png", label]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("label", ["猫", "脑膜瘤", "кот", "귿똘", "✅"])
+def test_short_files_in_other_scripts(tmp_path, encoding, label):
+    (tmp_path / "a.txt").write_bytes(f"{label}.png".encode(encoding))
+    assert read_table(tmp_path / "a.txt").rows == [[f"{label}.png"]]
+
+
+def number_in(tmp_path, delimiter, *cells):
+    row = delimiter.join(f'"{cell}"' for cell in ("a.png", *cells))
+    (tmp_path / "a.csv").write_bytes(row.encode())
+    return read_table(tmp_path / "a.csv").number(0, 1)
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "cells", "value"),
+    [
+        (",", ["1,024", "7"], 1024),
+        (",", ["1,024", "123,456"], 1024),
+        (",", ["1,024.5"], 1024.5),
+        (",", ["0,25"], 0.25),
+        (",", ["1,024", "0,5"], 1.024),
+        (",", ["1.024", "1,2"], 1.024),
+        ("\t", ["1,024", "0.5"], 1024),
+        ("\t", ["1.024", "7"], 1.024),
+        (";", ["1,024", "0,500", "24.12.2024"], 1.024),
+        (";", ["1.024", "0,5"], 1024),
+        (";", ["12,345", "123,456"], 12.345),
+        (";", ["1.024,5"], 1024.5),
+        (";", ["1\u202f024,5"], 1024.5),
+        (";", ["1'024.5"], 1024.5),
+        (";", ["2,5E-01"], 0.25),
+        (";", ["\u22121,5"], -1.5),
+        (";", ["12,5 %"], 0.125),
+    ],
+)
+def test_numbers_as_meant(tmp_path, delimiter, cells, value):
+    assert number_in(tmp_path, delimiter, *cells) == value
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "cells"),
+    [("\t", ["1,024", "7"]), (";", ["1,024"]), (";", ["1.024"]), (";", ["1,024", "0,5", "0.5"])],
+)
+def test_a_number_with_two_meanings_is_refused(tmp_path, delimiter, cells):
+    with pytest.raises(UsageError, match=r"line 1.*could be 1024 or 1\.024"):
+        number_in(tmp_path, delimiter, *cells)
+
+
 def test_decimal_commas_and_notes_of_several_lines(tmp_path):
     (tmp_path / "a.csv").write_text('id;p;note\n1;0,25;"a,\nb; c"\n2;50%;\n')
     table = read_table(tmp_path / "a.csv")
@@ -39,9 +97,10 @@ def test_decimal_commas_and_notes_of_several_lines(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "image,label\na.png,café".encode("cp1252"), "CSV UTF-8"),
-        ("a.csv", CLEAN.encode("utf-16"), "CSV UTF-8"),
-        ("a.xlsx", b"PK", "spreadsheet"),
+        ("a.csv", CLEAN.encode("utf-16-le"), "byte-order mark"),
+        ("a.csv", b"image\n\x81\x8d", "not text in UTF-8"),
+        ("a.xlsx", b"PK", "damaged"),
+        ("a.xls", b"", r"Save a.xls as .xlsx"),
         ("a.csv", b"\n", "is empty"),
         ("a.csv", b"image,label\n", "no rows"),
         ("a.csv", b"image,label\na.png,x\nb.png,y,z\n", "line 3: 3 cells"),

@@ -1,22 +1,24 @@
-"""CSV, TSV and list files as people and spreadsheets save them. Every cell stays text."""
+"""CSV, TSV, list files and workbooks as people save them. Every cell stays text."""
 
 import csv
 import io
-import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
-from heatproof import limits
 from heatproof.data.images import image_suffix
+from heatproof.data.labels import workbooks
+from heatproof.data.labels.numbers import decimal_marks, readings
+from heatproof.data.labels.text_files import read_text
 from heatproof.errors import UsageError, some
 
 SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".lst", ".list"})
-SPREADSHEETS = frozenset({".xlsx", ".xlsm", ".xls", ".ods", ".numbers"})
+SPREADSHEETS = workbooks.SUFFIXES | {".xls", ".xlsb", ".ods", ".numbers"}
 _IMAGE_COLUMNS = frozenset(
     {"file", "filename", "filepath", "path", "fname", "id", "name", "imageindex"}
     | {
@@ -25,6 +27,7 @@ _IMAGE_COLUMNS = frozenset(
         for kind in ("", "s", "id", "name", "file", "filename", "path")
     }
 )
+_VAGUE_COLUMNS = frozenset({"id", "name"})
 _SAMPLE_ROWS = 50
 # Spreadsheets guard text that looks like a formula with an apostrophe.
 _GUARDED = ("'=", "'+", "'-", "'@")
@@ -32,7 +35,7 @@ _GUARDED = ("'=", "'+", "'-", "'@")
 
 def column_key(name: str) -> str:
     """`Patient ID`, `patient_id` and `PatientID` are one name."""
-    return re.sub(r"[\s_.\ufeff-]+", "", unicodedata.normalize("NFC", name).casefold())
+    return re.sub(r"[\s_.\ufeff-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class Table:
     has_header: bool
     rows: list[list[str]]
     lines: list[int]
-    decimal_comma: bool
+    delimiter: str | None
+    sheet: str | None = None
 
     def error(self, message: str, row: int | None = None) -> UsageError:
         where = self.name if row is None else f"{self.name}, line {self.lines[row]}"
@@ -80,7 +84,7 @@ class Table:
             for column in range(len(self.header))
             if any(image_suffix(row[column]) for row in self.rows[:_SAMPLE_ROWS])
         ]
-        vague = self.matching({"id", "name"})
+        vague = self.matching(_VAGUE_COLUMNS)
         clear = [column for column in named if column not in vague]
         found = [column for column in named if column in with_files] or clear or with_files or named
         column = self.only(found or ([] if self.has_header else [0]), "images", remedy)
@@ -90,33 +94,38 @@ class Table:
 
     def number(self, row: int, column: int) -> float:
         text = self.rows[row][column]
-        digits = text.replace(",", ".") if self.decimal_comma else text
-        try:
-            value = float(digits[:-1]) / 100 if digits.endswith("%") else float(digits)
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
+        where = f"{text!r} in column {self.header[column]!r}"
+        values = readings(text)
+        if not values:
+            raise self.error(f"{where} is not a number. Write it as 0.25.", row)
+        small, large = min(values.values(), key=abs), max(values.values(), key=abs)
+        if small == large:
+            return small
+        mark = self._decimal_mark(text)
+        if mark is None:
             raise self.error(
-                f"{text!r} in column {self.header[column]!r} is not a number. Write it as 0.25.",
+                f"{where} could be {large:g} or {small:g}. "
+                "Write no mark between thousands, and a fourth decimal after three.",
                 row,
             )
-        return value
+        return values[mark]
 
+    def _decimal_mark(self, text: str) -> str | None:
+        """For `1,024` or `1.024`: what the other cells show, or else what the delimiter implies."""
+        if "." in text and self.delimiter == ",":
+            return "."
+        if self._shown_marks:
+            return min(self._shown_marks) if len(self._shown_marks) == 1 else None
+        return "." if self.delimiter == "," or ("." in text and self.delimiter != ";") else None
 
-def _text(path: Path) -> str:
-    if path.suffix.lower() in SPREADSHEETS:
-        raise UsageError(f"{path.name} is a spreadsheet. Save it as CSV UTF-8.")
-    try:
-        if path.stat().st_size > limits.MAX_LABEL_FILE_BYTES:
-            raise UsageError(
-                f"{path.name} is over the limit of {limits.MAX_LABEL_FILE_BYTES:,} bytes. "
-                "Keep only the rows and columns in use."
-            )
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path.name} is not UTF-8 text. Save it as CSV UTF-8.") from error
+    @cached_property
+    def _shown_marks(self) -> set[str]:
+        marks = decimal_marks(chain.from_iterable(self.rows))
+        if marks or self.delimiter == ",":
+            return marks
+        # Numbers with three decimals throughout: no image is 123,456 pixels wide.
+        cells = chain.from_iterable(self.rows)
+        return {cell[3] for cell in cells if re.fullmatch(r"\d{3}[.,]\d{3}", cell)}
 
 
 def _delimiter(text: str) -> str | None:
@@ -145,8 +154,13 @@ def _list_cells(line: str) -> list[str]:
 
 
 def _clean(cell: str) -> str:
-    cell = cell.strip()
+    # Fixed-width exports pad with NULs, and joined files keep their byte-order marks.
+    cell = cell.strip("\0\ufeff\u200b").strip()
     return cell[1:] if cell.startswith(_GUARDED) else cell
+
+
+def _holds_data(cells: list[str]) -> bool:
+    return any(cells) and not cells[0].startswith(("# ", "```"))
 
 
 def _rows(name: str, text: str, delimiter: str | None) -> list[tuple[int, list[str]]]:
@@ -159,7 +173,7 @@ def _rows(name: str, text: str, delimiter: str | None) -> list[tuple[int, list[s
     try:
         for raw in cut:
             cells = [_clean(cell) for cell in raw]
-            if any(cells) and not cells[0].startswith("# "):
+            if _holds_data(cells):
                 rows.append((line, cells))
             if reader.line_num > line and (unpaired_quote or any(map(_swallows_rows, raw))):
                 raise csv.Error("a quoted cell swallows the rows after it")
@@ -192,28 +206,87 @@ def _first_row(rows: list[list[str]], listed: bool, known: set[str]) -> tuple[in
 
 
 def read_table(path: Path, image_column: str | None = None) -> Table:
-    text = _text(path)
-    delimiter = _delimiter(text)
-    numbered = _rows(path.name, text, delimiter)
-    if not numbered:
-        raise UsageError(f"{path.name} is empty. It needs one row for each image.")
+    return only_table(path, read_tables(path, image_column))
+
+
+def only_table(path: Path, tables: list[Table]) -> Table:
+    if len(tables) > 1:
+        raise UsageError(
+            f"{path.name} names images in the sheets {some(repr(t.sheet) for t in tables)}. "
+            "Hide or delete all but one."
+        )
+    return tables[0]
+
+
+def read_tables(path: Path, image_column: str | None = None) -> list[Table]:
+    """A text file's one table, or those of a workbook's sheets that name images."""
     known = {*_IMAGE_COLUMNS, *([column_key(image_column)] if image_column else [])}
+    if path.suffix.lower() in workbooks.SUFFIXES:
+        return _sheet_tables(path, known)
+    if path.suffix.lower() in SPREADSHEETS:
+        raise UsageError(f"{path.suffix} spreadsheets are not read. Save {path.name} as .xlsx.")
+    text = read_text(path)
+    delimiter = _delimiter(text)
+    return [_table(path.name, _rows(path.name, text, delimiter), known, delimiter)]
+
+
+def _sheet_tables(path: Path, known: set[str]) -> list[Table]:
+    sheets = {}
+    for name, sheet in workbooks.read_workbook(path).items():
+        cleaned = ((line, [*map(_clean, cells)]) for line, *cells in sheet.itertuples(name=None))
+        sheets[name] = [(line, cells) for line, cells in cleaned if _holds_data(cells)]
+
+    def having(sign: Callable[[str], object]) -> list[str]:
+        tops = {name: (cells for _, cells in rows[:_SAMPLE_ROWS]) for name, rows in sheets.items()}
+        return [name for name, top in tops.items() if any(map(sign, chain.from_iterable(top)))]
+
+    # Notes and legends stand beside the table, and a legend may well have a column `name`.
+    clear = known - _VAGUE_COLUMNS
+    chosen = (
+        having(lambda cell: image_suffix(cell) or column_key(cell) in clear)
+        or having(lambda cell: column_key(cell) in known)
+        or having(bool)
+    )
+    if not chosen:
+        raise _empty(path.name)
+    tables = []
+    for name, rows in sheets.items():
+        if name in chosen:
+            where = f"{path.name}, sheet {name!r}" if len(sheets) > 1 else path.name
+            # Its numbers have a decimal point, as those between commas do.
+            tables.append(_table(where, rows, known, "," if len(rows[0][1]) > 1 else None, name))
+    return tables
+
+
+def _empty(name: str) -> UsageError:
+    return UsageError(f"{name} is empty. It needs one row for each image.")
+
+
+def _table(
+    name: str,
+    numbered: list[tuple[int, list[str]]],
+    known: set[str],
+    delimiter: str | None,
+    sheet: str | None = None,
+) -> Table:
+    if not numbered:
+        raise _empty(name)
     sample = [cells for _, cells in numbered[:_SAMPLE_ROWS]]
     start, has_header = _first_row(sample, delimiter is None, known)
     header = numbered[start][1]
     body = [(line, cells) for line, cells in numbered[start:] if not has_header or cells != header]
     if not body:
-        raise UsageError(f"{path.name} has a header and no rows. It needs one for each image.")
+        raise UsageError(f"{name} has a header and no rows. It needs one for each image.")
     if not has_header:
         width = max(len(cells) for cells in sample[start:])
         header = [str(number + 1) for number in range(width)]
     for line, cells in body:
         if any(cells[len(header) :]):
             raise UsageError(
-                f"{path.name}, line {line}: {len(cells)} cells in a table of {len(header)} "
+                f"{name}, line {line}: {len(cells)} cells in a table of {len(header)} "
                 f"columns. Put quotes round a cell that holds {delimiter or ' '!r}."
             )
         cells[len(header) :] = []
         cells += [""] * (len(header) - len(cells))
     lines, rows = [line for line, _ in body], [cells for _, cells in body]
-    return Table(path.name, header, has_header, rows, lines, decimal_comma=delimiter != ",")
+    return Table(name, header, has_header, rows, lines, delimiter, sheet)
