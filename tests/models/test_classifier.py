@@ -81,7 +81,6 @@ def test_classes_from_a_file_stay_text(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"classes": "a,b,a"}, r"repeat \(a\)"),
         ({"classes": "a,,b"}, "no name"),
         ({"classes": "absent.txt"}, "cannot read the classes"),
         ({"size": "large"}, "not a size"),

@@ -1,6 +1,7 @@
 """One small record per image, and choosing among them."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -72,7 +73,7 @@ def named_split(name: str) -> str | None:
 
 def split_name(text: str) -> str:
     """What a folder's name or a cell means: `train`, `val` or `test`, or else itself."""
-    return named_split(text) or text.strip()
+    return named_split(unicodedata.normalize("NFKC", text)) or text.strip()
 
 
 def is_for_testing(split: str | None) -> bool:

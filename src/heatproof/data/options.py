@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from heatproof.data.formats.decoding import check_axis, check_range
 from heatproof.errors import UsageError
 
+_LABEL_CHOICES = ("negative", "positive", "skip")
+
 
 @dataclass(frozen=True)
 class DataOptions:
@@ -19,10 +21,15 @@ class DataOptions:
     output: str | None = None
     slice_axis: int | None = None
     intensity_range: tuple[float, float] | None = None
+    blank_labels: str | None = None
+    uncertain_labels: str | None = None
 
     def __post_init__(self) -> None:
         check_axis(self.slice_axis)
         check_range(self.intensity_range)
+        for kind, choice in (("blank", self.blank_labels), ("uncertain", self.uncertain_labels)):
+            if choice not in (None, *_LABEL_CHOICES):
+                raise UsageError(f"--{kind}-labels is {choice!r}; give negative, positive or skip.")
         if isinstance(self.columns, str):
             raise UsageError(f"columns takes a list of names, such as [{self.columns!r}].")
         if self.label_pattern is None:

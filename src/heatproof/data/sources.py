@@ -2,8 +2,9 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -18,9 +19,8 @@ from heatproof.data.items import Item, Skipped
 from heatproof.data.labels import tables
 from heatproof.data.labels.columns import NONE, Sheet
 from heatproof.data.labels.label_files import read_label_files, split_lists
-from heatproof.data.labels.names import folded
 from heatproof.data.labels.outputs import for_output
-from heatproof.data.labels.patients import padding_notes, patient
+from heatproof.data.labels.patients import patient, spelling_notes
 from heatproof.data.options import DataOptions
 from heatproof.errors import ImageError, UsageError, some
 
@@ -49,12 +49,17 @@ class _FileReader:
         return decode(str(item.path), item.frame, self.slice_axis, self.intensity_range)
 
 
-def open_data(source: Any, options: DataOptions = _DEFAULTS) -> ImageSet:
-    """List an image, a folder, a label file or a PyTorch Dataset."""
+def open_data(
+    source: Any, options: DataOptions = _DEFAULTS, classes: Collection[str] = ()
+) -> ImageSet:
+    """List an image, a folder, a label file or a PyTorch Dataset.
+
+    `classes` are the model's, if it names them: a label `NA` among them is no gap.
+    """
     read: Callable[[Item], Decoded]
     if isinstance(source, str | os.PathLike):
         path = absolute(source)
-        name, listing = path.name, _list_path(path, options)
+        name, listing = path.name, _list_path(path, options, classes)
         if options.label_column != NONE:
             _label_by_names(listing, options.label_pattern)
         _unify_spellings(listing)
@@ -74,18 +79,18 @@ def open_data(source: Any, options: DataOptions = _DEFAULTS) -> ImageSet:
     unlabelled = sum(item.label is None for item in listing.items)
     if 0 < unlabelled < len(listing.items):
         listing.notes.append(f"{unlabelled:,} of {len(listing.items):,} images have no label.")
-    listing.notes += padding_notes(item.group for item in listing.items)
+    listing.notes += spelling_notes(item.group for item in listing.items)
     items = sorted(listing.items, key=lambda item: item.id)
     return ImageSet(name, items, skipped, listing.notes, read, tuple(listing.sheets))
 
 
-def _list_path(path: Path, options: DataOptions) -> Listing:
+def _list_path(path: Path, options: DataOptions, classes: Collection[str]) -> Listing:
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
         raise UsageError(f"{path} does not exist. Give an image, a folder or a label file.")
     if path.is_file() and path.suffix.lower() in tables.SUFFIXES | tables.SPREADSHEETS:
-        return read_label_files([path], options)
+        return read_label_files([path], options, classes)
     if path.is_dir() and options.images is not None:
-        return read_label_files(split_lists(path), options)
+        return read_label_files(split_lists(path), options, classes)
     unlabelled = options.label_column == NONE
     if unlabelled:
         options = replace(options, label_column=None)
@@ -119,7 +124,8 @@ def _grouped_by_folder(item: Item) -> Item:
 
 
 def _refuse_table_options(options: DataOptions, source: str, *others: str) -> None:
-    for name in ("images", "image_column", "label_column", "split_column", "columns", *others):
+    columns = ("image_column", "label_column", "split_column", "columns")
+    for name in ("images", *columns, "blank_labels", "uncertain_labels", *others):
         if getattr(options, name):
             flag = name.replace("_", "-")
             raise UsageError(f"--{flag} is for a label file, not {source}. Leave it out.")
@@ -147,16 +153,22 @@ def _label_by_names(listing: Listing, pattern: str | None) -> None:
         listing.items[position] = replace(item, label=label or None, group=patient(group))
 
 
+def _spelling(label: str) -> str:
+    """Without what case, the keyboard, odd spaces or pandas' `1.0` for 1 have added."""
+    words = unicodedata.normalize("NFKC", label).casefold().split()
+    return re.sub(r"^(-?[0-9]+)\.0$", r"\1", " ".join(words))
+
+
 def _unify_spellings(listing: Listing) -> None:
     """`Cat` and `cat` are one class, under the spelling that most of its images have."""
     counts = Counter(item.label for item in listing.items if item.label)
     usual: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        usual.setdefault(folded(label), label)
-    changed = {label: usual[folded(label)] for label in counts if usual[folded(label)] != label}
+        usual.setdefault(_spelling(label), label)
+    changed = {label: same for label in counts if (same := usual[_spelling(label)]) != label}
     if changed:
         pairs = some(f"{label!r} as {changed[label]!r}" for label in sorted(changed))
-        listing.notes.append(f"Labels that differ only in case are one class: {pairs}.")
+        listing.notes.append(f"Labels that differ only in case or form are one class: {pairs}.")
         listing.items = [
             replace(item, label=changed[item.label]) if item.label in changed else item
             for item in listing.items

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from heatproof.errors import UsageError, first_line, some
+from heatproof.data.labels import workbooks
+from heatproof.data.labels.classes import distinct_names
+from heatproof.data.labels.text_files import read_text
+from heatproof.errors import UsageError
 
 IMAGENET_CLASSES = 1000
 
@@ -18,19 +21,16 @@ class ClassNames:
 
 
 def read_class_names(classes: Sequence[str] | str | Path | ClassNames) -> ClassNames:
-    """From names, "a,b,c", a text file with one name a line, or the word "imagenet"."""
+    """From names, "a,b,c", a file with one name a line, or the word "imagenet"."""
     if isinstance(classes, ClassNames):
         return classes
     if classes == "imagenet":
         return imagenet_names()
     if isinstance(classes, Path) or (isinstance(classes, str) and _names_a_file(classes)):
         try:
-            lines = Path(classes).read_text(encoding="utf-8-sig").splitlines()
-        except (OSError, UnicodeError) as error:
-            raise UsageError(
-                f"cannot read the classes in {classes}: {first_line(error)}. "
-                "Give a UTF-8 text file with one name a line, or names with commas between."
-            ) from error
+            lines = _lines(Path(classes))
+        except UsageError as error:
+            raise UsageError(f"cannot read the classes: {error}") from error
         names = [line.strip() for line in lines if line.strip()]
     elif isinstance(classes, str):
         names = [name.strip() for name in classes.split(",")]
@@ -38,10 +38,16 @@ def read_class_names(classes: Sequence[str] | str | Path | ClassNames) -> ClassN
         names = [str(name) for name in classes]
     if not names or not all(names):
         raise UsageError("a class has no name; give one for each of the model's outputs, in order.")
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise UsageError(f"class names repeat ({some(repeated)}); give each class its own.")
     return ClassNames(tuple(names))
+
+
+def _lines(path: Path) -> list[str]:
+    if path.suffix.lower() not in workbooks.SUFFIXES:
+        return read_text(path).splitlines()
+    sheets = list(workbooks.read_workbook(path).values())
+    if len(sheets) != 1 or 1 not in sheets[0].shape:
+        raise UsageError(f"{path.name} must hold one sheet with one column of names.")
+    return list(sheets[0].to_numpy().flat)
 
 
 def published_names(labels: Sequence[str]) -> ClassNames:
@@ -52,12 +58,7 @@ def published_names(labels: Sequence[str]) -> ClassNames:
         # Libraries spell a few of the thousand differently.
         if sum(label in (name, *aliases) for label, name, aliases in known) > 950:
             return imagenet
-    counts = Counter(labels)
-    return ClassNames(
-        tuple(
-            f"{name} ({index})" if counts[name] > 1 else name for index, name in enumerate(labels)
-        )
-    )
+    return ClassNames(tuple(distinct_names(labels)))
 
 
 @cache
@@ -80,4 +81,6 @@ def imagenet_names(subset: str = "imagenet-1k") -> ClassNames:
 
 
 def _names_a_file(text: str) -> bool:
-    return text.lower().endswith((".txt", ".names")) or ("," not in text and Path(text).is_file())
+    return text.lower().endswith((".txt", ".names", *workbooks.SUFFIXES)) or (
+        "," not in text and Path(text).is_file()
+    )

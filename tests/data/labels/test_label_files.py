@@ -157,6 +157,25 @@ def test_mame(real_data, tmp_path):
     }
 
 
+def test_chest_xray(real_data):
+    path = real_data / "chest-xray/Data_Entry_2017_v2020.csv"
+    data = open_data(path, DataOptions(output="Cardiomegaly"))
+    assert {(i.id, i.label == "Cardiomegaly", i.group) for i in data.items} == {
+        (f"images/{row['Image Index']}", "Cardiomegaly" in row["Finding Labels"], row["Patient ID"])
+        for row in csv.DictReader(path.read_text().splitlines())
+    }
+
+
+@pytest.mark.parametrize("pair", [("1", "1.0"), ("big cat", "big\xa0cat")])
+def test_two_forms_of_one_label_are_one_class(read, pair):
+    assert labels(read("id,label\n0007,{}\nmy scan,{}\n".format(*pair))) == [pair[0]] * 2
+
+
+def test_an_id_that_pandas_wrote_as_a_float(tmp_path):
+    (write_images(tmp_path, "7.png") / "a.csv").write_text("id,label\n7.0,cat\n")
+    assert labels(open_data(tmp_path / "a.csv")) == ["cat"]
+
+
 def test_mit67(real_data, tmp_path):
     folder = real_data / "lists/mit67"
     expected = set()

@@ -46,6 +46,13 @@ def test_refusals(tmp_path, text, message):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize("header", ["crane,dog,crane", "crane (0),dog,crane (2)", "0,1,2"])
+@pytest.mark.parametrize("classes", [("crane", "dog", "crane"), ("crane (0)", "dog", "crane (2)")])
+def test_class_names_that_repeat(tmp_path, header, classes):
+    found = read(tmp_path, f"image,{header}\n1.png,0.1,0.2,0.7\n", classes)
+    assert list(found["a/1.png"]) == [0.1, 0.2, 0.7]
+
+
 def test_one_column_serves_two_classes_only(tmp_path):
     with pytest.raises(UsageError, match="'owl'"):
         read(tmp_path, "image,cat,dog\n1.png,0,1\n", ("cat", "dog", "owl"))

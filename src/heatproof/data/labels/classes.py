@@ -2,20 +2,34 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from heatproof.data.labels.numbers import whole_number
+from heatproof.data.labels.outputs import answer
 from heatproof.errors import UsageError, nearest, some
+
+_TRUTH_VALUES = frozenset({"true", "false", "yes", "no"})
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name).casefold()).strip()
+    if (number := whole_number(name)) is not None:
+        return str(number)
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
-def _whole_number(label: str) -> int | None:
-    # pandas writes 1.0 for a column of whole numbers with a gap.
-    match = re.fullmatch(r"([0-9]{1,9})(\.0+)?", label)
-    return int(match[1]) if match else None
+def distinct_names(classes: Sequence[str]) -> list[str]:
+    """A name that repeats gets its index: `crane (0)`, `dog`, `crane (2)`."""
+    counts = Counter(classes)
+    names = [f"{name} ({at})" if counts[name] > 1 else name for at, name in enumerate(classes)]
+    return names if len(set(names)) == len(names) else distinct_names(names)
+
+
+def plain_names(classes: Sequence[str]) -> list[str]:
+    """The names as they were before `distinct_names`."""
+    bare = [name.removesuffix(f" ({index})") for index, name in enumerate(classes)]
+    counts = Counter(bare)
+    return [short if counts[short] > 1 else name for short, name in zip(bare, classes, strict=True)]
 
 
 def find_classes(
@@ -23,7 +37,8 @@ def find_classes(
 ) -> dict[str, int]:
     """The labels that name a class. An exact name beats a loose one, and that an alias."""
     exact, loose, other = (defaultdict[str, set[int]](set) for _ in range(3))
-    for index, name in enumerate(classes):
+    distinct = distinct_names(classes)
+    for index, name in [*enumerate(plain_names(classes)), *enumerate(distinct)]:
         exact[name].add(index)
         loose[_folded(name)].add(index)
     for index, names in enumerate(aliases):
@@ -35,11 +50,30 @@ def find_classes(
         if len(matches) > 1:
             raise UsageError(
                 f"{label!r} names several of the model's classes ({some(sorted(matches))}). "
-                "Give --classes with a different name for each."
+                f"Write the index, or {some(repr(distinct[at]) for at in sorted(matches))}."
             )
         if matches:
             found[label] = min(matches)
     return found
+
+
+def _yes_class(classes: Sequence[str]) -> int | None:
+    """Which of two classes means yes, where the names say: `1` beside `0`, `x` beside `not x`."""
+    for yes, no in ((1, 0), (0, 1)):
+        negations = [f"{word} {_folded(classes[yes])}" for word in ("no", "not", "non", "without")]
+        opposite = (answer(classes[yes]), answer(classes[no])) == (True, False)
+        if opposite or _folded(classes[no]) in negations:
+            return yes
+    return None
+
+
+def _by_answer(labels: Sequence[str], classes: Sequence[str]) -> dict[str, int] | None:
+    if len(classes) != 2 or any(answer(label) is None for label in labels):
+        return None
+    yes = _yes_class(classes)
+    if yes is None and all(label.lower() in _TRUTH_VALUES for label in labels):
+        yes = 1  # True is 1, and a label 1 is the second class.
+    return None if yes is None else {label: yes if answer(label) else 1 - yes for label in labels}
 
 
 def match_classes(
@@ -54,20 +88,34 @@ def match_classes(
     found = find_classes(distinct, classes, aliases) if named else {}
     if len(found) == len(distinct):
         return found
-    numbers = {label: n for label in distinct if (n := _whole_number(label)) is not None}
+    numbers = {
+        label: number
+        for label in distinct
+        if (number := whole_number(label)) is not None and 0 <= number < len(classes)
+    }
     # Where the class names are numbers too, a label that is not among them is just unknown.
-    numbered = named and any(_whole_number(name) is not None for name in classes)
-    if len(numbers) == len(distinct) and not numbered and max(numbers.values()) < len(classes):
-        return numbers
+    if not (named and any(str(whole_number(name)).isdecimal() for name in classes)):
+        if len(numbers) == len(distinct):
+            return numbers
+        # Among names, an index stands for a class that has no name of its own.
+        plain = plain_names(classes)
+        found |= {label: at for label, at in numbers.items() if plain.count(plain[at]) > 1}
+        if len(found) == len(distinct):
+            return found
+    if (named or len(distinct) != len(classes)) and (answers := _by_answer(distinct, classes)):
+        return answers
+    remedy = "Give --classes with the names in the model's order."
+    if any(whole_number(label) == -1 for label in distinct):
+        remedy += " If -1 means uncertain, give --uncertain-labels."
     if named:
         unknown = [label for label in distinct if label not in found]
         raise UsageError(
             f"the model has no class for the labels {some(unknown)} (nearest to {unknown[0]!r}: "
-            f"{nearest(unknown[0], classes)}). Give --classes with the names in the model's order."
+            f"{nearest(unknown[0], classes)}). {remedy}"
         )
     if len(distinct) != len(classes):
         raise UsageError(
             f"the data has {len(distinct)} classes ({some(distinct)}) and the model "
-            f"{len(classes)} unnamed outputs. Give --classes with the names in the model's order."
+            f"{len(classes)} unnamed outputs. {remedy}"
         )
     return {label: index for index, label in enumerate(distinct)}

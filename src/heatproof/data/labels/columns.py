@@ -1,8 +1,9 @@
 """Which columns of a label file hold what. Where several could, the user chooses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from heatproof.data.labels.gaps import GAPS, is_uncertain, settle_doubts
 from heatproof.data.labels.outputs import SEPARATOR, answer, output_label
 from heatproof.data.labels.tables import Table, column_key
 from heatproof.data.options import DataOptions
@@ -15,13 +16,15 @@ _SPLITS = frozenset({"split", "subset", "set", "partition", "datasplit"})
 _GROUPS = frozenset({"patient", "patientid", "subject", "subjectid", "group", "groupid"})
 NONE = "none"
 
+LabelReader = Callable[[list[str]], str | None]
+
 
 @dataclass(frozen=True)
 class Columns:
     """`label` reads a row's label; it is None where the folders' names must give them."""
 
     image: int
-    label: Callable[[list[str]], str | None] | None
+    label: LabelReader | None
     split: int | None
     group: int | None
     extra: list[tuple[str, int]]
@@ -66,14 +69,14 @@ def choose_columns(table: Table, options: DataOptions) -> Columns:
     group = by_name("--group", _GROUPS, "patients")
     notes = [] if group is None else [f"Groups come from the column {table.header[group]!r}."]
 
-    label: Callable[[list[str]], str | None] | None = None
+    label: LabelReader | None = None
     output, column = options.output, None
     if output is not None and options.label_column is None and table.matching({column_key(output)}):
-        label = _output_reader(table, output)
         notes.append(f"Labels come from the column {output!r}.")
+        label = _output_reader(table, output, options, notes)
     elif (column := by_name("--label-column", _LABELS, "labels")) is not None:
-        label = _cell_reader(column)
         notes.append(f"Labels come from the column {table.header[column]!r}.")
+        label = _cell_reader(table, column, options, notes)
     elif options.label_column is None and options.label_pattern is None:
         taken = {image, split, group, *(column for _, column in extra)}
         left = [
@@ -81,34 +84,40 @@ def choose_columns(table: Table, options: DataOptions) -> Columns:
             for each, name in enumerate(table.header)
             if name and each not in taken and any(row[each] for row in table.rows)
         ]
-        label, column = _unnamed_label(table, left, notes), left[0] if len(left) == 1 else None
+        label = _unnamed_label(table, left, options, notes)
+        column = left[0] if len(left) == 1 else None
     found = {column: "label", split: "split", group: "group", image: "image"}
     roles = {at: role for at, role in found.items() if at is not None}
     return Columns(image, label, split, group, extra, notes, roles)
 
 
-def _cell_reader(column: int) -> Callable[[list[str]], str | None]:
-    return lambda row: row[column] or None
+def _cell_reader(table: Table, column: int, options: DataOptions, notes: list[str]) -> LabelReader:
+    settled: Mapping[str, str | None] = {}
+    if options.output or options.blank_labels or options.uncertain_labels:
+        settled = settle_doubts(table, column, options, notes)
+    return lambda row: settled.get(row[column], row[column]) or None
 
 
-def _output_reader(table: Table, output: str) -> Callable[[list[str]], str | None]:
+def _output_reader(
+    table: Table, output: str, options: DataOptions, notes: list[str]
+) -> LabelReader:
     column = table.named(output, "--output")
     for position, row in enumerate(table.rows):
-        # Chest X-ray tables leave a finding blank where unmentioned, and write -1 if uncertain.
-        if answer(row[column]) is None and row[column] not in ("", "-1", "-1.0", "-1,0"):
-            raise table.error(f"{row[column]!r} in column {output!r} is not 0 or 1.", position)
-    return lambda row: output_label(output, answer(row[column]))
+        if answer(cell := row[column]) is None and cell not in GAPS and not is_uncertain(cell):
+            raise table.error(f"{cell!r} in column {output!r} is not 0 or 1.", position)
+    read = _cell_reader(table, column, options, notes)
+    return lambda row: output_label(output, answer(read(row) or ""))
 
 
 def _unnamed_label(
-    table: Table, left: list[int], notes: list[str]
-) -> Callable[[list[str]], str | None] | None:
+    table: Table, left: list[int], options: DataOptions, notes: list[str]
+) -> LabelReader | None:
     """The one column that is left, or a 0 or 1 for each class."""
     if not left:
         return None
     if len(left) == 1:
         notes.append(f"Labels come from the column {table.header[left[0]]!r}, the only one left.")
-        return _cell_reader(left[0])
+        return _cell_reader(table, left[0], options, notes)
     if not table.has_header or any(answer(row[c]) is None for row in table.rows for c in left):
         raise table.error(
             f"any of {table.names(left)} could hold the labels. Choose with --label-column "

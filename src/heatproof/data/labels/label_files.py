@@ -2,15 +2,16 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from heatproof.data.folders import Listing, absolute, find_images, item_id, label_by_folders
 from heatproof.data.images import image_suffix
 from heatproof.data.items import Item, Skipped, named_split, split_frame, split_name
-from heatproof.data.labels import tables
+from heatproof.data.labels import tables, workbooks
 from heatproof.data.labels.columns import Sheet, choose_columns
+from heatproof.data.labels.gaps import GAPS, without_gaps
 from heatproof.data.labels.names import NameIndex, tidy
 from heatproof.data.labels.outputs import SEPARATOR, findings
 from heatproof.data.labels.patients import patient
@@ -19,18 +20,21 @@ from heatproof.errors import UsageError, some
 
 # What a run calls the label file that it writes.
 WITHOUT_LEAKS = "labels-without-leaks.csv"
-
-# How R, pandas and Excel write a gap.
-_MISSING = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"}
+_NO_LABELS = "no row has a label. Choose with --label-column, or give it 'none'."
 
 
 def split_lists(folder: Path) -> list[Path]:
     """The label files named after splits, such as MIT67's TrainImages.txt and TestImages.txt."""
-    found = sorted(
+    # Excel keeps `~$train.xlsx` beside a workbook that is open.
+    named = sorted(p for p in folder.glob("[!.~]*") if named_split(p.stem) and p.is_file())
+    found = [path for path in named if path.suffix.lower() in tables.SUFFIXES]
+    # A workbook beside a list of the same split is what the list was exported from.
+    listed = {named_split(path.stem) for path in found}
+    found += [
         path
-        for path in folder.glob("[!.]*")
-        if path.suffix.lower() in tables.SUFFIXES and named_split(path.stem) and path.is_file()
-    )
+        for path in named
+        if path.suffix.lower() in workbooks.SUFFIXES and named_split(path.stem) not in listed
+    ]
     if not found:
         raise UsageError(
             f"--images goes with a label file, and {folder} holds none such as train.txt. "
@@ -39,15 +43,17 @@ def split_lists(folder: Path) -> list[Path]:
     return found
 
 
-def read_label_files(paths: Sequence[Path], options: DataOptions) -> Listing:
+def read_label_files(
+    paths: Sequence[Path], options: DataOptions, classes: Collection[str]
+) -> Listing:
     root = paths[0].parent if options.images is None else absolute(options.images)
     if not root.is_dir():
         raise UsageError(f"--images {root} is not a folder. Give the one that holds the images.")
     listing = Listing()
     labelled: list[Item] = []
     by_folder: list[Item] = []
-    for path in paths:
-        rows, has_labels = _read_rows(path, options, listing)
+    for table, split in _tables(paths, options):
+        rows, has_labels = _read_rows(table, split, options, listing)
         (labelled if has_labels else by_folder).extend(rows)
     files = _candidates([*labelled, *by_folder], root)
     index = NameIndex(files)
@@ -59,6 +65,9 @@ def read_label_files(paths: Sequence[Path], options: DataOptions) -> Listing:
             f"no row of {paths[0].name} names an image in {root}; {first.path!r}: {first.reason}"
             f"{example} Give the images' folder with --images, or the column with --image-column."
         )
+    labelled = without_gaps(labelled, classes, listing.notes)
+    if labelled and not any(item.label for item in labelled):
+        raise UsageError(f"{paths[0].name}: {_NO_LABELS}")
     if options.label_column is None:
         folders = label_by_folders(by_folder)
         # One folder that holds every image, such as `scans`, is no class.
@@ -82,25 +91,38 @@ def read_label_files(paths: Sequence[Path], options: DataOptions) -> Listing:
     return listing
 
 
-def _read_rows(path: Path, options: DataOptions, listing: Listing) -> tuple[list[Item], bool]:
+def _tables(
+    paths: Sequence[Path], options: DataOptions
+) -> Iterator[tuple[tables.Table, str | None]]:
+    """Each table, with the split that the name of its file or its sheet gives."""
+    for path in paths:
+        found = tables.read_tables(path, options.image_column)
+        splits = [named_split(table.sheet or "") for table in found]
+        if len(found) > 1 and all(splits):
+            yield from zip(found, splits, strict=True)
+        else:
+            yield tables.only_table(path, found), named_split(path.stem) or splits[0]
+
+
+def _read_rows(
+    table: tables.Table, named: str | None, options: DataOptions, listing: Listing
+) -> tuple[list[Item], bool]:
     """Each row as an item whose id is the name that the row gives."""
-    table = tables.read_table(path, options.image_column)
     columns = choose_columns(table, options)
     listing.notes += [note for note in columns.notes if note not in listing.notes]
-    file_split = named_split(path.stem) if options.split_column is None else None
+    file_split = named if options.split_column is None else None
     sheet = len(listing.sheets)
     listing.sheets.append(Sheet(table, columns, file_split))
 
     def cell(row: list[str], column: int | None) -> str | None:
-        return None if column is None or row[column] in _MISSING else row[column]
+        return None if column is None or row[column] in GAPS else row[column]
 
     rows = []
     for position, (line, row) in enumerate(zip(table.lines, table.rows, strict=True)):
         if not row[columns.image]:
-            listing.skipped.append(Skipped(f"{path.name}, line {line}", "the row names no image."))
+            listing.skipped.append(Skipped(f"{table.name}, line {line}", "the row names no image."))
             continue
         split = cell(row, columns.split) if columns.split is not None else file_split
-        label = columns.label(row) if columns.label else None
         name, frame = split_frame(row[columns.image])
         if not image_suffix(name):
             name, frame = row[columns.image], None
@@ -109,7 +131,7 @@ def _read_rows(path: Path, options: DataOptions, listing: Listing) -> tuple[list
                 name,
                 None,
                 frame,
-                label=None if label in _MISSING else label,
+                label=columns.label(row) if columns.label else None,
                 split=split_name(split) if split else None,
                 group=patient(cell(row, columns.group)),
                 columns=tuple((name, row[column]) for name, column in columns.extra),
@@ -118,7 +140,7 @@ def _read_rows(path: Path, options: DataOptions, listing: Listing) -> tuple[list
             )
         )
     if columns.label and all(row.label is None for row in rows):
-        raise table.error("no row has a label. Choose with --label-column, or give it 'none'.")
+        raise table.error(_NO_LABELS)
     return rows, columns.label is not None
 
 

@@ -70,6 +70,9 @@ class NameIndex:
         if not found and re.match(r"/|[A-Za-z]:/", name):
             # The data has moved: all that is left of the old path is the part under its root.
             return [self._ids[tail] for tail in _tails(name) if tail in self._ids][:1]
+        if not found and re.fullmatch(r"[0-9]+\.0", name):
+            # pandas writes ids so in a column with a gap.
+            return self.find(name.removesuffix(".0"))
         return found or []
 
 

@@ -4,17 +4,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from heatproof.data.items import Item
+from heatproof.data.labels.numbers import whole_number
 from heatproof.errors import UsageError, nearest
 
 SEPARATOR = "|"
-_ANSWERS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "positive"), True),
-    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", "negative"), False),
+_ANSWERS: dict[str | int | None, bool] = {
+    **dict.fromkeys((1, "true", "yes", "y", "positive"), True),
+    **dict.fromkeys((0, "false", "no", "n", "negative"), False),
 }
 
 
 def answer(text: str) -> bool | None:
-    return _ANSWERS.get(text.lower())
+    return _ANSWERS.get(text.lower(), _ANSWERS.get(whole_number(text)))
 
 
 def output_label(output: str, present: bool | None) -> str | None:

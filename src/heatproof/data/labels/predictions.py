@@ -8,7 +8,7 @@ import numpy as np
 
 from heatproof.data.folders import absolute
 from heatproof.data.items import Item
-from heatproof.data.labels.classes import find_classes
+from heatproof.data.labels.classes import find_classes, plain_names
 from heatproof.data.labels.names import rows_by_item
 from heatproof.data.labels.tables import Table, read_table
 
@@ -25,6 +25,12 @@ def _class_columns(
     attempts = [(table.header, classes, aliases), (bare, classes, aliases), (bare, numbers, ())]
     partial: dict[int, int] = {}
     for header, names, others in attempts if table.has_header else []:
+        # Where names repeat, only their order tells the columns apart.
+        plain = plain_names(names)
+        wanted = set(plain)
+        in_order = [at for at, name in enumerate(header) if at != image and name in wanted]
+        if len(wanted) < len(plain) and [header[at] for at in in_order] == plain:
+            return dict(enumerate(in_order))
         found = find_classes(header, names, others)
         columns: dict[int, int] = {}
         for column, name in enumerate(header):
