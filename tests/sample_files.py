@@ -39,3 +39,24 @@ def write_nifti(path, values, affine=None):
     nibabel = pytest.importorskip("nibabel")
     nibabel.save(nibabel.Nifti1Image(values, np.eye(4) if affine is None else affine), path)
     return path
+
+
+def dicom_item(**fields):
+    """An entry of a DICOM sequence."""
+    item = pytest.importorskip("pydicom").Dataset()
+    item.update(fields)
+    return item
+
+
+def write_dicom_bits(path, frames, **fields):
+    """One bit a pixel, with no gap between the frames."""
+    packed = np.packbits(frames.ravel(), bitorder="little").tobytes()
+    bits = {"BitsAllocated": 1, "BitsStored": 1, "HighBit": 0}
+    padded = packed + b"\0" * (len(packed) % 2)
+    return write_dicom(path, frames.astype("u1"), PixelData=padded, **bits, **fields)
+
+
+def oriented(orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    return exif

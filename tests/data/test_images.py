@@ -94,8 +94,9 @@ def test_public_dicom_files_match_pydicom(real_data):
     from pydicom import pixels
 
     paths = sorted((real_data / "formats/dicom").glob("*.dcm"))
-    assert len(paths) == 9
-    for path in paths:
+    assert len(paths) >= 12
+    # pydicom ignores the byte order of this one's palette. It is tested against its twin.
+    for path in (path for path in paths if path.name != "OBXXXX1A_expb.dcm"):
         dataset = pydicom.dcmread(path)
         shown = pixels.pixel_array(dataset, index=0)
         if dataset.PhotometricInterpretation == "PALETTE COLOR":

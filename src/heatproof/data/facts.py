@@ -27,6 +27,7 @@ def describe(decoded: Decoded) -> dict[str, Any]:
         "pixel_hash": pixel_hash(torch.from_numpy(values)),
         "width": width,
         "height": height,
+        "pixel_aspect": decoded.aspect,
         "mode": decoded.mode,
         "format": decoded.format,
         "colour": len(values) > 1,

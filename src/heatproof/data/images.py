@@ -11,16 +11,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heatproof.data.formats import dicom, nifti, pictures
-from heatproof.data.formats.decoding import Range, check_axis, check_range
+from heatproof.data.formats import dicom, nifti, pictures, tiff
+from heatproof.data.formats.decoding import Grid, Range, check_axis, check_range
 from heatproof.errors import ImageError, first_line
 
 
 @dataclass(frozen=True)
 class Decoded:
+    """`aspect` is a pixel's height over its width. The pixels are never resampled by it."""
+
     pixels: Tensor
     format: str
     mode: str
+    aspect: float = 1.0
 
 
 def image_suffix(name: str) -> str:
@@ -29,6 +32,10 @@ def image_suffix(name: str) -> str:
     suffix = ".nii.gz" if lower.endswith(".nii.gz") else lower[lower.rfind(".") :]
     known = suffix in pictures.suffixes() or suffix in dicom.SUFFIXES or suffix in nifti.SUFFIXES
     return suffix if known else ""
+
+
+def is_nifti(path: Path) -> bool:
+    return image_suffix(path.name) in nifti.SUFFIXES
 
 
 def is_dicom(path: Path) -> bool:
@@ -42,6 +49,8 @@ def image_errors() -> Iterator[None]:
         yield
     except ImageError:
         raise
+    except MemoryError as error:
+        raise ImageError("memory ran out while reading it. Shrink or tile it.") from error
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:
             raise ImageError(f"cannot read the file: {error.strerror}.") from error
@@ -54,11 +63,21 @@ def count_frames(path: str, axis: int | None = None) -> int:
     with image_errors():
         if suffix in nifti.SUFFIXES:
             return nifti.count_frames(Path(path), axis)
-        if suffix in (".tif", ".tiff"):
-            return pictures.count_frames(Path(path))
+        if suffix in tiff.SUFFIXES and tiff.has_signature(Path(path)):
+            return tiff.count_frames(Path(path))
         if suffix not in pictures.suffixes() and is_dicom(Path(path)):
             return dicom.count_frames(Path(path))
     return 1
+
+
+def read_grid(path: Path, frame: int | None, axis: int | None) -> Grid:
+    """The size that `decode` gives, by the header."""
+    with image_errors():
+        if is_nifti(path):
+            return nifti.grid(path, axis)
+        if is_dicom(path):
+            return dicom.grid(path, frame)
+        return tiff.grid(path, frame) if tiff.has_signature(path) else pictures.grid(path)
 
 
 def decode(
@@ -70,13 +89,15 @@ def decode(
     """The image and how it was stored. An `ImageError` gives the cause without the path."""
     file = Path(path)
     with image_errors():
-        if image_suffix(file.name) in nifti.SUFFIXES:
-            pixels, file_format, mode = nifti.read(file, frame, axis, intensity_range)
+        if is_nifti(file):
+            shown = nifti.read(file, frame, axis, intensity_range)
         elif is_dicom(file):
-            pixels, file_format, mode = dicom.read(file, frame, intensity_range)
+            shown = dicom.read(file, frame, intensity_range)
+        elif tiff.has_signature(file):
+            shown = tiff.read(file, frame, intensity_range)
         else:
-            pixels, file_format, mode = pictures.read(file, frame, intensity_range)
-    return Decoded(channels_first(pixels), file_format, mode)
+            shown = pictures.read(file, frame, intensity_range)
+    return Decoded(channels_first(shown.pixels), shown.format, shown.mode, shown.aspect)
 
 
 def channels_first(pixels: np.ndarray) -> Tensor:

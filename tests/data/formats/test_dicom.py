@@ -2,7 +2,7 @@ import traceback
 
 import numpy as np
 import pytest
-from sample_files import PATIENT, RAMP, write_dicom
+from sample_files import PATIENT, RAMP, dicom_item, write_dicom, write_dicom_bits
 
 from heatproof.data.facts import describe
 from heatproof.data.images import read_image
@@ -13,12 +13,6 @@ pydicom = pytest.importorskip("pydicom")
 uid = pydicom.uid
 CT = {"RescaleSlope": 10, "RescaleIntercept": -100, "WindowCenter": [20, 0], "WindowWidth": [81, 9]}
 UNITS = RAMP * 10 - 100
-
-
-def dataset(**fields):
-    made = pydicom.Dataset()
-    made.update(fields)
-    return made
 
 
 def table(entries, first, bits):
@@ -78,7 +72,9 @@ def test_palette_and_ybr(tmp_path):
 
 def test_each_frame_is_an_item_with_its_own_window_and_no_patient_field(tmp_path):
     windows = [
-        dataset(FrameVOILUTSequence=[dataset(WindowCenter=top / 2 + 0.5, WindowWidth=top + 1)])
+        dicom_item(
+            FrameVOILUTSequence=[dicom_item(WindowCenter=top / 2 + 0.5, WindowWidth=top + 1)]
+        )
         for top in (100, 200)
     ]
     frames = np.stack([RAMP, RAMP + 50]).astype("u2")
@@ -96,7 +92,7 @@ def test_each_frame_is_an_item_with_its_own_window_and_no_patient_field(tmp_path
 def test_a_file_without_preamble(tmp_path):
     whole = pydicom.dcmread(write_dicom(tmp_path / "a.dcm", RAMP.astype("u2")))
     pydicom.dcmwrite(
-        tmp_path / "b.dcm", dataset(**{e.keyword: e.value for e in whole}), implicit_vr=True
+        tmp_path / "b.dcm", dicom_item(**{e.keyword: e.value for e in whole}), implicit_vr=True
     )
     assert np.allclose(read_image(tmp_path / "b.dcm"), RAMP / 23)
 
@@ -124,3 +120,57 @@ def test_a_missing_decoder_comes_with_its_command(tmp_path):
 def test_limits(tmp_path, fields):
     with pytest.raises(ImageError, match="limit of"):
         read_image(write_dicom(tmp_path / "a.dcm", RAMP.astype("u2"), **fields), frame=0)
+
+
+@pytest.mark.parametrize(
+    ("mode", "fields"),
+    [
+        ("MONOCHROME2", [("PixelPaddingValue", "SS", -2000)]),
+        ("MONOCHROME2", [("PixelPaddingValue", "US", 2**16 - 2000)]),
+        ("MONOCHROME1", [("PixelPaddingValue", "SS", -9), ("PixelPaddingRangeLimit", "SS", -3000)]),
+    ],
+)
+def test_padding_is_black_and_tissue_spans_the_greys(tmp_path, mode, fields):
+    stored = np.pad(RAMP * 8, 1, constant_values=-2000).astype("i2")
+    written = pydicom.dcmread(write_dicom(tmp_path / "a.dcm", stored, mode))
+    for field in fields:
+        written.add_new(*field)
+    written.save_as(tmp_path / "a.dcm")
+    tissue = RAMP / 23 if mode == "MONOCHROME2" else 1 - RAMP / 23
+    assert np.allclose(read_image(tmp_path / "a.dcm"), np.pad(tissue, 1), atol=1e-6)
+
+
+def test_frames_of_one_bit_that_start_inside_a_byte(tmp_path):
+    frames = np.random.default_rng(0).random((4, 3, 5)) < 0.5
+    path = write_dicom_bits(tmp_path / "a.dcm", frames)
+    assert np.array_equal([read_image(path, frame=index)[0] for index in range(4)], frames)
+
+
+@pytest.mark.parametrize(
+    ("stored", "fields"),
+    [((RAMP - 10).astype("i2"), {}), (RAMP.astype("u2"), {"RescaleIntercept": -10})],
+)
+def test_a_voi_table_that_starts_below_zero_in_implicit_vr(tmp_path, stored, fields):
+    voi = table(np.arange(24) * 100, 2**16 - 10, 12)
+    syntax = uid.ImplicitVRLittleEndian
+    path = write_dicom(tmp_path / "a.dcm", stored, syntax=syntax, VOILUTSequence=voi, **fields)
+    assert np.allclose(read_image(path), RAMP * 100 / 4095)
+
+
+def test_an_inverse_presentation_inverts_once(tmp_path):
+    for mode in ("MONOCHROME1", "MONOCHROME2"):
+        path = write_dicom(tmp_path / "a", RAMP.astype("u2"), mode, PresentationLUTShape="INVERSE")
+        assert np.allclose(read_image(path), 1 - RAMP / 23, atol=1e-6)
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian])
+def test_frames_in_other_syntaxes(tmp_path, syntax):
+    frames = np.tile([RAMP, 23 - RAMP], (1, 50, 50)).astype("u2")
+    path = write_dicom(tmp_path / "a.dcm", frames, syntax=syntax)
+    assert np.allclose([read_image(path, frame=index)[0] for index in (0, 1)], frames / 23)
+
+
+def test_a_big_endian_palette_is_its_little_endian_twin(real_data):
+    names = ("OBXXXX1A.dcm", "OBXXXX1A_expb.dcm")
+    little, big = (read_image(real_data / "formats/dicom" / name) for name in names)
+    assert np.array_equal(little, big)

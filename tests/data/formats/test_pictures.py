@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from sample_files import RAMP
 
 from heatproof import limits
@@ -87,3 +87,12 @@ def test_too_many_pixels_are_refused_by_the_header(tmp_path, side):
     (tmp_path / "a.pgm").write_text(f"P5 {side} {side} 255\n")
     with pytest.raises(ImageError, match=f"limit of {limits.MAX_PIXELS:,} pixels"):
         read_image(tmp_path / "a.pgm")
+
+
+@pytest.mark.parametrize("kind", ["profile", "text"])
+def test_a_png_with_megabytes_of_notes(tmp_path, kind):
+    text = PngImagePlugin.PngInfo()
+    text.add_text("history", "x" * 2**21, zip=True)
+    notes = {"icc_profile": bytes(2**21)} if kind == "profile" else {"pnginfo": text}
+    Image.fromarray(RAMP.astype("u1")).save(tmp_path / "a.png", **notes)
+    assert np.allclose(read_image(tmp_path / "a.png") * 255, RAMP)

@@ -1,6 +1,7 @@
-"""What the decoders share: limits, optional packages and the scale of intensities."""
+"""What the decoders share: their results, limits, orientation and the scale of intensities."""
 
 import math
+from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 
@@ -10,6 +11,65 @@ from heatproof import limits
 from heatproof.errors import ImageError, UsageError
 
 Range = tuple[float, float]
+ORIENTATION_TAG = 274
+_MOST_OBLONG_PIXEL = 100
+
+
+@dataclass(frozen=True)
+class Shown:
+    """(H, W) or (H, W, 3) in [0, 1]. `aspect` is a pixel's height over its width."""
+
+    pixels: np.ndarray
+    format: str
+    mode: str
+    aspect: float = 1.0
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The numbers in a file, upright but not made fit to show: (H, W) or (H, W, 3).
+
+    With a `palette` of 8-bit colours they are its indices. `orientation` is the EXIF tag's.
+    """
+
+    values: np.ndarray
+    alpha: np.ndarray | None = None
+    palette: np.ndarray | None = None
+    lossy: bool = False
+    orientation: int | None = None
+
+
+@dataclass(frozen=True)
+class Grid:
+    """An image's upright (height, width), and the EXIF orientation that made it upright."""
+
+    size: tuple[int, int]
+    orientation: int | None = None
+
+    @classmethod
+    def of_stored(cls, height: int, width: int, orientation: int | None) -> "Grid":
+        return cls((width, height) if swaps_sides(orientation) else (height, width), orientation)
+
+
+def swaps_sides(orientation: int | None) -> bool:
+    return orientation in (5, 6, 7, 8)
+
+
+def upright(values: np.ndarray, orientation: int | None) -> np.ndarray:
+    """Apply an EXIF or TIFF orientation to the first two axes."""
+    turned = values.swapaxes(0, 1) if swaps_sides(orientation) else values
+    down = -1 if orientation in (3, 4, 7, 8) else 1
+    across = -1 if orientation in (2, 3, 6, 7) else 1
+    return turned[::down, ::across]
+
+
+def pixel_aspect(height: float, width: float, orientation: int | None = None) -> float:
+    """1.0 where the header's numbers cannot be a pixel's sides."""
+    if swaps_sides(orientation):
+        height, width = width, height
+    if not 0 < width / _MOST_OBLONG_PIXEL <= height <= width * _MOST_OBLONG_PIXEL < math.inf:
+        return 1.0
+    return round(float(height / width), 4)
 
 
 def check_range(bounds: Range | None) -> None:

@@ -3,17 +3,22 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from heatproof.data.formats import dicom_frames, kept
 from heatproof.data.formats.decoding import (
+    Grid,
     Range,
+    Shown,
+    Stored,
     check_size,
     choose_frame,
-    from_bytes,
     medical_package,
+    pixel_aspect,
     to_unit_range,
 )
 from heatproof.errors import ImageError
@@ -29,125 +34,180 @@ def has_signature(path: str | Path) -> bool:
         return file.read(132)[128:] == b"DICM"
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    """The data set, its pixels still on disk.
+@dataclass(frozen=True)
+class File:
+    """A data set whose pixels are still on disk, and where each frame's are."""
 
-    pydicom's errors and warnings quote the file, and in a damaged file any field can run on
-    into the patient's name. So none of their text is passed on.
-    """
-    pydicom = medical_package("pydicom")
-    warnings.filterwarnings("ignore", module=r"pydicom\.")
+    dataset: Any
+    frames: int
+    source: dicom_frames.Source
+
+
+def _parse(path: Path) -> File:
     with path.open("rb") as file:
-        try:
-            yield pydicom.dcmread(file, defer_size="64 KB", force=True)
-        except ImageError:
-            raise
-        except Exception as error:
-            raise ImageError(f"a damaged DICOM file ({type(error).__name__}).") from None
-
-
-def _frames(dataset: Any) -> int:
+        dataset = medical_package("pydicom").dcmread(file, defer_size="64 KB", force=True)
     if "Rows" not in dataset:
         raise ImageError("no image in this DICOM file: it is a report or a plan, or is damaged.")
     frames = int(dataset.get("NumberOfFrames") or 1)
     check_size(dataset.Columns, dataset.Rows, frames)
-    return frames
+    return File(dataset, frames, dicom_frames.Source(path, dataset, frames))
 
 
-def count_frames(path: Path) -> int:
-    with _opened(path) as dataset:
-        return _frames(dataset)
+@contextmanager
+def opened(path: Path, frame: int | None = None) -> Iterator[File]:
+    """pydicom's errors and warnings quote the file, so none of their text is passed on.
+
+    In a damaged file any field can run on into the patient's name.
+    """
+    warnings.filterwarnings("ignore", module=r"pydicom\.")
+    try:
+        with kept.parsed(_parse, path, frame) as file:
+            yield file
+    except (ImageError, MemoryError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:
+        raise ImageError(f"a damaged DICOM file ({type(error).__name__}).") from None
 
 
-def read(path: Path, frame: int | None, bounds: Range | None) -> tuple[np.ndarray, str, str]:
-    """Pixels in [0, 1], the format and the mode."""
-    with _opened(path) as dataset:
-        index = choose_frame(frame, _frames(dataset))
+def count_frames(path: Path, frame: int | None = None) -> int:
+    with opened(path, frame) as file:
+        return file.frames
+
+
+def grid(path: Path, frame: int | None) -> Grid:
+    with opened(path, frame) as file:
+        return Grid((file.dataset.Rows, file.dataset.Columns))
+
+
+def read(path: Path, frame: int | None, bounds: Range | None) -> Shown:
+    with opened(path, frame) as file:
+        dataset, index = file.dataset, choose_frame(frame, file.frames)
         mode = str(dataset.PhotometricInterpretation)
         if mode not in (*_GREY, *_COLOUR, _PALETTE):
             raise ImageError("this DICOM file's colour model is not grey, RGB, YBR or palette.")
-        stored = _stored_values(path, dataset, index)
+        values = file.source.frame(index)
         if mode in _GREY:
-            pixels = _grey(stored, dataset, index, bounds)
+            pixels = _without_padding(values, dataset, index, bounds)
         elif mode == _PALETTE:
-            pixels = _palette(stored, dataset)
+            pixels = _palette(values, dataset)
         else:
-            pixels = to_unit_range(stored, (0, 2**dataset.BitsStored - 1))
-        return 1 - pixels if mode == "MONOCHROME1" else pixels, "DICOM", mode
+            pixels = to_unit_range(values, (0, 2**dataset.BitsStored - 1))
+        return Shown(pixels, "DICOM", mode, _aspect(dataset, index))
 
 
-def _stored_values(path: Path, dataset: Any, index: int) -> np.ndarray:
-    from pydicom import uid
-    from pydicom.pixels import get_decoder, pixel_array
-
-    # Files from before 1993's file format have no header, and this syntax.
-    syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
-    if syntax not in uid.AllTransferSyntaxes or syntax in uid.MPEGTransferSyntaxes:
-        raise ImageError("this DICOM file holds video or a private encoding. Export its frames.")
-    decoder = get_decoder(syntax)
-    # Pillow, which is always there, stops at 8 bits for plain JPEG.
-    only_pillow = decoder.available_plugins == ("pillow",)
-    if not decoder.is_available or (
-        only_pillow and syntax == uid.JPEGExtended12Bit and dataset.BitsStored > 8
-    ):
-        package = "pylibjpeg pylibjpeg-openjpeg" if "2000" in syntax.name else "python-gdcm"
-        if syntax == uid.JPEGExtended12Bit:
-            package = "pylibjpeg pylibjpeg-libjpeg"
-        raise ImageError(f"no decoder for {syntax.name}. Install one: pip install {package}")
-    # Given a path, pydicom reads one frame instead of all; that needs a plain, whole file.
-    one_of_many = _frames(dataset) > 1 and dataset.preamble and not syntax.is_deflated
-    return pixel_array(path if one_of_many else dataset, index=index)
+def stored(path: Path, frame: int | None) -> Stored:
+    """With no window and no inversion. Rescaled only where that puts the lowest value at 0."""
+    with opened(path, frame) as file:
+        index = choose_frame(frame, file.frames)
+        values = file.source.frame(index)
+        slope, intercept = _rescale(file.dataset, index)
+        rescaled = values.astype(np.float64) * slope + intercept
+        lossy = file.dataset.get("LossyImageCompression") == "01"
+        return Stored(rescaled if values.min() and not rescaled.min() else values, lossy=lossy)
 
 
-def _settings(dataset: Any, index: int, sequence: str) -> Any:
+def _aspect(dataset: Any, index: int) -> float:
+    """Each of these fields gives the vertical first (PS3.3, 10.7.1.3 and C.7.6.3.1.7)."""
+    for holder, name in [
+        (settings(dataset, index, "PixelMeasuresSequence"), "PixelSpacing"),
+        (settings(dataset, index, "FramePixelDataPropertiesSequence"), "ImagerPixelSpacing"),
+        (dataset, "NominalScannedPixelSpacing"),
+        (dataset, "PixelAspectRatio"),
+    ]:
+        try:
+            height, width = map(float, holder.get(name))
+        except (TypeError, ValueError):
+            continue
+        if height > 0 and width > 0:
+            return pixel_aspect(height, width)
+    return 1.0
+
+
+def settings(dataset: Any, index: int, sequence: str) -> Any:
     """Enhanced multi-frame files keep a setting with the frame, or shared by all frames."""
     own = dataset.get("PerFrameFunctionalGroupsSequence") or []
     shared = dataset.get("SharedFunctionalGroupsSequence") or []
     for groups in (*own[index : index + 1], *shared):
         if groups.get(sequence):
-            settings = groups.get(sequence)[0]
-            settings.file_meta = dataset.file_meta
-            return settings
+            return groups.get(sequence)[0]
     return dataset
 
 
-def _look_up(values: np.ndarray, table: Any, dataset: Any) -> tuple[np.ndarray, int]:
-    """The table's entries for `values`, and its largest possible entry.
+def _as_signed(word: int, signed: bool) -> int:
+    """Implicit VR does not say whether 16 bits have a sign, and writers get it wrong elsewhere."""
+    return word - 2**16 if signed and word >= 2**15 else word
 
-    pydicom's own look-up wraps round where an 8-bit table has more than 256 entries.
-    """
-    _, first, bits = table.LUTDescriptor
-    entries = table.LUTData
+
+def _look_up(values: np.ndarray, first: int, count: int, entries: Any, dataset: Any) -> np.ndarray:
+    """pydicom's own look-ups ignore the byte order, and wrap round in long 8-bit tables."""
     if isinstance(entries, bytes):
         little = dataset.file_meta.TransferSyntaxUID.is_little_endian
-        packed = len(entries) == table.LUTDescriptor[0]
-        entries = np.frombuffer(entries, "u1" if packed else "<u2" if little else ">u2")
+        count = count % 2**16 or 2**16
+        words = np.frombuffer(entries, "<u2" if little else ">u2").astype("<u2")
+        entries = words.view("u1")[:count] if len(words) == (count + 1) // 2 < count else words
     positions = np.rint(values.astype(np.float64) - first).astype(np.int64)
-    return np.take(np.asarray(entries), positions, mode="clip"), 2**bits - 1
+    return np.take(np.asarray(entries), positions, mode="clip")
 
 
-def _grey(stored: np.ndarray, dataset: Any, index: int, bounds: Range | None) -> np.ndarray:
-    modality = _settings(dataset, index, "PixelValueTransformationSequence")
-    slope = float(modality.get("RescaleSlope") or 1)
-    intercept = float(modality.get("RescaleIntercept") or 0)
-    values = stored
-    if modality.get("ModalityLUTSequence"):
-        values, _ = _look_up(stored, modality.ModalityLUTSequence[0], dataset)
+def _rescale(dataset: Any, index: int) -> tuple[float, float]:
+    modality = settings(dataset, index, "PixelValueTransformationSequence")
+    return float(modality.get("RescaleSlope") or 1), float(modality.get("RescaleIntercept") or 0)
+
+
+def _padding(values: np.ndarray, dataset: Any) -> np.ndarray:
+    """The pixels that only fill the rectangle, by their stored values (PS3.3, C.7.5.1.1.2)."""
+    for kind in ("", "Float", "DoubleFloat"):
+        ends = [dataset.get(f"{kind}PixelPadding{name}") for name in ("Value", "RangeLimit")]
+        if isinstance(ends[0], int | float):
+            ends = [end for end in ends if isinstance(end, int | float)]
+            if not kind:
+                ends = [_as_signed(end % 2**16, values.dtype.kind == "i") for end in ends]
+            return (min(ends) <= values) & (values <= max(ends))
+    return np.zeros(values.shape, bool)
+
+
+def _without_padding(
+    values: np.ndarray, dataset: Any, index: int, bounds: Range | None
+) -> np.ndarray:
+    """Padding is black, and has no part in the scale."""
+    inverse = dataset.get("PresentationLUTShape") == "INVERSE"
+    inverted = inverse or dataset.PhotometricInterpretation == "MONOCHROME1"
+    pixels = np.zeros(values.shape, np.float32)
+    imaged = ~_padding(values, dataset)
+    if imaged.any():
+        grey = _grey(values[imaged], dataset, index, bounds)
+        pixels[imaged] = 1 - grey if inverted else grey
+    return pixels
+
+
+def _grey(values: np.ndarray, dataset: Any, index: int, bounds: Range | None) -> np.ndarray:
+    modality = settings(dataset, index, "PixelValueTransformationSequence")
+    slope, intercept = _rescale(dataset, index)
+    signed = values.dtype.kind == "i"
+    bits = min(dataset.get("BitsStored") or 8, 8)
+    if tables := modality.get("ModalityLUTSequence"):
+        count, first, _ = tables[0].LUTDescriptor
+        values = _look_up(values, _as_signed(first, signed), count, tables[0].LUTData, dataset)
+        signed, bits = False, 8
     elif (slope, intercept) != (1, 0):
-        values = stored.astype(np.float64) * slope + intercept
+        values = values.astype(np.float64) * slope + intercept
+        signed = signed or intercept < 0 or slope < 0
     if bounds is not None:
         return to_unit_range(values, bounds)
 
-    view = _settings(dataset, index, "FrameVOILUTSequence")
+    view = settings(dataset, index, "FrameVOILUTSequence")
     if view.get("VOILUTSequence"):
-        shown, white = _look_up(values, view.VOILUTSequence[0], dataset)
-        return to_unit_range(shown, (0, white))
+        table = view.VOILUTSequence[0]
+        count, first, depth = table.LUTDescriptor
+        # Its sign is that of the modality transform's output (PS3.3, C.11.2.1.1).
+        first = _as_signed(first % 2**16 if tables else first, signed)
+        shown = _look_up(values, first, count, table.LUTData, dataset)
+        return to_unit_range(shown, (0, 2**depth - 1))
     if view.get("WindowCenter") is not None and view.get("WindowWidth") is not None:
         centre, width = (float(np.ravel(v)[0]) for v in (view.WindowCenter, view.WindowWidth))
         if width > 0:
             return _window(values, centre, width, view.get("VOILUTFunction"))
-    return from_bytes(values) if values.dtype == np.uint8 else to_unit_range(values)
+    return to_unit_range(values, (0, 2**bits - 1) if values.dtype == np.uint8 else None)
 
 
 def _window(values: np.ndarray, centre: float, width: float, function: str | None) -> np.ndarray:
@@ -160,9 +220,16 @@ def _window(values: np.ndarray, centre: float, width: float, function: str | Non
     return to_unit_range(values, (low, high))
 
 
-def _palette(stored: np.ndarray, dataset: Any) -> np.ndarray:
+def _palette(values: np.ndarray, dataset: Any) -> np.ndarray:
     from pydicom.pixels import apply_color_lut
 
-    colours = apply_color_lut(stored, dataset)[..., :3]
-    eight_bits = dataset.RedPaletteColorLookupTableDescriptor[2] == 8 and colours.max() < 256
-    return to_unit_range(colours, (0, 255 if eight_bits else 65535))
+    count, first, depth = dataset.RedPaletteColorLookupTableDescriptor
+    if "RedPaletteColorLookupTableData" in dataset:
+        first = _as_signed(first, values.dtype.kind == "i")
+        tables = (
+            dataset.get(f"{name}PaletteColorLookupTableData") for name in ("Red", "Green", "Blue")
+        )
+        colours = np.dstack([_look_up(values, first, count, table, dataset) for table in tables])
+    else:
+        colours = apply_color_lut(values, dataset)[..., :3]
+    return to_unit_range(colours, (0, 255 if depth == 8 and colours.max() < 256 else 65535))

@@ -1,18 +1,24 @@
 """Slices of a NIfTI volume, along anatomical axes whatever order the file stores them in."""
 
+import gzip
 import math
-from functools import lru_cache
+import tempfile
+import zlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from heatproof import limits
+from heatproof.data.formats import kept
 from heatproof.data.formats.decoding import (
+    Grid,
     Range,
+    Shown,
     check_size,
     choose_frame,
     medical_package,
+    pixel_aspect,
     to_unit_range,
 )
 from heatproof.errors import ImageError
@@ -20,58 +26,108 @@ from heatproof.errors import ImageError
 SUFFIXES = frozenset({".nii", ".nii.gz"})
 AXES = ("sagittal", "coronal", "axial")
 AXIAL = 2
+_MAX_BYTES_IN_MEMORY = 64 * 2**20
+_CHUNK_BYTES = 2**22
 
 
-def _open(path: Path, axis: int | None) -> tuple[Any, np.ndarray, int]:
-    """The volume, each stored axis's (anatomical axis, direction), and the one to cut along."""
+@dataclass(frozen=True)
+class Volume:
+    """`orientation` holds each stored axis's (anatomical axis, direction).
+
+    `shape`, `affine` and `plane`, the axis to cut along, are in anatomical order: towards the
+    right, the front and the top.
+    """
+
+    image: Any
+    orientation: np.ndarray
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    plane: int
+
+    @property
+    def shown_axes(self) -> tuple[int, int]:
+        """Those that run up and across a slice."""
+        across, up = (axis for axis in range(3) if axis != self.plane)
+        return up, across
+
+
+def open_volume(path: Path, axis: int | None) -> Volume:
     nibabel = medical_package("nibabel")
-    volume = nibabel.load(path, mmap=False)
-    if math.prod(volume.shape[3:]) != 1 or len(volume.shape) < 2:
-        raise ImageError(f"a NIfTI of shape {volume.shape}. Save each 3-D volume on its own.")
-    if volume.get_data_dtype().kind not in "iuf":
+    image = nibabel.load(path, mmap=False)
+    if math.prod(image.shape[3:]) != 1 or len(image.shape) < 2:
+        raise ImageError(f"a NIfTI of shape {image.shape}. Save each 3-D volume on its own.")
+    if image.get_data_dtype().kind not in "iuf":
         raise ImageError("a NIfTI of colour or complex values. Save it as real numbers.")
-    shape = (*volume.shape, 1)[:3]
-    orientation = nibabel.io_orientation(volume.affine).astype(int)
-    if axis is None and 1 in shape:
-        cut = shape.index(1)
-    else:
-        cut = orientation[:, 0].tolist().index(AXIAL if axis is None else axis)
-    width, height = (side for position, side in enumerate(shape) if position != cut)
-    check_size(width, height, shape[cut])
-    return volume, orientation, cut
+    stored = (*image.shape, 1)[:3]
+    orientation = nibabel.io_orientation(image.affine)
+    if np.isnan(orientation).any():
+        raise ImageError("its affine gives an axis no direction. Save it with a valid one.")
+    orientation = orientation.astype(int)
+    if axis is None:
+        axis = int(orientation[stored.index(1), 0]) if 1 in stored else AXIAL
+    shape = tuple(int(stored[position]) for position in np.argsort(orientation[:, 0]))
+    affine = image.affine @ nibabel.orientations.inv_ornt_aff(orientation, stored)
+    volume = Volume(image, orientation, shape, affine, axis)
+    up, across = volume.shown_axes
+    check_size(shape[across], shape[up], shape[axis])
+    return volume
 
 
 def count_frames(path: Path, axis: int | None) -> int:
-    volume, _, cut = _open(path, axis)
-    return int((*volume.shape, 1)[cut])
+    volume = open_volume(path, axis)
+    return volume.shape[volume.plane]
 
 
-@lru_cache(maxsize=2)
-def _unpacked(path: Path, changed: int, size: int) -> np.ndarray:
-    """gzip cannot seek, so each slice would otherwise unpack the volume again."""
-    return np.asarray(medical_package("nibabel").load(path).dataobj.get_unscaled())
+def grid(path: Path, axis: int | None) -> Grid:
+    volume = open_volume(path, axis)
+    up, across = volume.shown_axes
+    return Grid((volume.shape[up], volume.shape[across]))
 
 
-def slice_values(path: Path, frame: int | None, axis: int | None) -> np.ndarray:
+def _unpack(path: Path) -> np.ndarray:
+    """gzip cannot seek, so the volume is unpacked once: a large one into a nameless file."""
+    proxy = medical_package("nibabel").load(path).dataobj
+    size = left = math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize
+    try:
+        with gzip.open(path) as packed:
+            packed.seek(proxy.offset)
+            if size <= _MAX_BYTES_IN_MEMORY:
+                content = np.frombuffer(packed.read(size), np.uint8)
+            else:
+                with tempfile.TemporaryFile() as spill:
+                    while chunk := packed.read(min(left, _CHUNK_BYTES)):
+                        left -= spill.write(chunk)
+                    spill.flush()
+                    content = np.memmap(spill, np.uint8, "r")
+            packed.read(1)  # The checksum is tested at the end.
+            if len(content) < size:
+                raise EOFError
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ImageError("a damaged volume: it is cut short, or cannot be unpacked.") from error
+    return content.view(proxy.dtype).reshape(proxy.shape, order="F")
+
+
+def slice_values(path: Path, volume: Volume, frame: int | None) -> np.ndarray:
     """One slice in the file's units: front or top of the body up, its right on the right."""
-    volume, orientation, cut = _open(path, axis)
-    shape = (*volume.shape, 1)[:3]
+    proxy = volume.image.dataobj
+    shape = (*proxy.shape, 1)[:3]
+    cut = volume.orientation[:, 0].tolist().index(volume.plane)
     index = choose_frame(frame, shape[cut])
-    if orientation[cut, 1] < 0:
+    if volume.orientation[cut, 1] < 0:
         index = shape[cut] - 1 - index
     where = tuple(slice(index, index + 1) if each == cut else slice(None) for each in range(3))
-    if path.suffix.lower() == ".gz" and math.prod(shape) <= limits.MAX_PIXELS:
-        status = path.stat()
-        stored = _unpacked(path, status.st_mtime_ns, status.st_size).reshape(shape)[where]
-        slab = stored.astype(np.float64) * volume.dataobj.slope + volume.dataobj.inter
+    if path.suffix.lower() == ".gz":
+        with kept.parsed(_unpack, path, frame) as unpacked:
+            slab = np.array(unpacked.reshape(shape, order="F")[where], np.float64)
+        slab = slab * proxy.slope + proxy.inter
     else:
-        slab = volume.dataobj.reshape(shape)[where]
-    upright = medical_package("nibabel").apply_orientation(slab, orientation)
-    return np.rot90(upright.squeeze(orientation[cut, 0]))
+        slab = proxy.reshape(shape)[where]
+    upright = medical_package("nibabel").apply_orientation(slab, volume.orientation)
+    return np.rot90(upright.squeeze(volume.plane))
 
 
-def read(
-    path: Path, frame: int | None, axis: int | None, bounds: Range | None
-) -> tuple[np.ndarray, str, str]:
-    """Pixels in [0, 1], the format and the mode."""
-    return to_unit_range(slice_values(path, frame, axis), bounds), "NIfTI", "F"
+def read(path: Path, frame: int | None, axis: int | None, bounds: Range | None) -> Shown:
+    volume = open_volume(path, axis)
+    up, across = np.linalg.norm(volume.affine[:3, list(volume.shown_axes)], axis=0)
+    pixels = to_unit_range(slice_values(path, volume, frame), bounds)
+    return Shown(pixels, "NIfTI", "F", pixel_aspect(up, across))

@@ -6,21 +6,28 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from heatproof.data.formats.decoding import (
+    ORIENTATION_TAG,
+    Grid,
     Range,
+    Shown,
+    Stored,
     check_size,
     choose_frame,
     from_bytes,
+    pixel_aspect,
     to_unit_range,
     too_many_pixels,
+    upright,
 )
 from heatproof.errors import ImageError
 
 # Pillow recognises these but cannot decode them itself; for EPS it would run Ghostscript.
 _NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
 _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
+_MAX_PNG_NOTE_BYTES = 64 * 2**20
 
 
 @cache
@@ -37,50 +44,69 @@ def suffixes() -> frozenset[str]:
 
 @contextmanager
 def open_picture(path: Path) -> Iterator[Image.Image]:
+    # Pillow's own limit of 1 MB is less than a printer's colour profile.
+    PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _MAX_PNG_NOTE_BYTES)
     # Given a name, Pillow maps a plain TIFF into memory and scrambles one that is to be turned.
     with path.open("rb") as file:
         try:
             image = Image.open(file, formats=_formats())
+            check_size(*image.size)
+            yield image
         except Image.DecompressionBombError as error:
             raise too_many_pixels() from error
         except UnidentifiedImageError as error:
             cause = "not an image, or damaged." if path.stat().st_size else "the file is empty."
             raise ImageError(cause) from error
-        yield image
+        except ValueError as error:
+            if "MAX_TEXT" not in str(error):
+                raise
+            raise ImageError(
+                f"its colour profile or text is over {_MAX_PNG_NOTE_BYTES // 2**20} MB. "
+                "Save it without them."
+            ) from error
 
 
-def _pages(image: Image.Image, last: int | None = None) -> int:
-    """A TIFF stack is a volume. A pyramid, a preview or an animation is its first picture.
-
-    Counting stops at the page `last`.
-    """
-    size = image.size
-    check_size(*size)
-    pages = 1
-    while image.format == "TIFF" and pages - 1 != last:
-        try:
-            image.seek(pages)
-        except EOFError:
-            break
-        if image.size != size:
-            break
-        pages += 1
-        check_size(*size, pages)
-    return pages
-
-
-def count_frames(path: Path) -> int:
+def grid(path: Path) -> Grid:
     with open_picture(path) as image:
-        return _pages(image)
+        # PNG's own method decodes every pixel, in search of a tag behind them.
+        exif = Image.Image.getexif(image)
+        return Grid.of_stored(image.height, image.width, exif.get(ORIENTATION_TAG))
 
 
-def read(path: Path, frame: int | None, bounds: Range | None) -> tuple[np.ndarray, str, str]:
-    """Pixels in [0, 1], the format and the mode."""
+def read(path: Path, frame: int | None, bounds: Range | None) -> Shown:
+    choose_frame(frame, 1)
     with open_picture(path) as image:
-        page = choose_frame(frame, _pages(image, frame))
-        if image.format == "TIFF":
-            image.seek(page)
-        return to_pixels(image, bounds), image.format or "", image.mode
+        pixels, aspect = to_pixels(image, bounds), 1.0
+        if image.format == "PNG":
+            # Pixels per unit: the more there are across, the narrower each is.
+            density = image.info.get("dpi") or image.info.get("aspect")
+            if isinstance(density, tuple):
+                orientation = image.getexif().get(ORIENTATION_TAG)
+                aspect = pixel_aspect(density[0], density[1], orientation)
+        return Shown(pixels, image.format or "", image.mode, aspect)
+
+
+def stored(path: Path) -> Stored:
+    with open_picture(path) as image:
+        cut_to_bytes = image.format == "PNG" and ";16" in str(image.tile) and "I" not in image.mode
+        orientation = image.getexif().get(ORIENTATION_TAG)
+        alpha = palette = None
+        if image.has_transparency_data and image.mode[0] not in "IF":
+            alpha = upright(np.asarray(image.convert("RGBA"))[..., 3], orientation)
+        if cut_to_bytes:
+            from imagecodecs import png_decode
+
+            samples = png_decode(path.read_bytes())
+            values = samples[..., :3] if samples.shape[2] > 2 else samples[..., 0]
+        elif image.mode == "P":
+            values = np.asarray(image)
+            palette = np.resize(np.array(image.getpalette() or [0], np.uint8), (256, 3))
+        elif image.mode[0] in "IF":
+            values = np.asarray(image)
+        else:
+            values = np.asarray(image.convert("RGB"))
+        lossy = image.format in ("JPEG", "MPO")
+        return Stored(upright(values, orientation), alpha, palette, lossy, orientation)
 
 
 def to_pixels(image: Image.Image, bounds: Range | None) -> np.ndarray:

@@ -1,0 +1,70 @@
+"""Keeps the last few parsed volumes, so that each slice does not parse its file again."""
+
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from heatproof.errors import ImageError
+from heatproof.files import stamp
+
+Parsed = TypeVar("Parsed")
+
+MAX_VOLUMES = 8
+_CLOCK_TICK = 0.02
+
+
+@dataclass
+class _Entry:
+    stamp: str | None
+    parsed: Any = None
+    fault: str | None = None
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+
+_entries: OrderedDict[tuple[Callable[[Path], Any], Path], _Entry] = OrderedDict()
+_lock = threading.Lock()
+
+
+def _start_afresh() -> None:
+    """A forked process would inherit locks that no thread of its own will release."""
+    global _entries, _lock
+    _entries, _lock = OrderedDict(), threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
+
+
+@contextmanager
+def parsed(parse: Callable[[Path], Parsed], path: Path, frame: int | None) -> Iterator[Parsed]:
+    """`parse(path)` for one thread at a time. It is kept only if a slice is asked for."""
+    if frame is None:
+        yield parse(path)
+        return
+    # Two writes within one tick of the file system's clock would have one stamp.
+    if 0 <= time.time() - path.stat().st_ctime < _CLOCK_TICK:
+        time.sleep(_CLOCK_TICK)
+    now = stamp(path)
+    with _lock:
+        entry = _entries.pop((parse, path), None)
+        if entry is None or entry.stamp != now:
+            entry = _Entry(now)
+        _entries[parse, path] = entry
+        if len(_entries) > MAX_VOLUMES:
+            _entries.popitem(last=False)
+    with entry.lock:
+        if entry.fault is not None:
+            raise ImageError(entry.fault)
+        if entry.parsed is None:
+            try:
+                entry.parsed = parse(path)
+            except ImageError as error:
+                entry.fault = str(error)
+                raise
+        yield entry.parsed
