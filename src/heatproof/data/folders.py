@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +28,8 @@ class Listing:
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sheets: list[Sheet] = field(default_factory=list)
+    # For each id that is reached through a link, the file's own path.
+    links: dict[str, str] = field(default_factory=dict)
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
@@ -60,6 +62,7 @@ def find_images(root: Path, *, recursive: bool = True) -> Listing:
             continue
         if above and {entry.name for entry in entries} >= _RUN_FOLDER:
             continue  # Its overlays are results, not data.
+        linked = bool(above) and real != above[0] / folder.relative_to(root)
         for entry in entries:
             if entry.name.startswith(".") or entry.name.lower() in _LITTER:
                 continue
@@ -68,6 +71,8 @@ def find_images(root: Path, *, recursive: bool = True) -> Listing:
                     pending += [(Path(entry.path), (*above, real))] if recursive else []
                 elif entry.is_file() and (image_suffix(entry.name) or _is_bare_dicom(entry.path)):
                     listing.items.append(Item(item_id(entry.path, root), entry.path))
+                    if linked or entry.is_symlink():
+                        listing.links[listing.items[-1].id] = os.path.realpath(entry.path)
                 else:
                     entry.stat()  # Raises for a link to nothing, which is then listed.
                     others[Path(entry.name).suffix.lower() or "no ending"] += 1
@@ -136,8 +141,37 @@ def labels_in_names(items: Sequence[Item]) -> dict[str, str]:
     return labels if len(set(labels.values())) > 1 and not with_names & without else {}
 
 
+def _top_folder(name: str) -> str:
+    return name.partition("/")[0] if "/" in name else ""
+
+
+def _leave_out_pools(listing: Listing, root: Path) -> None:
+    """A folder is a pool, and no class, if several folders of nothing but links point into it.
+
+    A stray link from one class or split to another stays: that is a copy, for `check` to find.
+    """
+    real_root = root.resolve()
+    with_files = {i.id.rpartition("/")[0] for i in listing.items if i.id not in listing.links}
+    sources = defaultdict(set)
+    for name, target in listing.links.items():
+        if (folder := name.rpartition("/")[0]) not in with_files:
+            sources[_top_folder(item_id(target, real_root))].add(folder)
+    with_links = set(map(_top_folder, listing.links))
+    pools = {
+        top
+        for top, folders in sources.items()
+        if len(folders) > 1 and top not in with_links and not named_split(top)
+    } & {_top_folder(item.id) for item in listing.items}
+    if pools:
+        listing.items = [item for item in listing.items if _top_folder(item.id) not in pools]
+        names = some(sorted(pool or root.name for pool in pools))
+        listing.notes.append(f"The images in {names} count only through the links to them.")
+
+
 def list_folder(root: Path) -> Listing:
     listing = find_images(root)
+    if listing.links:
+        _leave_out_pools(listing, root)
     if {item.id.partition("/")[0].lower() for item in listing.items} == {"images", "masks"}:
         raise UsageError(
             f"{root} holds images and masks, not classes. Give its images folder as the data, "
