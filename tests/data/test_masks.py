@@ -34,18 +34,18 @@ def items(tmp_path):
 def test_a_folder_that_mirrors_the_images(tmp_path, items, name, stored):
     Image.fromarray(stored).save(tmp_path / "masks/x" / name)
     masks = pickle.loads(pickle.dumps(open_masks(tmp_path / "masks", items)))
-    assert [item in masks for item in items] == [True, False]
-    assert np.array_equal(masks.read(items[0], (4, 6)), INSIDE)
+    assert [item.id in masks for item in items] == [True, False]
+    assert np.array_equal(masks.of(items[0].id).read(items[0], (4, 6)), INSIDE)
 
 
-def test_a_changed_mask_has_another_stamp_and_a_turned_one_is_refused(tmp_path, items):
+def test_a_changed_mask_is_another_value_and_a_turned_one_is_refused(tmp_path, items):
     Image.fromarray(INSIDE).save(tmp_path / "masks/x/a.tif")
     masks = open_masks(tmp_path / "masks", items)
-    before = masks.stamp(items[0])
+    before = masks.of(items[0].id)
     Image.fromarray(INSIDE.T).save(tmp_path / "masks/x/a.tif")
-    assert masks.stamp(items[0]) != before
+    assert masks.of(items[0].id) != before
     with pytest.raises(ImageError, match="4 x 6 and the image 6 x 4"):
-        masks.read(items[0], (4, 6))
+        masks.of(items[0].id).read(items[0], (4, 6))
 
 
 def test_one_mask_is_not_given_to_two_images(tmp_path, items):
@@ -63,41 +63,26 @@ def test_a_volumes_mask_is_cut_like_the_volume(tmp_path):
     masks = open_masks(tmp_path / "masks", data.items, slice_axis=1)
     for item in data.items:
         values = (data.read(item).pixels[0] * 100).round()
-        assert np.array_equal(masks.read(item, (5, 3)), values % 7 == 0)
+        assert np.array_equal(masks.of(item.id).read(item, (5, 3)), values % 7 == 0)
     write_nifti(tmp_path / "masks/v_seg.nii.gz", volume[:, :2])
     with pytest.raises(ImageError, match="2 slices for a volume of 4"):
-        masks.read(data.items[0], (5, 3))
+        masks.of(data.items[0].id).read(data.items[0], (5, 3))
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "image,x,y,width,height\nx/a.jpg,2,1,4,2\ny/a.jpg,,,,\n",
-        "filename,width,height,xmin,ymin,xmax,ymax\nx/a.jpg,6,4,2,1,6,3\n",
-        "id;x1;y1;x2;y2\nx/a;2,2;1;4;3\nx/a;4;1;7;3\n",
-        "id,x0,y0,x1,y1\nx/a,2,1,6,3\n",
-    ],
-)
-def test_boxes(tmp_path, items, text):
-    (tmp_path / "boxes.csv").write_text(text)
-    masks = open_masks(tmp_path / "boxes.csv", items)
-    assert [item in masks for item in items] == [True, False]
-    assert np.array_equal(masks.read(items[0], (4, 6)), INSIDE)
-
-
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [("0.1,0.2,0.5,0.5", "in pixels"), ("1,1,0,2", "no area"), ("90,1,9,2", "image of 6 x 4")],
-)
-def test_boxes_on_another_scale_are_refused(tmp_path, items, row, message):
-    (tmp_path / "boxes.csv").write_text(f"image,x,y,w,h\nx/a,{row}\n")
-    with pytest.raises((UsageError, ImageError), match=message):
-        open_masks(tmp_path / "boxes.csv", items).read(items[0], (4, 6))
+def test_masks_of_absent_images_are_listed_in_one_line(tmp_path, items):
+    write_images(tmp_path / "masks", "x/a.png", "x/a_left.png", "x/b.png")
+    masks = open_masks(tmp_path / "masks", items)
+    assert [entry.reason for entry in masks.skipped] == [
+        "no image matches 2 of its masks: x/a_left.png, x/b.png."
+    ]
+    assert masks.findings == [] and masks.of("x/a.jpg", ()) is not None
 
 
 def test_tumour_masks(real_data):
     items = open_data(real_data / "tumour-masks/images").items
     masks = open_masks(real_data / "tumour-masks/masks", items)
-    assert sum(item in masks for item in items) == 150
+    assert sum(item.id in masks for item in items) == 150
     stored = Image.open((real_data / "tumour-masks/masks" / items[0].id).with_suffix(".png"))
-    assert np.array_equal(masks.read(items[0], stored.size[::-1]), np.asarray(stored) == 255)
+    assert np.array_equal(
+        masks.of(items[0].id).read(items[0], stored.size[::-1]), np.asarray(stored) == 255
+    )

@@ -1,175 +1,191 @@
 """Where the object is in each image: a folder of masks, or a table of boxes."""
 
+import math
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import ImageOps
 from torch import Tensor
 
-from heatproof.data.boxes import Box, read_boxes
+from heatproof.data import mask_files
+from heatproof.data.boxes import Boxes, Placed, Size, draw, read_boxes
 from heatproof.data.folders import absolute, find_images
-from heatproof.data.formats import nifti, pictures
-from heatproof.data.formats.decoding import check_size
-from heatproof.data.images import count_frames, decode, image_errors, image_suffix, is_dicom
+from heatproof.data.formats.decoding import Grid
+from heatproof.data.images import Decoded, read_grid
 from heatproof.data.items import Item, Skipped
 from heatproof.data.labels import tables
 from heatproof.data.labels.names import without_suffix
-from heatproof.errors import ImageError, UsageError
-from heatproof.files import checksum
+from heatproof.data.marks import ZERO, Colour
+from heatproof.errors import ImageError, UsageError, some
+from heatproof.files import checksum, stamp
 
-_MASK_WORD = re.compile(r"[_.-](mask|seg|segmentation)$", re.IGNORECASE)
-_SHAPE_TOLERANCE = 0.02
+_MASK_WORD = re.compile(r"[_.-](mask|seg|segmentation)(?P<part>[_.-]?\d+)?$", re.IGNORECASE)
+_SAMPLE_MASKS = 25
 
 
 @dataclass(frozen=True)
 class Mask:
-    """One image's boxes, or its mask's file, which is known by its `content` wherever it lies."""
+    """One image's boxes, or its mask's files, known by their `content` wherever they lie."""
 
-    boxes: tuple[Box, ...] = ()
-    content: str | None = None
+    boxes: tuple[Placed, ...] = ()
+    content: tuple[str | None, ...] = ()
     slice_axis: int | None = None
-    file: str = field(default="", compare=False)
+    background: Colour = ZERO
+    files: tuple[str, ...] = field(default=(), compare=False)
 
     def read(self, item: Item, size: tuple[int, int]) -> Tensor:
         """True inside the object, at the decoded image's (height, width)."""
-        if not self.file:
-            return torch.from_numpy(_draw(self.boxes, size))
-        try:
-            with image_errors():
-                file, axis = self.file, self.slice_axis
-                if item.frame is not None:
-                    _check_slices(count_frames(file, axis), count_frames(str(item.path), axis))
-                mask = _inside(Path(file), item.frame, axis)
-        except ImageError as error:
-            raise ImageError(f"its mask: {error}") from error
-        return torch.from_numpy(_fit(mask, size))
+        inside = draw(self.boxes, size)
+        for file in map(Path, self.files):
+            try:
+                inside |= mask_files.lay(file, item, self.slice_axis, self.background, size)
+            except ImageError as error:
+                raise ImageError(f"its mask {file.name}: {error}") from error
+        return torch.from_numpy(inside)
 
 
 @dataclass(frozen=True)
 class Masks:
-    """`skipped` lists the masks that could belong to several images, or the reverse."""
+    """`skipped` lists the masks and boxes that belong to no image or to several."""
 
-    _files: dict[str, str]
-    _boxes: dict[str, list[Box]]
-    _slice_axis: int | None
     skipped: list[Skipped]
-    # The slices of a volume share one file.
-    _contents: dict[str, str | None] = field(default_factory=dict)
+    _boxes: Boxes = field(default_factory=Boxes)
+    _files: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    _slice_axis: int | None = None
+    _background: Colour = ZERO
+    # By path and stamp. The slices of a volume share one file.
+    _contents: dict[tuple[str, str | None], str] = field(default_factory=dict)
+
+    @property
+    def findings(self) -> list[str]:
+        """The labels that a table gives its boxes, sorted."""
+        return self._boxes.findings
 
     def __contains__(self, name: str) -> bool:
-        return name in self._files or name in self._boxes
+        return name in self._files or name in self._boxes.by_image
 
-    def of(self, name: str) -> Mask | None:
-        """The mask of the image with this id."""
-        if name not in self._files:
-            return Mask(tuple(self._boxes[name])) if name in self._boxes else None
-        file = self._files[name]
-        if file not in self._contents:
-            with suppress(OSError):  # Reading it will say why.
-                self._contents[file] = checksum(Path(file).read_bytes())
-        return Mask((), self._contents.get(file), self._slice_axis, file)
-
-
-def _check_slices(in_mask: int, in_image: int) -> None:
-    if in_mask != in_image:
-        raise ImageError(f"{in_mask} slices for a volume of {in_image}. Resample it to match.")
-
-
-def _draw(boxes: Sequence[Box], size: tuple[int, int]) -> np.ndarray:
-    mask = np.zeros(size, dtype=bool)
-    height, width = size
-    for left, top, right, bottom in boxes:
-        # Annotation tools overshoot the edge by a pixel or two; more means another scale.
-        if right > 1.05 * width + 2 or bottom > 1.05 * height + 2:
-            raise ImageError(
-                f"a box reaches to ({right:g}, {bottom:g}) in an image of {width} x {height}. "
-                "Give boxes in this image's pixels."
-            )
-        x0, y0, x1, y1 = (max(0, int(edge + 0.5)) for edge in (left, top, right, bottom))
-        mask[y0 : max(y1, y0 + 1), x0 : max(x1, x0 + 1)] = True
-    return mask
-
-
-def _inside(path: Path, frame: int | None, axis: int | None) -> np.ndarray:
-    """Any value but 0 is inside, so that 0/1 masks and maps of several labels both work."""
-    if image_suffix(path.name) in nifti.SUFFIXES:
-        return nifti.slice_values(path, frame, axis) > 0
-    if not is_dicom(path):
-        with pictures.open_picture(path) as image:
-            check_size(*image.size)
-            if image.has_transparency_data and frame is None:
-                # Drawn on a clear layer: what is painted is inside, whatever its colour.
-                painted = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"))[..., -1] > 0
-                if not painted.all():
-                    return painted
-    decoded = decode(path, frame, axis, (0, 1))
-    values = decoded.pixels.numpy().max(axis=0)
-    if decoded.format == "JPEG":
-        # JPEG leaves faint ripples round every edge.
-        return values > values.max() / 2
-    return values > 0
-
-
-def _fit(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    (rows, columns), (height, width) = mask.shape, size
-    if abs(rows * width / (columns * height) - 1) > _SHAPE_TOLERANCE:
-        raise ImageError(
-            f"its mask is {columns} x {rows} and the image {width} x {height}. "
-            "Save the mask in the image's shape."
+    def of(self, name: str, wanted: Collection[str] | None = None) -> Mask | None:
+        """The mask of the image with this id. A labelled box counts only if it is `wanted`."""
+        if files := self._files.get(name):
+            content = tuple(map(self._content, files))
+            return Mask((), content, self._slice_axis, self._background, files)
+        boxes = tuple(
+            box
+            for box, finding in self._boxes.by_image.get(name, ())
+            if wanted is None or finding is None or finding in wanted
         )
-    nearest = [
-        ((np.arange(new) + 0.5) * old / new).astype(int)
-        for old, new in zip(mask.shape, size, strict=True)
-    ]
-    return mask[np.ix_(*nearest)]
+        return Mask(boxes) if boxes else None
+
+    def _content(self, file: str) -> str | None:
+        key = file, stamp(file)
+        if key not in self._contents:
+            with suppress(OSError):  # Reading it will say why.
+                self._contents[key] = checksum(Path(file).read_bytes())
+        return self._contents.get(key)
 
 
-def _match(folder: Path, items: Sequence[Item]) -> tuple[dict[str, str], list[Skipped]]:
-    """Pair each image with the mask whose whole path from `folder` ends the image's own."""
+def _is_numbered(mask: Item) -> bool:
+    word = _MASK_WORD.search(without_suffix(mask.id))
+    return bool(word and word["part"])
+
+
+def _match(folder: Path, items: Sequence[Item]) -> tuple[dict[str, tuple[str, ...]], list[Skipped]]:
+    """Pair each image with the masks whose whole path from `folder` ends the image's own."""
     listing = find_images(folder)
     masks = defaultdict(list)
-    for mask in listing.items:
+    for mask in sorted(listing.items, key=lambda mask: mask.id):
         stem = without_suffix(mask.id)
         for name in {stem, _MASK_WORD.sub("", stem)}:
             masks[name].append(mask)
     claims = defaultdict(list)
+    seen = {item.path for item in items}
     for item in items:
         parts = without_suffix(Path(item.path or item.id).as_posix()).split("/")
         tails = ("/".join(parts[start:]) for start in range(len(parts)))
-        found = [mask for tail in tails for mask in masks.get(tail, []) if mask.path != item.path]
-        if len(found) > 1 and found[0].id.count("/") == found[1].id.count("/"):
-            reason = f"both {found[0].id} and {found[1].id} could be its mask. Keep one."
+        fitting = ([m for m in masks.get(tail, []) if m.path != item.path] for tail in tails)
+        found = next(filter(None, fitting), [])
+        seen.update(mask.path for mask in found)
+        whole = [mask for mask in found if not _is_numbered(mask)]
+        if len(whole) > 1:
+            reason = f"both {whole[0].id} and {whole[1].id} could be its mask. Keep one."
             listing.skipped.append(Skipped(item.id, reason))
         elif found:
-            claims[found[0]].append(item)
+            claims[tuple(found)].append(item)
     files = {}
-    for mask, owners in claims.items():
+    for claimed, owners in claims.items():
         if len({item.path or item.id for item in owners}) > 1:
             reason = "several images have this mask's name. Put it in folders like its image's."
-            listing.skipped.append(Skipped(mask.id, reason))
+            listing.skipped.append(Skipped(claimed[0].id, reason))
         else:
-            files.update({item.id: str(mask.path) for item in owners})
+            files.update({item.id: tuple(str(mask.path) for mask in claimed) for item in owners})
+    if files and (strays := sorted(mask.id for mask in listing.items if mask.path not in seen)):
+        reason = f"no image matches {len(strays):,} of its masks: {some(strays)}."
+        listing.skipped.append(Skipped(folder.name, reason))
     return files, listing.skipped
 
 
+def _usual_background(
+    files: dict[str, tuple[str, ...]], items: Sequence[Item], axis: int | None
+) -> Colour:
+    """One mask cannot tell a white background from a large object, but a folder of them can."""
+    masked = [item for item in items if item.id in files]
+    votes: Counter[Colour] = Counter()
+    for item in masked[:: math.ceil(len(masked) / _SAMPLE_MASKS)]:
+        with suppress(ImageError):  # Reading it will say why.
+            votes.update(mask_files.votes(Path(files[item.id][0]), item, axis))
+    return next((colour for colour, count in votes.items() if 2 * count > votes.total()), ZERO)
+
+
+def _checked_size(box_size: float | Sequence[float] | None) -> Size | None:
+    if box_size is None:
+        return None
+    sides = np.ravel(box_size)
+    if sides.dtype.kind not in "iuf" or len(sides) not in (1, 2) or not 0 < sides.min() < math.inf:
+        raise UsageError(f"--box-size takes one side, or a height and a width, not {box_size}.")
+    return float(sides[0]), float(sides[-1])
+
+
 def open_masks(
-    source: str | Path, items: Sequence[Item], *, slice_axis: int | None = None
+    source: str | Path,
+    items: Sequence[Item],
+    *,
+    slice_axis: int | None = None,
+    box_size: float | Sequence[float] | None = None,
+    read: Callable[[Item], Decoded] | None = None,
 ) -> Masks:
-    """Find the items' masks. `slice_axis` is the one that the data was opened with."""
-    path = absolute(source)
+    """Find the items' masks.
+
+    Args:
+        slice_axis: The one that the data was opened with.
+        box_size: The (height, width), or the side of the square, that boxes refer to.
+        read: Gives the size of an image that has no file.
+    """
+
+    def grid_of(item: Item) -> Grid | None:
+        with suppress(ImageError):  # A broken image is the run's to list.
+            if item.path:
+                return read_grid(Path(item.path), item.frame, slice_axis)
+            if read:
+                _, height, width = read(item).pixels.shape
+                return Grid((height, width))
+        return None
+
+    path, size = absolute(source), _checked_size(box_size)
     if path.suffix.lower() in tables.SUFFIXES | tables.SPREADSHEETS:
-        return Masks({}, read_boxes(path, items), slice_axis, [])
+        boxes = read_boxes(path, items, size, grid_of)
+        return Masks(boxes.skipped, boxes)
     if not path.is_dir():
         raise UsageError(f"--masks {path} is not a folder of masks or a CSV of boxes. Give either.")
+    if size:
+        raise UsageError("--box-size is for a table of boxes, not a folder. Leave it out.")
     files, skipped = _match(path, items)
     if not files:
         example = f" The mask of {items[0].id} has that path, with any ending." if items else ""
         why = f" {skipped[0].path}: {skipped[0].reason}" if skipped else example
         raise UsageError(f"no mask in {path} matches an image.{why}")
-    return Masks(files, {}, slice_axis, skipped)
+    return Masks(skipped, Boxes(), files, slice_axis, _usual_background(files, items, slice_axis))
