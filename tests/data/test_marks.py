@@ -138,6 +138,11 @@ def test_what_cannot_be_known_is_refused(tmp_path, write, cause):
         next(read_masks(tmp_path, write))
 
 
+def test_a_thin_label_is_not_taken_for_a_soft_edge(tmp_path):
+    labels = (DISC * 255 + (ROWS == 43) * 2).astype("u1")
+    assert np.array_equal(next(read_masks(tmp_path, picture(labels))), labels > 0)
+
+
 @pytest.mark.parametrize("white", [False, True])
 def test_the_folder_settles_what_one_mask_cannot(tmp_path, white):
     objects = [DISC, DISC[::-1], DISC[:, ::-1], DISC[::-1, ::-1]]

@@ -78,6 +78,17 @@ def test_masks_of_absent_images_are_listed_in_one_line(tmp_path, items):
     assert masks.findings == [] and masks.of("x/a.jpg", ()) is not None
 
 
+def test_a_white_background_is_noted(tmp_path, items):
+    Image.fromarray(~INSIDE).save(tmp_path / "masks/x/a.png")
+    assert "255" in open_masks(tmp_path / "masks", items).notes[0]
+
+
+def test_a_mask_named_like_another_image_is_no_part_of_this_ones(tmp_path):
+    items = open_data(write_images(tmp_path / "images", "road.png", "road_seg2.png")).items
+    masks = open_masks(write_images(tmp_path / "masks", "road.png", "road_seg2.png"), items)
+    assert [masks.of(item.id).read(item, (4, 6)).any() for item in items] == [False, True]
+
+
 def test_tumour_masks(real_data):
     items = open_data(real_data / "tumour-masks/images").items
     masks = open_masks(real_data / "tumour-masks/masks", items)

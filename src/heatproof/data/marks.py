@@ -14,6 +14,7 @@ ZERO: Colour = (0.0,)
 _VOID, _VOID_COLOUR = 255, (224, 224, 192)
 # Whole numbers this small are labels: nobody draws a soft edge with them.
 _SMALL_LABELS = 32
+_FEW_LEVELS = 8
 _RIPPLE = 1 / 8
 _RIM_SHARE = 0.75
 _REMEDY = "Save it with 0 outside the object and 255 inside."
@@ -53,8 +54,9 @@ class Marks:
         return None
 
     def inside(self, background: Colour, *, is_slice: bool = False) -> np.ndarray:
-        """`background` is that of most masks in the folder. A slice need not show any of it."""
-        if not is_slice:
+        """`background` is that of most masks in the folder."""
+        # A volume's labels may well fill one slice to its rim.
+        if not (is_slice and background == ZERO and self.values.max() < _SMALL_LABELS):
             background = self._own_background(background)
         strength = self.distance(background)
         marked = strength > 0 if self.crisp else _firm(strength, self.lossy)
@@ -97,10 +99,18 @@ def _firm(strength: np.ndarray, lossy: bool) -> np.ndarray:
 
 def _is_crisp(values: np.ndarray) -> bool:
     """Labels fill areas. The shades of an edge, or of a JPEG's ripples, do not."""
+    if ((values == values.min()) | (values == values.max())).all():
+        return True
     code = values @ (65536.0 ** np.arange(values.shape[2]))
     levels, counts = np.unique(code, return_counts=True)
     if len(levels) <= 2 or (values.max() < _SMALL_LABELS and (values % 1 == 0).all()):
         return True
+    between = (code > levels[0]) & (code < levels[-1])
+    if len(levels) <= _FEW_LEVELS:
+        # A shade lies where the darkest and the lightest meet. Anywhere else it is a thin label.
+        edge = ndimage.maximum_filter(code, 7) - ndimage.minimum_filter(code, 7) == np.ptp(code)
+        if (between & ~edge).sum() > between.sum() / 2:
+            return True
     edged = np.pad(code, 1, constant_values=np.nan)
     along = (code == edged[1:-1, :-2]) | (code == edged[1:-1, 2:])
     down = (code == edged[:-2, 1:-1]) | (code == edged[2:, 1:-1])
@@ -121,10 +131,11 @@ def _numbers(values: np.ndarray) -> np.ndarray:
     """Probabilities are cut at a half, and negative numbers are background."""
     numbers = np.nan_to_num(values * 255.0 if values.dtype == bool else values.astype(np.float64))
     # A slope and an intercept leave labels a little off their whole numbers.
-    if numbers.max() > 0.5 and np.abs(numbers - np.rint(numbers)).max() < 0.02:
+    floats = values.dtype.kind == "f"
+    if floats and numbers.max() > 0.5 and np.abs(numbers - np.rint(numbers)).max() < 0.02:
         numbers = np.rint(numbers)
     low, high = numbers.min(), numbers.max()
-    if (numbers % 1).any():
+    if floats and (numbers % 1).any():
         two_levels = low == 0 and np.isin(numbers, (low, high)).all()
         if low > -0.25 and high < 1.25 and not two_levels:
             return (numbers >= 0.5) * 255.0

@@ -66,6 +66,13 @@ class Masks:
         """The labels that a table gives its boxes, sorted."""
         return self._boxes.findings
 
+    @property
+    def notes(self) -> list[str]:
+        if self._background == ZERO:
+            return []
+        value = ", ".join(f"{number:g}" for number in self._background)
+        return [f"The masks' background is taken to be {value}, which most have round their rim."]
+
     def __contains__(self, name: str) -> bool:
         return name in self._files or name in self._boxes.by_image
 
@@ -98,9 +105,12 @@ def _match(folder: Path, items: Sequence[Item]) -> tuple[dict[str, tuple[str, ..
     """Pair each image with the masks whose whole path from `folder` ends the image's own."""
     listing = find_images(folder)
     masks = defaultdict(list)
+    in_folder = {mask.path for mask in listing.items}
+    taken = {without_suffix(Path(i.path or i.id).name) for i in items if i.path not in in_folder}
     for mask in sorted(listing.items, key=lambda mask: mask.id):
         stem = without_suffix(mask.id)
-        for name in {stem, _MASK_WORD.sub("", stem)}:
+        # Where an image is named `road_seg2`, that mask is no part of the one of `road`.
+        for name in {stem, stem if Path(stem).name in taken else _MASK_WORD.sub("", stem)}:
             masks[name].append(mask)
     claims = defaultdict(list)
     seen = {item.path for item in items}

@@ -81,6 +81,7 @@ def test_orientation_turns_the_pixels_and_their_proportions(path, orientation):
 @pytest.mark.parametrize(
     "options",
     [
+        {},
         {"imagej": True},
         {"imagej": True, "truncate": True, "byteorder": ">"},
         {"ome": True, "compression": "zlib"},
@@ -93,7 +94,7 @@ def test_stacks(path, options):
     assert np.allclose(found, STACK / 100)
     path.write_bytes(path.read_bytes()[:400])
     with pytest.raises(ImageError, match="damaged"):
-        read_image(path, frame=4)
+        count_frames(str(path))
 
 
 @pytest.mark.parametrize("flag", [0, 1])

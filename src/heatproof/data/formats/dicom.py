@@ -102,8 +102,7 @@ def stored(path: Path, frame: int | None) -> Stored:
         values = file.source.frame(index)
         slope, intercept = _rescale(file.dataset, index)
         rescaled = values.astype(np.float64) * slope + intercept
-        lossy = file.dataset.get("LossyImageCompression") == "01"
-        return Stored(rescaled if values.min() and not rescaled.min() else values, lossy=lossy)
+        return Stored(rescaled if values.min() and not rescaled.min() else values)
 
 
 def _aspect(dataset: Any, index: int) -> float:

@@ -48,7 +48,8 @@ def parsed(parse: Callable[[Path], Parsed], path: Path, frame: int | None) -> It
         yield parse(path)
         return
     # Two writes within one tick of the file system's clock would have one stamp.
-    if 0 <= time.time() - path.stat().st_ctime < _CLOCK_TICK:
+    status = path.stat()
+    if any(abs(time.time() - when) < _CLOCK_TICK for when in (status.st_ctime, status.st_mtime)):
         time.sleep(_CLOCK_TICK)
     now = stamp(path)
     with _lock:

@@ -101,7 +101,7 @@ def stored(path: Path) -> Stored:
         elif image.mode == "P":
             values = np.asarray(image)
             palette = np.resize(np.array(image.getpalette() or [0], np.uint8), (256, 3))
-        elif image.mode[0] in "IF":
+        elif image.mode == "L" or image.mode[0] in "IF":
             values = np.asarray(image)
         else:
             values = np.asarray(image.convert("RGB"))

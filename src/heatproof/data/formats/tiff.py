@@ -82,9 +82,19 @@ def _slices(path: Path) -> list[_Slice]:
             if count > 1 and series.dataoffset is not None:
                 starts = (series.dataoffset + index * first.nbytes for index in range(count))
                 slices = [_Slice(0, first.offset, start) for start in starts]
-        if len(slices) < (file.imagej_metadata or {}).get("images", 1):
-            raise ImageError("a damaged ImageJ stack: it is cut short.")
+        if _is_cut_short(file, len(slices)):
+            raise ImageError("a damaged TIFF stack: it is cut short.")
         return slices
+
+
+def _is_cut_short(file: Any, slices: int) -> bool:
+    """tifffile gives the pages that it can reach, and only logs that more were promised."""
+    if slices * file.pages.first.samplesperpixel < (file.imagej_metadata or {}).get("images", 1):
+        return True
+    if file.is_scanimage:  # Its pages are computed, not followed.
+        return False
+    file.filehandle.seek(file.pages.next_page_offset)
+    return any(file.filehandle.read(file.tiff.offsetsize))
 
 
 def count_frames(path: Path, frame: int | None = None) -> int:
@@ -183,8 +193,9 @@ def read(path: Path, frame: int | None, bounds: Range | None) -> Shown:
     if held.palette is not None:
         pixels, mode = _scaled(held.palette[held.values], 8, None), "P"
     elif held.values.ndim == 3:
-        bits = 8 if page.photometric != PHOTOMETRIC.RGB else np.max(page.bitspersample)
-        pixels = _scaled(held.values, int(bits), bounds)
+        # tifffile widens samples of unequal depths, such as 5, 6 and 5, to bytes.
+        even = page.photometric == PHOTOMETRIC.RGB and isinstance(page.bitspersample, int)
+        pixels = _scaled(held.values, page.bitspersample if even else 8, bounds)
         mode = "CMYK" if page.photometric == PHOTOMETRIC.SEPARATED else "RGB"
     else:
         pixels = _scaled(held.values, page.bitspersample, bounds)
