@@ -1,5 +1,6 @@
 """An option, declared once: a flag of the command, a keyword of `audit`, a setting of the run."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral
@@ -56,6 +57,16 @@ def count_flag(name: str, help: str) -> Flag:
 def path_flag(name: str, help: str, metavar: str) -> Flag:
     """Files may move, so the manifest keeps only whether it was given."""
     return Flag(name, str, help, metavar, record=lambda path: path is not None, names_files=True)
+
+
+def numbers(kind: type) -> Callable[[str], Any]:
+    """Converts a flag's text to one number, or to a tuple of several."""
+
+    def convert(text: str) -> Any:
+        values = tuple(kind(part) for part in re.split(r"[,x ]+", text.strip()))
+        return values[0] if len(values) == 1 else values
+
+    return convert
 
 
 def several(value: Any) -> list[Any]:

@@ -1,25 +1,16 @@
 """The flags that belong to no single analysis. Each is a keyword of its command's function."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 from heatproof.errors import UsageError
-from heatproof.flags import Flag
+from heatproof.flags import Flag, numbers
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
-def _numbers(kind: type) -> Callable[[str], Any]:
-    def convert(text: str) -> Any:
-        values = tuple(kind(part) for part in re.split(r"[,x ]+", text.strip()))
-        return values[0] if len(values) == 1 else values
-
-    return convert
-
-
 def _range(text: str) -> tuple[float, float]:
-    low, high = _numbers(float)(text)
+    low, high = numbers(float)(text)
     return low, high
 
 
@@ -45,7 +36,7 @@ def converted(flag: Flag, value: Any) -> Any:
 _MODELS = "A timm name, torchvision:NAME, hf:ID, file.py:factory, or a folder that `train` wrote."
 MODEL = Flag("model", list[str], _MODELS, "M")
 WEIGHTS = Flag("weights", str, "A safetensors file or a checkpoint.", "FILE")
-SIZE = Flag("size", str, "The input's size in pixels.", "SIDE|H,W", _numbers(int))
+SIZE = Flag("size", str, "The input's size in pixels.", "SIDE|H,W", numbers(int))
 PREPROCESS = Flag("preprocess", str, "How an image is fitted to the input.", "crop|resize|pad")
 OUTPUT = Flag("output", str, "The one output of a multi-label task to audit.", "NAME")
 MODEL_FLAGS = (
@@ -54,8 +45,8 @@ MODEL_FLAGS = (
     Flag("classes", str, "Class names in the model's order, or a file of them.", "A,B,C"),
     Flag("layer", list[str], "A layer that CAMs read, or one a branch; found unaided.", "NAME"),
     SIZE,
-    Flag("mean", str, "Normalisation mean, for pixels in 0 to 1.", "R,G,B", _numbers(float)),
-    Flag("std", str, "Normalisation deviation.", "R,G,B", _numbers(float)),
+    Flag("mean", str, "Normalisation mean, for pixels in 0 to 1.", "R,G,B", numbers(float)),
+    Flag("std", str, "Normalisation deviation.", "R,G,B", numbers(float)),
     PREPROCESS,
     Flag("transform", str, "Your own function from a path to a tensor.", "file.py:function"),
     Flag("predictions", str, "Your own probabilities, checked before any analysis.", "CSV"),
@@ -64,6 +55,7 @@ MODEL_FLAGS = (
     Flag("allow_pickle", bool, "Read a checkpoint that holds Python objects. It can run code."),
 )
 
+_MEANINGS = "negative|positive|skip"
 SEED = Flag("seed", int, "Decides every random draw (default 0).", "N")
 DATA_FLAGS = (
     Flag("split", str, "The split to use, or `all`.", "NAME"),
@@ -76,6 +68,8 @@ DATA_FLAGS = (
     Flag("split_column", str, "The label file's column of splits.", "COLUMN"),
     Flag("label_pattern", str, "Where the label is in a file's name.", "REGEX"),
     OUTPUT,
+    Flag("blank_labels", str, "What a blank in --output's column means.", _MEANINGS),
+    Flag("uncertain_labels", str, "What a -1 among the labels means.", _MEANINGS),
     Flag("slice_axis", int, "The axis that NIfTI volumes are cut along.", "0|1|2"),
     Flag("intensity_range", str, "The values shown as black and white.", "LOW,HIGH", _range),
 )

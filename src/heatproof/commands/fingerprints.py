@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -42,7 +43,9 @@ def vouch_for_functions(
     for number, model in enumerate(models, start=1):
         loader = Loader(images.read, model.details.preprocessing)
         if (transform := loader.preprocessing.transform) is not None:
-            probes = {keys.describe(file): partial(loader.input, file) for file in files}
+            probes: dict[str, Any] = {
+                keys.describe(file): partial(loader.input, file) for file in files
+            }
             conducts[f"transform {number}"] = transform, transform_conduct(transform, probes)
     names = {role: witnesses.name(role, conduct) for role, (_, conduct) in conducts.items()}
     keys.vouched.update({id(function): names[role] for role, (function, _) in conducts.items()})

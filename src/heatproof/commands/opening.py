@@ -11,13 +11,16 @@ from heatproof.commands.fingerprints import bases, vouch_for_functions
 from heatproof.commands.ledger import Earlier, Ledger
 from heatproof.commands.own_predictions import check_predictions
 from heatproof.commands.request import Request
+from heatproof.data.items import Skipped
 from heatproof.data.masks import Masks, open_masks
 from heatproof.data.related import relate
 from heatproof.data.sources import DataOptions, ImageSet, open_data
 from heatproof.errors import UsageError
 from heatproof.flags import several
+from heatproof.models.classifier import details
 from heatproof.pipeline.analysis import Analysis
 from heatproof.pipeline.bench import Bench
+from heatproof.pipeline.boxes import labels_by_class
 from heatproof.pipeline.cluster import find_hosts
 from heatproof.pipeline.corpus import Corpus, Selection, select
 from heatproof.pipeline.indexing import index_images
@@ -63,7 +66,8 @@ def open_audit(
     """The folder is locked, and the models are lent, for as long as `stack` is open."""
     scope, classifiers = request.scope, request.classifiers(model)
     options = request.data_options_for(classifiers)
-    images = open_data(data, options)
+    names = [name for one in classifiers[:1] if details(one).named for name in one.classes]
+    images = open_data(data, options, names)
     labels = [item.label for item in images.items if item.label is not None]
     models = [
         stack.enter_context(open_model(classifier, labels, request.hardware, request.on_workers))
@@ -118,8 +122,17 @@ def _check_options(
     for name in (name for flag, value in values if flag.names_classes for name in several(value)):
         for model in models:
             model.class_index(name)
-    source = next(value for flag, value in values if flag.name == "masks")
-    return source and open_masks(source, images.items, slice_axis=options.slice_axis)
+    given = {flag.name: value for flag, value in values}
+    if given["masks"] is None:
+        if given["box_size"] is not None:
+            raise UsageError("--box-size is for a table of boxes; give that as --masks.")
+        return None
+    reading = {"slice_axis": options.slice_axis, "box_size": given["box_size"], "read": images.read}
+    masks = open_masks(given["masks"], images.items, **reading)
+    for label in labels_by_class(masks.findings, models[0])[1] if models else ():
+        reason = "their label matches no class of the model, so they are not used."
+        masks.skipped.append(Skipped(f"boxes labelled {label}", reason))
+    return masks
 
 
 def _runners(

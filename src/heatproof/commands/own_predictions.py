@@ -21,11 +21,7 @@ def check_predictions(bench: Bench, path: str) -> str:
         raise UsageError(f"{path} names none of the images in use. Give --split the one it is for.")
     differences = {}
     for place, record in bench.run(PredictStage(bench.loader), bench.indexed(shared), "Checking"):
-        ours = record["probabilities"]
-        if known.threshold is not None:
-            # heatproof shifts the odds so that the class turns at 1/2; the user's are unshifted.
-            odds = ours * [1 - known.threshold, known.threshold]
-            ours = odds / odds.sum()
+        ours = bench.network.decision.own(record["probabilities"])
         differences[shared[place]] = np.abs(ours - theirs[shared[place]]).max()
     gaps = pd.Series(differences, dtype=float)
     if gaps.empty or not gaps.max() <= _TOLERANCE:

@@ -21,7 +21,7 @@ _MODEL_OPTIONS = (
     *("weights", "weights_prefix", "allow_pickle"),
 )
 # Given as one flag with commas; every other list repeats its flag.
-_JOINED = ("classes", "columns", "intensity_range", "mean", "size", "std")
+_JOINED = ("box_size", "classes", "columns", "intensity_range", "mean", "size", "std")
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from heatproof.data.masks import Masks
 from heatproof.data.related import history
 from heatproof.errors import ImageError
 from heatproof.models.network import Network
+from heatproof.pipeline.boxes import labels_by_class
 from heatproof.pipeline.corpus import Corpus
 from heatproof.pipeline.indexing import Indexed, Loader
 from heatproof.pipeline.opened import OpenModel
@@ -87,8 +88,9 @@ class Bench:
         indexed = self.indexed(images["id"])
         if masks is None:
             return indexed
+        labels, _ = labels_by_class(masks.findings, self.model)
         return [
-            replace(image, mask=masks.of(image.name))
+            replace(image, mask=masks.of(image.name, labels.get(target, ())))
             for image, target in zip(indexed, explained, strict=True)
         ]
 

@@ -10,7 +10,7 @@ import cloudpickle
 import numpy as np
 import torch
 
-from heatproof.data.labels.classes import match_classes
+from heatproof.data.labels.classes import distinct_names, match_classes
 from heatproof.errors import HeatproofError
 from heatproof.models.classifier import Classifier, Details, details, fingerprint
 from heatproof.models.hardware import PRECISIONS, Hardware
@@ -29,6 +29,8 @@ class OpenModel:
 
     details: Details
     classes: list[str]
+    # The names of all its outputs, of which a multi-label model's classes cover one.
+    outputs: list[str]
     truths: dict[str, int]
     network: Network
     # Everything that was chosen about it, as the manifest keeps it.
@@ -60,7 +62,7 @@ class OpenModel:
 def open_model(
     classifier: Classifier, labels: Iterable[str], hardware: Hardware, travels: bool
 ) -> Iterator[OpenModel]:
-    known, classes = details(classifier), classifier.classes
+    known, classes = details(classifier), distinct_names(classifier.classes)
     # Packed now: while it is open, the module holds stand-ins on this process's device.
     parcel = packed(_parcel(classifier, known)) if travels else b""
     with open_network(classifier, hardware) as network:
@@ -79,7 +81,8 @@ def open_model(
         }
         conduct = _conduct(network, weights, hardware)
         opener = parcel and packed(partial(_reopen, parcel, hardware, conduct, code_version()))
-        yield OpenModel(known, classes, truths, network, settings, conduct, opener)
+        outputs = list(classifier._names.names) if classifier._names else []
+        yield OpenModel(known, classes, outputs, truths, network, settings, conduct, opener)
 
 
 def _conduct(network: Network, weights: str, hardware: Hardware) -> Conduct:

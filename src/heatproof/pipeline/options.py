@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from heatproof.errors import UsageError
-from heatproof.flags import Flag, distinct, path_flag, require_count, several
+from heatproof.flags import Flag, distinct, numbers, path_flag, require_count, several
 
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method
@@ -69,3 +69,11 @@ TARGET = Flag(
 )
 NPZ = Flag("npz", bool, "Also write each image's maps as numbers.", default=False)
 MASKS = path_flag("masks", "A folder of masks, or a CSV of boxes.", "PATH")
+BOX_SIZE = Flag(
+    "box_size",
+    str,
+    "The size of the images that the boxes were drawn on, if not the files' own.",
+    "SIDE|H,W",
+    numbers(float),
+    shareable=True,
+)

@@ -17,7 +17,7 @@ _HARMLESS = frozenset(
         *("model_weights", "layer", "size", "mode", "mean", "std", "channels", "preprocess"),
         *("interpolation", "crop_share", "output", "threshold", "precision", "device"),
         *("slice_axis", "intensity_range", "batch_size", "workers", "max_memory"),
-        *("max_error", "confidence", "score"),
+        *("blank_labels", "uncertain_labels", "max_error", "confidence", "score"),
     }
 )
 _PATH = re.compile(r"\S*(?:[/\\]|\w\.[A-Za-z])\S*")

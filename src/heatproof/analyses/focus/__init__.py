@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from heatproof.flags import Flag, count_flag, distinct, option
 from heatproof.pipeline.analysis import Analysis
-from heatproof.pipeline.options import MASKS, METHOD
+from heatproof.pipeline.options import BOX_SIZE, MASKS, METHOD
 
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method
@@ -36,6 +36,7 @@ class FocusOptions:
     slow_mosaics: int | None = option(_SLOW)
     negative_class: tuple[str, ...] = option(_NEGATIVE)
     masks: str | Path | None = option(MASKS)
+    box_size: float | tuple[float, float] | None = option(BOX_SIZE)
     save_mosaics: bool = option(_SAVE)
 
 

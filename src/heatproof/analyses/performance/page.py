@@ -105,7 +105,7 @@ def _accuracy(summary: Entry) -> Answer | None:
         )
     else:
         text += f"; guessing would get {percent(result['chance'])}."
-    advice = "It misses most images of some class: read it by class." * result["near_chance"]
+    advice = "It misses most of some class: read it by class." if result["near_chance"] else ""
     if split == "train":
         advice = "These are training images, so expect less on new ones."
     elif trained := result.get("training_images"):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from heatproof.errors import UsageError
 from heatproof.flags import Flag, distinct, option
 from heatproof.pipeline.analysis import Analysis
-from heatproof.pipeline.options import MASKS, METHOD, NPZ, TARGET
+from heatproof.pipeline.options import BOX_SIZE, MASKS, METHOD, NPZ, TARGET
 
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method
@@ -97,6 +97,7 @@ class StabilityOptions:
     discard_dissent: bool = option(_DISCARD)
     npz: bool = option(NPZ)
     masks: str | Path | None = option(MASKS)
+    box_size: float | tuple[float, float] | None = option(BOX_SIZE)
 
 
 STABILITY = Analysis(

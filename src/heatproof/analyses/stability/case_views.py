@@ -9,6 +9,7 @@ from PIL import Image
 
 from heatproof.analyses.stability.regions import GROUPS, KINDS
 from heatproof.analyses.stability.rules import RULES
+from heatproof.models.outputs import Decision
 from heatproof.report import charts
 from heatproof.report.blocks import Tile
 from heatproof.report.tiles import data_url, gallery_figure, heat_colours, region_marks
@@ -32,6 +33,7 @@ class Case:
 
     arrays: dict[str, np.ndarray]
     classes: Sequence[str]
+    decision: Decision
 
     def _map(self, key: str) -> np.ndarray:
         kind, _, rest = key.partition("/")
@@ -83,7 +85,10 @@ class Case:
         if "rule" in self.arrays:
             vectors["consensus"] = self.arrays[f"consensus_probabilities/{self.arrays['rule']}"]
         bars = []
-        for name, vector in vectors.items():
+        # A threshold means two classes: this puts them in the model's order, and back again.
+        order = self.arrays["classes"] if self.decision.threshold else slice(None)
+        for name, stored in vectors.items():
+            vector = self.decision.own(stored[order])[order]
             rival = 1 + int(vector[1:].argmax())
             margin = float(vector[0] - vector[rival])
             values = [round(float(value), 4) for value in vector]

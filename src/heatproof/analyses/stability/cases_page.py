@@ -11,6 +11,7 @@ from heatproof.analyses.stability.case_views import VIEWS, Case
 from heatproof.analyses.stability.scores import DOUBT
 from heatproof.analyses.stability.wording import SCORES
 from heatproof.files import plain
+from heatproof.models.outputs import Decision
 from heatproof.report.blocks import Browser, Section, Text
 from heatproof.report.source import Source
 from heatproof.report.words import clipped, counted, sentences
@@ -32,13 +33,21 @@ def section(source: Source) -> Section | None:
         "The images that most need a look come first: the least stable maps, the classes that "
         "flip, the confident errors and the least confident predictions, in turn.",
         len(source.summary["uncertainty"]) > 1 and f"They are shown for {entry['configuration']}.",
+        _threshold(source)
+        and f"The class turns at a probability of {_threshold(source):g}. The bars show the "
+        "model's own probabilities; confidence is rescaled so that 0.5 is that threshold.",
     )
     browser = Browser(partial(_contents, source), partial(_figures, source))
     return Section("cases", "Cases", [Text(text), browser])
 
 
 def _case(source: Source, picture: str) -> Case:
-    return Case(source.pictures(f"uncertainty/{picture}"), source.summary["model"]["classes"])
+    arrays, classes = source.pictures(f"uncertainty/{picture}"), source.summary["model"]["classes"]
+    return Case(arrays, classes, Decision(threshold=_threshold(source)))
+
+
+def _threshold(source: Source) -> float | None:
+    return source.manifest["settings"]["model"]["threshold"]
 
 
 def _figures(source: Source) -> dict[str, Callable[[], "Figure"]]:
