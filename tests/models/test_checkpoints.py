@@ -1,5 +1,3 @@
-import argparse
-
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -94,7 +92,7 @@ def test_weights_that_do_not_fit_are_an_error(load):
         load(ResNet(BasicBlock, [2, 1, 1, 1]).state_dict(), ResNet(BasicBlock, [1, 1, 1, 1]))
 
 
-@pytest.mark.parametrize("content", [TRAINED, {"net": under(""), "args": argparse.Namespace()}])
+@pytest.mark.parametrize("content", [TRAINED, {"net": under(""), "loss": torch.nn.MSELoss()}])
 def test_unpickling_needs_the_opt_in(load, content):
     with pytest.raises(UsageError, match="--allow-pickle"):
         load(content)

@@ -1,21 +1,22 @@
 """Loading a user's weights into a module: all of them, or an error."""
 
-import pickle
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from heatproof.errors import UsageError, first_line, some
+from heatproof.errors import UsageError, some
+from heatproof.models.weight_files import read_weights
+from heatproof.models.weight_names import with_bare_head, with_present_names
 
 
 def load_weights(
     module: nn.Module, path: Path, *, prefix: str | None = None, allow_pickle: bool = False
 ) -> list[str]:
     """Fill `module` from a checkpoint, sizing its head to fit. Returns notes for the user."""
-    stored = dict(_tensors(_read(path, allow_pickle)))
+    stored = with_present_names(module, dict(_tensors(read_weights(path, allow_pickle))))
+    unwrapped = with_bare_head(module, stored)
+    stored = unwrapped or stored
     wanted = {_uncompiled(key): key for key in module.state_dict()}
     prefix = _choose_prefix(_needed(module), stored, prefix, path)
     weights = {
@@ -24,31 +25,17 @@ def load_weights(
     _refuse_deeper_model(module, [key for key in stored if key.startswith(prefix)], prefix, path)
     notes = _resize_ends(module, weights, path)
     module.load_state_dict(weights, strict=False)
+    if unwrapped is not None:
+        notes.append(
+            f"The head in {path.name} was part of a sequence whose other layers have no weights, "
+            "so they are unknown and left out. That is right for dropout or a softmax. For a "
+            "sigmoid over several outputs give --output, and for others a file.py:factory."
+        )
     if prefix:
         notes.append(f"The weights in {path.name} were read from under {prefix!r}.")
     if stored:
         notes.append(f"Keys of {path.name} that the model does not use: {some(stored)}.")
     return notes
-
-
-def _read(path: Path, allow_pickle: bool) -> object:
-    if not path.is_file():
-        raise UsageError(f"there is no weights file {path}; check the path.")
-    try:
-        if path.suffix.lower() == ".safetensors":
-            return load_file(path)
-        return torch.load(path, map_location="cpu", weights_only=not allow_pickle)
-    except Exception as error:
-        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
-            raise UsageError(
-                f"{path.name} holds Python objects, and unpickling them can run any code; "
-                "save the state_dict alone, or give --allow-pickle if you trust the file."
-            ) from error
-        reason = "not a PyTorch file" if "weights_only" in str(error) else first_line(error)
-        raise UsageError(
-            f"cannot read {path.name}: {reason.rstrip('.')}. "
-            "Give a .safetensors file, or a state_dict that torch.save wrote."
-        ) from error
 
 
 def _tensors(value: object, path: str = "") -> Iterator[tuple[str, Tensor]]:
