@@ -143,8 +143,6 @@ def test_a_transform_replaces_every_step():
     x = own.prepare(picture(3, 9, 9), "scan.png")
     assert torch.equal(x, ramp)
     assert own.display(x)[..., 0].flatten().tolist() == [0, 51, 102, 153, 204, 255]
-    with pytest.raises(UsageError, match="masks cannot follow"):
-        own.example(picture(3, 9, 9), "scan.png").place(torch.ones(9, 9))
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,27 @@
 """From a decoded image to the tensor that the network takes, and back to a picture."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from functools import cached_property, partial
 from operator import mul
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
+from heatproof.data.measuring import Surveyor
+from heatproof.data.warps import Warp
 from heatproof.errors import HeatproofError, ImageError, UsageError, first_line
 from heatproof.limits import MAX_PIXELS
+from heatproof.seeds import digest
 from heatproof.spatial import INTERPOLATIONS, Geometry, Size, resize
 
 MODES = ("crop", "resize", "pad")
+# Not for users to choose: the model's own library frames the image.
+PUBLISHED = "published"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -53,28 +60,40 @@ class InputSpec:
 class Example:
     """An image `x` as the network takes it, with the way there from its file's grid.
 
-    That way is unknown, and None, after a user's transform.
+    Where someone else's code made `x`, that way is measured when it is needed. An
+    `ImageError` says if it cannot be known.
     """
 
     x: Tensor
-    geometry: Geometry | None
+    locate: Callable[[], Geometry | Warp]
 
     def place(self, mask: Tensor) -> Tensor:
         """A mask of the file, moved to where the model sees those pixels."""
-        return self._known_geometry("masks").apply(mask[None].float())[0] >= 0.5
+        return self.locate().apply(mask[None].float())[0] >= 0.5
 
     def to_file(self, heatmap: Tensor) -> Tensor:
         """A map of `x`, however coarse, on the file's grid; 0 where the model did not look."""
-        geometry = self._known_geometry("exported maps")
+        geometry = self.locate()
         return geometry.undo(resize(heatmap, geometry.size))
 
-    def _known_geometry(self, followers: str) -> Geometry:
-        if self.geometry is None:
-            raise UsageError(
-                f"{followers} cannot follow a --transform, whose geometry is unknown; "
-                "describe it with --size, --mean, --std and --preprocess instead."
-            )
-        return self.geometry
+
+@dataclass(frozen=True)
+class Framer:
+    """A library's own code, where no description of ours gives its result.
+
+    `function` takes an RGB picture to (3, H, W) before normalisation, and `settings` identify it.
+    """
+
+    name: str
+    settings: str
+    function: Callable[[Image.Image], Tensor] = field(compare=False, repr=False)
+
+    def __call__(self, image: Tensor) -> Tensor:
+        levels = (image * 255).round().byte().expand(3, -1, -1).permute(1, 2, 0)
+        try:
+            return self.function(Image.fromarray(levels.contiguous().numpy()))
+        except Exception as error:
+            raise ImageError(f"the model's {self.name} failed: {first_line(error)}") from error
 
 
 @dataclass(frozen=True)
@@ -94,9 +113,13 @@ class Preprocessing:
     floor_margin: bool = False
     blue_first: bool = False
     transform: Callable[[str], Any] | None = None
+    # `published` takes the framer's result where that has `size`, and is `crop` elsewhere.
+    framer: Framer | None = None
+    # Whether `prepare` takes it at any size. A run needs one size, so `example` never does.
+    own_sizes: bool = False
 
     def __post_init__(self) -> None:
-        if self.mode not in MODES:
+        if self.mode not in MODES and not (self.mode == PUBLISHED and self.framer):
             raise UsageError(f"unknown preprocessing {self.mode!r}; use {', '.join(MODES)}.")
         if self.interpolation not in INTERPOLATIONS:
             raise UsageError(f"unknown interpolation {self.interpolation!r}; use bilinear.")
@@ -119,8 +142,8 @@ class Preprocessing:
     def example(self, image: Tensor, path: str | Path | None = None) -> Example:
         """One image (1 or 3, H, W) in [0, 1] as the network takes it, with its geometry."""
         if self.transform is None:
-            geometry = self._geometry(image)
-            return Example(self.normalise(self._frame(image, geometry)), geometry)
+            framed, locate = self._frame(image)
+            return Example(self.normalise(framed), locate)
         if path is None:
             raise UsageError("this model's transform reads files; give it paths, not pixels.")
         x = run_transform(self.transform, path)
@@ -129,14 +152,17 @@ class Preprocessing:
                 f"the transform gave shape {tuple(x.shape)}, not {self.spec.shape}; "
                 "make it give every image one size, and name that with --size."
             )
-        return Example(x, None)
+        through = partial(run_transform, self.transform)
+        return Example(x, partial(self._surveyor.of_file, through, Path(path), image, x))
 
     def prepare(self, image: Tensor, path: str | Path | None = None) -> Tensor:
+        if self.own_sizes and self.mode == PUBLISHED and self.framer:
+            return self.normalise(self._with_channels(self.framer(image)))
         return self.example(image, path).x
 
     def frame(self, image: Tensor) -> Tensor:
         """The part of `image` that the model sees, at its size and channels, in [0, 1]."""
-        return self._frame(image, self._geometry(image))
+        return self._frame(image)[0]
 
     def normalise(self, framed: Tensor) -> Tensor:
         framed = framed.flip(-3) if self.blue_first else framed
@@ -156,7 +182,10 @@ class Preprocessing:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. A transform is recorded by name, and never loaded from it."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        del values["framer"], values["own_sizes"]
+        if self.framer is not None:
+            values["framer"] = f"{self.framer.name} (version {digest(self.framer.settings)[:8]})"
         values["transform"] = self._transform_name()
         version = getattr(self.transform, "version", None)
         if version is not None:  # so that a run notices an edited file
@@ -188,8 +217,10 @@ class Preprocessing:
             return f"{self._transform_name()}, giving {size}"
         outer = self._size_before_crop()
         first = "resize to {} x {}".format(*outer) if self.squash else f"shorter side {min(outer)}"
+        crop = f"{first}, centre crop {size}"
         geometry = {
-            "crop": f"{first}, centre crop {size}",
+            PUBLISHED: f"{self.framer and self.framer.name} where it gives {size}, else {crop}",
+            "crop": crop,
             "resize": f"resize to {size}",
             "pad": f"pad to {size}",
         }[self.mode]
@@ -198,6 +229,10 @@ class Preprocessing:
             f"{geometry} ({self._interpolation}){colours}, "
             f"mean {_listed(self.mean)}, std {_listed(self.std)}"
         )
+
+    @cached_property
+    def _surveyor(self) -> Surveyor:
+        return Surveyor()
 
     @property
     def _interpolation(self) -> str:
@@ -212,12 +247,21 @@ class Preprocessing:
         height, width = (int(side / self.crop_share + 1e-6) for side in self.size)
         return height, width
 
-    def _frame(self, image: Tensor, geometry: Geometry) -> Tensor:
+    def _frame(self, image: Tensor) -> tuple[Tensor, Callable[[], Geometry | Warp]]:
+        if self.mode == PUBLISHED and self.framer:
+            theirs = self.framer(image)
+            if theirs.shape[1:] == self.size:
+                locate = partial(self._surveyor.of_pixels, self.framer, image, theirs)
+                return self._with_channels(theirs), locate
+        geometry = self._geometry(image)
         levels = None if self.mode == "pad" else _as_bytes(image)
         if levels is None:
             framed = geometry.apply(image, self._interpolation).clamp(0, 1)
         else:  # through Pillow, so as to round as in training
             framed = geometry.apply(levels, self._interpolation) / 255
+        return self._with_channels(framed), lambda: geometry
+
+    def _with_channels(self, framed: Tensor) -> Tensor:
         if self.channels == 1 and len(framed) == 3:
             return (framed * _per_channel(_LUMA, framed)).sum(0, keepdim=True)
         if len(framed) not in (1, self.channels):

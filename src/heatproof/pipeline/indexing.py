@@ -1,6 +1,6 @@
 """The first stage: read each image once, and know it by its pixels from then on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from heatproof.data.facts import describe
 from heatproof.data.images import Decoded, pixel_hash
 from heatproof.data.items import COLUMN, Item
 from heatproof.data.masks import Mask
-from heatproof.data.preprocessing import Preprocessing
+from heatproof.data.preprocessing import Example, Preprocessing
 from heatproof.errors import ImageError, UsageError
 from heatproof.files import stamp
 from heatproof.pipeline.keys import unkeyed
@@ -55,7 +55,7 @@ class Loader:
 
     def input(self, image: Indexed) -> Tensor:
         """The image as the network takes it."""
-        return self.preprocessing.prepare(self.pixels(image), image.item.path)
+        return self._example(image, self.pixels(image)).x
 
     def borrowed(self, image: Indexed) -> Tensor:
         """`input`, for a subject of another name, whose failure must say which image it was."""
@@ -67,11 +67,32 @@ class Loader:
     def input_and_mask(self, image: Indexed) -> tuple[Tensor, np.ndarray | None]:
         """The input, and the image's mask (if it has one) through the same geometry."""
         pixels = self.pixels(image)
-        example = self.preprocessing.example(pixels, image.item.path)
+        example = self._example(image, pixels)
         if image.mask is None:
             return example.x, None
         mask = image.mask.read(image.item, (pixels.shape[1], pixels.shape[2]))
         return example.x, example.place(mask).numpy()
+
+    def _example(self, image: Indexed, pixels: Tensor) -> Example:
+        require_whole_files(self.preprocessing, [image.item])
+        return self.preprocessing.example(pixels, image.item.path)
+
+
+def require_whole_files(preprocessing: Preprocessing, items: Iterable[Item]) -> None:
+    """A transform is given a path, which says nothing of a slice or of a Dataset's image."""
+    if preprocessing.transform is None:
+        return
+    remedy = "or describe it with --size, --mean, --std and --preprocess."
+    for item in items:
+        if item.path is None:
+            raise UsageError(
+                f"a --transform reads files, and a Dataset has none. Give their folder, {remedy}"
+            )
+        if item.frame is not None:
+            raise UsageError(
+                f"a --transform reads a whole file, and {item.id} is one slice of a stack. "
+                f"Save each slice as its own file, {remedy}"
+            )
 
 
 @dataclass(frozen=True, slots=True)
