@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 import heatproof as hp
 from heatproof.data.phantoms import write_phantoms
+from heatproof.models.classifier import details
 from heatproof.training import loop
 
 CLASSES = ["cyst", "ring"]
@@ -209,3 +210,14 @@ def test_blank_slices_do_not_join_patients(tmp_path):
     training = record(train(tmp_path / "labels.csv", tmp_path / "model", epochs=1))
     assert training["validation_images"] == 4
     assert not any("copy" in note for note in training["notes"])
+
+
+def test_transform_input_survives_training(data, tmp_path, monkeypatch):
+    start, learnt = loop.fit, []
+    monkeypatch.setattr(
+        "heatproof.commands.train.fit",
+        lambda module, *rest, **options: learnt.append(module) or start(module, *rest, **options),
+    )
+    model = hp.load_model(train(data, tmp_path, model="torchvision:googlenet", epochs=1, limit=8))
+    assert model.module.transform_input == learnt[0].transform_input
+    assert not any("transform_input" in note for note in details(model).notes)

@@ -16,9 +16,9 @@ from heatproof.data.images import read_image
 from heatproof.errors import UsageError
 from heatproof.models.class_names import imagenet_names, published_names
 from heatproof.models.classifier import details, fingerprint
-from heatproof.models.hugging_face import _imitate
 from heatproof.models.libraries import DownloadError, build_architecture
 from heatproof.models.loading import build_backbone, load_model
+from heatproof.models.processors import preprocessing_of
 
 USER_FILE = """
 import numpy as np
@@ -111,8 +111,8 @@ def test_torchvisions_preprocessing(name, pictures):
 )
 def test_hugging_faces_preprocessing(family, settings, pictures):
     processor = getattr(transformers, f"{family}ImageProcessor")(**settings)
-    preprocessing, notes = _imitate(processor)
-    assert not notes
+    preprocessing = preprocessing_of(processor)
+    assert preprocessing.framer is None
 
     def theirs(image):
         return processor(image, return_tensors="pt").pixel_values[0]

@@ -15,7 +15,7 @@ from heatproof.models.borrowing import unwrap
 from heatproof.models.checkpoints import load_weights
 from heatproof.models.class_names import read_class_names
 from heatproof.models.classifier import Origin
-from heatproof.models.libraries import TIMM_HUB, build_architecture
+from heatproof.models.libraries import TIMM_SOURCES, build_architecture
 
 DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
@@ -72,7 +72,7 @@ def open_model(folder: Path) -> tuple[nn.Module, Origin]:
         raise HeatproofError(
             f"the training in {folder} has not finished. Run its `heatproof train` again to resume."
         )
-    if not isinstance(architecture, str) or architecture.startswith(TIMM_HUB):
+    if not isinstance(architecture, str) or architecture.startswith(TIMM_SOURCES):
         raise damaged(f"{DESCRIPTION} names no timm or torchvision architecture")
     if not isinstance(classes, list):
         raise damaged(f"{DESCRIPTION} lists no classes")

@@ -2,27 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from PIL import Image
-from torch import Tensor, nn
+from torch import nn
 
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line, some
-from heatproof.models.class_names import published_names
 from heatproof.models.classifier import Origin
-from heatproof.models.libraries import download_failed
+from heatproof.models.libraries import download_failed, names_by_index, timm_preprocessing
+from heatproof.models.processors import preprocessing_of
 
 PREFIX = "hf:"
-_SIDE_NAMES = ("shortest_edge", "height")
 
 
-def build_hugging_face(name: str, *, pretrained: bool) -> tuple[nn.Module, Origin]:
-    """The model and what it publishes. No code from its repository is run."""
+def build_hugging_face(
+    name: str, *, pretrained: bool, transformed: bool = False
+) -> tuple[nn.Module, Origin]:
+    """The model and what it publishes. No code from its repository is run.
+
+    Its processor is left alone if the images are `transformed` by the user.
+    """
     try:
         import transformers
     except ImportError as error:
@@ -32,17 +32,19 @@ def build_hugging_face(name: str, *, pretrained: bool) -> tuple[nn.Module, Origi
         with _quiet(transformers.logging):
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
             module = _classifier(transformers, source, config, pretrained)
-            processor = _processor(transformers, source)
+            preprocessing = None if transformed else _preprocessing(transformers, source, config)
     except HeatproofError:
         raise
     except Exception as error:
         if Path(source).is_dir():
             raise UsageError(f"cannot load the model in {source}: {first_line(error)}") from error
         raise download_failed(name, error) from error
-    labels = [str(config.id2label[index]) for index in sorted(config.id2label)]
-    unnamed = labels == [f"LABEL_{index}" for index in range(len(labels))]
-    preprocessing, notes = (None, []) if processor is None else _imitate(processor)
-    return module, Origin(name, preprocessing, None if unnamed else published_names(labels), notes)
+    # transformers takes the keys of timm's `label_names` for the names, if that is a dict.
+    labels = getattr(config, "label_names", None)
+    labels = labels if isinstance(labels, dict) else config.id2label
+    unnamed = all(label == f"LABEL_{index}" for index, label in labels.items())
+    names = None if unnamed else names_by_index(labels, config.num_labels)
+    return module, Origin(name, preprocessing, names)
 
 
 def _classifier(transformers: Any, source: str, config: Any, pretrained: bool) -> nn.Module:
@@ -65,61 +67,15 @@ def _classifier(transformers: Any, source: str, config: Any, pretrained: bool) -
     return module
 
 
-def _processor(transformers: Any, source: str) -> Any:
+def _preprocessing(transformers: Any, source: str, config: Any) -> Preprocessing | None:
+    if config.model_type == "timm_wrapper" and getattr(config, "pretrained_cfg", None):
+        from timm.data import resolve_data_config
+
+        return timm_preprocessing(resolve_data_config(config.pretrained_cfg))
     if Path(source).is_dir() and not any(Path(source).glob("*processor_config.json")):
         return None
-    return transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
-
-
-def _imitate(processor: Any) -> tuple[Preprocessing, list[str]]:
-    """The preprocessing that gives the processor's own result on test pictures.
-
-    Processors share the names of their settings but not the meanings, so they are measured.
-    """
-
-    def process(pixels: Tensor) -> Tensor:
-        picture = Image.fromarray(pixels.permute(1, 2, 0).numpy())
-        return processor(images=picture, return_tensors="pt")["pixel_values"][0].float()
-
-    def level(*colour: int) -> Tensor:
-        flat = torch.tensor(colour, dtype=torch.uint8)[:, None, None].repeat(1, 64, 64)
-        return process(flat).mean((1, 2), dtype=torch.float64)
-
-    black, white, red = level(0, 0, 0), level(255, 255, 255), level(255, 0, 0)
-    std = 1 / (white - black)
-    rows, columns = torch.meshgrid(torch.arange(400), torch.arange(531), indexing="ij")
-    waves = [(rows / period).sin() * (columns / period).cos() for period in (3, 11, 40)]
-    picture = (128 + 100 * torch.stack(waves)).byte()
-    expected = process(picture)
-    base = Preprocessing(
-        size=(expected.shape[1], expected.shape[2]),
-        mean=tuple(np.round((-black * std).tolist(), 6).tolist()),
-        std=tuple(np.round(std.tolist(), 6).tolist()),
-        interpolation={0: "nearest-exact", 3: "bicubic"}.get(
-            getattr(processor, "resample", 3), "bilinear"
-        ),
-        blue_first=bool(red[0] == black[0]),
-    )
-    resized = [dict(getattr(processor, "size", None) or {}).get(key) for key in _SIDE_NAMES]
-    shares = [base.size[0] / side for side in resized if side]
-    shares += [getattr(processor, "crop_pct", None) or 1, 0.875, 0.95]
-    options = [base] + [
-        replace(base, mode="crop", crop_share=share, squash=squash, floor_margin=floor)
-        for share in shares
-        for squash in (False, True)
-        for floor in (True, False)
-    ]
-
-    def error(option: Preprocessing) -> float:
-        return float((option.prepare(picture / 255) - expected).abs().mean() * std.mean())
-
-    best = min(options, key=error)
-    if error(best) < 0.005:
-        return best, []
-    return best, [
-        f"The model's {type(processor).__name__} frames images in a way that heatproof only "
-        "approximates; give --transform to use it exactly."
-    ]
+    processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
+    return preprocessing_of(processor, getattr(config, "image_size", None))
 
 
 @contextmanager

@@ -53,6 +53,8 @@ def choose_preprocessing(
         return Preprocessing(
             (height, width), "resize", (0,), (1,), channels, transform=function
         ), []
+    if base.framer is not None:
+        base = _overruling_framer(base, None if size is None else read_size(size), preprocess)
     chosen = replace(
         base,
         size=base.size if size is None else read_size(size),
@@ -67,12 +69,29 @@ def choose_preprocessing(
         "a plain resize": preprocess,
     }
     assumed = [default for default, given in defaults.items() if given is None]
+    if chosen.framer is not None and published is not None and published.own_sizes:
+        height, width = chosen.size
+        return chosen, [
+            f"The model's {chosen.framer.name} gives each image its own size, and a run needs "
+            f"one. Images that it does not bring to {height} x {width} are scaled to fill that and "
+            "lose what lies outside, so their predictions may differ from yours. Give --size "
+            "with the size that it gives your images, or --preprocess resize to keep them whole."
+        ]
     if published is not None or not assumed:
         return chosen, []
     return chosen, [
         f"The model publishes no preprocessing, so this was assumed: {', '.join(assumed)}. "
         "If it was trained otherwise, give --size, --mean, --std and --preprocess, or --transform."
     ]
+
+
+def _overruling_framer(
+    base: Preprocessing, size: tuple[int, int] | None, preprocess: str | None
+) -> Preprocessing:
+    """A library's own framing stays only where it can give what the user asked for."""
+    if preprocess is None and (base.own_sizes or size in (None, base.size)):
+        return replace(base, own_sizes=base.own_sizes and size is None)
+    return replace(base, mode="crop", framer=None, own_sizes=False)
 
 
 def _input_channels(module: nn.Module) -> int:

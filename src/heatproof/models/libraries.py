@@ -1,17 +1,21 @@
 """Architectures by name from timm and torchvision, with what each publishes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
-from heatproof.data.preprocessing import Preprocessing
+from heatproof.data.preprocessing import PUBLISHED, Framer, Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line, nearest
-from heatproof.models.class_names import imagenet_names, published_names
+from heatproof.models.class_names import ClassNames, imagenet_names, published_names
 from heatproof.models.classifier import Origin
 
 TORCHVISION = "torchvision:"
 TIMM_HUB = ("hf-hub:", "hf_hub:")
+TIMM_FOLDER = "local-dir:"
+TIMM_SOURCES = (*TIMM_HUB, TIMM_FOLDER)
 
 
 class DownloadError(HeatproofError):
@@ -39,17 +43,48 @@ def download_failed(name: str, error: BaseException) -> DownloadError:
 
 
 def timm_preprocessing(config: Mapping[str, Any]) -> Preprocessing:
+    from timm.data import create_transform
+
     channels, height, width = config["input_size"]
-    return Preprocessing(
+    mean, std = tuple(config["mean"]), tuple(config["std"])
+    described = Preprocessing(
         size=(height, width),
         mode="crop",
-        mean=tuple(config["mean"]),
-        std=tuple(config["std"]),
-        channels=channels,
+        mean=mean,
+        std=std,
+        # A grey model may keep the colour statistics of the one that it was made from.
+        channels=max(channels, len(mean), len(std)),
         interpolation="bicubic" if config["interpolation"] == "bicubic" else "bilinear",
         crop_share=config["crop_pct"],
         squash=config["crop_mode"] == "squash",
     )
+    same_crop = described.squash or (config["crop_mode"] != "border" and height == width)
+    if described.channels > 3 or (same_crop and described.interpolation == config["interpolation"]):
+        return described
+    # The mean is also the colour of a border.
+    settings = {**config, "mean": (mean * 3)[:3], "normalize": False}
+    function = partial(_as_floats, create_transform(**settings))
+    framer = Framer("timm transform", repr(sorted(settings.items())), function)
+    return replace(described, mode=PUBLISHED, framer=framer)
+
+
+def _as_floats(transform: Any, picture: Any) -> Tensor:
+    return transform(picture) / 255
+
+
+def names_by_index(labels: Sequence[str] | Mapping[Any, Any], count: int) -> ClassNames:
+    """From a list, or a dict either way round. An output that it skips keeps its number."""
+    if not isinstance(labels, Mapping):
+        return published_names([str(label) for label in labels])
+    by_name = all(isinstance(value, int) for value in labels.values())
+    pairs = [(value, key) if by_name else (key, value) for key, value in labels.items()]
+    if not all(str(index).isdecimal() and int(index) < count for index, _ in pairs):
+        raise UsageError(
+            f"the class names in the model's config.json are not numbered from 0 to {count - 1}; "
+            "correct them there."
+        )
+    names = {int(index): str(name) for index, name in pairs}
+    return published_names([names.get(index, str(index)) for index in range(count)])
 
 
 def _from_timm(
@@ -59,7 +94,7 @@ def _from_timm(
     from timm.data import infer_imagenet_subset, resolve_model_data_config
 
     options: dict[str, Any] = {"num_classes": classes}
-    if not name.startswith(TIMM_HUB):
+    if not name.startswith(TIMM_SOURCES):
         published = _timm_configuration(name)
         if pretrained and not published.has_weights:
             raise _UnpublishedError(
@@ -76,12 +111,19 @@ def _from_timm(
     except Exception as error:
         if "img_size" in options and isinstance(error, AssertionError | TypeError | ValueError):
             raise UsageError(f"{name} cannot be built at size {size}; leave --size out.") from error
+        if name.startswith(TIMM_FOLDER):
+            folder = name.removeprefix(TIMM_FOLDER)
+            raise UsageError(f"cannot load the model in {folder}: {first_line(error)}") from error
         if not pretrained and not name.startswith(TIMM_HUB):
             raise HeatproofError(f"timm cannot build {name}: {first_line(error)}") from error
         raise download_failed(name, error) from error
+    name = name.removeprefix(TIMM_FOLDER)
+    if not module.num_classes:
+        raise UsageError(f"{name} has no class scores, only features; give a classifier.")
     labels = module.pretrained_cfg.get("label_names")
     subset = infer_imagenet_subset(module)
-    names = published_names(labels) if labels else imagenet_names(subset) if subset else None
+    names = imagenet_names(subset) if subset and not labels else None
+    names = names_by_index(labels, module.num_classes) if labels else names
     return module, Origin(name, timm_preprocessing(resolve_model_data_config(module)), names)
 
 
@@ -142,7 +184,13 @@ def _from_torchvision(
         interpolation=published.interpolation.value,
         crop_share=side / published.resize_size[0],
     )
-    return module, Origin(name, preprocessing, imagenet_names())
+    assumed = (
+        "Weights do not record transform_input. It is assumed to be True, as in a model that "
+        "began from torchvision's weights. One that began from random weights has False: "
+        "give as --model a file.py:factory that builds it so."
+    )
+    notes = [assumed] if has_side_heads and not pretrained else []
+    return module, Origin(name, preprocessing, imagenet_names(), notes)
 
 
 def _torchvision_weights(architecture: str, tag: str) -> Any:

@@ -11,6 +11,7 @@ from torch import nn
 
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line
+from heatproof.files import read_json
 from heatproof.models import hugging_face
 from heatproof.models.borrowing import unwrap
 from heatproof.models.checkpoints import load_weights
@@ -18,8 +19,9 @@ from heatproof.models.class_names import read_class_names
 from heatproof.models.classifier import Classifier, Origin
 from heatproof.models.engine import module_signature
 from heatproof.models.input_options import Numbers, Size, Transform, read_size
-from heatproof.models.libraries import TIMM_HUB, build_architecture
+from heatproof.models.libraries import TIMM_FOLDER, TIMM_SOURCES, build_architecture
 from heatproof.models.user_code import UserFunction
+from heatproof.models.weight_files import refuse_exported
 
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar")
 
@@ -29,7 +31,7 @@ def load_model(
     *,
     weights: str | Path | None = None,
     classes: Sequence[str] | str | Path | None = None,
-    layer: str | None = None,
+    layer: str | Sequence[str] | None = None,
     size: Size | None = None,
     mean: Numbers | None = None,
     std: Numbers | None = None,
@@ -43,8 +45,8 @@ def load_model(
     """A classifier with its published preprocessing and class names.
 
     Args:
-        name: A timm name, "torchvision:NAME", "hf:ID", "file.py:factory", a Hugging Face
-            folder, or a folder that `train` wrote.
+        name: A timm name, "torchvision:NAME", "hf:ID", "file.py:factory", a timm or
+            Hugging Face folder, or a folder that `train` wrote.
         weights: A safetensors file or a checkpoint, used instead of the published weights.
         classes: Names, "a,b,c", or a text file with one name a line.
         weights_prefix: Which set to take from a checkpoint that holds several.
@@ -61,6 +63,8 @@ def load_model(
         raise UsageError("--weights-prefix and --allow-pickle apply to a file; give --weights.")
     name = _absolute(str(name))
     file = None if weights is None else Path(weights).expanduser().resolve()
+    if isinstance(layer, str) and _is_timm_folder(Path(name)):
+        layer = layer.removeprefix("timm_model.")  # its name in transformers' wrapper
     options: dict[str, Any] = {
         "classes": None if classes is None else read_class_names(classes),
         "layer": layer,
@@ -75,7 +79,9 @@ def load_model(
     # Seeded, so that every worker builds the same model even from a factory of random weights.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        module, origin = _build(name, file is None, None if size is None else read_size(size))
+        module, origin = _build(
+            name, file is None, None if size is None else read_size(size), transform is not None
+        )
     if file is not None:
         origin = _with_weights(module, origin, file, weights_prefix, allow_pickle)
     module.eval()
@@ -95,23 +101,38 @@ def build_backbone(
     name: str, *, classes: int, size: tuple[int, int], pretrained: bool
 ) -> tuple[nn.Module, Preprocessing]:
     """A timm or torchvision model with a new head, and its published preprocessing at `size`."""
-    if name.startswith((hugging_face.PREFIX, *TIMM_HUB)) or ".py:" in name or Path(name).is_dir():
+    if (
+        name.startswith((hugging_face.PREFIX, *TIMM_SOURCES))
+        or ".py:" in name
+        or Path(name).is_dir()
+    ):
         raise UsageError(f"{name} cannot be trained here; give a timm name or torchvision:NAME.")
     module, origin = build_architecture(name, pretrained=pretrained, size=size, classes=classes)
-    return module, replace(origin.preprocessing or Preprocessing(), size=size)
+    # The folder that training writes can hold only a description.
+    return module, replace(
+        origin.preprocessing or Preprocessing(), size=size, mode="crop", framer=None
+    )
 
 
 def _absolute(name: str) -> str:
     """`name` as a worker in another directory would need it."""
     if ".py:" in name:
         return UserFunction(name).reference
-    path = Path(name.removeprefix(hugging_face.PREFIX)).expanduser()
+    path = Path(name.removeprefix(hugging_face.PREFIX).removeprefix(TIMM_FOLDER)).expanduser()
     if name and any((path / file).is_file() for file in ("model.json", "config.json")):
         return str(path.resolve())
     return name
 
 
-def _build(name: str, pretrained: bool, size: tuple[int, int] | None) -> tuple[nn.Module, Origin]:
+def _is_timm_folder(path: Path) -> bool:
+    """Both libraries call their description config.json."""
+    config = read_json(path / "config.json") if (path / "config.json").is_file() else {}
+    return "architecture" in config and "model_type" not in config
+
+
+def _build(
+    name: str, pretrained: bool, size: tuple[int, int] | None, transformed: bool
+) -> tuple[nn.Module, Origin]:
     path = Path(name)
     if ".py:" in name:
         return _from_factory(UserFunction(name), pretrained)
@@ -119,8 +140,12 @@ def _build(name: str, pretrained: bool, size: tuple[int, int] | None) -> tuple[n
         from heatproof.models.folder import open_model
 
         return open_model(path)
+    if _is_timm_folder(path):
+        return build_architecture(TIMM_FOLDER + name, pretrained=pretrained)
     if name.startswith(hugging_face.PREFIX) or (path / "config.json").is_file():
-        return hugging_face.build_hugging_face(name, pretrained=pretrained)
+        return hugging_face.build_hugging_face(name, pretrained=pretrained, transformed=transformed)
+    if path.expanduser().is_file():
+        refuse_exported(path.expanduser())
     if path.suffix == ".py":
         raise UsageError(f"name the function that builds the model too: {name}:FUNCTION.")
     if path.suffix in _WEIGHT_SUFFIXES:
