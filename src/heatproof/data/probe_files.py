@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
-from heatproof.data.formats import nifti
-from heatproof.data.formats.decoding import medical_package
-from heatproof.data.images import image_suffix, is_dicom
+from heatproof.data.formats import tiff
+from heatproof.data.formats.decoding import ORIENTATION_TAG, medical_package
+from heatproof.data.images import is_dicom, is_nifti
 from heatproof.spatial import Size
-
-_ORIENTATION = int(ExifTags.Base.Orientation)
 
 
 @dataclass(frozen=True)
@@ -31,12 +29,11 @@ class Template:
 
 def template_of(path: Path) -> Template:
     """Reads only the header; the pixels are read when a probe needs their range."""
-    suffix = image_suffix(path.name)
-    if suffix in nifti.SUFFIXES:
+    if is_nifti(path):
         return _like_nifti(path)
     if is_dicom(path):
         return _like_dicom(path)
-    return _like_tiff(path) if suffix in (".tif", ".tiff") else _like_picture(path)
+    return _like_tiff(path) if tiff.has_signature(path) else _like_picture(path)
 
 
 def _levels(values: np.ndarray) -> np.ndarray:
@@ -54,7 +51,7 @@ def _painted(pattern: np.ndarray, levels: np.ndarray) -> np.ndarray:
 def _like_picture(path: Path) -> Template:
     with Image.open(path) as image:
         kind, mode, (width, height) = image.format, image.mode, image.size
-        orientation = image.getexif().get(_ORIENTATION)
+        orientation = image.getexif().get(ORIENTATION_TAG)
 
     @cache
     def deep_levels() -> np.ndarray:
@@ -68,7 +65,7 @@ def _like_picture(path: Path) -> Template:
             probe = Image.fromarray(pattern * np.uint8(255)).convert(mode)
         exif = Image.Exif()
         if orientation is not None:
-            exif[_ORIENTATION] = orientation
+            exif[ORIENTATION_TAG] = orientation
         probe.save(target, "JPEG" if kind == "MPO" else kind, exif=exif, compress_level=1)
 
     return Template((height, width), (kind, mode, orientation), write)
@@ -80,7 +77,10 @@ def _like_tiff(path: Path) -> Template:
     with tifffile.TiffFile(path) as file:
         page: Any = file.pages[0]
         shape, axes, dtype = page.shape, page.axes, page.dtype
-        grid, orientation = (page.imagelength, page.imagewidth), page.tags.valueof(_ORIENTATION, 1)
+        grid, orientation = (
+            (page.imagelength, page.imagewidth),
+            page.tags.valueof(ORIENTATION_TAG, 1),
+        )
 
     @cache
     def levels() -> np.ndarray:
@@ -101,7 +101,7 @@ def _like_tiff(path: Path) -> Template:
             values,
             photometric="rgb" if samples in (3, 4) else "minisblack",
             planarconfig={"YXS": "contig", "SYX": "separate"}.get(axes),
-            extratags=[(_ORIENTATION, "H", 1, int(orientation), True)],
+            extratags=[(ORIENTATION_TAG, "H", 1, int(orientation), True)],
         )
 
     return Template(grid, ("TIFF", axes, str(dtype), int(orientation)), write)
