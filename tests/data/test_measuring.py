@@ -88,8 +88,9 @@ MOVES = {
 
 @pytest.mark.parametrize("name", MOVES)
 def test_a_mask_follows_every_plain_move(tmp_path, name):
-    path, transform = saved(tmp_path), reading(MOVES[name])
-    assert_same_region(placed(transform, path), bright(transform(path)))
+    moved = MOVES[name](Image.fromarray(scene() > 200).convert("RGB"))
+    expected = np.asarray(moved)[..., 0] > 127
+    assert (placed(reading(MOVES[name]), saved(tmp_path)) != expected).sum() < 0.1 * expected.sum()
 
 
 TONES = {

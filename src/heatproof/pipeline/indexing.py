@@ -1,7 +1,7 @@
 """The first stage: read each image once, and know it by its pixels from then on."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class Indexed:
 
 @dataclass(frozen=True)
 class Loader:
-    read: Reader = unkeyed()
+    read: Reader = field(compare=False)  # `unkeyed`, which mypy would take for a default
     preprocessing: Preprocessing
 
     def pixels(self, image: Indexed) -> Tensor:
