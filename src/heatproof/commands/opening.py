@@ -82,6 +82,7 @@ def open_audit(
     free = {flag.name for flag, _ in request.values() if not flag.binds}
     writing = stack.enter_context(draft(path, "audit", settings, free))
     opening = _opening(images, selection, models[0] if models else None)
+    opening["notes"] += masks.notes if masks else []
     _introduce(voice, opening, path)
 
     witnesses, earlier = Witnesses(writing.folder), Earlier(writing, analyses)

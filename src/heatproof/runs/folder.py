@@ -34,7 +34,7 @@ _LIBRARIES: tuple[str, ...] = (
     "pillow",
     "scikit-image",
 )
-_LIBRARIES += ("transformers", "pydicom", "nibabel")
+_LIBRARIES += ("transformers", "pydicom", "nibabel", "tifffile", "imagecodecs")
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
 
 

@@ -1,5 +1,6 @@
 """How often the network is right."""
 
+from typing import Any
 import pandas as pd
 
 from heatproof.data.items import COLUMN
@@ -119,11 +120,12 @@ def _accuracy(summary: Entry) -> Answer | None:
 def _numbered_values(slices: list[Entry]) -> list[Entry]:
     """A user's column may hold patients, so its values become numbers."""
     numbers: dict[str, dict[str, int]] = {}
-    shared = []
+    shared: list[Entry] = []
     for entry in slices:
         values = numbers.setdefault(entry["by"], {})
         place = values.setdefault(entry["value"], len(values) + 1)
-        kept = {key: entry[key] for key in ("split", "by", "images", "accuracy", "low", "high")}
+        names = ("split", "by", "images", "accuracy", "low", "high")
+        kept: dict[str, Any] = {key: entry[key] for key in names}
         value = entry["value"] if entry["by"] == "leakage" else f"value {place}"
         shared.append(kept | {"value": value})
     return shared
