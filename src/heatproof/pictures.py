@@ -1,6 +1,7 @@
 """Arrays to pictures: resizing, the heatmap overlay and encoding."""
 
 import io
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -15,6 +16,11 @@ def shrink(array: np.ndarray, side: int) -> np.ndarray:
     return np.asarray(picture)
 
 
+def fitted(array: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """A uint8 picture or map at (height, width)."""
+    return np.asarray(Image.fromarray(array).resize((size[1], size[0]), Image.Resampling.BILINEAR))
+
+
 def display_map(heatmap: np.ndarray, side: int, peak: float | None = None) -> np.ndarray:
     """The positive part of a map as uint8, where 255 is `peak` or else the map's own maximum."""
     small = shrink(np.maximum(heatmap, 0).astype(np.float32), side)
@@ -26,9 +32,7 @@ def overlay(image: np.ndarray, heatmap: np.ndarray, opacity: float = 0.55) -> np
     """A uint8 map of any size in colour over a uint8 (H, W, 3) image."""
     from matplotlib import colormaps
 
-    height, width = image.shape[:2]
-    fitted = Image.fromarray(heatmap).resize((width, height), Image.Resampling.BILINEAR)
-    colours = colormaps[COLOUR_MAP](np.asarray(fitted), bytes=True)[..., :3]
+    colours = colormaps[COLOUR_MAP](fitted(heatmap, image.shape), bytes=True)[..., :3]
     return np.asarray(Image.blend(Image.fromarray(image), Image.fromarray(colours), opacity))
 
 

@@ -229,3 +229,21 @@ def test_a_quick_audit_names_the_methods_that_it_did_not_rate(data, tmp_path):
     left_out = reason.partition(":")[0].split(", ")
     assert left_out == ["hirescam", "scorecam", "scorecam-fast", "intgrad", "lime"]
     assert len({entry["method"] for entry in summary["focus"]} - set(left_out)) == 5
+
+
+@pytest.mark.parametrize(
+    ("preprocess", "dpi", "shape"),
+    [
+        ("resize", (100, 50), (32, 32)),
+        ("resize", (50, 100), (8, 32)),
+        ("crop", (100, 50), (32, 16)),
+    ],
+)
+def test_pixels_that_are_not_square_are_drawn_in_true_proportions(tmp_path, preprocess, dpi, shape):
+    wide = np.hstack([toy.draw(np.random.default_rng(0), colour)[0] for colour in (0, 1)])
+    Image.fromarray(wide).save(tmp_path / "scan.tif", dpi=dpi)
+    model, only = toy.classifier(preprocess=preprocess), ["explain", "uncertainty"]
+    hp.audit(tmp_path / "scan.tif", model, out=tmp_path / "run", only=only, **QUIET)
+    assert Image.open(tmp_path / "run/overlays/gradcam/scan.tif.png").size[::-1] == shape
+    case = np.load(tmp_path / "run/pictures/uncertainty/case-0.npz")
+    assert case["image"].shape[:2] == case["region/total_overlap"].shape == shape

@@ -23,7 +23,7 @@ from heatproof.pipeline.bench import Bench
 from heatproof.pipeline.boxes import labels_by_class
 from heatproof.pipeline.cluster import find_hosts
 from heatproof.pipeline.corpus import Corpus, Selection, select
-from heatproof.pipeline.indexing import index_images
+from heatproof.pipeline.indexing import index_images, require_whole_files
 from heatproof.pipeline.opened import OpenModel, open_model
 from heatproof.pipeline.runner import Runner, in_process
 from heatproof.pipeline.witness import Witnesses
@@ -118,8 +118,10 @@ def open_audit(
 def _check_options(
     request: Request, models: list[OpenModel], images: ImageSet, options: DataOptions
 ) -> Masks | None:
-    """A class or a mask that does not exist is refused before any work is done."""
+    """An option that does not fit the data or the model is refused before any work is done."""
     values = request.values()
+    for model in models:
+        require_whole_files(model.details.preprocessing, images.items)
     for name in (name for flag, value in values if flag.names_classes for name in several(value)):
         for model in models:
             model.class_index(name)

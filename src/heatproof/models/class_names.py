@@ -1,10 +1,11 @@
 """The names of a model's classes, and the other names that data may use for them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from heatproof.data.labels import workbooks
 from heatproof.data.labels.classes import distinct_names
@@ -24,6 +25,8 @@ def read_class_names(classes: Sequence[str] | str | Path | ClassNames) -> ClassN
     """From names, "a,b,c", a file with one name a line, or the word "imagenet"."""
     if isinstance(classes, ClassNames):
         return classes
+    if isinstance(classes, Mapping):
+        return names_by_index(classes, len(classes))
     if classes == "imagenet":
         return imagenet_names()
     if isinstance(classes, Path) or (isinstance(classes, str) and _names_a_file(classes)):
@@ -39,6 +42,18 @@ def read_class_names(classes: Sequence[str] | str | Path | ClassNames) -> ClassN
     if not names or not all(names):
         raise UsageError("a class has no name; give one for each of the model's outputs, in order.")
     return ClassNames(tuple(names))
+
+
+def names_by_index(labels: Sequence[str] | Mapping[Any, Any], count: int) -> ClassNames:
+    """From a list, or a dict either way round. An output that it skips keeps its number."""
+    if not isinstance(labels, Mapping):
+        return published_names([str(label) for label in labels])
+    by_name = all(isinstance(value, int) for value in labels.values())
+    pairs = [(value, key) if by_name else (key, value) for key, value in labels.items()]
+    if not all(str(index).isdecimal() and int(index) < count for index, _ in pairs):
+        raise UsageError(f"the class names are not numbered from 0 to {count - 1}; correct them.")
+    names = {int(index): str(name) for index, name in pairs}
+    return published_names([names.get(index, str(index)) for index in range(count)])
 
 
 def _lines(path: Path) -> list[str]:

@@ -1,6 +1,6 @@
 """Architectures by name from timm and torchvision, with what each publishes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from heatproof.data.preprocessing import PUBLISHED, Framer, Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line, nearest
-from heatproof.models.class_names import ClassNames, imagenet_names, published_names
+from heatproof.models.class_names import imagenet_names, names_by_index
 from heatproof.models.classifier import Origin
 
 TORCHVISION = "torchvision:"
@@ -70,21 +70,6 @@ def timm_preprocessing(config: Mapping[str, Any]) -> Preprocessing:
 
 def _as_floats(transform: Any, picture: Any) -> Tensor:
     return transform(picture) / 255
-
-
-def names_by_index(labels: Sequence[str] | Mapping[Any, Any], count: int) -> ClassNames:
-    """From a list, or a dict either way round. An output that it skips keeps its number."""
-    if not isinstance(labels, Mapping):
-        return published_names([str(label) for label in labels])
-    by_name = all(isinstance(value, int) for value in labels.values())
-    pairs = [(value, key) if by_name else (key, value) for key, value in labels.items()]
-    if not all(str(index).isdecimal() and int(index) < count for index, _ in pairs):
-        raise UsageError(
-            f"the class names in the model's config.json are not numbered from 0 to {count - 1}; "
-            "correct them there."
-        )
-    names = {int(index): str(name) for index, name in pairs}
-    return published_names([names.get(index, str(index)) for index in range(count)])
 
 
 def _from_timm(

@@ -74,12 +74,14 @@ class Bench:
         return outcomes(images, records.or_fail("no image could be predicted"))
 
     @cached_property
-    def _hashes(self) -> dict[str, str]:
-        return dict(zip(self.corpus.index["id"], self.corpus.index["pixel_hash"], strict=True))
+    def _facts(self) -> dict[str, tuple[str, float]]:
+        rows = self.corpus.index[["id", "pixel_hash", "pixel_aspect"]].itertuples(index=False)
+        return {name: (pixels, aspect) for name, pixels, aspect in rows}
 
     def indexed(self, ids: Iterable[str]) -> list[Indexed]:
         items, transformed = self.corpus.selection.items, bool(self.loader.preprocessing.transform)
-        return [Indexed.of(items[name], self._hashes[name], transformed) for name in ids]
+        facts = ((items[name], *self._facts[name]) for name in ids)
+        return [Indexed.of(item, pixels, transformed, aspect) for item, pixels, aspect in facts]
 
     def masked(
         self, images: pd.DataFrame, masks: Masks | None, explained: Iterable[int]
@@ -97,7 +99,7 @@ class Bench:
     def picture(self, image: Indexed) -> np.ndarray | None:
         """What the model sees of an image, as uint8 (H, W, 3); None if the file has gone."""
         try:
-            return self.loader.preprocessing.display(self.loader.input(image))
+            return self.loader.picture(image, self.loader.input(image))
         except ImageError as error:
             self.skip(image.name, error)
             return None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from heatproof.data.facts import describe
@@ -15,6 +16,7 @@ from heatproof.data.masks import Mask
 from heatproof.data.preprocessing import Example, Preprocessing
 from heatproof.errors import ImageError, UsageError
 from heatproof.files import stamp
+from heatproof.pictures import fitted
 from heatproof.pipeline.keys import unkeyed
 from heatproof.pipeline.runner import Runner
 from heatproof.pipeline.stage import Stage
@@ -32,14 +34,16 @@ class Indexed:
     item: Item = unkeyed()
     # Only for a transform, which reads the file itself and so may see more than its pixels.
     file_stamp: str | None = None
+    # A pixel's height over its width.
+    aspect: float = 1.0
     mask: Mask | None = None
 
     @classmethod
     def of(
-        cls, item: Item, pixel_hash: str, transformed: bool = False, mask: Mask | None = None
+        cls, item: Item, pixel_hash: str, transformed: bool = False, aspect: float = 1.0
     ) -> "Indexed":
         bare = Item(item.id, item.path, item.frame)
-        return cls(item.id, pixel_hash, bare, stamp(item.path) if transformed else None, mask)
+        return cls(item.id, pixel_hash, bare, stamp(item.path) if transformed else None, aspect)
 
 
 @dataclass(frozen=True)
@@ -73,9 +77,29 @@ class Loader:
         mask = image.mask.read(image.item, (pixels.shape[1], pixels.shape[2]))
         return example.x, example.place(mask).numpy()
 
+    def picture(self, image: Indexed, x: Tensor) -> np.ndarray:
+        """Its input `x` as uint8 (H, W, 3); in true proportions if its pixels are not square."""
+        picture = self.preprocessing.display(x)
+        if image.aspect == 1:
+            return picture
+        try:
+            pixels = self.pixels(image)
+            example = self._example(image, pixels)
+            in_file = _extent(example.to_file(torch.ones(x.shape[1:])) > 0)
+            in_input = _extent(example.place(torch.ones(pixels.shape[1:])))
+        except ImageError:
+            return picture  # The file has gone, or a transform's geometry is unknown.
+        down, across = in_file / in_input * (image.aspect, 1) * x.shape[1:]
+        scale = max(x.shape[1:]) / max(down, across)
+        return fitted(picture, (max(1, round(down * scale)), max(1, round(across * scale))))
+
     def _example(self, image: Indexed, pixels: Tensor) -> Example:
         require_whole_files(self.preprocessing, [image.item])
         return self.preprocessing.example(pixels, image.item.path)
+
+
+def _extent(region: Tensor) -> np.ndarray:
+    return np.array([int(region.any(1).sum()), int(region.any(0).sum())]).clip(1)
 
 
 def require_whole_files(preprocessing: Preprocessing, items: Iterable[Item]) -> None:

@@ -33,7 +33,7 @@ class _OverlayStage(MapStage):
         self, network: Network, question: Question, loaded: tuple[Tensor, Any], raw: Tensor | None
     ) -> Record:
         assert raw is not None and self.method is not None
-        image = self.loader.preprocessing.display(loaded[0])
+        image = self.loader.picture(question.image, loaded[0])
         heatmap = scale_maps(resize(raw, image.shape[:2])).numpy()
         picture = overlay(image, display_map(heatmap, max(image.shape)))
         return {

@@ -1,6 +1,7 @@
 """How often the network is right."""
 
 from typing import Any
+
 import pandas as pd
 
 from heatproof.data.items import COLUMN

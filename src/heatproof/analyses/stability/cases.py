@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.stability.rules import RULES, SampleSet
-from heatproof.pictures import display_map, shrink
+from heatproof.pictures import display_map, fitted, shrink
 
 _CASES = 48
 # Without stored maps, each case is sampled again.
@@ -71,5 +71,6 @@ def picture_of(
             arrays[f"unweighted/{kind}_{group}"] = small(deviation * moved)
             arrays[f"weighted/{kind}_{group}"] = small(deviation * consensus * moved)
     for name, region in result.regions.items():
-        arrays[f"region/{name}"] = shrink(region.numpy().astype(np.uint8) * 255, _IMAGE_SIDE) > 127
+        marks = fitted(region.numpy().astype(np.uint8) * 255, image.shape)
+        arrays[f"region/{name}"] = shrink(marks, _IMAGE_SIDE) > 127
     return arrays

@@ -55,16 +55,18 @@ class SampleStage(Stage):
         x, contents = torch.stack(loaded), [image.pixel_hash for image in subjects]
         targets = None if self.target is None else torch.full((len(x),), self.target)
         raw = draw_samples(network, self.method, x, contents, self.dropout, self.passes, targets)
-        display = self.loader.preprocessing.display
+        pictures = map(self.loader.picture, subjects, x)
         return [
             {
                 "maps": maps.numpy(),
                 "probabilities": probabilities.numpy(),
-                "thumbnail": encode(shrink(display(image), _THUMBNAIL), "JPEG"),
+                "thumbnail": encode(shrink(picture, _THUMBNAIL), "JPEG"),
             }
             if maps.isfinite().all() and probabilities.isfinite().all()
             else NOT_FINITE
-            for image, maps, probabilities in zip(x, raw.maps, raw.probabilities, strict=True)
+            for picture, maps, probabilities in zip(
+                pictures, raw.maps, raw.probabilities, strict=True
+            )
         ]
 
 
