@@ -9,8 +9,9 @@ from torch import nn
 
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line, some
+from heatproof.models.class_names import names_by_index
 from heatproof.models.classifier import Origin
-from heatproof.models.libraries import download_failed, names_by_index, timm_preprocessing
+from heatproof.models.libraries import download_failed, timm_preprocessing
 from heatproof.models.processors import preprocessing_of
 
 PREFIX = "hf:"
