@@ -82,7 +82,9 @@ def tile(tiles: Sequence[Tensor]) -> Tensor:
 
 def blur(image: Tensor, cells: Size) -> Tensor:
     """An image, or a batch, with no more detail than the means of a grid of `cells`."""
-    return resize(_AVERAGE[len(cells)](image, cells), image.shape[-len(cells) :])
+    # MPS pools only to a size that divides the input.
+    means = _AVERAGE[len(cells)](image.cpu() if image.is_mps else image, cells)
+    return resize(means.to(image.device), image.shape[-len(cells) :])
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,8 @@ def test_gradcam_matches_the_grad_cam_package_set_up_by_hand(case):
     facts, classifier, x = case
     x = x[:1]
     with open_network(classifier, CPU) as network:
-        assert network.layer_name == facts.layer
+        assert (network.layer_name, network.warnings) == (facts.layer, [])
+        assert network.notes[0].endswith("lines up with the image.")
         _, maps, gradients = network.activations_and_gradients(
             x.repeat(3, 1, 1, 1), torch.arange(3)
         )
@@ -89,6 +90,7 @@ def test_mosaics_and_random_weights(case):
         mosaic = x if shrinks else x.repeat(1, 1, 2, 2)
         logits, maps, _ = large.activations_and_gradients(mosaic, None)
         assert logits.shape == (1, CLASSES)
+        assert large.branches(mosaic)[1][0].placement.is_plain
         assert maps.shape[-1] // facts.grid == (1 if shrinks else 2)
 
         assert 2 <= len(large.weight_blocks()) <= 6

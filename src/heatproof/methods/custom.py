@@ -1,13 +1,10 @@
 """A user's own function as a method."""
 
-import random
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +12,7 @@ from heatproof.errors import MethodError, first_line
 from heatproof.methods.arguments import as_tensor
 from heatproof.methods.protocol import Attribution, Method, overflowed
 from heatproof.models.network import Network
+from heatproof.models.seeding import seeded
 from heatproof.spatial import resize
 
 MapFunction = Callable[[Any, Tensor, Tensor], Any]
@@ -40,7 +38,7 @@ class CustomMethod(Method):
         image = x.to(network.device, copy=True)
         target = network.chosen_classes(logits, targets).clone()
         try:
-            with _seeded(seed, torch.device(network.device)), torch.enable_grad():
+            with seeded(seed, torch.device(network.device)), torch.enable_grad():
                 result = self.function(network.explaining(target), image, target)
         except Exception as error:
             raise MethodError(
@@ -80,22 +78,3 @@ def name_of(function: MapFunction) -> str:
     if isinstance(function, partial) and not hasattr(function, "__name__"):
         return name_of(function.func)
     return str(getattr(function, "__name__", type(function).__name__))
-
-
-@contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed the global generators that the function may draw from, then put them back."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    accelerators = [] if device.type == "cpu" else [device]
-    try:
-        with torch.random.fork_rng(accelerators, device_type=device.type):
-            torch.default_generator.manual_seed(seed)
-            if accelerators:
-                state = torch.Generator(device).manual_seed(seed).get_state()
-                torch.get_device_module(device).set_rng_state(state, device)
-            random.seed(seed)
-            np.random.seed(seed % 2**32)
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

@@ -72,5 +72,6 @@ def explain(
     with open_network(as_classifier(model), hardware, inputs[:1]) as network:
         targets = as_targets(target, len(inputs), network.class_count)
         result = attribute(network, chosen, inputs, targets, seeds)
+        network.warn(inputs, reads_layer=chosen.coarse)
     require_finite(result.logits, result.maps)
     return resize(result.maps, inputs.shape[2:])

@@ -1,12 +1,14 @@
 """Class activation maps weighted by the gradient at the target layer."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from heatproof.methods.protocol import Attribution, Method
 from heatproof.models.network import Network
+from heatproof.models.placements import shared_canvas
 from heatproof.spatial import axes_from
 
 
@@ -18,6 +20,8 @@ class GradientCam(Method):
 
     coarse = True
     batched = True
+    # The weights are summed over the cells, so that a finer grid gives larger values.
+    grows_with_cells: ClassVar[bool] = False
 
     @property
     def forwards(self) -> float:
@@ -28,9 +32,19 @@ class GradientCam(Method):
         """From A and g, both (N, C, *grid): a weight per channel, or per channel and place."""
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
-        logits, activations, gradients = network.activations_and_gradients(x, targets)
-        maps = (self.weights(activations, gradients) * activations).sum(1).relu()
-        return Attribution(maps, logits)
+        logits, branches, gradients = network.branches_and_gradients(x, targets)
+        placements = [branch.placement for branch in branches]
+        canvas = shared_canvas(placements)
+        # A cell's evidence is spread over its pixels, or a coarse branch would outshine the rest.
+        spreads = [
+            one.pixels_per_cell * (one.cells if self.grows_with_cells else 1) for one in placements
+        ]
+        laid = []
+        for branch, gradient, spread in zip(branches, gradients, spreads, strict=True):
+            weighted = self.weights(branch.activations, gradient) * branch.activations
+            maps = weighted.sum(1).relu() * (min(spreads) / spread)
+            laid.append(branch.placement.lay(maps[:, None], canvas)[:, 0])
+        return Attribution(sum(laid[1:], laid[0]), logits)
 
 
 class GradCam(GradientCam):
@@ -45,6 +59,8 @@ class GradCamPlusPlus(GradientCam):
 
     w is the spatial sum of alpha ReLU(g), with alpha = g^2 / (2 g^2 + sum(A) g^3).
     """
+
+    grows_with_cells = True
 
     def weights(self, activations: Tensor, gradients: Tensor) -> Tensor:
         places = axes_from(2, gradients)

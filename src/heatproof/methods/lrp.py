@@ -1,7 +1,5 @@
 """Layer-wise relevance propagation, operation by operation, for any architecture."""
 
-import re
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -13,6 +11,7 @@ from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import MethodError, some
 from heatproof.methods.lrp_rules import Convolution, Epsilon, FirstConvolution, Share, Unchanged
 from heatproof.methods.protocol import Attribution, Method, relative_gap, require_gradient
+from heatproof.models.graphs import operation, upstream
 from heatproof.models.network import Network
 from heatproof.spatial import axes_from
 
@@ -161,7 +160,7 @@ def _relevance(
 def _rule_that_made(x: Tensor) -> Any:
     """The rule of the layer whose output is `x`, if one's is."""
     node: Any = x.grad_fn
-    while node is not None and _operation(node) in _KEEPING_PLACES:
+    while node is not None and operation(node) in _KEEPING_PLACES:
         node = node.next_functions[0][0]
     return node.rule if hasattr(node, "rule") and node.output.shape == x.shape else None
 
@@ -169,7 +168,7 @@ def _rule_that_made(x: Tensor) -> Any:
 def _refuse_unknown(outputs: list[Tensor]) -> None:
     unknown = set()
     for node in _steps(outputs):
-        name = _operation(node)
+        name = operation(node)
         varying = [source is not None for source, _ in node.next_functions]
         if (name == "mul" and sum(varying) > 1) or (name == "div" and any(varying[1:])):
             unknown.add(f"{name} of two activations")
@@ -181,18 +180,5 @@ def _refuse_unknown(outputs: list[Tensor]) -> None:
         )
 
 
-def _steps(outputs: list[Tensor]) -> Iterator[Any]:
-    """The nodes of the graph below `outputs`, each once."""
-    waiting: list[Any] = [output.grad_fn for output in outputs]
-    seen = {None}
-    while waiting:
-        if (node := waiting.pop()) not in seen:
-            seen.add(node)
-            yield node
-            waiting += [source for source, _ in node.next_functions]
-
-
-def _operation(node: Any) -> str:
-    """MaxPool2DWithIndicesBackward0 is max_pool2d_with_indices."""
-    name = re.sub(r"Backwards?\d*$", "", node.name().rpartition(":")[2])
-    return re.sub(r"(?<=[a-zA-Z])(?=[A-Z])", "_", name).lower()
+def _steps(outputs: list[Tensor]) -> list[Any]:
+    return upstream(output.grad_fn for output in outputs)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from heatproof.methods.protocol import CONSTANT_RANGE, Attribution, Method
-from heatproof.models.network import Network
+from heatproof.models.network import Network, side_by_side
 from heatproof.spatial import axes_from, resize
 
 
@@ -22,15 +22,22 @@ class ScoreCam(Method):
         return 512
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
-        logits, activations = network.activations(x)
+        logits, channels = varying_channels(network, x)
         target = int(network.chosen_classes(logits, targets))
-        channels = activations[0, varying(activations[0])]
         return Attribution(
             weighted_map(score_masks(network, x, channels, target), channels), logits
         )
 
 
-def varying(channels: Tensor) -> Tensor:
+def varying_channels(network: Network, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The logits of one image, and the channels (M, h, w) of all branches that make a mask."""
+    logits, branches = network.branches(x)
+    # Judged before they are laid: a constant channel of a crop has an edge afterwards.
+    kept = torch.cat([_varying(branch.activations[0]) for branch in branches])
+    return logits, side_by_side(branches)[0, kept]
+
+
+def _varying(channels: Tensor) -> Tensor:
     """Which of the channels (C, h, w) are not constant, and so make a mask."""
     places = axes_from(1, channels)
     span = channels.amax(places) - channels.amin(places)

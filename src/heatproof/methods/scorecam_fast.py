@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from heatproof.methods.protocol import Attribution, Method, join, option
-from heatproof.methods.scorecam import score_masks, unit_range, varying, weighted_map
+from heatproof.methods.scorecam import score_masks, unit_range, varying_channels, weighted_map
 from heatproof.models.network import Network
 
 _SPANNING = 24  # forwards spent before any score is known
@@ -64,10 +64,9 @@ class FastScoreCam(Method):
         guides: dict[int, ChannelScores] = {}
         parts = []
         for network in networks:
-            logits, activations = network.activations(x)
+            logits, channels = varying_channels(network, x)
             target = int(network.chosen_classes(logits, targets))
-            layer = activations[0].cpu()
-            channels = layer[varying(layer)]
+            channels = channels.cpu()  # the process is in float64, which MPS lacks
             score = partial(score_masks, network, x, target=target)
             estimate = estimate_scores(channels, score, self.tolerance, guides.get(target))
             guides.setdefault(target, estimate)

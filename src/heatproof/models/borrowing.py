@@ -1,8 +1,9 @@
 """Using the user's module without changing it."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -42,6 +43,8 @@ def borrow(module: nn.Module, device: torch.device) -> Iterator[nn.Module]:
             if id(value) not in stand_ins:
                 stand_ins[id(value)] = _stand_in(value, device)
             return stand_ins[id(value)]
+        if isinstance(value, tuple | list) or type(value) is dict:
+            return _rebuilt(value, lend) if _holds_tensors(value) else value
         return unwrap(value) if isinstance(value, nn.Module) else value
 
     try:
@@ -50,11 +53,11 @@ def borrow(module: nn.Module, device: torch.device) -> Iterator[nn.Module]:
             for name, value in attributes.items():
                 if type(value) is dict or name in ("_parameters", "_buffers", "_modules"):
                     lent[name] = {key: lend(entry) for key, entry in value.items()}
-                elif isinstance(value, Tensor):
+                elif isinstance(value, Tensor | tuple | list):
                     lent[name] = lend(value)
             lent["training"] = False
             lent.pop("_compiled_call_impl", None)
-            if "grad_checkpointing" in lent:  # timm's would replay layers without their dropout
+            if "grad_checkpointing" in lent:  # timm's calls the layers without their container
                 lent["grad_checkpointing"] = False
         yield module
     finally:
@@ -73,6 +76,18 @@ def copy_layers(module: nn.Module) -> nn.Module:
         if isinstance(value, Tensor)
     }
     return copy.deepcopy(module, shared)
+
+
+def _holds_tensors(value: object) -> bool:
+    if isinstance(value, tuple | list | dict):
+        return any(map(_holds_tensors, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Tensor)
+
+
+def _rebuilt(container: Any, change: Callable[[object], object]) -> object:
+    if isinstance(container, dict):
+        return {key: change(entry) for key, entry in container.items()}
+    return getattr(container, "_make", type(container))([change(entry) for entry in container])
 
 
 def _stand_in(tensor: Tensor, device: torch.device) -> Tensor:

@@ -1,6 +1,7 @@
 """A PyTorch module together with what is needed to feed it and to read its output."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
@@ -15,10 +16,10 @@ from heatproof.data.preprocessing import InputSpec, Preprocessing
 from heatproof.errors import UsageError, nearest
 from heatproof.models.borrowing import unwrap
 from heatproof.models.class_names import ClassNames, read_class_names
-from heatproof.models.engine import module_signature, open_engine
+from heatproof.models.engine import Engine, module_signature, open_engine
 from heatproof.models.hardware import Hardware, rows_per_batch
 from heatproof.models.input_options import Numbers, Size, Transform, choose_preprocessing
-from heatproof.models.layers import choose_layer
+from heatproof.models.layers import choose_layers
 from heatproof.models.outputs import Decision
 from heatproof.models.tracing import Trace
 
@@ -96,7 +97,7 @@ class Classifier:
         if threshold is not None and not 0 < threshold < 1:
             raise UsageError(f"the threshold is {threshold}; give a probability between 0 and 1.")
         self.module = module
-        self._layer = next(iter(_layer_names(layer)), None)
+        self._layers = _layer_names(layer)
         self._origin = _origin or Origin(type(unwrap(module)).__name__)
         self._names = self._origin.class_names if classes is None else read_class_names(classes)
         self._decision = Decision(_output_index(output, self._names), threshold)
@@ -118,16 +119,15 @@ class Classifier:
             return [f"not {positive}", positive]
         if self._names is not None:
             return list(self._names.names)
-        with open_engine(self.module, Hardware(self._home())) as engine:
+        with self._open(Hardware(self._home())) as engine:
             count = engine.trace(self._preprocessing.spec).score_count
         return [str(index) for index in range(self._decision.class_count(count))]
 
     @property
-    def layer(self) -> str | None:
-        """The layer that CAMs read; None if the model has no spatial layer."""
-        with open_engine(self.module, Hardware(self._home())) as engine:
-            layer = choose_layer(engine, self._preprocessing.spec, self._layer)
-        return layer[0] if layer else None
+    def layer(self) -> str | list[str] | None:
+        """The layer that CAMs read: a list if there are several, and None if there is none."""
+        with self._open(Hardware(self._home())) as engine:
+            return choose_layers(engine, self._preprocessing.spec, self._layers).name
 
     @property
     def size(self) -> tuple[int, int]:
@@ -168,11 +168,11 @@ class Classifier:
                 f"x is {x.dtype} of shape {tuple(x.shape)}; give floats (N, C, H, W), "
                 "as prepare() makes them."
             )
-        with open_engine(self.module, Hardware()) as engine, torch.no_grad():
+        with self._open(Hardware()) as engine, torch.no_grad():
             trace = engine.trace(InputSpec.of(x))
             decision = decision_of(self, trace)
             batches = x.split(rows_per_batch(engine.hardware, engine.device, trace.forward_bytes))
-            scores = torch.cat([engine.scores(engine.place(batch)) for batch in batches])
+            scores = torch.cat([engine.scores(engine.place(batch), seed=None) for batch in batches])
             return decision.probabilities(decision.logits(scores)).cpu()
 
     def __repr__(self) -> str:
@@ -195,6 +195,9 @@ class Classifier:
         if index is None and len(self._names.names) > 1:
             return None
         return self._names.names[index or 0]
+
+    def _open(self, hardware: Hardware) -> AbstractContextManager[Engine]:
+        return open_engine(self.module, hardware, len(self._names.names) if self._names else None)
 
     def _home(self) -> str:
         return str(next((weight.device for weight in self.module.parameters()), "cpu"))
@@ -227,8 +230,13 @@ def details(classifier: Classifier) -> Details:
 
 def decision_of(classifier: Classifier, trace: Trace) -> Decision:
     """The classifier's decision, once checked against what its module really gives."""
-    config = getattr(unwrap(classifier.module), "config", None)
-    declared = getattr(config, "problem_type", None) == "multi_label_classification"
+    task = _declared_task(unwrap(classifier.module))
+    if task == "regression":
+        raise UsageError(
+            "the model says that it is a regression, so its outputs are quantities and not class "
+            "scores; heatproof audits classifiers."
+        )
+    declared = task == "multi_label_classification"
     count, names, decision = trace.score_count, classifier._names, classifier._decision
     two_sides = count == 1 and decision.output is None
     if names is not None and len(names.names) not in (count, 2 if two_sides else count):
@@ -248,6 +256,16 @@ def fingerprint(classifier: Classifier) -> str:
             hashed.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())
             hashed.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return hashed.hexdigest()
+
+
+def _declared_task(module: nn.Module) -> str | None:
+    """From a Hugging Face configuration, Lightning's hyperparameters, or the module's own word."""
+    for owner in (getattr(module, "config", None), getattr(module, "hparams", None), module):
+        for key in ("problem_type", "task"):
+            task = owner.get(key) if isinstance(owner, dict) else getattr(owner, key, None)
+            if isinstance(task, str):
+                return task.lower()
+    return None
 
 
 def _output_index(output: str | int | None, names: ClassNames | None) -> int | None:

@@ -43,7 +43,8 @@ def _enlarge_torchvision_vit(model: Any) -> None:
     side = model.image_size // model.patch_size
     positions = model.encoder.pos_embedding
     grid = positions[:, 1:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
-    grid = functional.interpolate(grid, scale_factor=2, mode="bicubic")
+    # On the CPU, since MPS has bicubic resizing only in some versions of torch.
+    grid = functional.interpolate(grid.cpu(), scale_factor=2, mode="bicubic").to(grid.device)
     enlarged = functional.pad(grid.flatten(2).transpose(1, 2), (0, 0, 1, 0))
     enlarged[:, 0] = positions[:, 0]
     model.encoder.pos_embedding = nn.Parameter(enlarged, requires_grad=False)

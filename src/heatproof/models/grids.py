@@ -11,15 +11,20 @@ _MOST_PREFIX_TOKENS = 16
 
 @dataclass(frozen=True)
 class Grid:
-    """`layout` is NCHW, NHWC, or tokens (NTC, TNC) of which the first `prefix` are not patches."""
+    """`layout` is NCHW, NHWC, or tokens (NTC, TNC) of which the first `prefix` are not patches.
+
+    A model may stack `copies` of each image, such as crops, as (outer, images, copies / outer).
+    """
 
     layout: str
     height: int
     width: int
     prefix: int = 0
+    copies: int = 1
+    outer: int = 1
 
     def as_maps(self, output: Tensor) -> Tensor:
-        """A view of `output` as (N, C, height, width)."""
+        """A view of `output` as (rows, C, height, width)."""
         if self.layout == "NCHW":
             return output
         if self.layout == "TNC":
@@ -27,6 +32,13 @@ class Grid:
         if self.layout != "NHWC":
             output = output[:, self.prefix :].unflatten(1, (self.height, self.width))
         return output.permute(0, 3, 1, 2)
+
+    def of_copy(self, maps: Tensor, copy: int) -> Tensor:
+        """A view of one row of `maps` for each image."""
+        if self.copies == 1:
+            return maps
+        inner = self.copies // self.outer
+        return maps.unflatten(0, (self.outer, -1, inner))[copy // inner, :, copy % inner]
 
 
 def find_grid(shape: Sequence[int], rows: int, seen: Sequence[tuple[int, int, int]]) -> Grid | None:

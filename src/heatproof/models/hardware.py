@@ -73,6 +73,18 @@ def plain_float32(device: torch.device) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def repeatable_convolutions(device: torch.device) -> Iterator[None]:
+    """Keep cuDNN from choosing its algorithms by timing, and from those that sum in any order."""
+    with ExitStack() as undo:
+        if device.type == "cuda":
+            cudnn = torch.backends.cudnn
+            for switch, value in (("deterministic", True), ("benchmark", False)):
+                undo.callback(setattr, cudnn, switch, getattr(cudnn, switch))
+                setattr(cudnn, switch, value)
+        yield
+
+
 def rows_per_batch(hardware: Hardware, device: torch.device, row_bytes: int) -> int:
     if hardware.batch_size is not None:
         rows = hardware.batch_size

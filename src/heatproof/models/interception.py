@@ -59,6 +59,7 @@ class Interceptor(TorchFunctionMode):
         super().__init__()
         self._on_call, self._on_squash = on_call, on_squash
         self._calls = self._squashes = 0
+        self.dropout_left_on = False
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -71,6 +72,8 @@ class Interceptor(TorchFunctionMode):
             return self._report(_WEIGHTED[func], result)
         if func in _DROPOUTS:
             rate = args[1] if len(args) > 1 else kwargs["p"]
+            on = args[2] if len(args) > 2 else kwargs.get("training", kwargs.get("train"))
+            self.dropout_left_on |= bool(on and rate)
             return self._report(_DROPOUTS[func], args[0] if args else kwargs["input"], rate)
         if func in _SQUASHES:
             self._on_squash(self._squashes, _SQUASHES[func], args[0] if args else kwargs["input"])

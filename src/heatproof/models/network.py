@@ -1,9 +1,11 @@
 """The model as a heatmap method sees it: logits, one layer's maps, and one dropout pass."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -13,26 +15,36 @@ from heatproof.data.preprocessing import InputSpec, Preprocessing
 from heatproof.errors import MethodError, UsageError
 from heatproof.models.classifier import Classifier, decision_of
 from heatproof.models.dropout import Dropout, PassMasks, sites_in_use
-from heatproof.models.engine import Engine, Probes, open_engine
+from heatproof.models.engine import Engine, Probes
 from heatproof.models.enlarging import enlarged_copy
-from heatproof.models.grids import Grid
+from heatproof.models.habits import CONSTANT, Habits, differ, find_habits
 from heatproof.models.hardware import Hardware, is_out_of_memory, out_of_memory, rows_per_batch
-from heatproof.models.layers import choose_layer, layer_grid
+from heatproof.models.layers import choose_layers, reading_at
 from heatproof.models.outputs import Decision
+from heatproof.models.placements import Placement, seen_share, shared_canvas
 from heatproof.models.randomising import randomised_copy, weight_blocks
-from heatproof.models.tracing import Layer, change_output
+from heatproof.models.readings import NEEDS_NO_LAYER, Reading, Source
+from heatproof.models.tracing import change_output, probe_image
 
 __all__ = ["Hardware", "Network", "open_network"]
 
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Branch:
+    """One view of the images at a layer: its channels (N, C, *grid), and where they lie."""
+
+    activations: Tensor
+    placement: Placement
+
+
 class Network(nn.Module):
     """Calling it gives float32 logits (N, K), K >= 2: the model's own, whatever the threshold.
 
-    Inputs may lie on any device; results lie on `device`. `layer_name` is None for a model
-    with no spatial layer. `spec` is the input that it was opened for; `decision` takes its
-    logits on to probabilities and classes.
+    Inputs may lie on any device; results lie on `device`. `layer_name` is a list where CAMs
+    read several layers, and None for a model with no spatial layer. `spec` is the input that it
+    was opened for; `decision` takes its logits on to probabilities and classes.
     """
 
     def __init__(
@@ -40,23 +52,51 @@ class Network(nn.Module):
         engine: Engine,
         spec: InputSpec,
         decision: Decision,
-        layer: Layer | None,
+        reading: Reading,
+        habits: Habits,
         preprocessing: Preprocessing,
     ) -> None:
         super().__init__()
         self.module = engine.module
         self.device = engine.device
-        self.layer_name = layer[0] if layer else None
+        self.layer_name = reading.name
         self.preprocessing = preprocessing
         score_count = engine.trace(spec).score_count
         self._binary = decision.is_binary(score_count)
         self.class_count = decision.class_count(score_count)
         self.training = False
-        self._engine, self.spec, self.decision, self._layer = engine, spec, decision, layer
+        self._engine, self.spec, self.decision = engine, spec, decision
+        self._reading, self.habits = reading, habits
         self._dropout: Dropout | None = None
         self._passes: list[tuple[str, int]] = []
         self._masks: dict[torch.Size, PassMasks] = {}
         self._targets: Tensor | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        """What probing found, in sentences."""
+        notes = [self._reading.note]
+        if self._engine.trace(self.spec).dropout_left_on:
+            notes.append(
+                "The model's forward leaves dropout on in evaluation mode; it is switched off here."
+            )
+        return notes
+
+    @property
+    def warnings(self) -> list[str]:
+        """What probing could not settle, in sentences."""
+        return self._warnings(reads_layer=True, constant=self.habits.constant)
+
+    def warn(self, x: Tensor, reads_layer: bool) -> None:
+        """Tell the caller of `explain` or `sample` what bears on the maps of `x`."""
+        constant = self.habits.constant
+        if constant:  # a detector of one pattern is as silent on the probes
+            with torch.no_grad():
+                probed = self(probe_image(self.spec, self.device))
+                found = self.in_batches(lambda rows: self(x[rows]), len(x), x.shape[1:])
+            constant = not differ(torch.cat(found), probed)
+        for text in self._warnings(reads_layer, constant):
+            warnings.warn(text, stacklevel=3)
 
     def forward(self, x: Tensor) -> Tensor:
         if torch.is_grad_enabled() and not x.requires_grad:
@@ -68,28 +108,43 @@ class Network(nn.Module):
         """The classes to explain: `targets`, or else those that the logits decide for."""
         return self.decision.classes(logits) if targets is None else targets.to(logits.device)
 
-    def activations(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits, and the layer's maps as (N, C, h, w)."""
+    def branches(self, x: Tensor) -> tuple[Tensor, list[Branch]]:
+        """The logits, and what each branch gives at its layer. Most models have one."""
         with torch.no_grad():
-            logits, output, grid = self._run_to_layer(x)
-        return logits, grid.as_maps(output.detach()).float()
+            logits, outputs = self._run_to_layers(x)
+        return logits, _branches(outputs) or [_blank(x, self.device)]
 
-    def activations_and_gradients(
+    def branches_and_gradients(
         self, x: Tensor, target: Tensor | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The logits, the layer's maps, and the target logit's gradient on them.
-
-        With no target, each row takes its own top class.
-        """
+    ) -> tuple[Tensor, list[Branch], list[Tensor]]:
+        """Also the target logit's gradient on each. With no target, each row takes its own."""
         with torch.enable_grad():
-            logits, output, grid = self._run_to_layer(x)
+            logits, outputs = self._run_to_layers(x)
+            if not outputs:
+                blank = _blank(x, self.device)
+                return logits.detach(), [blank], [blank.activations]
             target = self.chosen_classes(logits, target).reshape(-1).expand(len(x))
             explained = logits.gather(1, target[:, None])
             if self._binary:
                 explained = explained - logits.gather(1, 1 - target[:, None])
-            (gradient,) = torch.autograd.grad(explained.sum(), output)
-        maps, gradients = grid.as_maps(output.detach()), grid.as_maps(gradient)
-        return logits.detach(), maps.float(), gradients.float()
+            sources, values = zip(*outputs, strict=True)
+            gradients = torch.autograd.grad(explained.sum(), values, materialize_grads=True)
+        slopes = _branches(list(zip(sources, gradients, strict=True)))
+        return logits.detach(), _branches(outputs), [slope.activations for slope in slopes]
+
+    def activations(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and all the branches' channels (N, C, h, w), each laid where it looks."""
+        logits, branches = self.branches(x)
+        return logits, side_by_side(branches)
+
+    def activations_and_gradients(
+        self, x: Tensor, target: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """As `activations`, with the target logit's gradient laid in the same way."""
+        logits, branches, gradients = self.branches_and_gradients(x, target)
+        pairs = zip(gradients, branches, strict=True)
+        slopes = [Branch(gradient, branch.placement) for gradient, branch in pairs]
+        return logits, side_by_side(branches), side_by_side(slopes)
 
     def in_batches(
         self,
@@ -128,6 +183,11 @@ class Network(nn.Module):
         One pass masks every row of any batch alike; of several, row i gets the i-th.
         Pass 0 is the network as it is.
         """
+        if self.habits.noise:
+            raise MethodError(
+                f"{self.habits.noise}, which would pass for the effect of dropout; "
+                "switch that off unless self.training."
+            )
         sites_in_use(self._engine.trace(self.spec).sites, dropout)
         bound = copy.copy(self)
         bound._dropout, bound._passes, bound._masks = dropout, list(passes), {}
@@ -156,7 +216,8 @@ class Network(nn.Module):
             enlarged = enlarged_copy(self.module)
             if enlarged is not None:
                 enlarged.to(self.device).requires_grad_(False).eval()
-                return self._checked_on(self._engine.for_copy(enlarged, Probes()), spec), False
+                probes = Probes(class_count=self._engine.probes.class_count)
+                return self._checked_on(self._engine.for_copy(enlarged, probes), spec), False
         return self, True
 
     def weight_blocks(self) -> list[str]:
@@ -174,20 +235,36 @@ class Network(nn.Module):
         return weight_blocks(self.module, trace.order, trace.score_count)
 
     def _on(self, engine: Engine, spec: InputSpec) -> "Network":
-        network = Network(engine, spec, self.decision, self._layer, self.preprocessing)
+        network = Network(
+            engine, spec, self.decision, self._reading, self.habits, self.preprocessing
+        )
         network._dropout, network._passes = self._dropout, self._passes
         return network
 
     def _checked_on(self, engine: Engine, spec: InputSpec) -> "Network":
         network = self._on(engine, spec)
-        lost_layer = self._layer and layer_grid(engine, spec, self._layer) is None
+        ours, theirs = self._reading.placements, reading_at(engine, spec, self._reading).placements
+        # A crop of fixed size would leave most of a mosaic unseen.
+        lost_layer = ours and (not theirs or seen_share(theirs) < 0.8 * seen_share(ours))
         if lost_layer or network.class_count != self.class_count:
             raise UsageError("the model is another one at this size.")
         return network
 
+    def _warnings(self, reads_layer: bool, constant: bool) -> list[str]:
+        noise = self.habits.noise
+        found = [
+            self._engine.trace(self.spec).choice.doubt,
+            noise and f"Heatmaps show one draw of many: {noise}; switch that off.",
+            CONSTANT if constant else None,
+            *(self._reading.warnings if reads_layer else ()),
+        ]
+        return [text for text in found if text]
+
     def _logits(self, x: Tensor) -> Tensor:
         masks = self._masks_for(x)
         logits = self.decision.logits(self._engine.scores(self._engine.place(x), masks))
+        if self.habits.constant and x.requires_grad and not logits.requires_grad:
+            logits = logits + 0 * x.sum().to(logits)  # the gradient is zero, not missing
         if self._targets is not None:
             with torch._C.DisableTorchFunction():
                 logits = logits * (2 * (torch.arange(2, device=self.device) == self._targets))
@@ -205,26 +282,58 @@ class Network(nn.Module):
                 self._masks[x.shape] = PassMasks(sites, self._dropout, passes, self.device)
         return self._masks[x.shape]
 
-    def _run_to_layer(self, x: Tensor) -> tuple[Tensor, Tensor, Grid]:
-        """The logits and the layer's output, at which the graph starts."""
-        grid = self._layer and layer_grid(self._engine, InputSpec.of(x), self._layer)
-        if not self._layer or not grid:
+    def _run_to_layers(self, x: Tensor) -> tuple[Tensor, list[tuple[Source, Tensor]]]:
+        """The logits and the layers' outputs, at which the graph starts."""
+        sources = reading_at(self._engine, InputSpec.of(x), self._reading).sources
+        if not sources and not self.habits.constant:
             raise MethodError(
                 "a CAM needs a layer with a spatial grid that gradients reach, and the model "
-                "has none at this size; use intgrad, smoothgrad or lime."
+                f"has none at this size; use {NEEDS_NO_LAYER}."
             )
-        leaves = []
+        outputs: list[tuple[Source, Tensor]] = []
+        # A gradient that passed one layer is not counted again at an earlier one, unless the
+        # user names a layer that gets no other.
+        chained = any(source.behind for source in sources)
 
-        def cut(output: Tensor) -> Tensor:
-            leaves.append(output.detach().requires_grad_())
-            return leaves[0].clone()  # the next operation may work in place
+        def cut(source: Source, output: Tensor) -> Tensor:
+            kept = chained and output.requires_grad
+            outputs.append((source, output if kept else output.detach().requires_grad_()))
+            return outputs[-1][1].clone()  # the next operation may work in place
 
-        name, call = self._layer
-        with self.module.get_submodule(name).register_forward_hook(change_output(cut, call)):
+        with ExitStack() as stack:
+            for source in sources:
+                name, call = source.layer
+                hook = change_output(partial(cut, source), call)
+                stack.enter_context(self.module.get_submodule(name).register_forward_hook(hook))
             logits = self._logits(x.detach())
-        if not leaves:
-            raise MethodError(f"the model skipped layer {name!r}; choose another with --layer.")
-        return logits, leaves[0], grid
+        if len(outputs) < len(sources):
+            raise MethodError(
+                f"the model skipped layer {self.layer_name!r}; choose another with --layer."
+            )
+        return logits, outputs
+
+
+def side_by_side(branches: Sequence[Branch]) -> Tensor:
+    """The branches' channels on one grid over the input."""
+    if len(branches) == 1 and branches[0].placement.is_plain:
+        return branches[0].activations
+    channels = sum(branch.activations.shape[1] for branch in branches)
+    canvas = shared_canvas([branch.placement for branch in branches], channels)
+    return torch.cat([branch.placement.lay(branch.activations, canvas) for branch in branches], 1)
+
+
+def _branches(outputs: Sequence[tuple[Source, Tensor]]) -> list[Branch]:
+    return [
+        Branch(source.grid.of_copy(source.grid.as_maps(output.detach()), copy).float(), placement)
+        for source, output in outputs
+        for copy, placement in enumerate(source.placements)
+    ]
+
+
+def _blank(x: Tensor, device: torch.device) -> Branch:
+    """For scores that depend on no layer."""
+    size = tuple(x.shape[2:])
+    return Branch(torch.zeros(len(x), 1, *size, device=device), Placement.plain(size, size))
 
 
 @contextmanager
@@ -240,9 +349,8 @@ def open_network(
     if spec.channels != preprocessing.channels:
         mean, std = preprocessing.mean[:1], preprocessing.std[:1]
         preprocessing = replace(preprocessing, channels=spec.channels, mean=mean, std=std)
-    with open_engine(classifier.module, hardware or Hardware()) as engine:
+    with classifier._open(hardware or Hardware()) as engine:
         decision = decision_of(classifier, engine.trace(spec))
-        layer = choose_layer(engine, spec, classifier._layer)
-        if layer:
-            layer_grid(engine, spec, layer)  # now, before a method's own hooks could see it
-        yield Network(engine, spec, decision, layer, preprocessing)
+        habits = find_habits(engine, spec)
+        reading = choose_layers(engine, spec, classifier._layers)
+        yield Network(engine, spec, decision, reading, habits, preprocessing)

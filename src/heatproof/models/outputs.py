@@ -1,57 +1,17 @@
-"""From whatever a model returns to class scores, and from those to a decision."""
+"""From a model's class scores to logits, and from those to a decision."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from heatproof.errors import UsageError, some
+from heatproof.errors import UsageError
 
 Shares = TypeVar("Shares", Tensor, np.ndarray)
-
-_SCORE_NAMES = ("logits", "logit", "out", "output", "scores", "pred", "preds", "probs")
-_DETECTION_NAMES = {"boxes", "pred_boxes", "bboxes"}
-_SEGMENTATION_NAMES = {"masks", "pred_masks", "masks_queries_logits"}
-
-
-def find_scores(output: Any, rows: int) -> Tensor:
-    """The (rows, K) class scores in a tensor, dict, tuple or Hugging Face object."""
-    if isinstance(output, Tensor):
-        if not output.is_floating_point():
-            raise UsageError("the model returns whole numbers; make it return its logits.")
-        if sum(side > 1 for side in output.shape[1:]) > 1:
-            kind = "segmentation" if output.ndim > 3 else "detection or token"
-            raise _not_a_classifier(f"a {kind} output of shape {tuple(output.shape)}")
-        if rows > 1 and output.shape[:1] != (rows,):
-            raise UsageError(
-                f"the model returns shape {tuple(output.shape)} for {rows} images; "
-                "it must give one row for each. Check --size."
-            )
-        return output.reshape(rows, -1)
-    if isinstance(output, Sequence) and not isinstance(output, str) and output:
-        if hasattr(output, "_asdict") and set(output._asdict()) & set(_SCORE_NAMES):
-            return find_scores(output._asdict(), rows)
-        # A loss or feature maps may come first.
-        flat = [entry for entry in output if isinstance(entry, Tensor) and entry.ndim == 2]
-        return find_scores(flat[0] if flat else output[0], rows)
-    entries = output if isinstance(output, Mapping) else getattr(output, "__dict__", {})
-    if _DETECTION_NAMES & entries.keys():
-        raise _not_a_classifier("a detection output (boxes)")
-    if _SEGMENTATION_NAMES & entries.keys():
-        raise _not_a_classifier("a segmentation output (masks)")
-    names = [name for name in _SCORE_NAMES if entries.get(name) is not None]
-    names = names or [name for name, entry in entries.items() if isinstance(entry, Tensor)]
-    if not names or (len(names) > 1 and names[0] not in _SCORE_NAMES):
-        holding = f" holding {some(entries)}" if entries else ""
-        raise UsageError(
-            f"the model returns a {type(output).__name__}{holding}, with no clear class scores; "
-            "make it return its logits, alone or under the key 'logits'."
-        )
-    return find_scores(entries[names[0]], rows)
 
 
 @dataclass(frozen=True)
@@ -155,9 +115,3 @@ class Decision:
             return logits
         half = math.log(self.threshold / (1 - self.threshold)) / 2
         return logits + logits.new_tensor([half, -half])
-
-
-def _not_a_classifier(what: str) -> UsageError:
-    return UsageError(
-        f"the model gives {what}; heatproof audits classifiers, which give one score a class."
-    )

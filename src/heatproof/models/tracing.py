@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,11 @@ from heatproof.data.preprocessing import InputSpec
 from heatproof.models.dropout import Site, first_of_each_channel
 from heatproof.models.grids import Grid, find_grid
 from heatproof.models.interception import CHANNEL_DROPOUT, CONVOLUTION, LINEAR, Call, Interceptor
-from heatproof.models.outputs import Ending, find_ending, find_scores
+from heatproof.models.outputs import Ending, find_ending
+from heatproof.models.recomputation import no_checkpoints
+from heatproof.models.returns import Choice, choose_scores
+from heatproof.models.seeding import generator_states, seeded
+from heatproof.spatial import resize
 
 ROWS = 2
 _NEVER_CHOSEN = (nn.Linear, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d)
@@ -26,6 +30,7 @@ Layer = tuple[str, int]  # a module's name, and which of its calls
 
 @dataclass(frozen=True)
 class Trace:
+    choice: Choice
     score_count: int
     ending: Ending
     sites: list[Site]
@@ -33,20 +38,30 @@ class Trace:
     candidates: list[Layer]
     cubes: set[Layer]  # as many channels as rows and columns, so the layout is a guess
     order: list[str]  # modules, as they are first called
+    draws: list[str]  # the libraries whose global generators the forward draws from
+    dropout_left_on: bool
     channels_last: bool
     forward_bytes: int  # for one image, roughly
     graph_bytes: int
 
 
-def probe_image(spec: InputSpec, device: torch.device) -> Tensor:
+def probe_image(spec: InputSpec, device: torch.device, number: int = 0) -> Tensor:
     """Fixed noise, so that what is learnt does not depend on which image came first.
 
-    It is positive, for models that take a root or a logarithm of their input.
+    Later ones add ever stronger blotches of colour. The first two are positive, for models that
+    take a root or a logarithm of their input.
     """
-    return torch.rand(1, *spec.shape, generator=torch.Generator().manual_seed(0)).to(device)
+    random = torch.Generator().manual_seed(number)
+    image = torch.rand(1, *spec.shape, generator=random)
+    if number:
+        coarse = torch.randn(1, spec.channels, *[4] * len(spec.size), generator=random)
+        image = image / 4 + number * resize(coarse.square() if number == 1 else coarse, spec.size)
+    return image.to(device)
 
 
-def trace_model(module: nn.Module, image: Tensor, channels_last: bool) -> Trace:
+def trace_model(
+    module: nn.Module, image: Tensor, channels_last: bool, class_count: int | None
+) -> Trace:
     """Trace a frozen module on two copies of `image`.
 
     An output then requires a gradient exactly if it depends on the input, and its two equal
@@ -63,11 +78,17 @@ def trace_model(module: nn.Module, image: Tensor, channels_last: bool) -> Trace:
         stack.enter_context(torch.enable_grad())
         stack.enter_context(torch.autograd.graph.saved_tensors_hooks(recorder.on_save, _unused))
         x = x.requires_grad_().clone()
-        with Interceptor(recorder.on_call, recorder.on_squash):
+        stack.enter_context(seeded(0, x.device))
+        before = generator_states(x.device)
+        interceptor = Interceptor(recorder.on_call, recorder.on_squash)
+        with no_checkpoints(), interceptor:
             output = module(x)
-        scores = find_scores(output, ROWS)
+        after = generator_states(x.device)
+        choice = choose_scores(output, ROWS, class_count, recorder.makers)
+        scores = choice.scores(output, ROWS)
     heads = recorder.heads(scores)
     return Trace(
+        choice=choice,
         score_count=scores.shape[1],
         ending=find_ending(scores.detach().float(), recorder.squashes, recorder.squashed(scores)),
         sites=[site for site in recorder.sites if site.call not in heads],
@@ -75,6 +96,8 @@ def trace_model(module: nn.Module, image: Tensor, channels_last: bool) -> Trace:
         candidates=recorder.candidates,
         cubes=recorder.cubes,
         order=list(recorder.calls),
+        draws=[library for library in before if before[library] != after[library]],
+        dropout_left_on=interceptor.dropout_left_on,
         channels_last=channels_last and recorder.convolutions > 1,
         forward_bytes=4 * recorder.largest // ROWS,
         graph_bytes=(6 * recorder.largest + recorder.saved) // ROWS,
@@ -108,7 +131,9 @@ class _Recorder:
         self.candidates: list[Layer] = []
         self.cubes: set[Layer] = set()
         self.calls: Counter[str] = Counter()
+        self.makers: dict[Any, str] = {}
         self.convolutions = self.saved = 0
+        self._copies = self._outer = 1  # of each image, in the latest convolution's batch
         self.largest = x.nbytes
         self._seen = [(x.shape[1], x.shape[2], x.shape[3])]
         self._weighted: dict[Any, tuple[Call, int]] = {}
@@ -130,6 +155,9 @@ class _Recorder:
         if call.kind == CONVOLUTION and output.ndim == 4 and math.prod(output.shape[2:]) > 1:
             self.convolutions += 1
             self._seen.append((output.shape[1], output.shape[2], output.shape[3]))
+            if len(output) != ROWS * self._copies and len(output) % ROWS == 0:
+                self._copies = len(output) // ROWS
+                self._outer = min(_elements_outside_batch(output.detach()) or 1, self._copies)
         if call.kind in (CONVOLUTION, LINEAR):
             features = output.shape[1 if call.kind == CONVOLUTION else -1]
             self._weighted[output.grad_fn] = (call, features)
@@ -149,7 +177,12 @@ class _Recorder:
         tensor = first_tensor(output)
         if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
             return
+        if tensor.requires_grad:
+            self.makers[tensor.grad_fn] = name
         grid = find_grid(tensor.shape, ROWS, self._seen)
+        if grid is None and self._copies > 1:
+            grid = find_grid(tensor.shape, ROWS * self._copies, self._seen)
+            grid = grid and replace(grid, copies=self._copies, outer=self._outer)
         if grid is None or not tensor.requires_grad:
             return
         self.grids[key] = grid
@@ -202,6 +235,9 @@ def _elements_outside_batch(values: Tensor) -> int | None:
             if side % ROWS == 0:
                 yield math.prod(values.shape[:axis])
                 yield math.prod(values.shape[: axis + 1]) // ROWS
+        # Several views of each image, each cut into several tiles.
+        copies = len(values) // ROWS if values.ndim and len(values) % ROWS == 0 else 0
+        yield from (outer for outer in range(2, copies) if copies % outer == 0)
 
     options = list(dict.fromkeys(layouts()))
     for outer in options:

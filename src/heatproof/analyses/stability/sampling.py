@@ -96,7 +96,7 @@ def draw_samples(
         parts = [of_image(image) for image in range(len(x))]
     result = join(parts)
     logits = result.logits.unflatten(0, (len(x), 1 + passes))
-    if _identical(logits):
+    if _identical(logits) and not network.habits.constant:
         _require_variation(network, x, dropout)
     return RawSamples(
         result.maps.unflatten(0, (len(x), 1 + passes)), network.decision.probabilities(logits)
@@ -158,6 +158,7 @@ def sample(
     with open_network(as_classifier(model), hardware, inputs[:1]) as network:
         targets = as_targets(target, len(inputs), network.class_count)
         raw = draw_samples(network, chosen, inputs, contents_of(inputs), noise, passes, targets)
+        network.warn(inputs, reads_layer=chosen.coarse)
     require_finite(raw.probabilities, raw.maps)
     size = inputs.shape[2:]
     return Samples(scale_maps(resize(raw.maps, size), len(size)), raw.probabilities)
