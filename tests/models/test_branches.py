@@ -115,6 +115,15 @@ def test_an_ensembles_map_is_the_sum_of_its_members_whatever_their_grids(method,
     assert (share(maps), share(maps, GREEN)) == pytest.approx((20 / 22, 2 / 22), abs=1e-4)
 
 
+@pytest.mark.parametrize("method", ["scorecam", "scorecam-fast"])
+def test_score_cam_takes_one_softmax_over_the_channels_of_all_members(method):
+    model = ensemble()
+    masks = resize(model.net.features(X)[0], (32, 32))[:, None]
+    red, green = model(X * masks)[:, 0].softmax(0).tolist()
+    maps = hp.explain(model, X, method, 0)
+    assert (share(maps), share(maps, GREEN)) == pytest.approx((red, green), abs=1e-4)
+
+
 @pytest.mark.parametrize("view", VIEWS)
 def test_every_cam_lies_on_the_object_however_the_model_views_it(view):
     model = Built(VIEWS[view], part=nn.ReLU())

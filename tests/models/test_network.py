@@ -95,6 +95,16 @@ def test_a_transformer_inside_the_users_model_takes_whole_mosaics():
     assert model[0].patch_embed.img_size == (64, 64)
 
 
+def test_an_enlarged_transformer_is_probed_once():
+    model, calls = ARCHITECTURES["timm_vit"].build(), []
+    model.register_forward_hook(lambda *_: calls.append(1))
+    with opened(model, noise(1, 3, 64, 64)) as network:
+        network.for_mosaics()
+        calls.clear()
+        assert not network.for_mosaics()[1]
+    assert not calls
+
+
 def test_torchvision_and_timm_vits_are_enlarged_alike():
     x, embeddings = noise(1, 3, 64, 64), []
     ours, peer = ARCHITECTURES["torchvision_vit"].build(), ARCHITECTURES["timm_vit"].build()

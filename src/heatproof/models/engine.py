@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import torch
@@ -45,6 +46,11 @@ class Probes:
     traces: dict[InputSpec, Trace] = field(default_factory=dict)
     habits: dict[InputSpec, Habits] = field(default_factory=dict)
     readings: dict[tuple[InputSpec, tuple[object, ...]], Reading] = field(default_factory=dict)
+
+    @cached_property
+    def enlarged(self) -> "Probes":
+        """Of the copy that takes mosaics, which is made afresh for each batch of them."""
+        return Probes(class_count=self.class_count)
 
 
 _FINDINGS: WeakKeyDictionary[nn.Module, Probes] = WeakKeyDictionary()

@@ -15,7 +15,7 @@ from heatproof.data.preprocessing import InputSpec, Preprocessing
 from heatproof.errors import MethodError, UsageError
 from heatproof.models.classifier import Classifier, decision_of
 from heatproof.models.dropout import Dropout, PassMasks, sites_in_use
-from heatproof.models.engine import Engine, Probes
+from heatproof.models.engine import Engine
 from heatproof.models.enlarging import enlarged_copy
 from heatproof.models.habits import CONSTANT, Habits, differ, find_habits
 from heatproof.models.hardware import Hardware, is_out_of_memory, out_of_memory, rows_per_batch
@@ -216,7 +216,7 @@ class Network(nn.Module):
             enlarged = enlarged_copy(self.module)
             if enlarged is not None:
                 enlarged.to(self.device).requires_grad_(False).eval()
-                probes = Probes(class_count=self._engine.probes.class_count)
+                probes = self._engine.probes.enlarged
                 return self._checked_on(self._engine.for_copy(enlarged, probes), spec), False
         return self, True
 
