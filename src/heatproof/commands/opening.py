@@ -15,9 +15,10 @@ from heatproof.data.items import Skipped
 from heatproof.data.masks import Masks, open_masks
 from heatproof.data.related import relate
 from heatproof.data.sources import DataOptions, ImageSet, open_data
-from heatproof.errors import UsageError
+from heatproof.errors import UsageError, some
 from heatproof.flags import several
 from heatproof.models.classifier import details
+from heatproof.models.habits import CONSTANT
 from heatproof.pipeline.analysis import Analysis
 from heatproof.pipeline.bench import Bench
 from heatproof.pipeline.boxes import labels_by_class
@@ -201,8 +202,10 @@ def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) ->
             "layer": model.network.layer_name,
             "preprocessing": model.details.preprocessing.describe(),
             "device": model.network.device.type,
+            # Whether the output is constant shows on the data, where a probe could mislead.
+            "warnings": [text for text in model.network.warnings if text != CONSTANT],
         }
-        opening["notes"] += model.details.notes
+        opening["notes"] += [*model.details.notes, *model.network.notes]
         trained = sum(selection.items[name].split == "train" for name in selection.chosen)
         if trained and selection.split != "train":
             note = f"The figures include {trained:,} training images, which flatters the model."
@@ -220,9 +223,12 @@ def _introduce(voice: Voice, opening: dict[str, Any], path: Path) -> None:
     if model:
         names = model["classes"]
         listed = ", ".join(names) if len(names) <= 12 else f"{', '.join(names[:3])}, ..."
-        voice.say(f"Model  {model['name']} on {model['device']}, layer {model['layer']}")
+        layer = some(several(model["layer"]), 8) or "none"
+        voice.say(f"Model  {model['name']} on {model['device']}, layer {layer}")
         voice.say(f"       {len(names):,} classes: {listed}")
         voice.say(f"       {model['preprocessing']}")
     voice.say(f"Folder {path}")
     for note in opening["notes"]:
         voice.say(f"Note   {note}", "yellow")
+    for warning in model["warnings"] if model else ():
+        voice.say(f"Note   {warning}", "bold yellow")

@@ -38,7 +38,8 @@ def page_of(summary: Entry) -> Page:
     }[summary["kind"]]
     titles = {"maps": "Likeness of the maps"} | {a.name: a.title for a in ANALYSES}
     left_out = Page(
-        [gaps.outdated_answer, gaps.skipped_answer], [partial(gaps.left_out, titles=titles)]
+        [about.model_answer, gaps.outdated_answer, gaps.skipped_answer],
+        [partial(gaps.left_out, titles=titles)],
     )
     return sum(pages, Page()) + left_out
 

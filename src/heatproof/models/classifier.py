@@ -47,6 +47,8 @@ class Details:
     named: bool
     aliases: Sequence[Sequence[str]]
     notes: list[str]
+    # The names of all its outputs; `output` is the one that is audited.
+    outputs: Sequence[str]
     output: str | None
     threshold: float | None
     split: "pd.DataFrame | None"
@@ -146,9 +148,13 @@ class Classifier:
             torch.Size([2, 3, 32, 32])
         """
         single = isinstance(images, str | Path | Image.Image) or getattr(images, "ndim", 4) < 4
-        prepared = [self._prepare_one(image) for image in ([images] if single else images)]
+        images = [images] if single else list(images)
+        prepared = [self._preprocessing.prepare(*self._read(image)) for image in images]
         if not prepared:
             raise UsageError("there are no images to prepare; give at least one.")
+        if len({x.shape for x in prepared}) > 1:
+            # A processor that gives each image its own size: a batch needs one for all.
+            prepared = [self._preprocessing.example(*self._read(image)).x for image in images]
         return torch.stack(prepared)
 
     def predict(self, x: Tensor | np.ndarray) -> Tensor:
@@ -178,14 +184,14 @@ class Classifier:
     def __repr__(self) -> str:
         return f"Classifier({self._origin.name}, {self._preprocessing.describe()})"
 
-    def _prepare_one(self, image: Any) -> Tensor:
+    def _read(self, image: Any) -> tuple[Tensor, str | Path | None]:
         if not isinstance(image, str | Path):
-            return self._preprocessing.prepare(_as_pixels(image))
+            return _as_pixels(image), None
         if self._preprocessing.transform is not None:
-            return self._preprocessing.prepare(torch.empty(0), image)
+            return torch.empty(0), image
         from heatproof.data.images import read_image
 
-        return self._preprocessing.prepare(read_image(image))
+        return read_image(image), None
 
     def _positive_name(self) -> str | None:
         """The name of the one output that is audited, if it has just one."""
@@ -221,6 +227,7 @@ def details(classifier: Classifier) -> Details:
         named=names is not None or positive is not None,
         aliases=names.aliases if names and positive is None else (),
         notes=[*origin.notes, *classifier._assumed],
+        outputs=names.names if names else (),
         output=None if decision.output is None else positive,
         threshold=decision.threshold,
         split=origin.split,

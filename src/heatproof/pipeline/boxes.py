@@ -17,7 +17,7 @@ def labels_by_class(labels: list[str], model: OpenModel) -> tuple[dict[int, set[
         # A lone number, as tools write for their only kind of object, names no class.
         if index is not None and (len(labels) > 1 or whole_number(label) is None):
             taken[index].add(label)
-        elif not find_classes([label], model.outputs):
+        elif not find_classes([label], model.details.outputs):
             strays.append(label)
     if len(labels) == len(strays) == 1:
         # One word for every box, such as "lesion", marks whichever class is explained.

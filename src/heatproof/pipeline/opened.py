@@ -29,8 +29,6 @@ class OpenModel:
 
     details: Details
     classes: list[str]
-    # The names of all its outputs, of which a multi-label model's classes cover one.
-    outputs: list[str]
     truths: dict[str, int]
     network: Network
     # Everything that was chosen about it, as the manifest keeps it.
@@ -81,8 +79,7 @@ def open_model(
         }
         conduct = _conduct(network, weights, hardware)
         opener = parcel and packed(partial(_reopen, parcel, hardware, conduct, code_version()))
-        outputs = list(classifier._names.names) if classifier._names else []
-        yield OpenModel(known, classes, outputs, truths, network, settings, conduct, opener)
+        yield OpenModel(known, classes, truths, network, settings, conduct, opener)
 
 
 def _conduct(network: Network, weights: str, hardware: Hardware) -> Conduct:

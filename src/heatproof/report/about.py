@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from heatproof.errors import some
+from heatproof.flags import several
+from heatproof.report.answer import Answer
 from heatproof.report.blocks import Block, Code, Fold, Heading, Section, Text, table
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, counted, sentences
+from heatproof.report.words import Entry, counted, listed, sentences
 
 _MOST_NOTES = 40
 _SOURCES = (
@@ -57,7 +59,17 @@ def _classifier(model: Entry | None) -> str:
     if not model:
         return ""
     name = f" ({model['name']})" if model["name"] else ""
-    return (
-        f"The classifier{name} took images prepared as follows: {model['preprocessing']}. "
-        f"Class activation maps were taken at the layer {model['layer']}."
+    layers = several(model["layer"])
+    return sentences(
+        f"The classifier{name} took images prepared as follows: {model['preprocessing']}.",
+        layers
+        and f"Class activation maps were taken at the layer{'s' * (len(layers) > 1)} "
+        f"{listed(layers, 20)}.",
     )
+
+
+def model_answer(summary: Entry) -> Answer | None:
+    if not (warnings := (summary.get("model") or {}).get("warnings")):
+        return None
+    topic, advice = "Can this model's heatmaps be read as usual?", "Settle this before using a map."
+    return Answer(topic, "warning", sentences("No.", *warnings), advice, "about", first=True)

@@ -52,6 +52,7 @@ def shareable_summary(
     }
     changes = {"data.name": nothing, "model.name": public_model, **disguised}
     changes |= {"model.preprocessing": without_paths, "not_run.reason": without_paths}
+    changes["model.warnings"] = lambda texts: list(map(without_paths, texts))
 
     def filtered(value: Any, path: str) -> Any:
         if path in changes and value is not None:

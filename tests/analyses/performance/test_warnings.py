@@ -110,3 +110,21 @@ def test_a_lack_of_memory_is_named_in_a_folder_that_was_only_looked_at(
     data = str(toy.write(tmp_path / "data", 1))
     assert main(["uncertainty", data, *toy.FLAGS, "--out", str(tmp_path / "run")]) == 1
     assert "ran out of memory" in capsys.readouterr().err.splitlines()[-1]
+
+
+class Mirrored(torch.nn.Module):
+    def __init__(self, blend):
+        super().__init__()
+        self.blend, self.first, self.second = blend, toy.build(), toy.build()
+
+    def forward(self, x):
+        return self.first(x + x.flip(3)) if self.blend else self.first(x) + self.second(x.flip(3))
+
+
+@pytest.mark.parametrize("blend", [True, False])
+def test_what_the_probe_of_the_layer_cannot_settle_is_on_the_first_screen(tmp_path, blend):
+    data, model = toy.write(tmp_path / "data", 2), toy.classifier(Mirrored(blend))
+    run = hp.audit(data, model, out=tmp_path / "run", only="explain", progress=False)
+    assert ("heatmaps be read as usual" in next(iter(answers(run)))) == blend
+    layers = "at the layers first.3 and second.3." in (run.path / "report.html").read_text()
+    assert layers != blend
