@@ -39,6 +39,7 @@ def test_a_stored_run_can_still_be_compared_and_reviewed(stored, tmp_path):
         pd.testing.assert_frame_equal(again.table(table), hp.open_run(stored / kind).table(table))
 
 
+@pytest.mark.parametrize("stored", [v for v in VERSIONS if (v / "model").is_dir()], indirect=True)
 def test_a_stored_model_predicts_as_it_did(stored):
     model, then = (
         hp.load_model(stored / "model"),

@@ -37,11 +37,8 @@ def page_of(summary: Entry) -> Page:
         "review": [review_page.PAGE],
     }[summary["kind"]]
     titles = {"maps": "Likeness of the maps"} | {a.name: a.title for a in ANALYSES}
-    left_out = Page(
-        [about.model_answer, gaps.outdated_answer, gaps.skipped_answer],
-        [partial(gaps.left_out, titles=titles)],
-    )
-    return sum(pages, Page()) + left_out
+    left_out = Page([gaps.skipped_answer], [partial(gaps.left_out, titles=titles)])
+    return sum(pages, Page([about.model_answer, gaps.outdated_answer])) + left_out
 
 
 def source_of(folder: RunFolder, no_images: bool = False) -> Source:
