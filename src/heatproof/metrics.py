@@ -1,8 +1,7 @@
 """Predictions against labels, both as class indices; and a map against a mask."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,30 +20,17 @@ def confusion(truth: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) 
     return table.assign(label=names[table["label"]], predicted=names[table["predicted"]])
 
 
-@dataclass(frozen=True)
-class Metric:
-    """`of` takes each class's counts: its images, those called it, and those rightly called it."""
-
-    name: str
-    of: Callable[[pd.Series, pd.Series, pd.Series], pd.Series]
-
-
-CLASS_METRICS = (
-    Metric("precision", lambda images, called, right: right / called),
-    Metric("recall", lambda images, called, right: right / images),
-    Metric("f1", lambda images, called, right: 2 * right / (images + called)),
-)
-
-
 def per_class(truth: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
-    """The `CLASS_METRICS` of each class that has images."""
+    """Precision, recall and F1 of each class that has images."""
     present = np.unique(truth)
-    counts = [
+    images, called, right = (
         pd.Series(np.bincount(values, minlength=len(classes))[present])
         for values in (truth, predicted, truth[truth == predicted])
-    ]
-    table = pd.DataFrame({"class": [classes[index] for index in present], "images": counts[0]})
-    return table.assign(**{metric.name: metric.of(*counts) for metric in CLASS_METRICS})
+    )
+    table = pd.DataFrame({"class": [classes[index] for index in present], "images": images})
+    return table.assign(
+        precision=right / called, recall=right / images, f1=2 * right / (images + called)
+    )
 
 
 def balanced_accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:

@@ -77,10 +77,47 @@ def share_interval(hits: ArrayLike, units: ArrayLike | None = None) -> Estimate:
         )
     elif units is not None:
         count = len(pd.unique(np.asarray(units)))
-    pull = Z95**2 / count
+    return wilson(share, count)
+
+
+def wilson(share: float, count: float, quantile: float = Z95) -> Estimate:
+    """The score interval of a share of `count` independent rows."""
+    pull = quantile**2 / count
     centre = (share + pull / 2) / (1 + pull)
-    reach = Z95 * math.sqrt(share * (1 - share) / count + pull / (4 * count)) / (1 + pull)
-    return Estimate(share, centre - reach, centre + reach).within(0, 1)
+    reach = quantile * math.sqrt(max(share * (1 - share), 0) / count + pull / (4 * count))
+    reach /= 1 + pull
+    return Estimate(share, min(centre - reach, share), max(centre + reach, share)).within(0, 1)
+
+
+def influence_variance(influence: np.ndarray, unit: np.ndarray, units: int) -> tuple[float, bool]:
+    """Never less than for unrelated images; and whether related ones raised it."""
+    apart, together = float((influence**2).sum()), float((np.bincount(unit, influence) ** 2).sum())
+    linked = together > apart * (1 + 1e-9)
+    return (together * units / max(units - 1, 1), True) if linked else (apart, False)
+
+
+def t_quantile(units: int, level: float = 0.05) -> float:
+    return float(special.stdtrit(max(units - 1, 1), 1 - level / 2))
+
+
+def paired_change(
+    difference: float, influence: np.ndarray, unit: np.ndarray, units: int, of_shares: bool
+) -> Estimate:
+    """Of two figures on the same rows, from each row's influence on their difference."""
+    variance, _ = influence_variance(influence, unit, units)
+    # As if one more row had changed each way (Bonett and Price): few changes prove little.
+    if variance < 1e-20:
+        variance = 2 / (units + 2) ** 2
+    elif of_shares:
+        variance += 2 / (units * len(unit) / (unit.max() + 1) + 2) ** 2
+    reach = t_quantile(units) * math.sqrt(variance)
+    return Estimate(difference, difference - reach, difference + reach)
+
+
+def share_change(first: ArrayLike, second: ArrayLike, units: ArrayLike) -> Estimate:
+    gaps = np.asarray(second, dtype=float) - np.asarray(first, dtype=float)
+    unit, influence = pd.factorize(np.asarray(units))[0], (gaps - gaps.mean()) / len(gaps)
+    return paired_change(float(gaps.mean()), influence, unit, unit.max() + 1, True).within(-1, 1)
 
 
 def auroc(scores: ArrayLike, positive: ArrayLike, units: ArrayLike | None = None) -> Estimate:

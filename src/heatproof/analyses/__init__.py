@@ -3,9 +3,9 @@
 from heatproof.analyses.check import CHECK
 from heatproof.analyses.explain import EXPLAIN
 from heatproof.analyses.focus import FOCUS
-from heatproof.analyses.performance import PERFORMANCE
+from heatproof.analyses.performance import CLASSIFICATION, EVALUATE
 from heatproof.analyses.shortcuts import SHORTCUTS
 from heatproof.analyses.stability import STABILITY
 
 # In the order in which they run: each may use what the earlier ones found.
-ANALYSES = [CHECK, PERFORMANCE, EXPLAIN, FOCUS, STABILITY, SHORTCUTS]
+ANALYSES = [CHECK, EVALUATE, CLASSIFICATION, EXPLAIN, FOCUS, STABILITY, SHORTCUTS]

@@ -47,7 +47,7 @@ def _reported(job: Callable[..., Any], **given: Any) -> int:
 
 def _audit(**given: Any) -> Any:
     alone = [(analysis.name,) for analysis in ANALYSES if analysis.models == "none"]
-    if "model" not in given and given.get("only") not in alone:
+    if "model" not in given and given.get("only") not in [*alone, ("evaluate",)]:
         raise UsageError("give --model; `heatproof check` examines data without one.")
     return heatproof.audit(**given)
 

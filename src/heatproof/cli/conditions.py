@@ -59,9 +59,10 @@ def _is_number(value: Any) -> bool:
 def _follow(node: Any, path: str) -> list[Any]:
     """Every value that `path` reaches, with None for a dead end. A list at the end is counted."""
     if not path:
-        return [len(node) if isinstance(node, list) else node]
+        figure = node.get("estimate") if isinstance(node, dict) else node
+        return [len(node) if isinstance(node, list) else figure]
     if isinstance(node, dict):
-        step = next((key for key in node if _begins(path, key)), None)
+        step = max((key for key in node if _begins(path, key)), key=len, default=None)
         return [None] if step is None else _follow(node[step], path[len(step) + 1 :])
     if not isinstance(node, list):
         return [None]

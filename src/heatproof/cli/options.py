@@ -18,6 +18,10 @@ def names(texts: list[str]) -> tuple[str, ...]:
     return tuple(name.strip() for text in texts for name in text.split(",") if name.strip())
 
 
+def _unless_alone(texts: list[str]) -> str | list[str]:
+    return texts[0] if len(texts) == 1 else texts
+
+
 def _bytes(text: str) -> int:
     match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt]?)i?b?", text.strip().lower())
     if not match:
@@ -38,10 +42,22 @@ MODEL = Flag("model", list[str], _MODELS, "M")
 WEIGHTS = Flag("weights", str, "A safetensors file or a checkpoint.", "FILE")
 SIZE = Flag("size", str, "The input's size in pixels.", "SIDE|H,W", numbers(int))
 PREPROCESS = Flag("preprocess", str, "How an image is fitted to the input.", "crop|resize|pad")
-OUTPUT = Flag("output", str, "The one output of a multi-label task to audit.", "NAME")
+OUTPUT = Flag(
+    "output",
+    list[str],
+    "An output of a multi-label task, or `all`. Repeatable.",
+    "NAME",
+    _unless_alone,
+)
 MODEL_FLAGS = (
     MODEL,
-    WEIGHTS,
+    Flag(
+        "weights",
+        list[str],
+        "A safetensors file or a checkpoint; one for each training.",
+        "FILE",
+        _unless_alone,
+    ),
     Flag("classes", str, "Class names in the model's order, or a file of them.", "A,B,C"),
     Flag("layer", list[str], "A layer that CAMs read, or one a branch; found unaided.", "NAME"),
     SIZE,
@@ -49,7 +65,12 @@ MODEL_FLAGS = (
     Flag("std", str, "Normalisation deviation.", "R,G,B", numbers(float)),
     PREPROCESS,
     Flag("transform", str, "Your own function from a path to a tensor.", "file.py:function"),
-    Flag("predictions", str, "Your own probabilities, checked before any analysis.", "CSV"),
+    Flag(
+        "predictions",
+        str,
+        "Your own probabilities: evaluated alone, or held against the model's.",
+        "CSV",
+    ),
     Flag("threshold", float, "For one output, the probability at which the class turns.", "P"),
     Flag("weights_prefix", str, "Which set of weights to take from a checkpoint.", "PREFIX"),
     Flag("allow_pickle", bool, "Read a checkpoint that holds Python objects. It can run code."),

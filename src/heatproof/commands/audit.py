@@ -2,13 +2,17 @@
 
 import time
 import timeit
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from heatproof.analyses.performance import EVALUATE
+from heatproof.commands.cast import Cast
+from heatproof.commands.evaluate import evaluate_file
 from heatproof.commands.memory import memory_named
 from heatproof.commands.opening import Opened, open_audit
 from heatproof.commands.request import Request, command_line
@@ -18,10 +22,13 @@ from heatproof.flags import several
 from heatproof.models.network import Network
 from heatproof.pipeline.analysis import Analysis, Findings
 from heatproof.pipeline.predicting import probabilities
+from heatproof.runs.folder import RunFolder, output_folder
 from heatproof.terminal import Voice
 
 # Decoding, scoring and writing, beside the forwards that a plan counts.
 _OVERHEAD = 1.15
+# Under `--output all`, the quick preset audits the heatmaps of so many findings.
+_QUICK_OUTPUTS = 2
 
 
 def audit(
@@ -41,8 +48,8 @@ def audit(
         data: An image, a folder, a label file or a PyTorch Dataset.
         model: A `Classifier`, a bare module or a name that `load_model` takes; several in a list
             are searched for shared biases. Without one, only the data is checked.
-        only: Some of "check", "explain", "focus", "uncertainty" and "bias"; by default all that
-            apply but "explain".
+        only: Some of "check", "evaluate", "explain", "focus", "uncertainty" and "bias"; by default
+            all that apply but "explain". With `predictions`, "evaluate" needs no model.
         report: Whether to write report.html and summary.md.
         no_images: Keep pixels, file names and patient ids out of the report.
         progress: Whether to print the plan and progress bars on stderr.
@@ -54,15 +61,61 @@ def audit(
     6
     """
     request, voice = Request.of({**options, "only": only}), Voice(progress)
-    named, analyses = request.scope.only, request.analyses(len(several(model)))
-    with memory_named(), ExitStack() as stack:
-        opened = open_audit(stack, data, model, request, analyses, out, voice)
-        for analysis in _possible(opened, analyses, named, voice):
-            _run(opened, analysis, named, voice)
-        verb = named[0] if len(named) == 1 else "audit"
-        flags = {"model": model, "only": None if len(named) == 1 else named, **options}
-        path = opened.ledger.publish(command_line(verb, [data], flags))
-        return finished(path, report, no_images)
+    named = request.scope.only
+
+    def command(**changes: Any) -> str:
+        flags = {"model": model, "only": None if len(named) == 1 else named, **options, **changes}
+        return command_line(named[0] if len(named) == 1 else "audit", [data], flags)
+
+    with memory_named():
+        if not several(model) and named == (EVALUATE.name,) and request.predictions is not None:
+            return evaluate_file(data, request, out, command(), report, no_images, voice)
+        analyses = request.analyses(len(several(model)))
+        job = _Job(data, request, command, report, no_images, voice)
+        return job.run(Cast.of(model, request), analyses, out)
+
+
+@dataclass(frozen=True)
+class _Job:
+    data: Any
+    request: Request
+    command: Callable[..., str]
+    report: bool
+    no_images: bool
+    voice: Voice
+
+    def run(
+        self,
+        cast: Cast,
+        analyses: list[Analysis],
+        out: str | Path | None,
+        parent: RunFolder | None = None,
+        **changes: Any,
+    ) -> Run:
+        named, voice = self.request.scope.only, self.voice
+        here = [analysis for analysis in analyses if analysis.joint or cast.outputs is None]
+        with ExitStack() as stack:
+            opened = open_audit(stack, self.data, cast, self.request, here, out, voice, parent)
+            for analysis in _possible(opened, here, named, voice):
+                _run(opened, analysis, named, voice)
+            if opened.findings:
+                self._each_output(opened, cast, [a for a in analyses if not a.joint])
+            path = opened.ledger.publish(self.command(**changes))
+            return finished(path, self.report, self.no_images)
+
+    def _each_output(self, opened: Opened, cast: Cast, analyses: list[Analysis]) -> None:
+        """Under `all`, the commonest findings first, since they can be told most of."""
+        assert opened.findings is not None
+        counts = opened.findings.labels.sum().sort_values(ascending=False, kind="stable")
+        names = cast.wanted or list(counts.index[counts > 0])
+        names = names if any(analysis.help for analysis in analyses) else []
+        most = _QUICK_OUTPUTS if not cast.wanted and self.request.scope.preset == "quick" else None
+        summaries, folder = {}, opened.folder
+        for name in names[:most]:
+            self.voice.say(f"Output {name}", "bold")
+            one, out = replace(cast.for_output(name), trainings=[]), output_folder(folder, name)
+            summaries[name] = self.run(one, analyses, out, folder, output=name).summary
+        opened.ledger.enter_outputs(summaries, names[len(summaries) :])
 
 
 def _possible(

@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from heatproof.analyses.comparison.work import compare_models, shared_images
+from heatproof.analyses.performance.gathering import MOST_CLASSES
+from heatproof.analyses.performance.pairing import can_pair, compare_performance
 from heatproof.analyses.stability.study import choose, study_table
 from heatproof.commands.request import command_line
 from heatproof.commands.results import Run, open_audit_folder, write_derived
@@ -34,7 +36,9 @@ def compare(
     >>> run.summary["models"]["changed"]
     0
     """
-    folders = [open_audit_folder(run) for entry in runs for run in several(entry)]
+    folders = [
+        open_audit_folder(run, or_performance=True) for entry in runs for run in several(entry)
+    ]
     if not folders:
         raise UsageError("give at least one run folder to compare.")
     with ExitStack() as stack:
@@ -46,18 +50,34 @@ def compare(
 
 
 def _compare(folders: Sequence[RunFolder]) -> Findings:
+    findings = Findings({"study": None, "models": None, "evaluate": None, "performance": None})
+    summaries = [folder.summary() for folder in folders]
+    findings.summary["runs"] = [
+        {"name": folder.path.name, "model": own.get("predictions") or own["model"]["name"]}
+        for folder, own in zip(folders, summaries, strict=True)
+    ]
+    paired = len(folders) == 2 and all(map(can_pair, folders))
+    if not all(summary.get("classification") for summary in summaries):
+        if not paired:
+            raise UsageError(
+                "a run of several outputs, or of a predictions file, is compared with one other "
+                f"run that has `evaluate`, and at most {MOST_CLASSES} classes."
+            )
+        compare_performance(folders[0], folders[1], findings)
+        return findings
     for other in folders[1:]:
         shared_images(folders[0], other)
     identities = [folder.manifest["settings"]["model"] for folder in folders]
     one_model = all(identity == identities[0] for identity in identities)
     one_model &= all(behave_alike(folders[0], other) for other in folders[1:])
     images = _configurations(folders) if one_model else pd.DataFrame()
-    findings = Findings({"study": None, "models": None})
     if len(images) and images["configuration"].nunique() > 1:
         findings.summary["study"], findings.tables["study_pairs"] = choose(images)
         findings.tables["study"] = study_table(images)
     elif len(folders) == 2:
         compare_models(folders[0], folders[1], findings)
+        if paired:
+            compare_performance(folders[0], folders[1], findings)
     elif one_model:
         raise UsageError(
             "there is nothing to compare: it takes a labelled `uncertainty` run with several "
@@ -65,9 +85,6 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
         )
     else:
         raise UsageError(f"models are compared two at a time, and these are {len(folders)} runs.")
-    findings.summary["runs"] = [
-        {"name": folder.path.name, "model": folder.summary()["model"]["name"]} for folder in folders
-    ]
     return findings
 
 

@@ -10,11 +10,13 @@ import pandas as pd
 from heatproof.analyses import ANALYSES
 from heatproof.data.facts import SIGNATURES
 from heatproof.data.items import COLUMN
-from heatproof.errors import HeatproofError, UsageError
+from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.pipeline.analysis import Analysis, Findings
 from heatproof.runs.draft import Draft, Result, files_of
 from heatproof.seeds import digest
 from heatproof.terminal import Voice
+
+NO_MODEL = "no model was given. Add --model."
 
 Bases = Mapping[str, dict[str, str]]
 
@@ -27,12 +29,13 @@ class Earlier:
         # A damaged table is about to be written anew.
         with suppress(HeatproofError):
             self.index = writing.folder.table("index") if writing.holds_results else self.index
-        self._path = writing.folder.path
+        self.path = writing.folder.path
         self.standing = {
             analysis.name: writing.results[analysis.name]
             for analysis in ANALYSES
             if analysis not in analyses
             and analysis.name in self.summary.get("timing", {})
+            and not self.summary.get("predictions")
             and "basis" in writing.results.get(analysis.name, {})
         }
 
@@ -46,7 +49,7 @@ class Earlier:
         if len(self.index) and not index["pixel_hash"].isin(self.index["pixel_hash"]).any():
             # Images may be added, changed or moved, but other data would replace finished results.
             raise UsageError(
-                f"{self._path} was made from other data: no image is the same. "
+                f"{self.path} was made from other data: no image is the same. "
                 "Give --out another folder."
             )
         if not self.standing:
@@ -98,7 +101,7 @@ class Ledger:
         self._settings = {name: kept for name, kept in stored if name in used or name in settings}
         self.summary = {"kind": "audit", **opening, "timing": {}, "tables": {}}
         self.summary["outdated"] = []
-        why = "it was not asked for." if opening["model"] else "no model was given. Add --model."
+        why = "it was not asked for." if opening["model"] else NO_MODEL
         for analysis in ANALYSES:
             name, stands = analysis.name, analysis.name in self._standing
             self.summary |= {key: before.get(key) if stands else None for key in analysis.keys}
@@ -125,6 +128,14 @@ class Ledger:
         self._listed |= skipped
         files = files_of(name, findings.tables, findings.pictures) | findings.files
         self._made[name] = Result(files, self._bases[name], skipped)
+
+    def enter_outputs(self, summaries: dict[str, Any], left_out: list[str]) -> None:
+        """The runs of single outputs, which stand for every analysis that is not joint."""
+        self.summary["outputs"] = summaries
+        self._not_run |= {analysis.name: [] for analysis in ANALYSES if not analysis.joint}
+        if left_out:
+            reason = f"{some(left_out, 20)}: left out to save time. Name them with --output."
+            self._not_run["outputs"] = [{"analysis": "outputs", "reason": reason}]
 
     def publish(self, command: str) -> Path:
         skipped = dict(self._skipped)

@@ -7,12 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from heatproof.commands.cast import Cast
 from heatproof.commands.fingerprints import bases, vouch_for_functions
 from heatproof.commands.ledger import Earlier, Ledger
 from heatproof.commands.own_predictions import check_predictions
 from heatproof.commands.request import Request
 from heatproof.data.items import Skipped
 from heatproof.data.masks import Masks, open_masks
+from heatproof.data.multilabel import FindingLabels, open_findings
 from heatproof.data.related import relate
 from heatproof.data.sources import DataOptions, ImageSet, open_data
 from heatproof.errors import UsageError, some
@@ -30,7 +32,7 @@ from heatproof.pipeline.runner import Runner, in_process
 from heatproof.pipeline.witness import Witnesses
 from heatproof.pipeline.workers import Pool
 from heatproof.runs.draft import draft
-from heatproof.runs.folder import default_folder
+from heatproof.runs.folder import RunFolder, default_folder
 from heatproof.seeds import digest
 from heatproof.terminal import Voice
 
@@ -40,8 +42,11 @@ class Opened:
     request: Request
     corpus: Corpus
     benches: list[Bench]
+    trainings: list[Bench]
+    findings: FindingLabels | None
     masks: Masks | None
     ledger: Ledger
+    folder: RunFolder
 
     def ask(self, analysis: Analysis, step: str) -> Any:
         offers = {
@@ -50,6 +55,8 @@ class Opened:
             "corpus": self.corpus,
             "bench": next(iter(self.benches), None),
             "others": self.benches[1:],
+            "trainings": self.trainings,
+            "findings": self.findings,
             "masks": self.masks,
         }
         return analysis.call(step, self.ledger.summary | offers)
@@ -58,17 +65,20 @@ class Opened:
 def open_audit(
     stack: ExitStack,
     data: Any,
-    model: Any,
+    cast: Cast,
     request: Request,
     analyses: list[Analysis],
     out: str | Path | None,
     voice: Voice,
+    parent: RunFolder | None = None,
 ) -> Opened:
-    """The folder is locked, and the models are lent, for as long as `stack` is open."""
-    scope, classifiers = request.scope, request.classifiers(model)
-    options = request.data_options_for(classifiers)
-    names = [name for one in classifiers[:1] if details(one).named for name in one.classes]
-    images = open_data(data, options, names)
+    """The folder is locked, and the models are lent, for as long as `stack` is open.
+
+    The run of one output among several takes the index from its `parent`.
+    """
+    scope, (images, options, findings) = request.scope, _open_data(data, cast, request)
+    cast = cast.for_output(findings.first) if findings else cast
+    classifiers = [*cast.models, *cast.trainings]
     labels = [item.label for item in images.items if item.label is not None]
     models = [
         stack.enter_context(open_model(classifier, labels, request.hardware, request.on_workers))
@@ -78,11 +88,15 @@ def open_audit(
     selection = select(images, scope, bool(models), models[0].details.split if models else None)
 
     settings = _settings(request, options, analyses, models)
+    if findings:
+        settings["data"]["output"] = findings.names
     title = [images.name, models[0].details.name if models else "check"]
     path = default_folder(title, [_origin(data), settings]) if out is None else Path(out)
     free = {flag.name for flag, _ in request.values() if not flag.binds}
     writing = stack.enter_context(draft(path, "audit", settings, free))
     opening = _opening(images, selection, models[0] if models else None)
+    if findings:
+        opening["model"]["classes"] = findings.names
     opening["notes"] += masks.notes if masks else []
     _introduce(voice, opening, path)
 
@@ -90,7 +104,8 @@ def open_audit(
     reader, *runners = _runners(stack, Runner(writing.folder, voice), request, models, witnesses)
     wanted = selection.to_read(images, scope, {analysis.reads for analysis in analyses})
     looked_at = wanted | earlier.to_read()
-    index = index_images(reader, images.read, [i for i in images.items if i.id in looked_at])
+    indexer = replace(reader, folder=parent or writing.folder)
+    index = index_images(indexer, images.read, [i for i in images.items if i.id in looked_at])
     if not index["id"].isin(selection.chosen).any():
         raise UsageError(f"no image of the split {selection.split} could be read; choose another.")
     functions = vouch_for_functions(request, models, images, index, witnesses, reader.keys)
@@ -113,7 +128,23 @@ def open_audit(
         opening["notes"].append(check_predictions(benches[0], str(request.predictions)))
         voice.say(opening["notes"][-1])
     ledger = Ledger(writing, earlier, opening, settings, resting, corpus.index, reader.skipped)
-    return Opened(request, corpus, benches, masks, ledger)
+    benches, trainings = benches[: len(cast.models)], benches[len(cast.models) :]
+    return Opened(request, corpus, benches, trainings, findings, masks, ledger, writing.folder)
+
+
+def _open_data(
+    data: Any, cast: Cast, request: Request
+) -> tuple[ImageSet, DataOptions, FindingLabels | None]:
+    """The labels of a multi-label task follow the model's chosen outputs."""
+    options = request.data_options
+    if cast.outputs is not None:
+        images, findings = open_findings(data, options, cast.outputs, cast.wanted)
+        return images, replace(options, output=findings.first), findings
+    if not cast.models:
+        return open_data(data, options), options, None
+    known = details(cast.models[0])
+    options = replace(options, output=known.output)
+    return open_data(data, options, cast.models[0].classes if known.named else ()), options, None
 
 
 def _check_options(

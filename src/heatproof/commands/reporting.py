@@ -1,6 +1,6 @@
 """A run's report, put together from the pages of its analyses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from heatproof.analyses import ANALYSES
 from heatproof.analyses.comparison import page as comparison_page
+from heatproof.analyses.performance import pairing_page
 from heatproof.analyses.stability import review_page, study_page
 from heatproof.commands.reviewer_table import for_reviewers
 from heatproof.files import write_file
 from heatproof.flags import flags_of
-from heatproof.report import about, gaps
+from heatproof.report import about, gaps, outputs
 from heatproof.report.answer import Answer, was_asked_for
 from heatproof.report.blocks import Section
 from heatproof.report.figures import figures_of
@@ -23,7 +24,7 @@ from heatproof.report.privacy import shareable_manifest, shareable_summary
 from heatproof.report.rendering import answers_html, report_html
 from heatproof.report.source import Source
 from heatproof.report.words import Entry
-from heatproof.runs.folder import RunFolder
+from heatproof.runs.folder import RunFolder, output_folder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,12 +32,15 @@ if TYPE_CHECKING:
 
 def page_of(summary: Entry) -> Page:
     reviewers = Page(sections=[for_reviewers])
+    own = [analysis for analysis in ANALYSES if analysis.joint or "outputs" not in summary]
     pages = {
-        "audit": [*(import_module(analysis.page).PAGE for analysis in ANALYSES), reviewers],
-        "compare": [comparison_page.PAGE, study_page.PAGE, reviewers],
+        "audit": [*(import_module(analysis.page).PAGE for analysis in own), reviewers],
+        "compare": [pairing_page.PAGE, comparison_page.PAGE, study_page.PAGE, reviewers],
         "review": [review_page.PAGE],
     }[summary["kind"]]
-    titles = {"maps": "Likeness of the maps"} | {a.name: a.title for a in ANALYSES}
+    titles = {"maps": "Likeness of the maps", "outputs": "Heatmaps of further outputs"} | {
+        a.name: a.title for a in ANALYSES
+    }
     left_out = Page([gaps.skipped_answer], [partial(gaps.left_out, titles=titles)])
     return sum(pages, Page([about.model_answer, gaps.outdated_answer])) + left_out
 
@@ -50,15 +54,36 @@ def source_of(folder: RunFolder, no_images: bool = False) -> Source:
     return Source(summary, manifest, no_images, folder)
 
 
+def _outputs(source: Source) -> Iterator[tuple[str, Source, Page]]:
+    """Each single output's run, and the pages of the analyses that it was about."""
+    for name in source.summary.get("outputs") or ():
+        own = source_of(RunFolder(output_folder(source.folder, name)), source.no_images)
+        asked = (a for a in ANALYSES if a.help and was_asked_for(own.summary, a.name))
+        yield name, own, sum((import_module(analysis.page).PAGE for analysis in asked), Page())
+
+
 def _sections(source: Source) -> list[Section]:
     page = page_of(source.summary)
-    return [*page.outline(source), about.section(source, page.paragraph(source.summary))]
+    sections = page.outline(source)
+    closing = [section for section in sections if section.anchor == "not-run"]
+    sections = [section for section in sections if section not in closing]
+    procedures = list(page.paragraph(source.summary))
+    for name, own, pages in _outputs(source):
+        sections += [outputs.section_of(name, section) for section in pages.outline(own)]
+        procedures += [f"For {name}: {' '.join(pages.paragraph(own.summary))}"]
+    return [*sections, *closing, about.section(source, procedures)]
+
+
+def _answers(source: Source) -> list[Answer]:
+    answers = page_of(source.summary).first_screen(source.summary)
+    for name, own, pages in _outputs(source):
+        answers += [outputs.answer_of(name, answer) for answer in pages.first_screen(own.summary)]
+    return sorted(answers, key=lambda answer: answer.status == "unmeasured")
 
 
 def first_screen(folder: RunFolder) -> list[Answer]:
     with folder.reading():
-        summary = folder.summary()
-        return page_of(summary).first_screen(summary)
+        return _answers(source_of(folder))
 
 
 def unasked(summary: Entry) -> set[str]:
@@ -77,7 +102,7 @@ def write_report(
     """Write the report, by default as report.html in the folder, and the folder's summary.md."""
     with folder.reading():
         source = source_of(folder, no_images)
-        answers = page_of(source.summary).first_screen(source.summary)
+        answers = _answers(source)
         html = report_html(source, answers, _sections(source))
         markdown = summary_markdown(title(source.summary), answers)
     path = folder.locate("report.html") if path is None else Path(path)

@@ -1,8 +1,7 @@
 """The arguments of `audit`, sorted into what each part of it needs."""
 
-import os
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,11 @@ from heatproof.data.sources import DataOptions
 from heatproof.errors import UsageError, some
 from heatproof.flags import Flag, flags_of, read_options, require_count, several, take_fields
 from heatproof.models.classifier import Classifier, details
-from heatproof.models.loading import load_model
 from heatproof.models.network import Hardware
 from heatproof.pipeline.analysis import Analysis
 from heatproof.pipeline.options import Scope
 
-_MODEL_OPTIONS = (
+MODEL_OPTIONS = (
     *("classes", "layer", "size", "mean", "std", "preprocess", "transform", "output", "threshold"),
     *("weights", "weights_prefix", "allow_pickle"),
 )
@@ -42,7 +40,9 @@ class Request:
         left = {name: value for name, value in given.items() if value is not None}
         if not several(left.get("method")):
             left.pop("method", None)
-        model_options = {name: left[name] for name in _MODEL_OPTIONS if name in left}
+        model_options = {name: left[name] for name in MODEL_OPTIONS if name in left}
+        if len(outputs := several(left.pop("output", None))) == 1:
+            left["output"] = outputs[0]
         for name in ("device", "output", "images"):
             if name in left:
                 left[name] = str(left[name])
@@ -66,6 +66,10 @@ class Request:
         return request
 
     @property
+    def outputs(self) -> list[Any]:
+        return several(self.model_options.get("output"))
+
+    @property
     def on_workers(self) -> bool:
         return (self.workers or 1) > 1 or self.ray_address is not None
 
@@ -80,7 +84,8 @@ class Request:
         if unknown := [name for name in only if name not in commands]:
             raise UsageError(f"unknown analysis {unknown[0]!r}; use some of {', '.join(commands)}.")
         if not models and (needy := [name for name in only if commands[name].models != "none"]):
-            raise UsageError(f"{min(needy)} needs a model; give --model.")
+            or_file = " or --predictions" * (needy == ["evaluate"])
+            raise UsageError(f"{min(needy)} needs a model; give --model{or_file}.")
         wanted = [
             analysis
             for analysis in ANALYSES
@@ -93,29 +98,6 @@ class Request:
                 f"only {able} takes several models. Run each on its own, then `heatproof compare`."
             )
         return wanted
-
-    def classifiers(self, model: Any) -> list[Classifier]:
-        models = several(model)
-        if len(models) > 1 and "weights" in self.model_options:
-            raise UsageError(
-                "--weights cannot serve several models. Have each factory load its own."
-            )
-        return [self._classifier(entry) for entry in models]
-
-    def _classifier(self, model: Any) -> Classifier:
-        if isinstance(model, str | os.PathLike):
-            return load_model(str(model), **self.model_options)
-        loading = ("weights", "weights_prefix", "allow_pickle")
-        unusable = _MODEL_OPTIONS if isinstance(model, Classifier) else loading
-        if given := [name for name in unusable if name in self.model_options]:
-            raise UsageError(f"the model is already built; give {some(given)} where you build it.")
-        return model if isinstance(model, Classifier) else Classifier(model, **self.model_options)
-
-    def data_options_for(self, classifiers: list[Classifier]) -> DataOptions:
-        """The labels of a multi-label task follow the model's chosen output."""
-        if not classifiers:
-            return self.data_options
-        return replace(self.data_options, output=details(classifiers[0]).output)
 
 
 def command_line(verb: str, positional: list[Any], options: dict[str, Any]) -> str:

@@ -76,9 +76,17 @@ def finished(path: Path, report: bool, no_images: bool) -> Run:
     return run
 
 
-def open_audit_folder(run: Run | str | Path) -> RunFolder:
+def open_audit_folder(run: Run | str | Path, or_performance: bool = False) -> RunFolder:
     """The folder of a finished run that has a model's predictions."""
     folder = RunFolder(run.path if isinstance(run, Run) else run)
+    if (
+        or_performance
+        and folder.summary().get("kind") == "audit"
+        and folder.summary().get("evaluate")
+    ):
+        return folder
+    if folder.summary().get("outputs"):
+        raise UsageError(f"{folder.path} is of several outputs. Give one under its outputs folder.")
     if not folder.summary().get("classification") or "model" not in folder.manifest["settings"]:
         raise UsageError(
             f"{folder.path} has no predictions. Give a folder from audit, uncertainty or focus."

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,8 @@ class ImageSet:
     notes: list[str]
     read: Callable[[Item], Decoded]
     sheets: tuple[Sheet, ...] = ()
+    # By id, the labels as they were before one output was chosen.
+    written: dict[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,20 +52,22 @@ class _FileReader:
 
 
 def open_data(
-    source: Any, options: DataOptions = _DEFAULTS, classes: Collection[str] = ()
+    source: Any, options: DataOptions = _DEFAULTS, classes: Collection[str] = (), files: bool = True
 ) -> ImageSet:
     """List an image, a folder, a label file or a PyTorch Dataset.
 
-    `classes` are the model's, if it names them: a label `NA` among them is no gap.
+    `classes` are the model's, if it names them: a label `NA` among them is no gap. Without
+    `files`, a label file's rows are taken as they are, and no image is looked for.
     """
     read: Callable[[Item], Decoded]
     if isinstance(source, str | os.PathLike):
         path = absolute(source)
-        name, listing = path.name, _list_path(path, options, classes)
+        name, listing = path.name, _list_path(path, options, classes, files)
         if options.label_column != NONE:
             _label_by_names(listing, options.label_pattern)
         _unify_spellings(listing)
-        _slice_volumes(listing, options.slice_axis)
+        if files:
+            _slice_volumes(listing, options.slice_axis)
         read = _FileReader(options.slice_axis, options.intensity_range)
     else:
         _refuse_table_options(options, "a Dataset", "group", "label_pattern")
@@ -74,23 +78,25 @@ def open_data(
         why = [f"{entry.path}: {entry.reason}" for entry in skipped[:1]] or listing.notes
         advice = "Give an image, a folder of images or a label file."
         raise UsageError(f"no images in {name}. {' '.join(why) or advice}")
+    written = {}
     if options.output is not None:
+        written = {item.id: item.label for item in listing.items}
         listing.items = for_output(listing.items, options.output)
     unlabelled = sum(item.label is None for item in listing.items)
     if 0 < unlabelled < len(listing.items):
         listing.notes.append(f"{unlabelled:,} of {len(listing.items):,} images have no label.")
     listing.notes += spelling_notes(item.group for item in listing.items)
     items = sorted(listing.items, key=lambda item: item.id)
-    return ImageSet(name, items, skipped, listing.notes, read, tuple(listing.sheets))
+    return ImageSet(name, items, skipped, listing.notes, read, tuple(listing.sheets), written)
 
 
-def _list_path(path: Path, options: DataOptions, classes: Collection[str]) -> Listing:
+def _list_path(path: Path, options: DataOptions, classes: Collection[str], files: bool) -> Listing:
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
         raise UsageError(f"{path} does not exist. Give an image, a folder or a label file.")
     if path.is_file() and path.suffix.lower() in tables.SUFFIXES | tables.SPREADSHEETS:
-        return read_label_files([path], options, classes)
+        return read_label_files([path], options, classes, files)
     if path.is_dir() and options.images is not None:
-        return read_label_files(split_lists(path), options, classes)
+        return read_label_files(split_lists(path), options, classes, files)
     unlabelled = options.label_column == NONE
     if unlabelled:
         options = replace(options, label_column=None)

@@ -1,8 +1,10 @@
 """A PyTorch module together with what is needed to feed it and to read its output."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -233,6 +235,23 @@ def details(classifier: Classifier) -> Details:
         split=origin.split,
         recipe=origin.recipe if unchanged else None,
     )
+
+
+def all_outputs(classifier: Classifier) -> list[str]:
+    """The names of the module's outputs, or their numbers."""
+    if classifier._names is not None:
+        return list(classifier._names.names)
+    with classifier._open(Hardware(classifier._home())) as engine:
+        return list(map(str, range(engine.trace(classifier._preprocessing.spec).score_count)))
+
+
+def with_output(classifier: Classifier, index: int) -> Classifier:
+    """The same module, audited for one of its independent outputs."""
+    chosen, origin = copy.copy(classifier), classifier._origin
+    chosen._decision = replace(classifier._decision, output=index)
+    if origin.recipe is not None:
+        chosen._origin = replace(origin, recipe=partial(origin.recipe, output=index))  # type: ignore[call-arg]
+    return chosen
 
 
 def decision_of(classifier: Classifier, trace: Trace) -> Decision:

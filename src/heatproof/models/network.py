@@ -104,6 +104,10 @@ class Network(nn.Module):
             x = x.detach().clone().requires_grad_()
         return self._logits(x)
 
+    def scores(self, x: Tensor) -> Tensor:
+        """The logits of all the module's outputs, whichever one is audited."""
+        return self._engine.scores(self._engine.place(x), None)
+
     def chosen_classes(self, logits: Tensor, targets: Tensor | None) -> Tensor:
         """The classes to explain: `targets`, or else those that the logits decide for."""
         return self.decision.classes(logits) if targets is None else targets.to(logits.device)

@@ -30,7 +30,8 @@ class Analysis:
     `PAGE`. `work` defines `run`, which gives `Findings`; `plan`, which gives a `Plan`; and
     perhaps `obstacle`, which says why the analysis does not apply. Each of the three is handed
     just what its parameters name: `options`, `scope`, `corpus`, `bench`, `others` (the benches of
-    further models), `masks`, or an earlier analysis's key of the summary.
+    further models), `trainings` (of further weights), `findings` (the labels of several outputs),
+    `masks`, or an earlier analysis's key of the summary.
     """
 
     name: str
@@ -49,6 +50,8 @@ class Analysis:
     models: Literal["none", "one", "several"] = "one"
     # The images that must be read besides the chosen ones.
     reads: Literal["nothing", "training", "everything"] = "training"
+    # With several outputs, whether it runs once for all of them, not once for each.
+    joint: bool = False
 
     @property
     def keys(self) -> tuple[str, ...]:

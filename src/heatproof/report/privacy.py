@@ -50,7 +50,12 @@ def shareable_summary(
         "model.layer",
         "not_run.analysis",
     }
-    changes = {"data.name": nothing, "model.name": public_model, **disguised}
+    changes = {
+        "data.name": nothing,
+        "predictions": nothing,
+        "model.name": public_model,
+        **disguised,
+    }
     changes |= {"model.preprocessing": without_paths, "not_run.reason": without_paths}
     changes["model.warnings"] = lambda texts: list(map(without_paths, texts))
 

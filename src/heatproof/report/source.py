@@ -16,14 +16,14 @@ class Source:
     summary: dict[str, Any]
     manifest: dict[str, Any]
     no_images: bool
-    _folder: RunFolder
+    folder: RunFolder
 
     def has(self, table: str) -> bool:
-        return table in self._folder.table_names()
+        return table in self.folder.table_names()
 
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
-        return self._folder.table(name, columns)
+        return self.folder.table(name, columns)
 
     def pictures(self, name: str) -> dict[str, np.ndarray]:
         assert not self.no_images, "a report for sharing must not read a picture"
-        return self._folder.arrays(f"pictures/{name}")
+        return self.folder.arrays(f"pictures/{name}")

@@ -31,11 +31,23 @@ def percent(value: Any, digits: int = 0) -> str:
     return f">{1 - step:.{digits}%}" if 1 - step / 2 <= value < 1 else f"{value:z.{digits}%}"
 
 
+def _change(value: Any, digits: int) -> str:
+    """A bound keeps its sign though it rounds to 0, since the verdict on a change rests on that."""
+    return f"{value:+,.{digits}f}" if known(value) and value else number(value, digits, signed=True)
+
+
+def direction(change: Entry) -> int:
+    """1 if the interval lies above 0, -1 if below, else 0."""
+    return int(change["low"] > 0) - int(change["high"] < 0) if known(change["low"]) else 0
+
+
 _STYLES: dict[str, Callable[[Any], str]] = {
     "number": number,
-    "signed": lambda value: number(value, signed=True),
+    "signed": lambda value: _change(value, 2),
+    "fine": lambda value: number(value, 3),
+    "change": lambda value: _change(value, 3),
     "percent": percent,
-    "points": lambda value: number(value and 100 * value, 1, signed=True),
+    "points": lambda value: _change(value and 100 * value, 1),
 }
 
 

@@ -156,6 +156,11 @@ def npz(arrays: Mapping[str, Any]) -> bytes:
     return buffer.getvalue()
 
 
+def output_folder(folder: RunFolder, name: str) -> Path:
+    """Where the run of one output among several lies."""
+    return folder.locate(f"outputs/{file_name(name)}")
+
+
 def default_folder(names: Sequence[str], settings: object) -> Path:
     """Where results go without --out: the same command resumes, and another one starts afresh."""
     title = "-".join(re.sub(r"[^\w.+-]+", "_", name)[-40:].strip("._") for name in names)

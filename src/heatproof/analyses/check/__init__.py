@@ -10,4 +10,5 @@ CHECK = Analysis(
     help="Find copies, leaks between splits, and metadata that gives the class away.",
     models="none",
     reads="everything",
+    joint=True,
 )

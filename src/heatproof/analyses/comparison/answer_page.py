@@ -4,8 +4,8 @@ from heatproof.report.answer import Answer, Status, why_not
 from heatproof.report.words import (
     Entry,
     counted,
+    direction,
     estimate,
-    known,
     listed,
     number,
     percent,
@@ -16,13 +16,6 @@ from heatproof.report.words import (
 def answers(summary: Entry) -> list[Answer]:
     models = summary["models"]
     return [ask(summary, models) for ask in (_accuracy, _focus, _maps)] if models else []
-
-
-def _direction(change: Entry) -> int:
-    """1 for a clear gain, -1 for a clear loss, else 0."""
-    if not known(change["low"]):
-        return 0
-    return int(change["low"] > 0) - int(change["high"] < 0)
 
 
 def accuracy_change(models: Entry) -> str:
@@ -43,14 +36,12 @@ def _accuracy(summary: Entry, models: Entry) -> Answer:
             f"on {models['changed']:,} of {counted(models['images'], 'image')}."
         )
         return Answer(topic, "unmeasured", text, "Look at those images.", "predictions")
-    # With few changed images, the exact test is stricter than the interval.
-    direction = _direction(models["accuracy"]) if models["p"] < 0.05 else 0
     outcomes: dict[int, tuple[Status, str]] = {
         1: ("good", "Yes."),
         0: ("info", "There is no clear difference."),
         -1: ("serious", "No, it is less accurate."),
     }
-    status, verdict = outcomes[direction]
+    status, verdict = outcomes[direction(models["accuracy"])]
     advice = "Look at the newly wrong images before B replaces A." if models["newly_wrong"] else ""
     return Answer(topic, status, f"{verdict} {accuracy_change(models)}", advice, "predictions")
 
@@ -61,7 +52,7 @@ def _focus(summary: Entry, models: Entry) -> Answer:
         text = f"Not measured: {why_not(summary, 'focus')}"
         return Answer(topic, "unmeasured", text, "", "not-run")
     first = changes[0]
-    moved = {way: [c["method"] for c in changes if _direction(c) == way] for way in (1, -1)}
+    moved = {way: [c["method"] for c in changes if direction(c) == way] for way in (1, -1)}
     text = sentences(
         f"The Focus of {first['method']} goes from {number(first['first'])} to "
         f"{number(first['second'])}, a change of {estimate(first, 'difference', style='signed')}.",

@@ -13,7 +13,7 @@ from heatproof.pipeline.mosaics.focus import mosaic_change
 from heatproof.runs.folder import RunFolder
 from heatproof.runs.parts import Parts
 from heatproof.spatial import resize
-from heatproof.stats import correlation, mean_interval, sign_test
+from heatproof.stats import correlation, mean_interval, share_change, sign_test
 
 _GRID = 56
 _SUFFIXES = ("_first", "_second")
@@ -69,7 +69,7 @@ def compare_models(first: RunFolder, second: RunFolder, findings: Findings) -> N
 
 
 def _accuracy_change(rows: pd.DataFrame) -> dict[str, Any]:
-    change = mean_interval(rows["second"].astype(int) - rows["first"], rows["unit"]).within(-1, 1)
+    change = share_change(rows["first"], rows["second"], rows["unit"])
     means = {side: rows[side].mean() for side in ("first", "second")}
     return {"images": len(rows), **means, **change.fields("difference")}
 

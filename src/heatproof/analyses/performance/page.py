@@ -90,7 +90,8 @@ def _set_up(summary: Entry) -> Answer | None:
 
 def _accuracy(summary: Entry) -> Answer | None:
     topic, result = "How often is the model right?", summary.get("classification")
-    if not result:
+    # `evaluate` gives the fuller answer.
+    if not result or summary.get("evaluate"):
         return None
     if result["accuracy"] is None:
         text = "Not measured: the images have no labels."

@@ -57,7 +57,7 @@ def find_classes(
     return found
 
 
-def _yes_class(classes: Sequence[str]) -> int | None:
+def yes_class(classes: Sequence[str]) -> int | None:
     """Which of two classes means yes, where the names say: `1` beside `0`, `x` beside `not x`."""
     for yes, no in ((1, 0), (0, 1)):
         negations = [f"{word} {_folded(classes[yes])}" for word in ("no", "not", "non", "without")]
@@ -70,7 +70,7 @@ def _yes_class(classes: Sequence[str]) -> int | None:
 def _by_answer(labels: Sequence[str], classes: Sequence[str]) -> dict[str, int] | None:
     if len(classes) != 2 or any(answer(label) is None for label in labels):
         return None
-    yes = _yes_class(classes)
+    yes = yes_class(classes)
     if yes is None and all(label.lower() in _TRUTH_VALUES for label in labels):
         yes = 1  # True is 1, and a label 1 is the second class.
     return None if yes is None else {label: yes if answer(label) else 1 - yes for label in labels}

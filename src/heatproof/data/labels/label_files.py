@@ -44,7 +44,7 @@ def split_lists(folder: Path) -> list[Path]:
 
 
 def read_label_files(
-    paths: Sequence[Path], options: DataOptions, classes: Collection[str]
+    paths: Sequence[Path], options: DataOptions, classes: Collection[str], locate: bool = True
 ) -> Listing:
     root = paths[0].parent if options.images is None else absolute(options.images)
     if not root.is_dir():
@@ -55,9 +55,12 @@ def read_label_files(
     for table, split in _tables(paths, options):
         rows, has_labels = _read_rows(table, split, options, listing)
         (labelled if has_labels else by_folder).extend(rows)
-    files = _candidates([*labelled, *by_folder], root)
+    files = _candidates([*labelled, *by_folder], root) if locate else []
     index = NameIndex(files)
-    labelled, by_folder = (_located(rows, files, index, listing) for rows in (labelled, by_folder))
+    labelled, by_folder = (
+        _located(rows, files, index, listing) if locate else list(map(_as_named, rows))
+        for rows in (labelled, by_folder)
+    )
     if not labelled and not by_folder:
         first = listing.skipped[0]
         example = f" The files are named like {min(file.id for file in files)!r}." if files else ""
@@ -158,6 +161,11 @@ def _candidates(rows: list[Item], root: Path) -> list[Item]:
     return [Item(item_id(path, root), path) for path in present | {str(f.path) for f in found}]
 
 
+def _as_named(row: Item) -> Item:
+    name = tidy(row.id)
+    return replace(row, id=name if row.frame is None else f"{name}#{row.frame}", path=name)
+
+
 def _located(rows: list[Item], files: list[Item], index: NameIndex, listing: Listing) -> list[Item]:
     items = []
     for row in rows:
@@ -192,8 +200,8 @@ def _merged(rows: list[Item], name: str, output: str | None) -> list[Item]:
             label = SEPARATOR.join(sorted({row.label for row in same if row.label}))
             if output is None and len(findings(label)) > 1:
                 raise UsageError(
-                    f"{name} gives {image!r} several labels ({some(findings(label))}). Choose one "
-                    "output of a multi-label model with --output, or keep one label per image."
+                    f"{name} gives {image!r} several labels ({some(findings(label))}). Name the "
+                    "findings with --output (or --output all), or keep one label per image."
                 )
             if len({row.group for row in same}) > 1:
                 raise UsageError(f"{name} puts {image!r} in several groups. Keep one of its rows.")

@@ -26,7 +26,7 @@ def findings(label: str) -> list[str]:
     return [part.strip() for part in label.replace(";", SEPARATOR).split(SEPARATOR) if part.strip()]
 
 
-def _presence(labels: Iterable[str], output: str) -> dict[str, bool | None]:
+def presence(labels: Iterable[str], output: str) -> dict[str, bool | None]:
     parts = {label: {part.casefold() for part in findings(label)} for label in labels}
     known = set().union(*parts.values())
     if known & {output.casefold(), f"not {output}".casefold()}:
@@ -40,7 +40,7 @@ def _presence(labels: Iterable[str], output: str) -> dict[str, bool | None]:
 
 
 def for_output(items: list[Item], output: str) -> list[Item]:
-    present = _presence({item.label for item in items if item.label is not None}, output)
+    present = presence({item.label for item in items if item.label is not None}, output)
     return [
         replace(item, label=output_label(output, present[item.label])) if item.label else item
         for item in items

@@ -12,16 +12,16 @@ from heatproof.data.labels.classes import find_classes, plain_names
 from heatproof.data.labels.names import rows_by_item
 from heatproof.data.labels.tables import Table, read_table
 
-_PREFIX = re.compile(r"^(probability|prob|proba|score|p)[\s_:.-]+(?=.)", re.IGNORECASE)
+PREFIX = re.compile(r"^(probability|prob|proba|score|p)[\s_:.-]+(?=.)", re.IGNORECASE)
 _POSITIVE = {"probability", "prob", "proba", "score", "p"}
 
 
-def _class_columns(
+def class_columns(
     table: Table, image: int, classes: Sequence[str], aliases: Sequence[Sequence[str]]
 ) -> dict[int, int]:
     """The column of each class index: by name, by name after a prefix, or by number."""
     numbers = [str(index) for index in range(len(classes))]
-    bare = [_PREFIX.sub("", name) for name in table.header]
+    bare = [PREFIX.sub("", name) for name in table.header]
     attempts = [(table.header, classes, aliases), (bare, classes, aliases), (bare, numbers, ())]
     partial: dict[int, int] = {}
     for header, names, others in attempts if table.has_header else []:
@@ -72,7 +72,7 @@ def read_predictions(
     """Probabilities in the model's class order, by id, for the items that the file names."""
     table = read_table(absolute(path))
     image = table.image_column("Name that column, and no other, 'image'.")
-    columns = _class_columns(table, image, classes, aliases)
+    columns = class_columns(table, image, classes, aliases)
     predictions = {}
     for item, rows in rows_by_item(table, image, items).items():
         first, *others = (_probabilities(table, row, columns, len(classes)) for row in rows)

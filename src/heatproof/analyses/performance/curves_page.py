@@ -1,0 +1,99 @@
+"""The curves of performance as figures."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from heatproof.report import charts
+from heatproof.report.blocks import Beside, Block, Chart, Fold, Heading, Text
+from heatproof.report.source import Source
+from heatproof.report.words import Entry, listed
+
+# As many lines as have colours of their own.
+_LINES = 7
+_MOST_SETS = 3
+_DIAGONAL = np.array([0, 1]), np.array([0, 1])
+
+
+def curves(source: Source, about: Entry, positive: str | None) -> list[Block]:
+    """A line for each split where one class says it all; else for each class, in the first."""
+    if not source.has("curves") or (points := source.table("curves")).empty:
+        return []
+    by, only = ("split", "class") if positive else ("class", "split")
+    chosen = positive or about["splits"][0]["split"]
+    points = points[points[only] == chosen]
+    names = list(points[by].unique())
+    sets = [names[at : at + _LINES] for at in range(0, len(names), _LINES)][:_MOST_SETS]
+    if not sets:
+        return []
+    first, *others = (
+        _charts(points[points[by].isin(own)], by, f"-{number}" * (number > 1))
+        for number, own in enumerate(sets, start=1)
+    )
+    folds = [Fold(listed(own, 3), shown) for own, shown in zip(sets[1:], others, strict=True)]
+    subject = f"For {chosen}" if positive else f"Each class against the rest, on {chosen} images"
+    text = Text(f"{subject}, leaked ones included. The run's curves table has every point.")
+    return [Heading("Curves"), text, *first, *folds]
+
+
+def _charts(points: pd.DataFrame, by: str, ending: str) -> list[Block]:
+    def lines(curve: str) -> dict[str, charts.Curve]:
+        groups = points[points["curve"] == curve].groupby(by, sort=False)
+        return {str(name): (rows["x"].to_numpy(), rows["y"].to_numpy()) for name, rows in groups}
+
+    def chart(curve: str, title: str, caption: str, x: str, y: str, **options: object) -> Chart:
+        draw = partial(charts.lines, options.pop("shown", lines(curve)), x, y, **options)  # type: ignore[arg-type]
+        return Chart(curve.replace("_", "-") + ending, title, caption, draw)
+
+    benefit, everyone = lines("net_benefit"), lines("treat_all")
+    if len(benefit) == 1:
+        control, measure = ("treat all", next(iter(everyone.values()))), "Net benefit"
+        caption = "Treating none gives 0. The model helps where it lies above both."
+    else:
+        benefit = {n: (x, y - everyone[n][1].clip(0)) for n, (x, y) in benefit.items()}
+        control, measure = ("treat all or none", (_DIAGONAL[0], np.zeros(2))), "Gain in net benefit"
+        caption = "Over the better of treating all and treating none. Above 0, the model helps."
+    top = max(0.01, *(y.max() for _, y in benefit.values())) * 1.1
+    unit = {"limits": (0, 1.02)}
+    return [
+        Beside(
+            [
+                chart(
+                    *("roc", "ROC", "Nearer the top left is better."),
+                    *("1 \N{MINUS SIGN} specificity", "Sensitivity"),
+                    control=("chance", _DIAGONAL),
+                    **unit,
+                ),
+                chart(
+                    *(
+                        "precision_recall",
+                        "Precision and recall",
+                        "Nearer the top right is better.",
+                    ),
+                    *("Recall (sensitivity)", "Precision (PPV)"),
+                    **unit,
+                ),
+            ]
+        ),
+        Beside(
+            [
+                chart(
+                    *("calibration", "Calibration", "Each point is an equal share of the images."),
+                    *("Mean probability", "Share that has it"),
+                    control=("calibrated", _DIAGONAL),
+                    **unit,
+                ),
+                chart(
+                    *("probabilities", "The probabilities", "A histogram, in steps of 0.05."),
+                    *("Probability", "Share of the images"),
+                ),
+            ]
+        ),
+        chart(
+            *("net_benefit", "Net benefit", caption, "Risk at which one would act", measure),
+            shown=benefit,
+            control=control,
+            limits=(-top / 4, top),
+        ),
+    ]

@@ -1,0 +1,160 @@
+"""`evaluate`: from scores to the table of performance, and what in it needs saying."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heatproof.analyses.performance import EvaluateOptions, from_model
+from heatproof.analyses.performance.curves import curves_table
+from heatproof.analyses.performance.gathering import MOST_CLASSES
+from heatproof.analyses.performance.operating_point import choose_thresholds, positive_place
+from heatproof.analyses.performance.paper import paper_files
+from heatproof.analyses.performance.scores import Scores
+from heatproof.analyses.performance.subgroups import MOST_VALUES, find_gaps, subgroups
+from heatproof.analyses.performance.tabulating import (
+    LEAKAGE,
+    TRAINING,
+    nested,
+    parts_of,
+    performance_table,
+)
+from heatproof.data.multilabel import FindingLabels
+from heatproof.pipeline.analysis import Findings, Plan
+from heatproof.pipeline.bench import Bench
+
+# Calibration is poor if the whole interval lies outside these.
+_SOUND = {"calibration_slope": (0.8, 1.25), "calibration_intercept": (-0.4, 0.4)}
+_FEWEST_TO_MISS = 5
+# Where the largest class is more than this many times the smallest, accuracy misleads.
+_UNEVEN = 2
+
+
+def obstacle(
+    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
+) -> str | None:
+    if _rows(options, bench, trainings, findings).empty:
+        return "the images have no labels. Give class folders or a label file."
+    return None
+
+
+def plan(
+    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
+) -> Plan:
+    rows = _rows(options, bench, trainings, findings)
+    text = f"performance on {len(rows):,} images of {', '.join(rows['split'].unique())}"
+    predicted = 0 if findings else rows["id"].isin(bench.chosen).sum()
+    pairs = (f"fold {e['fold']} by training {e['training']}" for e in _pairing(bench, trainings))
+    return Plan("; ".join([text, *pairs]), len(rows) * (1 + len(trainings)) - predicted)
+
+
+def run(
+    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
+) -> Findings:
+    rows = _rows(options, bench, trainings, findings)
+    found = evaluate(from_model.model_scores(bench, trainings, findings, rows), options)
+    found.summary["evaluate"]["folds"] = _pairing(bench, trainings)
+    return found
+
+
+def _rows(
+    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
+) -> pd.DataFrame:
+    return from_model.chosen_rows(bench, trainings, findings, options.operating_point is not None)
+
+
+def _pairing(bench: Bench, trainings: list[Bench]) -> list[dict[str, str]]:
+    names, (_, folds) = (
+        from_model.training_names([bench, *trainings]),
+        from_model.folds(bench, trainings),
+    )
+    return [{"fold": fold, "training": name} for fold, name in zip(folds, names, strict=False)]
+
+
+def evaluate(scores: Scores, options: EvaluateOptions) -> Findings:
+    findings, rule = Findings(), options.operating_point
+    if rule is not None:
+        scores = scores.at(choose_thresholds(scores, rule))
+    columns = subgroups(scores.rows)
+    for column in [name for name, parts in columns.items() if parts.nunique() > MOST_VALUES]:
+        findings.omit("evaluate", f"the column {column!r} has over {MOST_VALUES} values.")
+        del columns[column]
+    splits = {}
+    for name in scores.rows["split"].unique():
+        inside = (scores.rows["split"] == name).to_numpy()
+        splits[name] = scores.take(inside), {c: parts[inside] for c, parts in columns.items()}
+    parts = (part for name, split in splits.items() for part in parts_of(name, *split))
+    table = performance_table(parts, None if rule is None else "val")
+    whole = {name: split for name, (split, _) in splits.items()}
+    lead = _lead(next(iter(whole.values())))
+    findings.summary["performance"] = nested(table, ("estimate", "low", "high"))
+    findings.summary["evaluate"] = {
+        "classes": scores.classes,
+        "exclusive": scores.exclusive,
+        "thresholds": scores.thresholds,
+        "operating_point": rule,
+        "positive": positive_place(scores.classes) if scores.exclusive else 0,
+        **lead,
+        "splits": [_about(name, split) for name, split in whole.items()],
+        "concerns": list(_concerns(table, scores, next(iter(whole)))),
+        **find_gaps(splits),
+        "ranges": _ranges(table, lead["lead"]),
+        "folds": [],
+    }
+    findings.tables["performance"] = table
+    if len(scores.classes) <= MOST_CLASSES:
+        findings.tables |= {"curves": curves_table(whole), "probabilities": scores.table()}
+    findings.files |= paper_files(table)
+    return findings
+
+
+def _lead(scores: Scores) -> dict[str, Any]:
+    """The figure that fits the task, and what a model with no skill would get in it."""
+    unseen = scores.rows["leak"].isna().to_numpy()
+    sizes = (scores.truth[unseen if unseen.any() else slice(None)] == 1).sum(0)
+    sizes = sizes[sizes > 0]
+    if not scores.exclusive or len(scores.classes) == len(sizes) == 2:
+        return {"lead": "auroc", "no_skill": 0.5}
+    if sizes.max() > _UNEVEN * sizes.min():
+        return {"lead": "balanced_accuracy", "no_skill": 1 / len(sizes)}
+    return {"lead": "accuracy", "no_skill": sizes.max() / sizes.sum()}
+
+
+def _ranges(table: pd.DataFrame, lead: str) -> dict[str, list[float]]:
+    """By split, the least and the most that a single training gets."""
+    rows = table[(table["column"] == TRAINING) & (table["value"] != from_model.ENSEMBLE)]
+    estimates = rows[rows["class"].isna() & (rows["metric"] == lead)].groupby("split")["estimate"]
+    return {str(split): [values.min(), values.max()] for split, values in estimates}
+
+
+def _about(name: str, scores: Scores) -> dict[str, Any]:
+    rows, patients = scores.rows, scores.by_patient()
+    folded = rows["fold"].notna() if "fold" in rows else np.False_
+    return {
+        "split": name,
+        "images": len(rows),
+        "leaked": rows["leak"].notna().sum(),
+        "training_images": (rows["trained"] & ~folded).sum(),
+        "patients": rows["group"].nunique(),
+        "patients_left_out": rows["group"].nunique() - (len(patients) if patients else 0),
+    }
+
+
+def _concerns(table: pd.DataFrame, scores: Scores, split: str) -> Iterator[dict[str, Any]]:
+    """In the leading split, and there without its leaked images."""
+    rows = table[(table["split"] == split) & (table["level"] == "image")].dropna(subset="class")
+    unseen = rows[rows["column"] == LEAKAGE]
+    two_classes = scores.exclusive and len(scores.classes) == 2
+    positive = scores.classes[positive_place(scores.classes)]
+    for row in (unseen if len(unseen) else rows[rows["column"].isna()]).to_dict("records"):
+        figure = {name: row[name] for name in ("class", "metric", "estimate", "low", "high")}
+        if row["metric"] == "sensitivity" and not row["positives"]:
+            yield {"kind": "absent", **figure}
+        elif row["metric"] == "sensitivity":
+            if row["estimate"] < 0.5 and row["positives"] >= _FEWEST_TO_MISS:
+                yield {"kind": "missed", **figure}
+        elif row["metric"] in _SOUND and not (two_classes and row["class"] != positive):
+            least, most = _SOUND[row["metric"]]
+            if row["high"] < least or row["low"] > most:
+                yield {"kind": "calibration", **figure}

@@ -1,0 +1,67 @@
+"""The table for a paper: each estimate with its interval in one cell."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+import pandas as pd
+
+from heatproof.analyses.performance.measures import METRICS
+from heatproof.analyses.performance.tabulating import LEAKAGE
+from heatproof.report.markdown import escaped
+from heatproof.report.words import estimate
+from heatproof.runs.folder import spreadsheet
+
+_MARK = "*"
+_NOTE = "Brackets hold 95% intervals, for which related images count as one."
+_MARKED = f" {_MARK} The threshold was chosen on this split, which flatters the figure."
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\N{EN DASH}": "--"}
+_LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}"}
+
+
+def paper_files(table: pd.DataFrame) -> dict[str, Callable[[], bytes | None]]:
+    rows = table[table["column"].isna() | (table["column"] == LEAKAGE)]
+    cells, note = _cells(rows), _NOTE + _MARKED * bool(rows["chose_threshold"].any())
+    return {
+        "paper/performance.csv": partial(spreadsheet, cells),
+        "paper/performance.md": partial(_markdown, cells, note),
+        "paper/performance.tex": partial(_latex, cells, note),
+    }
+
+
+def _cells(table: pd.DataFrame) -> pd.DataFrame:
+    titles, lines = {metric.name: metric.title for metric in METRICS}, {}
+    alone = table["class"].nunique() == 1
+    for row in table.to_dict("records"):
+        if alone and pd.isna(row["class"]):
+            continue
+        split = row["split"] + " without leaks" * pd.notna(row["column"])
+        name = "All classes" if pd.isna(row["class"]) else row["class"]
+        positives = "" if pd.isna(row["positives"]) else str(row["positives"])
+        front = {"Split": split, "Level": row["level"], "Class": name, "N": str(row["cases"])}
+        line = lines.setdefault((*front.values(), positives), front | {"Positive": positives})
+        mark = _MARK * row["chose_threshold"]
+        line[titles[row["metric"]]] = estimate(row, "estimate", style="fine") + mark
+    return pd.DataFrame(lines.values())
+
+
+def _markdown(cells: pd.DataFrame, note: str) -> bytes:
+    header, *rows = (" | ".join(map(escaped, row)) for row in (cells.columns, *cells.to_numpy()))
+    lines = [f"| {header} |", "|---" * cells.shape[1] + "|", *(f"| {row} |" for row in rows)]
+    return "\n".join([*lines, "", escaped(note), ""]).encode("utf-8", "replace")
+
+
+def _latex(cells: pd.DataFrame, note: str) -> bytes:
+    def safe(text: str) -> str:
+        flat = " ".join(text.split())
+        return re.sub(
+            r"[][\\~^<>|&%$#_{}*\N{EN DASH}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), flat
+        )
+
+    header, *rows = (
+        " & ".join(map(safe, row)) + r" \\" for row in (cells.columns, *cells.to_numpy())
+    )
+    lines = [rf"\begin{{tabular}}{{lll{'r' * (cells.shape[1] - 3)}}}", r"\hline", header, r"\hline"]
+    lines += [*rows, r"\hline", r"\end{tabular}", "", safe(note), ""]
+    return "\n".join(lines).encode("utf-8", "replace")

@@ -1,0 +1,101 @@
+"""Parts of a split by the user's columns, and the gaps between a part and the rest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heatproof.analyses.performance.gathering import MOST_CLASSES
+from heatproof.analyses.performance.intervals import gap
+from heatproof.analyses.performance.measures import BY_NAME
+from heatproof.analyses.performance.scores import Scores
+from heatproof.analyses.performance.tabulating import LEAKAGE, TRAINING
+from heatproof.data.items import COLUMN
+from heatproof.data.labels.gaps import GAPS
+from heatproof.data.labels.numbers import readings
+
+MOST_VALUES = 50
+# The others move with prevalence, so a gap in them need not be the model's.
+GAP_METRICS = ("auroc", "sensitivity", "specificity")
+# With fewer unrelated images or patients of either kind, a part is too few to tell.
+FEWEST = 10
+
+_BINS = 4
+_MOST_UNBINNED = 6
+
+
+def subgroups(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """By column, each row's part as an ordered category. Numbers are cut at their quartiles."""
+    parts = {}
+    for column in (name for name in rows.columns if name.startswith(COLUMN)):
+        cells = rows[column].where(~rows[column].isin(GAPS))
+        distinct = sorted(cells.dropna().unique())
+        numbers = {cell: min(readings(cell).values(), key=abs, default=None) for cell in distinct}
+        if len(distinct) > _MOST_UNBINNED and None not in numbers.values():
+            values = cells.map(numbers).astype(float)
+            bins = pd.qcut(values, _BINS, labels=False, duplicates="drop")
+            ends = values.groupby(bins).agg(["min", "max"])
+            names = {at: f"{low:g} to {high:g}" for at, low, high in ends.itertuples()}
+            cells, distinct = bins.map(names), list(dict.fromkeys(names.values()))
+        name = column.removeprefix(COLUMN)
+        parts[f"{name} (column)" if name in (LEAKAGE, TRAINING) else name] = cells.astype(
+            pd.CategoricalDtype(distinct)
+        )
+    return parts
+
+
+def find_gaps(splits: dict[str, tuple[Scores, dict[str, pd.Series]]]) -> dict[str, Any]:
+    """The parts that differ from the rest of their split, corrected over all that were tested."""
+    tests, gaps = sum(1 for _ in _comparisons(splits)), []
+    for about, place, halves in _comparisons(splits):
+        sides = [
+            (half.measure(place, BY_NAME[about["metric"]], unit), unit) for half, unit in halves
+        ]
+        found = gap(sides, tests)
+        if found.low > 0 or found.high < 0:
+            values = {"estimate": sides[0][0].value, "rest": sides[1][0].value}
+            gaps.append(about | values | found.fields("gap"))
+    gaps.sort(key=lambda entry: (entry["metric"] != "auroc", -abs(entry["gap"])))
+    return {"gaps": gaps, "gap_tests": tests, "too_few": list(_too_few(splits))}
+
+
+def _comparisons(
+    splits: dict[str, tuple[Scores, dict[str, pd.Series]]],
+) -> Iterator[tuple[dict[str, Any], int, list[tuple[Scores, np.ndarray]]]]:
+    for split, (scores, columns) in splits.items():
+        unit = scores.units()
+        # Of two classes, one's figures are the other's mirrored.
+        classes = range(len(scores.classes))[scores.exclusive and len(scores.classes) == 2 :]
+        for column, parts in columns.items():
+            values = list(parts.cat.remove_unused_categories().cat.categories)
+            for number, value in enumerate(values[: 1 if len(values) == 2 else None]):
+                masks = (parts == value).to_numpy(), (parts.notna() & (parts != value)).to_numpy()
+                halves = [(scores.take(mask), unit[mask]) for mask in masks]
+                for place, name in ((place, name) for place in classes for name in GAP_METRICS):
+                    if min(_units(half, own, place, name) for half, own in halves) < FEWEST:
+                        continue
+                    about: dict[str, Any] = {
+                        "split": split,
+                        "class": scores.classes[place],
+                        "metric": name,
+                    }
+                    about |= {"column": column, "value": value, "number": number + 1}
+                    about["other"] = values[1] if len(values) == 2 else None
+                    yield about, place, halves
+
+
+def _too_few(splits: dict[str, tuple[Scores, dict[str, pd.Series]]]) -> Iterator[dict[str, Any]]:
+    for split, (scores, columns) in splits.items():
+        for column, parts in columns.items() if len(scores.classes) <= MOST_CLASSES else ():
+            for number, value in enumerate(parts.cat.remove_unused_categories().cat.categories, 1):
+                part = scores.take(parts == value)
+                unit, where = part.units(), {"split": split, "column": column, "number": number}
+                for place, name in enumerate(scores.classes):
+                    if _units(part, unit, place, "auroc") < FEWEST:
+                        yield where | {"class": name}
+
+
+def _units(scores: Scores, unit: np.ndarray, place: int, metric: str) -> int:
+    kinds = {"auroc": (0, 1), "sensitivity": (1,), "specificity": (0,)}[metric]
+    return min(np.count_nonzero(np.bincount(unit[scores.truth[:, place] == k])) for k in kinds)

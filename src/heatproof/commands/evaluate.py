@@ -1,0 +1,91 @@
+"""`evaluate --predictions` with no model: performance from a label file and a predictions file."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from heatproof.analyses import ANALYSES
+from heatproof.analyses.performance import EVALUATE
+from heatproof.analyses.performance.evaluation import evaluate
+from heatproof.analyses.performance.from_file import file_scores
+from heatproof.commands.ledger import NO_MODEL
+from heatproof.commands.request import Request
+from heatproof.commands.results import Run, finished
+from heatproof.data.folders import absolute
+from heatproof.errors import UsageError, some
+from heatproof.models.class_names import read_class_names
+from heatproof.runs.draft import Result, draft, files_of
+from heatproof.runs.folder import default_folder
+from heatproof.terminal import Voice
+
+_USABLE = {"classes", "output", "threshold"}
+
+
+def evaluate_file(
+    data: Any,
+    request: Request,
+    out: str | Path | None,
+    command: str,
+    report: bool,
+    no_images: bool,
+    voice: Voice,
+) -> Run:
+    """It takes seconds, so it is never resumed."""
+    assert request.predictions is not None
+    start, given, options = time.perf_counter(), request.model_options, request.options["evaluate"]
+    if unusable := sorted(given.keys() - _USABLE):
+        flags = some(f"--{name.replace('_', '-')}" for name in unusable)
+        raise UsageError(f"{flags} describes a model. Give --model, or leave it out.")
+    if (threshold := given.get("threshold")) is not None and not 0 < threshold < 1:
+        raise UsageError(f"the threshold is {threshold}; give a probability between 0 and 1.")
+    read = file_scores(
+        data,
+        request.predictions,
+        request.data_options,
+        request.scope,
+        outputs=list(map(str, request.outputs)),
+        classes=list(read_class_names(given["classes"]).names) if "classes" in given else None,
+        threshold=threshold,
+        with_validation=options.operating_point is not None,
+    )
+    findings, images, file = (
+        evaluate(read.scores, options),
+        read.data,
+        absolute(request.predictions),
+    )
+    settings = {
+        "data": {name: getattr(request.scope, name) for name in ("seed", "limit", "split")}
+        | asdict(request.data_options)
+        | {"images": None, "output": request.outputs},
+        "predictions": {"file": file.name, "threshold": threshold, **asdict(options)},
+    }
+    place = [str(absolute(data)) if isinstance(data, str | Path) else images.name, str(file)]
+    path = default_folder([images.name, file.stem], [place, settings]) if out is None else Path(out)
+    summary: dict[str, Any] = {
+        "kind": "audit",
+        "data": {"name": images.name, "listed": len(images.items), "split": read.split}
+        | dict.fromkeys(("in_split", "images"), len(read.scores)),
+        "model": None,
+        "predictions": file.name,
+        "notes": images.notes,
+        "timing": {EVALUATE.name: time.perf_counter() - start},
+        "tables": {EVALUATE.name: list(findings.tables)},
+        **{key: None for analysis in ANALYSES for key in analysis.keys},
+        **findings.summary,
+        "skipped": [asdict(entry) for entry in (*images.skipped, *read.skipped)],
+        "not_run": findings.not_run
+        + [
+            {"analysis": analysis.name, "reason": NO_MODEL}
+            for analysis in ANALYSES
+            if analysis.in_whole_audit and analysis is not EVALUATE and analysis.help
+        ],
+    }
+    for note in images.notes:
+        voice.say(f"Note   {note}", "yellow")
+    with draft(path, "audit", settings, free={"operating_point"}) as writing:
+        if writing.earlier and not writing.earlier.get("predictions"):
+            raise UsageError(f"{path} holds an audit of the images. Give --out another folder.")
+        files = files_of(EVALUATE.name, findings.tables, {}) | findings.files
+        writing.publish(summary, {EVALUATE.name: Result(files)}, command=command, settings=settings)
+        return finished(path, report, no_images)

@@ -1,0 +1,44 @@
+"""One output's answers and sections, as they stand in the report of several."""
+
+from dataclasses import replace
+
+from heatproof.report.answer import Answer
+from heatproof.report.blocks import (
+    Beside,
+    Block,
+    Browser,
+    Chart,
+    Fold,
+    Gallery,
+    Matrix,
+    Section,
+    Text,
+)
+from heatproof.runs.folder import file_name
+from heatproof.seeds import digest
+
+
+def _prefix(output: str) -> str:
+    plain = output.isascii() and output.replace("_", "").isalnum()
+    return f"{output if plain else digest(output)[:8]}-"
+
+
+def answer_of(output: str, answer: Answer) -> Answer:
+    anchor = answer.anchor if answer.anchor == "not-run" else _prefix(output) + answer.anchor
+    return replace(answer, topic=f"{output}: {answer.topic}", anchor=anchor)
+
+
+def section_of(output: str, section: Section) -> Section:
+    blocks = [_block(output, block) for block in section.blocks]
+    return Section(_prefix(output) + section.anchor, f"{output}: {section.title}", blocks)
+
+
+def _block(output: str, block: Block) -> Block:
+    if isinstance(block, Beside | Fold):
+        return replace(block, blocks=[_block(output, inner) for inner in block.blocks])
+    if isinstance(block, Chart | Gallery | Matrix):
+        return replace(block, name=_prefix(output) + block.name)
+    if isinstance(block, Browser):
+        # Each would take half of the page's size.
+        return Text(f"The cases are in the run's outputs/{file_name(output)}/report.html.")
+    return block
