@@ -1,6 +1,6 @@
 """How time and memory grow with the data, what workers gain, and what kills cost.
 
-python benchmarks/scale.py [growth] [large] [workers] [kills]
+python benchmarks/scale.py [growth] [large] [rows] [workers] [kills]
 
 Everything runs on generated images and a small network, in a temporary folder.
 """
@@ -101,6 +101,30 @@ def large(root):
     print(f"report.html: {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
 
 
+def rows(root):
+    import pandas as pd
+
+    print("| `evaluate`, 4 findings, 1 column | time | peak memory |\n|---|---|---|")
+    for count in (100_000, 1_000_000):
+        generator, names = np.random.default_rng(0), ["a", "b", "c", "d"]
+        shares = generator.beta(0.5, 4, (count, len(names)))
+        table = pd.DataFrame({"image": [f"{number}.png" for number in range(count)]})
+        table.join(pd.DataFrame(shares.round(5), columns=names)).to_csv(root / "p.csv", index=False)
+        table[names] = (generator.random(shares.shape) < shares).astype(int)
+        table = table.assign(patient=table.index // 4, site=generator.choice(["x", "y"], count))
+        table.to_csv(root / "labels.csv", index=False)
+        words = [
+            "evaluate",
+            root / "labels.csv",
+            "--predictions",
+            root / "p.csv",
+            "--output",
+            "all",
+        ]
+        seconds, peak = measure(*words, "--columns", "site", "--out", root / f"run-{count}")
+        print(f"| {count:,} rows | {seconds:.0f} s | {peak:.2f} GB |")
+
+
 def same_tables(first, second, tolerance):
     import pandas as pd
 
@@ -151,7 +175,7 @@ def kills(root):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (growth, large, workers, kills)}
+    parts = {part.__name__: part for part in (growth, large, rows, workers, kills)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; all by default")
     sys.stdout.reconfigure(line_buffering=True)

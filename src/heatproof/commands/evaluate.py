@@ -19,6 +19,7 @@ from heatproof.runs.draft import Result, draft, files_of
 from heatproof.runs.folder import default_folder
 from heatproof.terminal import Voice
 
+_NO_IMAGES = "no image was read. Run `heatproof check` on the data."
 _USABLE = {"classes", "output", "threshold"}
 
 
@@ -76,7 +77,7 @@ def evaluate_file(
         "skipped": [asdict(entry) for entry in (*images.skipped, *read.skipped)],
         "not_run": findings.not_run
         + [
-            {"analysis": analysis.name, "reason": NO_MODEL}
+            {"analysis": analysis.name, "reason": _NO_IMAGES if analysis.joint else NO_MODEL}
             for analysis in ANALYSES
             if analysis.in_whole_audit and analysis is not EVALUATE and analysis.help
         ],

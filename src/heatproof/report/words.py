@@ -47,6 +47,7 @@ _STYLES: dict[str, Callable[[Any], str]] = {
     "fine": lambda value: number(value, 3),
     "change": lambda value: _change(value, 3),
     "percent": percent,
+    "tenths": lambda value: percent(value, 1),
     "points": lambda value: _change(value and 100 * value, 1),
 }
 

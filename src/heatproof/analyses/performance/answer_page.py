@@ -1,19 +1,30 @@
 """The first screen's answers on performance, and on whether it is the same for everyone."""
 
+from functools import partial
+
 from heatproof.analyses.performance.measures import BY_NAME
 from heatproof.analyses.performance.tabulating import LEAKAGE, TRAINING, UNSEEN
 from heatproof.report.answer import Answer, unmeasured
-from heatproof.report.words import Entry, capital, counted, estimate, known, listed, sentences
-from heatproof.report.words import number as decimal
-from heatproof.report.words import percent as hundredths
+from heatproof.report.words import (
+    Entry,
+    capital,
+    counted,
+    estimate,
+    known,
+    listed,
+    number,
+    percent,
+    sentences,
+)
 
 TOPIC = "How well does the model do?"
 _MOST_SPLITS = 3
 _MOST_GAPS = 2
 
 
-def spelt(figure: Entry, metric: str, key: str = "estimate") -> str:
-    return estimate(figure, key, style="percent" if BY_NAME[metric].at_decision else "number")
+def spelt(figure: Entry, metric: str, fine: bool = False) -> str:
+    styles = ("tenths", "fine") if fine else ("percent", "number")
+    return estimate(figure, "estimate", style=styles[not BY_NAME[metric].at_decision])
 
 
 def title(metric: str) -> str:
@@ -68,9 +79,9 @@ def _context(summary: Entry) -> str:
     if about["lead"] == "auroc":
         areas = {name: figures[name]["auroc"]["estimate"] for name in about["classes"]}
         ranked = sorted((area, name) for name, area in areas.items() if known(area))
-        ends = [f"{decimal(area)} for {name}" for area, name in ranked[:1] + ranked[-1:]]
+        ends = [f"{number(area)} for {name}" for area, name in ranked[:1] + ranked[-1:]]
         return f"That is the mean of {len(ranked)} findings, from {' to '.join(ends)}." * bool(ends)
-    return f"A model with no skill would get {hundredths(about['no_skill'])}."
+    return f"A model with no skill would get {percent(about['no_skill'])}."
 
 
 def concerns(about: Entry) -> list[str]:
@@ -78,7 +89,7 @@ def concerns(about: Entry) -> list[str]:
         return [entry for entry in about["concerns"] if entry["kind"] == kind]
 
     missed = sorted(named("missed"), key=lambda entry: entry["estimate"])
-    found = [f"{e['class']} ({hundredths(e['estimate'])} found)" for e in missed]
+    found = [f"{e['class']} ({percent(e['estimate'])} found)" for e in missed]
     absent = [entry["class"] for entry in named("absent")]
     off = dict.fromkeys(entry["class"] for entry in named("calibration"))
     split = about["splits"][0]["split"]
@@ -115,7 +126,7 @@ def performance(summary: Entry) -> Answer | None:
 
 def gap_sentence(gap: Entry) -> str:
     """From the side that does worse."""
-    style = hundredths if BY_NAME[gap["metric"]].at_decision else decimal
+    style = partial(percent, digits=1) if BY_NAME[gap["metric"]].at_decision else number
     sides = [(gap["estimate"], gap["value"]), (gap["rest"], gap["other"] or "anything else")]
     (worse, where), (better, elsewhere) = sorted(sides, key=lambda side: side[0])
     split = "" if gap["split"] == "all" else f", in {gap['split']}"

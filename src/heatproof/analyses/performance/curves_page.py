@@ -33,7 +33,8 @@ def curves(source: Source, about: Entry, positive: str | None) -> list[Block]:
     )
     folds = [Fold(listed(own, 3), shown) for own, shown in zip(sets[1:], others, strict=True)]
     subject = f"For {chosen}" if positive else f"Each class against the rest, on {chosen} images"
-    text = Text(f"{subject}, leaked ones included. The run's curves table has every point.")
+    leaks = ", leaked ones included" if any(split["leaked"] for split in about["splits"]) else ""
+    text = Text(f"{subject}{leaks}. The run's curves table has the points.")
     return [Heading("Curves"), text, *first, *folds]
 
 

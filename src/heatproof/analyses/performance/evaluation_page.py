@@ -97,7 +97,9 @@ def _overall_note(about: Entry, positive: str | None) -> str:
 def _table(
     first: str, rows: Sequence[tuple[str, Entry]], metrics: Sequence[str], note: str = ""
 ) -> Block:
-    cells = [[name, *(spelt(own[metric], metric) for metric in metrics)] for name, own in rows]
+    cells = [
+        [name, *(spelt(own[metric], metric, fine=True) for metric in metrics)] for name, own in rows
+    ]
     lacking = any(MISSING in row for row in cells)
     note = sentences(note, lacking and "A dash is undefined; the performance table says why.")
     return table([first, *(BY_NAME[metric].title for metric in metrics)], cells, note)
@@ -142,7 +144,7 @@ def _subgroups(source: Source, about: Entry, positive: str | None) -> Iterator[B
                         + [
                             "too few to tell"
                             if (split, column, place, name) in few
-                            else spelt(part[name][metric], metric)
+                            else spelt(part[name][metric], metric, fine=True)
                             for place, part in enumerate(parts.values(), start=1)
                         ]
                         for name in ([positive] if positive else about["classes"])
