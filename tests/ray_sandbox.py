@@ -53,7 +53,7 @@ def inside(root):
     from ray.cluster_utils import Cluster
 
     node = {"num_cpus": 1, "object_store_memory": 100 << 20}
-    paths = {"env_vars": {"PYTHONPATH": str(Path(__file__).parent)}}
+    paths = {"env_vars": {"PYTHONPATH": os.pathsep.join(sys.path)}}
     head = ray.init("local", include_dashboard=False, runtime_env=paths, **node)
     address = head.address_info["gcs_address"]
     # `Cluster` would start a head of its own, which reports that statistics are off.

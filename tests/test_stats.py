@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats as peer
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
-from heatproof import accuracy, stats
+from heatproof import metrics as accuracy
+from heatproof import stats
 
 seeds = st.integers(0, 10**6)
 

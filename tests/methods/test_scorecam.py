@@ -55,7 +55,8 @@ def test_constant_channels_alone_give_an_empty_map(method):
     model = small_cnn()
     with torch.no_grad():
         model[2].weight.zero_()
-    assert not hp.explain(hp.Classifier(model, layer="3"), blobs(1), method).any()
+    with pytest.warns(UserWarning, match="same scores"):
+        assert not hp.explain(hp.Classifier(model, layer="3"), blobs(1), method).any()
 
 
 def test_no_tolerance_makes_the_fast_method_exact():

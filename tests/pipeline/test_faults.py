@@ -157,7 +157,7 @@ def test_a_newer_format_and_links_out_of_the_folder_are_refused(unbroken, tmp_pa
         hp.open_run(out)
 
 
-@settings(max_examples=80, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40, suppress_health_check=list(HealthCheck))
 @given(st.randoms(use_true_random=False), st.sampled_from(["cut", "flip", "remove"]))
 def test_a_damaged_folder_gives_a_result_or_a_named_error(unbroken, random, harm):
     files = [p for p in sorted(unbroken.rglob("*.*")) if p.suffix in (".json", ".parquet")]

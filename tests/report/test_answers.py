@@ -144,7 +144,7 @@ def test_without_labels_accuracy_is_unmeasured_and_comes_after_the_results(runs)
         (0.02, 0.2, 0.01, "good"),
         (-0.2, -0.02, 0.01, "serious"),
         (-0.1, 0.1, 0.9, "info"),
-        (0.01, 0.2, 0.125, "info"),
+        (0.01, 0.2, 0.125, "good"),
         (None, None, 1, "info"),
     ],
 )

@@ -28,16 +28,16 @@ def _own_source() -> str:
     return digest(*(checksum(f.read_bytes()) for f in computing if not f.stem.endswith("page")))
 
 
-def code_version() -> str:
+def code_version() -> dict[str, str]:
     """Our source and the libraries below it. A number raised by hand would be forgotten."""
-    return digest(_own_source(), versions())
+    return {"heatproof's source": _own_source(), **versions()}
 
 
 @dataclass(frozen=True)
 class Keys:
     """`vouched` names the user's functions by what they do, under each one's `id`."""
 
-    code: str = field(default_factory=code_version)
+    code: str = field(default_factory=lambda: digest(code_version()))
     vouched: dict[int, str] = field(default_factory=dict)
 
     def of(self, stage: Any, model: str, subjects: list[Any]) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from heatproof.data.labels.classes import distinct_names, match_classes
-from heatproof.errors import HeatproofError
+from heatproof.errors import HeatproofError, some
 from heatproof.models.classifier import Classifier, Details, details, fingerprint
 from heatproof.models.hardware import PRECISIONS, Hardware
 from heatproof.models.network import Network, open_network
@@ -95,11 +95,12 @@ def _parcel(classifier: Classifier, known: Details) -> Any:
 
 
 @contextmanager
-def _reopen(parcel: bytes, hardware: Hardware, conduct: Conduct, code: str) -> Iterator[Network]:
-    if code != code_version():
+def _reopen(
+    parcel: bytes, hardware: Hardware, conduct: Conduct, code: dict[str, str]
+) -> Iterator[Network]:
+    if other := [name for name, own in code_version().items() if code.get(name, own) != own]:
         raise HeatproofError(
-            "a worker has another version of heatproof or of a library. Install the same ones on "
-            "every node."
+            f"a worker has another version of {some(other)}. Install the same one on every node."
         )
     classifier = cloudpickle.loads(parcel)
     if not isinstance(classifier, Classifier):
