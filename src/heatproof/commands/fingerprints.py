@@ -16,7 +16,7 @@ from heatproof.pipeline.indexing import Indexed, Loader
 from heatproof.pipeline.keys import Keys
 from heatproof.pipeline.opened import OpenModel
 from heatproof.pipeline.runner import Runner
-from heatproof.pipeline.witness import Witnesses, method_conduct, transform_conduct
+from heatproof.pipeline.witness import Conduct, Witnesses, method_conduct, transform_conduct
 from heatproof.seeds import digest
 
 _PROBED_FILES = 4
@@ -31,7 +31,7 @@ def vouch_for_functions(
     keys: Keys,
 ) -> dict[str, str]:
     """Tell `keys` what the user's methods and transforms do. Returns their names by role."""
-    conducts = {}
+    conducts: dict[str, tuple[object, Conduct]] = {}
     given = (entry for _, value in request.values() for entry in several(value))
     for method in {m.name: m for m in given if isinstance(m, CustomMethod) and models}.values():
         conduct = method_conduct(models[0].network, method, method.function)

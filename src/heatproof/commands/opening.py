@@ -97,6 +97,8 @@ def open_audit(
     opening = _opening(images, selection, models[0] if models else None)
     if findings:
         opening["model"]["classes"] = findings.names
+    if cast.trainings and not any("trainings" in analysis.needs("run") for analysis in analyses):
+        opening["notes"].append("Only the first --weights is used; `evaluate` takes them all.")
     opening["notes"] += masks.notes if masks else []
     _introduce(voice, opening, path)
 

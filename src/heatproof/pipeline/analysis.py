@@ -57,9 +57,14 @@ class Analysis:
     def keys(self) -> tuple[str, ...]:
         return (self.name, *self.more_keys)
 
+    def needs(self, step: str) -> list[str]:
+        return list(inspect.signature(self._function(step)).parameters)
+
     def call(self, step: str, offers: Mapping[str, Any]) -> Any:
-        function = getattr(import_module(self.work), step, lambda: None)
-        return function(**{name: offers[name] for name in inspect.signature(function).parameters})
+        return self._function(step)(**{name: offers[name] for name in self.needs(step)})
+
+    def _function(self, step: str) -> Callable[..., Any]:
+        return getattr(import_module(self.work), step, lambda: None)
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,12 @@ def _context(summary: Entry) -> str:
         ranked = sorted((area, name) for name, area in areas.items() if known(area))
         ends = [f"{number(area)} for {name}" for area, name in ranked[:1] + ranked[-1:]]
         return f"That is the mean of {len(ranked)} findings, from {' to '.join(ends)}." * bool(ends)
-    return f"A model with no skill would get {percent(about['no_skill'])}."
+    where = "On the first, " if len(about["splits"]) > 1 else ""
+    other = "accuracy" if about["lead"] == "balanced_accuracy" else "balanced_accuracy"
+    text = f"{where}always naming the commonest class would get {percent(about['no_skill'])}"
+    if figures[other]["estimate"] != figures[about["lead"]]["estimate"]:
+        text += f", and the model's {title(other)} is {percent(figures[other]['estimate'])}"
+    return capital(text) + "."
 
 
 def concerns(about: Entry) -> list[str]:
@@ -92,12 +97,12 @@ def concerns(about: Entry) -> list[str]:
     found = [f"{e['class']} ({percent(e['estimate'])} found)" for e in missed]
     absent = [entry["class"] for entry in named("absent")]
     off = dict.fromkeys(entry["class"] for entry in named("calibration"))
-    split = about["splits"][0]["split"]
+    first = about["splits"][0]
+    unseen = 0 < first["leaked"] < first["images"] and "unseen"
+    images = sentences(unseen, first["split"] != "all" and first["split"], "image")
     texts = [
         found and f"It misses most cases of {listed(found, 4)}.",
-        absent
-        and f"No {sentences(split != 'all' and split, 'image')} that counts is of "
-        f"{listed(absent, 4)}, so nothing is known of that.",
+        absent and f"No {images} is of {listed(absent, 4)}, so nothing is known of that.",
         off
         and f"Calibration is poor for {listed(off, 4)}: do not read its probabilities as risks.",
     ]

@@ -1,6 +1,7 @@
 """The curves of performance as figures."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from heatproof.report.words import Entry, listed
 # As many lines as have colours of their own.
 _LINES = 7
 _MOST_SETS = 3
+_SHARES = (0, 1.02)
 _DIAGONAL = np.array([0, 1]), np.array([0, 1])
 
 
@@ -43,8 +45,8 @@ def _charts(points: pd.DataFrame, by: str, ending: str) -> list[Block]:
         groups = points[points["curve"] == curve].groupby(by, sort=False)
         return {str(name): (rows["x"].to_numpy(), rows["y"].to_numpy()) for name, rows in groups}
 
-    def chart(curve: str, title: str, caption: str, x: str, y: str, **options: object) -> Chart:
-        draw = partial(charts.lines, options.pop("shown", lines(curve)), x, y, **options)  # type: ignore[arg-type]
+    def chart(curve: str, title: str, caption: str, axes: tuple[str, str], **look: Any) -> Chart:
+        draw = partial(charts.lines, look.pop("shown", lines(curve)), *axes, **look)
         return Chart(curve.replace("_", "-") + ending, title, caption, draw)
 
     benefit, everyone = lines("net_benefit"), lines("treat_all")
@@ -56,45 +58,42 @@ def _charts(points: pd.DataFrame, by: str, ending: str) -> list[Block]:
         control, measure = ("treat all or none", (_DIAGONAL[0], np.zeros(2))), "Gain in net benefit"
         caption = "Over the better of treating all and treating none. Above 0, the model helps."
     top = max(0.01, *(y.max() for _, y in benefit.values())) * 1.1
-    unit = {"limits": (0, 1.02)}
-    return [
-        Beside(
-            [
-                chart(
-                    *("roc", "ROC", "Nearer the top left is better."),
-                    *("1 \N{MINUS SIGN} specificity", "Sensitivity"),
-                    control=("chance", _DIAGONAL),
-                    **unit,
-                ),
-                chart(
-                    *(
-                        "precision_recall",
-                        "Precision and recall",
-                        "Nearer the top right is better.",
-                    ),
-                    *("Recall (sensitivity)", "Precision (PPV)"),
-                    **unit,
-                ),
-            ]
-        ),
-        Beside(
-            [
-                chart(
-                    *("calibration", "Calibration", "Each point is an equal share of the images."),
-                    *("Mean probability", "Share that has it"),
-                    control=("calibrated", _DIAGONAL),
-                    **unit,
-                ),
-                chart(
-                    *("probabilities", "The probabilities", "A histogram, in steps of 0.05."),
-                    *("Probability", "Share of the images"),
-                ),
-            ]
-        ),
-        chart(
-            *("net_benefit", "Net benefit", caption, "Risk at which one would act", measure),
-            shown=benefit,
-            control=control,
-            limits=(-top / 4, top),
-        ),
-    ]
+    roc = chart(
+        "roc",
+        "ROC",
+        "Nearer the top left is better.",
+        ("1 \N{MINUS SIGN} specificity", "Sensitivity"),
+        control=("chance", _DIAGONAL),
+        limits=_SHARES,
+    )
+    precision = chart(
+        "precision_recall",
+        "Precision and recall",
+        "Nearer the top right is better.",
+        ("Recall (sensitivity)", "Precision (PPV)"),
+        limits=_SHARES,
+    )
+    calibration = chart(
+        "calibration",
+        "Calibration",
+        "Each point is an equal share of the images.",
+        ("Mean probability", "Share that has it"),
+        control=("calibrated", _DIAGONAL),
+        limits=_SHARES,
+    )
+    histogram = chart(
+        "probabilities",
+        "The probabilities",
+        "A histogram, in steps of 0.05.",
+        ("Probability", "Share of the images"),
+    )
+    gain = chart(
+        "net_benefit",
+        "Net benefit",
+        caption,
+        ("Risk at which one would act", measure),
+        shown=benefit,
+        control=control,
+        limits=(-top / 4, top),
+    )
+    return [Beside([roc, precision]), Beside([calibration, histogram]), gain]

@@ -111,14 +111,15 @@ def evaluate(scores: Scores, options: EvaluateOptions) -> Findings:
 
 def _lead(scores: Scores) -> dict[str, Any]:
     """The figure that fits the task, and what a model with no skill would get in it."""
-    unseen = scores.rows["leak"].isna().to_numpy()
-    sizes = (scores.truth[unseen if unseen.any() else slice(None)] == 1).sum(0)
-    sizes = sizes[sizes > 0]
-    if not scores.exclusive or len(scores.classes) == len(sizes) == 2:
+    sizes, unseen = (scores.truth == 1).sum(0), scores.rows["leak"].isna().to_numpy()
+    present = sizes[sizes > 0]
+    # The figure that is quoted leaves the leaked images out.
+    quoted = (scores.truth[unseen] == 1).sum(0) if unseen.any() else sizes
+    if not scores.exclusive or len(scores.classes) == len(present) == 2:
         return {"lead": "auroc", "no_skill": 0.5}
-    if sizes.max() > _UNEVEN * sizes.min():
-        return {"lead": "balanced_accuracy", "no_skill": 1 / len(sizes)}
-    return {"lead": "accuracy", "no_skill": sizes.max() / sizes.sum()}
+    if present.max() > _UNEVEN * present.min():
+        return {"lead": "balanced_accuracy", "no_skill": 1 / np.count_nonzero(quoted)}
+    return {"lead": "accuracy", "no_skill": quoted.max() / quoted.sum()}
 
 
 def _ranges(table: pd.DataFrame, lead: str) -> dict[str, list[float]]:

@@ -36,7 +36,7 @@ def section(source: Source) -> Section | None:
     figures, positive = source.summary["performance"], answer_page.positive_class(about)
     parts = list(_parts(figures, about))
     overall = _MAIN if positive else _OVERALL if about["exclusive"] else _MAIN[:4]
-    rows = [(name, part.get(positive, part)) for name, part in parts]
+    rows = [(name, part[positive] if positive else part) for name, part in parts]
     blocks: list[Block] = [
         Text(
             "AUROC is how often an image of a class gets a higher probability than one that is "
@@ -169,7 +169,7 @@ def _trainings(
     for split, trainings in each.items():
         if trainings:
             lead = about["lead"]
-            rows = [(name, own.get(positive, own)) for name, own in trainings.items()]
+            rows = [(name, own[positive] if positive else own) for name, own in trainings.items()]
             low, high = about["ranges"][split]
             spread = f"{capital(title(lead))} runs from {number(low)} to {number(high)} over them."
             yield _table(f"On {split} images", rows, metrics, spread)

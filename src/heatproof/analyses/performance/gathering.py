@@ -55,7 +55,7 @@ def of_classes(
     if threshold is not None:
         thresholds[1] = threshold
     truth = (rows["truth"].to_numpy()[:, None] == kept).astype(np.float32)
-    called, names = calls(probability, thresholds)[:, kept], [classes[place] for place in kept]
+    called, names = calls(probability, thresholds)[:, kept], [classes[int(place)] for place in kept]
     rows = rows.reset_index(drop=True)
     return Scores(rows, names, truth, probability[:, kept], called, True, thresholds[kept])
 

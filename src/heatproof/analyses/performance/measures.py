@@ -81,7 +81,7 @@ def mean_of(measures: Sequence[Measure]) -> Measure:
     known = [measure for measure in measures if measure.influence is not None]
     if not known:
         return measures[0]
-    influence = sum(measure.influence for measure in known) / len(known)  # type: ignore[misc]
+    influence = np.mean([m.influence for m in known if m.influence is not None], axis=0)
     value = float(np.mean([measure.value for measure in known]))
     return Measure(value, influence, sum(measure.units for measure in known))
 

@@ -31,7 +31,8 @@ def paper_files(table: pd.DataFrame) -> dict[str, Callable[[], bytes | None]]:
 
 
 def _cells(table: pd.DataFrame) -> pd.DataFrame:
-    titles, lines = {metric.name: metric.title for metric in METRICS}, {}
+    titles = {metric.name: metric.title for metric in METRICS}
+    lines: dict[tuple[str, ...], dict[str, str]] = {}
     alone = table["class"].nunique() == 1
     for row in table.to_dict("records"):
         if alone and pd.isna(row["class"]):

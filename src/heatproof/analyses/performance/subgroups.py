@@ -98,4 +98,4 @@ def _too_few(splits: dict[str, tuple[Scores, dict[str, pd.Series]]]) -> Iterator
 
 def _units(scores: Scores, unit: np.ndarray, place: int, metric: str) -> int:
     kinds = {"auroc": (0, 1), "sensitivity": (1,), "specificity": (0,)}[metric]
-    return min(np.count_nonzero(np.bincount(unit[scores.truth[:, place] == k])) for k in kinds)
+    return min(len(np.unique(unit[scores.truth[:, place] == kind])) for kind in kinds)

@@ -88,7 +88,8 @@ def read(path: Path, frame: int | None, bounds: Range | None) -> Shown:
 
 def stored(path: Path) -> Stored:
     with open_picture(path) as image:
-        cut_to_bytes = image.format == "PNG" and ";16" in str(image.tile) and "I" not in image.mode
+        layout = str(getattr(image, "tile", ""))
+        cut_to_bytes = image.format == "PNG" and ";16" in layout and "I" not in image.mode
         orientation = image.getexif().get(ORIENTATION_TAG)
         alpha = palette = None
         if image.has_transparency_data and image.mode[0] not in "IF":

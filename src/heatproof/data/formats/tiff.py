@@ -65,8 +65,9 @@ def _slices(path: Path) -> list[_Slice]:
         found = []
         for number, page in enumerate(file.pages):
             check_size(1, 1, number + 1)
-            lesser = page.keyframe.is_reduced or page.keyframe.is_mask
-            found.append((lesser, _size(page.keyframe), _Slice(number, page.offset)))
+            header = page.aspage() if page.keyframe is None else page.keyframe
+            lesser = header.is_reduced or header.is_mask
+            found.append((lesser, _size(header), _Slice(number, page.offset)))
         if not found:
             raise ImageError("a damaged TIFF file: it has no page.")
         found = [entry for entry in found if not entry[0]] or found
