@@ -109,6 +109,17 @@ def test_a_calibrated_model_raises_no_concern_and_a_distorted_one_does(tmp_path,
     assert (words or "AUROC is 0.8") in answer.text
 
 
+@pytest.mark.parametrize("shuffled", [True, False])
+def test_a_model_with_no_skill_is_called_so(study, tmp_path, shuffled):
+    shares = (
+        np.random.default_rng(0).permutation(study["prob_ill"]) if shuffled else study["prob_ill"]
+    )
+    answer = screen(evaluate(tmp_path, study.assign(prob_ill=shares)))[
+        "How well does the model do?"
+    ]
+    assert ("not clearly better than a model with no skill" in answer.text) == shuffled
+
+
 @pytest.mark.parametrize("rule", ["youden", "sensitivity=0.9"])
 def test_a_threshold_is_chosen_on_validation_and_applied_to_test(study, tmp_path, rule):
     run = evaluate(tmp_path, study, operating_point=rule)
@@ -164,7 +175,10 @@ def test_several_classes_with_one_absent_and_a_shared_prefix(tmp_path):
         (lambda t: t.assign(prob_ill=t["prob_ill"].mask(t.index == 4)), "line 6: .*not a number"),
         (lambda t: t.assign(image="other-" + t["image"]), "no row names one of the images"),
         (lambda t: t.assign(**{"prob_not ill": 0.9}), "do not sum to 1"),
-        (lambda t: pd.concat([t, t.head(1).assign(prob_ill=0.5)]), "a second, different row"),
+        (
+            lambda t: pd.concat([t, t.head(1).assign(prob_ill=0.5)]).iloc[:, ::-1],
+            "a second, different row",
+        ),
     ],
 )
 def test_what_is_no_probability_of_these_images_is_named(study, tmp_path, change, words):
@@ -277,6 +291,21 @@ def test_all_outputs_give_one_table_and_a_run_for_some(findings, tmp_path):
     assert {"performance", "red-rating", "green-stability"} <= set(ids)
     assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
     assert run.figure("green-focus").axes
+
+
+def test_one_output_s_wrong_set_up_leads_the_report_of_several(findings, tmp_path):
+    module = toy.build()
+    module[-1].weight.data[2] = 0
+    options = {
+        "only": "explain",
+        "output": ["red", "blue"],
+        "threshold": 0.7,
+        **toy.OPTIONS,
+        **QUIET,
+    }
+    run = hp.audit(tmp_path / "labels.csv", module, out=tmp_path / "run", **options)
+    assert next(iter(screen(run))) == "blue: Is the model run as it was trained?"
+    assert "red: Is the model run as it was trained?" not in screen(run)
 
 
 def test_a_threshold_moves_the_decision_and_no_other_figure(findings, tmp_path):

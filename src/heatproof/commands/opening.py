@@ -100,7 +100,8 @@ def open_audit(
     if cast.trainings and not any("trainings" in analysis.needs("run") for analysis in analyses):
         opening["notes"].append("Only the first --weights is used; `evaluate` takes them all.")
     opening["notes"] += masks.notes if masks else []
-    _introduce(voice, opening, path)
+    if parent is None:
+        _introduce(voice, opening, path)
 
     witnesses, earlier = Witnesses(writing.folder), Earlier(writing, analyses)
     reader, *runners = _runners(stack, Runner(writing.folder, voice), request, models, witnesses)

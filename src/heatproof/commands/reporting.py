@@ -1,6 +1,7 @@
 """A run's report, put together from the pages of its analyses."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from heatproof.analyses import ANALYSES
 from heatproof.analyses.comparison import page as comparison_page
 from heatproof.analyses.performance import pairing_page
+from heatproof.analyses.performance.page import set_up
 from heatproof.analyses.stability import review_page, study_page
 from heatproof.commands.reviewer_table import for_reviewers
 from heatproof.files import write_file
@@ -78,6 +80,8 @@ def _answers(source: Source) -> list[Answer]:
     answers = page_of(source.summary).first_screen(source.summary)
     for name, own, pages in _outputs(source):
         answers += [outputs.answer_of(name, answer) for answer in pages.first_screen(own.summary)]
+        if warning := set_up(own.summary):
+            answers.insert(0, replace(outputs.answer_of(name, warning), anchor="about"))
     return sorted(answers, key=lambda answer: answer.status == "unmeasured")
 
 

@@ -115,7 +115,11 @@ def performance(summary: Entry) -> Answer | None:
         return None if quiet else unmeasured(summary, TOPIC, "evaluate")
     splits, lead = about["splits"], about["lead"]
     figures = [_on_split(summary, split) for split in splits[:_MOST_SPLITS]]
-    worries = concerns(about)
+    first = summary["performance"][splits[0]["split"]]
+    low = (without_leaks(first) or first)[lead]["low"]
+    unskilled = about["no_skill"] < 1 and known(low) and low <= about["no_skill"]
+    worries = ["That is not clearly better than a model with no skill."] * unskilled
+    worries += concerns(about)
     text = sentences(f"{capital(title(lead))} is {listed(figures)}.", _context(summary), *worries)
     trained = sum(split["training_images"] for split in splits)
     advice = sentences(

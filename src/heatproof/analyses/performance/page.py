@@ -78,7 +78,7 @@ def _slices(slices: list[Entry]) -> list[Block]:
     return [Heading("Accuracy on parts of the data"), parts]
 
 
-def _set_up(summary: Entry) -> Answer | None:
+def set_up(summary: Entry) -> Answer | None:
     warning = (summary.get("classification") or {}).get("warning")
     if not warning:
         return None
@@ -134,7 +134,7 @@ def _numbered_values(slices: list[Entry]) -> list[Entry]:
 
 
 PAGE = Page(
-    answers=[_set_up, _accuracy],
+    answers=[set_up, _accuracy],
     sections=[section],
     shareable={"classification": "warning fitting_order"},
     disguised={"classification.slices": _numbered_values},

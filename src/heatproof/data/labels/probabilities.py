@@ -15,11 +15,11 @@ from heatproof.data.labels.names import NameIndex, tidy
 from heatproof.data.labels.numbers import readings
 from heatproof.data.labels.predictions import PREFIX, class_columns
 from heatproof.data.labels.tables import column_key, read_table
-from heatproof.errors import UsageError
 
+_ROW_NUMBERS = frozenset({"", "index", "unnamed:0"})
 # Numbers that often stand beside the probabilities.
 _OTHER_COLUMNS = frozenset(
-    {"", "index", "unnamed:0", "fold", "label", "target", "class", "y", "ytrue", "truth", "patient"}
+    {*_ROW_NUMBERS, "fold", "label", "target", "class", "y", "ytrue", "truth", "patient"}
     | {"patientid", "pred", "prediction", "predicted", "ypred", "confidence", "split", "id"}
 )
 
@@ -36,13 +36,14 @@ class ProbabilityFile:
     def _numeric(self, known: Sequence[str] = ()) -> dict[str, int]:
         """The columns of numbers, by their names less any prefix that they share."""
         table = self._table
-        columns = {
-            name: at
-            for at, name in enumerate(table.header)
-            if at != self._image and any(readings(row[at]) for row in table.rows[:20])
-        }
+        columns = {name: at for at, name in enumerate(table.header) if at != self._image}
         if prefixed := {PREFIX.sub("", n): at for n, at in columns.items() if PREFIX.match(n)}:
             return prefixed
+        columns = {
+            name: at
+            for name, at in columns.items()
+            if name in known or any(readings(row[at]) for row in table.rows[:20])
+        }
         own = {
             n: at for n, at in columns.items() if n in known or column_key(n) not in _OTHER_COLUMNS
         }
@@ -92,14 +93,17 @@ class ProbabilityFile:
         """Each item's row, or -1; and the names in the rows that belong to no item."""
         table, index = self._table, NameIndex(items)
         rows, strays = np.full(len(items), -1), []
+        keys = enumerate(map(column_key, table.header))
+        telling = [at for at, key in keys if at != self._image and key not in _ROW_NUMBERS]
         for row, cells in enumerate(table.rows):
             name = cells[self._image]
             found = index.find(name) or index.find(posixpath.basename(tidy(name)))
             if len({(items[place].path, items[place].frame) for place in found}) > 1:
                 raise table.error(f"{name!r} could be several images. Write its folder too.", row)
             for place in found:
-                earlier = table.rows[rows[place]]
-                if rows[place] >= 0 and earlier[self._image + 1 :] != cells[self._image + 1 :]:
+                if rows[place] >= 0 and any(
+                    table.rows[rows[place]][at] != cells[at] for at in telling
+                ):
                     raise table.error(f"a second, different row for {name!r}. Keep one.", row)
                 rows[place] = row
             strays += [] if found else [name]
@@ -134,9 +138,10 @@ class ProbabilityFile:
         # Half a unit in the second decimal place for each class, as rounding may leave.
         off = np.abs(values.sum(1) - 1) > min(0.005 * len(given), 0.1) + 1e-9
         if exclusive and off.any():
-            raise UsageError(
-                f"{self._table.error('these probabilities do not sum to 1.', rows[off.argmax()])} "
-                "For independent findings give --output all; for logits, apply softmax first."
+            raise self._table.error(
+                f"the probabilities in {self._table.names(given)} do not sum to 1. Give every "
+                "class a column, or for independent findings give --output all.",
+                rows[off.argmax()],
             )
         return values
 
