@@ -77,12 +77,13 @@ def _sections(source: Source) -> list[Section]:
 
 
 def _answers(source: Source) -> list[Answer]:
-    answers = page_of(source.summary).first_screen(source.summary)
+    """A model that is not run as it was trained comes first, whichever output shows it."""
+    alarms, answers = [], page_of(source.summary).first_screen(source.summary)
     for name, own, pages in _outputs(source):
         answers += [outputs.answer_of(name, answer) for answer in pages.first_screen(own.summary)]
-        if warning := set_up(own.summary):
-            answers.insert(0, replace(outputs.answer_of(name, warning), anchor="about"))
-    return sorted(answers, key=lambda answer: answer.status == "unmeasured")
+        if alarm := set_up(own.summary):
+            alarms.append(replace(outputs.answer_of(name, alarm), anchor="about"))
+    return alarms + sorted(answers, key=lambda answer: answer.status == "unmeasured")
 
 
 def first_screen(folder: RunFolder) -> list[Answer]:

@@ -27,9 +27,10 @@ def subtitle(summary: Entry) -> str:
     if not model:
         count = data["images" if summary.get("evaluate") else "listed"]
         return f"{counted(count, 'image')}, no model."
+    kinds = "findings" if "outputs" in summary else "classes"
     some = f"{data['images']:,} of the " if data["images"] < data["in_split"] else ""
     images = counted(data["in_split"], sentences(data["split"], "image"))
-    return f"{some}{images}, and a model of {len(model['classes']):,} classes."
+    return f"{some}{images}, and a model of {len(model['classes']):,} {kinds}."
 
 
 def _compared(summary: Entry) -> str:

@@ -93,3 +93,15 @@ def test_a_share_of_unrelated_images_gets_wilson_s_interval_and_copies_add_nothi
 
     assert (sensitivity(1).low, sensitivity(1).high) == pytest.approx((0.5313, 0.8881), abs=1e-4)
     assert sensitivity(10).low < sensitivity(1).low
+
+
+def test_a_class_of_two_images_that_are_both_found_leaves_a_mean_uncertain():
+    def width(ill):
+        truth = np.arange(400) < ill
+        cases = Cases(truth, truth * 1.0, truth | (np.arange(400) >= 360), np.arange(400))
+        metric = BY_NAME["balanced_accuracy"]
+        found = interval(metric, metric.of(cases), cases.unit)
+        return found.high - found.low
+
+    assert width(2) > 0.3
+    assert width(200) < 0.08

@@ -13,6 +13,9 @@ _THRESHOLDS = np.arange(1, 100) / 100
 
 
 def curves_table(splits: dict[str, Scores]) -> pd.DataFrame:
+    """Without leaked images, wherever any others are left."""
+    unseen = {name: scores.take(scores.rows["leak"].isna()) for name, scores in splits.items()}
+    splits = splits | {name: scores for name, scores in unseen.items() if len(scores)}
     tables = [
         pd.DataFrame({"split": split, "class": name, "curve": curve, "x": x, "y": y})
         for split, scores in splits.items()

@@ -35,7 +35,7 @@ def curves(source: Source, about: Entry, positive: str | None) -> list[Block]:
     )
     folds = [Fold(listed(own, 3), shown) for own, shown in zip(sets[1:], others, strict=True)]
     subject = f"For {chosen}" if positive else f"Each class against the rest, on {chosen} images"
-    leaks = ", leaked ones included" if any(split["leaked"] for split in about["splits"]) else ""
+    leaks = ", without leaks" * any(0 < s["leaked"] < s["images"] for s in about["splits"])
     text = Text(f"{subject}{leaks}. The run's curves table has the points.")
     return [Heading("Curves"), text, *first, *folds]
 

@@ -23,8 +23,11 @@ from heatproof.report.words import (
     sentences,
 )
 
-_MAIN = ("auroc", "average_precision", "sensitivity", "specificity", "ppv")
-_FURTHER = ("npv", "f1", "brier", "calibration_slope", "calibration_intercept")
+_MAIN = ("auroc", "sensitivity", "specificity", "ppv")
+_FURTHER = (
+    ("average_precision", "npv", "f1", "accuracy"),
+    ("brier", "calibration_slope", "calibration_intercept"),
+)
 _OVERALL = ("auroc", "accuracy", "balanced_accuracy", "brier")
 _MOST_GAPS = 12
 _MOST_SPLITS = 6
@@ -35,7 +38,7 @@ def section(source: Source) -> Section | None:
         return None
     figures, positive = source.summary["performance"], answer_page.positive_class(about)
     parts = list(_parts(figures, about))
-    overall = _MAIN if positive else _OVERALL if about["exclusive"] else _MAIN[:4]
+    overall = _OVERALL if about["exclusive"] and not positive else _MAIN
     rows = [(name, part[positive] if positive else part) for name, part in parts]
     blocks: list[Block] = [
         Text(
@@ -46,7 +49,7 @@ def section(source: Source) -> Section | None:
         _table("Images", rows, overall, _overall_note(about, positive)),
     ]
     if positive:
-        blocks.append(Fold("Further figures", [_table("Images", rows, _FURTHER)]))
+        blocks.append(Fold("Further figures", [_table("Images", rows, own) for own in _FURTHER]))
     else:
         blocks += _by_class(parts, about["classes"])
     blocks += [
@@ -111,11 +114,11 @@ def _by_class(parts: list[tuple[str, Entry]], classes: list[str]) -> Iterator[Bl
         rows = [(one, part[one]) for one in classes if one in part]
         rows.sort(key=lambda row: row[1]["auroc"]["estimate"] or 0)
         main = _table("Class", rows, _MAIN, f"{capital(name)}. Lowest AUROC first.")
-        further = _table("Class", rows, _FURTHER)
+        further = [_table("Class", rows, metrics) for metrics in _FURTHER]
         if place:
-            yield Fold(capital(name), [main, further])
+            yield Fold(capital(name), [main, *further])
         else:
-            yield from (main, Fold("Further figures", [further]))
+            yield from (main, Fold("Further figures", further))
 
 
 def _subgroups(source: Source, about: Entry, positive: str | None) -> Iterator[Block]:

@@ -24,7 +24,7 @@ def interval(metric: Metric, measure: Measure, unit: np.ndarray) -> Estimate:
     exact = metric.share and not linked
     quantile = float(special.ndtri(1 - _LEVEL / 2)) if exact else t_quantile(measure.units)
     if metric.bounded:
-        return wilson(measure.value, _worth(measure, variance), quantile)
+        return wilson(measure.value, _worth(measure, variance + measure.slack), quantile)
     reach = quantile * math.sqrt(variance)
     return Estimate(measure.value, measure.value - reach, measure.value + reach)
 

@@ -6,8 +6,8 @@ paired differences and gaps between subgroups are then sums of influences too.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -27,6 +27,8 @@ class Measure:
     units: int = 0
     # Why it is undefined.
     reason: str | None = None
+    # Variance that the influences do not show.
+    slack: float = 0
 
 
 def undefined(reason: str) -> Measure:
@@ -76,14 +78,30 @@ def share(cases: Cases, hits: np.ndarray, among: np.ndarray, lack: str) -> Measu
     return Measure(value, (hits - value) * among / among.sum(), cases.units(among))
 
 
-def mean_of(measures: Sequence[Measure]) -> Measure:
-    """Of those that are defined."""
-    known = [measure for measure in measures if measure.influence is not None]
-    if not known:
-        return measures[0]
-    influence = np.mean([m.influence for m in known if m.influence is not None], axis=0)
-    value = float(np.mean([measure.value for measure in known]))
-    return Measure(value, influence, sum(measure.units for measure in known))
+class Mean:
+    """Of defined measures. It keeps their sum, since all their influences might not fit."""
+
+    def __init__(self, *measures: Measure) -> None:
+        self._count, self._total = 0, Measure(0, np.zeros(()))
+        for measure in measures:
+            self.add(measure)
+
+    def add(self, measure: Measure) -> None:
+        total, slack = self._total, measure.slack
+        assert measure.influence is not None and total.influence is not None
+        if measure.value in (0, 1):
+            # Two of two right varies by nothing, and proves little: add two of each outcome.
+            slack += 2 * (measure.units + 2) / (measure.units + 4) ** 3
+        sums = total.influence + measure.influence, total.units + measure.units
+        self._total = Measure(total.value + measure.value, *sums, slack=total.slack + slack)
+        self._count += 1
+
+    def measure(self) -> Measure:
+        total, count = self._total, self._count
+        if not count or total.influence is None:
+            return undefined("it is defined for no class")
+        influence, slack = total.influence / count, total.slack / count**2
+        return Measure(total.value / count, influence, total.units, slack=slack)
 
 
 _NO_POSITIVE, _NO_NEGATIVE = "no image is of the class", "every image is of the class"
@@ -175,8 +193,7 @@ def _f1(cases: Cases) -> Measure:
 
 
 def _balanced_accuracy(cases: Cases) -> Measure:
-    both = mean_of([_sensitivity(cases), _specificity(cases)])
-    return Measure(both.value, both.influence, 2 * cases.rarer)
+    return replace(Mean(_sensitivity(cases), _specificity(cases)).measure(), units=2 * cases.rarer)
 
 
 _decided = partial(Metric, at_decision=True, share=True)

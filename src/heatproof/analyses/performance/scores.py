@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from heatproof.analyses.performance.measures import METRICS, Cases, Measure, Metric, mean_of, share
+from heatproof.analyses.performance.measures import METRICS, Cases, Mean, Measure, Metric, share
 
 _PREFIXES = ("label:", "probability:", "called:")
 
@@ -64,8 +64,7 @@ class Scores:
 
     def measures(self, unit: np.ndarray) -> Iterator[tuple[int | None, Metric, Measure]]:
         """Each class's, and then with None those over all classes."""
-        # Sums are kept, not every class's influences, which would take classes times the memory.
-        sums: dict[str, tuple[Measure, int]] = {}
+        totals = {metric.name: Mean() for metric in METRICS}
         for place in range(len(self.classes)):
             present = bool((self.truth[:, place] == 1).any())
             for metric, measure in zip(
@@ -73,15 +72,14 @@ class Scores:
             ):
                 yield place, metric, measure
                 if present and measure.influence is not None:
-                    sums[metric.name] = _added(sums.get(metric.name), measure)
-        means = {name: _divided(*total) for name, total in sums.items()}
+                    totals[metric.name].add(measure)
+        means = {name: total.measure() for name, total in totals.items()}
         if self.exclusive:
             right, everyone = (self.called & (self.truth == 1)).any(1), np.ones(len(self), bool)
             means["accuracy"] = share(Cases(right, right, right, unit), right, everyone, "")
             means["balanced_accuracy"] = means["sensitivity"]
         for metric in METRICS:
-            lacking = Measure(np.nan, reason="it is defined for no class")
-            mean = means.get(metric.name, lacking)
+            mean = means[metric.name]
             yield None, metric, replace(mean, units=min(mean.units, int(unit.max()) + 1))
 
     def by_patient(self) -> "Scores | None":
@@ -139,16 +137,3 @@ def calls(probability: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     if lacking.any():
         called[:, lacking] = ~called.any(1, keepdims=True)
     return called
-
-
-def _added(total: tuple[Measure, int] | None, measure: Measure) -> tuple[Measure, int]:
-    if total is None:
-        return measure, 1
-    both = mean_of([total[0], measure])
-    assert both.influence is not None
-    return Measure(2 * both.value, 2 * both.influence, both.units), total[1] + 1
-
-
-def _divided(total: Measure, count: int) -> Measure:
-    assert total.influence is not None
-    return Measure(total.value / count, total.influence / count, total.units)
