@@ -181,7 +181,7 @@ def test_a_method_that_fails_is_listed_and_the_others_go_on(data, tmp_path):
     options = {"only": "focus", "mosaics_per_class": 2, "limit": 9, **QUIET}
     run = hp.audit(data, toy.classifier(), out=tmp_path, method=[broken, "gradcam"], **options)
     assert [entry["method"] for entry in run.summary["focus"]] == ["gradcam"]
-    assert "no such layer" in run.summary["not_run"][1]["reason"]
+    assert "no such layer" in str([e for e in run.summary["not_run"] if e["analysis"] == "focus"])
 
 
 def test_only_added_images_are_computed_anew_and_analyses_add_up(data, tmp_path, monkeypatch):
