@@ -360,3 +360,18 @@ def test_the_first_screen_leads_with_unseen_test_images(tmp_path):
     text = screen(run)["How well does the model do?"].text
     assert re.match(r"Accuracy is 100% \(.*\) on 18 unseen test images and 100% .* on 18 val", text)
     assert run.summary["data"]["split"] == "val"
+
+
+def test_a_predictions_file_never_replaces_an_audit_of_the_images(tmp_path):
+    data, options = toy.write(tmp_path / "data", 2), {"only": "evaluate", **QUIET}
+    paths, model = sorted(data.glob("*/*")), toy.classifier()
+    table = pd.DataFrame(model.predict(model.prepare(paths)).numpy(), columns=toy.CLASSES)
+    table.assign(image=paths).to_csv(tmp_path / "p.csv", index=False)
+    alone = hp.audit(data, predictions=tmp_path / "p.csv", out=tmp_path / "run", **options)
+    run = hp.audit(data, model, out=tmp_path / "run", **options)
+    assert (
+        run.summary["performance"]["all"]["auroc"] == alone.summary["performance"]["all"]["auroc"]
+    )
+    with pytest.raises(hp.HeatproofError, match="holds an audit of the images"):
+        hp.audit(data, predictions=tmp_path / "p.csv", out=tmp_path / "run", **options)
+    assert hp.open_run(tmp_path / "run").summary == run.summary

@@ -58,7 +58,7 @@ def evaluate_file(
     settings = {
         "data": {name: getattr(request.scope, name) for name in ("seed", "limit", "split")}
         | asdict(request.data_options)
-        | {"images": None, "output": request.outputs},
+        | {"images": None, "output": given.get("output")},
         "predictions": {"file": file.name, "threshold": threshold, **asdict(options)},
     }
     place = [str(absolute(data)) if isinstance(data, str | Path) else images.name, str(file)]
