@@ -52,10 +52,14 @@ def class_columns(
     )
 
 
+def rounding_slack(classes: int) -> float:
+    """How far from 1 rounded probabilities may sum: half a hundredth for each class."""
+    return min(0.005 * classes, 0.1) + 1e-9
+
+
 def _probabilities(table: Table, row: int, columns: dict[int, int], count: int) -> np.ndarray:
     given = np.array([table.number(row, column) for column in columns.values()])
-    # Half a unit in the second decimal place for each class, as rounding may leave.
-    slack = min(0.005 * count, 0.1) + 1e-9
+    slack = rounding_slack(count)
     if given.min() < 0 or given.max() > 1 or (len(given) > 1 and abs(given.sum() - 1) > slack):
         raise table.error("these are not probabilities that sum to 1. Apply softmax first.", row)
     values = np.full(count, 1 - given[0])

@@ -13,7 +13,7 @@ from heatproof.data.items import Item
 from heatproof.data.labels.classes import find_classes, yes_class
 from heatproof.data.labels.names import NameIndex, tidy
 from heatproof.data.labels.numbers import readings
-from heatproof.data.labels.predictions import PREFIX, class_columns
+from heatproof.data.labels.predictions import PREFIX, class_columns, rounding_slack
 from heatproof.data.labels.tables import column_key, read_table
 
 _ROW_NUMBERS = frozenset({"", "index", "unnamed:0"})
@@ -135,8 +135,7 @@ class ProbabilityFile:
                 values[:, 0] if at is not None else 1 - values[:, 0] for at in columns.values()
             ]
             return np.column_stack(sides)
-        # Half a unit in the second decimal place for each class, as rounding may leave.
-        off = np.abs(values.sum(1) - 1) > min(0.005 * len(given), 0.1) + 1e-9
+        off = np.abs(values.sum(1) - 1) > rounding_slack(len(given))
         if exclusive and off.any():
             raise self._table.error(
                 f"the probabilities in {self._table.names(given)} do not sum to 1. Give every "
