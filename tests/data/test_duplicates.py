@@ -5,13 +5,13 @@ from PIL import Image, ImageDraw, ImageOps
 from sample_index import index_of, picture, random_index, resaved, texture
 from scipy.ndimage import gaussian_filter
 
-from heatproof.data.duplicates import copy_sets
+from heatproof.data.duplicates import find_copies
 from heatproof.data.phantoms import draw_phantom
 from heatproof.data.sources import open_data
 
 
 def same(index):
-    return pd.factorize(copy_sets(index))[0].tolist()
+    return pd.factorize(find_copies(index)[0])[0].tolist()
 
 
 def test_resaved_and_resized_copies_join_their_original():
@@ -134,7 +134,7 @@ def test_copies_of_real_images_are_found(real_data, name):
     originals = index_of(*images.items())
     for change, apply in CHANGES.items():
         copies = index_of(*((f"copy of {key}", apply(image)) for key, image in images.items()))
-        sets = copy_sets(pd.concat([originals, copies]))
+        sets = find_copies(pd.concat([originals, copies]))[0]
         found = (sets[:100] == sets[100:]).sum()
         print(f"{name}, {change}: {found} of 100")
         assert found >= 90

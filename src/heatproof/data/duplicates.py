@@ -157,8 +157,3 @@ def find_copies(index: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     like = np.full(len(index), -1)
     like[first_rows] = np.append(first_rows, -1)[parents]
     return sets[exact], like
-
-
-def copy_sets(index: pd.DataFrame) -> np.ndarray:
-    """One number per row, equal for exact and near copies."""
-    return find_copies(index)[0]
