@@ -12,12 +12,12 @@ import pandas as pd
 
 from heatproof.errors import HeatproofError
 from heatproof.pipeline.keys import Keys, unkeyed
-from heatproof.pipeline.stage import Failure, Outcome, Stage, Task, work_through
+from heatproof.pipeline.stage import Failure, Job, Outcome, Stage, work_through
 from heatproof.runs.folder import RunFolder
 from heatproof.runs.parts import Parts, Record
 from heatproof.terminal import Voice
 
-Executor = Callable[[Stage, Sequence[list[Task]]], Iterator[tuple[list[Task], list[Outcome]]]]
+Executor = Callable[[Stage, Sequence[list[Job]]], Iterator[tuple[list[Job], list[Outcome]]]]
 
 # A part is a few seconds of work, and its inputs fit in memory twice.
 _FORWARDS_PER_PART = 96
@@ -106,25 +106,25 @@ class Runner:
             path.unlink()
         subjects, failure = list(subjects), None
         keys = self.keys.of(stage, self.model if stage.forwards else "", subjects)
-        tasks = list(map(Task, keys, subjects))
+        jobs = list(map(Job, keys, subjects))
         execute = in_process(None) if stage.stays_here else self.execute
-        count = math.ceil(len(tasks) / self._part_size(stage))
+        count = math.ceil(len(jobs) / self._part_size(stage))
         count += count % 2 * (count > 1)  # so that two workers end together
         # Cut before leaving out what is done, so a resumed run batches as an unbroken one did.
         cuts = (
-            tasks[len(tasks) * at // count : len(tasks) * (at + 1) // count] for at in range(count)
+            jobs[len(jobs) * at // count : len(jobs) * (at + 1) // count] for at in range(count)
         )
-        chunks = [left for cut in cuts if (left := [t for t in cut if t.key not in parts])]
-        done = len(tasks) - sum(map(len, chunks))
-        with self.voice.progress(title, len(tasks), done) as advance:
+        chunks = [left for cut in cuts if (left := [job for job in cut if job.key not in parts])]
+        done = len(jobs) - sum(map(len, chunks))
+        with self.voice.progress(title, len(jobs), done) as advance:
             for chunk, outcomes in execute(stage, chunks) if chunks else ():
                 records = {}
-                for task, outcome in zip(chunk, outcomes, strict=True):
+                for job, outcome in zip(chunk, outcomes, strict=True):
                     if isinstance(outcome, Failure):
-                        self.skipped.setdefault(task.name, outcome.reason)
-                        failure = failure or f"{task.name}: {outcome.reason}"
+                        self.skipped.setdefault(job.name, outcome.reason)
+                        failure = failure or f"{job.name}: {outcome.reason}"
                     else:
-                        records[task.key] = outcome
+                        records[job.key] = outcome
                 parts.add(records)
                 advance(len(chunk))
         return Records(parts, keys, failure)

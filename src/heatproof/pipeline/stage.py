@@ -13,7 +13,7 @@ from heatproof.runs.parts import Record
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class Job:
     key: str
     subject: Any
 
@@ -25,7 +25,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a task has no record. It is not stored, so the next run tries again."""
+    """Why a job has no record. It is not stored, so the next run tries again."""
 
     reason: str
 
@@ -68,19 +68,19 @@ class Stage(ABC):
 
 
 def work_through(
-    stage: Stage, network: Any, chunks: Sequence[list[Task]], threads: int
-) -> Iterator[tuple[list[Task], list[Outcome]]]:
+    stage: Stage, network: Any, chunks: Sequence[list[Job]], threads: int
+) -> Iterator[tuple[list[Job], list[Outcome]]]:
     """Compute each chunk while the next one is read."""
 
-    def load(task: Task) -> Any:
+    def load(job: Job) -> Any:
         try:
-            return stage.load(task.subject)
+            return stage.load(job.subject)
         except ImageError as error:
             return Failure(str(error))
 
     def start(position: int) -> list[Future[Any]]:
         chunk = chunks[position] if position < len(chunks) else []
-        return [pool.submit(load, task) for task in chunk]
+        return [pool.submit(load, job) for job in chunk]
 
     pool = ThreadPoolExecutor(threads)
     try:

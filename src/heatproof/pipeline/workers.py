@@ -14,7 +14,7 @@ import psutil
 import torch
 
 from heatproof.errors import HeatproofError, UsageError, first_line
-from heatproof.pipeline.stage import Outcome, Stage, Task, work_through
+from heatproof.pipeline.stage import Job, Outcome, Stage, work_through
 from heatproof.terminal import Voice
 
 Opener = Callable[[], AbstractContextManager[Any]]
@@ -125,8 +125,8 @@ class Pool:
             return failed
 
     def execute(
-        self, model: int, stage: Stage, chunks: Sequence[list[Task]]
-    ) -> Iterator[tuple[list[Task], list[Outcome]]]:
+        self, model: int, stage: Stage, chunks: Sequence[list[Job]]
+    ) -> Iterator[tuple[list[Job], list[Outcome]]]:
         shared, deaths = packed(stage), [0] * len(chunks)
         waiting = list(reversed(range(len(chunks))))
         running: dict[Future[Any], tuple[int, int]] = {}

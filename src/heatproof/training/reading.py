@@ -11,7 +11,7 @@ from heatproof.data.images import Decoded, pixel_hash
 from heatproof.data.items import Item, Skipped
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, ImageError
-from heatproof.pipeline.stage import Failure, Stage, Task, work_through
+from heatproof.pipeline.stage import Failure, Job, Stage, work_through
 from heatproof.runs.parts import Record
 from heatproof.terminal import Voice
 from heatproof.training.feeding import READERS, Frames
@@ -58,14 +58,14 @@ def read_images(
 ) -> tuple[pd.DataFrame, Frames, list[Skipped]]:
     """A row for each readable item, its frames, and the items that could not be read."""
     stage = _Reading(read, preprocessing)
-    tasks = [Task(item.id, item) for item in items]
-    chunks = [tasks[at : at + _CHUNK] for at in range(0, len(tasks), _CHUNK)]
+    jobs = [Job(item.id, item) for item in items]
+    chunks = [jobs[at : at + _CHUNK] for at in range(0, len(jobs), _CHUNK)]
     records, skipped = [], []
-    with voice.progress("Reading images", len(tasks)) as advance:
+    with voice.progress("Reading images", len(jobs)) as advance:
         for chunk, outcomes in work_through(stage, None, chunks, READERS):
-            for task, outcome in zip(chunk, outcomes, strict=True):
+            for job, outcome in zip(chunk, outcomes, strict=True):
                 if isinstance(outcome, Failure):
-                    skipped.append(Skipped(task.key, outcome.reason))
+                    skipped.append(Skipped(job.key, outcome.reason))
                 else:
                     records.append(outcome)
             advance(len(chunk))
