@@ -12,7 +12,7 @@ from heatproof.analyses.comparison import page as comparison_page
 from heatproof.analyses.comparison import shortcuts_page
 from heatproof.analyses.comparison import warnings_page as comparison_warnings
 from heatproof.analyses.performance import pairing_page
-from heatproof.analyses.performance.page import set_up
+from heatproof.analyses.performance.set_up import set_up
 from heatproof.analyses.shortcuts.repair import page as repair_page
 from heatproof.analyses.stability import review_page, study_page
 from heatproof.commands.reviewer_table import for_reviewers

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from heatproof.analyses.performance import reliance_page
+from heatproof.analyses.performance.set_up import set_up
 from heatproof.data.items import COLUMN
 from heatproof.pictures import decode
 from heatproof.report.answer import Answer, Status
@@ -131,16 +132,6 @@ def _slices(slices: list[Entry]) -> list[Block]:
         note += " The unchecked ones may have too: run `heatproof check`."
     parts = table(["Split", "Part", "Images", "Accuracy"], rows, note, words=2)
     return [Heading("Accuracy on parts of the data"), parts]
-
-
-def set_up(summary: Entry) -> Answer | None:
-    warning = (summary.get("classification") or {}).get("warning")
-    if not warning:
-        return None
-    advice = "Fix this first: every other result on the model rests on it."
-    return Answer(
-        "Is the model run as it was trained?", "serious", warning, advice, "accuracy", first=True
-    )
 
 
 def _accuracy(summary: Entry) -> Answer | None:

@@ -2,25 +2,19 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from heatproof import metrics
-from heatproof.analyses.performance import reliance
+from heatproof.analyses.performance import reliance, set_up
 from heatproof.data.items import COLUMN
-from heatproof.errors import some
 from heatproof.pipeline.analysis import Findings, Plan
 from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.predicting import has_skill
 from heatproof.report.words import Entry
 from heatproof.runs.albums import SCANS
 from heatproof.runs.predictions import OTHER_PREDICTIONS
 from heatproof.stats import share_interval
 
 _MOST_VALUES = 50
-_FEWEST_TO_WARN = 8
-# Probabilities that differ by less differ by rounding alone.
-_SAME = 1e-6
 
 
 def plan(bench: Bench) -> Plan:
@@ -39,7 +33,7 @@ def run(bench: Bench, check: Entry | None) -> Findings:
     findings.summary["reliance"] = reliance.reliance(bench)
     if labelled.empty:
         findings.summary["classification"] = {"images": len(images), "accuracy": None}
-        if alarm := _constant(images):
+        if alarm := set_up.constant(images):
             findings.summary["classification"]["warning"] = findings.alarm = alarm
         return findings
     truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
@@ -49,7 +43,7 @@ def run(bench: Bench, check: Entry | None) -> Findings:
         "chance": metrics.chance(truth, len(bench.model.classes)),
         "commonest_share": metrics.commonest_share(truth),
         "training_images": int((labelled["split"] == "train").sum()),
-        **_suspicion(bench, labelled),
+        **set_up.suspicion(bench, labelled),
         "slices": _slices(bench, pd.concat([labelled, *(one.predictions for one in others)])),
     }
     findings.alarm = findings.summary["classification"]["warning"]
@@ -82,40 +76,6 @@ def _readable(bench: Bench, images: pd.DataFrame) -> pd.DataFrame:
     ).rename(columns={"truth_probability": "label_probability"})
     first = ["id", "label", "predicted", "confidence", "label_probability"]
     return table[[*first, "split", "seen", "leak", "group", "unit", "pixel_hash"]]
-
-
-def _constant(images: pd.DataFrame) -> str | None:
-    same = images["predicted"].nunique() == 1 and np.ptp(images["confidence"]) < _SAME
-    # A sure model also gives 1 to every image of one class.
-    telling = images["confidence"].iloc[0] < 1 - _SAME or images["truth"].nunique() > 1
-    if not same or not telling or images["pixel_hash"].nunique() < 2:
-        return None
-    return (
-        "The model's output is constant: every image gets the same probabilities, so its heatmaps "
-        "can show nothing. Check the weights, and --mean and --std."
-    )
-
-
-def _suspicion(bench: Bench, labelled: pd.DataFrame) -> dict[str, Any]:
-    """Signs that the model is not being run as it was trained."""
-    truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
-    classes, right = bench.model.classes, (truth == predicted).mean()
-    weak = metrics.near_chance(truth, predicted, len(classes))
-    order = metrics.fitting_order(truth, predicted, classes)
-    warning, wrong = _constant(labelled), "the class order or the preprocessing is probably wrong."
-    if order and not warning:
-        listed = some(order[0], 30).replace(", ", ",")
-        warning = (
-            f"Accuracy is {right:.0%}: {wrong} With --classes {listed} it would be {order[1]:.0%}."
-        )
-    elif weak and not warning and len(labelled) >= _FEWEST_TO_WARN and not has_skill(labelled):
-        warning = (
-            "With every class counting equally, accuracy is "
-            f"{metrics.balanced_accuracy(truth, predicted):.0%}, near chance "
-            f"({metrics.chance(truth, len(classes)):.0%}): {wrong} No other class order fits, so "
-            "check --size, --mean, --std and --preprocess."
-        )
-    return {"near_chance": weak, "warning": warning, "fitting_order": order and order[0]}
 
 
 def _slices(bench: Bench, everything: pd.DataFrame) -> list[dict[str, Any]]:
