@@ -2,14 +2,13 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from heatproof.data.series import files_in, is_series, split_series
 from heatproof.errors import ImageError, UsageError, some
 from heatproof.files import stamp
-from heatproof.seeds import derive_seed, digest
+from heatproof.seeds import digest
 
 # What an index puts before the name of each of the user's own columns.
 COLUMN = "column:"
@@ -131,20 +130,3 @@ def choose_split(items: Sequence[Item], split: str | None) -> tuple[str | None, 
             known = f"Use one of: {some([*present, 'all'], 10)}" if present else "Leave out --split"
             raise UsageError(f"the data has no split {split!r}. {known}.")
     return chosen, [item for item in items if chosen is None or item.split == chosen]
-
-
-def sample_evenly(items: Sequence[Item], limit: int | None, seed: int) -> list[Item]:
-    """At most `limit` items, even over the labels. A smaller limit gives a subset."""
-    if limit is not None and limit < 1:
-        raise UsageError(f"--limit must be 1 or more, not {limit}.")
-    if limit is None or limit >= len(items):
-        return list(items)
-    by_label = defaultdict(list)
-    for position, item in enumerate(items):
-        by_label[item.label].append((derive_seed(seed, item.id), position))
-    turns = sorted(
-        (turn, draw, position)
-        for members in by_label.values()
-        for turn, (draw, position) in enumerate(sorted(members))
-    )
-    return [items[position] for position in sorted(position for *_, position in turns[:limit])]

@@ -1,6 +1,6 @@
 """One model, the images that it is audited on, and the way to run a stage on both."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heatproof.data.items import sample_evenly
+from heatproof.data.items import Item
 from heatproof.data.masks import Masks
 from heatproof.data.related import history
+from heatproof.data.sampling import sample_at_random, sample_evenly
 from heatproof.errors import ImageError
 from heatproof.models.network import Network
 from heatproof.pipeline.boxes import labels_by_class
-from heatproof.pipeline.corpus import QUICK_IMAGES, Corpus
+from heatproof.pipeline.corpus import Corpus
 from heatproof.pipeline.indexing import Indexed, Loader
 from heatproof.pipeline.opened import OpenModel
 from heatproof.pipeline.options import Scope
@@ -26,7 +27,7 @@ from heatproof.views import View
 
 @dataclass(frozen=True)
 class Bench:
-    """`chosen` holds the ids of the images to analyse."""
+    """`chosen` holds the ids of the images to analyse: a random sample of the split."""
 
     model: OpenModel
     corpus: Corpus
@@ -81,9 +82,21 @@ class Bench:
         rows = rows[~rows["split"].isin(["train", *self.images["split"].unique()])]
         if self.scope.split or rows.empty:
             return None
-        cap = self.scope.limit or self.scope.cap(QUICK_IMAGES)
-        parts = (self.sample(own, cap)["id"] for _, own in rows.groupby("split"))
-        return replace(self, chosen=[name for part in parts for name in part])
+        chosen = self.sampled(rows)["id"].tolist()
+        return replace(self, chosen=chosen) if chosen else None
+
+    def sampled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Those of `rows` that are in their split's random sample. Every figure of performance
+        comes from these."""
+        splits = [None if pd.isna(name) else name for name in rows["split"].unique()]
+        drawn = [name for split in splits for name in self.corpus.selection.sample_of(split)]
+        return rows[rows["id"].isin(drawn)]
+
+    @cached_property
+    def even(self) -> "Bench":
+        """For an analysis that needs images of every class, and whose figures do not depend on
+        how common each is."""
+        return replace(self, chosen=self.corpus.selection.even)
 
     def predict(self, images: pd.DataFrame) -> pd.DataFrame:
         """`images` with the columns of `outcomes`, less those that the model fails on."""
@@ -133,6 +146,15 @@ class Bench:
 
     def sample(self, images: pd.DataFrame, cap: int | None) -> pd.DataFrame:
         """At most `cap` rows, evenly over the classes. A smaller cap gives a subset."""
+        return self._draw(sample_evenly, images, cap)
+
+    def sample_at_random(self, images: pd.DataFrame, cap: int | None) -> pd.DataFrame:
+        """At most `cap` rows, in which each class keeps its share. A smaller cap gives a subset."""
+        return self._draw(sample_at_random, images, cap)
+
+    def _draw(
+        self, sample: Callable[..., list[Item]], images: pd.DataFrame, cap: int | None
+    ) -> pd.DataFrame:
         items = [self.corpus.selection.items[name] for name in images["id"]]
-        drawn = sample_evenly(items, cap, self.scope.seed)
+        drawn = sample(items, cap, self.scope.seed)
         return images[images["id"].isin([item.id for item in drawn])].reset_index(drop=True)

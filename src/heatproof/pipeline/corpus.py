@@ -1,12 +1,14 @@
 """The images of one command: which it reads, which it analyses, and how they are related."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
 
 from heatproof.data.images import pixel_hash
-from heatproof.data.items import Item, choose_split, sample_evenly
+from heatproof.data.items import Item, choose_split
+from heatproof.data.sampling import sample_at_random, sample_evenly
 from heatproof.data.sources import ImageSet
 from heatproof.errors import ImageError
 from heatproof.pipeline.options import Scope
@@ -19,20 +21,45 @@ _PROBES = 5
 
 @dataclass(frozen=True)
 class Selection:
-    """`items` has every image, in the split that the model was trained with, if it kept one."""
+    """`items` has every image, in the split that the model was trained with, if it kept one.
+
+    A sample holds at most `cap` images of a split.
+    """
 
     items: dict[str, Item]
     split: str | None
     in_split: list[str]
-    chosen: list[str]
+    cap: int | None
+    seed: int
+
+    @cached_property
+    def chosen(self) -> list[str]:
+        """The random sample of `in_split`, which keeps the prevalence of each class."""
+        return self._draw(sample_at_random, self.in_split)
+
+    @cached_property
+    def even(self) -> list[str]:
+        """As many images of `in_split`, evenly over the classes."""
+        return self._draw(sample_evenly, self.in_split)
+
+    def sample_of(self, split: str | None) -> list[str]:
+        """The one sample that this split's figures come from, whichever split leads the run."""
+        own = [item.id for item in self.items.values() if item.split == split]
+        if set(own).isdisjoint(self.in_split):
+            return self._draw(sample_at_random, own)
+        return [name for name in self.chosen if self.items[name].split == split]
+
+    def _draw(self, sample: Callable[..., list[Item]], ids: list[str]) -> list[str]:
+        return [item.id for item in sample([self.items[name] for name in ids], self.cap, self.seed)]
 
     def to_read(self, data: ImageSet, scope: Scope, reads: Collection[str]) -> set[str]:
         """No cap holds here: a copy among the images that were not read would go unnoticed."""
         if "everything" in reads:
             return set(self.items)
+        sampled = {*self.chosen, *self.even}
         if "training" not in reads:
-            return set(self.chosen)
-        return {*(self.chosen if scope.limit else self.in_split), *self.training(data)}
+            return sampled
+        return {*(sampled if scope.limit else self.in_split), *self.training(data)}
 
     def training(self, data: ImageSet) -> set[str]:
         """By the data's own splits or by the model's."""
@@ -56,8 +83,8 @@ def select(data: ImageSet, scope: Scope, has_model: bool, record: pd.DataFrame |
     # A check alone is about the splits against each other, and about every image in them.
     split, in_split = choose_split(items, scope.split or (None if has_model else "all"))
     cap = (scope.limit or scope.cap(QUICK_IMAGES)) if has_model else None
-    chosen = [item.id for item in sample_evenly(in_split, cap, scope.seed)]
-    return Selection({item.id: item for item in items}, split, [i.id for i in in_split], chosen)
+    by_id = {item.id: item for item in items}
+    return Selection(by_id, split, [item.id for item in in_split], cap, scope.seed)
 
 
 def _as_trained(data: ImageSet, record: pd.DataFrame) -> list[Item]:

@@ -7,7 +7,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from heatproof.data.items import Item, choose_split, is_for_testing, sample_evenly
+from heatproof.data.items import Item, choose_split, is_for_testing
+from heatproof.data.sampling import sample_evenly
 from heatproof.errors import UsageError, some
 from heatproof.seeds import derive_seed
 

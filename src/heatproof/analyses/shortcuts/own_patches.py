@@ -11,7 +11,7 @@ from heatproof.analyses.shortcuts.cues.cue import is_picture
 from heatproof.analyses.shortcuts.palette import z_scores
 from heatproof.data.framing import volume_geometry
 from heatproof.data.images import pixel_hash
-from heatproof.data.items import sample_evenly
+from heatproof.data.sampling import sample_evenly
 from heatproof.data.sources import open_data
 from heatproof.errors import ImageError, UsageError
 from heatproof.pipeline.bench import Bench
