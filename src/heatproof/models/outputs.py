@@ -54,11 +54,13 @@ def find_ending(
 class Decision:
     """From a model's scores to logits, to probabilities, to a class.
 
-    It is made among all classes, or on the one independent logit `output`.
+    It is made among all classes, or on the one independent logit `output`. `threshold` is the
+    probability from which the class `positive`, of two, is called.
     """
 
     output: int | None = None
     threshold: float | None = None
+    positive: int | None = 1
 
     def check(self, count: int, ending: str | None) -> None:
         """Refuse a decision that does not fit a model of `count` scores."""
@@ -74,10 +76,10 @@ class Decision:
                 f"the model has {count} independent outputs (multi-label), which a softmax "
                 "would misread; choose one with --output."
             )
-        if self.output is None and count > 1 and self.threshold is not None:
+        if self.output is None and count > 2 and self.threshold is not None:
             raise UsageError(
-                f"a threshold needs one logit, and the model has {count}; "
-                "choose one with --output, or leave --threshold out."
+                f"a threshold needs two classes, and the model has {count}; "
+                "choose one of them with --output, or leave --threshold out."
             )
 
     def is_binary(self, count: int) -> bool:
@@ -102,9 +104,27 @@ class Decision:
         """The model's own probabilities (..., K), from those that `probabilities` gives."""
         if self.threshold is None:
             return probabilities
-        odds = probabilities * self.threshold
-        odds[..., 0] = probabilities[..., 0] * (1 - self.threshold)
+        odds = probabilities * 1
+        odds[..., 1] *= math.exp(self._turn())
         return odds / odds.sum(-1)[..., None]
+
+    def log_odds(self, logits: Tensor) -> Tensor:
+        """Of each class against the rest, on the scale of `probabilities`.
+
+        They keep apart the images whose probabilities all round to 1.
+        """
+        shifted = self._shifted(logits.double())
+        top = shifted.argmax(-1, keepdim=True)
+        logs = shifted.log_softmax(-1)
+        rest = shifted.scatter(-1, top, -math.inf).logsumexp(-1, keepdim=True)
+        odds = logs - torch.log1p(-logs.exp())
+        return odds.scatter(-1, top, shifted.gather(-1, top) - rest)
+
+    def own_log_odds(self, log_odds: np.ndarray) -> np.ndarray:
+        """The model's own (..., K), from those that `log_odds` gives."""
+        if self.threshold is None:
+            return log_odds
+        return log_odds + np.array([-self._turn(), self._turn()])
 
     def classes(self, logits: Tensor) -> Tensor:
         """The class (...) that each row of logits (..., K) decides for."""
@@ -113,5 +133,16 @@ class Decision:
     def _shifted(self, logits: Tensor) -> Tensor:
         if self.threshold is None:
             return logits
-        half = math.log(self.threshold / (1 - self.threshold)) / 2
+        half = self._turn() / 2
         return logits + logits.new_tensor([half, -half])
+
+    def _turn(self) -> float:
+        """The second class's log odds at which the decision turns."""
+        assert self.threshold is not None
+        if self.positive is None:
+            raise UsageError(
+                "the classes' names do not tell which of the two the threshold is for. "
+                "Leave it out, or audit the model with --positive-class."
+            )
+        turn = math.log(self.threshold / (1 - self.threshold))
+        return turn if self.positive == 1 else -turn

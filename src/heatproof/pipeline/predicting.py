@@ -21,9 +21,12 @@ _RANKS = 0.6
 
 
 def probabilities(network: Network, x: Tensor) -> Tensor:
+    return network.decision.probabilities(_logits(network, x))
+
+
+def _logits(network: Network, x: Tensor) -> Tensor:
     with torch.no_grad():
-        batches = network.in_batches(lambda rows: network(x[rows]), len(x), x.shape[1:])
-    return network.decision.probabilities(torch.cat(batches)).cpu()
+        return torch.cat(network.in_batches(lambda at: network(x[at]), len(x), x.shape[1:])).cpu()
 
 
 @dataclass(frozen=True)
@@ -40,27 +43,33 @@ class PredictStage(Stage):
     def compute(
         self, network: Network, subjects: list[Indexed], loaded: list[tuple[Tensor, np.ndarray]]
     ) -> list[Outcome]:
-        rows = self.outputs(network, torch.stack([x for x, _ in loaded])).numpy()
+        shares, odds = self.outputs(network, torch.stack([x for x, _ in loaded]))
         return [
-            {"probabilities": row, "scan": scan} if np.isfinite(row).all() else NOT_FINITE
-            for row, (_, scan) in zip(rows, loaded, strict=True)
+            {"probabilities": row, "log_odds": own, "scan": scan}
+            if np.isfinite(row).all()
+            else NOT_FINITE
+            for row, own, (_, scan) in zip(shares.numpy(), odds.numpy(), loaded, strict=True)
         ]
 
-    def outputs(self, network: Network, x: Tensor) -> Tensor:
-        return probabilities(network, x)
+    def outputs(self, network: Network, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Probabilities, and the log odds that still rank images where those round to 0 or 1."""
+        logits = _logits(network, x)
+        return network.decision.probabilities(logits), network.decision.log_odds(logits)
 
 
 def outcomes(images: pd.DataFrame, records: Records) -> pd.DataFrame:
     """`images` with class indices `predicted` and `rival` (the strongest class but the true one),
-    and with `confidence` and `truth_probability`."""
+    with `confidence` and `truth_probability`, and with those two as log odds, to rank by."""
     truths, rows = images["truth"].to_numpy(), {}
     for place, record in records:
-        row, truth = record["probabilities"], truths[place]
+        row, odds, truth = record["probabilities"], record["log_odds"], truths[place]
         rows[place] = {
             "predicted": int(row.argmax()),
             "confidence": float(row.max()),
             "truth_probability": float(row[truth]) if truth >= 0 else np.nan,
-            "rival": int(np.where(np.arange(len(row)) == truth, -1, row).argmax()),
+            "log_odds": float(odds.max()),
+            "truth_log_odds": float(odds[truth]) if truth >= 0 else np.nan,
+            "rival": int(np.where(np.arange(len(row)) == truth, -np.inf, odds).argmax()),
         }
     found = pd.DataFrame.from_dict(rows, orient="index")
     return images.reset_index(drop=True).join(found, how="inner").reset_index(drop=True)
@@ -73,10 +82,10 @@ def has_skill(labelled: pd.DataFrame) -> bool:
     commonest = sizes.argmax()
     if (truth == predicted).mean() > metrics.commonest_share(truth) >= _LOPSIDED:
         return True
-    own = labelled["truth_probability"]
-    # Of two classes, each image's probability of the commoner one is known.
+    own = labelled["truth_log_odds"]
+    # Of two classes, each image's log odds of the commoner one is known.
     both = np.union1d(truth, labelled["rival"])
-    scores = np.where(truth == commonest, own, 1 - own)
+    scores = np.where(truth == commonest, own, -own)
     area = auroc(scores, truth == commonest, labelled["unit"])
     # A perfect ranking has no interval.
     return len(both) == 2 and (area.low > _RANKS or (area.mean == 1 and min(sizes[both]) > 2))

@@ -52,6 +52,6 @@ CLASSIFICATION = Analysis(
     "Accuracy",
     work=f"{__name__}.work",
     page=f"{__name__}.page",
-    more_keys=("reliance",),
+    more_keys=("reliance", "task"),
     reads="nothing",
 )

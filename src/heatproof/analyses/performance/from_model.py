@@ -27,10 +27,11 @@ class _FindingsStage(PredictStage):
 
     name = "findings"
 
-    def outputs(self, network: Network, x: Tensor) -> Tensor:
+    def outputs(self, network: Network, x: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
             scores = network.in_batches(lambda rows: network.scores(x[rows]), len(x), x.shape[1:])
-        return torch.cat(scores).cpu().double().sigmoid()
+        logits = torch.cat(scores).cpu().double()
+        return logits.sigmoid(), logits
 
 
 def folds(bench: Bench, trainings: list[Bench]) -> tuple[dict[str, str], list[str]]:

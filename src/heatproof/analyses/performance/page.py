@@ -184,7 +184,7 @@ PAGE = (
     Page(
         answers=[set_up, _accuracy],
         sections=[section],
-        shareable={"classification": "warning fitting_order"},
+        shareable={"classification": "warning fitting_order", "task": "kind"},
         disguised={"classification.slices": _numbered_values},
     )
     + reliance_page.PAGE

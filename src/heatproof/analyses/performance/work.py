@@ -30,6 +30,7 @@ def run(bench: Bench, check: Entry | None) -> Findings:
     if others:
         findings.tables[OTHER_PREDICTIONS] = _readable(bench, others[0].predictions)
     _add_scans([bench, *others], findings)
+    findings.summary["task"] = bench.model.task.fields()
     findings.summary["reliance"] = reliance.reliance(bench)
     if labelled.empty:
         findings.summary["classification"] = {"images": len(images), "accuracy": None}
@@ -74,7 +75,7 @@ def _readable(bench: Bench, images: pd.DataFrame) -> pd.DataFrame:
         label=bench.model.class_names(images["truth"]),
         predicted=bench.model.class_names(images["predicted"]),
     ).rename(columns={"truth_probability": "label_probability"})
-    first = ["id", "label", "predicted", "confidence", "label_probability"]
+    first = ["id", "label", "predicted", "confidence", "label_probability", "log_odds"]
     return table[[*first, "split", "seen", "leak", "group", "unit", "pixel_hash"]]
 
 
