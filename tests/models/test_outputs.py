@@ -141,7 +141,7 @@ def test_independent_outputs_never_get_a_silent_softmax():
     [
         ({"output": 3}, "no output 3; use 0 to 2"),
         ({"output": "Edma", "classes": "Edema,Mass,Nodule"}, "nearest are Edema"),
-        ({"threshold": 0.3}, "needs one logit"),
+        ({"threshold": 0.3}, "needs two classes"),
         ({"threshold": 1.0}, "between 0 and 1"),
         ({"classes": "a,b"}, "3 outputs but 2 class names"),
     ],

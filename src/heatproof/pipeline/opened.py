@@ -1,8 +1,8 @@
 """A model that is open for a command: in this process, and again in each worker."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,9 +15,11 @@ from heatproof.errors import HeatproofError, some
 from heatproof.models.classifier import Classifier, Details, details, fingerprint
 from heatproof.models.hardware import PRECISIONS, Hardware
 from heatproof.models.network import Network, open_network
+from heatproof.models.outputs import Decision
 from heatproof.pipeline.keys import code_version
 from heatproof.pipeline.witness import Conduct, model_conduct
 from heatproof.pipeline.workers import packed
+from heatproof.task import Task
 
 _GPU_SCALE = 48
 _MOST_SCALE = 4
@@ -28,7 +30,7 @@ class OpenModel:
     """`truths` is the class index of each of the data's labels."""
 
     details: Details
-    classes: list[str]
+    task: Task
     truths: dict[str, int]
     network: Network
     # Everything that was chosen about it, as the manifest keeps it.
@@ -36,6 +38,10 @@ class OpenModel:
     conduct: Conduct
     # What opens it in a worker; empty without workers.
     opener: bytes
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.task.classes)
 
     def class_index(self, name: str | int | None) -> int | None:
         """The class that a user means by a label of the data, a name of the model or a number."""
@@ -58,7 +64,12 @@ class OpenModel:
 
 @contextmanager
 def open_model(
-    classifier: Classifier, labels: Iterable[str], hardware: Hardware, travels: bool
+    classifier: Classifier,
+    labels: Iterable[str],
+    hardware: Hardware,
+    travels: bool,
+    positive_class: str | None = None,
+    negative_class: Sequence[str] = (),
 ) -> Iterator[OpenModel]:
     known, classes = details(classifier), distinct_names(classifier.classes)
     # Packed now: while it is open, the module holds stand-ins on this process's device.
@@ -67,6 +78,18 @@ def open_model(
         truths = match_classes(labels, classes, known.aliases, named=known.named)
         if not known.named and len(truths) == len(classes) == len(set(truths.values())):
             classes = sorted(truths, key=truths.__getitem__)
+        task = Task.of_classes(
+            classes,
+            lambda name, _: (
+                truths if name in truths else match_classes([name], classes, known.aliases)
+            )[name],
+            positive_class=positive_class,
+            negative_classes=negative_class,
+            lone_output=1 if network._binary else None,
+            finding=known.output is not None,
+            threshold=known.threshold,
+        )
+        network.decision = replace(network.decision, positive=task.positive)
         weights = fingerprint(classifier)
         settings = {
             "model_weights": weights,
@@ -77,9 +100,13 @@ def open_model(
             "threshold": known.threshold,
             "precision": hardware.precision,
         }
+        # Where this is not set, as in every run of 0.2.0, a threshold is the second class's.
+        if known.threshold is not None and task.positive != 1:
+            settings["threshold_for"] = task.positive
         conduct = _conduct(network, weights, hardware)
-        opener = parcel and packed(partial(_reopen, parcel, hardware, conduct, code_version()))
-        yield OpenModel(known, classes, truths, network, settings, conduct, opener)
+        reopen = partial(_reopen, parcel, hardware, network.decision, conduct, code_version())
+        opener = parcel and packed(reopen)
+        yield OpenModel(known, task, truths, network, settings, conduct, opener)
 
 
 def _conduct(network: Network, weights: str, hardware: Hardware) -> Conduct:
@@ -96,7 +123,7 @@ def _parcel(classifier: Classifier, known: Details) -> Any:
 
 @contextmanager
 def _reopen(
-    parcel: bytes, hardware: Hardware, conduct: Conduct, code: dict[str, str]
+    parcel: bytes, hardware: Hardware, decision: Decision, conduct: Conduct, code: dict[str, str]
 ) -> Iterator[Network]:
     if other := [name for name, own in code_version().items() if code.get(name, own) != own]:
         raise HeatproofError(
@@ -109,6 +136,7 @@ def _reopen(
         # Any difference that is left shows below.
         classifier.module.load_state_dict(state, strict=False)
     with open_network(classifier, hardware) as network:
+        network.decision = decision
         if not conduct.matches(_conduct(network, fingerprint(classifier), hardware)):
             raise HeatproofError(
                 "a worker's model is not the run's: it was changed after loading, or its files "
