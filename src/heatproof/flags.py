@@ -1,12 +1,16 @@
 """An option, declared once: a flag of the command, a keyword of `audit`, a setting of the run."""
 
+import inspect
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
-from heatproof.errors import UsageError
+from heatproof.errors import UsageError, nearest
+
+T = TypeVar("T")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _same(value: Any) -> Any:
@@ -34,20 +38,62 @@ class Flag:
     shareable: bool = False
     names_classes: bool = False
     names_files: bool = False
+    # Whether it only says which images there are and what is known of them, so that it cannot
+    # change the model's answer to any one of them.
+    lists_images: bool = False
 
 
 def option(flag: Flag) -> Any:
-    """A field of an analysis's options."""
-    return field(default=None, metadata={"flag": flag})
+    """A field of a dataclass of options, under the flag's name."""
+    return field(default=flag.default, metadata={"flag": flag})
 
 
-def flags_of(options: Any) -> list[Flag]:
-    return [entry.metadata["flag"] for entry in fields(options)]
+def flags_of(*groups: Any) -> list[Flag]:
+    """The flags of some dataclasses of options."""
+    entries = (entry for options in groups for entry in fields(options))
+    return [entry.metadata["flag"] for entry in entries if "flag" in entry.metadata]
 
 
-def read_options(options: type, given: Mapping[str, Any]) -> Any:
-    values = {f.name: f.check(given.get(f.name, f.default)) for f in flags_of(options)}
-    return options(**values)
+def read_options(group: type[T], given: Mapping[str, Any]) -> T:
+    """Those of `given` that belong to `group`, checked."""
+    return group(**{f.name: f.check(given.get(f.name, f.default)) for f in flags_of(group)})
+
+
+def refuse_unknown(caller: str, given: Collection[str], *groups: Any) -> None:
+    known = [flag.name for flag in flags_of(*groups)]
+    if unknown := sorted(set(given) - set(known)):
+        raise UsageError(
+            f"{caller} has no option {', '.join(unknown)}; "
+            f"the nearest are {nearest(unknown[0], known)}."
+        )
+
+
+def stated(options: Any) -> dict[str, Any]:
+    """The options that differ from their defaults."""
+    values = ((flag, getattr(options, flag.name)) for flag in flags_of(options))
+    return {flag.name: value for flag, value in values if value is not flag.default}
+
+
+def recorded(options: Any) -> dict[str, Any]:
+    """What a folder keeps of `options`: every one that changes results, whether set or not."""
+    return {f.name: f.record(getattr(options, f.name)) for f in flags_of(options) if f.record}
+
+
+def with_keywords(*groups: Any) -> Callable[[Function], Function]:
+    """Shows a function's `**options` by their names, to `help` and to a notebook's completion."""
+
+    def sign(function: Function) -> Function:
+        signature, keyword = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+        own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
+        added = [inspect.Parameter(f.name, keyword, default=f.default) for f in flags_of(*groups)]
+        function.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+        return function
+
+    return sign
+
+
+def dashed(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def count_flag(name: str, help: str) -> Flag:
@@ -69,6 +115,18 @@ def numbers(kind: type) -> Callable[[str], Any]:
     return convert
 
 
+def comma_separated(texts: list[str]) -> tuple[str, ...]:
+    return tuple(name.strip() for text in texts for name in text.split(",") if name.strip())
+
+
+def unless_alone(texts: list[str]) -> str | list[str]:
+    return texts[0] if len(texts) == 1 else texts
+
+
+def text_or_none(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
 def several(value: Any) -> list[Any]:
     if value is None:
         return []
@@ -82,10 +140,5 @@ def distinct(value: Any, each: Callable[[Any], Any] = _same) -> tuple[Any, ...]:
 
 def require_count(name: str, value: Any) -> Any:
     if value is not None and not (isinstance(value, Integral) and int(value) >= 1):
-        raise UsageError(f"--{name.replace('_', '-')} is {value!r}; give a whole number from 1.")
+        raise UsageError(f"{dashed(name)} is {value!r}; give a whole number from 1.")
     return value
-
-
-def take_fields(options: dict[str, Any], kind: Any) -> dict[str, Any]:
-    """Remove from `options`, and return, those that are fields of the dataclass `kind`."""
-    return {entry.name: options.pop(entry.name) for entry in fields(kind) if entry.name in options}

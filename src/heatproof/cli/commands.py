@@ -15,6 +15,7 @@ from heatproof.cli.conditions import Condition
 from heatproof.errors import UsageError
 from heatproof.flags import Flag, flags_of
 from heatproof.pipeline.analysis import Analysis
+from heatproof.pipeline.options import Workers
 
 CONDITION_HELD = 3
 
@@ -109,20 +110,22 @@ _RUN = Flag("run", str, "A run folder.")
 
 def _panels(own: Sequence[Flag]) -> dict[str, Sequence[Flag]]:
     return {
-        "Model": flag.MODEL_FLAGS,
-        "Analysis": (*own, flag.PRESET, flag.SEED),
-        "Data": flag.DATA_FLAGS,
+        "Model": (*flag.model_flags(), *flag.named("predictions")),
+        "Analysis": (*own, *flag.named("positive_class", "negative_class", "preset", "seed")),
+        "Data": flag.data_flags(),
         "Output": flag.OUTPUT_FLAGS,
-        "Hardware": flag.HARDWARE_FLAGS,
+        "Hardware": flag.hardware_flags(),
     }
 
 
 def _alone(analysis: Analysis) -> Command:
     panels = _panels(flags_of(analysis.options))
     if analysis.models == "none":
+        size = replace(*flag.named("size"), help="With three numbers, volumes are checked whole.")
         panels |= {
-            "Model": (replace(flag.SIZE, help="With three numbers, volumes are checked whole."),),
-            "Hardware": flag.WORKER_FLAGS,
+            "Model": (size,),
+            "Analysis": (*flags_of(analysis.options), *flag.named("preset", "seed")),
+            "Hardware": flags_of(Workers),
         }
     run = partial(_reported, _audit, only=(analysis.name,))
     return Command(analysis.name, str(analysis.help), _DATA, panels, run)
@@ -131,7 +134,7 @@ def _alone(analysis: Analysis) -> Command:
 def commands() -> list[Command]:
     named = [analysis for analysis in ANALYSES if analysis.help]
     listed = ", ".join(analysis.name for analysis in named)
-    only = Flag("only", list[str], f"Some of {listed}.", "A,B", flag.names)
+    only = replace(*flag.named("only"), help=f"Some of {listed}.")
     every = {own.name: own for analysis in ANALYSES for own in flags_of(analysis.options)}
     audit = Command(
         "audit",
@@ -147,7 +150,7 @@ _DEMO = Command(
     "demo",
     "Draw phantoms, plant a shortcut, train a small network, audit and repair it.",
     None,
-    {"Options": (flag.OUT, flag.JSON, flag.SEED, flag.DEVICE)},
+    {"Options": (flag.OUT, flag.JSON, *flag.named("seed", "device"))},
     _demo,
 )
 _OTHERS = (
@@ -156,8 +159,8 @@ _OTHERS = (
         "Fine-tune a model into a folder that every command takes as --model.",
         _DATA,
         {
-            "Training": (*flag.TRAINING_FLAGS, flag.BATCH_SIZE, flag.SEED, flag.DEVICE),
-            "Data": flag.DATA_FLAGS,
+            "Training": (*flag.TRAINING_FLAGS, *flag.named("batch_size", "seed", "device")),
+            "Data": flag.data_flags(),
             "Output": (flag.OUT, flag.JSON),
         },
         _train,
@@ -167,7 +170,7 @@ _OTHERS = (
         "Train a run's shortcuts out of a copy of the model, and test that they are gone.",
         _DATA,
         {
-            "Model": [one for one in flag.MODEL_FLAGS if one.name != "predictions"],
+            "Model": flag.model_flags(),
             "Repair": (
                 replace(CUES, help="The run whose confirmed shortcuts are trained out."),
                 flag.FINDING,
@@ -176,11 +179,9 @@ _OTHERS = (
                     flag.EPOCHS, help="Passes over the training images (default by their number)."
                 ),
                 flag.LEARNING_RATE,
-                flag.BATCH_SIZE,
-                flag.SEED,
-                flag.DEVICE,
+                *flag.named("batch_size", "seed", "device"),
             ),
-            "Data": flag.DATA_FLAGS,
+            "Data": flag.data_flags(),
             "Output": flag.OUTPUT_FLAGS,
         },
         partial(_reported, _repair),

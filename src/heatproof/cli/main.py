@@ -13,7 +13,7 @@ from heatproof.cli.commands import Command, commands
 from heatproof.cli.options import converted
 from heatproof.cli.process import keep_freed_memory, yield_to_other_work
 from heatproof.errors import OUT_OF_MEMORY, HeatproofError, UsageError, first_line
-from heatproof.flags import Flag
+from heatproof.flags import Flag, dashed
 
 _FAILED, _WRONG_USE, _INTERRUPTED = 1, 2, 130
 
@@ -24,7 +24,7 @@ def _parameter(flag: Flag, panel: str | None) -> inspect.Parameter:
         argument = typer.Argument(help=flag.help, show_default=False)
         return inspect.Parameter(flag.name, keyword, annotation=Annotated[flag.kind, argument])
     option = typer.Option(
-        "--" + flag.name.replace("_", "-"),
+        dashed(flag.name),
         help=flag.help,
         metavar=flag.metavar,
         show_default=False,

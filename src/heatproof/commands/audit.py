@@ -65,7 +65,11 @@ def audit(
         return command_line(named[0] if len(named) == 1 else "audit", [data], flags)
 
     with memory_named():
-        if not several(model) and named == (EVALUATE.name,) and request.predictions is not None:
+        if (
+            not several(model)
+            and named == (EVALUATE.name,)
+            and request.scope.predictions is not None
+        ):
             return evaluate_file(data, request, out, command(), report, no_images, voice)
         analyses = request.analyses(len(several(model)))
         job = _Job(data, request, command, report, no_images, voice)

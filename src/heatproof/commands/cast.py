@@ -4,15 +4,14 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
-from heatproof.commands.request import MODEL_OPTIONS, Request
+from heatproof.commands.request import Request
 from heatproof.data.labels.classes import distinct_names
 from heatproof.data.multilabel import EVERY, wanted_outputs
 from heatproof.errors import UsageError, some
-from heatproof.flags import several
+from heatproof.flags import flags_of, several
 from heatproof.models.classifier import Classifier, all_outputs, with_output
 from heatproof.models.loading import load_model
-
-_LOADING = ("weights", "weights_prefix", "allow_pickle")
+from heatproof.models.options import WeightOptions
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def _classifier(model: Any, given: dict[str, Any]) -> Classifier:
     options = {name: value for name, value in given.items() if value is not None}
     if isinstance(model, str | os.PathLike):
         return load_model(str(model), **options)
-    unusable = MODEL_OPTIONS if isinstance(model, Classifier) else _LOADING
-    if named := [name for name in unusable if name in options]:
+    loading = [flag.name for flag in flags_of(WeightOptions)]
+    if named := [name for name in options if name in loading or isinstance(model, Classifier)]:
         raise UsageError(f"the model is already built; give {some(named)} where you build it.")
     return model if isinstance(model, Classifier) else Classifier(model, **options)

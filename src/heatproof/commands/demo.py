@@ -10,7 +10,8 @@ from heatproof.commands.train import train
 from heatproof.data.phantoms import MARKED_SHARE, write_phantoms
 from heatproof.files import read_json, write_json
 from heatproof.models.hardware import choose_device
-from heatproof.runs.claiming import claim, require_same
+from heatproof.runs.claiming import claim
+from heatproof.runs.differences import require_same
 from heatproof.terminal import Voice
 
 MARKED_CLASS = "mass"

@@ -14,7 +14,9 @@ from heatproof.commands.request import Request
 from heatproof.commands.results import Run, finished
 from heatproof.data.folders import absolute
 from heatproof.errors import UsageError, some
+from heatproof.flags import dashed, read_options
 from heatproof.models.class_names import read_class_names
+from heatproof.models.options import ModelOptions
 from heatproof.runs.draft import Result, draft, files_of
 from heatproof.runs.folder import default_folder
 from heatproof.terminal import Voice
@@ -33,33 +35,32 @@ def evaluate_file(
     voice: Voice,
 ) -> Run:
     """It takes seconds, so it is never resumed."""
-    assert request.predictions is not None
+    assert request.scope.predictions is not None
     start, given, options = time.perf_counter(), request.model_options, request.options["evaluate"]
     if unusable := sorted(given.keys() - _USABLE):
-        flags = some(f"--{name.replace('_', '-')}" for name in unusable)
+        flags = some(map(dashed, unusable))
         raise UsageError(f"{flags} describes a model. Give --model, or leave it out.")
-    if (threshold := given.get("threshold")) is not None and not 0 < threshold < 1:
-        raise UsageError(f"the threshold is {threshold}; give a probability between 0 and 1.")
+    threshold = read_options(ModelOptions, given).threshold
+    classes = list(read_class_names(given["classes"]).names) if "classes" in given else None
     read = file_scores(
         data,
-        request.predictions,
+        request.scope.predictions,
         request.data_options,
         request.scope,
         outputs=list(map(str, request.outputs)),
-        classes=list(read_class_names(given["classes"]).names) if "classes" in given else None,
+        classes=classes,
         threshold=threshold,
         with_validation=options.operating_point is not None,
     )
     findings, images, file = (
         evaluate(read.scores, options),
         read.data,
-        absolute(request.predictions),
+        absolute(request.scope.predictions),
     )
     settings = {
-        "data": {name: getattr(request.scope, name) for name in ("seed", "limit", "split")}
-        | asdict(request.data_options)
-        | {"images": None, "output": given.get("output")},
-        "predictions": {"file": file.name, "threshold": threshold, **asdict(options)},
+        "data": request.data_settings(request.data_options) | {"output": given.get("output")},
+        "predictions": {"file": file.name, "threshold": threshold, "classes": classes}
+        | {k: v for k, v in request.analysis_settings(EVALUATE).items() if k != "preset"},
     }
     place = [str(absolute(data)) if isinstance(data, str | Path) else images.name, str(file)]
     path = default_folder([images.name, file.stem], [place, settings]) if out is None else Path(out)
@@ -84,7 +85,7 @@ def evaluate_file(
     }
     for note in images.notes:
         voice.say(f"Note   {note}", "yellow")
-    with draft(path, "audit", settings, free={"operating_point"}) as writing:
+    with draft(path, "audit", settings, request.free) as writing:
         if writing.earlier and not writing.earlier.get("predictions"):
             raise UsageError(f"{path} holds an audit of the images. Give --out another folder.")
         files = files_of(EVALUATE.name, findings.tables, {}) | findings.files

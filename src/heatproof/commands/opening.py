@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -89,7 +89,9 @@ def open_audit(
         classifiers = [with_extra(classifier, typical) for classifier in classifiers]
     labels = [item.label for item in images.items if item.label is not None]
     models = [
-        stack.enter_context(open_model(classifier, labels, request.hardware, request.on_workers))
+        stack.enter_context(
+            open_model(classifier, labels, request.hardware, request.workers.wanted)
+        )
         for classifier in classifiers
     ]
     masks = _check_options(request, models, images, options)
@@ -100,8 +102,7 @@ def open_audit(
         settings["data"]["output"] = findings.names
     title = [images.name, models[0].details.name if models else "check"]
     path = default_folder(title, [_origin(data), settings]) if out is None else Path(out)
-    free = {flag.name for flag, _ in request.values() if not flag.binds}
-    writing = stack.enter_context(draft(path, "audit", settings, free))
+    writing = stack.enter_context(draft(path, "audit", settings, request.free))
     opening = _opening(images, selection, models[0] if models else None)
     if findings:
         opening["model"]["classes"] = findings.names
@@ -135,8 +136,8 @@ def open_audit(
         Bench(one, corpus, scope, selection.chosen, runner)
         for one, runner in zip(models, runners, strict=True)
     ]
-    if request.predictions is not None and benches:
-        opening["notes"].append(check_predictions(benches[0], str(request.predictions)))
+    if request.scope.predictions is not None and benches:
+        opening["notes"].append(check_predictions(benches[0], str(request.scope.predictions)))
         voice.say(opening["notes"][-1])
     ledger = Ledger(writing, earlier, opening, settings, resting, corpus, reader.skipped)
     benches, trainings = benches[: len(cast.models)], benches[len(cast.models) :]
@@ -167,13 +168,12 @@ def _check_options(
     request: Request, models: list[OpenModel], images: ImageSet, options: DataOptions
 ) -> Masks | None:
     """An option that does not fit the data or the model is refused before any work is done."""
-    values = request.values()
     for model in models:
         require_whole_files(model.details.preprocessing, images.items)
-    for name in (name for flag, value in values if flag.names_classes for name in several(value)):
+    for name in request.classes_named():
         for model in models:
             model.class_index(name)
-    given = {flag.name: value for flag, value in values}
+    given = {flag.name: value for flag, value in request.values()}
     if given["masks"] is None:
         if given["box_size"] is not None:
             raise UsageError("--box-size is for a table of boxes; give that as --masks.")
@@ -192,8 +192,10 @@ def _runners(
 ) -> list[Runner]:
     """One that needs no model, then one for each model. All share the same workers."""
     pool = None
-    if request.on_workers:
-        found = find_hosts(request.ray_address, request.workers, request.hardware.device)
+    if request.workers.wanted:
+        found = find_hosts(
+            request.workers.ray_address, request.workers.workers, request.hardware.device
+        )
         pool = Pool(stack.enter_context(found), [model.opener for model in models], plain.voice)
         stack.callback(pool.close)
     return [replace(plain, execute=partial(pool.execute, 0)) if pool else plain] + [
@@ -220,14 +222,12 @@ def _settings(
     request: Request, options: DataOptions, analyses: Sequence[Analysis], models: list[OpenModel]
 ) -> dict[str, dict[str, Any]]:
     """Every setting that changes results, by what it bears on."""
-    scope = request.scope
-    reading = {name: value for name, value in asdict(options).items() if name != "images"}
-    if not options.inputs:  # so that a run of an earlier release has the same settings
-        del reading["inputs"]
-    sections = {"data": {"seed": scope.seed, "limit": scope.limit, "split": scope.split} | reading}
+    sections = {"data": request.data_settings(options)}
     for analysis in analyses:
-        if own := {f.name: f.record(value) for f, value in request.values(analysis) if f.record}:
-            sections[analysis.name] = {"preset": scope.preset, **own}
+        if own := request.analysis_settings(analysis):
+            takes_more = {"others", "trainings"} & set(analysis.needs("run"))
+            more = {"further_models": len(models[1:]) or None} if takes_more else {}
+            sections[analysis.name] = own | more
     return sections | {f"{_prefix(at)}model": model.settings for at, model in enumerate(models)}
 
 

@@ -4,7 +4,6 @@ import copy
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +19,16 @@ from heatproof.analyses.shortcuts.stored import read_cues
 from heatproof.commands.cast import Cast
 from heatproof.commands.memory import memory_named
 from heatproof.commands.opening import Opened, introduce_run, open_audit
-from heatproof.commands.request import MODEL_OPTIONS, Request, command_line
+from heatproof.commands.request import Request, command_line
 from heatproof.commands.results import Run, finished
 from heatproof.data.sources import DataOptions
 from heatproof.errors import UsageError, some
 from heatproof.files import checksum
-from heatproof.flags import distinct, several
+from heatproof.flags import distinct, flags_of, several
 from heatproof.models.borrowing import unwrap
-from heatproof.models.classifier import Classifier, details, fingerprint, with_extra, with_module
+from heatproof.models.classifier import Classifier, details, model_settings, with_extra, with_module
 from heatproof.models.hardware import choose_device
+from heatproof.models.options import ModelOptions, WeightOptions
 from heatproof.models.tuning import Pupil
 from heatproof.pipeline.keys import code_version
 from heatproof.runs.draft import Draft, Result, draft, files_of
@@ -39,7 +39,8 @@ from heatproof.training.checkpoint import snapshot
 from heatproof.training.recipes import choose_recipe
 
 WEIGHTS = "weights.safetensors"
-_OPTIONS = {*MODEL_OPTIONS, *DataOptions.__dataclass_fields__, "split", "limit", "seed", "device"}
+_OPTIONS = {flag.name for flag in flags_of(WeightOptions, ModelOptions, DataOptions)}
+_OPTIONS |= {"split", "limit", "seed", "device"}
 
 
 def repair(
@@ -172,15 +173,9 @@ def _one_model(model: Any, request: Request) -> Classifier:
 def _settings(
     model: Classifier, request: Request, training: dict[str, Any], cues: list[str]
 ) -> dict[str, dict[str, Any]]:
-    known, scope = details(model), request.scope
-    reading = {name: v for name, v in asdict(request.data_options).items() if name != "images"}
     return {
-        "data": {"seed": scope.seed, "limit": scope.limit, "split": scope.split, **reading},
-        "model": {
-            "model_weights": fingerprint(model),
-            "output": known.output,
-            **known.preprocessing.to_dict(),
-        },
+        "data": request.data_settings(request.data_options),
+        "model": model_settings(model),
         "repair": {"cues": cues, **training},
     }
 

@@ -7,20 +7,19 @@ from typing import Any
 
 from heatproof.analyses import ANALYSES
 from heatproof.commands.results import Run
-from heatproof.data.sources import DataOptions
+from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError, some
-from heatproof.flags import Flag, flags_of, read_options, require_count, several, take_fields
+from heatproof.flags import Flag, dashed, flags_of, read_options, recorded, refuse_unknown, several
 from heatproof.models.classifier import Classifier, details
-from heatproof.models.network import Hardware
+from heatproof.models.options import Hardware, ModelOptions, WeightOptions
 from heatproof.pipeline.analysis import Analysis
-from heatproof.pipeline.options import Scope
+from heatproof.pipeline.options import Scope, Workers
 
-MODEL_OPTIONS = (
-    *("classes", "layer", "size", "mean", "std", "preprocess", "transform", "output", "threshold"),
-    *("z_score", "orientation", "spacing", "weights", "weights_prefix", "allow_pickle"),
-)
-# Given as one flag with commas; every other list repeats its flag.
-_JOINED = ("box_size", "classes", "columns", "intensity_range", "mean", "size", "spacing", "std")
+
+def _groups() -> list[type]:
+    """Every option of `audit` is a field of one of these."""
+    shared = [Scope, DataOptions, WeightOptions, ModelOptions, Hardware, Workers]
+    return shared + [analysis.options for analysis in ANALYSES]
 
 
 @dataclass(frozen=True)
@@ -31,56 +30,68 @@ class Request:
     options: dict[str, Any]
     data_options: DataOptions
     hardware: Hardware
+    workers: Workers
+    # The keywords for `load_model` that the user gave.
     model_options: dict[str, Any]
-    workers: int | None
-    ray_address: str | None
-    predictions: str | Path | None
     # The options that the user gave.
     named: frozenset[str]
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Request":
-        left = {name: value for name, value in given.items() if value is not None}
-        if not several(left.get("method")):
-            left.pop("method", None)
-        model_options = {name: left[name] for name in MODEL_OPTIONS if name in left}
-        if len(outputs := several(left.pop("output", None))) == 1:
-            left["output"] = outputs[0]
-        for name in ("device", "output", "images"):
-            if name in left:
-                left[name] = str(left[name])
-        scope, options = Scope(**take_fields(left, Scope)), {}
+        given = {name: value for name, value in given.items() if value is not None}
+        refuse_unknown("audit", given, *_groups())
+        if not several(given.get("method")):
+            given.pop("method", None)
+        of_model = [flag.name for flag in flags_of(WeightOptions, ModelOptions)]
+        model_options = {name: given[name] for name in of_model if name in given}
+        outputs = several(given.pop("output", None))
+        scope, options = read_options(Scope, given), {}
         for analysis in ANALYSES:
             defaults = {} if scope.only else analysis.presets.get(scope.preset, {})
-            options[analysis.name] = read_options(analysis.options, {**defaults, **left})
-        request = cls(
+            options[analysis.name] = read_options(analysis.options, {**defaults, **given})
+        return cls(
             scope,
             options,
-            DataOptions(**take_fields(left, DataOptions)),
-            Hardware(**take_fields(left, Hardware)),
+            read_options(
+                DataOptions, given | ({"output": outputs[0]} if len(outputs) == 1 else {})
+            ),
+            read_options(Hardware, given),
+            read_options(Workers, given),
             model_options,
-            require_count("workers", left.pop("workers", None)),
-            left.pop("ray_address", None),
-            left.pop("predictions", None),
-            frozenset(left),
+            frozenset(given),
         )
-        known = {flag.name for flag, _ in request.values()} | model_options.keys()
-        if unknown := left.keys() - known:
-            raise UsageError(f"audit has no option {some(sorted(unknown))}; see docs/reference.md.")
-        return request
 
     @property
     def outputs(self) -> list[Any]:
         return several(self.model_options.get("output"))
 
     @property
-    def on_workers(self) -> bool:
-        return (self.workers or 1) > 1 or self.ray_address is not None
+    def free(self) -> set[str]:
+        """The settings that a folder with results takes other values of."""
+        return {flag.name for flag, _ in self.values() if not flag.binds}
 
     def values(self, analysis: Analysis | None = None) -> list[tuple[Flag, Any]]:
         """Each option of one analysis, or of all, and its value."""
         every = [self.options[analysis.name]] if analysis else self.options.values()
         return [(flag, getattr(own, flag.name)) for own in every for flag in flags_of(own)]
+
+    def classes_named(self) -> list[Any]:
+        """What the options call classes."""
+        values = [*self.values(), *((f, getattr(self.scope, f.name)) for f in flags_of(Scope))]
+        return [name for flag, value in values if flag.names_classes for name in several(value)]
+
+    def data_settings(self, options: DataOptions) -> dict[str, Any]:
+        """`options` are the request's own, with what the model adds to them."""
+        task = self._task_settings()
+        return {k: v for k, v in recorded(self.scope).items() if k not in task} | recorded(options)
+
+    def analysis_settings(self, analysis: Analysis) -> dict[str, Any]:
+        own = recorded(self.options[analysis.name])
+        own |= self._task_settings() if analysis.uses_task else {}
+        return own and {"preset": self.scope.preset, **own}
+
+    def _task_settings(self) -> dict[str, Any]:
+        return {f.name: getattr(self.scope, f.name) for f in flags_of(Scope) if f.names_classes}
 
     def analyses(self, models: int) -> list[Analysis]:
         only = self.scope.only
@@ -88,7 +99,7 @@ class Request:
         if unknown := [name for name in only if name not in commands]:
             raise UsageError(f"unknown analysis {unknown[0]!r}; use some of {', '.join(commands)}.")
         if not models and (needy := [name for name in only if commands[name].models != "none"]):
-            or_file = " or --predictions" * (needy == ["evaluate"])
+            or_file = " or --predictions" if needy == ["evaluate"] else ""
             raise UsageError(f"{min(needy)} needs a model; give --model{or_file}.")
         wanted = [
             analysis
@@ -112,12 +123,14 @@ class Request:
 def command_line(verb: str, positional: list[Any], options: dict[str, Any]) -> str:
     """The command that does the same. What only Python can pass is left as a <placeholder>."""
     words = ["heatproof", verb, *map(_word, positional)]
+    # A flag that cannot repeat takes its values with commas.
+    joined = {f.name for f in flags_of(*_groups()) if f.kind is str or "," in (f.metavar or "")}
     for name, value in options.items():
-        flag, values = "--" + name.replace("_", "-"), [_word(entry) for entry in several(value)]
+        flag, values = dashed(name), [_word(entry) for entry in several(value)]
         if value is True:
             words.append(flag)
         elif value is not False and values:
-            for entry in [",".join(values)] if name in _JOINED else values:
+            for entry in [",".join(values)] if name in joined else values:
                 words += [flag, entry]
     return shlex.join(words)
 

@@ -15,11 +15,13 @@ from heatproof.data.related import conflicts, leaks, relate
 from heatproof.data.sources import DataOptions, ImageSet, open_data
 from heatproof.errors import ImageError, UsageError, some
 from heatproof.files import read_json, write_json
-from heatproof.flags import require_count, take_fields
+from heatproof.flags import read_options, recorded, refuse_unknown, require_count
 from heatproof.models.folder import DESCRIPTION, FORMAT, UNFINISHED, VERSION, save_model
 from heatproof.models.hardware import choose_device
-from heatproof.models.input_options import Numbers, Size, choose_preprocessing, read_size
-from heatproof.runs.claiming import claim, require_same
+from heatproof.models.input_options import choose_preprocessing, read_size
+from heatproof.models.options import ModelOptions, Numbers, Size
+from heatproof.runs.claiming import claim
+from heatproof.runs.differences import require_same
 from heatproof.runs.folder import default_folder
 from heatproof.seeds import digest
 from heatproof.terminal import Voice
@@ -107,12 +109,8 @@ def train(
         start.module,
         {"z_score": z_score, "orientation": orientation, "spacing": spacing},
     )
-    preprocessing, _ = choose_preprocessing(
-        module,
-        start.preprocessing,
-        preprocess=preprocess,
-        **framing,  # type: ignore[arg-type]
-    )
+    chosen = read_options(ModelOptions, framing | {"preprocess": preprocess})
+    preprocessing, _ = choose_preprocessing(module, start.preprocessing, chosen)
     preprocessing = replace(preprocessing, window=options.intensity_range)
     plan = plan.fitted_to(module)
     settings = {
@@ -123,8 +121,7 @@ def train(
         "split": split,
         "limit": limit,
         "seed": seed,
-        **asdict(options),
-        "images": None,
+        **recorded(options),
         **{name: getattr(preprocessing, name) for name in framing},
     }
     folder = _default_folder(data, images.name, settings) if out is None else Path(out)
@@ -182,16 +179,14 @@ def train(
 
 
 def _options(given: dict[str, Any]) -> DataOptions:
-    left = {name: value for name, value in given.items() if value is not None}
-    left |= {name: str(left[name]) for name in ("images", "output") if name in left}
-    options = DataOptions(**take_fields(left, DataOptions))
+    given = {name: value for name, value in given.items() if value is not None}
+    refuse_unknown("train", given, DataOptions)
+    options = read_options(DataOptions, given)
     if options.inputs:
         raise UsageError(
             "the networks that train builds take the image alone; leave out --inputs. "
             "`audit` and `repair` take it, for a model of your own."
         )
-    if left:
-        raise UsageError(f"train has no option {some(sorted(left))}; see docs/training.md.")
     return options
 
 

@@ -1,29 +1,108 @@
-"""How to read the data. Each field is a command-line flag and a keyword of `audit`."""
+"""How to read the data. Each field is a flag, a keyword and a setting of the run.
+
+Importing this loads no heavy library.
+"""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
-from heatproof.data.formats.decoding import check_axis, check_range
 from heatproof.errors import UsageError
+from heatproof.flags import Flag, comma_separated, numbers, option, text_or_none, unless_alone
 
 _LABEL_CHOICES = ("negative", "positive", "skip")
+
+OUTPUT = Flag(
+    "output",
+    list[str],
+    "An output of a multi-label task, or `all`. Repeatable.",
+    "NAME",
+    unless_alone,
+    shareable=True,
+)
+
+
+def _range(text: str) -> tuple[float, float]:
+    low, high = numbers(float)(text)
+    return low, high
+
+
+def _listing(name: str, help: str, metavar: str, kind: Any = str, **more: Any) -> Any:
+    return option(Flag(name, kind, help, metavar, lists_images=True, **more))
 
 
 @dataclass(frozen=True)
 class DataOptions:
-    images: str | None = None
-    image_column: str | tuple[str, ...] | None = None
-    label_column: str | None = None
-    split_column: str | None = None
-    group: str | None = None
-    columns: tuple[str, ...] = ()
-    label_pattern: str | None = None
-    output: str | None = None
-    slice_axis: int | None = None
-    intensity_range: tuple[float, float] | None = None
-    blank_labels: str | None = None
-    uncertain_labels: str | None = None
-    inputs: tuple[str, ...] = ()
+    group: str | None = _listing("group", "The patient column, or `folder`.", "COLUMN")
+    columns: tuple[str, ...] = _listing(
+        "columns",
+        "Columns to examine, such as site or scanner.",
+        "A,B",
+        list[str],
+        convert=comma_separated,
+        default=(),
+    )
+    images: str | None = _listing(
+        "images",
+        "The folder that a label file's paths start from.",
+        "DIR",
+        check=text_or_none,
+        record=None,
+    )
+    image_column: str | tuple[str, ...] | None = _listing(
+        "image_column",
+        "The label file's column of paths or ids; or one a channel.",
+        "COLUMN",
+        list[str],
+        convert=unless_alone,
+    )
+    inputs: tuple[str, ...] = option(
+        Flag(
+            "inputs",
+            list[str],
+            "Numeric columns that the model takes second.",
+            "COLUMN",
+            comma_separated,
+            default=(),
+        )
+    )
+    label_column: str | None = _listing(
+        "label_column", "The label file's column of labels, or `none`.", "COLUMN"
+    )
+    split_column: str | None = _listing(
+        "split_column", "The label file's column of splits.", "COLUMN"
+    )
+    label_pattern: str | None = _listing(
+        "label_pattern", "Where the label is in a file's name.", "REGEX"
+    )
+    output: str | None = option(replace(OUTPUT, check=text_or_none))
+    blank_labels: str | None = _listing(
+        "blank_labels",
+        "What a blank in --output's column means.",
+        "|".join(_LABEL_CHOICES),
+        shareable=True,
+    )
+    uncertain_labels: str | None = _listing(
+        "uncertain_labels",
+        "What a -1 among the labels means.",
+        "|".join(_LABEL_CHOICES),
+        shareable=True,
+    )
+    slice_axis: int | None = option(
+        Flag(
+            "slice_axis", int, "The axis that NIfTI volumes are cut along.", "0|1|2", shareable=True
+        )
+    )
+    intensity_range: tuple[float, float] | None = option(
+        Flag(
+            "intensity_range",
+            str,
+            "The values shown as black and white.",
+            "LOW,HIGH",
+            _range,
+            shareable=True,
+        )
+    )
 
     @property
     def image_columns(self) -> tuple[str, ...]:
@@ -31,6 +110,8 @@ class DataOptions:
         return (named,) if isinstance(named, str) else named or ()
 
     def __post_init__(self) -> None:
+        from heatproof.data.formats.decoding import check_axis, check_range
+
         check_axis(self.slice_axis)
         check_range(self.intensity_range)
         for kind, choice in (("blank", self.blank_labels), ("uncertain", self.uncertain_labels)):

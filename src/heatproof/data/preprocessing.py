@@ -236,10 +236,7 @@ class Preprocessing:
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. A transform is recorded by name, and never loaded from it."""
         values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        del values["framer"], values["own_sizes"]
-        for name in ("z_score", "orientation", "spacing", "window"):
-            if not values[name]:  # so that a run of an earlier release has the same settings
-                del values[name]
+        del values["own_sizes"]
         if self.framer is not None:
             values["framer"] = f"{self.framer.name} (version {digest(self.framer.settings)[:8]})"
         values["transform"] = self._transform_name()

@@ -18,13 +18,15 @@ from heatproof.data.preprocessing import IMAGENET_MEAN, InputSpec, Preprocessing
 from heatproof.data.space import Space
 from heatproof.data.transforms import Files
 from heatproof.errors import UsageError, nearest, some
+from heatproof.flags import read_options, recorded, refuse_unknown, with_keywords
 from heatproof.models.borrowing import unwrap
 from heatproof.models.class_names import ClassNames, read_class_names
 from heatproof.models.engine import Engine, module_signature, open_engine
 from heatproof.models.extra_inputs import as_extra
 from heatproof.models.hardware import Hardware
-from heatproof.models.input_options import Numbers, Size, Transform, choose_preprocessing
+from heatproof.models.input_options import choose_preprocessing
 from heatproof.models.layers import choose_layers
+from heatproof.models.options import ModelOptions
 from heatproof.models.outputs import Decision
 from heatproof.models.pixels import as_pixels
 from heatproof.models.tracing import Trace
@@ -50,6 +52,8 @@ class Origin:
 @dataclass(frozen=True)
 class Details:
     name: str
+    # As the user gave them.
+    options: ModelOptions
     preprocessing: Preprocessing
     named: bool
     aliases: Sequence[Sequence[str]]
@@ -86,49 +90,24 @@ class Classifier:
         (['cat', 'dog'], '0', (64, 64))
     """
 
-    def __init__(
-        self,
-        module: nn.Module,
-        *,
-        classes: Sequence[str] | str | Path | None = None,
-        layer: str | Sequence[str] | None = None,
-        size: Size | None = None,
-        mean: Numbers | None = None,
-        std: Numbers | None = None,
-        preprocess: str | None = None,
-        transform: Transform | None = None,
-        output: str | int | None = None,
-        threshold: float | None = None,
-        z_score: bool = False,
-        orientation: str | None = None,
-        spacing: Numbers | None = None,
-        _origin: Origin | None = None,
-    ) -> None:
+    @with_keywords(ModelOptions)
+    def __init__(self, module: nn.Module, *, _origin: Origin | None = None, **given: Any) -> None:
         if not isinstance(module, nn.Module):
             raise UsageError(
                 f"the model is a {type(module).__name__}; give a torch.nn.Module, "
                 "or a name to heatproof.load_model."
             )
-        if threshold is not None and not 0 < threshold < 1:
-            raise UsageError(f"the threshold is {threshold}; give a probability between 0 and 1.")
+        refuse_unknown("Classifier", given, ModelOptions)
+        self._options = options = read_options(ModelOptions, given)
         self.module = module
-        self._layers = _layer_names(layer)
+        self._layers = _layer_names(options.layer)
         self._extra: Tensor | None = None
-        self._origin = _origin or Origin(type(unwrap(module)).__name__)
-        self._names = self._origin.class_names if classes is None else read_class_names(classes)
-        self._decision = Decision(_output_index(output, self._names), threshold)
+        self._origin = origin = _origin or Origin(type(unwrap(module)).__name__)
+        classes = options.classes
+        self._names = origin.class_names if classes is None else read_class_names(classes)
+        self._decision = Decision(_output_index(options.output, self._names), options.threshold)
         self._preprocessing, self._assumed = choose_preprocessing(
-            module,
-            self._origin.preprocessing,
-            channels=self._origin.channels,
-            size=size,
-            mean=mean,
-            std=std,
-            preprocess=preprocess,
-            transform=transform,
-            z_score=z_score,
-            orientation=orientation,
-            spacing=spacing,
+            module, origin.preprocessing, options, origin.channels
         )
 
     @property
@@ -277,6 +256,7 @@ def details(classifier: Classifier) -> Details:
     unchanged = origin.signature == module_signature(classifier.module)
     return Details(
         name=origin.name,
+        options=classifier._options,
         preprocessing=classifier._preprocessing,
         named=names is not None or positive is not None,
         aliases=names.aliases if names and positive is None else (),
@@ -287,6 +267,19 @@ def details(classifier: Classifier) -> Details:
         split=origin.split,
         recipe=origin.recipe if unchanged else None,
     )
+
+
+def model_settings(classifier: Classifier) -> dict[str, Any]:
+    """What a folder keeps of a model: each option, as it took effect where that is known."""
+    known = details(classifier)
+    return {
+        "model_weights": fingerprint(classifier),
+        **recorded(known.options),
+        "classes": classifier.classes if known.named else None,
+        "layer": list(classifier._layers),
+        **known.preprocessing.to_dict(),
+        "output": known.output,
+    }
 
 
 def all_outputs(classifier: Classifier) -> list[str]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 
 import psutil
 import torch
 
 from heatproof.errors import HeatproofError, UsageError
+from heatproof.models.options import Hardware
 
 PRECISIONS = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 
@@ -16,24 +16,6 @@ _CPU_BATCH_BYTES = 128 * 2**20
 _GPU_BATCH_BYTES = 16 * 2**30
 _MOST_CPU_ROWS = 256
 _MOST_GPU_ROWS = 1024
-
-
-@dataclass(frozen=True)
-class Hardware:
-    """`max_memory` bounds the bytes that one batch takes, besides the weights."""
-
-    device: str = "auto"
-    precision: str = "float32"
-    batch_size: int | None = None
-    max_memory: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.precision not in PRECISIONS:
-            raise UsageError(f"unknown precision {self.precision!r}; use {', '.join(PRECISIONS)}.")
-        if self.batch_size is not None and self.batch_size < 1:
-            raise UsageError(f"the batch size is {self.batch_size}; give 1 or more.")
-        if self.max_memory is not None and self.max_memory < 1:
-            raise UsageError(f"the memory limit is {self.max_memory} bytes; give more than 0.")
 
 
 def choose_device(name: str | torch.device) -> torch.device:

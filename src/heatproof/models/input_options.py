@@ -1,7 +1,7 @@
 """The user's preprocessing options, laid over what a model publishes."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,8 @@ from heatproof.data.space import read_orientation
 from heatproof.data.transforms import run_transform
 from heatproof.errors import ImageError, UsageError
 from heatproof.models.channels import input_channels
+from heatproof.models.options import ModelOptions, Numbers, Size
 from heatproof.models.user_code import UserFunction
-
-Size = int | Sequence[int] | str
-Numbers = float | Sequence[float] | str
-Transform = Callable[[str], Any] | str
 
 
 def read_size(size: Size) -> tuple[int, ...]:
@@ -40,18 +37,13 @@ def read_size(size: Size) -> tuple[int, ...]:
 def choose_preprocessing(
     module: nn.Module,
     published: Preprocessing | None,
-    *,
+    options: ModelOptions,
     channels: int | None = None,
-    size: Size | None = None,
-    mean: Numbers | None = None,
-    std: Numbers | None = None,
-    preprocess: str | None = None,
-    transform: Transform | None = None,
-    z_score: bool = False,
-    orientation: str | None = None,
-    spacing: Numbers | None = None,
 ) -> tuple[Preprocessing, list[str]]:
     """The preprocessing, and a note on whatever had to be assumed."""
+    size, mean, std, preprocess = options.size, options.mean, options.std, options.preprocess
+    transform, z_score = options.transform, options.z_score
+    orientation, spacing = options.orientation, options.spacing
     grid = None if size is None else read_size(size)
     if grid and published and len(grid) != len(published.size):
         published = None

@@ -1,6 +1,5 @@
 """From a model's name to a Classifier."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,40 +11,25 @@ from torch import nn
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line
 from heatproof.files import read_json
+from heatproof.flags import read_options, refuse_unknown, stated, with_keywords
 from heatproof.models import hugging_face
 from heatproof.models.borrowing import unwrap
 from heatproof.models.checkpoints import load_weights, stored_tensors
 from heatproof.models.class_names import read_class_names
 from heatproof.models.classifier import Classifier, Origin
 from heatproof.models.engine import module_signature
-from heatproof.models.input_options import Numbers, Size, Transform, read_size
+from heatproof.models.input_options import read_size
 from heatproof.models.libraries import TIMM_FOLDER, TIMM_SOURCES, build_architecture
 from heatproof.models.monai_nets import MONAI, build_monai, open_monai
+from heatproof.models.options import ModelOptions, WeightOptions
 from heatproof.models.user_code import UserFunction
 from heatproof.models.weight_files import refuse_exported
 
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar")
 
 
-def load_model(
-    name: str | Path,
-    *,
-    weights: str | Path | None = None,
-    classes: Sequence[str] | str | Path | None = None,
-    layer: str | Sequence[str] | None = None,
-    size: Size | None = None,
-    mean: Numbers | None = None,
-    std: Numbers | None = None,
-    preprocess: str | None = None,
-    transform: Transform | None = None,
-    output: str | int | None = None,
-    threshold: float | None = None,
-    weights_prefix: str | None = None,
-    allow_pickle: bool = False,
-    z_score: bool = False,
-    orientation: str | None = None,
-    spacing: Numbers | None = None,
-) -> Classifier:
+@with_keywords(WeightOptions, ModelOptions)
+def load_model(name: str | Path, **given: Any) -> Classifier:
     """A classifier with its published preprocessing and class names.
 
     Args:
@@ -63,48 +47,34 @@ def load_model(
         >>> model.classes, model.size
         (['a', 'b', 'c'], (32, 32))
     """
-    if weights is None and (weights_prefix is not None or allow_pickle):
+    refuse_unknown("load_model", given, WeightOptions, ModelOptions)
+    stored, options = read_options(WeightOptions, given), read_options(ModelOptions, given)
+    if stored.weights is None and (stored.weights_prefix is not None or stored.allow_pickle):
         raise UsageError("--weights-prefix and --allow-pickle apply to a file; give --weights.")
     name = _absolute(str(name))
-    file = None if weights is None else Path(weights).expanduser().resolve()
-    if isinstance(layer, str) and _is_timm_folder(Path(name)):
-        layer = layer.removeprefix("timm_model.")  # its name in transformers' wrapper
-    options: dict[str, Any] = {
-        "classes": None if classes is None else read_class_names(classes),
-        "layer": layer,
-        "size": size,
-        "mean": mean,
-        "std": std,
-        "preprocess": preprocess,
-        "transform": UserFunction(transform) if isinstance(transform, str) else transform,
-        "output": output,
-        "threshold": threshold,
-        "z_score": z_score,
-        "orientation": orientation,
-        "spacing": spacing,
-    }
+    file = None if stored.weights is None else Path(stored.weights).expanduser().resolve()
+    # Read now, so that a worker in another directory needs none of these files.
+    classes = None if options.classes is None else read_class_names(options.classes)
+    keywords = stated(options) | {"classes": classes}
+    if isinstance(options.transform, str):
+        keywords["transform"] = UserFunction(options.transform)
+    if isinstance(options.layer, str) and _is_timm_folder(Path(name)):
+        keywords["layer"] = options.layer.removeprefix("timm_model.")  # in transformers' wrapper
     # Seeded, so that every worker builds the same model even from a factory of random weights.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        grid = None if size is None else read_size(size)
+        grid = None if options.size is None else read_size(options.size)
         if name.startswith(MONAI):
-            stored = None if file is None else stored_tensors(file, allow_pickle)
-            module, origin = open_monai(name, grid, options["classes"], stored, weights_prefix)
+            tensors = None if file is None else stored_tensors(file, stored.allow_pickle)
+            module, origin = open_monai(name, grid, classes, tensors, stored.weights_prefix)
         else:
-            module, origin = _build(name, file is None, grid, transform is not None)
+            module, origin = _build(name, file is None, grid, options.transform is not None)
     if file is not None:
-        origin = _with_weights(module, origin, file, weights_prefix, allow_pickle)
+        origin = _with_weights(module, origin, file, stored.weights_prefix, stored.allow_pickle)
     module.eval()
-    recipe = partial(
-        load_model,
-        name,
-        weights=file,
-        weights_prefix=weights_prefix,
-        allow_pickle=allow_pickle,
-        **options,
-    )
+    recipe = partial(load_model, name, **stated(stored) | {"weights": file}, **keywords)
     origin = replace(origin, recipe=recipe, signature=module_signature(module))
-    return Classifier(module, **options, _origin=origin)
+    return Classifier(module, **keywords, _origin=origin)
 
 
 def build_backbone(

@@ -54,6 +54,8 @@ class Analysis:
     reads: Literal["nothing", "training", "everything"] = "training"
     # With several outputs, whether it runs once for all of them, not once for each.
     joint: bool = False
+    # Whether its results depend on which class is positive, or an absence.
+    uses_task: bool = False
 
     @property
     def keys(self) -> tuple[str, ...]:

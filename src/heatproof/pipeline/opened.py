@@ -12,7 +12,8 @@ import torch
 
 from heatproof.data.labels.classes import distinct_names, match_classes
 from heatproof.errors import HeatproofError, some
-from heatproof.models.classifier import Classifier, Details, details, fingerprint
+from heatproof.flags import recorded
+from heatproof.models.classifier import Classifier, Details, details, fingerprint, model_settings
 from heatproof.models.hardware import PRECISIONS, Hardware
 from heatproof.models.network import Network, open_network
 from heatproof.models.outputs import Decision
@@ -90,20 +91,12 @@ def open_model(
             threshold=known.threshold,
         )
         network.decision = replace(network.decision, positive=task.positive)
-        weights = fingerprint(classifier)
-        settings = {
-            "model_weights": weights,
-            "classes": classes,
-            "layer": network.layer_name,
-            **known.preprocessing.to_dict(),
-            "output": known.output,
-            "threshold": known.threshold,
-            "precision": hardware.precision,
-        }
+        settings = model_settings(classifier) | recorded(hardware)
+        settings |= {"classes": classes, "layer": network.layer_name}
         # Where this is not set, as in every run of 0.2.0, a threshold is the second class's.
         if known.threshold is not None and task.positive != 1:
             settings["threshold_for"] = task.positive
-        conduct = _conduct(network, weights, hardware)
+        conduct = _conduct(network, settings["model_weights"], hardware)
         reopen = partial(_reopen, parcel, hardware, network.decision, conduct, code_version())
         opener = parcel and packed(reopen)
         yield OpenModel(known, task, truths, network, settings, conduct, opener)

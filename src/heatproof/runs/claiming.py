@@ -1,14 +1,13 @@
 """Taking a folder to write in: only an empty one or our own, and one process at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from heatproof.errors import HeatproofError, UsageError
-from heatproof.files import UNFINISHED, plain, read_json
+from heatproof.files import UNFINISHED, read_json
 
 LOCK = ".lock"
 # What a file browser leaves in a folder that was only looked at.
@@ -47,22 +46,3 @@ def _is_free(folder: Path, marker: str, format_name: str) -> bool:
     return folder.is_dir() and all(
         entry.name in (LOCK, marker + UNFINISHED, *_LITTER) for entry in folder.iterdir()
     )
-
-
-def require_same(folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
-    """Refuse to go on in `folder` with settings other than those it was begun with."""
-    differences = [
-        f"{name.replace('_', '-')} was {_brief(stored[name])}, is now {_brief(value)}"
-        for name, value in plain(wanted).items()
-        if name in stored and stored[name] != value
-    ]
-    if differences:
-        raise UsageError(
-            f"{folder} was made with other settings ({'; '.join(differences)}). "
-            "Use the same ones, or give --out another folder."
-        )
-
-
-def _brief(value: object) -> str:
-    text = "not set" if value is None else str(value)
-    return text if len(text) <= 160 else text[:157] + "..."

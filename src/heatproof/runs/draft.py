@@ -11,7 +11,8 @@ import pandas as pd
 
 from heatproof.errors import HeatproofError, UsageError
 from heatproof.files import checksum, read_json, write_file, write_json
-from heatproof.runs.claiming import claim, require_same
+from heatproof.runs.claiming import claim
+from heatproof.runs.differences import require_same
 from heatproof.runs.folder import (
     FORMAT,
     MANIFEST,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from heatproof.errors import UsageError
-from heatproof.flags import Flag, count_flag, distinct, option
+from heatproof.flags import Flag, count_flag, option
 from heatproof.pipeline.analysis import Analysis
 from heatproof.pipeline.options import BOX_SIZE, MASKS, METHOD
 
@@ -18,15 +18,6 @@ RATED = {"quick": _QUICK, "full": (*_QUICK, "hirescam", "finercam", "intgrad", "
 
 _PER_CLASS = count_flag("mosaics_per_class", "Mosaics for each target class (default 100).")
 _SLOW = count_flag("slow_mosaics", "How many of the mosaics a slow method is rated on.")
-_NEGATIVE = Flag(
-    "negative_class",
-    list[str],
-    "A class that is an absence: never a target.",
-    "CLASS",
-    check=lambda names: distinct(names, str),
-    shareable=True,
-    names_classes=True,
-)
 
 
 def _removal(given: object) -> str:
@@ -54,7 +45,6 @@ class FocusOptions:
     method: "tuple[Method, ...]" = option(METHOD)
     mosaics_per_class: int | None = option(_PER_CLASS)
     slow_mosaics: int | None = option(_SLOW)
-    negative_class: tuple[str, ...] = option(_NEGATIVE)
     masks: str | Path | None = option(MASKS)
     box_size: float | tuple[float, float] | None = option(BOX_SIZE)
     removal: str = option(_REMOVAL)
@@ -69,5 +59,6 @@ FOCUS = Analysis(
     more_keys=("verdict", "faithfulness", "localisation"),
     help="Rate heatmap methods on mosaics of the labelled images.",
     options=FocusOptions,
+    uses_task=True,
     presets={preset: {"method": methods} for preset, methods in RATED.items()},
 )

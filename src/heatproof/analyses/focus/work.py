@@ -44,19 +44,19 @@ def _pool(images: pd.DataFrame) -> pd.DataFrame:
     return images[images["truth"] >= 0].drop_duplicates("copy_set").reset_index(drop=True)
 
 
-def _negatives(options: FocusOptions, bench: Bench) -> list[str]:
-    wanted = {bench.model.class_index(name) for name in options.negative_class}
+def _negatives(bench: Bench) -> list[str]:
+    wanted = {bench.model.class_index(name) for name in bench.scope.negative_class}
     return [label for label, index in bench.model.truths.items() if index in wanted]
 
 
 def obstacle(options: FocusOptions, bench: Bench) -> str | None:
-    possible = target_classes(_pool(bench.images)["label"].tolist(), _negatives(options, bench))
+    possible = target_classes(_pool(bench.images)["label"].tolist(), _negatives(bench))
     return None if possible or options.masks is not None else _NO_MOSAICS
 
 
 def _size(options: FocusOptions, bench: Bench, pool: pd.DataFrame) -> tuple[int, int]:
     """Mosaics for each class, and in all."""
-    classes = len(target_classes(pool["label"].tolist(), _negatives(options, bench)))
+    classes = len(target_classes(pool["label"].tolist(), _negatives(bench)))
     if options.mosaics_per_class or bench.scope.preset == "full" or not classes:
         per_class = options.mosaics_per_class or _PER_CLASS
         return per_class, per_class * classes
@@ -81,9 +81,7 @@ def run(
     methods: Sequence[Method] = options.method
     if total:
         labels = pool["label"].tolist()
-        mosaics = build_mosaics(
-            labels, per_class, bench.scope.seed, _negatives(options, bench), total
-        )
+        mosaics = build_mosaics(labels, per_class, bench.scope.seed, _negatives(bench), total)
         methods = _rate(options, bench, pool, mosaics, findings)
         rated = tuple(method.name for method in options.method)
         if "method" not in named and not bench.scope.only:
@@ -91,7 +89,7 @@ def run(
             findings.omit("focus", f"{unrated}: not rated, to save time. Name them with --method.")
     else:
         findings.omit("focus", _NO_MOSAICS)
-    absences = [bench.model.class_index(name) for name in options.negative_class]
+    absences = [bench.model.class_index(name) for name in bench.scope.negative_class]
     evidence.faithfulness(bench, methods, total, absences, options.removal, findings)
     evidence.localisation(bench, methods, masks, findings)
     summary = findings.summary

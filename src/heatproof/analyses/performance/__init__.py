@@ -45,6 +45,7 @@ EVALUATE = Analysis(
     options=EvaluateOptions,
     reads="everything",
     joint=True,
+    uses_task=True,
 )
 # Every command with a model runs this: it tells early whether the model is run as it was trained.
 CLASSIFICATION = Analysis(
