@@ -88,8 +88,12 @@ class Task:
         evaluated = summary.get("evaluate") or {}
         classes = tuple((summary.get("model") or evaluated).get("classes", ()))
         if stored := summary.get("task"):
-            absences = tuple(stored["absences"])
-            return cls(stored["kind"], classes, stored["positive"], absences, stored["threshold"])
+            # A later command into the folder may not repeat what `evaluate` was told.
+            positive = (evaluated if evaluated.get("exclusive") else stored)["positive"]
+            positive = positive if len(classes) == 2 else None
+            return cls(
+                stored["kind"], classes, positive, (*stored["absences"],), stored["threshold"]
+            )
         if evaluated and not evaluated["exclusive"] and len(evaluated["classes"]) == len(classes):
             return cls.of_findings(classes)
         return cls("classes", classes, positive_by_name(classes))

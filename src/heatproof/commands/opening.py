@@ -90,7 +90,7 @@ def open_audit(
     labels = [item.label for item in images.items if item.label is not None]
     models = [
         stack.enter_context(
-            open_model(classifier, labels, request.hardware, request.workers.wanted)
+            open_model(classifier, labels, request.hardware, request.workers.wanted, scope)
         )
         for classifier in classifiers
     ]

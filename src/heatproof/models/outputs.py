@@ -113,7 +113,7 @@ class Decision:
 
         They keep apart the images whose probabilities all round to 1.
         """
-        shifted = self._shifted(logits.double())
+        shifted = self._shifted(logits)
         top = shifted.argmax(-1, keepdim=True)
         logs = shifted.log_softmax(-1)
         rest = shifted.scatter(-1, top, -math.inf).logsumexp(-1, keepdim=True)

@@ -1,6 +1,6 @@
 """A model that is open for a command: in this process, and again in each worker."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from heatproof.data.labels.classes import distinct_names, match_classes
+from heatproof.data.labels.truths import truths_of
 from heatproof.errors import HeatproofError, some
 from heatproof.flags import recorded
 from heatproof.models.classifier import Classifier, Details, details, fingerprint, model_settings
@@ -18,6 +19,7 @@ from heatproof.models.hardware import PRECISIONS, Hardware
 from heatproof.models.network import Network, open_network
 from heatproof.models.outputs import Decision
 from heatproof.pipeline.keys import code_version
+from heatproof.pipeline.options import Scope
 from heatproof.pipeline.witness import Conduct, model_conduct
 from heatproof.pipeline.workers import packed
 from heatproof.task import Task
@@ -50,7 +52,8 @@ class OpenModel:
             return None
         if str(name) in self.truths:
             return self.truths[str(name)]
-        return match_classes([str(name)], self.classes, self.details.aliases)[str(name)]
+        found = truths_of([str(name)], self.classes, self.task.positive, self.details.aliases)
+        return found[str(name)]
 
     def class_names(self, indices: Any) -> np.ndarray:
         """Names for class indices, with None for -1."""
@@ -65,34 +68,16 @@ class OpenModel:
 
 @contextmanager
 def open_model(
-    classifier: Classifier,
-    labels: Iterable[str],
-    hardware: Hardware,
-    travels: bool,
-    positive_class: str | None = None,
-    negative_class: Sequence[str] = (),
+    classifier: Classifier, labels: Iterable[str], hardware: Hardware, travels: bool, scope: Scope
 ) -> Iterator[OpenModel]:
     known, classes = details(classifier), distinct_names(classifier.classes)
     # Packed now: while it is open, the module holds stand-ins on this process's device.
     parcel = packed(_parcel(classifier, known)) if travels else b""
     with open_network(classifier, hardware) as network:
-        truths = match_classes(labels, classes, known.aliases, named=known.named)
-        if not known.named and len(truths) == len(classes) == len(set(truths.values())):
-            classes = sorted(truths, key=truths.__getitem__)
-        task = Task.of_classes(
-            classes,
-            lambda name, _: (
-                truths if name in truths else match_classes([name], classes, known.aliases)
-            )[name],
-            positive_class=positive_class,
-            negative_classes=negative_class,
-            lone_output=1 if network._binary else None,
-            finding=known.output is not None,
-            threshold=known.threshold,
-        )
+        task, truths = _task(known, classes, network, sorted(set(labels)), scope)
         network.decision = replace(network.decision, positive=task.positive)
         settings = model_settings(classifier) | recorded(hardware)
-        settings |= {"classes": classes, "layer": network.layer_name}
+        settings |= {"classes": list(task.classes), "layer": network.layer_name}
         # Where this is not set, as in every run of 0.2.0, a threshold is the second class's.
         if known.threshold is not None and task.positive != 1:
             settings["threshold_for"] = task.positive
@@ -100,6 +85,31 @@ def open_model(
         reopen = partial(_reopen, parcel, hardware, network.decision, conduct, code_version())
         opener = parcel and packed(reopen)
         yield OpenModel(known, task, truths, network, settings, conduct, opener)
+
+
+def _task(
+    known: Details, classes: list[str], network: Network, labels: list[str], scope: Scope
+) -> tuple[Task, dict[str, int]]:
+    """With the class of each label. A model that names no classes takes the labels' names."""
+    truths = {} if known.named else match_classes(labels, classes, named=False)
+    if len(truths) == len(classes) == len(set(truths.values())):
+        classes = sorted(truths, key=truths.__getitem__)
+
+    def class_of(name: str, positive: int | None) -> int:
+        return (truths if name in truths else truths_of([name], classes, positive, known.aliases))[
+            name
+        ]
+
+    task = Task.of_classes(
+        classes,
+        class_of,
+        positive_class=scope.positive_class,
+        negative_classes=scope.negative_class,
+        lone_output=1 if network._binary else None,
+        finding=known.output is not None,
+        threshold=known.threshold,
+    )
+    return task, truths or truths_of(labels, classes, task.positive, known.aliases)
 
 
 def _conduct(network: Network, weights: str, hardware: Hardware) -> Conduct:

@@ -33,13 +33,18 @@ def run(bench: Bench, check: Entry | None) -> Findings:
     findings.summary["task"] = bench.model.task.fields()
     findings.summary["reliance"] = reliance.reliance(bench)
     if labelled.empty:
-        findings.summary["classification"] = {"images": len(images), "accuracy": None}
+        findings.summary["classification"] = {
+            "images": len(images),
+            "accuracy": None,
+            "at_random": True,
+        }
         if alarm := set_up.constant(images):
             findings.summary["classification"]["warning"] = findings.alarm = alarm
         return findings
     truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
     findings.summary["classification"] = {
         **_accuracy(labelled),
+        "at_random": True,
         "balanced_accuracy": metrics.balanced_accuracy(truth, predicted),
         "chance": metrics.chance(truth, len(bench.model.classes)),
         "commonest_share": metrics.commonest_share(truth),
