@@ -124,18 +124,19 @@ def repair(
         recipe = fitted_recipe(recipe, epochs, pupil, len(images.rows))
         rows = images.rows[["id", "pixel_hash", "label"]].to_numpy().ravel()
         known = [(one.space, one.extra) for one in before.benches[0].indexed(images.rows["id"])]
-        basis = digest(settings, recipe, code_version(), *rows, known)[:16]
-        if kept := _kept(writing, basis):
+        taught = digest(*rows, known)[:16]
+        if kept := _kept(writing, taught):
             mended.module.load_state_dict(load_file(writing.folder.locate(WEIGHTS)))
             training, history = kept, writing.folder.table("training")
         else:
             for cure in cures:
                 voice.say(f"Cure   {cure.words}")
+            basis = digest(settings, recipe, code_version(), taught)[:16]
             scratch = writing.folder.locate(f"parts/training/{basis}")
             done = fine_tune(pupil, images, cures, recipe, scratch, voice)
             unwrap(mended.module).load_state_dict(pupil.module.state_dict())
             history = pd.DataFrame(done.history)
-            training = {"epochs": recipe.epochs, "best_epoch": done.best["epoch"], "basis": basis}
+            training = {"epochs": recipe.epochs, "best_epoch": done.best["epoch"], "data": taught}
             training |= {"images": len(images.rows), "learning_rate": recipe.learning_rate}
         weights = save(snapshot(mended.module.state_dict()))
 
@@ -180,12 +181,16 @@ def _settings(
     }
 
 
-def _kept(writing: Draft, basis: str) -> dict[str, Any] | None:
-    """What the folder says of its training, if that was this one and its weights are whole."""
+def _kept(writing: Draft, data: str) -> dict[str, Any] | None:
+    """What the folder says of its finished training, whose weights are never made anew."""
     training = (writing.earlier.get("repair") or {}).get("training")
-    file, written = (
-        writing.folder.locate(WEIGHTS),
-        writing.results.get("repair", {}).get("files", {}),
-    )
-    whole = file.is_file() and checksum(file.read_bytes()) == written.get(WEIGHTS)
-    return training if whole and training and training["basis"] == basis else None
+    file = writing.folder.locate(WEIGHTS)
+    if not training or not file.is_file():
+        return None
+    if training.get("data", data) != data:
+        change = "were trained on other images or labels"
+    elif checksum(file.read_bytes()) != writing.results["repair"]["files"].get(WEIGHTS):
+        change = "have been changed since they were written"
+    else:
+        return training
+    raise UsageError(f"the weights in {file} {change}, and stay. Give --out another folder.")

@@ -16,7 +16,7 @@ from heatproof.pipeline.analysis import Analysis
 from heatproof.pipeline.options import Scope, Workers
 
 
-def _groups() -> list[type]:
+def option_groups() -> list[type]:
     """Every option of `audit` is a field of one of these."""
     shared = [Scope, DataOptions, WeightOptions, ModelOptions, Hardware, Workers]
     return shared + [analysis.options for analysis in ANALYSES]
@@ -39,7 +39,7 @@ class Request:
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Request":
         given = {name: value for name, value in given.items() if value is not None}
-        refuse_unknown("audit", given, *_groups())
+        refuse_unknown("audit", given, *option_groups())
         if not several(given.get("method")):
             given.pop("method", None)
         of_model = [flag.name for flag in flags_of(WeightOptions, ModelOptions)]
@@ -124,7 +124,9 @@ def command_line(verb: str, positional: list[Any], options: dict[str, Any]) -> s
     """The command that does the same. What only Python can pass is left as a <placeholder>."""
     words = ["heatproof", verb, *map(_word, positional)]
     # A flag that cannot repeat takes its values with commas.
-    joined = {f.name for f in flags_of(*_groups()) if f.kind is str or "," in (f.metavar or "")}
+    joined = {
+        f.name for f in flags_of(*option_groups()) if f.kind is str or "," in (f.metavar or "")
+    }
     for name, value in options.items():
         flag, values = dashed(name), [_word(entry) for entry in several(value)]
         if value is True:

@@ -1,6 +1,7 @@
 """Repair on a network that learns a planted letter in seconds, and its proof on hand-built ones."""
 
 import shlex
+import shutil
 
 import pytest
 import torch
@@ -230,3 +231,17 @@ def test_what_cannot_be_repaired_gets_the_reason(fooled, tmp_path):
     for number, (data, one, options, reason) in enumerate(cases):
         with pytest.raises(UsageError, match=reason):
             hp.repair(data, one, out=tmp_path / str(number), **({"cues": run} | SHORT | options))
+
+
+@pytest.mark.parametrize("change", ["z-score", "other images"])
+def test_finished_weights_are_never_made_anew(fooled, mended, tmp_path, change):
+    root, model, run = fooled
+    data, out = (shutil.copytree(root / name, tmp_path / name) for name in ("data", "mended"))
+    if change == "z-score":
+        model = hp.Classifier(model.module, classes=CLASSES, size=SIDE, z_score=True)
+    else:
+        next((data / "train").rglob("*.png")).unlink()
+    with pytest.raises(UsageError, match=change):
+        hp.repair(data, model, cues=run, out=out, **SHORT)
+    weights = [(folder / "weights.safetensors").read_bytes() for folder in (out, mended.path)]
+    assert weights[0] == weights[1]
