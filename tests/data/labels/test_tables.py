@@ -33,7 +33,7 @@ def test_habits_read_as_the_clean_file(tmp_path, text):
     assert table.header == (["image", "label"] if table.has_header else ["1", "2"])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("label", ["Müller", "é", "ñ", "ÄÖÜß", "5 µm ± 1°", "œuf €"])
 def test_short_files_in_each_encoding(tmp_path, encoding, label):
     (tmp_path / "a.csv").write_bytes(f"{label}.png,{label}\r\n".encode(encoding))
@@ -45,6 +45,26 @@ def test_short_files_in_each_encoding(tmp_path, encoding, label):
 def test_short_files_in_other_scripts(tmp_path, encoding, label):
     (tmp_path / "a.txt").write_bytes(f"{label}.png".encode(encoding))
     assert read_table(tmp_path / "a.txt").rows == [[f"{label}.png"]]
+
+
+@pytest.mark.parametrize(
+    ("patient", "encoding"),
+    [
+        ("Иванов", "cp1251"),
+        ("Νίκος", "cp1253"),
+        ("Wałęsa", "cp1250"),
+        ("Müller", "cp1252"),
+        ("王伟", "gbk"),
+    ],
+)
+@pytest.mark.parametrize("rows", [1, 2, 40])
+def test_a_code_page_is_never_guessed(tmp_path, patient, encoding, rows):
+    text = "image,patient\n" + "".join(f"{n}.png,{patient}{n}\n" for n in range(rows))
+    (tmp_path / "a.csv").write_text(text, encoding)
+    with pytest.raises(UsageError, match=r"a\.csv is not in UTF-8.*Save it as UTF-8"):
+        read_table(tmp_path / "a.csv")
+    (tmp_path / "a.csv").write_text(text, "utf-8-sig")
+    assert read_table(tmp_path / "a.csv").rows[0] == ["0.png", f"{patient}0"]
 
 
 def number_in(tmp_path, delimiter, *cells):
@@ -97,8 +117,7 @@ def test_decimal_commas_and_notes_of_several_lines(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", CLEAN.encode("utf-16-le"), "byte-order mark"),
-        ("a.csv", b"image\n\x81\x8d", "not text in UTF-8"),
+        ("a.csv", b"image\n\x81\x8d", "not in UTF-8"),
         ("a.xlsx", b"PK", "damaged"),
         ("a.xls", b"", r"Save a.xls as .xlsx"),
         ("a.csv", b"\n", "is empty"),

@@ -85,7 +85,7 @@ def test_class_names_in_each_form(tmp_path):
     names = ("é", "NA", "1", "é")
     path = write_book(tmp_path / "a.xlsx", one=[["é"], ["NA"], [1], ["é"]])
     assert read_class_names(str(path)).names == names
-    for encoding in ("cp1252", "utf-16"):
+    for encoding in ("utf-8", "utf-16"):
         (tmp_path / "a.txt").write_bytes("\r\n".join(names).encode(encoding))
         assert read_class_names(tmp_path / "a.txt").names == names
     with pytest.raises(UsageError, match="one column"):

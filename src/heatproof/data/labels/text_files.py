@@ -24,17 +24,11 @@ def read_text(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}. Check the path.") from error
-    # Names and numbers are not prose. With no sample to judge, the first that decodes is taken.
-    match = from_bytes(
-        content,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        steps=1,
-        chunk_size=1,
-        threshold=math.inf,
-    ).best()
-    if match is None or 4 * str(match).count("\0") > len(str(match)):
+    # A code page cannot be told from a few ids, and a wrong one hides leaks.
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16"], threshold=math.inf).best()
+    if match is None:
         raise UsageError(
-            f"{path.name} is not text in UTF-8, Windows-1252 or UTF-16 with a byte-order mark. "
-            "Save it as UTF-8."
+            f"{path.name} is not in UTF-8, and does not say which other encoding it has, such as "
+            'Windows-1252 or Windows-1251. Save it as UTF-8 (in Excel, "CSV UTF-8").'
         )
     return re.sub(r"\r\n?", "\n", str(match))
