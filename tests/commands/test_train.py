@@ -221,3 +221,11 @@ def test_transform_input_survives_training(data, tmp_path, monkeypatch):
     model = hp.load_model(train(data, tmp_path, model="torchvision:googlenet", epochs=1, limit=8))
     assert model.module.transform_input == learnt[0].transform_input
     assert not any("transform_input" in note for note in details(model).notes)
+
+
+def test_training_twice_in_the_datas_folder_learns_the_same_classes(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(data, tmp_path / "copy"))
+    first, second = (train(".", None, epochs=1, seed=seed) for seed in (0, 1))
+    assert first != second and (first / "curves.png").exists()
+    assert list(hp.load_model(second).classes) == CLASSES
+    assert record(second)["train_images"] == record(first)["train_images"]

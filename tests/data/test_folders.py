@@ -2,6 +2,7 @@ import pytest
 from sample_files import write_images
 
 from heatproof.data.sources import open_data
+from heatproof.errors import UsageError
 
 
 def link(root, links):
@@ -29,3 +30,36 @@ def test_links_from_one_split_to_another_stay_to_be_found_as_leaks(tmp_path):
     write_images(tmp_path, "train/cat/a.png", "train/dog/b.png")
     links = {"val/cat/a.png": "train/cat/a.png", "val/dog/b.png": "train/dog/b.png"}
     assert len(link(tmp_path, links)) == 4
+
+
+@pytest.mark.parametrize(
+    ("marker", "content"),
+    [
+        ("model.json", '{"format": "heatproof-model", "unfinished": true}'),
+        ("manifest.json", '{"format": "heatproof-run"}'),
+        ("demo.json", '{"format": "heatproof-demo"}'),
+    ],
+)
+def test_our_own_folders_are_never_data(tmp_path, marker, content):
+    write_images(tmp_path, "cat/a.png", "dog/a.png", "out/first/curves.png")
+    (tmp_path / "out/first" / marker).write_text(content)
+    (tmp_path / "cat" / marker).write_text('{"format": "of the user"}')
+    (tmp_path / "dog" / marker).write_text("[1")
+    assert [item.id for item in open_data(tmp_path).items] == ["cat/a.png", "dog/a.png"]
+    with pytest.raises(UsageError, match="heatproof's own results"):
+        open_data(tmp_path / "out/first")
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("{}/a.png", "{}/a_mask.png"),
+        ("{}/a.jpg", "{}/a_mask_1.png"),
+        ("{}/images/a.png", "{}/masks/a.png"),
+        ("{}/a.jpg", "masks/{}/a.png"),
+    ],
+)
+def test_masks_among_the_images_are_no_cases(tmp_path, image, mask):
+    cases = [image.format("ill"), "ill/z_mask.png", image.format("well")]
+    write_images(tmp_path, *cases, mask.format("ill"), mask.format("well"))
+    assert [item.id for item in open_data(tmp_path).items] == cases

@@ -9,7 +9,7 @@ from heatproof.errors import UsageError
     [
         (["train", "test", "val"], None, "val", 1),
         (["train", "test"], None, "test", 1),
-        (["train", "External"], None, "train", 1),
+        (["train", "External"], None, "External", 1),
         ([None, None], None, None, 2),
         (["train", "test"], "ALL", None, 2),
         (["train", "test"], "Training", "train", 1),

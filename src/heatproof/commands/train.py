@@ -13,6 +13,7 @@ import pandas as pd
 from heatproof.data.items import Item, Skipped
 from heatproof.data.related import conflicts, leaks, relate
 from heatproof.data.sources import DataOptions, ImageSet, open_data
+from heatproof.data.volumes import require_one_axis_order
 from heatproof.errors import ImageError, UsageError, some
 from heatproof.files import read_json, write_json
 from heatproof.flags import read_options, recorded, refuse_unknown, require_count
@@ -134,6 +135,8 @@ def train(
         require_same(folder, stored, settings)
         index, frames, unread = read_images(images.read, [*pool, *own], preprocessing, voice)
         _require_every_class(index, pool, classes, unread)
+        if not (preprocessing.orientation or options.as_stored):
+            require_one_axis_order(index)
         table, origin, notes = _split(index, own, plan, seed)
         settings["data"] = f"{len(table):,} images, {digest(*table.to_numpy().ravel())[:12]}"
         require_same(folder, stored, settings)
@@ -171,7 +174,7 @@ def train(
                 arguments=start.arguments,
                 classes=classes,
                 preprocessing=preprocessing,
-                split=table,
+                split=table.join(index.filter(["axes"])),
                 training=training,
             )
         (folder / CHECKPOINT).unlink(missing_ok=True)

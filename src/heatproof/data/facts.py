@@ -36,6 +36,7 @@ def describe(decoded: Decoded) -> dict[str, Any]:
         "pixel_aspect": decoded.aspect,
         "mode": decoded.mode,
         "format": decoded.format,
+        "differs_as_stored": decoded.differs_as_stored,
         "colour": len(values) > 1,
         "brightness": float(grey.mean(dtype=np.float64)),
         "border": float(np.mean([edge.mean(dtype=np.float64) for edge in edges])),
@@ -55,5 +56,6 @@ def _volume_facts(depth: int, space: Space | None) -> dict[str, Any]:
     return {
         "depth": depth,
         **dict(zip(SPACINGS, spacing, strict=True)),
+        "axes": space.known_axes if space else None,
         "space": digest(repr(space))[:16],
     }

@@ -1,21 +1,27 @@
 """Finding images in folders, and the labels and splits that the folders' names give."""
 
+import json
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from heatproof.data.formats import arrays, dicom
 from heatproof.data.images import image_suffix
-from heatproof.data.items import Item, Skipped, named_split, split_name
+from heatproof.data.items import Item, Skipped
 from heatproof.data.labels.columns import Sheet
+from heatproof.data.labels.names import without_suffix
 from heatproof.data.series import find_series, split_series
+from heatproof.data.splits import IGNORE, name_splits, names_a_split, same_name
 from heatproof.errors import UsageError, some
 
-_RUN_FOLDER = {"manifest.json", "parts"}
+# The files that mark a run, a model and the demo, each with a "format" of ours.
+_MARKERS = ("manifest.json", "model.json", "demo.json")
+_MASK_NAME = re.compile(r"[_.-](mask([_.-]?\d+)?|seg|segmentation)$", re.IGNORECASE)
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir", "@eadir", "$recycle.bin"}
 _NOT_CLASSES = {"images", "imgs", "img"}
 _LABEL_DOT_NUMBER = re.compile(r"([^\W\d][^.]*)\.\d+\.\w+")
@@ -31,6 +37,28 @@ class Listing:
     sheets: list[Sheet] = field(default_factory=list)
     # For each id that is reached through a link, the file's own path.
     links: dict[str, str] = field(default_factory=dict)
+    # The images of the splits that --split-role leaves out.
+    ignored: list[Item] = field(default_factory=list)
+
+    def settle_splits(self, roles: Mapping[str, str]) -> None:
+        """Gives each item's `written_split` its name in the run."""
+        written = [item.written_split for item in self.items if item.written_split]
+        present = sorted(set(written))
+        used = {name for name, role in roles.items() if role != IGNORE}
+        if absent := used - set(map(same_name, present)):
+            advice = f"Use one of: {some(present, 10)}" if present else "Leave it out"
+            raise UsageError(f"--split-role: the data has no split {min(absent)!r}. {advice}.")
+        names = name_splits(written, roles)
+        items, self.items = self.items, []
+        for item in items:
+            if not item.written_split:
+                self.items.append(item)
+            elif split := names[item.written_split]:
+                self.items.append(replace(item, split=split))
+            else:
+                self.ignored.append(item)
+        if self.ignored:
+            self.notes.append(f"--split-role leaves out {len(self.ignored):,} images.")
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
@@ -43,6 +71,15 @@ def item_id(path: str, root: Path) -> str:
     prefix = f"{root}{os.sep}"
     relative = path[len(prefix) :] if path.startswith(prefix) else os.path.relpath(path, root)
     return os.fsencode(relative).decode("utf-8", "backslashreplace").replace(os.sep, "/")
+
+
+def _is_ours(folder: Path) -> bool:
+    """Whether heatproof wrote the folder. A marker is written first, so unfinished ones count."""
+    for name in _MARKERS:
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+            if str(json.loads((folder / name).read_bytes())["format"]).startswith("heatproof-"):
+                return True
+    return False
 
 
 def find_images(root: Path, *, recursive: bool = True, volumes: bool = False) -> Listing:
@@ -64,8 +101,8 @@ def find_images(root: Path, *, recursive: bool = True, volumes: bool = False) ->
             reason = f"cannot read the folder: {error.strerror}."
             listing.skipped.append(Skipped(item_id(str(folder), root), reason))
             continue
-        if above and {entry.name for entry in entries} >= _RUN_FOLDER:
-            continue  # Its overlays are results, not data.
+        if above and _is_ours(folder):
+            continue
         linked = bool(above) and real != above[0] / folder.relative_to(root)
         for entry in entries:
             if entry.name.startswith(".") or entry.name.lower() in _LITTER:
@@ -115,27 +152,32 @@ def _gather_series(listing: Listing, root: Path) -> None:
         listing.items += files.values()
 
 
-def _split_level(folders: set[tuple[str, ...]]) -> int | None:
+def _split_level(folders: set[tuple[str, ...]], stated: Collection[str]) -> int | None:
     """The depth whose folders are splits. `train` may also be a class, as in CIFAR-100."""
     for level in range(max(map(len, folders))):
-        names = {parts[level] for parts in folders if len(parts) > level}
-        splits = {name for name in names if named_split(name)}
-        with_classes = {parts[level] for parts in folders if len(parts) > level + 1}
-        if splits == names:
+        inside = defaultdict(set)
+        for parts in folders:
+            if len(parts) > level:
+                inside[parts[level]].update(parts[level + 1 : level + 2])
+        splits = {name for name in inside if names_a_split(name)}
+        if splits == inside.keys() or any(same_name(name) in stated for name in inside):
             return level
-        if splits & with_classes and (
-            len({named_split(name) for name in splits}) > 1 or 2 * len(splits) >= len(names)
-        ):
+        classes = set().union(*(inside[name] for name in splits))
+        recurring = any(len(classes & inside[name]) > 1 for name in inside.keys() - splits)
+        if classes and (len(splits) > 1 or 2 * len(splits) >= len(inside) or recurring):
             return level
     return None
 
 
-def label_by_folders(items: Sequence[Item]) -> list[Item]:
-    """The items with the label and split of the folders that they lie in."""
+def label_by_folders(items: Sequence[Item], splits: Collection[str] | None = ()) -> list[Item]:
+    """The items with the `label` and `written_split` of the folders that they lie in.
+
+    `splits` are names that the user calls splits. With None, no folder is one.
+    """
     folders = {tuple(item.id.split("/")[:-1]) for item in items}
     if not folders:
         return []
-    level = _split_level(folders)
+    level = None if splits is None else _split_level(folders, splits)
     # Folders that hold everything, as an unpacked archive's does, are not classes.
     above = {parts[: level or 0] for parts in folders if len(parts) > (level or 0)}
     start = (level or 0) if len(above) == 1 else 0
@@ -148,7 +190,6 @@ def label_by_folders(items: Sequence[Item]) -> list[Item]:
         classes = [name for name in rest if name.lower() not in _NOT_CLASSES]
         meaning["/".join(parts)] = {
             "label": classes[0] if classes else None,
-            "split": written and split_name(written),
             "written_split": written,
         }
     return [Item(item.id, item.path, **meaning[item.id.rpartition("/")[0]]) for item in items]
@@ -185,7 +226,7 @@ def _leave_out_pools(listing: Listing, root: Path) -> None:
     pools = {
         top
         for top, folders in sources.items()
-        if len(folders) > 1 and top not in with_links and not named_split(top)
+        if len(folders) > 1 and top not in with_links and not names_a_split(top)
     } & {_top_folder(item.id) for item in listing.items}
     if pools:
         listing.items = [item for item in listing.items if _top_folder(item.id) not in pools]
@@ -193,17 +234,40 @@ def _leave_out_pools(listing: Listing, root: Path) -> None:
         listing.notes.append(f"The images in {names} count only through the links to them.")
 
 
-def _label_mixed_folders(items: list[Item]) -> list[Item]:
+def _leave_out_masks(listing: Listing) -> None:
+    """`a_mask.png` beside `a.png` is no case, and nor is `masks/a.png` beside `images/a.png`."""
+    stems = {item.id: without_suffix(item.id) for item in listing.items}
+    present = set(stems.values())
+
+    def is_mask(stem: str) -> bool:
+        bare = _MASK_NAME.sub("", stem)
+        beside = (
+            re.sub(r"(?i)(^|/)masks/", rf"\1{name}", bare) for name in ("", "images/", "Images/")
+        )
+        return any(image != stem and image in present for image in (bare, *beside))
+
+    if masks := {name for name, stem in stems.items() if is_mask(stem)}:
+        listing.items = [item for item in listing.items if item.id not in masks]
+        listing.notes.append(
+            f"{len(masks):,} files are masks of other images, and no cases. --masks takes them."
+        )
+
+
+def _label_mixed_folders(items: list[Item], splits: Collection[str] | None) -> list[Item]:
     """Where each folder holds the slices of many series side by side, the folders are classes."""
     parts = [split_series(item.id) for item in items]
     mixed = {folder for folder, number in parts if number is not None}
     if len(mixed) < 2 or any(item.label for item in items) or mixed != {f for f, _ in parts}:
         return items
-    inside = label_by_folders([Item(f"{folder}/{number}", None) for folder, number in parts])
+    inside = label_by_folders(
+        [Item(f"{folder}/{number}", None) for folder, number in parts], splits
+    )
     return [replace(new, id=old.id, path=old.path) for old, new in zip(items, inside, strict=True)]
 
 
-def list_folder(root: Path, volumes: bool = False) -> Listing:
+def list_folder(root: Path, splits: Collection[str] | None, volumes: bool) -> Listing:
+    if _is_ours(root):
+        raise UsageError(f"{root} holds heatproof's own results. Give the folder of your images.")
     listing = find_images(root, volumes=volumes)
     if listing.links:
         _leave_out_pools(listing, root)
@@ -212,9 +276,10 @@ def list_folder(root: Path, volumes: bool = False) -> Listing:
             f"{root} holds images and masks, not classes. Give its images folder as the data, "
             "and its masks folder to --masks."
         )
-    listing.items = label_by_folders(listing.items)
+    _leave_out_masks(listing)
+    listing.items = label_by_folders(listing.items, splits)
     if volumes:
-        listing.items = _label_mixed_folders(listing.items)
+        listing.items = _label_mixed_folders(listing.items, splits)
     tables = sorted(path.name for path in root.glob("*.[ct]sv"))
     if tables:
         listing.notes.append(

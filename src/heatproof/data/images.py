@@ -34,6 +34,8 @@ class Decoded:
     mode: str
     aspect: float = 1.0
     space: Space | None = None
+    # Whether an EXIF orientation or transparency makes --as-stored change these pixels.
+    differs_as_stored: bool = False
 
 
 def image_suffix(name: str) -> str:
@@ -79,6 +81,15 @@ def count_frames(path: str, axis: int | None = None) -> int:
     return 1
 
 
+def is_localiser(path: str) -> bool:
+    """Whether the file is a DICOM scout view, which only serves to plan a scan."""
+    with image_errors():
+        if image_suffix(path) in pictures.suffixes() or not is_dicom(Path(path)):
+            return False
+        with dicom.opened(Path(path)) as file:
+            return dicom.is_localiser(file.dataset)
+
+
 def read_grid(path: Path, frame: int | None, axis: int | None) -> Grid:
     """The size that `decode` gives, by the header."""
     with image_errors():
@@ -91,11 +102,21 @@ def read_grid(path: Path, frame: int | None, axis: int | None) -> Grid:
         return tiff.grid(path, frame) if tiff.has_signature(path) else pictures.grid(path)
 
 
+def ignored_orientation(path: Path) -> int | None:
+    """The EXIF orientation that `decode` does not apply `as_stored`."""
+    with image_errors():
+        is_picture = image_suffix(path.name) in pictures.suffixes()
+        if not is_picture or is_dicom(path) or tiff.has_signature(path):
+            return None
+        return pictures.grid(path).orientation
+
+
 def decode(
     path: str | os.PathLike[str],
     frame: int | None = None,
     axis: int | None = None,
     intensity_range: Range | None = None,
+    as_stored: bool = False,
 ) -> Decoded:
     """The image and how it was stored. An `ImageError` gives the cause without the path."""
     file = Path(path)
@@ -107,10 +128,16 @@ def decode(
         elif is_dicom(file):
             shown = dicom.read(file, frame, intensity_range)
         elif tiff.has_signature(file):
-            shown = tiff.read(file, frame, intensity_range)
+            shown = tiff.read(file, frame, intensity_range, as_stored)
         else:
-            shown = pictures.read(file, frame, intensity_range)
-    return Decoded(channels_first(shown.pixels), shown.format, shown.mode, shown.aspect)
+            shown = pictures.read(file, frame, intensity_range, as_stored)
+    return Decoded(
+        channels_first(shown.pixels),
+        shown.format,
+        shown.mode,
+        shown.aspect,
+        differs_as_stored=shown.differs_as_stored,
+    )
 
 
 @contextmanager
@@ -127,13 +154,17 @@ def channel_errors(paths: Sequence[str], path: str) -> Iterator[None]:
 
 
 def decode_channels(
-    paths: Sequence[str], frame: int | None, axis: int | None, intensity_range: Range | None
+    paths: Sequence[str],
+    frame: int | None,
+    axis: int | None,
+    intensity_range: Range | None,
+    as_stored: bool,
 ) -> Decoded:
     """The flat images of one case, stacked. Grey is one channel, even if it is stored as RGB."""
     found: list[Decoded] = []
     for path in paths:
         with channel_errors(paths, path):
-            found.append(decode(path, frame, axis, intensity_range))
+            found.append(decode(path, frame, axis, intensity_range, as_stored))
             first, own = (each.pixels.shape[1:] for each in (found[0], found[-1]))
             if own != first:
                 raise ImageError(
@@ -146,7 +177,10 @@ def decode_channels(
         each.pixels.numpy() if arrays.is_array(path) else without_repeated_channels(each.pixels)
         for path, each in zip(paths, found, strict=True)
     ]
-    return replace(found[0], pixels=torch.from_numpy(np.concatenate(planes)))
+    differs = any(each.differs_as_stored for each in found)
+    return replace(
+        found[0], pixels=torch.from_numpy(np.concatenate(planes)), differs_as_stored=differs
+    )
 
 
 def decode_volume(paths: Sequence[str], intensity_range: Range | None = None) -> Decoded:

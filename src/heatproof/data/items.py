@@ -1,31 +1,17 @@
 """One small record per image, and choosing among them."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from heatproof.data.series import files_in, is_series, split_series
+from heatproof.data.splits import by_preference, plain_role, same_name
 from heatproof.errors import ImageError, UsageError, some
 from heatproof.files import stamp
 from heatproof.seeds import digest
 
 # What an index puts before the name of each of the user's own columns.
 COLUMN = "column:"
-
-_SPLIT_WORDS = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validate": "val",
-    "validation": "val",
-    "dev": "val",
-    "test": "test",
-    "testing": "test",
-}
-# These keep their own names, since data may have a test split as well.
-_HELD_OUT = re.compile(r"\b(h[eo]ld ?out|eval|evaluation|unseen|test|testing)\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,44 +74,23 @@ def split_frame(name: str) -> tuple[str, int | None]:
     return (match[1], int(match[2])) if match else (name, None)
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-
-
-def named_split(name: str) -> str | None:
-    """The split that `Training`, `seg_test` or `TestImages` names, if it names just one."""
-    words = [re.sub(r"(set|data)$", "", word) for word in [*_words(name), name.lower()]]
-    if {"no", "non", "not"} & {*words}:
-        return None
-    found = {_SPLIT_WORDS.get(word) for word in words} - {None}
-    return found.pop() if len(found) == 1 else None
-
-
-def split_name(text: str) -> str:
-    """What a folder's name or a cell means: `train`, `val` or `test`, or else itself."""
-    return named_split(unicodedata.normalize("NFKC", text)) or text.strip()
-
-
-def is_for_testing(split: str | None) -> bool:
-    """Whether the name says that the split is kept for judging a finished model."""
-    return bool(_HELD_OUT.search(" ".join(_words(split or ""))))
-
-
 def choose_split(items: Sequence[Item], split: str | None) -> tuple[str | None, list[Item]]:
     """The split to use and its items. The name is None where that is all of them."""
-    present = sorted({item.split for item in items if item.split is not None})
+    present = by_preference({item.split for item in items if item.split is not None})
     if split is None:
-        preferred = ("val", "test", *filter(is_for_testing, present), "train")
-        chosen = next((name for name in preferred if name in present), None)
-    elif (asked := split.strip().casefold()) == "all":
+        chosen = next(iter(present), None)
+    elif (asked := same_name(split)) == "all":
         chosen = None
     else:
-        # `test_external` is part of the test split, and asking for it gives that part alone.
-        part = [item for item in items if (item.written_split or "").casefold() == asked]
-        if part and asked not in _SPLIT_WORDS:
+        named = {same_name(name): name for name in present}
+        # The data's own name may be that of a part, as `train_a` is of the training split.
+        written = {
+            name for name in {i.written_split for i in items} if same_name(name or "") == asked
+        }
+        part = [item for item in items if item.split and item.written_split in written]
+        if part and asked not in named:
             return part[0].split, [item for item in part if item.split == part[0].split]
-        wanted = _SPLIT_WORDS.get(asked, asked)
-        chosen = next((name for name in present if name.casefold() == wanted), None)
+        chosen = named.get(asked) or named.get(plain_role(asked) or "")
         if chosen is None:
             known = f"Use one of: {some([*present, 'all'], 10)}" if present else "Leave out --split"
             raise UsageError(f"the data has no split {split!r}. {known}.")

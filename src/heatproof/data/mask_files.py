@@ -12,6 +12,7 @@ from heatproof.data.formats.decoding import Stored, upright
 from heatproof.data.images import image_errors, is_dicom, is_nifti, read_grid
 from heatproof.data.items import Item
 from heatproof.data.marks import ZERO, Colour, read_marks
+from heatproof.data.space import in_millimetres
 from heatproof.errors import ImageError
 from heatproof.spatial import Size
 
@@ -150,7 +151,11 @@ def _nifti_slice(path: Path, image_path: Path, frame: int | None, axis: int | No
         # With no orientation of its own, it can only be meant voxel for voxel.
         return nifti.slice_values(path, replace(image, image=mask.image), frame)
 
-    to_image = np.linalg.solve(image.affine, mask.affine)
+    units = nifti.unit_of(image.image), nifti.unit_of(mask.image)
+    to_image = np.linalg.solve(
+        in_millimetres(image.affine, units[0] or units[1]),
+        in_millimetres(mask.affine, units[1] or units[0]),
+    )
     nearest = nearest_voxels(to_image, mask.shape, image.shape, _is_placed(mask))
     if nearest is None:
         same_order = np.array_equal(mask.orientation, image.orientation)

@@ -15,13 +15,14 @@ from torch import Tensor
 from heatproof.data import mask_files, mask_volumes
 from heatproof.data.boxes import Boxes, Placed, Size, draw, read_boxes
 from heatproof.data.folders import absolute, find_images
-from heatproof.data.formats.decoding import Grid
-from heatproof.data.images import Decoded, read_grid
+from heatproof.data.formats.decoding import Grid, unturned
+from heatproof.data.images import Decoded, ignored_orientation, read_grid
 from heatproof.data.items import Item, Skipped
 from heatproof.data.labels import tables
-from heatproof.data.labels.names import without_suffix
+from heatproof.data.labels.names import in_another_split, without_suffix
 from heatproof.data.marks import ZERO, Colour
 from heatproof.data.series import files_in
+from heatproof.data.sources import FileReader
 from heatproof.errors import ImageError, UsageError, some
 from heatproof.files import checksum, stamp
 
@@ -38,9 +39,15 @@ class Mask:
     slice_axis: int | None = None
     background: Colour = ZERO
     files: tuple[str, ...] = field(default=(), compare=False)
+    # Whether the image is read without its EXIF orientation. Masks and boxes are laid upright.
+    as_stored: bool = False
 
     def read(self, item: Item, size: Sequence[int]) -> Tensor:
         """True inside the object, on the decoded image's grid: for a volume, as it is stored."""
+        orientation = None
+        if self.as_stored and item.path and len(size) == 2:
+            orientation = ignored_orientation(Path(item.path))
+            size = Grid.of_stored(size[0], size[1], orientation).size
         grid, plane = tuple(size), (size[0], size[1])
         inside = draw(self.boxes, plane) if len(grid) == 2 else np.zeros(grid, bool)
         for file in map(Path, self.files):
@@ -51,7 +58,7 @@ class Mask:
                     inside |= mask_volumes.lay(file, item, grid)
             except ImageError as error:
                 raise ImageError(f"its mask {file.name}: {error}") from error
-        return torch.from_numpy(inside)
+        return torch.from_numpy(np.ascontiguousarray(unturned(inside, orientation)))
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,7 @@ class Masks:
     _files: dict[str, tuple[str, ...]] = field(default_factory=dict)
     _slice_axis: int | None = None
     _background: Colour = ZERO
+    _as_stored: bool = False
     # By path and stamp. The slices of a volume share one file.
     _contents: dict[tuple[str, str | None], str] = field(default_factory=dict)
 
@@ -85,13 +93,13 @@ class Masks:
         """The mask of the image with this id. A labelled box counts only if it is `wanted`."""
         if files := self._files.get(name):
             content = tuple(self._content(str(each)) for file in files for each in files_in(file))
-            return Mask((), content, self._slice_axis, self._background, files)
+            return Mask((), content, self._slice_axis, self._background, files, self._as_stored)
         boxes = tuple(
             box
             for box, finding in self._boxes.by_image.get(name, ())
             if wanted is None or finding is None or finding in wanted
         )
-        return Mask(boxes) if boxes else None
+        return Mask(boxes, as_stored=self._as_stored) if boxes else None
 
     def _content(self, file: str) -> str | None:
         key = file, stamp(file)
@@ -126,6 +134,8 @@ def _match(
         tails = ("/".join(parts[start:]) for start in range(len(parts)))
         fitting = ([m for m in masks.get(tail, []) if m.path != item.path] for tail in tails)
         found = next(filter(None, fitting), [])
+        if in_another_split(folder.parts, item):
+            continue
         seen.update(mask.path for mask in found)
         whole = [mask for mask in found if not _is_numbered(mask)]
         if len(whole) > 1:
@@ -181,7 +191,7 @@ def open_masks(
     Args:
         slice_axis: The one that the data was opened with.
         box_size: The (height, width), or the side of the square, that boxes refer to.
-        read: Gives the size of an image that has no file.
+        read: The data's reader, which also gives the size of an image that has no file.
         volumes: As the data was opened.
     """
 
@@ -195,6 +205,7 @@ def open_masks(
         return None
 
     path, size = absolute(source), _checked_size(box_size)
+    as_stored = isinstance(read, FileReader) and read.as_stored
     if path.suffix.lower() in tables.SUFFIXES | tables.SPREADSHEETS:
         if volumes:
             raise UsageError(
@@ -202,7 +213,7 @@ def open_masks(
                 "Give --masks a folder with a mask volume for each."
             )
         boxes = read_boxes(path, items, size, grid_of)
-        return Masks(boxes.skipped, boxes)
+        return Masks(boxes.skipped, boxes, _as_stored=as_stored)
     if not path.is_dir():
         raise UsageError(f"--masks {path} is not a folder of masks or a CSV of boxes. Give either.")
     if size:
@@ -213,4 +224,4 @@ def open_masks(
         why = f" {skipped[0].path}: {skipped[0].reason}" if skipped else example
         raise UsageError(f"no mask in {path} matches an image.{why}")
     background = ZERO if volumes else _usual_background(files, items, slice_axis)
-    return Masks(skipped, Boxes(), files, slice_axis, background)
+    return Masks(skipped, Boxes(), files, slice_axis, background, as_stored)

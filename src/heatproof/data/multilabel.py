@@ -12,6 +12,7 @@ from heatproof.data.labels.columns import choose_columns
 from heatproof.data.labels.gaps import GAPS
 from heatproof.data.labels.numbers import whole_number
 from heatproof.data.labels.outputs import SEPARATOR, presence
+from heatproof.data.labels.tables import column_key
 from heatproof.data.sources import DataOptions, ImageSet, open_data
 from heatproof.errors import UsageError, nearest
 
@@ -76,7 +77,7 @@ def open_findings(
             written = _written(images, replace(options, output=name))
             present = presence(set(filter(None, written)), name)
         except UsageError:
-            if wanted:
+            if wanted or any(sheet.table.matching({column_key(name)}) for sheet in images.sheets):
                 raise
             continue
         labels[name] = np.array([present.get(label or "") for label in written], np.float32)

@@ -4,9 +4,11 @@ Importing this loads no heavy library.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from heatproof.data.splits import read_roles
 from heatproof.errors import UsageError
 from heatproof.flags import Flag, comma_separated, numbers, option, text_or_none, unless_alone
 
@@ -70,7 +72,14 @@ class DataOptions:
         "label_column", "The label file's column of labels, or `none`.", "COLUMN"
     )
     split_column: str | None = _listing(
-        "split_column", "The label file's column of splits.", "COLUMN"
+        "split_column", "The label file's column of splits, or `none`.", "COLUMN"
+    )
+    split_role: tuple[str, ...] = _listing(
+        "split_role",
+        "What a split is for: train, val, test or ignore. Repeatable.",
+        "NAME=ROLE",
+        list[str],
+        default=(),
     )
     label_pattern: str | None = _listing(
         "label_pattern", "Where the label is in a file's name.", "REGEX"
@@ -103,6 +112,19 @@ class DataOptions:
             shareable=True,
         )
     )
+    as_stored: bool = option(
+        Flag(
+            "as_stored",
+            bool,
+            "Ignore EXIF rotation and transparency, as torchvision does; allow mixed axis orders.",
+            default=False,
+            shareable=True,
+        )
+    )
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return read_roles(self.split_role)
 
     @property
     def image_columns(self) -> tuple[str, ...]:
@@ -119,6 +141,11 @@ class DataOptions:
                 raise UsageError(f"--{kind}-labels is {choice!r}; give negative, positive or skip.")
         if isinstance(self.columns, str):
             raise UsageError(f"columns takes a list of names, such as [{self.columns!r}].")
+        roles: Any = self.split_role or ()
+        if isinstance(roles, Mapping):
+            roles = [f"{name}={role}" for name, role in roles.items()]
+        object.__setattr__(self, "split_role", (roles,) if isinstance(roles, str) else tuple(roles))
+        read_roles(self.split_role)
         if isinstance(self.inputs, str):
             object.__setattr__(self, "inputs", (self.inputs,))
         object.__setattr__(self, "inputs", tuple(self.inputs or ()))

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 
 from heatproof.data.datasets import list_dataset
 from heatproof.data.folders import Listing, absolute, item_id, labels_in_names, list_folder
-from heatproof.data.formats import nifti
+from heatproof.data.formats import dicom, nifti
 from heatproof.data.formats.decoding import Range, choose_frame
 from heatproof.data.images import (
     Decoded,
@@ -24,6 +24,7 @@ from heatproof.data.images import (
     decode_volume,
     image_errors,
     image_suffix,
+    is_localiser,
     is_nifti,
 )
 from heatproof.data.items import Item, Skipped
@@ -31,7 +32,7 @@ from heatproof.data.labels import tables
 from heatproof.data.labels.columns import NONE, Sheet
 from heatproof.data.labels.label_files import read_label_files, split_lists
 from heatproof.data.labels.outputs import for_output
-from heatproof.data.labels.patients import patient, spelling_notes
+from heatproof.data.labels.patients import identity, patient
 from heatproof.data.options import DataOptions
 from heatproof.data.series import is_series, split_series
 from heatproof.data.volumes import open_voxels, same_grid
@@ -41,6 +42,7 @@ __all__ = ["DataOptions", "ImageSet", "open_data"]
 
 _DEFAULTS = DataOptions()
 _BY_FOLDER = "folder"
+_LOCALISER = "a localiser, on which a scan is planned, is no case."
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,32 @@ class ImageSet:
     sheets: tuple[Sheet, ...] = ()
     # By id, the labels as they were before one output was chosen.
     written: dict[str, str | None] = field(default_factory=dict)
+    # How many images --split-role leaves out.
+    ignored: int = 0
+
+    @property
+    def read_other_way(self) -> Callable[[Item], Decoded] | None:
+        """Reads pictures with --as-stored if `read` is without it, and the other way round."""
+        read = self.read
+        return replace(read, as_stored=not read.as_stored) if isinstance(read, FileReader) else None
+
+    @property
+    def without_split(self) -> list[Item]:
+        """The items that no split's figures cover, in data that has splits."""
+        items = [item for item in self.items if item.split is None]
+        return items if len(items) < len(self.items) else []
 
 
 @dataclass(frozen=True)
-class _FileReader:
+class FileReader:
     slice_axis: int | None
     intensity_range: Range | None
+    as_stored: bool
 
     def __call__(self, item: Item) -> Decoded:
-        return decode_channels(item.paths, item.frame, self.slice_axis, self.intensity_range)
+        return decode_channels(
+            item.paths, item.frame, self.slice_axis, self.intensity_range, self.as_stored
+        )
 
 
 @dataclass(frozen=True)
@@ -95,15 +114,21 @@ def open_data(
         name, listing = path.name, _list_path(path, options, classes, files, volumes)
         if options.label_column != NONE:
             _label_by_names(listing, options.label_pattern)
-        _unify_spellings(listing)
+        _unify(listing, "label", _spelling, "Labels that differ only in case or form are one class")
+        _unify(
+            listing,
+            "group",
+            identity,
+            "Ids that differ only in zeros, case or marks are one patient",
+        )
         if volumes:
             read = _VolumeReader(options.intensity_range)
         else:
-            read = _FileReader(options.slice_axis, options.intensity_range)
+            read = FileReader(options.slice_axis, options.intensity_range, options.as_stored)
             if files:
                 _slice_volumes(listing, options.slice_axis)
     else:
-        _refuse_table_options(options, "a Dataset", "group", "label_pattern")
+        _refuse_table_options(options, "a Dataset", "group", "label_pattern", "split_role")
         items, read = list_dataset(source, options.intensity_range, volumes)
         name, listing = type(source).__name__, Listing(items)
     skipped = sorted(listing.skipped, key=lambda entry: entry.path)
@@ -118,9 +143,20 @@ def open_data(
     unlabelled = sum(item.label is None for item in listing.items)
     if 0 < unlabelled < len(listing.items):
         listing.notes.append(f"{unlabelled:,} of {len(listing.items):,} images have no label.")
-    listing.notes += spelling_notes(item.group for item in listing.items)
+    unsplit = sum(item.split is None for item in listing.items)
+    if 0 < unsplit < len(listing.items):
+        listing.notes.append(f"{unsplit:,} of {len(listing.items):,} images are in no split.")
     items = sorted(listing.items, key=lambda item: item.id)
-    return ImageSet(name, items, skipped, listing.notes, read, tuple(listing.sheets), written)
+    return ImageSet(
+        name,
+        items,
+        skipped,
+        listing.notes,
+        read,
+        tuple(listing.sheets),
+        written,
+        len(listing.ignored),
+    )
 
 
 def _list_path(
@@ -130,7 +166,7 @@ def _list_path(
         raise UsageError(f"{path} does not exist. Give an image, a folder or a label file.")
     is_table = path.is_file() and path.suffix.lower() in tables.SUFFIXES | tables.SPREADSHEETS
     if is_table or (path.is_dir() and options.images is not None):
-        lists = [path] if is_table else split_lists(path)
+        lists = [path] if is_table else split_lists(path, options.roles)
         listing = read_label_files(lists, options, classes, files, volumes)
         if volumes and files:
             _keep_volumes(listing)
@@ -138,11 +174,15 @@ def _list_path(
     unlabelled = options.label_column == NONE
     if unlabelled:
         options = replace(options, label_column=None)
+    splits = options.roles
+    if unsplit := options.split_column == NONE:
+        options = replace(options, split_column=None)
     _refuse_table_options(options, "a folder or an image")
     if path.is_dir():
-        listing = list_folder(path, volumes)
+        listing = list_folder(path, None if unsplit else splits, volumes)
     else:
         listing = Listing([Item(item_id(str(path), path.parent), str(path))])
+    listing.settle_splits(splits)
     if volumes and files:
         _keep_volumes(listing)
     if unlabelled:
@@ -184,6 +224,8 @@ def _refuse_table_options(options: DataOptions, source: str, *others: str) -> No
 
 def _label_by_names(listing: Listing, pattern: str | None) -> None:
     if pattern is None:
+        if any(sheet.columns.label for sheet in listing.sheets):
+            return  # A blank cell is no label, whatever the file is called.
         labels = labels_in_names([item for item in listing.items if item.label is None])
         if labels:
             listing.notes.append("Labels come from the file names, up to the first dot.")
@@ -210,18 +252,22 @@ def _spelling(label: str) -> str:
     return re.sub(r"^(-?[0-9]+)\.0$", r"\1", " ".join(words))
 
 
-def _unify_spellings(listing: Listing) -> None:
-    """`Cat` and `cat` are one class, under the spelling that most of its images have."""
-    counts = Counter(item.label for item in listing.items if item.label)
-    usual: dict[str, str] = {}
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        usual.setdefault(_spelling(label), label)
-    changed = {label: same for label in counts if (same := usual[_spelling(label)]) != label}
+def _unify(listing: Listing, part: str, meaning: Callable[[str], Hashable], note: str) -> None:
+    """`Cat` and `cat`, or `007` and `7`, get the spelling that most of their images have."""
+    counts = Counter(filter(None, (getattr(item, part) for item in listing.items)))
+    usual: dict[Hashable, str] = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        usual.setdefault(meaning(name), name)
+    changed = {name: same for name in counts if (same := usual[meaning(name)]) != name}
     if changed:
-        pairs = some(f"{label!r} as {changed[label]!r}" for label in sorted(changed))
-        listing.notes.append(f"Labels that differ only in case or form are one class: {pairs}.")
+        pairs = some(f"{name!r} as {changed[name]!r}" for name in sorted(changed))
+        # Notes are printed, and a patient's id is not.
+        which = pairs if part == "label" else f"{len(changed):,} of them"
+        listing.notes.append(f"{note}: {which}.")
         listing.items = [
-            replace(item, label=changed[item.label]) if item.label in changed else item
+            replace(item, **{part: changed[own]})
+            if (own := getattr(item, part)) in changed
+            else item
             for item in listing.items
         ]
 
@@ -234,6 +280,8 @@ def _keep_volumes(listing: Listing) -> None:
             if item.frame is not None:
                 raise ImageError(f"its row names slice {item.frame}, and the model takes volumes.")
             if not is_series(str(item.path)):  # Whose many headers are left to the reader.
+                if is_localiser(str(item.path)):
+                    raise ImageError(_LOCALISER)
                 with image_errors():
                     open_voxels(str(item.path))
             kept.append(item)
@@ -260,12 +308,15 @@ def _slice_volumes(listing: Listing, axis: int | None) -> None:
     """Each slice becomes an item, and a volume's slices a group unless they have one."""
     items: dict[str, Item] = {}
     frames_in = cache(count_frames)
-    cut_nifti = False
+    cut_nifti, localisers = False, set()
+    is_scout = cache(is_localiser)
     # A row that names one slice comes last, and so overrides its volume's row.
     for item in sorted(listing.items, key=lambda item: item.frame is not None):
         try:
             frames = frames_in(str(item.path), axis)
             _check_channels(item, frames, axis)
+            if is_scout(str(item.path)) and not dicom.LOCALISER.search(item.label or ""):
+                localisers.add(item.path)
             wanted = range(frames) if item.frame is None else [choose_frame(item.frame, frames)]
         except ImageError as error:
             listing.skipped.append(Skipped(item.id, str(error)))
@@ -277,7 +328,14 @@ def _slice_volumes(listing: Listing, axis: int | None) -> None:
         for frame in wanted:
             name = f"{item.id}#{frame}"
             items[name] = replace(item, id=name, frame=frame, group=item.group or item.id)
-    listing.items = list(items.values())
+    # Data that holds nothing but localisers is about them.
+    listing.items = [item for item in items.values() if item.path not in localisers]
+    if listing.items:
+        listing.skipped += [
+            Skipped(i.id, _LOCALISER) for i in items.values() if i.path in localisers
+        ]
+    else:
+        listing.items = list(items.values())
     if cut_nifti:
         plane = nifti.AXES[nifti.AXIAL if axis is None else axis]
         listing.notes.append(f"NIfTI volumes are cut into {plane} slices (--slice-axis).")

@@ -1,7 +1,7 @@
 """Where a volume's voxels lie in the patient."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Space:
 
     rows: tuple[tuple[float, ...], ...]
     oriented: bool = True
+    # The millimetres in the file's own unit of length; None where it names none.
+    unit: float | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, affine: np.ndarray, oriented: bool = True) -> "Space":
@@ -48,6 +50,13 @@ class Space:
             raise ImageError("the file does not say where its axes run. Leave out --orientation.")
         return "".join(letters)
 
+    @property
+    def known_axes(self) -> str | None:
+        try:
+            return self.axes
+        except ImageError:
+            return None
+
     def turn_to(self, wanted: str) -> Turn:
         """What makes the array's axes run as `wanted`."""
         own = self.axes
@@ -58,6 +67,10 @@ class Space:
     def after(self, matrix: np.ndarray) -> "Space":
         """Of another grid, whose indices `matrix` takes to this one's."""
         return Space.of(self.affine @ matrix, self.oriented)
+
+
+def in_millimetres(affine: np.ndarray, unit: float | None) -> np.ndarray:
+    return np.diag([*[unit or 1.0] * 3, 1.0]) @ affine
 
 
 def read_orientation(text: str) -> str:

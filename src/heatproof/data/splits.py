@@ -9,6 +9,7 @@ import shlex
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 
 from heatproof.errors import UsageError, some
 
@@ -24,8 +25,11 @@ _ROLE_WORDS = {
 _HELD_OUT_WORDS = {"holdout", "heldout", "eval", "evaluation", "unseen", "external"}
 _TUNING_WORDS = {"tune", "tuning"}
 _KNOWN_WORDS = {*_ROLE_WORDS, *_HELD_OUT_WORDS, *_TUNING_WORDS}
+_CONTENT_WORDS = {"set", "data", "images", "imgs", "masks", "labels", "seg", "gt"}
 _ROLE_WORD = "|".join(sorted(_ROLE_WORDS, key=len, reverse=True))
 _MOST_IN_ADVICE = 12
+
+Telling = tuple[str, frozenset[str]]
 
 
 def _words(name: str) -> list[str]:
@@ -75,6 +79,17 @@ def is_generic(split: str) -> bool:
     stem = re.sub(r"(?:[ _-][A-Za-z]|[ _-]?[0-9])$", "", split)
     known = _KNOWN_WORDS | {"internal", "set", "all"}
     return bool(re.fullmatch(r"[A-Za-z][A-Za-z _-]*", stem)) and set(_words(stem)) <= known
+
+
+@lru_cache(maxsize=1024)
+def telling_name(name: str) -> Telling | None:
+    """The role, and what tells it from others of that role, of a name such as `test2_masks`."""
+    words = {word for word in _words(name) if len(word) > 1}
+    role = said_role(name)
+    if role is None or not words <= {*_KNOWN_WORDS, *_CONTENT_WORDS, "internal"}:
+        return None
+    marks = re.findall(r"(?<![a-z])[a-z](?![a-z])|[0-9]+|[a-z]+ternal", name.lower())
+    return role, frozenset(marks)
 
 
 def by_preference(splits: Iterable[str]) -> list[str]:

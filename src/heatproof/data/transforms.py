@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heatproof.data.space import Space
+from heatproof.data.space import Space, in_millimetres
 from heatproof.data.warps import Warp
 from heatproof.errors import ImageError, first_line
 
@@ -49,6 +49,8 @@ def by_affines(image: Tensor, space: Space | None, x: Tensor, affine: np.ndarray
     if affine is None or affine.shape != (4, 4):
         raise ImageError(f"the transform does not say where it moved the voxels. {remedy}")
     own = space.affine if space else np.eye(4)
+    # MONAI keeps the file's unit.
+    affine = in_millimetres(affine, space.unit if space else None)
     warp = Warp.between(tuple(image.shape[1:]), tuple(x.shape[1:]), np.linalg.solve(own, affine))
     if not (warp.seen.any() and warp.explains(image, x)):
         raise ImageError(f"the transform's result does not lie where its affine says. {remedy}")

@@ -7,8 +7,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from heatproof.data.items import Item, choose_split, is_for_testing
+from heatproof.data.items import Item, choose_split
 from heatproof.data.sampling import sample_evenly
+from heatproof.data.splits import TRAIN, is_for_testing, is_validation
 from heatproof.errors import UsageError, some
 from heatproof.seeds import derive_seed
 
@@ -18,16 +19,16 @@ def choose_images(
 ) -> tuple[list[str], list[Item], list[Item]]:
     """The classes, the labelled images to train on, and the data's own validation images."""
     present = {item.split for item in items}
-    if split is None and "train" not in present and None not in present:
+    if split is None and TRAIN not in present and None not in present:
         raise UsageError(
             f"the data has no training split, only {some(sorted(map(str, present)))}. "
-            "Give data that has one, or name the split to train on with --split."
+            "Give data that has one, or name the split to train on with --split-role NAME=train."
         )
-    name, pool = choose_split(items, split or ("train" if "train" in present else "all"))
+    name, pool = choose_split(items, split or (TRAIN if TRAIN in present else "all"))
     if is_for_testing(name):
         raise UsageError(f"the {name} split is never trained on; give --split another.")
     if name is None:
-        pool = [item for item in pool if item.split != "val" and not is_for_testing(item.split)]
+        pool = [item for item in pool if item.split in (None, TRAIN)]
     pool = [item for item in pool if item.label is not None]
     classes = sorted({str(item.label) for item in pool})
     if len(classes) < 2:
@@ -36,7 +37,8 @@ def choose_images(
             f"there is nothing to learn: the training data has {found}. "
             "Give a folder for each class, or a label file."
         )
-    own = [item for item in items if item.split == "val" != name and item.label is not None]
+    judging = set(filter(is_validation, present)) - {name}
+    own = [item for item in items if item.split in judging and item.label is not None]
     if unknown := {str(item.label) for item in own} - set(classes):
         raise UsageError(
             f"the validation split has classes that the training split lacks "

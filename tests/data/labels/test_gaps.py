@@ -1,6 +1,7 @@
 import pytest
 from sample_files import write_images
 
+from heatproof.data.multilabel import open_findings
 from heatproof.data.sources import DataOptions, open_data
 from heatproof.errors import UsageError
 
@@ -43,9 +44,28 @@ def test_blank_and_uncertain_findings(read, text, blank, uncertain, expected):
 
 
 def test_the_default_is_counted_and_names_the_flags(read):
-    _, notes = read(CHEXPERT.replace("0.0", ""), output="Edema")
-    assert "blank, 2 of 4, give no label. Choose with --blank-labels" in notes
+    _, notes = read(CHEXPERT, output="Edema")
+    assert "blank, 1 of 4, give no label. Choose with --blank-labels" in notes
     assert "(uncertain), 1 of 4, give no label. Choose with --uncertain-labels" in notes
+
+
+def test_more_blanks_than_zeros_are_asked_about(read, tmp_path):
+    table = CHEXPERT.replace("0.0", "")
+    with pytest.raises(UsageError, match=r"more blanks \(2\) than 0s \(0\)"):
+        read(table, output="Edema")
+    assert read(table, output="Edema", blank_labels="negative")[0] == [YES, NO, NO, None]
+    (tmp_path / "a.csv").write_text("image,Mass,Edema\na.png,1,1\nb.png,0,\n")
+    with pytest.raises(UsageError, match="'Edema' has more blanks"):
+        open_findings(tmp_path / "a.csv", DataOptions(), ["Mass", "Edema"], None)
+
+
+def test_a_blank_label_is_not_filled_from_the_files_name(tmp_path):
+    (tmp_path / "a.csv").write_text("image,label\nx.png,ill\nn/ann.1.png,\nn/bob.1.png,\n")
+    assert [item.label for item in open_data(tmp_path / "a.csv", files=False).items] == [
+        None,
+        None,
+        "ill",
+    ]
 
 
 def test_a_label_column_keeps_its_own_spelling(read):

@@ -211,6 +211,6 @@ def test_splits_mean_the_same_in_a_column_as_on_folders(read, tmp_path, names, s
 
 
 def test_a_part_of_a_split_can_be_asked_for(read):
-    items = read("id,label,split\n0007,a,test_a\nmy scan,a,test_b\n").items
-    assert choose_split(items, "test_b") == ("test", items[1:])
-    assert choose_split(items, "test") == ("test", items)
+    items = read("id,label,split\n0007,a,train_a\nmy scan,a,train_b\n").items
+    assert choose_split(items, "train_b") == ("train", items[1:])
+    assert choose_split(items, "train") == ("train", items)

@@ -21,7 +21,9 @@ def label_file(images: ImageSet, leaked: set[str]) -> bytes:
     if images.sheets:
         table = pd.DataFrame(_kept_rows(images, leaked))
     else:
-        rows = [(i.id, i.label, i.split, i.group) for i in images.items if i.id not in leaked]
+        rows = [
+            (i.id, i.label, i.written_split, i.group) for i in images.items if i.id not in leaked
+        ]
         table = pd.DataFrame(rows, columns=["image", "label", "split", "group"])
         table = table.dropna(axis=1, how="all")
     table = table.fillna("")
@@ -43,7 +45,9 @@ def _kept_rows(images: ImageSet, leaked: set[str]) -> Iterator[dict[str, str | N
             row: dict[str, str | None] = dict(zip(header, cells, strict=True))
             items = items_of[number, position]
             # What the names of files and folders said must now be written down.
-            if sheet.columns.split is None and (split := items[0].split if items else sheet.split):
+            if sheet.columns.split is None and (
+                split := items[0].written_split if items else sheet.split
+            ):
                 row[roles["split"]] = split
             if sheet.columns.label is None and items and items[0].label:
                 row[roles["label"]] = items[0].label

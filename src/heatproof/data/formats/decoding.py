@@ -23,6 +23,7 @@ class Shown:
     format: str
     mode: str
     aspect: float = 1.0
+    differs_as_stored: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ def upright(values: np.ndarray, orientation: int | None) -> np.ndarray:
     down = -1 if orientation in (3, 4, 7, 8) else 1
     across = -1 if orientation in (2, 3, 6, 7) else 1
     return turned[::down, ::across]
+
+
+def unturned(values: np.ndarray, orientation: int | None) -> np.ndarray:
+    """Undo `upright`. Only the two quarter turns are not their own inverses."""
+    return upright(values, {6: 8, 8: 6}.get(orientation or 1, orientation))
 
 
 def pixel_aspect(height: float, width: float, orientation: int | None = None) -> float:

@@ -1,5 +1,6 @@
 """DICOM as a viewer shows it: modality transform, then window, then inversion."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,11 @@ SUFFIXES = frozenset({".dcm", ".dicom", ".ima"})
 GREY = ("MONOCHROME1", "MONOCHROME2")
 _COLOUR = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 _PALETTE = "PALETTE COLOR"
+# What scanners and their users call the views on which a scan is planned.
+LOCALISER = re.compile(
+    r"locali[sz]er|scout|topogram|surview|scanogram|^(smart ?|m)?survey|3.?pl(ane)?.?loc",
+    re.IGNORECASE,
+)
 
 
 def has_signature(path: str | Path) -> bool:
@@ -82,6 +88,14 @@ def is_document(path: Path) -> bool:
         return "Image Storage" not in kind.MediaStorageSOPClassUID.name
     except Exception:
         return False
+
+
+def is_localiser(dataset: Any) -> bool:
+    """CT says so in its image type (PS3.3, C.8.2.1.1.1), and MR often only in its description."""
+    if "LOCALIZER" in str(dataset.get("ImageType", "")).upper():
+        return True
+    described = LOCALISER.search(str(dataset.get("SeriesDescription", "")))
+    return bool(described) and dataset.get("Modality") in ("CT", "MR")
 
 
 def count_frames(path: Path, frame: int | None = None) -> int:

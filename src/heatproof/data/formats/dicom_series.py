@@ -22,6 +22,7 @@ _TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _SAME_DIRECTION = 1e-3
 # In millimetres; and the share of a step by which positions, often rounded, may stray.
 _SAME_POSITION, _STRAY = 1e-3, 0.2
+_MOST_SCOUT_SLICES = 9
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Slice:
     directions: tuple[float, ...] | None
     position: tuple[float, ...] | None
     spacing: tuple[float | None, ...]
+    is_localiser: bool
 
 
 def _numbers(value: Any, count: int) -> tuple[float, ...] | None:
@@ -76,6 +78,7 @@ def _slice(path: Path, dataset: Any, frame: int) -> Slice:
         _numbers(directions, 6),
         _numbers(position, 3),
         (step, *(within if within and min(within) > 0 else (None, None))),
+        dicom.is_localiser(dataset),
     )
 
 
@@ -86,19 +89,27 @@ def _parallel(one: Slice, other: Slice) -> bool:
     return all(abs(ours - theirs) <= _SAME_DIRECTION for ours, theirs in pairs)
 
 
+def _is_three_plane_view(stacks: list[list[Slice]]) -> bool:
+    counts = [len(stack) for stack in stacks]
+    return len(counts) == 3 and max(counts) <= min(sum(counts) / 2, _MOST_SCOUT_SLICES)
+
+
 def split_series(slices: Iterable[Slice]) -> dict[int, list[Slice]]:
     """Slices that can form one volume, by their series' number, or else counted from 1.
 
-    A scanner may put a scout or a screenshot into a series, so plane and size count too.
+    A scanner may put a screenshot into a series, so plane and size count too. Localisers are no
+    volumes: those that say so, and a series of three planes of which none has most of the slices.
     """
     kinds: dict[tuple[Any, ...], list[list[Slice]]] = defaultdict(list)
-    for each in sorted(slices, key=lambda each: (each.directions or (), each.position or ())):
+    scans = (each for each in slices if not each.is_localiser)
+    for each in sorted(scans, key=lambda each: (each.directions or (), each.position or ())):
         stacks = kinds[each.number or 0, each.series, each.size, each.mode, each.inverted]
         if stack := next((stack for stack in stacks if _parallel(stack[0], each)), None):
             stack.append(each)
         else:
             stacks.append([each])
-    found = [stack for kind in sorted(kinds) for stack in kinds[kind] if len(stack) > 1]
+    planes = [kinds[kind] for kind in sorted(kinds) if not _is_three_plane_view(kinds[kind])]
+    found = [stack for stacks in planes for stack in stacks if len(stack) > 1]
     numbers = [stack[0].number or 0 for stack in found]
     distinct = len(set(numbers)) == len(found) and min(numbers, default=0) > 0
     return dict(zip(numbers if distinct else range(1, len(found) + 1), found, strict=True))

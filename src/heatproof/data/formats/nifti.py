@@ -4,7 +4,7 @@ import gzip
 import math
 import tempfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from heatproof.data.formats.decoding import (
     to_unit_range,
 )
 from heatproof.data.formats.voxels import Voxels, flat_image
-from heatproof.data.space import Space
+from heatproof.data.space import Space, in_millimetres
 from heatproof.errors import ImageError
 
 SUFFIXES = frozenset({".nii", ".nii.gz"})
@@ -30,6 +30,8 @@ AXES = ("sagittal", "coronal", "axial")
 AXIAL = 2
 _MAX_BYTES_IN_MEMORY = 64 * 2**20
 _CHUNK_BYTES = 2**22
+# By the low three bits of `xyzt_units`: metres, millimetres and microns.
+_MILLIMETRES = {1: 1e3, 2: 1.0, 3: 1e-3}
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,10 @@ class Volume:
         """Those that run up and across a slice."""
         across, up = (axis for axis in range(3) if axis != self.plane)
         return up, across
+
+
+def unit_of(image: Any) -> float | None:
+    return _MILLIMETRES.get(int(image.header["xyzt_units"]) % 8)
 
 
 def _checked_orientation(image: Any) -> np.ndarray:
@@ -147,11 +153,11 @@ def voxels(path: Path) -> Voxels:
     if sum(side > 1 for side in shape[3:]) > 1:
         raise ImageError(f"a NIfTI of shape {shape}. Save it with three axes, and then channels.")
     _checked_orientation(image)
-    channels = math.prod(shape[3:])
+    channels, unit = math.prod(shape[3:]), unit_of(image)
     if header["sform_code"] or header["qform_code"]:
-        space = Space.of(image.affine)
+        space = Space.of(in_millimetres(image.affine, unit))
     else:
-        space = Space.spaced([float(side) for side in header.get_zooms()[:3]])
+        space = Space.spaced([float(side) * (unit or 1) for side in header.get_zooms()[:3]])
 
     def load() -> np.ndarray:
         proxy = image.dataobj
@@ -164,4 +170,4 @@ def voxels(path: Path) -> Voxels:
             values += proxy.inter
         return values
 
-    return Voxels(shape[:3], channels, space, "NIfTI", "F", load)
+    return Voxels(shape[:3], channels, replace(space, unit=unit), "NIfTI", "F", load)

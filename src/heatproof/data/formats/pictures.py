@@ -73,17 +73,20 @@ def grid(path: Path) -> Grid:
         return Grid.of_stored(image.height, image.width, exif.get(ORIENTATION_TAG))
 
 
-def read(path: Path, frame: int | None, bounds: Range | None) -> Shown:
+def read(path: Path, frame: int | None, bounds: Range | None, as_stored: bool = False) -> Shown:
     choose_frame(frame, 1)
     with open_picture(path) as image:
-        pixels, aspect = to_pixels(image, bounds), 1.0
+        pixels, aspect = to_pixels(image, bounds, as_stored), 1.0
+        orientation = image.getexif().get(ORIENTATION_TAG)
+        differs = (orientation not in (None, 1) or image.has_transparency_data) and (
+            not np.array_equal(pixels, to_pixels(image, bounds, not as_stored))
+        )
         if image.format == "PNG":
             # Pixels per unit: the more there are across, the narrower each is.
             density = image.info.get("dpi") or image.info.get("aspect")
             if isinstance(density, tuple):
-                orientation = image.getexif().get(ORIENTATION_TAG)
-                aspect = pixel_aspect(density[0], density[1], orientation)
-        return Shown(pixels, image.format or "", image.mode, aspect)
+                aspect = pixel_aspect(density[0], density[1], None if as_stored else orientation)
+        return Shown(pixels, image.format or "", image.mode, aspect, differs)
 
 
 def stored(path: Path) -> Stored:
@@ -110,16 +113,20 @@ def stored(path: Path) -> Stored:
         return Stored(upright(values, orientation), alpha, palette, lossy, orientation)
 
 
-def to_pixels(image: Image.Image, bounds: Range | None) -> np.ndarray:
-    """(H, W) or (H, W, 3) in [0, 1]: upright, with white behind whatever is transparent."""
+def to_pixels(image: Image.Image, bounds: Range | None, as_stored: bool = False) -> np.ndarray:
+    """(H, W) or (H, W, 3) in [0, 1]: upright, with white behind whatever is transparent.
+
+    `as_stored` does neither, like the loader of torchvision's `ImageFolder`.
+    """
     inverted = getattr(image, "tag_v2", {}).get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO
-    image = ImageOps.exif_transpose(image)
+    image = image if as_stored else ImageOps.exif_transpose(image)
     if image.mode == "F" or image.mode.startswith("I"):
         # Pillow inverts such a TIFF at 8 bits and below only.
         pixels = to_unit_range(np.asarray(image), bounds)
         return 1 - pixels if inverted else pixels
     mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
     if image.has_transparency_data:
-        paper = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(paper, image.convert("RGBA"))
+        image = image.convert("RGBA")
+        if not as_stored:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     return from_bytes(np.asarray(image if image.mode == mode else image.convert(mode)))

@@ -195,7 +195,8 @@ def _scaled(values: np.ndarray, bits: int, bounds: Range | None) -> np.ndarray:
     return to_unit_range(values, bounds)
 
 
-def read(path: Path, frame: int | None, bounds: Range | None) -> Shown:
+def read(path: Path, frame: int | None, bounds: Range | None, as_stored: bool = False) -> Shown:
+    """Upright even `as_stored`, since Pillow turns a TIFF as it loads it."""
     with _page(path, frame) as (page, chosen):
         held = _stored(path, page, chosen)
         across, down = page.resolution if {282, 283} <= set(page.tags.keys()) else (1, 1)
@@ -212,9 +213,12 @@ def read(path: Path, frame: int | None, bounds: Range | None) -> Shown:
         mode = {"b1": "1", "u1": "L"}.get(kind) or _DEEP_MODES.get(kind, "I")
         if page.photometric == PHOTOMETRIC.MINISWHITE:
             pixels = _inverted(pixels, held.values.itemsize)
+    differs = False
     if held.alpha is not None:
-        pixels, mode = _over_white(pixels, held.alpha, held.values.itemsize), f"{mode}A"
-    return Shown(pixels, "TIFF", mode, pixel_aspect(across, down, held.orientation))
+        shown, mode = _over_white(pixels, held.alpha, held.values.itemsize), f"{mode}A"
+        differs = not np.array_equal(shown, pixels)
+        pixels = pixels if as_stored else shown
+    return Shown(pixels, "TIFF", mode, pixel_aspect(across, down, held.orientation), differs)
 
 
 def _inverted(pixels: np.ndarray, itemsize: int) -> np.ndarray:

@@ -3,17 +3,24 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from heatproof.data.images import image_suffix
 from heatproof.data.labels.gaps import GAPS, is_uncertain, settle_doubts
 from heatproof.data.labels.outputs import SEPARATOR, answer, output_label
 from heatproof.data.labels.tables import Table, column_key
 from heatproof.data.options import DataOptions
+from heatproof.data.splits import names_a_split, said_role
 
 _LABELS = frozenset(
     {"label", "labels", "labelname", "class", "classes", "classname", "category", "target"}
     | {"diagnosis", "dx", "findinglabels", "medium"}
 )
 _SPLITS = frozenset({"split", "subset", "set", "partition", "datasplit"})
-_GROUPS = frozenset({"patient", "patientid", "subject", "subjectid", "group", "groupid"})
+_GROUPS = frozenset(
+    noun + kind
+    for noun in ("patient", "subject", "participant", "group")
+    for kind in ("", "id", "no", "number")
+)
+_MOST_SPLITS = 12
 NONE = "none"
 
 LabelReader = Callable[[list[str]], str | None]
@@ -72,6 +79,13 @@ def choose_columns(table: Table, options: DataOptions) -> Columns:
         return chosen[flag]
 
     split = by_name("--split-column", _SPLITS, "splits")
+    if split is None and options.split_column is None:
+        others = (image, *more, *inputs, *chosen.values(), *table.matching(_LABELS))
+        found_by_cells = [
+            at for at in range(len(table.header)) if at not in others and _holds_splits(table, at)
+        ]
+        remedy = "Choose with --split-column, or give it 'none'."
+        split = chosen["--split-column"] = table.only(found_by_cells, "splits", remedy)
     group = by_name("--group", _GROUPS, "patients")
     notes = [] if group is None else [f"Groups come from the column {table.header[group]!r}."]
 
@@ -95,6 +109,14 @@ def choose_columns(table: Table, options: DataOptions) -> Columns:
     found = {column: "label", split: "split", group: "group", image: "image"}
     roles = {at: role for at, role in found.items() if at is not None}
     return Columns(image, label, split, group, extra, notes, roles, more, inputs)
+
+
+def _holds_splits(table: Table, column: int) -> bool:
+    """Whatever its name, as `phase` or `Usage`: its few values name splits of several roles."""
+    cells = {row[column] for row in table.rows}
+    if len(cells) > _MOST_SPLITS or any("/" in cell or image_suffix(cell) for cell in cells - GAPS):
+        return False
+    return len({said_role(cell) for cell in cells if names_a_split(cell)}) > 1
 
 
 def _cell_reader(table: Table, column: int, options: DataOptions, notes: list[str]) -> LabelReader:

@@ -33,6 +33,15 @@ def settle_doubts(
     certain = {cell: answer(cell) for cell in sorted(counts.keys() - blank - uncertain)}
     spellings = {False: "0", True: "1"} | {said: cell for cell, said in certain.items()}
     name = table.header[column]
+    blanks = sum(counts[cell] for cell in blank)
+    zeros = sum(counts[cell] for cell, said in certain.items() if said is False)
+    if None not in spellings and options.blank_labels is None and blanks > zeros:
+        # Without them, the few written 0s would stand for every case that lacks the finding.
+        raise table.error(
+            f"the column {name!r} has more blanks ({blanks:,}) than 0s ({zeros:,}). Give "
+            "--blank-labels negative if a blank means that the finding is absent, or "
+            "--blank-labels skip if it is unknown."
+        )
     if None in spellings:
         if options.output is None:
             raise table.error(

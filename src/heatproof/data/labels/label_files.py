@@ -8,15 +8,16 @@ from pathlib import Path
 
 from heatproof.data.folders import Listing, absolute, find_images, item_id, label_by_folders
 from heatproof.data.images import image_suffix
-from heatproof.data.items import Item, Skipped, named_split, split_frame, split_name
+from heatproof.data.items import Item, Skipped, split_frame
 from heatproof.data.labels import tables, workbooks
-from heatproof.data.labels.columns import Sheet, choose_columns
+from heatproof.data.labels.columns import NONE, Sheet, choose_columns
 from heatproof.data.labels.gaps import GAPS, without_gaps
 from heatproof.data.labels.names import NameIndex, tidy
 from heatproof.data.labels.outputs import SEPARATOR, findings
 from heatproof.data.labels.patients import patient
 from heatproof.data.options import DataOptions
 from heatproof.data.series import is_series, split_series
+from heatproof.data.splits import TRAIN, names_a_split, said_role, same_name
 from heatproof.errors import UsageError, some
 
 # What a run calls the label file that it writes.
@@ -24,17 +25,18 @@ WITHOUT_LEAKS = "labels-without-leaks.csv"
 _NO_LABELS = "no row has a label. Choose with --label-column, or give it 'none'."
 
 
-def split_lists(folder: Path) -> list[Path]:
+def split_lists(folder: Path, stated: Collection[str]) -> list[Path]:
     """The label files named after splits, such as MIT67's TrainImages.txt and TestImages.txt."""
     # Excel keeps `~$train.xlsx` beside a workbook that is open.
-    named = sorted(p for p in folder.glob("[!.~]*") if named_split(p.stem) and p.is_file())
+    files = sorted(path for path in folder.glob("[!.~]*") if path.is_file())
+    named = [path for path in files if said_role(path.stem) or same_name(path.stem) in stated]
     found = [path for path in named if path.suffix.lower() in tables.SUFFIXES]
     # A workbook beside a list of the same split is what the list was exported from.
-    listed = {named_split(path.stem) for path in found}
+    listed = {same_name(path.stem) for path in found}
     found += [
         path
         for path in named
-        if path.suffix.lower() in workbooks.SUFFIXES and named_split(path.stem) not in listed
+        if path.suffix.lower() in workbooks.SUFFIXES and same_name(path.stem) not in listed
     ]
     if not found:
         raise UsageError(
@@ -76,16 +78,17 @@ def read_label_files(
     labelled = without_gaps(labelled, classes, listing.notes)
     if labelled and not any(item.label for item in labelled):
         raise UsageError(f"{paths[0].name}: {_NO_LABELS}")
+    roles = options.roles
     if options.label_column is None:
-        folders = label_by_folders(by_folder)
+        folders = label_by_folders(by_folder, roles)
         # One folder that holds every image, such as `scans`, is no class.
         classed = len({folder.label for folder in folders}) > 1
         by_folder = [
             replace(
                 item,
                 label=folder.label if classed else None,
-                split=item.split or folder.split,
-                written_split=item.written_split if item.split else folder.written_split,
+                written_split=item.written_split
+                or (None if options.split_column == NONE else folder.written_split),
             )
             for item, folder in zip(by_folder, folders, strict=True)
         ]
@@ -93,7 +96,16 @@ def read_label_files(
         listing.notes.append(
             f"{len(listing.skipped):,} rows match no single image and are skipped."
         )
-    listing.items = _merged([*labelled, *by_folder], paths[0].name, options.output)
+    listing.items = [*labelled, *by_folder]
+    if options.split_column is None and not any(item.written_split for item in listing.items):
+        # A table that says nothing of splits may still list `train/...` and `test/...`.
+        folders = label_by_folders(listing.items, roles)
+        listing.items = [
+            replace(item, written_split=folder.written_split)
+            for item, folder in zip(listing.items, folders, strict=True)
+        ]
+    listing.settle_splits(roles)
+    listing.items = _merged(listing.items, paths[0].name, options.output)
     if paths[0].name != WITHOUT_LEAKS:  # It leaves images out on purpose.
         _list_unlisted(files, listing)
     return listing
@@ -103,13 +115,19 @@ def _tables(
     paths: Sequence[Path], options: DataOptions
 ) -> Iterator[tuple[tables.Table, str | None]]:
     """Each table, with the split that the name of its file or its sheet gives."""
+    stated = options.roles
     for path in paths:
         found = tables.read_tables(path, next(iter(options.image_columns), None))
-        splits = [named_split(table.sheet or "") for table in found]
-        if len(found) > 1 and all(splits):
-            yield from zip(found, splits, strict=True)
+        sheets = [table.sheet or "" for table in found]
+        if len(found) > 1 and all(said_role(name) or same_name(name) in stated for name in sheets):
+            yield from zip(found, sheets, strict=True)
         else:
-            yield tables.only_table(path, found), named_split(path.stem) or splits[0]
+            names = [path.stem, sheets[0]]
+            splits = (name for name in names if names_a_split(name) or same_name(name) in stated)
+            yield (
+                tables.only_table(path, found),
+                path.stem if len(paths) > 1 else next(splits, None),
+            )
 
 
 def _read_rows(
@@ -140,7 +158,6 @@ def _read_rows(
                 None,
                 frame,
                 label=columns.label(row) if columns.label else None,
-                split=split_name(split) if split else None,
                 group=patient(cell(row, columns.group)),
                 columns=tuple((name, row[column]) for name, column in columns.extra),
                 more_paths=tuple(row[column] for column in columns.more_images),
@@ -211,7 +228,7 @@ def _find(name: str, row: Item, index: NameIndex) -> list[int]:
     found = index.find(name)
     if len(found) > 1:
         # Names often repeat from one class or split folder to the next.
-        splits = (row.written_split, row.split)
+        splits = (row.written_split, said_role(row.written_split or ""))
         folders = (*(f"{split}/{row.label}" for split in splits), *splits, row.label)
         closer = (index.find(f"{folder}/{name}") for folder in folders)
         found = next((each for each in closer if len(each) == 1), found)
@@ -235,7 +252,7 @@ def _merged(rows: list[Item], name: str, output: str | None) -> list[Item]:
         by_image[row.id, row.frame][row.split].append(row)
     items = []
     for (image, _), splits in by_image.items():
-        for turn, split in enumerate(sorted(splits, key=lambda each: each != "train")):
+        for turn, split in enumerate(sorted(splits, key=lambda each: each != TRAIN)):
             same = splits[split]
             label = SEPARATOR.join(sorted({row.label for row in same if row.label}))
             if output is None and len(findings(label)) > 1:
@@ -258,7 +275,7 @@ def _merged(rows: list[Item], name: str, output: str | None) -> list[Item]:
 
 def _list_unlisted(files: list[Item], listing: Listing) -> None:
     """Images that lie beside listed ones, and have no row."""
-    used = {path for item in listing.items for path in item.paths}
+    used = {path for item in (*listing.items, *listing.ignored) for path in item.paths}
     folders = {path.rpartition(os.sep)[0] for path in used}
     unlisted = [
         Skipped(file.id, "no row of the label file names this image.")

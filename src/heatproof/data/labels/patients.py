@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+
+from heatproof.errors import UsageError
 
 # Compared by letters and digits alone, so `#N/A`, `-` and `?` are among them.
 _NOBODY = frozenset(
@@ -22,19 +23,14 @@ def patient(text: str | None) -> str | None:
     return None if name == "-1" else name
 
 
-def spelling_notes(patients: Iterable[str | None]) -> list[str]:
-    """`007` and `7` may be two people, or one whose zeros a spreadsheet dropped."""
-    names = {name for name in patients if name}
-    alike = {name.lstrip("0") if name.isdecimal() else name.casefold() for name in names}
-    notes = []
-    if doubtful := len(names) - len(alike):
-        notes.append(
-            f"Groups that differ only in leading zeros or case are kept apart ({doubtful:,} of "
-            "them). If they are the same patients, write them alike, or their leaks are missed."
+def identity(name: str) -> tuple[str, ...]:
+    """What is left of an id without case, leading zeros and the marks between its parts."""
+    if re.fullmatch(r"\d([.,]\d+)?E\+\d+", name):
+        raise UsageError(
+            f"a spreadsheet has rounded patient ids such as {name!r}, so different patients look "
+            "alike. Export that column again as text, or give --group none."
         )
-    if rounded := [name for name in names if re.fullmatch(r"\d([.,]\d+)?[Ee]\+\d+", name)]:
-        notes.append(
-            f"A spreadsheet has rounded groups such as {min(rounded)!r}, which may join different "
-            "patients. Save that column as text."
-        )
-    return notes
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", name):
+        name = name.replace(",", "")
+    parts = re.findall(r"\d+|[^\d\s_./#:-]+", name.casefold())
+    return tuple(part.lstrip("0") for part in parts)

@@ -1,6 +1,5 @@
 """A file of predictions: an image column, and a column of probabilities for each class."""
 
-import posixpath
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ import pandas as pd
 from heatproof.data.folders import absolute
 from heatproof.data.items import Item
 from heatproof.data.labels.classes import find_classes, yes_class
-from heatproof.data.labels.names import NameIndex, tidy
+from heatproof.data.labels.names import NameIndex, row_splits
 from heatproof.data.labels.numbers import readings
 from heatproof.data.labels.predictions import PREFIX, class_columns, rounding_slack
 from heatproof.data.labels.tables import column_key, read_table
@@ -91,13 +90,13 @@ class ProbabilityFile:
 
     def rows_of(self, items: Sequence[Item]) -> tuple[np.ndarray, list[str]]:
         """Each item's row, or -1; and the names in the rows that belong to no item."""
-        table, index = self._table, NameIndex(items)
+        table, index = self._table, NameIndex(items, unlocated=True)
         rows, strays = np.full(len(items), -1), []
         keys = enumerate(map(column_key, table.header))
         telling = [at for at, key in keys if at != self._image and key not in _ROW_NUMBERS]
-        for row, cells in enumerate(table.rows):
+        for row, (cells, split) in enumerate(zip(table.rows, row_splits(table), strict=True)):
             name = cells[self._image]
-            found = index.find(name) or index.find(posixpath.basename(tidy(name)))
+            found = index.find_row(name, split)
             if len({(items[place].path, items[place].frame) for place in found}) > 1:
                 raise table.error(f"{name!r} could be several images. Write its folder too.", row)
             for place in found:
