@@ -31,6 +31,7 @@ def review(
 
     Thresholds are tested from strict to loose. One passes if, with e errors among the n images
     that it accepts, P(Binomial(n, max_error) <= e) <= 1 - confidence; the last to pass is used.
+    Images of one patient count for less than as many unrelated ones.
 
     >>> run = hp.review("runs/scans", max_error=0.1, out="runs/review", report=False)
     >>> run.table("review")["rank"].head(3).tolist()

@@ -10,6 +10,7 @@ from heatproof.data.images import pixel_hash
 from heatproof.data.items import Item, choose_split
 from heatproof.data.sampling import sample_at_random, sample_evenly
 from heatproof.data.sources import ImageSet
+from heatproof.data.splits import is_validation
 from heatproof.errors import ImageError
 from heatproof.pipeline.options import Scope
 
@@ -94,7 +95,14 @@ def _as_trained(data: ImageSet, record: pd.DataFrame) -> list[Item]:
     probes = [item for item in data.items if item.id in splits][:_PROBES]
     if not any(_hash(data, item) in hashes for item in probes):
         return data.items
-    return [replace(item, split=splits.get(item.id, item.split)) for item in data.items]
+    return [replace(item, split=_split(item, splits.get(item.id))) for item in data.items]
+
+
+def _split(item: Item, recorded: str | None) -> str | None:
+    """The record calls every validation split `val`, which would pool them."""
+    if recorded is None or (recorded == "val" and is_validation(item.split)):
+        return item.split
+    return recorded
 
 
 def _hash(data: ImageSet, item: Item) -> str | None:

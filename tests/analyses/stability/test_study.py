@@ -10,6 +10,7 @@ from heatproof.analyses.stability.study import choose, paired_table, study_table
 def rows(margins, rule="rep", rate=0.001, method="gradcam", **columns):
     table = {
         "id": [f"{number}.png" for number in range(len(margins))],
+        "unit": range(len(margins)),
         "configuration": f"{method} {rate} {rule}",
         "method": method,
         "dropout": rate,

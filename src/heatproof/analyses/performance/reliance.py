@@ -23,7 +23,7 @@ def reliance(bench: Bench) -> dict[str, Any] | None:
     and of the image for the second."""
     if not cases(bench) or len(bench.predictions) < 2:
         return None
-    rows = bench.sample(bench.predictions, _MOST_CASES)
+    rows = bench.sample_at_random(bench.predictions, _MOST_CASES)
     rows = rows.iloc[np.argsort([derive_seed(bench.scope.seed, name) for name in rows["id"]])]
     images, count = bench.indexed(rows["id"]), len(rows)
     steps = range(1, min(SHUFFLES, count - 1) + 1)

@@ -1,6 +1,6 @@
 """The first screen's answers on stability and on the cases to review."""
 
-from heatproof.analyses.stability.scores import STABLE_CORRELATION
+from heatproof.analyses.stability.scores import MANY, STABLE_CORRELATION
 from heatproof.analyses.stability.wording import SCORES, by_source, shown_entry, variation
 from heatproof.report.answer import Answer, Status, unmeasured
 from heatproof.report.words import (
@@ -14,8 +14,6 @@ from heatproof.report.words import (
     sentences,
 )
 
-# Above this share of the images, unstable maps or flipping classes call for a closer look.
-_MANY = 0.1
 # From this correlation, half of a map's variance is shared with another image's.
 _ALIKE = 0.71
 _UNTESTED = {
@@ -44,11 +42,13 @@ def stability(summary: Entry) -> Answer:
         )
         advice = "Do not read them as explanations of single cases."
         return Answer(topic, "serious", text, advice, "stability")
-    shaky = _held(weakest)[0] < 1 - _MANY or weakest["map_correlation"] < STABLE_CORRELATION
+    shaky = _held(weakest)[0] < 1 - MANY or weakest["map_correlation"] < STABLE_CORRELATION
+    hidden = [] if shaky else [text for entry in measured for text in _moving(summary, entry)]
     untested = [name for key, name in _UNTESTED.items() if all(e["source"] != key for e in entries)]
     rest = (f"{number(entry['map_correlation'])} {variation(entry)}" for entry in others)
     text = sentences(
-        "They move." * shaky,
+        shaky and "They move.",
+        hidden and f"They move for {listed(hidden)}.",
         f"The {method} map stays alike {variation(weakest)} on {weakest['holding']:,} of "
         f"{counted(weakest['images'], 'image')}, with a mean correlation of "
         f"{estimate(weakest, 'map_correlation')}.",
@@ -63,10 +63,18 @@ def stability(summary: Entry) -> Answer:
     advice = "A map that does not move can still be wrong: an edge detector never moves."
     if against:
         advice = "Do not rely on these maps, whether they move or not."
-    elif shaky:
+    elif shaky or hidden:
         advice = "Do not read detail into a single map; see where it moves, case by case."
-    status: Status = "warning" if shaky or against else "info"
+    status: Status = "warning" if shaky or hidden or against else "info"
     return Answer(topic, status, text, advice, "stability")
+
+
+def _moving(summary: Entry, entry: Entry) -> list[str]:
+    return [
+        f"{summary['model']['classes'][one['place']]} ({one['images'] - one['holding']:,} of "
+        f"{counted(one['images'], 'map')} {variation(entry)})"
+        for one in entry.get("moving_classes", ())
+    ]
 
 
 def _held(entry: Entry) -> tuple[float, float]:
@@ -111,5 +119,5 @@ def cases(summary: Entry) -> Answer:
         "Work down the list of cases: errors come first, then changed and unsure predictions.",
         "`heatproof review` sets a threshold for new images.",
     )
-    many = flipped > _MANY * entry["images"]
+    many = flipped > MANY * entry["images"]
     return Answer(topic, "warning" if many else "info", text, advice, "cases")

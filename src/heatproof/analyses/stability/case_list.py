@@ -80,7 +80,9 @@ class CaseList:
     def _key(self) -> str:
         """A reader's marks belong to these predictions, whichever file shows them."""
         pairs = self._table[["id", "predicted"]].astype(object).itertuples(index=False)
-        return digest(self.source.summary["kind"], self.source.no_images, *sorted(map(str, pairs)))
+        # Without names, an image is known by its place in the list.
+        listed = map(str, pairs) if self.source.no_images else sorted(map(str, pairs))
+        return digest(self.source.summary["kind"], self.source.no_images, *listed)
 
     def _whole(self, rows: list[Any], pictures: dict[int, Any], start: int) -> dict[str, Any]:
         return {

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.stability.rules import RULES, SampleSet
+from heatproof.analyses.stability.thresholds import doubt
 from heatproof.pictures import display_map, shrink
 from heatproof.views import View
 
@@ -22,8 +23,8 @@ _PICTURED_CLASSES = 6
 
 def by_need(images: pd.DataFrame, wrong: pd.Series) -> pd.DataFrame:
     """The errors, surest first, and then the rest, least sure first."""
-    order = images["confidence"].where(~wrong, -images["confidence"])
-    return images.iloc[np.argsort(order.to_numpy(), kind="stable")]
+    doubts = doubt(images, "confidence")
+    return images.iloc[np.lexsort((np.where(wrong, doubts, -doubts), ~wrong))]
 
 
 def pick_cases(images: pd.DataFrame, maps_are_stored: bool) -> pd.DataFrame:
@@ -33,8 +34,8 @@ def pick_cases(images: pd.DataFrame, maps_are_stored: bool) -> pd.DataFrame:
     queues = {
         "least stable map": by_map[by_map["map_correlation"].notna()],
         "class flips": images[images["flipped"]].sort_values("vote_share", kind="stable"),
-        "confidently wrong": wrong.sort_values("confidence", ascending=False, kind="stable"),
-        "least confident": images.sort_values("confidence", kind="stable"),
+        "confidently wrong": wrong.sort_values("log_odds", ascending=False, kind="stable"),
+        "least confident": images.sort_values("log_odds", kind="stable"),
         "most stable map": by_map[by_map["map_correlation"].notna()][::-1].head(3),
         "empty map": images[images["empty_maps"] > 0].head(3),
     }

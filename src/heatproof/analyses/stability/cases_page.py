@@ -49,7 +49,8 @@ def section(source: Source) -> Section | None:
 
 def _case(source: Source, picture: str) -> Case:
     arrays, classes = source.pictures(f"uncertainty/{picture}"), source.summary["model"]["classes"]
-    return Case(arrays, classes, Decision(threshold=_threshold(source)))
+    positive = source.manifest["settings"]["model"].get("threshold_for", 1)
+    return Case(arrays, classes, Decision(threshold=_threshold(source), positive=positive))
 
 
 def _threshold(source: Source) -> float | None:
@@ -71,7 +72,8 @@ def _rows(source: Source) -> pd.DataFrame:
     """Every predicted image: the errors, then the cases with stored passes, then the rest."""
     sampled = source.table("uncertainty", _SAMPLED)
     sampled = sampled[sampled["configuration"] == shown_entry(source.summary)["configuration"]]
-    rows = source.predictions(["id", "label", "predicted", "confidence", "split"])
+    odds = source.table("predictions").columns.intersection(["log_odds"])
+    rows = source.predictions(["id", "label", "predicted", "confidence", "split", *odds])
     rows = rows.merge(sampled.assign(sampled=True), on="id", how="left")
     rows = rows.merge(source.table("cases"), on="id", how="left")
     wrong = rows["label"].notna() & (rows["label"] != rows["predicted"])

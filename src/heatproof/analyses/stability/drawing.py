@@ -100,7 +100,7 @@ def draw(sampling: Sampling, options: StabilityOptions, masks: Masks | None) -> 
     bench, method, samples = sampling.benches[0], sampling.method, {}
     target, images = (
         bench.model.class_index(options.target),
-        bench.sample(bench.predictions, sampling.cap),
+        bench.sample_at_random(bench.predictions, sampling.cap),
     )
     if method.coarse or options.npz or options.export or sampling.source == "weights":
         samples = sampling.store(images, target)
@@ -150,4 +150,4 @@ def _rows(
     own = scores.rename(columns=lambda name: name.removeprefix(f"{rule}:"))
     own = own[[name for name in own.columns if ":" not in name]]
     rows = pd.concat([front, own, images[["unit", "pixel_hash", "record"]]], axis=1)
-    return rows.assign(source=sampling.source)
+    return rows.assign(source=sampling.source, log_odds=images["log_odds"])

@@ -37,6 +37,7 @@ from heatproof.report.words import (
     listed,
     number,
     percent,
+    sentences,
     whole,
 )
 
@@ -149,6 +150,9 @@ def errors(source: Source, found: list[Entry]) -> list[Block]:
         return charts.lines(curves, "Share of the images accepted", "Error rate among them")
 
     ranked = [(SCORES[entry["score"]], entry) for entry in found]
+    sample = (
+        found[0].get("images") and f"Of the {counted(found[0]['images'], 'image')} with passes."
+    )
     floor = min(0.4, *(entry["low"] or entry["auroc"] for entry in found))
     return [
         Text(best_score(found)),
@@ -163,7 +167,7 @@ def errors(source: Source, found: list[Entry]) -> list[Block]:
                 Chart(
                     "risk-coverage",
                     "Accepting the least doubtful images first",
-                    "A lower curve is better.",
+                    sentences("A lower curve is better.", sample),
                     risks,
                 ),
             ]

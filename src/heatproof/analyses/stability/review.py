@@ -1,14 +1,16 @@
 """Ranking a run's images by doubt, with a threshold that bounds the errors in the rest."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from heatproof.analyses.stability.calibration import Calibration, calibrate_on, was_met
+from heatproof.analyses.stability.promise import promise
 from heatproof.analyses.stability.scores import DOUBT
 from heatproof.analyses.stability.stages import heatmaps
 from heatproof.analyses.stability.thresholds import (
-    calibrate,
     doubt,
     errors_found,
     fewest_images,
@@ -18,72 +20,104 @@ from heatproof.errors import UsageError
 from heatproof.pictures import decode, display_map
 from heatproof.pipeline.analysis import Findings
 from heatproof.pipeline.witness import behave_alike
-from heatproof.report.words import precise
 from heatproof.runs.albums import SCAN_MAPS, SCANS, Album
 from heatproof.runs.folder import RunFolder
 from heatproof.runs.parts import Parts
 from heatproof.runs.predictions import every_prediction
-from heatproof.seeds import derive_seed
+from heatproof.runs.sampled import passes_stand_for_split, stands_for_split
+from heatproof.stats import share_interval
 
 _PICTURED = 200
-_PREDICTED = ["id", "label", "predicted", "confidence", "unit", "pixel_hash"]
-# With score="auto", one in this many images chooses the score and takes no part in the threshold.
-_CHOOSING_EVERY = 3
+_PREDICTED = ["id", "label", "predicted", "confidence", "split", "unit"]
+_HISTORY = ["pixel_hash", "seen", "leak"]
+_NOT_PREDICTED = "never predicted, because of --limit or the quick preset."
 
 
 def rank_for_review(
     target: RunFolder, source: RunFolder, score: str, max_error: float, confidence: float
 ) -> Findings:
     sampled = _scores(source)
-    labelled = _with_scores(source.table("predictions", _PREDICTED), sampled).dropna(subset="label")
+    has_odds = all("log_odds" in folder.table("predictions") for folder in (target, source))
+    columns = [*_PREDICTED, "log_odds"] if has_odds else _PREDICTED
+    labelled = _with_scores(source.table("predictions", [*columns, *_HISTORY]), sampled)
+    labelled = _with_check(source, labelled.dropna(subset="label"))
     if labelled.empty:
         raise UsageError(f"{source.path} has no labels. Give --calibration a labelled run.")
     own = _scores(target, sampled["configuration"].iloc[0])
-    images = _with_scores(every_prediction(target, [*_PREDICTED, "split"]), own)
-    sampled = sampled.dropna(subset="label")
+    images = _with_scores(every_prediction(target, columns), own)
     _require_alike(target, source)
-    usable, left_out = _independent(source, labelled)
-    if score == "auto":
-        choosing = np.array(
-            [derive_seed(unit) % _CHOOSING_EVERY == 0 for unit in usable["unit"]], bool
-        )
-        ranking = errors_found(usable[choosing & usable["record"].notna()])
-        score = ranking[0]["score"] if ranking else "confidence"
-        usable, left_out["chose_score"] = usable[~choosing], int(choosing.sum())
-    if score != "confidence":
-        usable = usable.dropna(subset="record")
-    wrong = (usable["label"] != usable["predicted"]).to_numpy(bool)
-    threshold = calibrate(doubt(usable, score), wrong, max_error, confidence)
 
-    doubts = doubt(images, score)
-    images = images.assign(review=doubts > threshold.doubt if threshold else True)
-    ranked = images.iloc[np.argsort(-doubts, kind="stable")]
+    fair_passes = passes_stand_for_split(source.summary())
+    if score == "auto" and not fair_passes:
+        score = "confidence"
+    found = calibrate_on(labelled, score, max_error, confidence)
+    even = not stands_for_split(source.summary()) or not (score == "confidence" or fair_passes)
+    if even:
+        found = replace(found, threshold=None)
+    if broken := _broken(images[_accepted(images, found)], max_error):
+        found = replace(found, threshold=None)
+
+    images = images.assign(review=~_accepted(images, found))
+    ranked = images.iloc[np.argsort(-doubt(images, found.score), kind="stable")]
     unread = _unread(target, images)
     ranked = pd.concat([unread, ranked], ignore_index=True)
+    left_out = _not_predicted(target, own, ranked)
+    unlisted = target.summary()["data"]["in_split"] - len(target.table("predictions", ["id"]))
+    compared = labelled[labelled["record"].notna() & ~was_met(labelled) & labelled["leak"].isna()]
     result = {
-        "score": score,
+        **_threshold(found),
         "max_error": max_error,
         "confidence": confidence,
-        "threshold": threshold and DOUBT[score] * threshold.doubt,
-        "accepts": "at least" if DOUBT[score] < 0 else "at most",
-        "calibration_images": len(usable),
-        "left_out": left_out,
         "needed": fewest_images(max_error, confidence),
-        "calibration_accepted": threshold.accepted if threshold else 0,
-        "calibration_errors": threshold.errors if threshold else 0,
+        "even_sample": even,
+        "broken": broken,
         "images": len(ranked),
         "skipped": len(unread),
-        "unscored": int(images[score].isna().sum()),
-        "not_predicted": _not_predicted(target, len(unread)),
+        "unscored": int(images[found.score].isna().sum()),
+        "not_predicted": max(len(left_out), unlisted - len(unread)),
         "to_review": int(ranked["review"].sum()),
         "accepted_share": float(1 - ranked["review"].mean()),
-        "errors_found": errors_found(sampled),
+        "errors_found": errors_found(compared) if fair_passes else [],
     }
     runs = {"run": target.path.name, "calibration": source.path.name}
-    findings = Findings({"review": result | runs | {"text": _promise(result)}})
-    findings.tables["risk_coverage"] = risk_coverage(sampled)
-    findings.tables["review"] = _table(target, ranked, findings)
+    findings = Findings({"review": result | runs | {"text": promise(result)}})
+    if fair_passes and len(compared):
+        findings.tables["risk_coverage"] = risk_coverage(compared)
+    every = pd.concat([ranked, left_out], ignore_index=True)
+    findings.tables["review"] = _table(target, every, findings)
     return findings
+
+
+def _accepted(images: pd.DataFrame, found: Calibration) -> np.ndarray:
+    if found.threshold is None:
+        return np.zeros(len(images), bool)
+    return doubt(images, found.score) <= found.threshold.doubt
+
+
+def _threshold(found: Calibration) -> dict[str, Any]:
+    threshold, last = found.threshold, {}
+    if threshold:
+        last = found.images[doubt(found.images, found.score) == threshold.doubt].iloc[0].to_dict()
+    return {
+        "score": found.score,
+        "threshold": last.get(found.score),
+        "log_odds": last.get("log_odds") if found.score == "confidence" else None,
+        "accepts": "at least" if DOUBT[found.score] < 0 else "at most",
+        "calibration_images": len(found.images),
+        "calibration_worth": int(found.worth),
+        "left_out": found.left_out,
+        "calibration_accepted": threshold.accepted if threshold else 0,
+        "calibration_errors": threshold.errors if threshold else 0,
+    }
+
+
+def _broken(accepted: pd.DataFrame, max_error: float) -> dict[str, int] | None:
+    """The counts of a split whose own labels show that the bound fails there."""
+    for _, rows in accepted.dropna(subset="label").groupby("split", dropna=False):
+        wrong = rows["label"] != rows["predicted"]
+        if share_interval(wrong, rows["unit"]).low > max_error:
+            return {"accepted": len(rows), "errors": int(wrong.sum())}
+    return None
 
 
 def _scores(folder: RunFolder, configuration: str | None = None) -> pd.DataFrame:
@@ -116,9 +150,13 @@ def _unread(target: RunFolder, predicted: pd.DataFrame) -> pd.DataFrame:
     return skipped.rename(columns={"reason": "skipped"}).assign(review=True)
 
 
-def _not_predicted(target: RunFolder, skipped: int) -> int:
-    predicted = len(target.table("predictions", ["id"]))
-    return max(0, int(target.summary()["data"]["in_split"]) - predicted - skipped)
+def _not_predicted(target: RunFolder, sampled: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
+    """A later, quicker command may have predicted fewer images than got passes."""
+    parts = [sampled[["id"]]]
+    if "not_predicted" in target.table_names():
+        parts.append(target.table("not_predicted"))
+    rows = pd.concat(parts)
+    return rows[~rows["id"].isin(listed["id"])].assign(skipped=_NOT_PREDICTED, review=True)
 
 
 def _require_alike(target: RunFolder, source: RunFolder) -> None:
@@ -138,50 +176,14 @@ def _require_alike(target: RunFolder, source: RunFolder) -> None:
         )
 
 
-def _independent(source: RunFolder, labelled: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, int]]:
-    """Images that the model has not met, one for each set of copies or patient."""
-    rows = labelled.merge(source.table("predictions", ["id", "seen", "split", "leak"]), on="id")
-    kin = ["pixel_hash", "unit"]
-    if "check" in source.table_names():
-        # In format 1, only this table knows of near copies.
-        checked = source.table("check", ["id", "leak", "copy_set"]).set_index("id")
-        rows["leak"] = rows["leak"].where(rows["leak"].notna(), rows["id"].map(checked["leak"]))
-        rows["copy_set"], kin = rows["id"].map(checked["copy_set"]), [*kin, "copy_set"]
-    seen = rows["seen"].notna() | (rows["split"] == "train")
-    leaked = rows["leak"].notna() & ~seen
-    fresh = rows[~seen & ~leaked]
-    # Which of a patient's images stands for them must not follow the files' order.
-    distinct = fresh.sort_values("pixel_hash", kind="stable")
-    for tie in kin:
-        distinct = distinct[distinct[tie].isna() | ~distinct[tie].duplicated()]
-    left_out = {"seen": seen.sum(), "leaked": leaked.sum(), "repeats": len(fresh) - len(distinct)}
-    return distinct, {name: int(count) for name, count in left_out.items()} | {"chose_score": 0}
-
-
-def _promise(result: dict[str, Any]) -> str:
-    rate, count = f"{result['max_error'] * 100:g}%", result["calibration_images"]
-    if result["threshold"] is not None:
-        return (
-            f"Accept a prediction whose {result['score'].replace('_', ' ')} is {result['accepts']} "
-            f"{precise(result['threshold'], 4)}: that accepts {result['accepted_share']:.0%} "
-            f"of the {result['images']:,} images and leaves {result['to_review']:,} to review. "
-            f"With {result['confidence'] * 100:g}% confidence, at most {rate} of accepted "
-            "predictions are wrong. "
-            f"This holds only for data like the {count:,} calibration images."
-        )
-    used = result["left_out"]["seen"] + result["left_out"]["leaked"]
-    met = "trained the model or chose its epoch, or have a copy that did"
-    why = f" ({used:,} more {met})" if used else ""
-    if count < result["needed"]:
-        return (
-            f"The calibration run is too small to promise {rate}: that takes {result['needed']:,} "
-            f"distinct labelled images that the model has not met, and it has {count:,}{why}. "
-            "Every image is left to review."
-        )
-    return (
-        f"No threshold can promise {rate} on the {count:,} calibration images{why}: too few are "
-        "both sure and right. Every image is left to review; tolerate more, or add images."
-    )
+def _with_check(source: RunFolder, rows: pd.DataFrame) -> pd.DataFrame:
+    """In format 1, only the table `check` knows of near copies."""
+    if "check" not in source.table_names():
+        return rows
+    checked = source.table("check", ["id", "leak", "copy_set"]).set_index("id")
+    units = rows.groupby(rows["id"].map(checked["copy_set"]))["unit"].transform("min")
+    leaks = rows["leak"].where(rows["leak"].notna(), rows["id"].map(checked["leak"]))
+    return rows.assign(leak=leaks, unit=units.where(units.notna(), rows["unit"]))
 
 
 def _table(target: RunFolder, ranked: pd.DataFrame, findings: Findings) -> pd.DataFrame:
@@ -204,8 +206,9 @@ def _table(target: RunFolder, ranked: pd.DataFrame, findings: Findings) -> pd.Da
         sampled=ranked["record"].notna(),
         flipped=ranked["flipped"].eq(True),
     )
+    odds = table.columns.intersection(["log_odds"])
     first = ["rank", "id", "review", "predicted", "label"]
-    return table[[*first, *DOUBT, "flipped", "picture", "sampled", "skipped", "split"]]
+    return table[[*first, *DOUBT, "flipped", "picture", "sampled", "skipped", "split", *odds]]
 
 
 def _thumbnails(target: RunFolder, sampled: pd.DataFrame) -> dict[str, dict[str, np.ndarray]]:

@@ -9,6 +9,7 @@ import pandas as pd
 from heatproof.analyses.stability.answer_page import best_score
 from heatproof.analyses.stability.case_list import CaseList
 from heatproof.analyses.stability.page import errors
+from heatproof.analyses.stability.promise import advice
 from heatproof.analyses.stability.wording import SCORES
 from heatproof.report.answer import Answer
 from heatproof.report.blocks import (
@@ -41,7 +42,7 @@ _GALLERY = 30
 _LEFT_OUT = {
     "seen": "Left out: met in training, or in choosing the epoch",
     "leaked": "Left out: a copy or a patient is in training",
-    "repeats": "Left out: repeats of an image or a patient",
+    "repeats": "Left out: exact copies",
     "chose_score": "Left out: used to choose the score",
 }
 
@@ -49,7 +50,7 @@ _LEFT_OUT = {
 def queue(source: Source) -> Section:
     review = source.summary["review"]
     text = sentences(
-        f"Every image is here, the most doubtful first by {SCORES[review['score']]}.",
+        f"The most doubtful images come first, by {SCORES[review['score']]}.",
         _to_review(review),
         "Tick each one off as you look at it.",
     )
@@ -70,7 +71,8 @@ def _to_review(review: Entry) -> str:
         skipped and f"That includes {skipped:,} that the run skipped, with no prediction.",
         unscored and f"It includes {unscored:,} with no {SCORES[review['score']]}.",
         review.get("not_predicted")
-        and f"The run left out {review['not_predicted']:,} more, by --limit or its preset.",
+        and f"So should {review['not_predicted']:,} more that were never predicted, because of "
+        "--limit or the quick preset.",
     )
 
 
@@ -115,6 +117,7 @@ def threshold(source: Source) -> Section:
     counts = {name: review["left_out"][key] for key, name in _LEFT_OUT.items()}
     counts = {name: count for name, count in counts.items() if count} | {
         "Used to set the threshold": review["calibration_images"],
+        "Worth, in unrelated images": review.get("calibration_worth", review["calibration_images"]),
         "Needed at the least, for this promise": review["needed"],
     }
     if review["threshold"] is not None:
@@ -135,27 +138,31 @@ def threshold(source: Source) -> Section:
 def _answers(summary: Entry) -> list[Answer]:
     review = summary["review"]
     promised, count = review["threshold"] is not None, review["to_review"]
+    partial_run = review.get("not_predicted")
     queue = Answer(
         "Which cases should be reviewed?",
-        "info" if promised else "warning",
+        "info" if promised and not partial_run else "warning",
         _to_review(review),
-        "Work down from the top of the list: the most doubtful come first." if count else "",
+        sentences(
+            partial_run and "To predict them all, audit with --preset full and no --limit.",
+            count and "Work down from the top of the list: the most doubtful come first.",
+        ),
         "queue",
     )
     promise = Answer(
         "Which predictions can be accepted?",
         "info" if promised else "warning",
         review["text"],
-        "Calibrate again when the scanner, the site or the patients change."
-        if promised
-        else "Audit more labelled images that the model has not met, such as --split test, and "
-        "give that run as --calibration.",
+        advice(review),
         "threshold",
     )
     topic = "Which score finds the errors?"
     if found := review["errors_found"]:
         return [queue, promise, Answer(topic, "info", best_score(found), "", "threshold")]
-    text = "Not measured: the calibration needs both right and wrong predictions."
+    text = (
+        "Not measured: it takes a random sample of images that the model has not met, with both "
+        "right and wrong predictions."
+    )
     return [queue, promise, Answer(topic, "unmeasured", text, "", "threshold")]
 
 
@@ -163,7 +170,7 @@ def _procedure(summary: Entry) -> str:
     review = summary["review"]
     return (
         f"Predictions were ranked by {SCORES[review['score']]}. A threshold was sought by "
-        "exact binomial tests in a fixed sequence, on "
+        "binomial tests in a fixed sequence, on "
         f"{counted(review['calibration_images'], 'distinct labelled image')}."
     )
 

@@ -20,6 +20,8 @@ DOUBT = {
 }
 # Maps that correlate at least this well are called stable.
 STABLE_CORRELATION = 0.9
+# Above this share of the images, unstable maps or flipping classes call for a closer look.
+MANY = 0.1
 
 
 def label_free_scores(samples: SampleSet, compared: SampleSet | None = None) -> dict[str, Any]:

@@ -57,18 +57,18 @@ def study_table(images: pd.DataFrame) -> pd.DataFrame:
 def paired_table(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     """Two configurations, row by row: on how many images each is the better one."""
     both = _applicable(first).merge(_applicable(second), on="id", suffixes=("", "_2"))
-    rows = [_row("all", "rule_errors", both["conforms"].astype(int) - both["conforms_2"])]
+    rows = [_row("all", "rule_errors", both["conforms"].astype(int) - both["conforms_2"], both)]
     shared = both[both["conforms"] & both["conforms_2"] & (both["column"] == both["column_2"])]
     for column in COLUMNS:
         cell = shared[shared["column"] == column]
         lead = cell["margin"].abs() - cell["margin_2"].abs()
-        rows.append(_row(column, "margin", -lead if column == _SHRINKING else lead))
-        rows += [_row(column, area, cell[f"{area}_2"] - cell[area]) for area in REGIONS]
+        rows.append(_row(column, "margin", -lead if column == _SHRINKING else lead, cell))
+        rows += [_row(column, area, cell[f"{area}_2"] - cell[area], cell) for area in REGIONS]
     table = pd.DataFrame([rows[0], *(row for row in rows[1:] if row["images"])])
     return table.assign(p_holm=holm(table["p"]))
 
 
-def _row(column: str, measure: str, lead: pd.Series) -> dict[str, Any]:
+def _row(column: str, measure: str, lead: pd.Series, images: pd.DataFrame) -> dict[str, Any]:
     # Margins that differ by rounding alone are tied.
     lead = lead.dropna().astype(float).round(12)
     wins, losses = int((lead > 0).sum()), int((lead < 0).sum())
@@ -80,8 +80,14 @@ def _row(column: str, measure: str, lead: pd.Series) -> dict[str, Any]:
         "first_better": wins,
         "second_better": losses,
         "winner": "first" if wins > needed else "second" if losses > needed else None,
-        "p": sign_test(wins, losses),
+        "p": sign_test(*votes(lead, images["unit"])),
     }
+
+
+def votes(lead: pd.Series, units: pd.Series) -> tuple[int, int]:
+    """How many patients are ahead on most of their images, and how many behind."""
+    net = ((lead > 0).astype(int) - (lead < 0)).groupby(units).sum()
+    return int((net > 0).sum()), int((net < 0).sum())
 
 
 @dataclass

@@ -8,14 +8,15 @@ import pandas as pd
 from heatproof import metrics
 from heatproof.analyses.stability.drawing import Drawn, Sampling
 from heatproof.analyses.stability.regions import REGIONS
-from heatproof.analyses.stability.scores import STABLE_CORRELATION
+from heatproof.analyses.stability.scores import MANY, STABLE_CORRELATION
 from heatproof.analyses.stability.study import choose, study_table
 from heatproof.analyses.stability.thresholds import errors_found, risk_coverage
 from heatproof.pipeline.analysis import Findings
 from heatproof.pipeline.maps import speaks_against
 from heatproof.report.words import Entry
-from heatproof.stats import mean_interval
+from heatproof.stats import binomial_at_most, mean_interval
 
+_LEVEL = 0.05
 _SOURCES = {
     "network": "predicted",
     "consensus": "consensus_class",
@@ -69,7 +70,23 @@ def _stability(drawn: Drawn) -> dict[str, Any]:
         "holding": (correlations >= STABLE_CORRELATION).sum(),
         "unmeasured": correlations.isna().sum(),
         "flipped": rows["flipped"].sum(),
+        "moving_classes": _moving_classes(rows, drawn.sampling.benches[0].model.classes),
     }
+
+
+def _moving_classes(rows: pd.DataFrame, classes: list[str]) -> list[dict[str, Any]]:
+    """The predicted classes in which clearly too many maps move, which the share over all images
+    would hide if they are rare. Each is given by its `place` among the model's."""
+    by_class = rows.dropna(subset="map_correlation").groupby("predicted")
+    found = []
+    for name, own in by_class:
+        holds = own["map_correlation"] >= STABLE_CORRELATION
+        patients = holds.groupby(own["unit"]).mean()
+        chance = binomial_at_most(math.ceil(patients.sum()), len(patients), 1 - MANY)
+        if chance * by_class.ngroups < _LEVEL:
+            counts = {"images": len(own), "holding": holds.sum()}
+            found.append({"place": classes.index(str(name)), **counts})
+    return found
 
 
 def _entry(rows: pd.DataFrame, sampling: Sampling, verdict: Entry | None) -> dict[str, Any]:
@@ -83,6 +100,7 @@ def _entry(rows: pd.DataFrame, sampling: Sampling, verdict: Entry | None) -> dic
         "rule": first["rule"],
         "configuration": first["configuration"],
         "images": len(rows),
+        "at_random": True,
         "passes": sampling.samples - 1,
         "flipped": rows["flipped"].sum(),
         "map_correlation": rows["map_correlation"].mean(),

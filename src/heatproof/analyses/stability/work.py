@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection, Sequence
 from functools import partial
 
+import pandas as pd
+
 from heatproof.analyses.stability import StabilityOptions
 from heatproof.analyses.stability.cases import pick_cases, picture_of
 from heatproof.analyses.stability.drawing import Drawn, Sampling, draw, label_of
@@ -99,6 +101,8 @@ def run(
     shown = next((one for one in leading if one.sampling.method.name == advised), done[0])
     summarise(done, leading, shown, verdict, findings)
     _cases(options, shown, findings)
+    if len(left_out := _not_predicted(bench)):
+        findings.tables["not_predicted"] = left_out
     target = bench.model.class_index(options.target)
     picture_maps(shown, [*methods, *_rated(verdict, methods)], target, findings)
     firsts = {one.sampling.method.name: one.samples for one in reversed(leading)}
@@ -110,6 +114,18 @@ def run(
             path = f"samples/{home}/{file_path(name)}.npz"
             findings.files[path] = partial(_numbers, stored, bench.loader.preprocessing.size)
     return findings
+
+
+def _not_predicted(bench: Bench) -> pd.DataFrame:
+    """The images that a limit or the preset left out, for a review to list."""
+    selection, others = bench.corpus.selection, bench.other_splits
+    names = set(selection.in_split) - set(bench.chosen)
+    if others:
+        splits = set(others.images["split"])
+        listed = {name for name, item in selection.items.items() if item.split in splits}
+        names |= listed - set(others.chosen)
+    rows = [(name, selection.items[name].split) for name in sorted(names)]
+    return pd.DataFrame(rows, columns=["id", "split"], dtype="str")
 
 
 def _advised(bench: Bench, verdict: Entry | None) -> str | None:

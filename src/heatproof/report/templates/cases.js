@@ -64,7 +64,7 @@ function ordering(wanted, sign) {
 }
 
 function remark(row, ofReview) {
-  if (row.predicted === null) return "skipped";
+  if (row.predicted === null) return ofReview ? "needs a look, no prediction" : "skipped";
   const verdict = ofReview ? (row.review ? "needs a look" : "accepted") : null;
   return [verdict, row.outcome === "misclassified" && "wrong", row.flipped && "class flips"]
     .filter(Boolean)
@@ -77,7 +77,7 @@ function caseBrowser(data) {
   const list = byId("case-list");
   const body = list.querySelector("tbody");
   const { seen, note } = byId("case-marks").elements;
-  const marks = readerMarks(data.key);
+  const marks = readerMarks(data.key, showMarks);
   const show = caseViewer(data);
   const address = (row) => `#case=${encodeURIComponent(row.name)}`;
   let listed = [];
@@ -89,12 +89,15 @@ function caseBrowser(data) {
     byId("case-seen").textContent = `${counted(marks.seen())} ticked off.`;
   }
 
+  function showMarks() {
+    body.querySelectorAll("input").forEach((box, place) => (box.checked = marks.of(listed[place]).seen));
+    if (chosen) ({ seen: seen.checked, note: note.value } = marks.of(chosen));
+    tell();
+  }
+
   function tick(row, checked) {
     marks.set(row, { seen: checked });
-    const box = body.rows[listed.indexOf(row)]?.querySelector("input");
-    if (box) box.checked = checked;
-    if (row === chosen) seen.checked = checked;
-    tell();
+    showMarks();
   }
 
   function line(row) {

@@ -2,11 +2,13 @@
 
 // A reader's ticks and notes. The browser keeps them, by the name of the image.
 
-function readerMarks(run) {
+// `changed` is called when another tab may have changed them.
+function readerMarks(run, changed) {
   const key = `heatproof:${run}`;
   let marks = new Map();
+  // A browser may refuse to store anything for a file. These then last as long as the page.
+  const unsaved = new Map();
 
-  // A browser may refuse to store anything for a file. The marks then last as long as the page.
   function stored(step) {
     try {
       step();
@@ -15,16 +17,30 @@ function readerMarks(run) {
     }
   }
 
-  const read = () => stored(() => (marks = new Map(JSON.parse(localStorage.getItem(key) ?? "[]"))));
+  function read() {
+    stored(() => (marks = new Map(JSON.parse(localStorage.getItem(key) ?? "[]"))));
+    for (const [name, change] of unsaved) marks.set(name, { ...marks.get(name), ...change });
+    return marks;
+  }
+
+  for (const event of ["storage", "focus", "pageshow"]) {
+    addEventListener(event, () => {
+      read();
+      changed();
+    });
+  }
   read();
   return {
     of: (row) => ({ seen: false, note: "", ...marks.get(row.name) }),
     seen: () => [...marks.values()].filter((mark) => mark.seen).length,
+    names: () => [...read().keys()],
     set(row, change) {
-      // Another tab may have added some since.
-      if (byId("marks-lost").hidden) read();
-      marks.set(row.name, { ...marks.get(row.name), ...change });
-      stored(() => localStorage.setItem(key, JSON.stringify([...marks])));
+      unsaved.set(row.name, { ...unsaved.get(row.name), ...change });
+      read();
+      stored(() => {
+        localStorage.setItem(key, JSON.stringify([...marks]));
+        unsaved.clear();
+      });
     },
   };
 }
@@ -37,9 +53,13 @@ function csvCell(value) {
 }
 
 function downloadMarks(rows, marks) {
-  const lines = rows.map((row) => {
+  // A large run has several pages, which share their marks.
+  const here = new Set(rows.map((row) => row.name));
+  const elsewhere = marks.names().filter((name) => !here.has(name));
+  const lines = [...rows, ...elsewhere.map((name) => ({ name }))].map((row) => {
     const { seen, note } = marks.of(row);
-    const cells = [row.place + 1, row.name, row.label, row.predicted, row.scores.confidence];
+    const rank = here.has(row.name) ? row.place + 1 : null;
+    const cells = [rank, row.name, row.label, row.predicted, row.scores?.confidence];
     return [...cells, seen ? "yes" : "no", note].map(csvCell).join(",");
   });
   const text = ["\ufeffrank,image,label,predicted,confidence,seen,note", ...lines, ""].join("\r\n");
