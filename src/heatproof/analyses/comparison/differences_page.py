@@ -1,0 +1,54 @@
+"""The settings in which the compared runs differ: any of them may be the cause of a change."""
+
+from heatproof.report.answer import Answer
+from heatproof.report.blocks import Section, table
+from heatproof.report.page import Page
+from heatproof.report.source import Source
+from heatproof.report.words import Entry, listed
+
+_THE_MODEL = ("model_weights", "what the model computes")
+
+
+def _name(difference: Entry) -> str:
+    return str(difference["name"]).replace("_", "-")
+
+
+def _value(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_value, value))
+    return "not set" if value is None else "set" if value is True else str(value)
+
+
+def _answer(summary: Entry) -> Answer | None:
+    found = summary.get("differences") or ()
+    others = [one for one in found if one["name"] not in _THE_MODEL]
+    if not others:
+        return None
+    both = len(others) < len(found) and any(one["changes_predictions"] for one in others)
+    return Answer(
+        "How do the runs' settings differ?",
+        "warning" if both else "info",
+        f"They differ in {listed(dict.fromkeys(map(_name, found)), 12)}.",
+        "A change may come from these settings as well as from the model." if both else "",
+        "differences",
+    )
+
+
+def _section(source: Source) -> Section | None:
+    if not (found := source.summary.get("differences")):
+        return None
+    two = len(source.summary["runs"]) == 2
+    rows = (
+        [
+            _name(one) if two else f"{_name(one)}, in run {one['run']}",
+            one["section"],
+            _value(one["first"]),
+            _value(one["second"]),
+        ]
+        for one in found
+    )
+    columns = ["Setting", "Of", *(("A", "B") if two else ("Run 1", "That run"))]
+    return Section("differences", "Settings that differ", [table(columns, rows, words=4)])
+
+
+PAGE = Page([_answer], [_section], shareable={"differences": "section name"})
