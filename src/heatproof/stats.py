@@ -162,6 +162,12 @@ def binomial_at_most(hits: int, count: int, rate: float) -> float:
     return float(special.bdtr(hits, count, rate))
 
 
+def votes(lead: pd.Series, units: pd.Series) -> tuple[int, int]:
+    """For a sign test: how many units are ahead on most of their rows, and how many behind."""
+    net = ((lead > 0).astype(int) - (lead < 0)).groupby(units).sum()
+    return int((net > 0).sum()), int((net < 0).sum())
+
+
 def sign_test(wins: int, losses: int) -> float:
     """The two-sided p-value that wins and losses are equally likely."""
     if not wins + losses:

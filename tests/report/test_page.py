@@ -21,7 +21,7 @@ SECTIONS = {
     "about",
     "check": "data not-run about",
     "unlabelled": "heatmaps stability cases reviewer not-run words about",
-    "models": "predictions heatmaps warnings reviewer about",
+    "models": "predictions heatmaps differences warnings reviewer about",
     "settings": "study warnings about",
     "review": "queue threshold about",
 }

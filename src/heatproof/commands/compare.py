@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
@@ -17,7 +18,8 @@ from heatproof.commands.results import Run, open_audit_folder, write_derived
 from heatproof.errors import UsageError
 from heatproof.flags import several
 from heatproof.pipeline.analysis import Findings
-from heatproof.pipeline.witness import behave_alike
+from heatproof.pipeline.differences import changes_predictions, run_differences
+from heatproof.runs.differences import Difference
 from heatproof.runs.folder import RunFolder
 
 RunLike = Run | str | Path
@@ -33,6 +35,7 @@ def compare(
 
     Runs of one model give the thesis's study of their methods, rates and rules. Two runs of
     different models are paired image by image; differences are the second less the first.
+    The runs may differ in any setting, and `summary["differences"]` lists those.
 
     >>> run = hp.compare("runs/scans", "runs/scans", out="runs/same", report=False)
     >>> run.summary["models"]["changed"]
@@ -59,6 +62,11 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
         | {"warnings": _warnings(folder)}
         for folder, own in zip(folders, summaries, strict=True)
     ]
+    findings.summary["differences"] = [
+        {"run": number, **asdict(one), "changes_predictions": changes_predictions(one)}
+        for number, other in enumerate(folders[1:], start=2)
+        for one in run_differences(folders[0], other)
+    ]
     paired = len(folders) == 2 and all(map(can_pair, folders))
     if not all(summary.get("classification") for summary in summaries):
         if not paired:
@@ -70,9 +78,7 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
         return findings
     for other in folders[1:]:
         shared_images(folders[0], other)
-    identities = [folder.manifest["settings"]["model"] for folder in folders]
-    one_model = all(identity == identities[0] for identity in identities)
-    one_model &= all(behave_alike(folders[0], other) for other in folders[1:])
+    one_model = not any(one["changes_predictions"] for one in findings.summary["differences"])
     images = _configurations(folders) if one_model else pd.DataFrame()
     if len(images) and images["configuration"].nunique() > 1:
         findings.summary["study"], findings.tables["study_pairs"] = choose(images)
@@ -101,25 +107,28 @@ def _warnings(folder: RunFolder) -> list[dict[str, str]]:
 
 
 def _configurations(folders: Sequence[RunFolder]) -> pd.DataFrame:
-    """The labelled per-image rows of every run. A name used twice gets its run's number."""
-    tables: list[pd.DataFrame] = []
+    """Every run's labelled rows, of the images that all of them sampled. A name that is used for
+    two samplings gets its run's number."""
+    tables: list[tuple[RunFolder, pd.DataFrame]] = []
     for number, folder in enumerate(folders, start=1):
         if "uncertainty" not in folder.table_names():
             continue
         table = folder.table("uncertainty").dropna(subset="label")
-        for earlier in tables:
+        for other, earlier in tables:
             repeated = table["configuration"].isin(earlier["configuration"])
-            if _sampling(folder) == earlier.attrs["sampling"]:
-                table = table[~repeated]
-            else:
+            if any(map(_changes_samples, run_differences(other, folder))):
                 table.loc[repeated, "configuration"] += f" (run {number})"
-        table.attrs["sampling"] = _sampling(folder)
-        tables.append(table)
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+            else:
+                table = table[~repeated]
+        tables.append((folder, table))
+    if not tables:
+        return pd.DataFrame()
+    rows = pd.concat([table for _, table in tables], ignore_index=True)
+    for _, table in tables:
+        rows = rows[rows["id"].isin(table["id"])] if len(table) else rows
+    return rows
 
 
-def _sampling(folder: RunFolder) -> list[object]:
-    """What sets two configurations of the same name apart."""
-    settings = folder.manifest["settings"]
-    names = ("passes", "target", "discard_dissent")
-    return [settings["data"]["seed"], *(settings["uncertainty"][name] for name in names)]
+def _changes_samples(difference: Difference) -> bool:
+    names = ("seed", "passes", "target", "discard_dissent")
+    return difference.section in ("data", "uncertainty") and difference.name in names

@@ -26,3 +26,8 @@ def only_lists_images(difference: Difference) -> bool:
         isinstance(value, list) for value in (difference.first, difference.second)
     )
     return difference.section == "data" and difference.name in listing and not channels
+
+
+def changes_predictions(difference: Difference) -> bool:
+    """Whether one image may get another answer in either run."""
+    return difference.section in ("data", "model") and not only_lists_images(difference)

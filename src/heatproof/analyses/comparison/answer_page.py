@@ -28,25 +28,44 @@ def accuracy_change(models: Entry) -> str:
     )
 
 
+def _worse(models: Entry) -> str:
+    losses = [
+        f"{one['class']} (from {percent(one['first'])} to {percent(one['second'])})"
+        for one in models.get("worse", ())
+    ]
+    return f"B gets clearly fewer cases right of {listed(losses)}." if losses else ""
+
+
+def _unpaired(models: Entry) -> str:
+    first, second = models.get("unpaired", (0, 0))
+    if not first and not second:
+        return ""
+    return f"Left out: {counted(first, 'image')} that only A has, and {second:,} that only B has."
+
+
 def _accuracy(summary: Entry, models: Entry) -> Answer:
     topic = "Is B more accurate than A?"
+    worse = _worse(models)
     if not models["accuracy"]:
         text = (
             f"Not measured: {why_not(summary, 'accuracy')} The models predict different classes "
             f"on {models['changed']:,} of {counted(models['images'], 'image')}."
         )
-        return Answer(topic, "unmeasured", text, "Look at those images.", "predictions")
+        level: Status = "serious" if worse else "unmeasured"
+        return Answer(topic, level, sentences(worse, text), "Look at those images.", "predictions")
     outcomes: dict[int, tuple[Status, str]] = {
         1: ("good", "Yes."),
         0: ("info", "There is no clear difference."),
         -1: ("serious", "No, it is less accurate."),
     }
     status, verdict = outcomes[direction(models["accuracy"])]
+    if worse and status != "serious":
+        status, verdict = "serious", "Not for every class."
     advice = "Look at the newly wrong images before B replaces A." if models["newly_wrong"] else ""
     return Answer(
         topic,
         status,
-        f"{verdict} {accuracy_change(models)}",
+        sentences(verdict, worse, accuracy_change(models), _unpaired(models)),
         advice,
         "predictions",
         figure="newly-wrong",
@@ -60,15 +79,18 @@ def _focus(summary: Entry, models: Entry) -> Answer:
         return Answer(topic, "unmeasured", text, "", "not-run")
     first = changes[0]
     moved = {way: [c["method"] for c in changes if direction(c) == way] for way in (1, -1)}
+    worse = [f"{one['class']} by {c['method']}" for c in changes for one in c.get("worse", ())]
     text = sentences(
         f"The Focus of {first['method']} goes from {number(first['first'])} to "
         f"{number(first['second'])}, a change of {estimate(first, 'difference', style='signed')}.",
         moved[1] and f"Clearly higher in B: {listed(moved[1])}.",
         moved[-1] and f"Clearly lower in B: {listed(moved[-1])}.",
-        not moved[1] and not moved[-1] and "No change is clear.",
+        worse and f"By class, it is clearly lower for {listed(worse)}.",
+        not moved[1] and not moved[-1] and not worse and "No change is clear.",
     )
-    advice = "See which classes lost Focus, and search B for shortcuts." if moved[-1] else ""
-    return Answer(topic, "warning" if moved[-1] else "info", text, advice, "heatmaps")
+    lost = moved[-1] or worse
+    advice = "See which classes lost Focus, and search B for shortcuts." if lost else ""
+    return Answer(topic, "warning" if lost else "info", text, advice, "heatmaps")
 
 
 def map_likeness(maps: Entry) -> str:

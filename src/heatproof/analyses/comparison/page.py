@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from heatproof.analyses.comparison import differences_page
 from heatproof.analyses.comparison.answer_page import accuracy_change, answers, map_likeness
 from heatproof.pictures import decode
 from heatproof.report import charts
@@ -55,7 +56,7 @@ def predictions(source: Source) -> Section | None:
     changed = f"The two predict different classes on {models['changed']:,} of "
     changed += f"{counted(models['images'], 'image')}."
     blocks: list[Block] = [Text(sentences(models["accuracy"] and accuracy_change(models), changed))]
-    if models["accuracy"]:
+    if source.has("class_changes"):
         blocks.append(_by_class(source.table("class_changes")))
     changes = source.table("changes").sort_values("confidence_second", ascending=False)
     for kind, title in _CHANGES.items():
@@ -181,10 +182,13 @@ def _procedure(summary: Entry) -> str:
     return f"Two models were compared on {counted(summary['models']['images'], 'image')}, paired."
 
 
-PAGE = Page(
-    answers=[answers],
-    sections=[predictions, heatmaps],
-    procedures={"models": _procedure},
-    shareable={"models": "focus.method maps.method"},
-    disguised={"runs.name": nothing, "runs.model": public_model},
+PAGE = (
+    Page(
+        answers=[answers],
+        sections=[predictions, heatmaps],
+        procedures={"models": _procedure},
+        shareable={"models": "focus.method maps.method worse.class focus.worse.class"},
+        disguised={"runs.name": nothing, "runs.model": public_model},
+    )
+    + differences_page.PAGE
 )

@@ -13,7 +13,7 @@ def shortcut_changes(first: Entry, second: Entry) -> list[dict[str, Any]] | None
         return None
     changes, matched = [], []
     for old in (finding for finding in first["shortcuts"] if finding["confirmed"]):
-        again = [new for new in second["shortcuts"] if new["cue"] == old["cue"]]
+        again = [new for new in second["shortcuts"] if old["cue"] and new["cue"] == old["cue"]]
         alike = [new for new in second["shortcuts"] if new["confirmed"] and _alike(old, new)]
         new = next(iter(again or [one for one in alike if one not in matched]), None)
         matched.append(new)

@@ -5,16 +5,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import ndtri
 
 from heatproof.errors import UsageError
 from heatproof.methods.protocol import scale_maps
 from heatproof.pipeline.analysis import Findings
+from heatproof.pipeline.differences import run_differences
 from heatproof.pipeline.mosaics.focus import mosaic_change
 from heatproof.runs.albums import SCANS, Album
 from heatproof.runs.folder import RunFolder
 from heatproof.runs.parts import Parts
+from heatproof.runs.sampled import EVEN, stands_for_split
 from heatproof.spatial import resize
-from heatproof.stats import correlation, mean_interval, share_change, sign_test
+from heatproof.stats import Z95, correlation, mean_interval, share_change, sign_test, votes
 
 _GRID = 56
 _PICTURED = 20
@@ -24,7 +27,10 @@ _SUFFIXES = ("_first", "_second")
 def shared_images(first: RunFolder, second: RunFolder) -> pd.DataFrame:
     """Both runs' predictions for the images that they share; refused if they cannot pair."""
     tables = [folder.table("predictions") for folder in (first, second)]
-    both = tables[0].merge(tables[1], on=["id", "pixel_hash"], suffixes=_SUFFIXES)
+    # Another window makes other pixels of the same file.
+    windowed = any(one.name == "intensity_range" for one in run_differences(first, second))
+    keys = ["id"] if windowed else ["id", "pixel_hash"]
+    both = tables[0].merge(tables[1], on=keys, suffixes=_SUFFIXES)
     classes = [set(folder.manifest["settings"]["model"]["classes"]) for folder in (first, second)]
     relabelled = both["label_first"].fillna("") != both["label_second"].fillna("")
     if both.empty:
@@ -37,7 +43,9 @@ def shared_images(first: RunFolder, second: RunFolder) -> pd.DataFrame:
             "labels. Run both with the same labels and class names"
         )
     else:
-        return both.rename(columns={"label_first": "label", "unit_first": "unit"})
+        # Perhaps only one of the runs was told the patients.
+        units = min((both[f"unit{side}"] for side in _SUFFIXES), key=pd.Series.nunique)
+        return both.assign(label=both["label_first"], unit=units)
     raise UsageError(f"{first.path} and {second.path} cannot be paired: {reason}.")
 
 
@@ -52,15 +60,23 @@ def compare_models(first: RunFolder, second: RunFolder, findings: Findings) -> N
         "same",
     )
     models: dict[str, Any] = {"images": len(both), "changed": changed.sum()}
+    models["unpaired"] = [
+        len(one.table("predictions", ["id"])) - len(both) for one in (first, second)
+    ]
     models |= dict.fromkeys(("accuracy", "newly_wrong", "newly_right", "p"))
     labelled = both.assign(first=right[0], second=right[1]).dropna(subset="label")
     if len(labelled):
         lost, won = (int((both["change"] == kind).sum()) for kind in ("newly wrong", "newly right"))
-        models |= {"newly_wrong": lost, "newly_right": won, "p": sign_test(won, lost)}
-        models["accuracy"] = _accuracy_change(labelled)
-        findings.tables["class_changes"] = pd.DataFrame(
-            {"class": name, **_accuracy_change(rows)} for name, rows in labelled.groupby("label")
-        )
+        models |= {"newly_wrong": lost, "newly_right": won}
+        classes = [{"class": n, **_accuracy_change(rows)} for n, rows in labelled.groupby("label")]
+        findings.tables["class_changes"] = pd.DataFrame(classes)
+        models["worse"] = _clear_losses(classes)
+        if all(stands_for_split(folder.summary()) for folder in (first, second)):
+            gain = labelled["second"].astype(int) - labelled["first"]
+            models["p"] = sign_test(*votes(gain, labelled["unit"]))
+            models["accuracy"] = _accuracy_change(labelled)
+        else:
+            findings.omit("accuracy", f"{EVEN}. Run its command again, or compare by class.")
     else:
         findings.omit("accuracy", "the images have no labels.")
     models["focus"] = _focus_changes(first, second, findings)
@@ -75,8 +91,9 @@ def _picture_changes(
     first: RunFolder, second: RunFolder, both: pd.DataFrame, findings: Findings
 ) -> None:
     """Of each kind of change, those that the second model is surest of."""
-    changed = both[both["change"] != "same"].sort_values("confidence_second", ascending=False)
-    ids = changed.groupby("change").head(_PICTURED)["id"]
+    changed = both[both["change"] != "same"]
+    sureness = "log_odds_second" if "log_odds_second" in both else "confidence_second"
+    ids = changed.sort_values(sureness, ascending=False).groupby("change").head(_PICTURED)["id"]
     if scans := Album(first, SCANS).of(ids) | Album(second, SCANS).of(ids):
         entries = list(scans.values())
         findings.add_album(SCANS, "compare", list(scans), entries.__getitem__)
@@ -86,6 +103,17 @@ def _accuracy_change(rows: pd.DataFrame) -> dict[str, Any]:
     change = share_change(rows["first"], rows["second"], rows["unit"])
     means = {side: rows[side].mean() for side in ("first", "second")}
     return {"images": len(rows), **means, **change.fields("difference")}
+
+
+def _clear_losses(changes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Those whose interval stays under 0 when it is corrected for their number, worst first."""
+    widening = ndtri(1 - 0.025 / len(changes)) / Z95
+    clear = (
+        one
+        for one in changes
+        if one["difference"] + widening * (one["high"] - one["difference"]) < 0
+    )
+    return sorted(clear, key=lambda one: one["difference"])
 
 
 def _focus_changes(first: RunFolder, second: RunFolder, findings: Findings) -> list[Any] | None:
@@ -112,11 +140,15 @@ def _focus_changes(first: RunFolder, second: RunFolder, findings: Findings) -> l
         means = {side: rows[f"focus_{side}"].mean() for side in ("first", "second")}
         return means | mosaic_change(rows, rows["focus_second"] - rows["focus_first"])
 
-    findings.tables["focus_changes"] = pd.DataFrame(
+    classes = [
         {"method": method, "class": name, **change(rows)}
         for (method, name), rows in both.groupby(["method", "target"], sort=False)
-    )
-    return [{"method": name, **change(rows)} for name, rows in both.groupby("method", sort=False)]
+    ]
+    findings.tables["focus_changes"], losses = pd.DataFrame(classes), _clear_losses(classes)
+    return [
+        {"method": name, **change(rows), "worse": [one for one in losses if one["method"] == name]}
+        for name, rows in both.groupby("method", sort=False)
+    ]
 
 
 def _map_likeness(
@@ -128,10 +160,14 @@ def _map_likeness(
     if not all("uncertainty" in folder.table_names() for folder in (first, second)):
         findings.omit("maps", "it needs `uncertainty` in both runs.")
         return None
-    framing = ["mode", "squash", "transform", "orientation", "spacing"]
+    framing = ["mode", "squash", "transform", "framer", "orientation", "spacing"]
     if any(len(view["size"]) == 3 and view["mode"] != "resize" for view in views):
         framing.append("size")
-    if any(views[0].get(name) != views[1].get(name) for name in framing):
+    differing = {(one.section, one.name) for one in run_differences(first, second)}
+    if ("uncertainty", "target") in differing:
+        findings.omit("maps", "the runs' maps explain different classes. Use the same --target.")
+        return None
+    if any(("model", name) in differing for name in framing):
         findings.omit("maps", "the models frame the images differently, so maps do not line up.")
         return None
     samples = [

@@ -19,17 +19,21 @@ from heatproof.analyses.stability.thresholds import (
 from heatproof.errors import UsageError
 from heatproof.pictures import decode, display_map
 from heatproof.pipeline.analysis import Findings
+from heatproof.pipeline.differences import changes_predictions, run_differences
 from heatproof.pipeline.witness import behave_alike
 from heatproof.runs.albums import SCAN_MAPS, SCANS, Album
+from heatproof.runs.differences import Difference
 from heatproof.runs.folder import RunFolder
 from heatproof.runs.parts import Parts
 from heatproof.runs.predictions import every_prediction
 from heatproof.runs.sampled import passes_stand_for_split, stands_for_split
 from heatproof.stats import share_interval
+from heatproof.task import Task
 
 _PICTURED = 200
 _PREDICTED = ["id", "label", "predicted", "confidence", "split", "unit"]
 _HISTORY = ["pixel_hash", "seen", "leak"]
+_SAMPLING = ("passes", "target")
 _NOT_PREDICTED = "never predicted, because of --limit or the quick preset."
 
 
@@ -37,6 +41,7 @@ def rank_for_review(
     target: RunFolder, source: RunFolder, score: str, max_error: float, confidence: float
 ) -> Findings:
     sampled = _scores(source)
+    _require_alike(target, source)
     has_odds = all("log_odds" in folder.table("predictions") for folder in (target, source))
     columns = [*_PREDICTED, "log_odds"] if has_odds else _PREDICTED
     labelled = _with_scores(source.table("predictions", [*columns, *_HISTORY]), sampled)
@@ -45,7 +50,6 @@ def rank_for_review(
         raise UsageError(f"{source.path} has no labels. Give --calibration a labelled run.")
     own = _scores(target, sampled["configuration"].iloc[0])
     images = _with_scores(every_prediction(target, columns), own)
-    _require_alike(target, source)
 
     fair_passes = passes_stand_for_split(source.summary())
     if score == "auto" and not fair_passes:
@@ -160,20 +164,28 @@ def _not_predicted(target: RunFolder, sampled: pd.DataFrame, listed: pd.DataFram
 
 
 def _require_alike(target: RunFolder, source: RunFolder) -> None:
-    ours, theirs = (
-        folder.manifest["settings"]["model"]
-        | {name: folder.manifest["settings"]["uncertainty"][name] for name in ("passes", "target")}
-        for folder in (target, source)
+    """The runs may differ in their images, and in nothing that an image's scores rest on."""
+    found = [
+        one
+        for one in run_differences(target, source)
+        if changes_predictions(one) or (one.section == "uncertainty" and one.name in _SAMPLING)
+    ]
+    ours, theirs = (Task.of_summary(folder.summary()) for folder in (target, source))
+    # A model with no names takes them from labels, which only the calibration has.
+    unnamed = ours.classes == tuple(map(str, range(len(theirs.classes))))
+    if unnamed and behave_alike(target, source):
+        found = [one for one in found if one.name != "classes"]
+    if ours.classes == theirs.classes and ours.positive != theirs.positive:
+        found.append(Difference("task", "positive_class", ours.positive_name, theirs.positive_name))
+    if not found:
+        return
+    message = (
+        f"{target.path} and {source.path} differ in {', '.join(map(str, found))}, so a threshold "
+        "from one says nothing of the other. Run both with the same model and settings."
     )
-    if ours["classes"] == [str(index) for index in range(len(theirs["classes"]))]:
-        # A model with no names takes them from labels, which only the calibration has.
-        ours["classes"] = theirs["classes"]
-    differing = [name.replace("_", " ") for name in ours if ours[name] != theirs.get(name)]
-    if differing := differing or ["what the model computes"] * (not behave_alike(target, source)):
-        raise UsageError(
-            f"{target.path} and {source.path} differ in {', '.join(differing)}, so a threshold "
-            "from one says nothing of the other. Run both with the same model and settings."
-        )
+    if flags := (source.summary()["model"].get("guesses") or {}).get("flags"):
+        message += f" To prepare the images as the calibration did, audit them with {flags}."
+    raise UsageError(message)
 
 
 def _with_check(source: RunFolder, rows: pd.DataFrame) -> pd.DataFrame:

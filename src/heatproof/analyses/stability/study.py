@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.stability.regions import REGIONS
-from heatproof.stats import holm, sign_test
+from heatproof.stats import holm, sign_test, votes
 
 COLUMNS = ("correct, flag 0", "correct, flag 1", "misclassified, flag 0", "misclassified, flag 1")
 _SHRINKING = "misclassified, flag 0"
@@ -82,12 +82,6 @@ def _row(column: str, measure: str, lead: pd.Series, images: pd.DataFrame) -> di
         "winner": "first" if wins > needed else "second" if losses > needed else None,
         "p": sign_test(*votes(lead, images["unit"])),
     }
-
-
-def votes(lead: pd.Series, units: pd.Series) -> tuple[int, int]:
-    """How many patients are ahead on most of their images, and how many behind."""
-    net = ((lead > 0).astype(int) - (lead < 0)).groupby(units).sum()
-    return int((net > 0).sum()), int((net < 0).sum())
 
 
 @dataclass
