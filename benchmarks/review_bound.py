@@ -42,7 +42,7 @@ class World:
 WORLDS = {
     "good model": World(-2.0, 1.0),
     "just over the bound": World(-1.65, 1.1),
-    "misses the ill": World(-3.0, -1.5),
+    "misses most of the ill": World(-3.0, -1.5),
     "10 images to an ill patient": World(-1.65, 1.1, 10),
 }
 

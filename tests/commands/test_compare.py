@@ -1,9 +1,13 @@
+import shutil
+
 import pytest
 import torch
 import toy
 from toy import QUIET
 
 import heatproof as hp
+from heatproof.commands.reporting import first_screen
+from heatproof.runs.folder import RunFolder
 
 
 @pytest.fixture(scope="module")
@@ -49,3 +53,59 @@ def test_runs_that_cannot_be_paired_are_refused(runs):
         hp.compare(runs / "sound", out=runs / "never")
     with pytest.raises(hp.HeatproofError, match="results of `audit`"):
         hp.compare(runs / "sound", runs / "blind", out=runs / "sound")
+
+
+def answer(run, topic):
+    return next(one for one in first_screen(RunFolder(run.path)) if topic in one.topic)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "name", "values"),
+    [
+        ({"std": 0.5}, {}, "std", ([0.3], [0.5])),
+        ({}, {"intensity_range": (0, 100)}, "intensity_range", (None, [0, 100])),
+    ],
+)
+def test_any_difference_is_allowed_and_listed(runs, tmp_path, model, options, name, values):
+    options = {"only": "explain", "limit": 6, **options, **QUIET}
+    other = hp.audit(runs / "data", toy.classifier(**model), out=tmp_path / "b", **options)
+    result = hp.compare(runs / "sound", other, out=tmp_path / "pair", report=False)
+    found = {one["name"]: (one["first"], one["second"]) for one in result.summary["differences"]}
+    assert (found[name], found["limit"]) == (values, (None, 6))
+    assert name.replace("_", "-") in answer(result, "settings differ").text
+    assert result.summary["models"]["unpaired"] == [42, 0]
+
+
+def test_a_gain_on_the_whole_does_not_hide_a_class_that_is_lost(runs, tmp_path):
+    """A knows only blue, and B all but blue."""
+    folder = RunFolder(shutil.copytree(runs / "sound", tmp_path / "a"))
+    table = folder.table("predictions").assign(predicted="blue")
+    table.to_parquet(folder.path / "tables/predictions.parquet")
+    result = hp.compare(folder.path, runs / "blind", out=tmp_path / "pair", report=False)
+    assert result.summary["models"]["accuracy"]["low"] > 0
+    said = answer(result, "more accurate")
+    assert said.status == "serious"
+    assert "blue (from 100% to 0%)" in said.text
+    same = hp.compare(runs / "blind", runs / "blind", out=tmp_path / "same", report=False)
+    assert same.summary["models"]["worse"] == []
+
+
+def test_an_even_sample_of_an_earlier_release_is_compared_by_class_alone(runs, tmp_path):
+    folder = RunFolder(shutil.copytree(runs / "sound", tmp_path / "a"))
+    summary = folder.summary()
+    del summary["classification"]["at_random"]
+    folder.write_summary(summary | {"data": summary["data"] | {"in_split": 5000}})
+    result = hp.compare(folder.path, runs / "blind", out=tmp_path / "pair")
+    assert result.summary["models"]["accuracy"] is None
+    assert result.table("class_changes")["difference"].tolist() == [-1, 0, 0]
+    assert "evenly" in answer(result, "more accurate").text
+
+
+def test_patients_that_only_one_run_knows_still_count_once(runs, tmp_path):
+    folder = RunFolder(shutil.copytree(runs / "blind", tmp_path / "b"))
+    table = folder.table("predictions")
+    table.assign(unit=table["label"]).to_parquet(folder.path / "tables/predictions.parquet")
+    models = hp.compare(runs / "sound", folder.path, out=tmp_path / "pair", report=False).summary[
+        "models"
+    ]
+    assert (models["newly_wrong"], models["p"], models["worse"]) == (16, 1, [])

@@ -1,10 +1,14 @@
 import shutil
 
+import numpy as np
 import pytest
+import torch
 import toy
+from PIL import Image
 from toy import QUIET
 
 import heatproof as hp
+from heatproof.runs.folder import RunFolder
 
 
 def scored(data, out, model=None, **options):
@@ -54,12 +58,117 @@ def test_copies_do_not_make_a_small_run_large_enough(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"dropout": 0.01}, "--dropout"), ({"model": toy.classifier(std=0.5)}, "differ in std")],
+    [
+        ({"dropout": 0.01}, "--dropout"),
+        ({"model": toy.classifier(std=0.5)}, "differ in std"),
+        ({"intensity_range": (0, 100)}, "intensity-range"),
+    ],
 )
 def test_a_calibration_made_otherwise_is_refused(root, tmp_path, options, cause):
     other = scored(root / "new/red", tmp_path / "run", limit=2, **options)
     with pytest.raises(hp.HeatproofError, match=cause):
         hp.review(other, root / "calibration", out=tmp_path / "out")
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize(
+    ("section", "name", "value"),
+    [("model", "z_score", True), ("data", "inputs", ["age"]), ("model", "transform", "mine")],
+)
+def test_a_setting_that_only_one_run_has_is_refused(root, tmp_path, side, section, name, value):
+    runs = [root / "unlabelled", root / "calibration"]
+    runs[side] = shutil.copytree(runs[side], tmp_path / "run")
+    folder = RunFolder(runs[side])
+    settings = folder.manifest["settings"]
+    folder.note(settings=settings | {section: settings[section] | {name: value}})
+    with pytest.raises(hp.HeatproofError, match=name.replace("_", "-")):
+        hp.review(*runs, out=tmp_path / "out")
+
+
+def test_another_positive_class_is_refused(root, tmp_path):
+    module = toy.build()
+    module.append(torch.nn.Linear(3, 2))
+    model = toy.classifier(module, classes=["red", "green"])
+    data = toy.write(tmp_path / "data", 1)
+    shutil.rmtree(data / "blue")
+    runs = [scored(data, tmp_path / name, model, positive_class=name) for name in ("red", "green")]
+    with pytest.raises(hp.HeatproofError, match=r"positive-class \(red, green\)"):
+        hp.review(*runs, out=tmp_path / "out")
+
+
+@pytest.fixture(scope="module")
+def screening(tmp_path_factory):
+    """A quick audit of 200 of 400 images. 90% are red, and surely called so. The 10% that are
+    labelled green are unsure, and the model misses half of them."""
+    root, random = tmp_path_factory.mktemp("screening"), np.random.default_rng(0)
+    for number in range(400):
+        name, rival = ("green", random.uniform(0.9, 1.1)) if number < 40 else ("red", 0)
+        (root / "data" / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(toy.draw(random, 0, rival)[0]).save(root / "data" / name / f"{number}.png")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("heatproof.pipeline.corpus.QUICK_IMAGES", 200)
+        return scored(root / "data", root / "run", preset="quick", passes=2)
+
+
+def test_a_quick_audit_keeps_the_prevalence_and_its_review_keeps_the_bound(screening, tmp_path):
+    for name, size in (("predictions", 200), ("uncertainty", 100)):
+        labels = screening.table(name)["label"]
+        assert (len(labels), (labels == "green").sum()) == (size, size // 10)
+    review = hp.review(screening, out=tmp_path / "out", report=False)
+    accepted = review.table("review").query("not review")
+    assert len(accepted) >= 180
+    assert (accepted["label"] != accepted["predicted"]).mean() <= 0.05
+    rows = screening.table("uncertainty")
+    risk = review.table("risk_coverage").query("coverage == 1")["risk"]
+    assert risk.tolist() == pytest.approx([(rows["label"] != rows["predicted"]).mean()] * 6)
+
+
+def test_cases_that_were_never_predicted_are_left_to_review(screening, root, tmp_path):
+    limited = scored(root / "new/red", tmp_path / "limited", limit=4)
+    for runs, listed, left_out in (
+        ([screening], 400, 200),
+        ([limited, root / "calibration"], 30, 26),
+    ):
+        review = hp.review(*runs, out=tmp_path / str(listed), report=False)
+        table = review.table("review")
+        unknown = table[table["predicted"].isna()]
+        assert (table["id"].nunique(), len(unknown)) == (listed, left_out)
+        assert unknown["review"].all()
+        assert review.summary["review"]["not_predicted"] == left_out
+
+
+@pytest.mark.parametrize(
+    ("in_split", "passes", "score", "promised"),
+    [
+        (180, 180, "confidence", True),
+        (180, 180, "entropy", True),
+        (5000, 100, "confidence", False),
+        (180, 100, "confidence", True),
+        (180, 100, "entropy", False),
+    ],
+)
+def test_an_even_sample_of_an_earlier_release_promises_nothing(
+    root, tmp_path, in_split, passes, score, promised
+):
+    folder = RunFolder(shutil.copytree(root / "calibration", tmp_path / "run"))
+    summary = folder.summary()
+    del summary["classification"]["at_random"], summary["uncertainty"][0]["at_random"]
+    summary["data"]["in_split"], summary["uncertainty"][0]["images"] = in_split, passes
+    folder.write_summary(summary)
+    review = hp.review(folder.path, score=score, out=tmp_path / "out", report=False)
+    result = review.summary["review"]
+    assert (result["threshold"] is not None, result["even_sample"]) == (promised, not promised)
+    assert ("risk_coverage" in review.tables) == (passes == in_split)
+
+
+def test_no_bound_is_promised_where_the_labels_show_it_broken(root, tmp_path):
+    shutil.copytree(root / "new/red", tmp_path / "data/green")
+    shutil.copytree(root / "new/blue", tmp_path / "data/blue")
+    other = scored(tmp_path / "data", tmp_path / "run", limit=20)
+    review = hp.review(other, root / "calibration", out=tmp_path / "out", report=False)
+    assert review.summary["review"]["threshold"] is None
+    assert review.summary["review"]["broken"]["errors"] >= 5
+    assert review.table("review")["review"].all()
 
 
 def test_leaks_that_a_later_check_finds_are_left_out(tmp_path):

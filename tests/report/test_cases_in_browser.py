@@ -41,6 +41,13 @@ def listed(page):
     return page.locator("#case-list button").evaluate_all("all => all.map(one => one.title)")
 
 
+def downloaded(page):
+    with page.expect_download() as download:
+        page.click("#case-download")
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
 def seen(page, place="#case-stage"):
     picture = Image.open(io.BytesIO(page.locator(f"{place} .stack").screenshot())).convert("RGB")
     return np.asarray(picture.resize((32, 32), Image.Resampling.BOX), float)
@@ -162,16 +169,31 @@ def test_ticks_and_notes_outlive_a_reload_and_download_as_text(visit, reports):
     page.locator("#case-list input").nth(2).check()
     page.reload()
     assert page.inner_text("#case-seen") == "2 ticked off."
-    with page.expect_download() as download:
-        page.click("#case-download")
-    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = downloaded(page)
     assert [row["image"] for row in rows] == names
     marks = [(row["seen"], row["note"]) for row in rows[:4]]
     assert marks == [("yes", ""), ("no", f"'{note}"), ("yes", ""), ("no", "")]
     page.select_option("[name=kind]", "noted")
     assert listed(page) == [names[1]]
     assert visit(reports("audit")).inner_text("#case-seen") == "0 ticked off."
+
+
+@pytest.mark.parametrize("name", ["review", "audit"])
+def test_no_mark_is_lost_between_two_tabs(browser, reports, name):
+    with browser.new_context() as window:
+        first, second = window.new_page(), window.new_page()
+        for tab in (first, second):
+            tab.goto(reports(name).as_uri())
+        first.fill("[name=note]", "from the first")
+        first.click("#case-next")
+        second.locator("#case-seen", has_text="1 ticked off.").wait_for()
+        second.locator("[name=note]").press("End")
+        second.keyboard.type(", and second")
+        second.locator("#case-list input").nth(2).check()
+        first.locator("#case-seen", has_text="2 ticked off.").wait_for()
+        for tab in (first, second):
+            marks = [(row["seen"], row["note"]) for row in downloaded(tab)[:3]]
+            assert marks == [("yes", "from the first, and second"), ("no", ""), ("yes", "")]
 
 
 def test_a_report_for_sharing_still_lists_its_cases(visit, runs, tmp_path):
@@ -192,6 +214,7 @@ def test_pictures_that_do_not_fit_are_on_pages_beside_the_report(
     page = visit(write_report(folder, tmp_path / "a #1.html", pages=True))
     assert "To keep the file small" in page.inner_text("#cases")
     names = listed(page)
+    page.fill("[name=note]", "on another page")
     page.locator("#case-list button").last.click()
     assert page.is_hidden("#case-pictures")
     page.click("#case-page")
@@ -199,6 +222,8 @@ def test_pictures_that_do_not_fit_are_on_pages_beside_the_report(
     assert page.inner_text("#case-title") == names[-1]
     page.select_option("[name=kind]", "pictured")
     assert listed(page) == names[40:]
+    notes = {row["image"]: row["note"] for row in downloaded(page) if row["note"]}
+    assert notes == {names[0]: "on another page"}
 
 
 def test_of_100_000_rows_all_are_searched_and_few_laid_out(visit, runs, tmp_path):

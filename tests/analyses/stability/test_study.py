@@ -94,3 +94,9 @@ def test_clear_rows_that_cancel_out_are_no_difference():
     first = rows([0.7] * 21 + [0.5] * 19, variability_agree=1, uncertainty_agree=2)
     second = rows([0.6] * 40, "otp", variability_agree=2, uncertainty_agree=1)
     assert choose(pd.concat([first, second]))[0]["chosen"] is None
+
+
+def test_many_images_of_one_patient_are_one_vote():
+    better, worse = rows([0.9] * 40, unit=[0] * 38 + [1, 2]), rows([0.6] * 40, rule="otp")
+    row = paired_table(better, worse).set_index("measure").loc["margin"]
+    assert (row["first_better"], row["p"]) == (40, pytest.approx(binomtest(3, 3).pvalue))

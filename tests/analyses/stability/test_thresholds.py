@@ -28,7 +28,6 @@ def simulate(world, trials=1000, images=500):
 @pytest.mark.parametrize("world", WORLDS)
 def test_the_promise_is_kept(world):
     broken, accepted = simulate(world)
-    print(f"{world}: promise broken in {broken:.1%} of trials, {accepted:.0%} accepted")
     assert broken <= 0.05
     assert world != "easy" or accepted > 0.5
 

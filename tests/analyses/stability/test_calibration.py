@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binom
+
+from heatproof.analyses.stability.calibration import calibrate_on
+from heatproof.analyses.stability.summary import _moving_classes
+from heatproof.analyses.stability.thresholds import calibrate, worth
+
+
+def images(count, **columns):
+    rows = {"label": "well", "predicted": "well", "confidence": 0.9, "split": "test"}
+    rows |= {"unit": np.arange(count), "pixel_hash": np.arange(count), "seen": None, "leak": None}
+    return pd.DataFrame(rows | columns)
+
+
+def threshold(rows):
+    return calibrate_on(rows, "confidence", 0.05, 0.95).threshold
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [([1] * 80, 80), ([100] * 7, 7), ([20] + [1] * 980, 1000 / ((20 * 20 + 30) / 50))],
+)
+def test_what_images_of_patients_are_worth(sizes, expected):
+    units = np.arange(len(sizes)).repeat(sizes)
+    assert worth(units, np.ones(len(units)), 0.05) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("errors", range(14, 20))
+def test_for_unrelated_images_the_test_is_the_exact_binomial(errors):
+    found = calibrate(np.zeros(500), np.arange(500) < errors, 0.05, 0.95)
+    assert (found is not None) == (binom.cdf(errors, 500, 0.05) <= 0.05)
+
+
+@pytest.mark.parametrize(("patients", "promised"), [(10, False), (58, False), (59, True)])
+def test_many_images_of_few_patients_promise_nothing(patients, promised):
+    rows = images(100 * patients, unit=np.arange(patients).repeat(100))
+    assert (threshold(rows) is not None) == promised
+
+
+def test_the_errors_of_patients_with_many_images_count_in_full():
+    """1% of the patients are missed, and they have 17% of the images."""
+    unit = np.arange(4000).repeat([20] * 40 + [1] * 3960)
+    rows = images(len(unit), unit=unit, label=np.where(unit < 40, "ill", "well"))
+    assert threshold(rows) is None
+    assert threshold(rows.assign(predicted=rows["label"])) is not None
+
+
+@pytest.mark.parametrize("leaked", [190, 200])
+def test_a_class_keeps_its_share_when_its_images_leak(leaked):
+    """The ill are 10%, and are missed unless the model was trained on their copy."""
+    place = np.arange(2000)
+    rows = images(
+        2000,
+        label=np.where(place < 200, "ill", "well"),
+        predicted=np.where(place < leaked, "ill", "well"),
+        leak=np.where(place < leaked, "group", None),
+    )
+    assert threshold(rows) is None
+    assert threshold(rows.assign(predicted=rows["label"], leak=rows["leak"][:100])) is not None
+
+
+def test_log_odds_part_images_whose_confidence_rounds_to_one():
+    odds = np.arange(20.0, 420)
+    rows = images(400, confidence=1.0, log_odds=odds, label=np.where(odds < 60, "ill", "well"))
+    assert threshold(rows.drop(columns="log_odds")) is None
+    assert 45 < -threshold(rows).doubt < 65
+
+
+@pytest.mark.parametrize(
+    ("moving", "units", "named"),
+    [(5, range(100), [1]), (1, range(100), []), (5, [0] * 5 + [*range(5, 100)], [])],
+)
+def test_a_rare_class_whose_maps_move_is_named(moving, units, named):
+    place = np.arange(100)
+    rows = images(100, unit=units, predicted=np.where(place < 5, "ill", "well"))
+    rows["map_correlation"] = np.where(place < moving, 0.3, 0.99)
+    assert [one["place"] for one in _moving_classes(rows, ["well", "ill"])] == named
