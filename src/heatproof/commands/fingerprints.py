@@ -1,5 +1,7 @@
 """Fingerprints of what a user can change between two commands without changing a setting."""
 
+import os
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,19 +9,29 @@ from typing import Any
 import pandas as pd
 
 from heatproof.analyses import ANALYSES
+from heatproof.analyses.check import CHECK
+from heatproof.analyses.performance import EVALUATE
 from heatproof.commands.request import Request
+from heatproof.data.items import item_stamp
+from heatproof.data.multilabel import FindingLabels, column_of
 from heatproof.data.sources import ImageSet
-from heatproof.files import stamp
-from heatproof.flags import several
+from heatproof.files import checksum, stamp
+from heatproof.flags import flags_of, several
 from heatproof.methods.custom import CustomMethod
 from heatproof.pipeline.indexing import Indexed, Loader
 from heatproof.pipeline.keys import Keys
 from heatproof.pipeline.opened import OpenModel
 from heatproof.pipeline.runner import Runner
 from heatproof.pipeline.witness import Conduct, Witnesses, method_conduct, transform_conduct
+from heatproof.runs.folder import MANIFEST
 from heatproof.seeds import digest
 
+# The runs of single outputs, which stand or go together as one analysis would.
+OUTPUTS = "outputs"
+
 _PROBED_FILES = 4
+# In a basis, before the flag's name: where its files were.
+_PLACE = "place of "
 
 
 def vouch_for_functions(
@@ -53,20 +65,91 @@ def vouch_for_functions(
 
 
 def bases(
-    request: Request, listing: str, runners: list[Runner], functions: dict[str, str], keys: Keys
+    request: Request,
+    listing: str,
+    runners: list[Runner],
+    functions: dict[str, str],
+    keys: Keys,
+    images: ImageSet | None = None,
+    findings: FindingLabels | None = None,
+    models: Sequence[OpenModel] = (),
 ) -> dict[str, dict[str, str]]:
     """For each analysis, what its results would rest on now. What was not given is absent."""
-    models = {f"{runner.prefix}model": runner.model for runner in runners} | functions
-    paths = {value for flag, value in request.values() if flag.names_files and value is not None}
-    files = {path: _files(Path(path).expanduser()) for path in paths}
-    return {
-        analysis.name: {"code": keys.code, "data": listing}
-        | ({} if analysis.models == "none" else models)
-        | {f.name: files[value] for f, value in request.values(analysis) if f.names_files and value}
-        for analysis in ANALYSES
+    common = {"code": keys.code, "data": listing}
+    of_models = {f"{runner.prefix}model": runner.model for runner in runners} | functions
+    own: dict[str, dict[str, str]] = {}
+    if images is not None:
+        of_models |= _given_to_models(images, models)
+        labels = {"findings' labels": digest(findings.labels.to_csv())} if findings else {}
+        own = {
+            # It copies every column into the label file that it writes.
+            CHECK.name: {
+                "label file": digest(*((s.table.header, s.table.rows) for s in images.sheets))
+            },
+            EVALUATE.name: labels | {"folds": digest(sorted(column_of(images, "fold").items()))},
+            OUTPUTS: labels,
+        }
+    files = {
+        flag.name: _files_of(flag.name, path)
+        for flag, path in request.values()
+        if flag.names_files and path
     }
+    resting = {OUTPUTS: common | of_models | own.get(OUTPUTS, {})}
+    for entries in files.values():
+        resting[OUTPUTS] |= entries
+    for analysis in ANALYSES:
+        basis = common | ({} if analysis.models == "none" else of_models)
+        for flag, _ in request.values(analysis):
+            basis |= files.get(flag.name, {})
+        resting[analysis.name] = basis | own.get(analysis.name, {})
+    return resting
 
 
-def _files(path: Path) -> str:
+def changes(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """What differs between two bases. Files that were not given again are looked for where they
+    were. Any one of an entry's fingerprints vouches for it."""
+    for what, place in then.items():
+        if what.startswith(_PLACE) and what not in now and Path(place).exists():
+            now = {**now, **_files_of(what.removeprefix(_PLACE), place)}
+    compared = (what for what in then if what in now and not what.startswith(_PLACE))
+    return [what for what in compared if set(then[what].split()).isdisjoint(now[what].split())]
+
+
+def input_paths(data: Any, request: Request) -> list[Path]:
+    """All that the command was given and that names a file or a folder."""
+    groups = (request.scope, request.data_options, *request.options.values())
+    values = [data, *request.model_options.values()]
+    values += [getattr(group, flag.name) for group in groups for flag in flags_of(group)]
+    listed = (several(value) if isinstance(value, list | tuple) else [value] for value in values)
+    texts = (one for own in listed for one in own if isinstance(one, str | Path))
+    return list(map(Path, filter(os.path.exists, map(os.path.expanduser, texts))))
+
+
+def _given_to_models(images: ImageSet, models: Sequence[OpenModel]) -> dict[str, str]:
+    """Besides the pixels and the headers, which the index holds."""
+    basis = {}
+    if any(item.extra for item in images.items):
+        basis["values of --inputs"] = digest(*((item.id, item.extra) for item in images.items))
+    if models and (split := models[0].details.split) is not None:
+        basis["model's own split"] = digest(split.to_csv(index=False))
+    if any(model.details.preprocessing.transform for model in models):
+        basis["files that the transform reads"] = digest(*map(item_stamp, images.items))
+    return basis
+
+
+def _files_of(flag: str, given: str | Path) -> dict[str, str]:
+    """By their stamps, as release 0.2.0 knew them, and by their content, which a copy keeps."""
+    path = Path(given).expanduser()
     files = sorted(file for file in (path, *path.rglob("*")) if file.is_file())
-    return digest(*(digest(file.name, stamp(file)) for file in files))
+    stamps = digest(*(digest(file.name, stamp(file)) for file in files))
+    if (path / MANIFEST).is_file():  # Of a run, only the cues are read.
+        files = sorted(path.glob("cues/*.npz"))
+    content = digest(*((file.relative_to(path), _content(file)) for file in files))
+    return {flag: f"{stamps} {content}", _PLACE + flag: str(path.absolute())}
+
+
+def _content(file: Path) -> str | None:
+    try:
+        return checksum(file.read_bytes())
+    except OSError:  # Whatever needs it will say so.
+        return None

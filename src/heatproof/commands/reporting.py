@@ -17,7 +17,6 @@ from heatproof.analyses.shortcuts.repair import page as repair_page
 from heatproof.analyses.stability import review_page, study_page
 from heatproof.commands.reviewer_table import for_reviewers
 from heatproof.errors import UsageError
-from heatproof.files import write_file
 from heatproof.flags import flags_of
 from heatproof.report import about, gaps, outputs
 from heatproof.report.answer import Answer, was_asked_for
@@ -31,7 +30,23 @@ from heatproof.report.privacy import shareable_manifest, shareable_summary
 from heatproof.report.rendering import answers_html, cases_html, report_html
 from heatproof.report.source import Source
 from heatproof.report.words import Entry
-from heatproof.runs.folder import REPORT, RunFolder, is_for_sharing, keep_if_full, output_folder
+from heatproof.runs.folder import (
+    FIRST_SCREEN,
+    MANIFEST,
+    REPORT,
+    RunFolder,
+    full_report,
+    is_for_sharing,
+    output_folder,
+)
+from heatproof.runs.ownership import (
+    case_pages,
+    note_report,
+    pages_folder,
+    refuse,
+    why_page_stays,
+    write_page,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -127,23 +142,32 @@ def write_report(
     keep_class_names: bool = False,
     pages: bool = False,
 ) -> Path:
-    """Write the report, by default as report.html in the folder, and the folder's summary.md."""
+    """Write the report: by default as report.html in the folder, with summary.md beside it."""
     if pages and no_images:
         raise UsageError("--pages writes every picture, and --no-images none; give one of them.")
-    path = folder.locate(REPORT) if path is None else Path(path)
+    own, first_screen = folder.locate(REPORT), folder.locate(FIRST_SCREEN)
+    path = own if path is None else Path(path)
+    is_own = path.resolve() == own.resolve()
+    if not is_own and path.name == REPORT and (path.parent / MANIFEST).is_file():
+        raise UsageError(f"{path.parent} is the folder of another run. Give another --out.")
+    with_markdown = is_own or not (no_images or own.exists() or first_screen.exists())
+    keeps_full = no_images and path.is_file() and not is_for_sharing(path)
+    replaced = [path, *(case_pages(path) if pages else ())]
+    replaced += [first_screen] if with_markdown else []
+    replaced += [full_report(path)] if keeps_full else []
+    refuse({page: why_page_stays(page) for page in replaced})
     with folder.reading():
         source = source_of(folder, no_images, keep_class_names)
         answers, sections = _answers(source), _sections(source)
+        note_report(folder, path)
         home = _write_pages(source, sections, path) if pages else None
         html = report_html(source, answers, sections, home)
         markdown = summary_markdown(title(source.summary), answers)
-    if no_images:
-        keep_if_full(path, path)
-    write_file(path, html)
-    own = folder.locate(REPORT)
-    # A full report that is written elsewhere must not put names back beside a cleaned one.
-    if no_images or not (own.is_file() and is_for_sharing(own)):
-        write_file(folder.locate("summary.md"), markdown)
+    if keeps_full:
+        path.replace(full_report(path))
+    write_page(path, html)
+    if with_markdown:
+        write_page(first_screen, markdown)
     return path
 
 
@@ -156,11 +180,10 @@ def _write_pages(source: Source, sections: list[Section], report: Path) -> str:
             f"{source.folder.path} has no cases to put on pages. Give the run of an audit, "
             "of `uncertainty` or of `review`; with several outputs, that of one."
         )
-    home = report.with_name(f"{report.stem}-pages")
-    stale = {page for page in home.glob("cases-*.html") if page.stem[6:].isdecimal()}
+    home, stale = pages_folder(report), set(case_pages(report))
     for number, contents in enumerate(browser.pages(), start=1):
         stale.discard(page := home / f"cases-{number}.html")
-        write_file(page, cases_html(source, contents, report.name))
+        write_page(page, cases_html(source, contents, report.name))
     for page in stale:
         page.unlink()
     return home.name

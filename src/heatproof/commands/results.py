@@ -119,7 +119,8 @@ def write_derived(
     """Write what `compare` or `review` made of other runs. It is cheap, so never resumed."""
     path = default_folder([kind, sources[0].path.resolve().name], command) if out is None else out
     with draft(Path(path), kind, {}) as writing:
+        writing.require_sources(source.path for source in sources)
         summary = {"kind": kind, **findings.summary, "skipped": [], "not_run": findings.not_run}
         made = {kind: Result(files_of(kind, findings.tables, findings.pictures) | findings.files)}
-        writing.publish(summary, made, no_images=no_images, command=command)
+        writing.publish(summary, made, command=command)
         return finished(Path(path), report, no_images)

@@ -14,7 +14,7 @@ from heatproof.errors import HeatproofError
 from heatproof.pipeline.keys import Keys, unkeyed
 from heatproof.pipeline.stage import Failure, Job, Outcome, Stage, work_through
 from heatproof.runs.folder import RunFolder
-from heatproof.runs.parts import Parts, Record
+from heatproof.runs.parts import MADE_FROM, Parts, Record
 from heatproof.terminal import Voice
 
 Executor = Callable[[Stage, Sequence[list[Job]]], Iterator[tuple[list[Job], list[Outcome]]]]
@@ -124,7 +124,7 @@ class Runner:
                         self.skipped.setdefault(job.name, outcome.reason)
                         failure = failure or f"{job.name}: {outcome.reason}"
                     else:
-                        records[job.key] = outcome
+                        records[job.key] = outcome | {MADE_FROM: job.images(outcome)}
                 parts.add(records)
                 advance(len(chunk))
         return Records(parts, keys, failure)

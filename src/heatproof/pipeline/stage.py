@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -21,6 +21,22 @@ class Job:
     def name(self) -> str:
         """What a failure is listed under."""
         return str(self.subject.name)
+
+    def images(self, record: Record) -> list[tuple[str, str]]:
+        """The pixel hash and the id of each image that its record was made from."""
+        if "pixel_hash" in record:  # The image was read for the first time.
+            return [(record["pixel_hash"], self.name)]
+        return sorted(set(_images_in(self.subject)))
+
+
+def _images_in(value: Any) -> Iterator[tuple[str, str]]:
+    if hasattr(value, "pixel_hash"):
+        yield value.pixel_hash, value.name
+    elif isinstance(value, tuple | list):
+        for entry in value:
+            yield from _images_in(entry)
+    elif is_dataclass(value):
+        yield from _images_in([getattr(value, one.name) for one in fields(value) if one.compare])
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ VERSION = 2
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
 REPORT = "report.html"
+FIRST_SCREEN = "summary.md"
 # Near the top of a report that was made with `no_images`.
 FOR_SHARING = '<meta name="heatproof" content="no-images">'
 
@@ -162,11 +163,6 @@ def full_report(report: Path) -> Path:
     return report.with_stem(f"{report.stem}-with-images")
 
 
-def keep_if_full(earlier: Path, report: Path) -> None:
-    if earlier.is_file() and not is_for_sharing(earlier):
-        earlier.replace(full_report(report))
-
-
 def parquet(table: pd.DataFrame) -> bytes:
     return table.to_parquet(index=False, write_page_checksum=True)
 
@@ -180,6 +176,11 @@ def npz(arrays: Mapping[str, Any]) -> bytes:
 def output_folder(folder: RunFolder, name: str) -> Path:
     """Where the run of one output among several lies."""
     return folder.locate(f"outputs/{file_name(name)}")
+
+
+def output_runs(folder: RunFolder) -> list[RunFolder]:
+    found = sorted(folder.locate("outputs").glob(f"*/{MANIFEST}"))
+    return [RunFolder(folder.locate(f"outputs/{path.parent.name}")) for path in found]
 
 
 def default_folder(names: Sequence[str], settings: object) -> Path:

@@ -4,13 +4,15 @@ from contextlib import suppress
 from typing import Any
 
 from heatproof.errors import HeatproofError
-from heatproof.runs.folder import RunFolder
+from heatproof.files import checksum
+from heatproof.runs.folder import SUMMARY, RunFolder
 
+_LABELS = "labels-without-leaks.csv"
 # By kind of run and analysis: the tables that format 1 could hold, and its other files.
 _FORMAT_1 = {
     "audit": {
         "index": ("index", ""),
-        "check": ("check copies", "labels-without-leaks.csv"),
+        "check": ("check copies", _LABELS),
         "classification": ("predictions confusion classes", ""),
         "explain": ("overlays", ""),
         "focus": (
@@ -38,11 +40,20 @@ def results_of_format_1(folder: RunFolder, summary: dict[str, Any]) -> dict[str,
         found = (path for pattern in patterns for path in folder.path.glob(pattern))
         files = [path.relative_to(folder.path).as_posix() for path in found]
         files += _overlays(folder) if analysis == "explain" else []
-        results[analysis] = {"files": dict.fromkeys(files), "skipped": {}}
+        results[analysis] = {"files": {f: _checksum(folder, f) for f in files}, "skipped": {}}
         if analysis in summary.get("timing", {}):
             # What it rested on was not recorded, beyond the settings and the index.
             results[analysis]["basis"] = {}
     return results
+
+
+def _checksum(folder: RunFolder, file: str) -> str:
+    """Files are taken as they are found, but for the one that is there to be edited."""
+    path, summary = folder.locate(file), folder.locate(SUMMARY)
+    # The summary was written last. A copy of the folder may be a moment out of order.
+    if file == _LABELS and summary.exists() and path.stat().st_mtime > summary.stat().st_mtime + 1:
+        return "unknown"
+    return checksum(path.read_bytes())
 
 
 def _overlays(folder: RunFolder) -> list[str]:

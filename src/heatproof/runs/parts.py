@@ -1,7 +1,7 @@
 """A stage's records on disk, in small files that are each whole or absent."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from heatproof.files import checksum, write_file
+from heatproof.files import UNFINISHED, checksum, write_file
 from heatproof.runs.folder import RunFolder, file_name
 
 # Scalars, bytes and NumPy arrays by name.
 Record = dict[str, Any]
 
+# The images that a record was made from, each as its pixel hash and its id.
+MADE_FROM = "made_from"
+
 _ARRAY = "array:"
+_PART = "[0-9a-f]" * len(checksum(b"")) + ".parquet"
 
 
 class Parts:
@@ -29,7 +33,7 @@ class Parts:
         self._homes: dict[str, Path] = {}
         self._records_of = lru_cache(maxsize=2)(_read_records)
         self.damaged: list[Path] = []
-        for found in sorted(folder.locate(self._name).glob("*.parquet")):
+        for found in sorted(folder.locate(self._name).glob(_PART)):
             path = folder.locate(f"{self._name}/{found.name}")
             content = path.read_bytes()
             if checksum(content) == path.stem:
@@ -46,12 +50,8 @@ class Parts:
             return
         rows = [{"key": key, **_packed(record)} for key, record in records.items()]
         names = dict.fromkeys(name for row in rows for name in row)
-        buffer = io.BytesIO()
         table = pa.table({name: [row.get(name) for row in rows] for name in names})
-        pq.write_table(table, buffer, compression="zstd", write_statistics=False)
-        content = buffer.getvalue()
-        path = self._folder.locate(f"{self._name}/{checksum(content)}.parquet")
-        write_file(path, content)
+        path = _write(self._folder.locate(self._name), table)
         self._homes.update(dict.fromkeys(records, path))
 
     def record(self, key: str) -> Record:
@@ -68,8 +68,8 @@ class Parts:
         tables = []
         for path, wanted in self._by_home(keys).items():
             with pq.ParquetFile(path) as file:
-                names = [name for name in file.schema_arrow.names if not name.startswith(_ARRAY)]
-                part = file.read(names, use_threads=False)
+                names = filter(_is_scalar, file.schema_arrow.names)
+                part = file.read(list(names), use_threads=False)
             rows = {key: row for row, key in enumerate(part["key"].to_pylist())}
             tables.append(part.take([rows[key] for key in wanted]))
         if not tables:
@@ -85,6 +85,47 @@ class Parts:
             if key in self._homes:
                 homes.setdefault(self._homes[key], []).append(key)
         return homes
+
+
+def forget(folder: RunFolder, is_gone: Callable[[str, str], bool], needed: Collection[str]) -> None:
+    """Remove the records of images that are gone, by their pixel hash and id, in every stage.
+
+    Releases up to 0.2.0 did not say what a record was made from. None of theirs can be reused, so
+    only those whose keys are `needed` stay.
+    """
+    for found in sorted(folder.locate("parts").glob(f"*/{_PART}*")):
+        path = folder.locate(f"parts/{found.parent.name}/{found.name}")
+        if path.suffix not in (".parquet", UNFINISHED):
+            continue
+        try:
+            with pq.ParquetFile(path) as file:
+                rows = file.read(["key", MADE_FROM], use_threads=False).to_pylist()
+        except (pa.ArrowException, OSError):
+            rows = []
+        stays = [
+            not any(is_gone(*image) for image in row[MADE_FROM])
+            if MADE_FROM in row
+            else row["key"] in needed
+            for row in rows
+        ]
+        if stays and all(stays):
+            continue
+        # A damaged part must not come back under a checksum that clears it.
+        if any(stays) and checksum(content := path.read_bytes()) == path.stem:
+            _write(path.parent, pq.ParquetFile(pa.BufferReader(content)).read().filter(stays))
+        path.unlink()
+
+
+def _write(home: Path, table: pa.Table) -> Path:
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer, compression="zstd", write_statistics=False)
+    path = home / f"{checksum(buffer.getvalue())}.parquet"
+    write_file(path, buffer.getvalue())
+    return path
+
+
+def _is_scalar(column: str) -> bool:
+    return column != MADE_FROM and not column.startswith(_ARRAY)
 
 
 def _read_records(path: Path) -> dict[str, Record]:
@@ -105,7 +146,7 @@ def _packed(record: Record) -> Record:
 
 
 def _unpacked(row: Record) -> Record:
-    record = {name: value for name, value in row.items() if not name.startswith(_ARRAY)}
+    record = {name: value for name, value in row.items() if _is_scalar(name)}
     for name, value in row.items():
         if name.startswith(_ARRAY) and value is not None:
             record[name.removeprefix(_ARRAY)] = np.load(io.BytesIO(value), allow_pickle=False)
