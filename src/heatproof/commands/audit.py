@@ -101,7 +101,7 @@ class _Job:
                 _run(opened, analysis, named, voice)
             if opened.findings:
                 self._each_output(opened, cast, [a for a in analyses if not a.joint])
-            path = opened.ledger.publish(self.command(**changes), self.no_images)
+            path = opened.ledger.publish(self.command(**changes))
             return finished(path, self.report, self.no_images)
 
     def _each_output(self, opened: Opened, cast: Cast, analyses: list[Analysis]) -> None:

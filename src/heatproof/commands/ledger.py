@@ -220,7 +220,7 @@ class Ledger:
                 with draft(output.path, "audit", {}) as writing:
                     writing.withdraw()
 
-    def publish(self, command: str, no_images: bool = False) -> Path:
+    def publish(self, command: str) -> Path:
         summary = self.summary | {
             "skipped": self.skipped(),
             "not_run": [entry for entries in self._not_run.values() for entry in entries],

@@ -157,10 +157,11 @@ def repair(
         writing.publish(
             summary | {"skipped": before.ledger.skipped()},
             {"repair": Result(files | {WEIGHTS: lambda: weights})},
-            no_images=no_images,
             command=command_line("repair", [data], flags | given | options),
         )
         shutil.rmtree(writing.folder.locate("parts/training"), ignore_errors=True)
+        for side in (before, after):
+            side.ledger.forget_removed_images()
         return finished(path, report, no_images)
 
 
