@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sample_files import write_images
 
 import heatproof as hp
+from heatproof.analyses.check.answer_page import unchecked
 from heatproof.data.items import choose_split
 from heatproof.data.sources import DataOptions, open_data
 from heatproof.data.splits import is_for_testing, is_generic, is_validation, name_splits
@@ -154,3 +155,13 @@ def test_patients_of_train_val_leak_into_test_however_they_are_spelt(tmp_path):
     (tmp_path / "a.csv").write_text("\n".join(["image,label,split,patient", *rows]))
     run = hp.audit(tmp_path / "a.csv", only=["check"], out=tmp_path / "run", report=False)
     assert run.summary["check"]["leaked"]["group"] == 40
+
+
+def test_the_checks_name_no_stray_folder_and_count_images_in_no_split(tmp_path):
+    write_images(tmp_path, "0.png", "1.png", "2.png")
+    rows = ["image,label,split,patient", "0.png,a,train,1", "1.png,a,Jane,1", "2.png,a,,1"]
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    options = {"only": ["check"], "report": False, "split_role": ["Jane=test"]}
+    check = hp.audit(tmp_path / "a.csv", out=tmp_path / "run", **options).summary["check"]
+    assert check["findings"][0]["text"].startswith("1 of 1 held-out images has a patient")
+    assert "Leaks were not checked for the 1 image in no split." in unchecked(check)

@@ -240,6 +240,8 @@ def _leave_out_masks(listing: Listing) -> None:
     present = set(stems.values())
 
     def is_mask(stem: str) -> bool:
+        if "mask" not in stem.lower() and "seg" not in stem.lower():
+            return False
         bare = _MASK_NAME.sub("", stem)
         beside = (
             re.sub(r"(?i)(^|/)masks/", rf"\1{name}", bare) for name in ("", "images/", "Images/")

@@ -40,6 +40,8 @@ def unchecked(check: Entry) -> list[str]:
         gaps.append("Leaks were not checked: that needs a training split and a held-out one.")
     elif check["leaked"]["group"] is None:
         gaps.append("Patients in several splits were not checked: that needs --group.")
+    if check["splits"] and (unsplit := check["images"] - sum(check["splits"].values())):
+        gaps.append(f"Leaks were not checked for the {counted(unsplit, 'image')} in no split.")
     if not check["metadata"]:
         gaps.append("Metadata was not checked: that needs two classes of five images or more.")
     if check["listed"] > check["images"]:

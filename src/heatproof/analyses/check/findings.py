@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from heatproof.data.items import COLUMN
+from heatproof.data.splits import is_generic
 from heatproof.errors import some
 
 SERIOUS_SHARE = 0.01
@@ -39,7 +40,9 @@ def _of(count: int, total: int, things: str, one: str, many: str) -> str:
 def _leaks(summary: dict[str, Any]) -> Iterator[Finding]:
     held_out = {name: count for name, count in summary["splits"].items() if name != "train"}
     total = sum(held_out.values())
-    images = f"{next(iter(held_out))} images" if len(held_out) == 1 else "held-out images"
+    # A split's name may be a patient's.
+    is_named = len(held_out) == 1 and is_generic(min(held_out))
+    images = f"{min(held_out)} images" if is_named else "held-out images"
     parts = {kind: count for kind, count in summary["leaked"].items() if count}
     leaked = summary["leaked_images"]
     for place, (kind, count) in enumerate(parts.items()):
@@ -95,7 +98,9 @@ def _copies(summary: dict[str, Any]) -> Iterator[Finding]:
 
 def _too_few(summary: dict[str, Any]) -> Iterator[Finding]:
     for chain in summary["chains"]:
-        where = f" of the {chain['split']} split" if chain["split"] else ""
+        where = ""
+        if split := chain["split"]:
+            where = f" of the {split} split" if is_generic(split) else " of one split"
         units = "one unit" if chain["units"] == 1 else f"{chain['units']:,} independent units"
         yield _finding(
             "chained",

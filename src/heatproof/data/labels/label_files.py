@@ -100,10 +100,11 @@ def read_label_files(
     if options.split_column is None and not any(item.written_split for item in listing.items):
         # A table that says nothing of splits may still list `train/...` and `test/...`.
         folders = label_by_folders(listing.items, roles)
-        listing.items = [
-            replace(item, written_split=folder.written_split)
-            for item, folder in zip(listing.items, folders, strict=True)
-        ]
+        if len({folder.written_split for folder in folders} - {None}) > 1:
+            listing.items = [
+                replace(item, written_split=folder.written_split)
+                for item, folder in zip(listing.items, folders, strict=True)
+            ]
     listing.settle_splits(roles)
     listing.items = _merged(listing.items, paths[0].name, options.output)
     if paths[0].name != WITHOUT_LEAKS:  # It leaves images out on purpose.
