@@ -9,12 +9,13 @@ import sys
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtr
+from scipy.special import ndtr
 
 from heatproof.analyses.performance import gathering
 from heatproof.analyses.performance.intervals import change, interval
 from heatproof.analyses.performance.measures import BY_NAME, Cases
 from heatproof.analyses.performance.subgroups import find_gaps, subgroups
+from heatproof.task import Task
 
 # How far two models set the ill apart, in deviations, and where they call an image ill.
 FIRST, SECOND, CUT = 1.5, 1.8, 0.8
@@ -58,8 +59,10 @@ def gaps_named(patients, prevalence, trials, harm=0.0, seed=0):
         site = random.choice(list("ABC"), patients, p=[0.6, 0.3, 0.1])[unit]
         columns = {"column:site": site, "column:view": random.choice(["AP", "PA"], len(unit))}
         rows = pd.DataFrame({"unit": unit, **columns})
-        shares = expit(scores - CUT - harm * truth * (site == "B"))[:, None]
-        found = gathering.of_findings(rows, ["ill"], truth[:, None].astype(float), shares, None)
+        odds = (scores - CUT - harm * truth * (site == "B"))[:, None]
+        found = gathering.of_findings(
+            rows, Task.of_findings(["ill"]), truth[:, None].astype(float), odds
+        )
         named += bool(find_gaps({"all": (found, subgroups(rows))})["gaps"])
     return named / trials
 

@@ -35,7 +35,7 @@ def test_copies_do_not_narrow_an_interval():
         stats.mean_interval(values).low
     )
     copied = stats.share_interval(values.repeat(5) > 0, units)
-    assert copied.low == pytest.approx(stats.share_interval(values > 0).low)
+    assert 0 <= stats.share_interval(values > 0).low - copied.low < 0.01
 
 
 @given(seeds)

@@ -74,14 +74,13 @@ def share_interval(hits: ArrayLike, units: ArrayLike | None = None) -> Estimate:
     outcomes = np.asarray(hits, dtype=float)
     if not len(outcomes):
         return Estimate(math.nan)
-    share, count = float(outcomes.mean()), float(len(outcomes))
-    if units is not None and 0 < share < 1:
-        count = (
-            share * (1 - share) * count**2 / linked_variance(outcomes - share, np.asarray(units))
-        )
-    elif units is not None:
-        count = len(pd.unique(np.asarray(units)))
-    return wilson(share, count)
+    share, count = float(outcomes.mean()), len(outcomes)
+    unit = np.arange(count) if units is None else pd.factorize(np.asarray(units))[0]
+    clusters = int(unit.max()) + 1
+    if clusters in (1, count) or share in (0, 1):
+        return wilson(share, clusters)
+    variance, _ = influence_variance((outcomes - share) / count, unit, clusters)
+    return wilson(share, share * (1 - share) / variance, t_quantile(clusters))
 
 
 def wilson(share: float, count: float, quantile: float = Z95) -> Estimate:
@@ -110,8 +109,8 @@ def paired_change(
     """Of two figures on the same rows, from each row's influence on their difference."""
     variance, _ = influence_variance(influence, unit, units)
     # As if one more row had changed each way (Bonett and Price): few changes prove little.
-    if variance < 1e-20:
-        variance = 2 / (units + 2) ** 2
+    if variance < 1e-20 or units < 2:
+        variance = max(variance, 2 / (units + 2) ** 2)
     elif of_shares:
         variance += 2 / (units * len(unit) / (unit.max() + 1) + 2) ** 2
     reach = t_quantile(units) * math.sqrt(variance)
@@ -137,7 +136,7 @@ def auroc(scores: ArrayLike, positive: ArrayLike, units: ArrayLike | None = None
     beats = (everyone[hits] - ranks(values[hits])) / negatives
     beaten = 1 - (everyone[~hits] - ranks(values[~hits])) / positives
     area = float(beats.mean())
-    if min(positives, negatives) < 2 or area in (0, 1):
+    if min(len(pd.unique(owners[side])) for side in (hits, ~hits)) < 2 or area in (0, 1):
         return Estimate(area)
     influence = np.empty(len(values))
     influence[hits] = (beats - area) / math.sqrt(positives * (positives - 1))

@@ -57,6 +57,11 @@ def evaluate_file(
         read.data,
         absolute(request.scope.predictions),
     )
+    about = findings.summary["evaluate"]
+    about["left_out"] |= read.left_out
+    about["concerns"] += [{"kind": "tied", "images": read.tied}] if read.tied else []
+    if read.splits_without_rows:
+        findings.omit("evaluate", f"the file has no row for {some(read.splits_without_rows)}.")
     settings = {
         "data": request.data_settings(request.data_options) | {"output": given.get("output")},
         "predictions": {"file": file.name, "threshold": threshold, "classes": classes}
@@ -74,8 +79,9 @@ def evaluate_file(
         "timing": {EVALUATE.name: time.perf_counter() - start},
         "tables": {EVALUATE.name: list(findings.tables)},
         **{key: None for analysis in ANALYSES for key in analysis.keys},
+        "task": read.scores.task.fields(),
         **findings.summary,
-        "skipped": [asdict(entry) for entry in (*images.skipped, *read.skipped)],
+        "skipped": [*map(asdict, images.skipped), *read.skipped],
         "not_run": findings.not_run
         + [
             {"analysis": analysis.name, "reason": _NO_IMAGES if analysis.joint else NO_MODEL}

@@ -3,8 +3,11 @@
 from functools import partial
 
 from heatproof.analyses.performance.measures import BY_NAME
+from heatproof.analyses.performance.subgroups import MOST_VALUES
 from heatproof.analyses.performance.tabulating import LEAKAGE, TRAINING, UNSEEN
+from heatproof.data.splits import is_for_testing
 from heatproof.report.answer import Answer, Status, unmeasured
+from heatproof.report.privacy import WITHHELD
 from heatproof.report.words import (
     Entry,
     capital,
@@ -18,7 +21,9 @@ from heatproof.report.words import (
 )
 
 TOPIC = "How well does the model do?"
-_MOST_SPLITS = 3
+# Before classes are numbered for sharing, a metric whose key a class shares gets this ending.
+OVER_CLASSES = " over classes"
+_MOST_SPLITS = 4
 _MOST_GAPS = 2
 
 
@@ -30,6 +35,12 @@ def title(metric: str) -> str:
     """For the middle of a sentence."""
     name = BY_NAME[metric].title
     return name if name.isupper() or metric == "brier" else name.lower()
+
+
+def figure_of(part: Entry, metric: str) -> Entry:
+    """Over all classes, or of the one class that `part` is."""
+    figure: Entry = part.get(metric + OVER_CLASSES) or part[metric]
+    return figure
 
 
 def without_leaks(split: Entry) -> Entry | None:
@@ -44,7 +55,7 @@ def own_columns(split: Entry) -> dict[str, Entry]:
 def positive_class(about: Entry) -> str | None:
     """The one class that says it all, if there is one."""
     classes = about["classes"]
-    if len(classes) != 1 + about["exclusive"]:
+    if len(classes) != (2 if about["exclusive"] else 1) or about["positive"] is None:
         return None
     return str(classes[about["positive"]])
 
@@ -60,8 +71,9 @@ def _leading_images(about: Entry) -> str:
     return sentences(unseen, first["split"] != "all" and first["split"], "image")
 
 
-def _leading(summary: Entry) -> Entry:
-    figures = summary["performance"][summary["evaluate"]["splits"][0]["split"]]
+def _quoted(summary: Entry, number: int = 0) -> Entry:
+    """A split's figures without leaked images; by default the leading split's."""
+    figures = summary["performance"][summary["evaluate"]["splits"][number]["split"]]
     return without_leaks(figures) or figures
 
 
@@ -70,45 +82,57 @@ def _on_split(summary: Entry, split: Entry) -> str:
     figures = summary["performance"][name]
     if unseen := without_leaks(figures):
         images = _images(split["images"] - split["leaked"], name, "unseen")
-        return f"{spelt(unseen[lead], lead)} on {images}"
+        return f"{spelt(figure_of(unseen, lead), lead)} on {images}"
     leaked = " that have all leaked" if split["leaked"] else ""
-    return f"{spelt(figures[lead], lead)} on {_images(split['images'], name)}{leaked}"
+    return f"{spelt(figure_of(figures, lead), lead)} on {_images(split['images'], name)}{leaked}"
 
 
 def context(summary: Entry) -> str:
     """What the leading figure is to be set against, or what it comes to at the decision."""
     about = summary["evaluate"]
-    figures = _leading(summary)
+    figures = _quoted(summary)
+    where = f"on the {_leading_images(about)}s, " if len(about["splits"]) > 1 else ""
     if positive := positive_class(about):
         found, cleared = (figures[positive][name] for name in ("sensitivity", "specificity"))
-        return (
-            f"At its threshold it finds {spelt(found, 'sensitivity')} of {positive}, and clears "
-            f"{spelt(cleared, 'specificity')} of the rest."
+        return capital(
+            f"{where}at its threshold it finds {spelt(found, 'sensitivity')} of {positive}, and "
+            f"clears {spelt(cleared, 'specificity')} of the rest."
         )
+    if about["exclusive"] and len(about["classes"]) == 2:
+        each = [
+            f"{spelt(figures[n]['sensitivity'], 'sensitivity')} of {n}" for n in about["classes"]
+        ]
+        return capital(f"{where}it finds {listed(each)}.")
     if about["lead"] == "auroc":
         areas = {name: figures[name]["auroc"]["estimate"] for name in about["classes"]}
         ranked = sorted((area, name) for name, area in areas.items() if known(area))
         ends = [f"{number(area, 3)} for {name}" for area, name in ranked[:1] + ranked[-1:]]
-        return f"That is the mean of {len(ranked)} findings, from {' to '.join(ends)}." * bool(ends)
-    where = f"On the {_leading_images(about)}s, " if len(about["splits"]) > 1 else ""
+        return (
+            f"That is the mean of {len(ranked)} findings, from {' to '.join(ends)}." if ends else ""
+        )
     other = "accuracy" if about["lead"] == "balanced_accuracy" else "balanced_accuracy"
     text = f"{where}always naming the commonest class would get {percent(about['no_skill'])}"
-    if figures[other]["estimate"] != figures[about["lead"]]["estimate"]:
-        text += f". The model's {title(other)} is {percent(figures[other]['estimate'], 1)}"
+    value = figure_of(figures, other)["estimate"]
+    if value != figure_of(figures, about["lead"])["estimate"]:
+        text += f" in {title(about['lead'])}. The model's {title(other)} is {percent(value, 1)}"
     return capital(text) + "."
 
 
 def concerns(summary: Entry) -> list[str]:
-    about, figures = summary["evaluate"], _leading(summary)
+    about, figures = summary["evaluate"], _quoted(summary)
 
     def named(kind: str) -> list[Entry]:
         return [entry for entry in about["concerns"] if entry["kind"] == kind]
 
-    missed = sorted(named("missed"), key=lambda entry: entry["estimate"])
-    found = [f"{e['class']} ({percent(e['estimate'], 1)} found)" for e in missed]
-    absent = [entry["class"] for entry in named("absent")]
+    def share_found(entry: Entry) -> str:
+        split = about["splits"][entry.get("split_number", 0)]["split"]
+        where = f" in {split}" if len(about["splits"]) > 1 else ""
+        return f"{entry['class']} ({percent(entry['estimate'], 1)} found{where})"
+
+    found = list(map(share_found, sorted(named("missed"), key=lambda entry: entry["estimate"])))
+    absent, unchosen = ([entry["class"] for entry in named(k)] for k in ("absent", "unchosen"))
     off = dict.fromkeys(entry["class"] for entry in named("calibration"))
-    images = _leading_images(about)
+    images = sentences(about["splits"][0].get("sampled_from") and "sampled", _leading_images(about))
     cleared = {name: figures[name]["specificity"]["estimate"] for name in absent}
     called = [
         f"{percent(1 - share, 1)} of them {name}"
@@ -116,16 +140,46 @@ def concerns(summary: Entry) -> list[str]:
         if known(share) and share < 1
     ]
     texts = [
+        *(
+            f"{counted(entry['images'], 'image')} have a probability of exactly 0 or 1. They tie, "
+            "which distorts AUROC and the curves: save the probabilities unrounded, in float64."
+            for entry in named("tied")
+        ),
         found and f"It misses most cases of {listed(found, 4)}.",
         absent
         and sentences(
             f"No {images} is of {listed(absent, 4)}, so it is not known how often that is found.",
             called and f"Yet the model calls {listed(called, 4)}.",
         ),
+        unchosen
+        and f"No threshold was chosen for {listed(unchosen, 4)}: the validation split lacks "
+        "images with it, or without.",
         off
         and f"Calibration is poor for {listed(off, 4)}: do not read its probabilities as risks.",
     ]
     return [text for text in texts if text]
+
+
+def _lack_of_skill(summary: Entry) -> tuple[bool, list[str]]:
+    """Whether the model is clearly worse than none, and the sentences on its standing."""
+    about, texts, any_worse = summary["evaluate"], [], False
+    lead, line = about["lead"], about["no_skill"]
+    for place, split in enumerate(about["splits"]):
+        figure = figure_of(_quoted(summary, place), lead)
+        # Only AUROC's line of no skill is the same in every split.
+        judged = not place or (lead == "auroc" and is_for_testing(split["split"]))
+        if judged and line < 1 and known(figure["low"]) and figure["low"] <= line:
+            worse = figure["high"] < line
+            standing = "clearly worse than" if worse else "not clearly better than"
+            where = f" on {split['split']}" if len(about["splits"]) > 1 else ""
+            texts.append(f"Its {title(lead)}{where} is {standing} that of a model with no skill.")
+            any_worse |= worse
+    return any_worse, texts
+
+
+def _samples(splits: list[Entry]) -> str:
+    drawn = [_images(s["sampled_from"], s["split"]) for s in splits if s.get("sampled_from")]
+    return f"The images are a random sample of {listed(drawn)}." if drawn else ""
 
 
 def performance(summary: Entry) -> Answer | None:
@@ -133,16 +187,18 @@ def performance(summary: Entry) -> Answer | None:
         quiet = summary.get("classification") or not summary["model"]
         return None if quiet else unmeasured(summary, TOPIC, "evaluate")
     splits, lead = about["splits"], about["lead"]
-    figures = [_on_split(summary, split) for split in splits[:_MOST_SPLITS]]
-    low, high = (_leading(summary)[lead][end] for end in ("low", "high"))
-    unskilled = about["no_skill"] < 1 and known(low) and low <= about["no_skill"]
-    worse = unskilled and high < about["no_skill"]
-    standing = "clearly worse than" if worse else "not clearly better than"
-    worries = [f"Its {title(lead)} is {standing} that of a model with no skill."] * unskilled
+    figures, more = [_on_split(summary, s) for s in splits[:_MOST_SPLITS]], splits[_MOST_SPLITS:]
+    worse, worries = _lack_of_skill(summary)
     worries += concerns(summary)
-    text = sentences(f"{capital(title(lead))} is {listed(figures)}.", context(summary), *worries)
+    text = sentences(
+        f"{capital(title(lead))} is {listed(figures)}.",
+        more and f"The table has {counted(len(more), 'more split')}.",
+        _samples(splits[:_MOST_SPLITS]),
+        context(summary),
+        *worries,
+    )
     trained = sum(split["training_images"] for split in splits)
-    which = f": those on the {_leading_images(about)}s" * (len(splits) > 1)
+    which = f": those on the {_leading_images(about)}s" if len(splits) > 1 else ""
     advice = sentences(
         trained and f"This includes {counted(trained, 'training image')}: expect less on new ones.",
         worse and "Do not use it on such images.",
@@ -170,23 +226,45 @@ def gap_sentence(gap: Entry) -> str:
     )
 
 
+def _remarks_on_columns(about: Entry) -> str:
+    columns = about.get("columns") or {"too_varied": [], "odd": [], "blank": []}
+
+    def odd(entry: Entry) -> str:
+        cells = [f"“{cell}”" for cell in entry["cells"] if cell != WITHHELD]
+        which = listed(cells, 4) or counted(len(entry["cells"]), "value")
+        return f"In {entry['column']}, a group of its own for what fits no range: {which}."
+
+    varied = [entry["column"] for entry in columns["too_varied"]]
+    blank = [f"{counted(e['images'], 'image')} with no {e['column']}" for e in columns["blank"]]
+    return sentences(
+        varied and f"Not compared: {listed(varied)}, with over {MOST_VALUES} values.",
+        *map(odd, columns["odd"]),
+        blank and f"In no group: {listed(blank)}.",
+    )
+
+
 def fairness(summary: Entry) -> Answer | None:
     about, topic = summary.get("evaluate"), "Does it do as well for everyone?"
-    columns = {
-        name: 1 for s in (summary.get("performance") or {}).values() for name in own_columns(s)
-    }
-    if not about or not columns:
+    if not about:
         return None
+    columns = {name: 1 for split in summary["performance"].values() for name in own_columns(split)}
+    remarks = _remarks_on_columns(about)
+
+    def answer(status: Status, text: str, advice: str = "") -> Answer:
+        return Answer(topic, status, sentences(text, remarks), advice, "performance")
+
+    if not columns:
+        return answer("unmeasured", "Not measured.") if remarks else None
     if not about["gap_tests"]:
         text = f"Not measured: the groups by {listed(columns)} are too few to tell."
-        return Answer(topic, "unmeasured", text, "", "performance")
+        return answer("unmeasured", text)
     tests = counted(about["gap_tests"], "comparison")
     if not (gaps := about["gaps"]):
         text = f"No gap by {listed(columns)} is clear, in {tests}."
-        return Answer(topic, "info", text, "A small group can hide a real gap.", "performance")
+        return answer("info", text, "A small group can hide a real gap.")
     text = sentences(
         f"No: {len(gaps):,} of {tests} {'shows' if len(gaps) == 1 else 'show'} a gap.",
         *map(gap_sentence, gaps[:_MOST_GAPS]),
     )
     advice = "Report these groups apart. A gap may also come from how ill each group is."
-    return Answer(topic, "warning", text, advice, "performance")
+    return answer("warning", text, advice)

@@ -9,7 +9,7 @@ import pandas as pd
 from heatproof.report import charts
 from heatproof.report.blocks import Beside, Block, Chart, Fold, Heading, Text
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, listed
+from heatproof.report.words import Entry, clipped, listed
 
 # As many lines as have colours of their own.
 _LINES = 7
@@ -30,25 +30,28 @@ def curves(source: Source, about: Entry, positive: str | None) -> list[Block]:
     if not sets:
         return []
     first, *others = (
-        _charts(points[points[by].isin(own)], by, f"-{number}" * (number > 1))
+        _charts(points[points[by].isin(own)], by, f"-{number}" if number > 1 else "", positive)
         for number, own in enumerate(sets, start=1)
     )
     folds = [Fold(listed(own, 3), shown) for own, shown in zip(sets[1:], others, strict=True)]
     subject = f"For {chosen}" if positive else f"Each class against the rest, on {chosen} images"
-    leaks = ", without leaks" * any(0 < s["leaked"] < s["images"] for s in about["splits"])
+    leaks = ", without leaks" if any(0 < s["leaked"] < s["images"] for s in about["splits"]) else ""
     text = Text(f"{subject}{leaks}. The run's curves table has the points.")
     return [Heading("Curves"), text, *first, *folds]
 
 
-def _charts(points: pd.DataFrame, by: str, ending: str) -> list[Block]:
+def _charts(points: pd.DataFrame, by: str, ending: str, positive: str | None) -> list[Block]:
     def lines(curve: str) -> dict[str, charts.Curve]:
         groups = points[points["curve"] == curve].groupby(by, sort=False)
         return {str(name): (rows["x"].to_numpy(), rows["y"].to_numpy()) for name, rows in groups}
 
     def chart(curve: str, title: str, caption: str, axes: tuple[str, str], **look: Any) -> Chart:
         draw = partial(charts.lines, look.pop("shown", lines(curve)), *axes, **look)
-        return Chart(curve.replace("_", "-") + ending, title, caption, draw)
+        named = f"{title}, for {positive}" if positive else title
+        return Chart(curve.replace("_", "-") + ending, named, caption, draw)
 
+    # An exported figure has no title around it, so its axes name the class too.
+    of = f" for {clipped(positive, 30)}" if positive else ""
     benefit, everyone = lines("net_benefit"), lines("treat_all")
     if len(benefit) == 1:
         control, measure = ("treat all", next(iter(everyone.values()))), "Net benefit"
@@ -62,7 +65,7 @@ def _charts(points: pd.DataFrame, by: str, ending: str) -> list[Block]:
         "roc",
         "ROC",
         "Nearer the top left is better.",
-        ("1 \N{MINUS SIGN} specificity", "Sensitivity"),
+        ("1 \N{MINUS SIGN} specificity", f"Sensitivity{of}"),
         control=("chance", _DIAGONAL),
         limits=_SHARES,
     )
@@ -70,14 +73,14 @@ def _charts(points: pd.DataFrame, by: str, ending: str) -> list[Block]:
         "precision_recall",
         "Precision and recall",
         "Nearer the top right is better.",
-        ("Recall (sensitivity)", "Precision (PPV)"),
+        ("Recall (sensitivity)", f"Precision (PPV){of}"),
         limits=_SHARES,
     )
     calibration = chart(
         "calibration",
         "Calibration",
         "Each point is an equal share of the images.",
-        ("Mean probability", "Share that has it"),
+        (f"Mean probability{of}", "Share that has it"),
         control=("calibrated", _DIAGONAL),
         limits=_SHARES,
     )
@@ -85,13 +88,13 @@ def _charts(points: pd.DataFrame, by: str, ending: str) -> list[Block]:
         "probabilities",
         "The probabilities",
         "A histogram, in steps of 0.05.",
-        ("Probability", "Share of the images"),
+        (f"Probability{of}", "Share of the images"),
     )
     gain = chart(
         "net_benefit",
         "Net benefit",
         caption,
-        ("Risk at which one would act", measure),
+        ("Risk at which one would act", measure + of),
         shown=benefit,
         control=control,
         limits=(-top / 4, top),

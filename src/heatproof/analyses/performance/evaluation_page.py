@@ -4,11 +4,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from heatproof.analyses.performance import answer_page
-from heatproof.analyses.performance.answer_page import own_columns, spelt, title, without_leaks
+from heatproof.analyses.performance.answer_page import (
+    OVER_CLASSES,
+    figure_of,
+    own_columns,
+    spelt,
+    title,
+    without_leaks,
+)
 from heatproof.analyses.performance.curves_page import curves
 from heatproof.analyses.performance.measures import BY_NAME
 from heatproof.analyses.performance.subgroups import FEWEST, GAP_METRICS
 from heatproof.analyses.performance.tabulating import LEAKAGE, TRAINING
+from heatproof.data.splits import is_validation
 from heatproof.report.blocks import Block, Finding, Fold, Heading, Section, Text, table
 from heatproof.report.page import Page
 from heatproof.report.source import Source
@@ -20,6 +28,7 @@ from heatproof.report.words import (
     known,
     listed,
     number,
+    precise,
     sentences,
 )
 
@@ -30,7 +39,8 @@ _FURTHER = (
 )
 _OVERALL = ("auroc", "accuracy", "balanced_accuracy", "brier")
 _MOST_GAPS = 12
-_MOST_SPLITS = 6
+# Beyond these log odds, a probability is too near 0 or 1 to print.
+_ROUNDED_AWAY = 14
 
 
 def section(source: Source) -> Section | None:
@@ -40,17 +50,18 @@ def section(source: Source) -> Section | None:
     parts = list(_parts(figures, about))
     overall = _OVERALL if about["exclusive"] and not positive else _MAIN
     rows = [(name, part[positive] if positive else part) for name, part in parts]
+    first = f"For {positive}" if positive else "Images"
     blocks: list[Block] = [
         Text(
             "AUROC is how often an image of a class gets a higher probability than one that is "
             f"not: 0.5 is chance. {_decision(about)} Related images count as one in every interval."
         ),
         *(Finding("warning", text) for text in answer_page.concerns(source.summary)),
-        _table("Images", rows, overall, _overall_note(about, positive)),
+        _table(first, rows, overall, _overall_note(about, positive)),
         Text(answer_page.context(source.summary)),
     ]
     if positive:
-        blocks.append(Fold("Further figures", [_table("Images", rows, own) for own in _FURTHER]))
+        blocks.append(Fold("Further figures", [_table(first, rows, own) for own in _FURTHER]))
     else:
         blocks += _by_class(parts, about["classes"])
     blocks += [
@@ -63,45 +74,66 @@ def section(source: Source) -> Section | None:
 
 
 def _parts(figures: Entry, about: Entry) -> Iterator[tuple[str, Entry]]:
-    for split in about["splits"][:_MOST_SPLITS]:
+    for split in about["splits"]:
         name, own = split["split"], figures[split["split"]]
-        mark = "*" if about["operating_point"] is not None and name == "val" else ""
+        mark = "*" if about["operating_point"] is not None and is_validation(name) else ""
         if unseen := without_leaks(own):
             yield f"{name}{mark}, {split['images'] - split['leaked']:,} without leaks", unseen
         yield f"{name}{mark}, {counted(split['images'], 'image')}", own
         if "by_patient" in own:
-            patients = counted(split["patients"] - split["patients_left_out"], "patient")
+            patients = counted(split["patients"] - split.get("patients_left_out", 0), "patient")
             yield f"{name}{mark}, {patients}", own["by_patient"]
 
 
-def _decision(about: Entry) -> str:
+def _threshold(about: Entry) -> str:
     given = {value for value in about["thresholds"] if known(value)}
-    at = f"a probability of {given.pop():.3g}" if len(given) == 1 else "a threshold of its own"
+    cuts = [value for value in about.get("threshold_log_odds", ()) if known(value)]
+    if len(given) != 1:
+        return "a threshold of its own"
+    if len(set(cuts)) == 1 and abs(cuts[0]) > _ROUNDED_AWAY:
+        return f"log odds of {cuts[0]:.4g}"
+    value = given.pop()
+    return f"a probability of {precise(value) if value > 0.99 else format(value, '.3g')}"
+
+
+def _decision(about: Entry) -> str:
+    positive, at = answer_page.positive_class(about), _threshold(about)
+    subject = f"The class {positive}" if positive else "A finding"
     if (rule := about["operating_point"]) is not None:
         aim = "Youden's index" if isinstance(rule, str) else f"a sensitivity of {rule:g}"
         return (
-            f"A class is called from {at}, chosen for {aim} on the validation split. That flatters "
-            "the split's own sensitivity, specificity and the like, so it is marked *."
+            f"{subject} is called from {at}, chosen for {aim} on the validation split. That "
+            "flatters the split's own sensitivity, specificity and the like, so it is marked *."
         )
     if any(map(known, about["thresholds"])):
-        return f"A finding is called from {at}."
+        return f"{subject} is called from {at}."
     return "Each image is called its most probable class."
 
 
 def _overall_note(about: Entry, positive: str | None) -> str:
-    mixed = sum(split["patients_left_out"] for split in about["splits"])
+    # A run of 0.2.0 left out the patients with several classes.
+    lost = sum(split.get("patients_left_out", 0) for split in about["splits"])
+    mixed = [split["split"] for split in about["splits"] if split.get("mixed_patients")]
     rule = "mean probability" if about["exclusive"] else "highest probability, and any label"
+    where = "" if len(about["splits"]) == 1 else f" in {listed(mixed)}"
+    if mixed:
+        rule = "mean probability" if len(mixed) < len(about["splits"]) else ""
     return sentences(
         f"For {positive}." if positive else "Means over the classes that have images.",
-        any(split["patients"] for split in about["splits"]) and f"A patient has their {rule}.",
-        mixed and f"Left out of that: {counted(mixed, 'patient')} with several classes.",
+        rule and any(s["patients"] for s in about["splits"]) and f"A patient has their {rule}.",
+        mixed
+        and f"Some patients' images{where} differ in class, so there a patient has a class, or is "
+        "called so, if any image is.",
+        lost and f"Left out of that: {counted(lost, 'patient')} with several classes.",
     )
 
 
 def _table(
     first: str, rows: Sequence[tuple[str, Entry]], metrics: Sequence[str], note: str = ""
 ) -> Block:
-    cells = [[name, *(spelt(own[metric], metric) for metric in metrics)] for name, own in rows]
+    cells = [
+        [name, *(spelt(figure_of(own, metric), metric) for metric in metrics)] for name, own in rows
+    ]
     lacking = any(MISSING in row for row in cells)
     note = sentences(note, lacking and "A dash is undefined; the performance table says why.")
     return table([first, *(BY_NAME[metric].title for metric in metrics)], cells, note)
@@ -136,7 +168,7 @@ def _subgroups(source: Source, about: Entry, positive: str | None) -> Iterator[B
         yield Fold(counted(len(rest), "further gap"), [table(["Gap"], ([t] for t in rest))])
     few = {(e["split"], e["column"], e["number"], e["class"]) for e in about["too_few"]}
     note = f"Too few: under {FEWEST} unrelated images or patients have the class, or lack it."
-    for split, columns in list(splits.items())[:_MOST_SPLITS]:
+    for split, columns in splits.items():
         for column, parts in columns.items():
             tables = [
                 table(
@@ -157,7 +189,7 @@ def _subgroups(source: Source, about: Entry, positive: str | None) -> Iterator[B
                 )
                 for metric in GAP_METRICS
             ]
-            yield Fold(f"By {column}" + f", in {split}" * (split != "all"), [*tables])
+            yield Fold(f"By {column}" + ("" if split == "all" else f", in {split}"), [*tables])
 
 
 def _trainings(
@@ -174,7 +206,8 @@ def _trainings(
             rows = [(name, own[positive] if positive else own) for name, own in trainings.items()]
             low, high = about["ranges"][split]
             spread = f"{capital(title(lead))} runs from {number(low)} to {number(high)} over them."
-            yield _table(f"On {split} images", rows, metrics, spread)
+            note = sentences(positive and f"For {positive}.", spread)
+            yield _table(f"On {split} images", rows, metrics, note)
 
 
 def _folds(about: Entry) -> str:
@@ -183,8 +216,10 @@ def _folds(about: Entry) -> str:
 
 def _procedure(summary: Entry) -> str:
     decision = _decision(summary["evaluate"]).partition(" That ")[0]
+    positive = answer_page.positive_class(summary["evaluate"])
+    subject = f"the class {positive}" if positive else "each class"
     return (
-        "Discrimination, calibration and the figures at the decision were computed for each class "
+        f"Discrimination, calibration and the figures at the decision were computed for {subject} "
         "against the rest, with 95% intervals from each metric's influence function, summed over "
         f"related images. {decision.replace(' is called ', ' was called ')}"
     )
@@ -204,8 +239,25 @@ def _numbered_values(splits: Entry) -> Entry:
 
     return {
         name: {**own, "by_column": {c: numbered(c, p) for c, p in own.get("by_column", {}).items()}}
-        for name, own in splits.items()
+        for name, own in classes_apart(splits).items()
     }
+
+
+def classes_apart(splits: Entry) -> Entry:
+    """Where a class is named like a metric, each gets a key, so that the class can be numbered."""
+
+    def apart(part: Entry) -> Entry:
+        own = dict(part)
+        for name in (name for name in BY_NAME if "auroc" in part.get(name, ())):
+            own[name] = {key: value for key, value in part[name].items() if key in BY_NAME}
+            own[name + OVER_CLASSES] = {k: v for k, v in part[name].items() if k not in BY_NAME}
+        if "by_patient" in part:
+            own["by_patient"] = apart(part["by_patient"])
+        if "by_column" in part:
+            own["by_column"] = {name: classes_apart(p) for name, p in part["by_column"].items()}
+        return own
+
+    return {name: apart(part) for name, part in splits.items()}
 
 
 def _numbered_gaps(gaps: list[dict[str, Any]]) -> list[Entry]:
@@ -219,6 +271,8 @@ PAGE = Page(
     shareable={
         "evaluate": "classes lead operating_point splits.split folds.fold",
         "evaluate.concerns": "kind class metric",
+        "evaluate.columns": "too_varied.column odd.column blank.column",
+        "task": "kind",
         "evaluate.too_few": "split column class",
     },
     disguised={

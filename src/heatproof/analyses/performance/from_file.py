@@ -6,26 +6,40 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from heatproof.analyses.performance import gathering
+from heatproof.analyses.performance.left_out import left_out
 from heatproof.analyses.performance.scores import Scores
-from heatproof.data.items import COLUMN, Skipped, choose_split
-from heatproof.data.labels.classes import match_classes
-from heatproof.data.labels.probabilities import ProbabilityFile
+from heatproof.data.items import COLUMN, choose_split, split_frame
+from heatproof.data.labels.probabilities import ClassColumns, ProbabilityFile
+from heatproof.data.labels.truths import truths_of
 from heatproof.data.multilabel import open_findings, wanted_outputs
 from heatproof.data.related import leaks
+from heatproof.data.sampling import sample_at_random
 from heatproof.data.sources import DataOptions, ImageSet, open_data
+from heatproof.data.splits import TRAIN, by_preference
 from heatproof.errors import UsageError, some
 from heatproof.pipeline.options import Scope
 from heatproof.seeds import digest
+from heatproof.task import Task
+
+# With this share of the images at exactly 0 or 1, and at least so many, ties matter.
+_TIED_SHARE, _FEWEST_TIED = 0.05, 5
 
 
 @dataclass(frozen=True)
 class FileScores:
+    """`skipped` are entries of the summary that each stand for several `rows`. `tied` counts the
+    images with a probability of exactly 0 or 1, if they are many."""
+
     scores: Scores
     data: ImageSet
     split: str | None
-    skipped: list[Skipped]
+    skipped: list[dict[str, Any]]
+    left_out: dict[str, int]
+    splits_without_rows: list[str]
+    tied: int
 
 
 def file_scores(
@@ -51,56 +65,105 @@ def file_scores(
         if not labels:
             raise UsageError(f"{images.name} has no labels to evaluate the predictions against.")
         columns = file.of_classes(classes, labels)
-    split, _ = choose_split(images.items, scope.split)
-    rows, skipped = _rows(images), []
-    rows["line"], strays = file.rows_of(images.items)
-    if strays:
-        reason = f"{len(strays):,} of its rows name no labelled image, such as {some(strays, 3)}."
-        skipped.append(Skipped(file.name, reason))
-    rows = rows[findings.labelled(rows["id"]) if findings else rows["label"].notna()]
-    rows = _predicted(rows, scope, split, with_validation, file.name, skipped)
-    rows = gathering.at_most(rows, scope.limit, scope.seed)
+    every = _rows(images)
+    every["line"], strays = file.rows_of(images.items)
+    labelled = pd.Series(findings.labelled(every["id"]) if findings else every["label"].notna())
+    rows, split = _in_use(every[labelled], images, scope, with_validation)
+    missing = rows["id"][rows["line"] < 0]
+    if len(missing) == len(rows):
+        raise UsageError(
+            f"{file.name} names none of the images in use. Give --split the one it is for."
+        )
+    splits = None if split is None else list(rows["split"].unique())
+    counts = left_out(images, every, labelled, splits)
+    counts |= {"no_prediction": len(missing), "no_image": len(strays)}
+    rows = _sampled(rows[rows["line"] >= 0], images, scope)
     probability = file.values(columns, rows["line"].to_numpy(), exclusive=findings is None)
+    log_odds = _log_odds(probability, columns)
     if findings:
-        truth = findings.truth(rows["id"])
-        scores = gathering.of_findings(rows, findings.names, truth, probability, threshold)
+        if scope.positive_class is not None:
+            raise UsageError("each --output is a positive class. Leave --positive-class out.")
+        task, truth = Task.of_findings(findings.names, threshold), findings.truth(rows["id"])
+        scores = gathering.of_findings(rows, task, truth, log_odds, probability)
     else:
-        truths = match_classes(labels, list(columns))
-        rows, labelled = rows.assign(truth=rows["label"].map(truths)), np.array([*truths.values()])
-        scores = gathering.of_classes(rows, list(columns), probability, threshold, labelled)
-    return FileScores(scores, images, split, skipped)
+        task = _task(columns, scope, threshold)
+        truths = truths_of(labels, task.classes, task.positive)
+        rows, had = rows.assign(truth=rows["label"].map(truths)), np.array([*truths.values()])
+        scores = gathering.of_classes(rows, task, log_odds, had, probability)
+    tied = int(np.isinf(log_odds).any(1).sum())
+    others = {*every["split"][labelled].dropna()} - {TRAIN, *(splits or ())}
+    return FileScores(
+        scores,
+        images,
+        split,
+        _skipped(file.name, strays, list(missing)),
+        {cause: count for cause, count in counts.items() if count},
+        sorted(others) if splits and not scope.split else [],
+        tied if tied >= max(_FEWEST_TIED, _TIED_SHARE * len(rows)) else 0,
+    )
+
+
+def _task(columns: ClassColumns, scope: Scope, threshold: float | None) -> Task:
+    classes, given = list(columns), [at for at, c in enumerate(columns.values()) if c is not None]
+    return Task.of_classes(
+        classes,
+        lambda name, positive: truths_of([name], classes, positive)[name],
+        positive_class=scope.positive_class,
+        negative_classes=scope.negative_class,
+        lone_output=given[0] if len(given) == 1 else None,
+        threshold=threshold,
+    )
+
+
+def _log_odds(probability: np.ndarray, columns: ClassColumns) -> np.ndarray:
+    """A class with no column takes the other's, since 1 less a tiny probability rounds to 1."""
+    odds = logit(probability)
+    return np.where([at is None for at in columns.values()], -odds[:, ::-1], odds)
 
 
 def _rows(images: ImageSet) -> pd.DataFrame:
-    """Without pixels, only patients relate images."""
+    """Without pixels, only patients, and the volume that slices share, relate images."""
     names = ("id", "label", "split", "group")
     rows = pd.DataFrame({name: [getattr(item, name) for item in images.items] for name in names})
+    volumes = rows["id"].map(lambda name: split_frame(name)[0])
     units = {group: digest("group", group) for group in rows["group"].dropna().unique()}
-    rows["unit"] = rows["group"].map(units).astype(object).where(rows["group"].notna(), rows["id"])
+    rows["unit"] = rows["group"].map(units).astype(object).where(rows["group"].notna(), volumes)
     files = pd.Series([f"{item.path}#{item.frame}" for item in images.items])
     ties = rows.assign(pixel_hash=files, copy_set=files, blank=False)
-    rows["leak"] = leaks(ties, (rows["split"] == "train").to_numpy())
+    rows["leak"] = leaks(ties, (rows["split"] == TRAIN).to_numpy())
     return rows.join(pd.DataFrame([dict(i.columns) for i in images.items]).add_prefix(COLUMN))
 
 
-def _predicted(
-    rows: pd.DataFrame,
-    scope: Scope,
-    split: str | None,
-    with_validation: bool,
-    file: str,
-    skipped: list[Skipped],
-) -> pd.DataFrame:
-    """A split for which the file has nothing is simply not its subject."""
-    covered = rows["split"][rows["line"] >= 0].dropna().unique()
+def _in_use(
+    rows: pd.DataFrame, images: ImageSet, scope: Scope, with_validation: bool
+) -> tuple[pd.DataFrame, str | None]:
+    """With the split that leads. One for which the file has nothing is not its subject."""
+    split, _ = choose_split(images.items, scope.split)
+    covered = by_preference(rows["split"][rows["line"] >= 0].dropna())
     if not scope.split and split not in covered:
         split = next(iter(covered), None)
     rows = rows[rows["split"].isin(covered) | (split is None)]
-    rows = gathering.held_out(rows, scope.split, split, with_validation)
-    missing = rows["id"][rows["line"] < 0]
-    if len(missing) == len(rows):
-        raise UsageError(f"{file} names none of the images in use. Give --split the one it is for.")
-    if len(missing):
-        reason = f"{len(missing):,} labelled images have no row in it, such as {some(missing, 3)}."
-        skipped.append(Skipped(f"{file}, missing rows", reason))
-    return rows[rows["line"] >= 0]
+    return gathering.held_out(rows, scope.split, split, with_validation), split
+
+
+def _sampled(rows: pd.DataFrame, images: ImageSet, scope: Scope) -> pd.DataFrame:
+    items = {item.id: item for item in images.items}
+    drawn = [
+        item.id
+        for _, ids in rows.groupby("split")["id"]
+        for item in sample_at_random([items[name] for name in ids], scope.limit, scope.seed)
+    ]
+    return gathering.sampled(rows, rows["id"].isin(drawn))
+
+
+def _skipped(file: str, strays: list[str], missing: list[str]) -> list[dict[str, Any]]:
+    causes = (
+        (file, strays, "of its rows name no labelled image"),
+        (f"{file}, missing rows", missing, "labelled images have no row in it"),
+    )
+    return [
+        {"path": path, "reason": f"{len(names):,} {what}, such as {some(names, 3)}."}
+        | {"rows": len(names)}
+        for path, names, what in causes
+        if names
+    ]

@@ -9,14 +9,15 @@ import torch
 from torch import Tensor
 
 from heatproof.analyses.performance import gathering
-from heatproof.analyses.performance.scores import Scores
+from heatproof.analyses.performance.left_out import left_out
+from heatproof.analyses.performance.scores import Scores, both_chances, log_odds_of_mean
 from heatproof.data.items import COLUMN
 from heatproof.data.multilabel import FindingLabels, column_of
 from heatproof.errors import UsageError, some
 from heatproof.models.network import Network
 from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.corpus import QUICK_IMAGES
 from heatproof.pipeline.predicting import PredictStage
+from heatproof.task import Task
 
 ENSEMBLE = "ensemble"
 
@@ -30,7 +31,7 @@ class _FindingsStage(PredictStage):
     def outputs(self, network: Network, x: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
             scores = network.in_batches(lambda rows: network.scores(x[rows]), len(x), x.shape[1:])
-        logits = torch.cat(scores).cpu().double()
+        logits = torch.cat(scores).cpu().float()
         return logits.sigmoid(), logits
 
 
@@ -59,47 +60,64 @@ def chosen_rows(
 ) -> pd.DataFrame:
     scope, index = bench.scope, bench.corpus.index
     rows = bench.everything.join(index[[name for name in index if name.startswith(COLUMN)]])
-    rows = rows[findings.labelled(rows["id"]) if findings else rows["truth"] >= 0]
+    rows = rows[_labelled(rows, findings)]
     if by_image := folds(bench, trainings)[0]:
         rows = rows.assign(fold=rows["id"].map(by_image))
+    drawn = bench.sampled(rows)["id"]
     rows = gathering.held_out(rows, scope.split, bench.corpus.selection.split, with_validation)
-    return gathering.at_most(rows, scope.limit or scope.cap(QUICK_IMAGES), scope.seed)
+    return gathering.sampled(rows, rows["id"].isin(drawn))
+
+
+def _labelled(rows: pd.DataFrame, findings: FindingLabels | None) -> pd.Series:
+    return pd.Series(findings.labelled(rows["id"]) if findings else rows["truth"] >= 0, rows.index)
+
+
+def rows_left_out(bench: Bench, findings: FindingLabels | None) -> dict[str, int]:
+    every, chosen = bench.everything, bench.corpus.selection.split
+    splits = gathering.held_out(every, bench.scope.split, chosen, False)["split"].unique()
+    in_use = None if chosen is None else list(splits)
+    return left_out(bench.corpus.data, every, _labelled(every, findings), in_use)
 
 
 def model_scores(
     bench: Bench, trainings: list[Bench], findings: FindingLabels | None, rows: pd.DataFrame
 ) -> Scores:
     benches = [bench, *trainings]
-    each = [_probabilities(one, rows, joint=findings is not None) for one in benches]
-    usable = np.all([np.isfinite(values).all(1) for values in each], axis=0)
+    each = [_log_odds(one, rows, joint=findings is not None) for one in benches]
+    usable = np.all([~np.isnan(values).any(1) for values in each], axis=0)
     rows, each = rows[usable], [values[usable] for values in each]
-    model, threshold = bench.model, bench.model.details.threshold
+    model, threshold = bench.model, bench.model.task.threshold
 
-    def scored(probability: np.ndarray) -> Scores:
+    def scored(log_odds: np.ndarray) -> Scores:
         if findings:
-            truth, own = findings.truth(rows["id"]), probability[:, findings.places]
-            return gathering.of_findings(rows, findings.names, truth, own, threshold)
+            truth, own = findings.truth(rows["id"]), log_odds[:, findings.places]
+            return gathering.of_findings(
+                rows, Task.of_findings(findings.names, threshold), truth, own
+            )
         if model.details.output is not None:
-            truth, own = rows[["truth"]].to_numpy(np.float32), probability[:, 1:]
-            return gathering.of_findings(rows, model.classes[1:], truth, own, threshold)
-        labelled = np.array(list(model.truths.values()))
-        return gathering.of_classes(rows, model.classes, probability, threshold, labelled)
+            truth, own = rows[["truth"]].to_numpy(np.float32), log_odds[:, 1:]
+            return gathering.of_findings(
+                rows, Task.of_findings(model.classes[1:], threshold), truth, own
+            )
+        return gathering.of_classes(rows, model.task, log_odds, np.array([*model.truths.values()]))
 
     own = each[0].copy()
     for values, fold in zip(each, folds(bench, trainings)[1], strict=False):
         held = (rows["fold"] == fold).to_numpy()
         own[held] = values[held]
-    named = dict(zip(training_names(benches), each, strict=True)) | {ENSEMBLE: np.mean(each, 0)}
-    others = {name: scored(values) for name, values in named.items() if trainings}
+    named = dict(zip(training_names(benches), each, strict=True)) if trainings else {}
+    if trainings:
+        named[ENSEMBLE] = log_odds_of_mean(*np.mean([both_chances(values) for values in each], 0))
+    others = {name: scored(values) for name, values in named.items()}
     return replace(scored(own), trainings=others)
 
 
-def _probabilities(bench: Bench, rows: pd.DataFrame, joint: bool) -> np.ndarray:
+def _log_odds(bench: Bench, rows: pd.DataFrame, joint: bool) -> np.ndarray:
     """The model's own, whatever its threshold; NaN for an image that it fails on."""
     stage = (_FindingsStage if joint else PredictStage)(bench.loader)
     records = bench.run(stage, bench.indexed(rows["id"]), "Predicting")
-    found = {at: r["probabilities"] for at, r in records.or_fail("no image could be predicted")}
+    found = {at: r["log_odds"] for at, r in records.or_fail("no image could be predicted")}
     values = np.stack(list(found.values()))
     every = np.full((len(rows), values.shape[1]), np.nan, values.dtype)
-    every[list(found)] = values if joint else bench.network.decision.own(values)
+    every[list(found)] = values if joint else bench.network.decision.own_log_odds(values)
     return every

@@ -1,17 +1,23 @@
-"""Which images are evaluated, and their scores from labels and a full row of probabilities."""
+"""Which images are evaluated, and their scores from labels and a full row of log odds."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
+from heatproof.analyses.performance.patients import PART_OF_PATIENT
 from heatproof.analyses.performance.scores import Scores, calls
-from heatproof.errors import UsageError
-from heatproof.seeds import derive_seed
+from heatproof.data.splits import TRAIN, by_preference, is_for_testing, is_validation
+from heatproof.task import Task
 
 ALL = "all"
 # A model of more classes is scored on those that the labels have.
 MOST_CLASSES = 50
+# A column of `Scores.rows`: how many images the split's sample was drawn from; 0 if it has all.
+SAMPLED_FROM = "sampled_from"
+# The summary has these keys beside the classes' names.
+BY_PATIENT, BY_COLUMN = "by_patient", "by_column"
 
 
 def held_out(
@@ -21,52 +27,61 @@ def held_out(
 
     `named` is the user's --split, and `chosen` the split that the other analyses use.
     """
-    rows = rows.assign(trained=rows["split"] == "train")
+    rows = rows.assign(trained=rows["split"] == TRAIN)
     if chosen is None:
         return rows.assign(split=ALL)
-    splits = {chosen} if named else {chosen, *rows["split"].dropna()} - {"train"} or {chosen}
-    wanted = rows["split"].isin(splits | ({"val"} if with_validation else set()))
+    present = by_preference(rows["split"].dropna())
+    splits = {chosen} if named else {chosen, *present} - {TRAIN} or {chosen}
+    wanted = rows["split"].isin(
+        splits | set(filter(is_validation, present if with_validation else ()))
+    )
     if "fold" in rows and not named:
         wanted |= rows["fold"].notna() & rows["split"].notna()
-    places = rows["split"].map({"test": 0, "val": 2, "train": 3}).fillna(1)
-    return rows.loc[rows[wanted].assign(place=places).sort_values(["place", "split"]).index]
+    order = sorted(present, key=lambda name: not is_for_testing(name))
+    places = rows["split"][wanted].map(order.index)
+    return rows.loc[places.sort_values(kind="stable").index]
 
 
-def at_most(rows: pd.DataFrame, cap: int | None, seed: int) -> pd.DataFrame:
-    """Of each split. Drawn at random, not by class, since most figures move with prevalence."""
-    if cap is None or rows["split"].value_counts().max() <= cap:
-        return rows
-    draws = pd.Series([derive_seed(seed, name) for name in rows["id"]], rows.index)
-    return rows[draws.groupby(rows["split"]).rank(method="first") <= cap]
+def sampled(rows: pd.DataFrame, drawn: pd.Series) -> pd.DataFrame:
+    """The rows that were `drawn`, knowing what the sample leaves of their split and patient."""
+    whole = drawn.groupby([rows["split"], rows["group"]], dropna=False).transform("all")
+    sizes = rows["split"].map(rows["split"].value_counts())
+    sizes = sizes.mask(drawn.groupby(rows["split"]).transform("all"), 0)
+    return rows.assign(**{SAMPLED_FROM: sizes, PART_OF_PATIENT: rows["group"].notna() & ~whole})[
+        drawn
+    ]
 
 
 def of_classes(
     rows: pd.DataFrame,
-    classes: Sequence[str],
-    probability: np.ndarray,
-    threshold: float | None,
+    task: Task,
+    log_odds: np.ndarray,
     labelled: np.ndarray,
+    probability: np.ndarray | None = None,
 ) -> Scores:
     """`rows` has each image's class index, `truth`. `labelled` are the classes of any label."""
-    kept = np.arange(len(classes)) if len(classes) <= MOST_CLASSES else np.unique(labelled)
-    if threshold is not None and len(classes) != 2:
-        raise UsageError("a threshold needs two classes or an --output; leave --threshold out.")
-    thresholds = np.full(len(classes), np.nan)
-    if threshold is not None:
-        thresholds[1] = threshold
+    count = len(task.classes)
+    kept = np.arange(count) if count <= MOST_CLASSES else np.unique(labelled)
     truth = (rows["truth"].to_numpy()[:, None] == kept).astype(np.float32)
-    called, names = calls(probability, thresholds)[:, kept], [classes[int(place)] for place in kept]
-    rows = rows.reset_index(drop=True)
-    return Scores(rows, names, truth, probability[:, kept], called, True, thresholds[kept])
+    cuts, odds = logit(task.thresholds()), log_odds[:, kept].astype(float)
+    shares = expit(odds) if probability is None else probability[:, kept]
+    called, own = calls(log_odds, cuts)[:, kept], _named_apart(task.among(kept.tolist()))
+    return Scores(rows.reset_index(drop=True), own, truth, shares, called, odds, cuts[kept])
 
 
 def of_findings(
     rows: pd.DataFrame,
-    findings: Sequence[str],
+    task: Task,
     truth: np.ndarray,
-    probability: np.ndarray,
-    threshold: float | None,
+    log_odds: np.ndarray,
+    probability: np.ndarray | None = None,
 ) -> Scores:
-    thresholds = np.full(len(findings), 0.5 if threshold is None else threshold)
-    called, rows = calls(probability, thresholds), rows.reset_index(drop=True)
-    return Scores(rows, list(findings), truth, probability, called, False, thresholds)
+    cuts, odds = logit(task.thresholds()), log_odds.astype(float)
+    shares = expit(odds) if probability is None else probability
+    rows = rows.reset_index(drop=True)
+    return Scores(rows, _named_apart(task), truth, shares, calls(odds, cuts), odds, cuts)
+
+
+def _named_apart(task: Task) -> Task:
+    ours = (BY_PATIENT, BY_COLUMN)
+    return replace(task, classes=tuple(f"{n} (class)" if n in ours else n for n in task.classes))

@@ -20,8 +20,11 @@ def _worth(measure: Measure, variance: float) -> float:
 def interval(metric: Metric, measure: Measure, unit: np.ndarray) -> Estimate:
     if measure.influence is None:
         return Estimate(math.nan)
+    if measure.units < 2:
+        # However many its images, one patient says nothing of how patients differ.
+        return wilson(measure.value, 1) if metric.bounded else Estimate(measure.value)
     variance, linked = influence_variance(measure.influence, unit, measure.units)
-    exact = metric.share and not linked
+    exact = metric.share and not linked and not (measure.related and variance)
     quantile = float(special.ndtri(1 - _LEVEL / 2)) if exact else t_quantile(measure.units)
     if metric.bounded:
         return wilson(measure.value, _worth(measure, variance + measure.slack), quantile)

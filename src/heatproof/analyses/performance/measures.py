@@ -16,11 +16,18 @@ from scipy.special import expit, logit
 # Probabilities of 0 and 1 have no logit.
 _EDGE = 1e-7
 _MOST_STEPS = 100
+# Fewer patients than this do not show how patients differ.
+_FEW_UNITS = 5
+
+_NO_POSITIVE, _NO_NEGATIVE = "no image is of the class", "every image is of the class"
+NO_LABEL = "it has no label"
+_OF_THE_LABELS = (_NO_POSITIVE, _NO_NEGATIVE, NO_LABEL)
 
 
 @dataclass(frozen=True)
 class Measure:
-    """`units` counts the unrelated images or patients in the smallest group that it rests on."""
+    """`units` counts the unrelated images or patients in the smallest group that it rests on, and
+    `related` says that this group has more images than that."""
 
     value: float
     influence: np.ndarray | None = None
@@ -29,21 +36,25 @@ class Measure:
     reason: str | None = None
     # Variance that the influences do not show.
     slack: float = 0
+    related: bool = False
+    # Whether the labels alone leave it undefined, as they would for any model.
+    unasked: bool = False
 
 
 def undefined(reason: str) -> Measure:
-    return Measure(math.nan, reason=reason)
+    return Measure(math.nan, reason=reason, unasked=reason in _OF_THE_LABELS)
 
 
 @dataclass(frozen=True)
 class Cases:
     """For each image: whether it is of the class, its probability, whether it was called so, and
-    a number that it shares with related images."""
+    a number that it shares with related images. `log_odds` are the probabilities', unrounded."""
 
     truth: np.ndarray
     probability: np.ndarray
     called: np.ndarray
     unit: np.ndarray
+    log_odds: np.ndarray | None = None
 
     def units(self, among: np.ndarray) -> int:
         return int(np.count_nonzero(np.bincount(self.unit[among])))
@@ -52,11 +63,24 @@ class Cases:
     def rarer(self) -> int:
         return min(self.units(self.truth), self.units(~self.truth))
 
+    def of_both(self, value: float, influence: np.ndarray) -> Measure:
+        """A measure that rests on the images with the class, and on those without."""
+        related = self.rarer < min(self.truth.sum(), (~self.truth).sum())
+        return Measure(value, influence, self.rarer, related=bool(related))
+
+    @cached_property
+    def logits(self) -> np.ndarray:
+        """Finite, and in the order of the probabilities."""
+        odds = logit(self.probability) if self.log_odds is None else self.log_odds
+        edge = np.abs(odds[np.isfinite(odds)]).max(initial=-logit(_EDGE))
+        return odds.clip(-edge, edge)
+
     @cached_property
     def ties(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each image's rank among the distinct probabilities, highest first; and the positive and
         the negative images at each rank."""
-        _, rank = np.unique(-self.probability, return_inverse=True)
+        scores = self.probability if self.log_odds is None else self.log_odds
+        _, rank = np.unique(-scores, return_inverse=True)
         return rank, np.bincount(rank, self.truth), np.bincount(rank, ~self.truth)
 
 
@@ -75,21 +99,30 @@ def share(cases: Cases, hits: np.ndarray, among: np.ndarray, lack: str) -> Measu
     if not among.any():
         return undefined(lack)
     value = float(hits[among].mean())
-    return Measure(value, (hits - value) * among / among.sum(), cases.units(among))
+    count, units = int(among.sum()), cases.units(among)
+    return Measure(value, np.where(among, hits - value, 0) / count, units, related=units < count)
 
 
 class Mean:
-    """Of defined measures. It keeps their sum, since all their influences might not fit."""
+    """It keeps the measures' sum, since all their influences might not fit.
+
+    A class for which the model's own answers leave a measure undefined leaves the mean so too:
+    never calling a hard class would otherwise raise the mean PPV.
+    """
 
     def __init__(self, *measures: Measure) -> None:
         self._count, self._total = 0, Measure(0, np.zeros(()))
+        self._lacking: str | None = None
         for measure in measures:
             self.add(measure)
 
     def add(self, measure: Measure) -> None:
         total, slack = self._total, measure.slack
-        assert measure.influence is not None and total.influence is not None
-        if measure.value in (0, 1):
+        assert total.influence is not None
+        if measure.influence is None:
+            self._lacking = self._lacking if measure.unasked else measure.reason
+            return
+        if measure.value in (0, 1) or (measure.related and measure.units < _FEW_UNITS):
             # Two of two right varies by nothing, and proves little: add two of each outcome.
             slack += 2 * (measure.units + 2) / (measure.units + 4) ** 3
         sums = total.influence + measure.influence, total.units + measure.units
@@ -98,13 +131,12 @@ class Mean:
 
     def measure(self) -> Measure:
         total, count = self._total, self._count
+        if self._lacking:
+            return undefined(f"for one of the classes, {self._lacking}")
         if not count or total.influence is None:
             return undefined("it is defined for no class")
         influence, slack = total.influence / count, total.slack / count**2
         return Measure(total.value / count, influence, total.units, slack=slack)
-
-
-_NO_POSITIVE, _NO_NEGATIVE = "no image is of the class", "every image is of the class"
 
 
 def _needing_both(metric: Callable[[Cases], Measure]) -> Callable[[Cases], Measure]:
@@ -122,7 +154,7 @@ def _auroc(cases: Cases) -> Measure:
     beaten = (positive.cumsum() - positive / 2) / positive.sum()
     value = float((positive * beats).sum() / positive.sum())
     pulls = (beats - value) / positive.sum(), (beaten - value) / negative.sum()
-    return Measure(value, np.where(cases.truth, pulls[0][rank], pulls[1][rank]), cases.rarer)
+    return cases.of_both(value, np.where(cases.truth, pulls[0][rank], pulls[1][rank]))
 
 
 def _average_precision(cases: Cases) -> Measure:
@@ -137,7 +169,7 @@ def _average_precision(cases: Cases) -> Measure:
     # An image also moves the precision at every threshold that lets it in.
     own = cases.truth * (precision[rank] - value + at_or_below(positive / called))
     influence = (own - at_or_below(positive * precision / called)) / positive.sum()
-    return Measure(value, influence, cases.rarer)
+    return cases.of_both(value, influence)
 
 
 def _brier(cases: Cases) -> Measure:
@@ -146,7 +178,7 @@ def _brier(cases: Cases) -> Measure:
 
 def _calibration(cases: Cases, slope: bool) -> Measure:
     """Logistic regression of the truth on the logit: its slope, or its intercept at slope 1."""
-    logits, truth = logit(cases.probability.clip(_EDGE, 1 - _EDGE)), cases.truth
+    logits, truth = cases.logits, cases.truth
     inside, outside = logits[truth], logits[~truth]
     if slope and (inside.min() >= outside.max() or inside.max() <= outside.min()):
         return undefined("the probabilities part the classes wholly, or not at all")
@@ -167,7 +199,7 @@ def _calibration(cases: Cases, slope: bool) -> Measure:
         pulls = np.einsum("kl,ln->kn", np.linalg.pinv(curvature), design * (truth - fitted))
         step = pulls.sum(1)
         if np.abs(step).max() < 1e-9:
-            return Measure(float(weights[-1]), pulls[-1], cases.rarer)
+            return cases.of_both(float(weights[-1]), pulls[-1])
         # Newton's whole step overshoots where the model is very sure.
         while (lower := loss(z := linear(weights + step))) > least + 1e-9 * (1 + least):
             step /= 2
@@ -189,7 +221,9 @@ def _f1(cases: Cases) -> Measure:
     if overlap.influence is None:
         return overlap
     scale = 1 + overlap.value
-    return Measure(2 * overlap.value / scale, 2 * overlap.influence / scale**2, overlap.units)
+    return replace(
+        overlap, value=2 * overlap.value / scale, influence=2 * overlap.influence / scale**2
+    )
 
 
 def _balanced_accuracy(cases: Cases) -> Measure:

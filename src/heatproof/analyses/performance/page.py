@@ -51,6 +51,8 @@ def section(source: Source) -> Section | None:
     if split and leading not in (None, split):
         text = f"The heatmaps are rated on the {split} images, and this section is about those."
         blocks.append(Text(f"{text} The figures to quote are under Performance."))
+    if other := _other_decision(source.summary.get("evaluate") or {}):
+        blocks.append(Text(f"This section is about {other}, so it may differ from Performance."))
     images = counted(result["images"], sentences("labelled", split, "image"))
     blocks += [
         Text(
@@ -74,6 +76,12 @@ def section(source: Source) -> Section | None:
         tiles = partial(_surest_mistakes, source)
         blocks.append(Gallery("mistakes", "The surest mistakes", caption, tiles))
     return Section("accuracy", "Accuracy", blocks)
+
+
+def _other_decision(evaluated: Entry) -> str:
+    if evaluated.get("operating_point") is not None:
+        return "the model's own decision, not that at the operating point"
+    return "the first training alone" if evaluated.get("folds") else ""
 
 
 def _surest_mistakes(source: Source) -> list[Tile]:

@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
+from heatproof.analyses.performance.gathering import BY_PATIENT
+from heatproof.analyses.performance.patients import by_patient
 from heatproof.analyses.performance.scores import Scores
 from heatproof.analyses.performance.tabulating import LEAKAGE, UNSEEN, changes_table, nested
 from heatproof.errors import UsageError
 from heatproof.pipeline.analysis import Findings
 from heatproof.runs.folder import RunFolder
+from heatproof.task import Task
 
 
 def can_pair(folder: RunFolder) -> bool:
@@ -18,7 +22,8 @@ def can_pair(folder: RunFolder) -> bool:
 
 
 def compare_performance(first: RunFolder, second: RunFolder, findings: Findings) -> None:
-    ours, theirs = (folder.summary()["evaluate"] for folder in (first, second))
+    summaries = [folder.summary() for folder in (first, second)]
+    ours, theirs = (summary["evaluate"] for summary in summaries)
     classes = [name for name in ours["classes"] if name in theirs["classes"]]
     tables = [folder.table("probabilities") for folder in (first, second)]
     shared = tables[0]["id"][tables[0]["id"].isin(tables[1]["id"])]
@@ -29,36 +34,68 @@ def compare_performance(first: RunFolder, second: RunFolder, findings: Findings)
         problem = "they share no image. Run both on the same data and --split"
     else:
         before, after = (
-            _scores(table.set_index("id").loc[shared].reset_index(), about, classes)
+            _scores(
+                table.set_index("id").loc[shared].reset_index(), about, _task(classes, summaries)
+            )
             for table, about in zip(tables, (ours, theirs), strict=True)
         )
         if not np.array_equal(before.truth, after.truth, equal_nan=True):
             problem = "some images have other labels. Run both with the same labels"
-        elif before.exclusive and not before.truth.any(1).all():
+        elif before.task.exclusive and not before.truth.any(1).all():
             problem = "one lacks a class that the images have. Give both the same --classes"
     if problem:
         raise UsageError(f"{first.path} and {second.path} cannot be paired: {problem}.")
-    table = findings.tables["performance_changes"] = changes_table(_pairs(before, after))
+    # Figures by patient need all of each patient's images.
+    whole = [
+        split
+        for split, ids in tables[0].groupby("split")["id"]
+        if all(BY_PATIENT in summary["performance"].get(split, ()) for summary in summaries)
+        and set(ids) == set(tables[1]["id"][tables[1]["split"] == split])
+    ]
+    table = findings.tables["performance_changes"] = changes_table(_pairs(before, after, whole))
     findings.summary["performance"] = nested(
         table, ("first", "second", "difference", "low", "high")
     )
     splits = list(before.rows["split"].unique())
-    findings.summary["evaluate"] = {"classes": classes, "lead": ours["lead"], "splits": splits}
+    findings.summary["evaluate"] = {
+        "classes": classes,
+        "exclusive": before.task.exclusive,
+        "positive": before.task.positive if before.task.exclusive else 0,
+        "lead": ours["lead"],
+        "splits": splits,
+        "images": len(shared),
+        "left_out": {"unpaired": sum(map(len, tables)) - 2 * len(shared)},
+    }
 
 
-def _scores(table: pd.DataFrame, about: dict[str, Any], classes: list[str]) -> Scores:
-    thresholds = dict(zip(about["classes"], about["thresholds"], strict=True))
-    ordered = np.array([thresholds[name] for name in classes], float)
-    return Scores.of_table(table, classes, about["exclusive"], ordered)
+def _task(classes: list[str], summaries: list[dict[str, Any]]) -> Task:
+    """The positive class is the one that either run has, unless they disagree."""
+    if not summaries[0]["evaluate"]["exclusive"]:
+        return Task.of_findings(classes)
+    tasks = [Task.of_summary(summary) for summary in summaries]
+    named = {task.positive_name for task in tasks} & set(classes)
+    positive = classes.index(str(named.pop())) if len(named) == 1 and len(classes) == 2 else None
+    absent = {task.classes[index] for task in tasks for index in task.absences}
+    absences = tuple(at for at, name in enumerate(classes) if name in absent)
+    return Task("classes", tuple(classes), positive, absences)
 
 
-def _pairs(first: Scores, second: Scores) -> Iterator[tuple[dict[str, Any], Scores, Scores]]:
+def _scores(table: pd.DataFrame, about: dict[str, Any], task: Task) -> Scores:
+    cuts = logit(np.array(about["thresholds"], float))
+    exact = np.array(about.get("threshold_log_odds", cuts), float)
+    places = [about["classes"].index(name) for name in task.classes]
+    return Scores.of_table(table, task, np.where(np.isnan(exact), cuts, exact)[places])
+
+
+def _pairs(
+    first: Scores, second: Scores, whole: list[Any]
+) -> Iterator[tuple[dict[str, Any], Scores, Scores]]:
     for split in first.rows["split"].unique():
         where = {"split": split, "level": "image", "column": None, "value": None}
         before, after = (scores.take(first.rows["split"] == split) for scores in (first, second))
         yield where, before, after
-        same_patients = before.rows["group"].equals(after.rows["group"])
-        if same_patients and (ours := before.by_patient()) and (theirs := after.by_patient()):
+        same_patients = split in whole and before.rows["group"].equals(after.rows["group"])
+        if same_patients and (ours := by_patient(before)) and (theirs := by_patient(after)):
             yield where | {"level": "patient"}, ours, theirs
         unseen = before.rows["leak"].isna() & after.rows["leak"].isna()
         if unseen.any() and not unseen.all():

@@ -11,6 +11,7 @@ from heatproof.analyses.performance.tabulating import LEAKAGE
 from heatproof.report.markdown import escaped
 from heatproof.report.words import estimate
 from heatproof.runs.folder import spreadsheet
+from heatproof.task import Task
 
 _MARK = "*"
 _NOTE = "Brackets hold 95% intervals, for which related images count as one."
@@ -20,9 +21,14 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\N{
 _LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}"}
 
 
-def paper_files(table: pd.DataFrame) -> dict[str, Callable[[], bytes | None]]:
+def paper_files(table: pd.DataFrame, task: Task) -> dict[str, Callable[[], bytes | None]]:
     rows = table[table["column"].isna() | (table["column"] == LEAKAGE)]
-    cells, note = _cells(rows), _NOTE + _MARKED * bool(rows["chose_threshold"].any())
+    # One class's figures mirror the other's, and their mean is neither's.
+    if task.exclusive and len(task.classes) == 2:
+        rows = rows[
+            rows["class"].isin([task.positive_name] if task.positive_name else task.classes)
+        ]
+    cells, note = _cells(rows), _NOTE + (_MARKED if rows["chose_threshold"].any() else "")
     return {
         "paper/performance.csv": partial(spreadsheet, cells),
         "paper/performance.md": partial(_markdown, cells, note),
@@ -37,12 +43,12 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
     for row in table.to_dict("records"):
         if alone and pd.isna(row["class"]):
             continue
-        split = row["split"] + " without leaks" * pd.notna(row["column"])
+        split = row["split"] + (" without leaks" if pd.notna(row["column"]) else "")
         name = "All classes" if pd.isna(row["class"]) else row["class"]
         positives = "" if pd.isna(row["positives"]) else str(row["positives"])
         front = {"Split": split, "Level": row["level"], "Class": name, "N": str(row["cases"])}
         line = lines.setdefault((*front.values(), positives), front | {"Positive": positives})
-        mark = _MARK * row["chose_threshold"]
+        mark = _MARK if row["chose_threshold"] else ""
         line[titles[row["metric"]]] = estimate(row, "estimate", style="fine") + mark
     return pd.DataFrame(lines.values())
 

@@ -5,30 +5,46 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
-from heatproof.analyses.performance.measures import METRICS, Cases, Mean, Measure, Metric, share
+from heatproof.analyses.performance.measures import (
+    METRICS,
+    NO_LABEL,
+    Cases,
+    Mean,
+    Measure,
+    Metric,
+    share,
+    undefined,
+)
+from heatproof.task import Task
 
-_PREFIXES = ("label:", "probability:", "called:")
+_PREFIXES = ("label:", "probability:", "called:", "log_odds:")
 
 
 @dataclass(frozen=True)
 class Scores:
     """`rows` has id, split, group, unit, leak and the user's columns.
 
-    The arrays are (images, classes), and `truth` is NaN where a finding has no label. `exclusive`
-    says that an image has one class, not any number of findings; its `classes` may leave out
-    those that no image has. `thresholds` is NaN where the most probable class is called.
+    The arrays are (images, classes), and `truth` is NaN where a finding has no label. Images are
+    ranked and called by their `log_odds`, which differ where probabilities round to 0 or 1. The
+    `task` may leave out classes that no image has. `cuts` are the log odds from which each class
+    is called, or NaN where the most probable one is.
     """
 
     rows: pd.DataFrame
-    classes: list[str]
+    task: Task
     truth: np.ndarray
     probability: np.ndarray
     called: np.ndarray
-    exclusive: bool
-    thresholds: np.ndarray
+    log_odds: np.ndarray
+    cuts: np.ndarray
     # By name, each training's scores and their ensemble's.
     trainings: dict[str, "Scores"] = field(default_factory=dict)
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.task.classes)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -41,6 +57,7 @@ class Scores:
             truth=self.truth[rows],
             probability=self.probability[rows],
             called=self.called[rows],
+            log_odds=self.log_odds[rows],
             trainings={name: scores.take(rows) for name, scores in self.trainings.items()},
         )
 
@@ -53,9 +70,14 @@ class Scores:
     def _measures(self, place: int, metrics: list[Metric], unit: np.ndarray) -> Iterator[Measure]:
         known = ~np.isnan(self.truth[:, place])
         columns = self.truth[known, place] == 1, self.probability[known, place].astype(float)
-        cases = Cases(*columns, self.called[known, place], unit[known])
+        cases = Cases(
+            *columns,
+            self.called[known, place],
+            unit[known],
+            self.log_odds[known, place].astype(float),
+        )
         for metric in metrics:
-            measure = metric.of(cases) if known.any() else Measure(np.nan, reason="it has no label")
+            measure = metric.of(cases) if known.any() else undefined(NO_LABEL)
             if measure.influence is not None:
                 influence = np.zeros(len(known))
                 influence[known] = measure.influence
@@ -71,46 +93,23 @@ class Scores:
                 METRICS, self._measures(place, [*METRICS], unit), strict=True
             ):
                 yield place, metric, measure
-                if present and measure.influence is not None:
+                if present:
                     totals[metric.name].add(measure)
         means = {name: total.measure() for name, total in totals.items()}
-        if self.exclusive:
-            right, everyone = (self.called & (self.truth == 1)).any(1), np.ones(len(self), bool)
+        if self.task.exclusive:
+            right, everyone = (self.called == (self.truth == 1)).all(1), np.ones(len(self), bool)
             means["accuracy"] = share(Cases(right, right, right, unit), right, everyone, "")
             means["balanced_accuracy"] = means["sensitivity"]
         for metric in METRICS:
             mean = means[metric.name]
             yield None, metric, replace(mean, units=min(mean.units, int(unit.max()) + 1))
 
-    def by_patient(self) -> "Scores | None":
-        """A finding takes a patient's highest probability, and is there if any image has it. A
-        class takes the mean, and a patient whose images have several classes is left out."""
-        named = self.take(self.rows["group"].notna())
-        # Without every class's probability, a patient's most probable one is not known.
-        partial = self.exclusive and np.abs(self.probability.sum(1) - 1).max() > 0.11
-        if not len(named) or partial:
-            return None
-        patients = pd.factorize(named.rows["group"])[0]
-        truth, probability, called = (
-            pd.DataFrame(values).groupby(patients)
-            for values in (named.truth, named.probability, named.called)
-        )
-        rows = named.rows.drop_duplicates("group").reset_index(drop=True)
-        if not self.exclusive:
-            arrays = (grouped.max().to_numpy() for grouped in (truth, probability, called))
-            return Scores(rows, self.classes, *arrays, False, self.thresholds)  # type: ignore[call-arg]
-        mean, labels = probability.mean().to_numpy(), truth.max().to_numpy()
-        called_ = calls(mean, self.thresholds)
-        scores = Scores(rows, self.classes, labels, mean, called_, True, self.thresholds)
-        return scores.take(labels.sum(1) == 1) if (labels.sum(1) == 1).any() else None
-
-    def at(self, thresholds: np.ndarray) -> "Scores":
-        trainings = {name: scores.at(thresholds) for name, scores in self.trainings.items()}
-        called = calls(self.probability, thresholds)
-        return replace(self, called=called, thresholds=thresholds, trainings=trainings)
+    def at(self, cuts: np.ndarray) -> "Scores":
+        trainings = {name: scores.at(cuts) for name, scores in self.trainings.items()}
+        return replace(self, called=calls(self.log_odds, cuts), cuts=cuts, trainings=trainings)
 
     def table(self) -> pd.DataFrame:
-        arrays = self.truth.astype(np.float32), self.probability, self.called
+        arrays = self.truth.astype(np.float32), self.probability, self.called, self.log_odds
         sides = [
             pd.DataFrame(values, columns=self.classes).add_prefix(prefix)
             for prefix, values in zip(_PREFIXES, arrays, strict=True)
@@ -118,22 +117,32 @@ class Scores:
         return pd.concat([self.rows[["id", "split", "group", "unit", "leak"]], *sides], axis=1)
 
     @classmethod
-    def of_table(
-        cls, table: pd.DataFrame, classes: list[str], exclusive: bool, thresholds: np.ndarray
-    ) -> "Scores":
-        truth, probability, called = (
-            table[[prefix + name for name in classes]].to_numpy() for prefix in _PREFIXES
-        )
+    def of_table(cls, table: pd.DataFrame, task: Task, cuts: np.ndarray) -> "Scores":
+        *stored, exact = ([prefix + name for name in task.classes] for prefix in _PREFIXES)
+        truth, probability, called = (table[columns].to_numpy() for columns in stored)
+        # A run of 0.2.0 kept no log odds.
+        log_odds = table[exact].to_numpy() if exact[0] in table else logit(probability)
         rows = table[["id", "split", "group", "unit", "leak"]].reset_index(drop=True)
-        return cls(rows, classes, truth, probability, called, exclusive, thresholds)
+        return cls(rows, task, truth, probability, called, log_odds, cuts)
 
 
-def calls(probability: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """Of two classes, one with a threshold decides for both."""
-    lacking = np.isnan(thresholds)
+def log_odds_of_mean(chances_for: np.ndarray, chances_against: np.ndarray) -> np.ndarray:
+    """From the means of `both_chances`."""
+    with np.errstate(divide="ignore"):
+        return np.log(chances_for) - np.log(chances_against)
+
+
+def both_chances(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities for and against. Where one rounds to 1, the other is still exact."""
+    return expit(log_odds.astype(float)), expit(-log_odds.astype(float))
+
+
+def calls(log_odds: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Of two classes, one with a cut decides for both."""
+    lacking = np.isnan(cuts)
     if lacking.all():
-        return probability.argmax(1)[:, None] == np.arange(probability.shape[1])
-    called = probability >= thresholds
+        return log_odds.argmax(1)[:, None] == np.arange(log_odds.shape[1])
+    called = log_odds >= cuts
     if lacking.any():
         called[:, lacking] = ~called.any(1, keepdims=True)
     return called

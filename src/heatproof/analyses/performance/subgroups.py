@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from heatproof.analyses.performance.bins import parts_of_column
 from heatproof.analyses.performance.gathering import MOST_CLASSES
 from heatproof.analyses.performance.intervals import gap
 from heatproof.analyses.performance.measures import BY_NAME
 from heatproof.analyses.performance.scores import Scores
 from heatproof.analyses.performance.tabulating import LEAKAGE, TRAINING
 from heatproof.data.items import COLUMN
-from heatproof.data.labels.gaps import GAPS
-from heatproof.data.labels.numbers import readings
+from heatproof.task import Task
 
 MOST_VALUES = 50
 # The others move with prevalence, so a gap in them need not be the model's.
@@ -21,28 +21,23 @@ GAP_METRICS = ("auroc", "sensitivity", "specificity")
 # With fewer unrelated images or patients of either kind, a part is too few to tell.
 FEWEST = 10
 
-_BINS = 4
-_MOST_UNBINNED = 6
-
 
 def subgroups(rows: pd.DataFrame) -> dict[str, pd.Series]:
-    """By column, each row's part as an ordered category. Numbers are cut at their quartiles."""
-    parts = {}
-    for column in (name for name in rows.columns if name.startswith(COLUMN)):
-        cells = rows[column].where(~rows[column].isin(GAPS))
-        distinct = sorted(cells.dropna().unique())
-        numbers = {cell: min(readings(cell).values(), key=abs, default=None) for cell in distinct}
-        if len(distinct) > _MOST_UNBINNED and None not in numbers.values():
-            values = cells.map(numbers).astype(float)
-            bins = pd.qcut(values, _BINS, labels=False, duplicates="drop")
-            ends = values.groupby(bins).agg(["min", "max"])
-            names = {at: f"{low:g} to {high:g}" for at, low, high in ends.itertuples()}
-            cells, distinct = bins.map(names), list(dict.fromkeys(names.values()))
-        name = column.removeprefix(COLUMN)
-        parts[f"{name} (column)" if name in (LEAKAGE, TRAINING) else name] = cells.astype(
-            pd.CategoricalDtype(distinct)
-        )
-    return parts
+    """By column, each row's part as an ordered category."""
+    return {name: parts for name, (parts, _) in _cut(rows).items()}
+
+
+def odd_cells(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    """The cells of a column of numbers or dates that are neither, and so a part of their own."""
+    return [{"column": name, "cells": odd} for name, (_, odd) in _cut(rows).items() if odd]
+
+
+def _cut(rows: pd.DataFrame) -> dict[str, tuple[pd.Series, list[str]]]:
+    names = {name.removeprefix(COLUMN): name for name in rows.columns if name.startswith(COLUMN)}
+    return {
+        f"{name} (column)" if name in (LEAKAGE, TRAINING) else name: parts_of_column(rows[column])
+        for name, column in names.items()
+    }
 
 
 def find_gaps(splits: dict[str, tuple[Scores, dict[str, pd.Series]]]) -> dict[str, Any]:
@@ -65,14 +60,12 @@ def _comparisons(
 ) -> Iterator[tuple[dict[str, Any], int, list[tuple[Scores, np.ndarray]]]]:
     for split, (scores, columns) in splits.items():
         unit = scores.units()
-        # Of two classes, one's figures are the other's mirrored.
-        classes = range(len(scores.classes))[scores.exclusive and len(scores.classes) == 2 :]
         for column, parts in columns.items():
             values = list(parts.cat.remove_unused_categories().cat.categories)
             for number, value in enumerate(values[: 1 if len(values) == 2 else None]):
                 masks = (parts == value).to_numpy(), (parts.notna() & (parts != value)).to_numpy()
                 halves = [(scores.take(mask), unit[mask]) for mask in masks]
-                for place, name in ((place, name) for place in classes for name in GAP_METRICS):
+                for place, name in _tested(scores.task):
                     if min(_units(half, own, place, name) for half, own in halves) < FEWEST:
                         continue
                     about: dict[str, Any] = {
@@ -83,6 +76,15 @@ def _comparisons(
                     about |= {"column": column, "value": value, "number": number + 1}
                     about["other"] = values[1] if len(values) == 2 else None
                     yield about, place, halves
+
+
+def _tested(task: Task) -> list[tuple[int, str]]:
+    """Classes and metrics. Of two classes, one's figures are the other's mirrored."""
+    if not task.exclusive or len(task.classes) != 2:
+        return [(place, name) for place in range(len(task.classes)) for name in GAP_METRICS]
+    if task.positive is None:
+        return [(0, "auroc"), (0, "sensitivity"), (1, "sensitivity")]
+    return [(task.positive, name) for name in GAP_METRICS]
 
 
 def _too_few(splits: dict[str, tuple[Scores, dict[str, pd.Series]]]) -> Iterator[dict[str, Any]]:

@@ -1,13 +1,14 @@
 """Every figure as a row of one table, and the same figures nested for conditions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from heatproof.analyses.performance.gathering import MOST_CLASSES
+from heatproof.analyses.performance.gathering import BY_COLUMN, BY_PATIENT, MOST_CLASSES
 from heatproof.analyses.performance.intervals import change, interval
+from heatproof.analyses.performance.patients import by_patient
 from heatproof.analyses.performance.scores import Scores
 
 # The columns that are heatproof's own: images that have not leaked, and the trainings.
@@ -23,7 +24,7 @@ def parts_of(split: str, scores: Scores, columns: dict[str, pd.Series]) -> Itera
         return {"split": split, "level": "image", "column": column, "value": value}
 
     yield where(), scores
-    if patients := scores.by_patient():
+    if patients := by_patient(scores):
         yield where() | {"level": "patient"}, patients
     leaked = scores.rows["leak"].notna()
     if leaked.any() and not leaked.all():
@@ -37,7 +38,7 @@ def parts_of(split: str, scores: Scores, columns: dict[str, pd.Series]) -> Itera
         yield where(TRAINING, name), training.take(fresh)
 
 
-def performance_table(parts: Iterable[Part], chose_threshold: str | None) -> pd.DataFrame:
+def performance_table(parts: Iterable[Part], chose_threshold: Collection[str]) -> pd.DataFrame:
     rows = []
     for where, scores in parts:
         unit, counts = scores.units(), _counts(scores)
@@ -49,7 +50,7 @@ def performance_table(parts: Iterable[Part], chose_threshold: str | None) -> pd.
                     | {"metric": metric.name, **interval(metric, measure, unit).fields("estimate")}
                     | counts[place]
                     | {"reason": measure.reason}
-                    | {"chose_threshold": metric.at_decision and where["split"] == chose_threshold}
+                    | {"chose_threshold": metric.at_decision and where["split"] in chose_threshold}
                 )
     table = pd.DataFrame(rows).astype(dict.fromkeys(("class", "column", "value", "reason"), "str"))
     return table.astype({"positives": "Int64"})
@@ -83,13 +84,17 @@ def changes_table(pairs: Iterable[tuple[dict[str, Any], Scores, Scores]]) -> pd.
 
 
 def nested(table: pd.DataFrame, fields: Iterable[str]) -> dict[str, Any]:
-    """split, then `by_patient` or `by_column` with its column and value, then class and metric."""
+    """split, then `by_patient` or `by_column` with its column and value, then class and metric.
+
+    A class named like a metric shares its key: `f1` then holds that class's metrics, beside the
+    fields of the F1 over all classes.
+    """
     tree: dict[str, Any] = {}
     for row in table.to_dict("records"):
-        path = [row["split"], *(["by_patient"] if row["level"] == "patient" else [])]
-        path += ["by_column", row["column"], row["value"]] if pd.notna(row["column"]) else []
+        path = [row["split"], *([BY_PATIENT] if row["level"] == "patient" else [])]
+        path += [BY_COLUMN, row["column"], row["value"]] if pd.notna(row["column"]) else []
         node = tree
         for step in (*path, *([row["class"]] if pd.notna(row["class"]) else [])):
             node = node.setdefault(step, {})
-        node[row["metric"]] = {name: row[name] for name in fields}
+        node.setdefault(row["metric"], {}).update({name: row[name] for name in fields})
     return tree

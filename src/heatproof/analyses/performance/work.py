@@ -6,6 +6,7 @@ import pandas as pd
 
 from heatproof import metrics
 from heatproof.analyses.performance import reliance, set_up
+from heatproof.analyses.performance.from_model import rows_left_out
 from heatproof.data.items import COLUMN
 from heatproof.pipeline.analysis import Findings, Plan
 from heatproof.pipeline.bench import Bench
@@ -45,6 +46,7 @@ def run(bench: Bench, check: Entry | None) -> Findings:
     findings.summary["classification"] = {
         **_accuracy(labelled),
         "at_random": True,
+        "left_out": rows_left_out(bench, None),
         "balanced_accuracy": metrics.balanced_accuracy(truth, predicted),
         "chance": metrics.chance(truth, len(bench.model.classes)),
         "commonest_share": metrics.commonest_share(truth),

@@ -1,0 +1,59 @@
+"""From the scores of images to those of patients."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from heatproof.analyses.performance.scores import Scores, both_chances, calls, log_odds_of_mean
+from heatproof.task import Task
+
+# A column of `Scores.rows`: whether a sample left out some of this patient's images.
+PART_OF_PATIENT = "part_of_patient"
+
+
+def is_sampled_apart(scores: Scores) -> bool:
+    """A patient's figure from a few of their images is not that patient's."""
+    return PART_OF_PATIENT in scores.rows and bool(scores.rows[PART_OF_PATIENT].any())
+
+
+def mixed_patients(scores: Scores) -> int:
+    """How many patients have images of several classes."""
+    if not scores.task.exclusive:
+        return 0
+    had = pd.DataFrame(scores.truth).groupby(scores.rows["group"].to_numpy()).max()
+    return int((had.sum(axis=1) > 1).sum())
+
+
+def by_patient(scores: Scores) -> Scores | None:
+    """Each patient's mean probability. For findings, and where any patient's images differ in
+    class, their highest: a patient then has a class, or is called so, if any image is."""
+    named = scores.take(scores.rows["group"].notna())
+    # Without every class's probability, a patient's most probable one is not known.
+    partial = scores.task.exclusive and np.abs(scores.probability.sum(1) - 1).max() > 0.11
+    if not len(named) or partial or is_sampled_apart(scores):
+        return None
+    patients = pd.factorize(named.rows["group"])[0]
+
+    def over_images(values: np.ndarray, how: str) -> np.ndarray:
+        return pd.DataFrame(values).groupby(patients).agg(how).to_numpy(copy=True)
+
+    rows, task = named.rows.drop_duplicates("group").reset_index(drop=True), named.task
+    truth = over_images(named.truth, "max")
+    if task.exclusive and not mixed_patients(named):
+        odds = log_odds_of_mean(*(over_images(p, "mean") for p in both_chances(named.log_odds)))
+        mean = over_images(named.probability, "mean")
+        return Scores(rows, task, truth, mean, calls(odds, named.cuts), odds, named.cuts)
+    called, odds = over_images(named.called, "max"), over_images(named.log_odds, "max")
+    # Nearly every patient has a healthy slice, so an absence is theirs only with nothing else.
+    if (absent := _absences(task)).any() and not absent.all():
+        truth[truth[:, ~absent].any(1)[:, None] & absent] = 0
+        called[called[:, ~absent].any(1)[:, None] & absent] = False
+        odds[:, absent] = np.minimum(odds[:, absent], -odds[:, ~absent].max(1, keepdims=True))
+    return Scores(rows, task, truth, expit(odds), called, odds, named.cuts)
+
+
+def _absences(task: Task) -> np.ndarray:
+    places = range(len(task.classes))
+    if task.exclusive and task.positive is not None:
+        return np.array([place != task.positive for place in places])
+    return np.array([task.seems_absent(place) for place in places])
