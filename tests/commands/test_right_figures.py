@@ -67,9 +67,9 @@ def pictures(folder, levels, labels):
     random, means = np.random.default_rng(0), []
     for number, level in enumerate(levels):
         pixels = (255 * level + random.uniform(-20, 20, (8, 8, 3))).clip(0, 255).astype(np.uint8)
-        toy.Image.fromarray(pixels).save(folder / f"{number}.png")
+        toy.Image.fromarray(pixels).save(folder / f"{number:02}.png")
         means.append(pixels.mean() / 255)
-    table = {"image": [f"{number}.png" for number in range(len(levels))], "label": labels}
+    table = {"image": [f"{number:02}.png" for number in range(len(levels))], "label": labels}
     pd.DataFrame(table).assign(split="val").to_csv(folder / "labels.csv", index=False)
     return np.array(means)
 
@@ -246,7 +246,7 @@ def test_so_is_every_row_that_a_model_s_figures_leave_out(tmp_path, only):
     table = pd.read_csv(tmp_path / "labels.csv")
     table.loc[:2, "split"], table.loc[3:4, "label"] = None, None
     table.to_csv(tmp_path / "labels.csv", index=False)
-    (tmp_path / "9.png").write_bytes(b"no picture")
+    (tmp_path / "09.png").write_bytes(b"no picture")
     text = answer(audit(tmp_path, Bright(2), classes="ill,healthy", only=only), SKIPPED).text
     assert text.startswith("3 images have a blank split, 2 images have no label and 1 item could")
 
@@ -271,7 +271,7 @@ DAYS = pd.date_range("2024-03-01", periods=20).repeat(30)
 def test_bins_tell_apart_the_part_in_which_the_model_is_wrong(tmp_path, cells):
     ill = np.arange(600) % 2 == 0
     table = pd.DataFrame({"label": np.where(ill, "ill", "healthy"), "x": cells})
-    run = evaluate(tmp_path, table.assign(prob_ill=0.1 + 0.8 * (ill != LAST_FIFTH)), columns="x")
+    run = evaluate(tmp_path, table.assign(prob_ill=0.1 + 0.8 * (ill != LAST_FIFTH)), columns=["x"])
     parts = run.table("performance").query("column == 'x'").drop_duplicates("value")
     assert len(parts) in (4, 5)
     assert parts["cases"].sum() == 600
@@ -281,7 +281,7 @@ def test_bins_tell_apart_the_part_in_which_the_model_is_wrong(tmp_path, cells):
 @pytest.mark.parametrize("odd", ["90+", "<1"])
 def test_an_odd_cell_and_a_blank_one_are_named(tmp_path, odd):
     table = cohort("ill", "healthy").assign(age=[odd, "", *RANDOM.integers(18, 90, 398)])
-    text = answer(evaluate(tmp_path, table, columns="age"), FOR_WHOM).text
+    text = answer(evaluate(tmp_path, table, columns=["age"]), FOR_WHOM).text
     assert "No gap by age" in text
     assert f"“{odd}”" in text
     assert "1 image with no age" in text
@@ -293,7 +293,7 @@ def test_a_class_may_be_named_like_a_figure(tmp_path, names):
     shares = softmax(np.eye(3)[truth] + np.random.default_rng(0).normal(size=(90, 3)), 1)
     table = pd.DataFrame(shares, None, names).add_prefix("prob_")
     table = table.assign(label=np.array(names)[truth], patient=range(90), site=np.arange(90) % 2)
-    run = evaluate(tmp_path, table, columns="site", report=True, no_images=True)
+    run = evaluate(tmp_path, table, columns=["site"], report=True, no_images=True)
     figures, called = run.summary["performance"]["all"], shares.argmax(1)
     for part in (figures, figures["by_patient"]):
         assert part["f1"]["estimate"] == pytest.approx(
@@ -349,7 +349,7 @@ def test_a_limit_gives_one_sample_and_one_accuracy(tmp_path, splits):
 
 def test_leaked_images_do_not_choose_the_threshold(tmp_path):
     table = cohort("ill", "healthy").drop(columns="prob_healthy").assign(patient=range(400))
-    seen = table.query("label == 'ill'").assign(prob_ill=0.99, patient=-1)
+    seen = table.query("label == 'ill'").assign(prob_ill=0.99, patient=999)
     leaky = pd.concat([table, seen.assign(split="val"), seen.head(1).assign(split="train")])
     runs = [
         evaluate(tmp_path, own, name, operating_point="sensitivity=0.9")

@@ -9,6 +9,7 @@ from heatproof.analyses import ANALYSES
 from heatproof.analyses.performance import EVALUATE
 from heatproof.analyses.performance.evaluation import evaluate
 from heatproof.analyses.performance.from_file import file_scores
+from heatproof.commands.fingerprints import input_paths
 from heatproof.commands.ledger import NO_MODEL
 from heatproof.commands.request import Request
 from heatproof.commands.results import Run, finished
@@ -94,12 +95,12 @@ def evaluate_file(
     with draft(path, "audit", settings, request.free) as writing:
         if writing.earlier and not writing.earlier.get("predictions"):
             raise UsageError(f"{path} holds an audit of the images. Give --out another folder.")
+        writing.require_sources([file])
+        writing.make_way([EVALUATE.name], input_paths(data, request))
         files = files_of(EVALUATE.name, findings.tables, {}) | findings.files
         writing.publish(
             summary,
             {EVALUATE.name: Result(files)},
-            (),
-            no_images,
             command=command,
             settings=settings,
         )

@@ -19,6 +19,6 @@ def left_out(
     counts = {
         "no_split": unplaced.sum(),
         "no_label": (in_use & ~labelled).sum(),
-        "ignored": getattr(data, "ignored", 0),
+        "ignored": data.ignored,
     }
     return {cause: int(count) for cause, count in counts.items() if count}

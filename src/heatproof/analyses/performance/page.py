@@ -85,10 +85,13 @@ def _other_decision(evaluated: Entry) -> str:
 
 
 def _surest_mistakes(source: Source) -> list[Tile]:
-    rows = source.predictions(["id", "label", "predicted", "confidence", "split", "pixel_hash"])
+    names = ["id", "label", "predicted", "confidence", "log_odds", "split", "pixel_hash"]
+    rows = source.predictions(names)
     rows = rows[rows["label"].notna() & (rows["label"] != rows["predicted"])]
     rows = rows.drop_duplicates("pixel_hash")
-    rows = rows.sort_values("confidence", ascending=False).fillna({"split": ""})
+    # A run of 0.2.0 kept no log odds.
+    sureness = "log_odds" if "log_odds" in rows else "confidence"
+    rows = rows.sort_values(sureness, ascending=False).fillna({"split": ""})
     rows = rows.assign(turn=rows.groupby("label").cumcount()).nsmallest(_PICTURED, "turn")
     scans = source.album(SCANS).of(rows["id"])
     return [
