@@ -2,7 +2,8 @@ import pytest
 from report_runs import SECRET, copy_of
 
 from heatproof.commands.reporting import source_of, write_report
-from heatproof.report.privacy import shareable_manifest
+from heatproof.report.aliases import Aliases
+from heatproof.report.privacy import public_model, shareable_manifest
 
 
 @pytest.mark.parametrize("name", ["audit", "check", "unlabelled", "models", "settings", "review"])
@@ -63,6 +64,7 @@ def test_nothing_harmless_is_withheld_from_the_findings(runs, tmp_path, name):
     page = write_report(copy_of(runs[name], tmp_path / "run"), no_images=True).read_text("utf-8")
     findings = page.partition('<section id="about"')[0]
     assert "withheld" not in findings.replace("[withheld]", "")
+    assert "NAME1" not in page
 
 
 def test_a_full_report_written_elsewhere_leaves_the_cleaned_summary(runs, tmp_path):
@@ -70,3 +72,21 @@ def test_a_full_report_written_elsewhere_leaves_the_cleaned_summary(runs, tmp_pa
     write_report(folder, no_images=True)
     write_report(folder, tmp_path / "full.html")
     assert SECRET not in (folder.path / "summary.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Of 12,345 images, 0.123456 are wrong.", "Of 12,345 images, 0.123456 are wrong."),
+        ("layer4 of features.denseblock3, by age", "layer4 of features.denseblock3, by age"),
+        ("Okonkwo_10000032 and p0042, Okonkwo", "NAME1_NAME2 and NAME3, NAME1"),
+        ("the scan of Иванов or 王", "the scan of NAME1 or NAME2"),
+    ],
+)
+def test_only_words_of_our_own_pass(text, shown):
+    assert Aliases().words(text) == shown
+
+
+def test_a_file_that_is_named_like_a_public_model_is_withheld():
+    assert public_model("resnet18.a1_in1k") == "resnet18.a1_in1k"
+    assert public_model("okonkwo.a1_in1k") is None

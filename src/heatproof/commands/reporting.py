@@ -16,12 +16,15 @@ from heatproof.analyses.performance.set_up import set_up
 from heatproof.analyses.shortcuts.repair import page as repair_page
 from heatproof.analyses.stability import review_page, study_page
 from heatproof.commands.reviewer_table import for_reviewers
+from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError
 from heatproof.flags import flags_of
+from heatproof.models.options import Hardware, ModelOptions
+from heatproof.pipeline.options import Scope
 from heatproof.report import about, gaps, outputs
+from heatproof.report.aliases import Aliases
 from heatproof.report.answer import Answer, was_asked_for
 from heatproof.report.blocks import Browser, Section
-from heatproof.report.class_numbers import class_numbers, numbered_summary
 from heatproof.report.figures import figures_of
 from heatproof.report.heading import title
 from heatproof.report.markdown import summary_markdown
@@ -76,23 +79,27 @@ def page_of(summary: Entry) -> Page:
 
 
 def source_of(folder: RunFolder, no_images: bool = False, keep_class_names: bool = False) -> Source:
-    summary, manifest, numbers = folder.summary(), folder.manifest, {}
-    if no_images:
-        page, flags = page_of(summary), [f for a in ANALYSES for f in flags_of(a.options)]
-        summary = shareable_summary(summary, page.shareable, page.disguised)
-        # The outputs of a multi-label model are named after columns, which are findings.
-        if not keep_class_names and "outputs" not in summary:
-            numbers = class_numbers(folder)
-            summary = numbered_summary(summary, numbers)
-        shown = {f.name for f in flags if f.shareable and not (numbers and f.names_classes)}
-        manifest = shareable_manifest(manifest, shown)
-    return Source(summary, manifest, no_images, folder, numbers)
+    return _source(folder, Aliases.of(folder, keep_class_names) if no_images else None)
+
+
+def _source(folder: RunFolder, aliases: Aliases | None) -> Source:
+    summary, manifest = folder.summary(), folder.manifest
+    if aliases:
+        page = page_of(summary)
+        summary = shareable_summary(summary, page.shareable, page.disguised, aliases)
+        flags = flags_of(Scope, DataOptions, ModelOptions, Hardware, *(a.options for a in ANALYSES))
+        shown = {flag.name for flag in flags if flag.shareable}
+        if aliases.hides_classes:
+            shown -= {"output", *(flag.name for flag in flags if flag.names_classes)}
+        manifest = shareable_manifest(manifest, shown, aliases)
+    return Source(summary, manifest, folder, aliases)
 
 
 def _outputs(source: Source) -> Iterator[tuple[str, Source, Page]]:
     """Each single output's run, and the pages of the analyses that it was about."""
-    for name in source.summary.get("outputs") or ():
-        own = source_of(RunFolder(output_folder(source.folder, name)), source.no_images, True)
+    shown = source.summary.get("outputs") or {}
+    for name, real in zip(shown, source.folder.summary()["outputs"] if shown else (), strict=True):
+        own = _source(RunFolder(output_folder(source.folder, real)), source.aliases)
         asked = (a for a in ANALYSES if a.help and was_asked_for(own.summary, a.name))
         yield name, own, sum((import_module(analysis.page).PAGE for analysis in asked), Page())
 

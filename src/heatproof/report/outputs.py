@@ -15,7 +15,6 @@ from heatproof.report.blocks import (
     Section,
     Text,
 )
-from heatproof.runs.folder import file_name
 from heatproof.seeds import digest
 
 
@@ -44,5 +43,5 @@ def _block(output: str, block: Block) -> Block:
         return replace(block, anchor=_prefix(output) + block.anchor)
     if isinstance(block, Browser):
         # Each would take half of the page's size.
-        return Text(f"The cases are in the run's outputs/{file_name(output)}/report.html.")
+        return Text(f"The cases are in the report of {output}, in the run's outputs folder.")
     return block

@@ -1,5 +1,6 @@
 """What a report may show with `no_images`. All text is withheld unless it is listed as harmless,
-so that a new key of the summary, setting or flag cannot give a file or a patient away."""
+so that a new key of the summary, setting or flag cannot give a file or a patient away.
+What is listed then goes through the run's `Aliases`."""
 
 import re
 import shlex
@@ -7,27 +8,27 @@ from collections.abc import Callable, Collection, Mapping
 from itertools import pairwise
 from typing import Any
 
+from heatproof.data.splits import is_generic
+from heatproof.report.aliases import Aliases
 from heatproof.report.words import Entry
 
 WITHHELD = "withheld"
 
+# Settings besides those whose flags say that they are `shareable`.
 _HARMLESS = frozenset(
     {
-        *("seed", "limit", "split", "preset", "only"),
-        *("model_weights", "layer", "size", "mode", "mean", "std", "channels", "preprocess"),
-        *("z_score", "orientation", "spacing", "window"),
-        *("interpolation", "crop_share", "output", "threshold", "precision", "device"),
-        *("slice_axis", "intensity_range", "batch_size", "workers", "max_memory"),
-        *("blank_labels", "uncertain_labels", "max_error", "confidence", "score"),
+        *("seed", "limit", "split", "layer", "size", "mode", "mean", "std", "channels", "z_score"),
+        *("spacing", "window", "interpolation", "crop_share", "slice_axis", "workers"),
+        *("max_error", "confidence", "score"),
     }
 )
 _PATH = re.compile(r"\S*(?:[/\\]|\w\.[A-Za-z])\S*")
-# Any other name of a model may be that of the user's file or folder.
-_PUBLIC_MODEL = re.compile(r"torchvision:\w+|\w+\.\w*in\d+k\w*")
+# What an error in the user's own code said.
+_QUOTED = re.compile(r" raised \w+:.*", re.DOTALL)
 
 
 def without_paths(text: str) -> str:
-    return _PATH.sub(f"[{WITHHELD}]", text)
+    return _PATH.sub(f"[{WITHHELD}]", _QUOTED.sub(" raised an error.", text))
 
 
 def nothing(_: object) -> None:
@@ -35,11 +36,19 @@ def nothing(_: object) -> None:
 
 
 def public_model(name: str | None) -> str | None:
-    return name if name and _PUBLIC_MODEL.fullmatch(name) else None
+    """Any other name of a model may be that of the user's file or folder."""
+    if name and re.fullmatch(r"\w+\.\w*in\d+k\w*", name):
+        import timm  # It is slow to import.
+
+        return name if name in timm.list_pretrained() else None
+    return name if name and re.fullmatch(r"torchvision:\w+", name) else None
 
 
 def shareable_summary(
-    summary: Entry, shareable: Mapping[str, str], disguised: Mapping[str, Callable[[Any], Any]]
+    summary: Entry,
+    shareable: Mapping[str, str],
+    disguised: Mapping[str, Callable[[Any], Any]],
+    aliases: Aliases,
 ) -> dict[str, Any]:
     """`shareable` and `disguised` are as in a `Page`."""
     harmless = {f"{start}.{end}" for start, ends in shareable.items() for end in ends.split()}
@@ -54,7 +63,6 @@ def shareable_summary(
     changes = {
         "data.name": nothing,
         "predictions": nothing,
-        "model.name": public_model,
         **disguised,
     }
     changes |= {"model.preprocessing": without_paths, "not_run.reason": without_paths}
@@ -69,27 +77,44 @@ def shareable_summary(
             return [filtered(entry, path) for entry in value]
         return WITHHELD if isinstance(value, str) and path not in harmless else value
 
-    return {key: filtered(value, key) for key, value in summary.items()}
+    shown = aliases.summary({key: filtered(value, key) for key, value in summary.items()})
+    # A public model's name is no word of ours.
+    if shown.get("model"):
+        shown["model"]["name"] = public_model(summary["model"]["name"])
+    for run, given in zip(shown.get("runs", ()), summary.get("runs", ()), strict=True):
+        run["model"] = public_model(given["model"])
+    return shown
 
 
-def shareable_manifest(manifest: Entry, flags: Collection[str]) -> dict[str, Any]:
-    """`flags` are the analyses' own that are harmless."""
+def shareable_manifest(
+    manifest: Entry, flags: Collection[str], aliases: Aliases | None = None
+) -> dict[str, Any]:
+    """`flags` are those that are harmless."""
+    aliases = aliases or Aliases()
 
     def harmless(name: str, value: Any) -> bool:
+        if name == "split":
+            return is_generic(str(value))
         return (name in _HARMLESS or name in flags) and not _PATH.search(str(value))
 
+    def setting(name: str, value: Any) -> Any:
+        if value in (None, True, False, []) or name == "model_weights":
+            return value
+        return aliases.summary(value, "name") if harmless(name, value) else WITHHELD
+
     settings = {
-        section: {
-            name: value if value in (None, True, False, []) or harmless(name, value) else WITHHELD
-            for name, value in values.items()
-        }
+        section: {name: setting(name, value) for name, value in values.items()}
         for section, values in manifest["settings"].items()
     }
     words = shlex.split(manifest.get("command") or "")
     command = words[:2]
     for before, word in pairwise(words[1:]):
         flag = before[2:].replace("-", "_") if before.startswith("--") else "path"
-        passes = harmless(flag, word) or (flag == "model" and public_model(word))
-        command.append(word if passes or re.fullmatch(r"--[a-z-]+", word) else flag.upper())
+        if flag == "model" and public_model(word):
+            command.append(word)
+        elif harmless(flag, word) or re.fullmatch(r"--[a-z-]+", word):
+            command.append(word if word.isdecimal() else aliases.summary(word, "name"))
+        else:
+            command.append(flag.upper())
     kept = {key: manifest.get(key) for key in ("versions", "data_fingerprint")}
     return kept | {"settings": settings, "command": shlex.join(command)}

@@ -1,12 +1,12 @@
 """A run as a report may see it. With `no_images` the names and pixels stop here."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from heatproof.report.class_numbers import numbered_table
+from heatproof.report.aliases import Aliases
 from heatproof.runs.albums import Album
 from heatproof.runs.folder import RunFolder
 from heatproof.runs.predictions import every_prediction
@@ -18,10 +18,13 @@ class Source:
 
     summary: dict[str, Any]
     manifest: dict[str, Any]
-    no_images: bool
     folder: RunFolder
-    # What to call each class, where its own name is withheld.
-    class_numbers: dict[str, str] = field(default_factory=dict)
+    # Only for a page for sharing.
+    aliases: Aliases | None = None
+
+    @property
+    def no_images(self) -> bool:
+        return self.aliases is not None
 
     @property
     def of_volumes(self) -> bool:
@@ -31,10 +34,13 @@ class Source:
         return table in self.folder.table_names()
 
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
-        return numbered_table(self.folder.table(name, columns), self.class_numbers)
+        return self._shown(self.folder.table(name, columns))
 
     def predictions(self, columns: list[str]) -> pd.DataFrame:
-        return numbered_table(every_prediction(self.folder, columns), self.class_numbers)
+        return self._shown(every_prediction(self.folder, columns))
+
+    def _shown(self, table: pd.DataFrame) -> pd.DataFrame:
+        return self.aliases.table(table) if self.aliases else table
 
     def pictures(self, name: str) -> dict[str, np.ndarray]:
         assert not self.no_images, "a report for sharing must not read a picture"
