@@ -133,7 +133,7 @@ def stored_pictures(folder):
 
 
 def sources(folder):
-    parts = [path for path in folder.rglob("parts/*/*.parquet")]
+    parts = folder.rglob("parts/*/*.parquet")
     rows = (row for path in parts for row in pq.read_table(path)[MADE_FROM].to_pylist())
     return Counter(name for row in rows for _, name in row)
 

@@ -129,7 +129,7 @@ def test_no_token_is_on_the_page_or_in_its_summary(planted, kind):
     assert TOKEN in str(planted[kind].summary)
     page = shared(planted[kind])
     assert re.findall(rf".{{,60}}(?:{TOKEN}|Doe\b|Mark Long).{{,30}}", page, re.IGNORECASE) == []
-    assert "withheld" not in page.partition('<section id="about"')[0].replace("[withheld]", "")
+    assert "withheld" not in page.partition("<nav")[0].replace("[withheld]", "")
 
 
 @pytest.mark.parametrize("kind", ["findings", "predictions"])
@@ -149,4 +149,4 @@ def test_folders_named_after_people_are_hidden_though_the_names_are_plain_words(
     assert "Bright Long" in run.write_report().read_text("utf-8")
     page = shared(run)
     assert not re.search(r"Violet|Bright Long|\bRich\b", page, re.IGNORECASE)
-    assert all(name in page for name in ("val_1", "test_1", "Class 1"))
+    assert [name for name in ("val_1", "test_1", "Class 1") if name not in page] == []

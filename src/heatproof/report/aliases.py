@@ -26,6 +26,7 @@ _SENTENCES = {"text", "advice", "warning", "warnings", "reason", "description"}
 _CHOICES = {"kind", "kinds", "status", "level", "metric", "analysis", "feature", "check_feature"}
 _CHOICES |= {"score", "origin", "placement", "layout", "end", "size", "method", "rule", "column"}
 _CHOICES |= {"by", "dropout", "question", "block", "layer", "leak", "name", "variation"}
+_CHOICES |= {"lead"}
 # Their sentences name no class, and a `source` of theirs is one of variation.
 _WITHOUT_CLASSES = ("uncertainty", "stability", "verdict", "study")
 # Pages join tables by these, and never show them without asking `no_images`.

@@ -59,6 +59,8 @@ def shareable_summary(
         "model.classes",
         "model.layer",
         "not_run.analysis",
+        *(f"model.guesses.{end}" for end in ("guessed", "flags", "labels", "tied", "published")),
+        "model.guesses.better.flags",
     }
     changes = {
         "data.name": nothing,
