@@ -29,3 +29,8 @@ def test_each_answer_is_one_item_with_its_status():
     assert html.count("<li><strong>Sound?</strong> (not measured) one #") == 2
     assert "no_tumor <em>Run it.</em>" in html
     assert "&lt;b&gt;x&lt;/b&gt;" in html
+
+
+def test_a_finding_s_name_in_a_question_adds_no_link():
+    answer = Answer("[x](y): Sound?", "info", "Yes.", "", "data")
+    assert "<a" not in MARKDOWN.render(summary_markdown("t", [answer]))

@@ -149,4 +149,4 @@ def test_folders_named_after_people_are_hidden_though_the_names_are_plain_words(
     assert "Bright Long" in run.write_report().read_text("utf-8")
     page = shared(run)
     assert not re.search(r"Violet|Bright Long|\bRich\b", page, re.IGNORECASE)
-    assert [name for name in ("val_1", "test_1", "Class 1") if name not in page] == []
+    assert [name for name in ("test_1", "Class 1") if name not in page] == []

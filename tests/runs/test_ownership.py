@@ -178,6 +178,13 @@ def test_the_user_s_file_is_not_taken_for_a_new_result(data, checked, file):
     assert hp.open_run(checked).summary["check"]
 
 
+def test_an_edited_summary_is_neither_replaced_nor_built_on(data, checked):
+    mine = append(checked / "summary.json", "\n")
+    with pytest.raises(hp.HeatproofError, match="Undo that"):
+        audit(data, checked, "evaluate")
+    assert (checked / "summary.json").read_bytes() == mine
+
+
 def test_a_damaged_table_is_mended_by_the_same_command(data, checked):
     (checked / "tables/check.parquet").write_bytes(b"PAR1")
     assert len(hp.audit(data, out=checked, **QUIET).table("check")) == 9

@@ -23,7 +23,6 @@ from heatproof.commands.request import Request, command_line
 from heatproof.commands.results import Run, finished
 from heatproof.data.sources import DataOptions
 from heatproof.errors import UsageError, some
-from heatproof.files import checksum
 from heatproof.flags import distinct, flags_of, several
 from heatproof.models.borrowing import unwrap
 from heatproof.models.classifier import Classifier, details, model_settings, with_extra, with_module
@@ -189,9 +188,8 @@ def _kept(writing: Draft, data: str) -> dict[str, Any] | None:
     if not training or not file.is_file():
         return None
     if training.get("data", data) != data:
-        change = "were trained on other images or labels"
-    elif checksum(file.read_bytes()) != writing.results["repair"]["files"].get(WEIGHTS):
-        change = "have been changed since they were written"
-    else:
-        return training
-    raise UsageError(f"the weights in {file} {change}, and stay. Give --out another folder.")
+        raise UsageError(
+            f"the weights in {file} were trained on other images or labels, and stay. "
+            "Give --out another folder."
+        )
+    return training

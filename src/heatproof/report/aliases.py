@@ -23,10 +23,11 @@ _CLASS_FIELDS |= {"classes_not_in_training", "classes_lost_to_copies"}
 _SPLIT_FIELDS = {"split", "splits"}
 _SENTENCES = {"text", "advice", "warning", "warnings", "reason", "description"}
 # These hold words of ours, which a class may happen to share.
-_CHOICES = {"kind", "kinds", "status", "level", "metric", "analysis", "feature", "check_feature"}
-_CHOICES |= {"score", "origin", "placement", "layout", "end", "size", "method", "rule", "column"}
-_CHOICES |= {"by", "dropout", "question", "block", "layer", "leak", "name", "variation"}
-_CHOICES |= {"lead"}
+_CHOICES = {
+    *("kind", "kinds", "status", "level", "metric", "lead", "analysis", "feature", "check_feature"),
+    *("score", "origin", "placement", "layout", "end", "size", "method", "rule", "column", "by"),
+    *("dropout", "question", "block", "layer", "leak", "name", "variation"),
+}
 # Their sentences name no class, and a `source` of theirs is one of variation.
 _WITHOUT_CLASSES = ("uncertainty", "stability", "verdict", "study")
 # Pages join tables by these, and never show them without asking `no_images`.

@@ -23,7 +23,7 @@ def summary_markdown(title: str, answers: Sequence[Answer]) -> str:
     for answer in answers:
         advice = f" *{escaped(answer.advice.replace('`', ''))}*" if answer.advice else ""
         lines.append(
-            f"- **{answer.topic}** ({STATUS_WORDS[answer.status].lower()}) "
+            f"- **{escaped(answer.topic)}** ({STATUS_WORDS[answer.status].lower()}) "
             f"{escaped(answer.text)}{advice}"
         )
     return "\n".join([*lines, "", "Ranges in brackets are 95% intervals.", ""])

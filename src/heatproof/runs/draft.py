@@ -28,7 +28,14 @@ from heatproof.runs.folder import (
     versions,
 )
 from heatproof.runs.migration import results_of_format_1
-from heatproof.runs.ownership import Written, forget_reports, pages_in, refuse, why_page_stays
+from heatproof.runs.ownership import (
+    CHANGED,
+    Written,
+    forget_reports,
+    pages_in,
+    refuse,
+    why_page_stays,
+)
 
 Files = dict[str, Callable[[], bytes | None]]
 
@@ -92,7 +99,11 @@ class Draft:
     def make_way(self, analyses: Collection[str], inputs: Iterable[Path] = ()) -> None:
         """Stop before any work if a file that must stay lies where these `analyses` write."""
         self._inputs += inputs
-        files = [SUMMARY]
+        if self._written().why_it_stays(SUMMARY):  # Without it, the other results would be lost.
+            raise UsageError(
+                f"{self.folder.path / SUMMARY} {CHANGED}. Undo that, or give --out another folder."
+            )
+        files: list[str] = []
         for name in analyses:
             files += [*self.results.get(name, {}).get("files", ()), *_LIKELY_CLASHES.get(name, ())]
         self._require_free(files)

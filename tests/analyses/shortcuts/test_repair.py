@@ -1,5 +1,6 @@
 """Repair on a network that learns a planted letter in seconds, and its proof on hand-built ones."""
 
+import re
 import shlex
 import shutil
 
@@ -245,3 +246,23 @@ def test_finished_weights_are_never_made_anew(fooled, mended, tmp_path, change):
         hp.repair(data, model, cues=run, out=out, **SHORT)
     weights = [(folder / "weights.safetensors").read_bytes() for folder in (out, mended.path)]
     assert weights[0] == weights[1]
+
+
+def test_a_repair_for_sharing_names_no_class_split_or_layer(mended, tmp_path):
+    copy = shutil.copytree(mended.path, tmp_path / "run", ignore=shutil.ignore_patterns("parts"))
+    text = (copy / "summary.json").read_text()
+    for name in (*CLASSES, "val"):
+        text = re.sub(rf"\b{name}\b", f"zqx{name}", text)
+    (copy / "summary.json").write_text(text.replace('"layer": "', '"layer": "zqx'))
+    assert "zqx" in hp.open_run(copy).write_report().read_text()
+    page = hp.open_run(copy).write_report(no_images=True).read_text()
+    assert "zqx" not in page + (copy / "summary.md").read_text()
+
+
+def test_edited_weights_stay(fooled, mended, tmp_path):
+    root, model, run = fooled
+    copy = shutil.copytree(mended.path, tmp_path / "run")
+    (copy / "weights.safetensors").write_bytes(b"mine")
+    with pytest.raises(hp.HeatproofError, match="changed"):
+        hp.repair(root / "data", model, cues=run, out=copy, **SHORT)
+    assert (copy / "weights.safetensors").read_bytes() == b"mine"
