@@ -191,8 +191,8 @@ def test_a_sample_of_a_patient_s_images_gives_no_figure_by_patient(tmp_path):
     assert "random sample of 200 test images" in answer(run, HOW_WELL).text
 
 
-@pytest.mark.parametrize(("count", "metric"), [(3, "ppv"), (4, "ppv")])
-def test_a_class_that_is_never_predicted_raises_no_mean(tmp_path, count, metric):
+@pytest.mark.parametrize("count", [3, 4])
+def test_a_class_that_is_never_predicted_raises_no_mean(tmp_path, count):
     truth, names = np.arange(300) % count, np.array([*"abcd"[:count]])
     logits = np.eye(count)[truth] * [0.3, 3, 3, 3][:count]
     logits += np.random.default_rng(0).normal(size=logits.shape)
@@ -207,7 +207,7 @@ def test_a_class_that_is_never_predicted_raises_no_mean(tmp_path, count, metric)
         for name, own in (("first", logits), ("second", logits - 20 * np.eye(count)[0]))
     ]
     both = hp.compare(*runs, out=tmp_path / "both")
-    change = both.summary["performance"]["all"][metric]
+    change = both.summary["performance"]["all"]["ppv"]
     expected = metrics.precision_score(truth, logits.argmax(1), average="macro")
     assert change["first"] == pytest.approx(expected)
     assert (change["second"], change["difference"]) == (None, None)
@@ -356,3 +356,18 @@ def test_leaked_images_do_not_choose_the_threshold(tmp_path):
         for name, own in (("clean", table), ("leaky", leaky))
     ]
     assert found(runs[0], "ill") == found(runs[1], "ill")
+
+
+def test_folds_need_their_own_weights_and_their_own_patients(tmp_path):
+    toy.write(tmp_path, 4)
+    paths = sorted(tmp_path.glob("*/*.png"))
+    table = pd.DataFrame({"image": paths, "label": [path.parent.name for path in paths]})
+    table = table.assign(fold=[2, 10] * 6, patient=[0, *range(11)])
+    table.to_csv(tmp_path / "labels.csv", index=False)
+    files = [tmp_path / "fold2.pt", tmp_path / "fold10.pt"]
+    for file in files:
+        torch.save(toy.build().state_dict(), file)
+    with pytest.raises(hp.HeatproofError, match="in the folds' order"):
+        audit(tmp_path, toy.MODEL, weights=sorted(files), **toy.OPTIONS)
+    run = audit(tmp_path, toy.MODEL, weights=files, **toy.OPTIONS)
+    assert run.summary["evaluate"]["splits"][0]["leaked"] == 2

@@ -179,7 +179,15 @@ def _lack_of_skill(summary: Entry) -> tuple[bool, list[str]]:
 
 def _samples(splits: list[Entry]) -> str:
     drawn = [_images(s["sampled_from"], s["split"]) for s in splits if s.get("sampled_from")]
-    return f"The images are a random sample of {listed(drawn)}." if drawn else ""
+    return f"That is a random sample of {listed(drawn)}." if drawn else ""
+
+
+def _of_trainings(about: Entry) -> str:
+    split, (low, high) = next(iter(about["ranges"].items()))
+    where = f" on {split}" if len(about["splits"]) > 1 else ""
+    subject = "Images with no fold are" if about["folds"] else "The images are"
+    spread = f"{number(low, 3)} to {number(high, 3)}"
+    return f"{subject} predicted by the first training; the trainings range from {spread}{where}."
 
 
 def performance(summary: Entry) -> Answer | None:
@@ -194,6 +202,7 @@ def performance(summary: Entry) -> Answer | None:
         f"{capital(title(lead))} is {listed(figures)}.",
         more and f"The table has {counted(len(more), 'more split')}.",
         _samples(splits[:_MOST_SPLITS]),
+        about["ranges"] and _of_trainings(about),
         context(summary),
         *worries,
     )

@@ -13,6 +13,7 @@ from heatproof.analyses.performance.left_out import left_out
 from heatproof.analyses.performance.scores import Scores, both_chances, log_odds_of_mean
 from heatproof.data.items import COLUMN
 from heatproof.data.multilabel import FindingLabels, column_of
+from heatproof.data.related import disagree
 from heatproof.errors import UsageError, some
 from heatproof.models.network import Network
 from heatproof.pipeline.bench import Bench
@@ -44,7 +45,25 @@ def folds(bench: Bench, trainings: list[Bench]) -> tuple[dict[str, str], list[st
             f"the column 'fold' has {len(ordered)} folds ({some(ordered)}), and --weights was "
             f"given {1 + len(trainings)} times. Give one for each fold, in that order."
         )
+    if by_image:
+        _require_order(ordered, [one.model.details.name for one in (bench, *trainings)])
     return by_image, ordered
+
+
+def _require_order(folds: list[str], weights: list[str]) -> None:
+    """A shell lists fold10.pt before fold2.pt, and each would then predict its own training set."""
+    wanted, numbered = _numbers(" ".join(folds)), list(map(_numbers, weights))
+    # Counted from the end, so that a number in the model's own name changes nothing.
+    orders = [list(own) for own in zip(*(reversed(one) for one in numbered), strict=False)]
+    if wanted not in orders and any(sorted(order) == wanted for order in orders):
+        raise UsageError(
+            f"--weights go with the folds {some(folds)} in that order, and their names are "
+            f"numbered in another: {some(weights)}. Give them in the folds' order."
+        )
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", text)]
 
 
 def _naturally(text: str) -> list[tuple[int, str]]:
@@ -62,7 +81,10 @@ def chosen_rows(
     rows = bench.everything.join(index[[name for name in index if name.startswith(COLUMN)]])
     rows = rows[_labelled(rows, findings)]
     if by_image := folds(bench, trainings)[0]:
-        rows = rows.assign(fold=rows["id"].map(by_image))
+        fold = rows["id"].map(by_image)
+        # A patient or a copy in a second fold has trained the model that predicts this one.
+        shared = disagree(rows["unit"], fold) & rows["leak"].isna()
+        rows = rows.assign(fold=fold, leak=rows["leak"].mask(shared, "group"))
     drawn = bench.sampled(rows)["id"]
     rows = gathering.held_out(rows, scope.split, bench.corpus.selection.split, with_validation)
     return gathering.sampled(rows, rows["id"].isin(drawn))

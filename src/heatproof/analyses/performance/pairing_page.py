@@ -66,7 +66,7 @@ def _answer(summary: Entry) -> Answer | None:
     ppvs = {name: figures[name]["ppv"] for name in about["classes"]}
     dropped = [n for n, own in ppvs.items() if known(own["first"]) and not known(own["second"])]
     if status != "serious" and (dropped or (positive and direction(found[positive]) < 0)):
-        status, verdict = "warning", "In part." if status == "good" else verdict
+        status, verdict = "warning", "It misses cases that A finds."
     shares = [f"{name} ({_from_to(found[name])})" for name in fewer]
     text = sentences(
         verdict,
