@@ -374,7 +374,7 @@ def test_a_predictions_file_never_replaces_an_audit_of_the_images(tmp_path):
     paths, model = sorted(data.glob("*/*")), toy.classifier()
     table = pd.DataFrame(model.predict(model.prepare(paths)).numpy(), columns=toy.CLASSES)
     table.assign(image=paths).to_csv(tmp_path / "p.csv", index=False)
-    alone = hp.audit(data, predictions=tmp_path / "p.csv", out=tmp_path / "run", **options)
+    alone = hp.audit(data, predictions=tmp_path / "p.csv", out=tmp_path / "file", **options)
     run = hp.audit(data, model, out=tmp_path / "run", **options)
     assert (
         run.summary["performance"]["all"]["auroc"] == alone.summary["performance"]["all"]["auroc"]

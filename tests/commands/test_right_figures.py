@@ -371,3 +371,15 @@ def test_folds_need_their_own_weights_and_their_own_patients(tmp_path):
         audit(tmp_path, toy.MODEL, weights=sorted(files), **toy.OPTIONS)
     run = audit(tmp_path, toy.MODEL, weights=files, **toy.OPTIONS)
     assert run.summary["evaluate"]["splits"][0]["leaked"] == 2
+
+
+def test_an_external_split_stands_apart_and_its_failure_is_named(tmp_path):
+    names = ["external_test", "internal_test", "val_a", "val_b"]
+    table = cohort("ill", "healthy", 800).drop(columns="prob_healthy")
+    table["split"] = np.resize(names, 800)
+    table.loc[table["split"] == names[0], "prob_ill"] = RANDOM.random(200) / 3
+    run = evaluate(tmp_path, table, operating_point="youden")
+    assert list(run.summary["performance"]) == [names[1], names[0], *names[2:]]
+    assert {*run.table("performance").query("chose_threshold")["split"]} == {*names[2:]}
+    assert "AUROC on external_test is not clearly better" in answer(run, HOW_WELL).text
+    assert "found in external_test" in answer(run, HOW_WELL).text

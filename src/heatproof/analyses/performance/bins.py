@@ -51,7 +51,8 @@ def _dates(cells: list[str]) -> dict[str, float]:
 
 def _bins(values: np.ndarray) -> np.ndarray:
     """Quartiles. A value that would fill one alone is a bin, and the others share those left."""
-    rest, common = values, []
+    rest = values
+    common: list[float] = []
     while len(rest) and len(common) < _BINS - 1:
         distinct, counts = np.unique(rest, return_counts=True)
         if counts.max() * (_BINS - len(common)) < len(rest):

@@ -119,7 +119,7 @@ def _overall_note(about: Entry, positive: str | None) -> str:
     if mixed:
         rule = "mean probability" if len(mixed) < len(about["splits"]) else ""
     return sentences(
-        f"For {positive}." if positive else "Means over the classes that have images.",
+        not positive and "Means over the classes that have images.",
         rule and any(s["patients"] for s in about["splits"]) and f"A patient has their {rule}.",
         mixed
         and f"Some patients' images{where} differ in class, so there a patient has a class, or is "

@@ -46,8 +46,8 @@ def by_patient(scores: Scores) -> Scores | None:
     called, odds = over_images(named.called, "max"), over_images(named.log_odds, "max")
     # Nearly every patient has a healthy slice, so an absence is theirs only with nothing else.
     if (absent := _absences(task)).any() and not absent.all():
-        truth[truth[:, ~absent].any(1)[:, None] & absent] = 0
-        called[called[:, ~absent].any(1)[:, None] & absent] = False
+        truth[np.any(truth[:, ~absent], 1, keepdims=True) & absent] = 0
+        called[np.any(called[:, ~absent], 1, keepdims=True) & absent] = False
         odds[:, absent] = np.minimum(odds[:, absent], -odds[:, ~absent].max(1, keepdims=True))
     return Scores(rows, task, truth, expit(odds), called, odds, named.cuts)
 
