@@ -1,4 +1,5 @@
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -6,6 +7,8 @@ from hypothesis import strategies as st
 
 from heatproof.data.items import Item
 from heatproof.data.sampling import sample_at_random, sample_evenly
+from heatproof.pipeline.corpus import select
+from heatproof.pipeline.options import Scope
 
 LABELS = st.lists(st.sampled_from(["a", "b", "c", None]), max_size=30)
 
@@ -54,3 +57,19 @@ def test_classes_too_rare_for_one_place_keep_their_share_together():
 def test_unlabelled_items_do_not_crowd_out_the_labelled():
     items = items_of(["ill"] * 20 + ["well"] * 180 + [None] * 5_000)
     assert counts(sample_at_random(items, 200, 0)) == {"ill": 10, "well": 90, None: 100}
+
+
+@pytest.mark.parametrize(("limit", "size"), [(None, 2_000), (200, 200)])
+def test_a_split_has_one_sample_whichever_split_leads_the_run(limit, size):
+    items = [
+        Item(f"{split}/{n}", None, label="ill" if n < 30 else "well", split=split)
+        for split in ("val", "test")
+        for n in range(3_000)
+    ]
+    val, test = (
+        select(SimpleNamespace(items=items), Scope(split=split, limit=limit), True, None)
+        for split in (None, "test")
+    )
+    assert val.sample_of("test") == test.sample_of("test") == test.chosen
+    assert counts(map(test.items.get, test.chosen)) == {"ill": size // 100, "well": size * 0.99}
+    assert counts(map(test.items.get, test.even)) == {"ill": 30, "well": size - 30}

@@ -48,7 +48,10 @@ def _section(source: Source) -> Section | None:
         for one in found
     )
     columns = ["Setting", "Of", *(("A", "B") if two else ("Run 1", "That run"))]
-    return Section("differences", "Settings that differ", [table(columns, rows, words=4)])
+    # A value may be a name of the user's.
+    shown = 2 if source.no_images else len(columns)
+    block = table(columns[:shown], (row[:shown] for row in rows), words=shown)
+    return Section("differences", "Settings that differ", [block])
 
 
 PAGE = Page([_answer], [_section], shareable={"differences": "section name"})
