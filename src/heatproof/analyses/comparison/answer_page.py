@@ -60,7 +60,7 @@ def _accuracy(summary: Entry, models: Entry) -> Answer:
     }
     status, verdict = outcomes[direction(models["accuracy"])]
     if worse and status != "serious":
-        status, verdict = "serious", "Not for every class."
+        status, verdict = "serious", "Not for every class." if status == "good" else ""
     advice = "Look at the newly wrong images before B replaces A." if models["newly_wrong"] else ""
     return Answer(
         topic,

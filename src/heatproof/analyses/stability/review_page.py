@@ -144,7 +144,8 @@ def _answers(summary: Entry) -> list[Answer]:
         "info" if promised and not partial_run else "warning",
         _to_review(review),
         sentences(
-            partial_run and "To predict them all, audit with --preset full and no --limit.",
+            partial_run
+            and "To predict them all, audit to a new folder with `--preset full` and no --limit.",
             count and "Work down from the top of the list: the most doubtful come first.",
         ),
         "queue",
