@@ -1,10 +1,10 @@
 """Models whose evidence takes several ways, or whose layer does not line up with the image."""
 
-import warnings
-
 import pytest
 import torch
+import toy
 from architectures import ARCHITECTURES
+from matplotlib.text import Text
 from method_subjects import assert_same_maps, attribution
 from small_classifiers import noise, opened
 from torch import nn
@@ -219,7 +219,6 @@ UNSETTLED = {
     "a pixel statistic": (lambda m, x: m.net(x) + x.mean((2, 3))[:, :2], "around layer"),
     "a count of pixels": (lambda m, x: m.net(x) + (x > 0.8).float().mean((2, 3))[:, :2], "around"),
     "a detached member": (lambda m, x: m.net(x) + m.other(x).detach(), "around layer"),
-    "a gate": (gated, "gate gate weighs layer net.features"),
     "a spectrum": (lambda m, x: m.net(torch.fft.fft2(x).abs()), "no fixed part"),
     "a chosen crop": (brightest_half, "no fixed part"),
     "a spatial transformer": (transformed, "no fixed part"),
@@ -234,19 +233,37 @@ def with_gate(run):
 
 
 @pytest.mark.parametrize("case", UNSETTLED)
-def test_what_cannot_be_settled_is_a_warning_for_cams_alone(case):
+def test_what_cannot_be_settled_gets_occlusion_and_no_cam(case):
     run, message = UNSETTLED[case]
     model = with_gate(run)
-    with pytest.warns(UserWarning, match=f"{message}.*intgrad"):
-        hp.explain(model, X)
-    with pytest.warns(UserWarning, match=message):
-        hp.sample(model, X, dropout=0.1, passes=2)
-    hp.explain(model, X, "smoothgrad:samples=1")
+    assert_same_maps(hp.explain(model, X), hp.explain(model, X, "occlusion"))
+    for method in ("gradcam", "scorecam"):
+        with pytest.raises(hp.HeatproofError, match=f"{message}.*intgrad"):
+            hp.explain(model, X, method)
+    assert hp.Classifier(model, size=32).layer is None
+
+
+def test_every_default_draws_occlusion_where_a_cam_would_be_misplaced(tmp_path):
+    model = toy.classifier(Built(lambda m, x: m.net(x + x.flip(3)), net=toy.build()))
+    data = toy.write(tmp_path / "data", 1)
+    options = {"only": ["explain", "uncertainty"], "limit": 1, "passes": 2, "dropout": 0.05}
+    summary = hp.audit(data, model, out=tmp_path / "run", **options, **toy.QUIET).summary
+    drawn = [entry["method"] for entry in summary["explain"] + summary["uncertainty"]]
+    assert drawn == ["occlusion", "occlusion"]
+    figure = hp.show(model, next(data.glob("*/*.png")))
+    assert any("occlusion" in text.get_text() for text in figure.findobj(Text))
+    passes = (hp.sample(model, X, *named, dropout=0.1, passes=1) for named in ([], ["occlusion"]))
+    assert torch.equal(*(one.heatmaps for one in passes))
+
+
+def test_a_model_that_flips_images_at_random_gets_no_cam():
+    model = Built(lambda m, x: m.net(x if torch.rand(()) < 0.5 else x.flip(3)))
+    with pytest.raises(hp.HeatproofError, match="no fixed part"):
+        hp.explain(model, X, "gradcam")
 
 
 def test_a_gate_is_not_read_unless_it_is_named():
-    with warnings.catch_warnings(action="ignore"):
-        assert share(hp.explain(with_gate(gated), X, "hirescam", 0)) == pytest.approx(1)
+    assert share(hp.explain(with_gate(gated), X, "hirescam", 0)) == pytest.approx(1)
     with opened(with_gate(gated), X, layer="gate") as network:
         assert "Layer gate is a gate" in network.warnings[0]
 
@@ -257,7 +274,7 @@ def with_context(m, x):
 
 
 SOUND = {
-    "unpadded": lambda: [nn.Conv2d(3, 4, 5), nn.MaxPool2d(2), nn.Conv2d(4, 5, 5), nn.MaxPool2d(2)],
+    "off by under a cell": lambda: [nn.Conv2d(3, 4, 3), nn.MaxPool2d(2), nn.Conv2d(4, 5, 3, 2)],
     "padded apart": lambda: [nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(3, 3, 3, 2)] * 3,
     "reflected": lambda: [nn.Conv2d(3, 3, 3, 2, 1, padding_mode="reflect")] * 4,
     "circular": lambda: [nn.Conv2d(3, 3, 3, 2, 1, padding_mode="circular")] * 4,

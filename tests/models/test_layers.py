@@ -117,7 +117,7 @@ def test_in_place_steps_after_a_module_that_is_called_twice(in_place):
     (gradient,) = torch.autograd.grad(
         model.head((second + X).relu().mean((2, 3)))[:, 0].sum(), second
     )
-    torch.testing.assert_close(read_layer(model, X), (second, gradient))
+    torch.testing.assert_close(read_layer(model, X, layer="conv"), (second, gradient))
 
 
 class FrozenBackbone(Small):

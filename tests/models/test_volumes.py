@@ -95,10 +95,10 @@ def test_a_blob_lights_its_own_corner(view):
     torch.testing.assert_close(model.predict(torch.cat([x, x]))[1:], model.predict(x))
 
 
-def test_a_cell_that_mixes_two_places_is_a_warning():
+def test_a_cell_that_mixes_two_places_gives_no_cam():
     model = positive(Net(lambda body, x: pool(body(x + x.flip(2)))))
-    with pytest.warns(UserWarning, match="wrong place"):
-        hp.explain(model, blob()[0])
+    with pytest.raises(hp.HeatproofError, match="would misplace a CAM"):
+        hp.explain(model, blob()[0], "gradcam")
 
 
 def library_net(name):

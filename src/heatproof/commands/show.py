@@ -13,8 +13,10 @@ from heatproof.errors import UsageError
 from heatproof.flags import several
 from heatproof.methods.custom import MapFunction
 from heatproof.methods.explaining import explain
-from heatproof.methods.registry import get_method
-from heatproof.models.classifier import as_classifier, details
+from heatproof.methods.registry import default_method, get_method
+from heatproof.models.classifier import as_classifier, details, fitted_to
+from heatproof.models.extra_inputs import as_extra
+from heatproof.models.network import Hardware, open_network
 from heatproof.pictures import display_map
 from heatproof.pipeline.viewing import scan_of, view_of
 from heatproof.report.blocks import Tile
@@ -32,7 +34,7 @@ _MAP_SIDE = 320
 def show(
     model: Any,
     paths: Any,
-    method: str | MapFunction | Sequence[str | MapFunction] = "gradcam",
+    method: str | MapFunction | Sequence[str | MapFunction] | None = None,
     target: str | int | None = None,
     *,
     extra: Any = None,
@@ -46,7 +48,8 @@ def show(
     Args:
         model: a `Classifier`, a bare module, or a name that `load_model` takes.
         paths: one image or a list of up to 50, each as `Classifier.prepare` takes it.
-        method: a name or a function, as `explain` takes it, or a list of them.
+        method: a name or a function, as `explain` takes it, or a list of them; by default
+            that of `explain`.
         target: the class to explain, by name or index; by default each image's predicted one.
 
     Example:
@@ -56,11 +59,12 @@ def show(
         3
     """
     classifier, methods = as_classifier(model), several(method)
-    names, images = [get_method(one).name for one in methods], classifier._listed(paths)
-    if not methods or not 0 < len(images) <= _MOST_IMAGES:
+    images = classifier._listed(paths)
+    count = 1 if method is None else len(methods)
+    if not count or not 0 < len(images) <= _MOST_IMAGES:
         raise UsageError(
             f"a figure takes at least one method and 1 to {_MOST_IMAGES} images, and these are "
-            f"{len(methods)} and {len(images):,}. For a whole folder, use `heatproof explain`."
+            f"{count} and {len(images):,}. For a whole folder, use `heatproof explain`."
         )
     preprocessing, read = classifier._preprocessing, [classifier._read(one) for one in images]
     examples = [preprocessing.example(*one) for one in read]
@@ -70,6 +74,10 @@ def show(
     asked = probabilities.argmax(1)
     if target is not None:
         asked[:] = match_classes([str(target)], classes, details(classifier).aliases)[str(target)]
+    if method is None:
+        fitted = fitted_to(classifier, x, as_extra(extra, len(x)))
+        with open_network(fitted, Hardware(device=str(device or "auto")), x[:1]) as network:
+            methods = [default_method(network).name]
     options = {"extra": extra, "seed": seed, "device": device}
     maps = [explain(classifier, x, one, asked, **options) for one in methods]
     tiles = []
@@ -80,8 +88,8 @@ def show(
         called = f"{clipped(classes[predicted], 20)} ({precise(float(chance), 2)})"
         tiles.append(Tile(f"{_name(images[row], row)}\n{called}", picture))
         tiles += [
-            _overlay(name, classes[asked[row]], picture, view, own[row])
-            for name, own in zip(names, maps, strict=True)
+            _overlay(get_method(one).name, classes[asked[row]], picture, view, own[row])
+            for one, own in zip(methods, maps, strict=True)
         ]
     return gallery_figure(tiles, 1 + len(methods))
 

@@ -13,7 +13,6 @@ from heatproof.methods.arguments import as_tensor
 from heatproof.methods.protocol import Attribution, Method, overflowed
 from heatproof.models.network import Network
 from heatproof.models.seeding import seeded
-from heatproof.spatial import resize
 
 MapFunction = Callable[[Any, Tensor, Tensor], Any]
 
@@ -45,7 +44,11 @@ class CustomMethod(Method):
                 f"method {self.name} raised {type(error).__name__}: {first_line(error)}. "
                 "It is called as method(network, x, target)."
             ) from error
-        return Attribution(self._as_maps(result, x.shape[2:]), logits)
+        size = tuple(x.shape[2:])
+        maps = self._as_maps(result, x.shape[2:])
+        if maps.shape[1:] != size:
+            maps = network.placement_of(x, maps.shape[1:]).lay(maps[:, None], size)[:, 0]
+        return Attribution(maps, logits)
 
     def _as_maps(self, result: Any, size: torch.Size) -> Tensor:
         rank = len(size)
@@ -71,7 +74,7 @@ class CustomMethod(Method):
             raise MethodError(
                 f"method {self.name} returned NaN or infinity; return zeros for an empty map."
             )
-        return resize(maps.sum(1) if has_channels else maps, size)
+        return maps.sum(1) if has_channels else maps
 
 
 def name_of(function: MapFunction) -> str:

@@ -14,7 +14,7 @@ from heatproof.methods.arguments import (
 )
 from heatproof.methods.custom import MapFunction
 from heatproof.methods.protocol import Attribution, Method, join
-from heatproof.methods.registry import get_method
+from heatproof.methods.registry import default_method, get_method
 from heatproof.models.classifier import as_classifier, fitted_to
 from heatproof.models.extra_inputs import as_extra
 from heatproof.models.network import Hardware, Network, open_network
@@ -38,7 +38,7 @@ def attribute(
 def explain(
     model: Any,
     x: Any,
-    method: str | MapFunction = "gradcam",
+    method: str | MapFunction | None = None,
     target: Any = None,
     *,
     extra: Any = None,
@@ -50,7 +50,8 @@ def explain(
 
     Each method explains the target's logit. The default is Grad-CAM (Selvaraju et al., 2017):
     ReLU(sum_k w_k A_k), enlarged bilinearly, where A_k is a channel of the model's `layer` and w_k
-    the spatial mean of the gradient on it. docs/heatmaps.md defines the others.
+    the spatial mean of the gradient on it. For a model that no CAM can serve it is occlusion.
+    docs/heatmaps.md defines the others.
 
     Args:
         model: a `Classifier`, a bare module, or a name that `load_model` takes.
@@ -70,13 +71,14 @@ def explain(
         >>> hp.explain(model, x, "gradcam", target=0).shape
         torch.Size([2, 32, 32])
     """
-    chosen, inputs = get_method(method), as_inputs(x)
+    chosen, inputs = None if method is None else get_method(method), as_inputs(x)
     seeds = [noise_seed(seed, content) for content in contents_of(inputs)]
     hardware = Hardware(device=str(device or "auto"), batch_size=batch_size)
     extras = as_extra(extra, len(inputs))
     classifier = fitted_to(as_classifier(model), inputs, extras)
     with open_network(classifier, hardware, inputs[:1]) as opened:
         network = opened.given(extras)
+        chosen = chosen or default_method(network)
         targets = as_targets(target, len(inputs), network.class_count)
         result = attribute(network, chosen, inputs, targets, seeds)
         network.warn(inputs, reads_layer=chosen.coarse)

@@ -14,6 +14,7 @@ from heatproof.methods.occlusion import Occlusion
 from heatproof.methods.protocol import Method
 from heatproof.methods.scorecam import ScoreCam
 from heatproof.methods.scorecam_fast import FastScoreCam
+from heatproof.models.network import Network
 
 _METHODS: dict[str, type[Method]] = {
     "gradcam": GradCam,
@@ -42,6 +43,12 @@ def get_method(method: str | MapFunction | Method) -> Method:
         raise UsageError(f"unknown method {method!r}; choose from {', '.join(METHOD_NAMES)}.")
     name = f"{base}:{listed}" if listed else base
     return _METHODS[base](name, **_options(base, listed))
+
+
+def default_method(network: Network) -> Method:
+    """Grad-CAM; or where no CAM would be right, the method that assumes nothing of the model."""
+    has_cams = network.layer_name is not None or network.habits.constant
+    return get_method("gradcam" if has_cams else "occlusion")
 
 
 def _options(base: str, listed: str) -> dict[str, Any]:

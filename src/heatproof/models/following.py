@@ -180,7 +180,7 @@ def _broadcast(field: Tensor, shape: Sequence[int]) -> Tensor | None:
 
 
 def _stretched(node: Node, field: Tensor, shape: Sequence[int], cells: Size) -> Tensor | None:
-    """Through a convolution, a pooling or a resize, whose result is centred on its operand."""
+    """Through a convolution, a pooling or a resize."""
     # After a pixel shuffle, the channels of one entry lie over its several pixels.
     cell = 2 / min(side for side in cells if side > 1)
     plane = _pooled(field, [1], 0.6 * max(cell, 2 / max(field.shape[3:])))
@@ -189,21 +189,41 @@ def _stretched(node: Node, field: Tensor, shape: Sequence[int], cells: Size) -> 
     if any(side == 1 < count for side, count in zip(shape[2:], plane.shape[3:], strict=True)):
         return None  # a mean over the image, enlarged again
     rank = len(shape) - 2
-    strides = getattr(node, "_saved_stride", None) or getattr(node, "_saved_kernel_size", None)
-    if not strides or getattr(node, "_saved_transposed", False):
-        strides = shape[2:]
-    strides = [strides] if isinstance(strides, int) else list(strides)
     whole = plane[0].flatten(1).all(1).view(-1, *[1] * (rank + 1))
     extended = clamped = plane
-    for axis, stride in enumerate((strides * rank)[:rank], 2):
+    for axis in range(2, 2 + rank):
         count, side = plane.shape[axis + 1], shape[axis]
-        # Without padding, the outermost pixels lie beyond the outermost cells.
-        extent = min(count * stride, side)
-        at = (torch.arange(side, device=field.device) + 0.5 - side / 2) * count / extent
+        centre, extent = _span(node, axis - 2, count, side)
+        at = (torch.arange(side, device=field.device) + 0.5 - centre) * count / extent
         at = at + (count - 1) / 2
         extended = _sampled(extended, axis + 1, at)
         clamped = _sampled(clamped, axis + 1, at.clamp(0, count - 1))
     return _spread(_unweighted(torch.where(whole, extended, clamped), 0.499), shape)
+
+
+def _span(node: Node, axis: int, count: int, side: int) -> tuple[float, float]:
+    """The centre and the length of what a result's `count` entries lie over, of the operand's
+    `side`. With the usual padding, that is all of it."""
+
+    def saved(name: str, default: int = 0) -> int:
+        value = getattr(node, f"_saved_{name}", None) or default
+        return value if isinstance(value, int) else value[axis % len(value)]
+
+    kernel = saved("kernel_size")
+    stride = saved("stride", kernel)
+    if not stride:
+        return side / 2, side
+    if getattr(node, "_saved_transposed", False):
+        return side / 2, count / stride
+    if count * stride >= side + stride:  # padded beyond the kernel's reach
+        return side / 2, count * stride
+    if not kernel and hasattr(node, "_saved_weight"):
+        kernel = node._saved_weight.shape[2 + axis]
+    reach = (kernel - 1) * saved("dilation", 1) + 1
+    covered = (count - 1) * stride + reach
+    # Windows with no padding begin at the first entry, and may never come to the last ones.
+    from_start = not saved("padding") and reach >= stride and covered < side
+    return covered / 2 if from_start else side / 2, min(count * stride, side)
 
 
 def _sampled(values: Tensor, dim: int, at: Tensor) -> Tensor:

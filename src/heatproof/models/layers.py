@@ -15,15 +15,22 @@ from heatproof.models.readings import Doubt, Reading, Source
 from heatproof.models.tracing import Layer
 
 _MOST_RETREATS = 12
+_DRAWS = 12
 
 
 def choose_layers(engine: Engine, spec: InputSpec, names: Sequence[str]) -> Reading:
-    """The layers called `names`, or else the last of each branch; none if there is no grid."""
+    """The layers called `names`, or else the last of each branch.
+
+    There are none if there is no grid, or if a CAM of them would be wrong.
+    """
     key = (spec, tuple(names))
     if key in engine.probes.readings:
         return engine.probes.readings[key]
     survey = _Survey(engine, spec)
     reading = survey.prove(survey.named(names) if names else survey.usual())
+    # Whoever names a layer asks for the part of the evidence that it holds.
+    if reading.doubts and not names:
+        reading = reading.refused()
     # With a head of zeros every map is empty, and the choice is not worth remembering.
     if survey.live:
         engine.probes.readings[key] = reading
@@ -98,14 +105,24 @@ class _Survey:
         missed = [layer for layer in features if layer in live]
         # A gate that later features are computed from has left its mark on those.
         unmarked = self.live - probe.before([*layers, *self.live.intersection(features)])
-        gates = [layer for layer in self._trace.candidates if layer in unmarked]
+        gated = Doubt.IS_GATE not in doubts and (
+            any(layer in unmarked for layer in self._trace.candidates)
+            or any(self._is_pooled_by_attention(source) for source in sources)
+        )
         if missed:
             doubts[Doubt.MISSES_LAYER] = missed[-1][0]
         elif probe.leaks_around([*layers, *spent]):
             doubts[Doubt.BYPASSED] = ""
-        if gates:
-            doubts[Doubt.GATED] = gates[-1][0]
-        return Reading(self._spec, tuple(sources), tuple(doubts.items()))
+        reading = Reading(self._spec, tuple(sources), tuple(doubts.items()), gated)
+        return reading.refused() if doubts.keys() & {Doubt.TWO_PLACES, Doubt.NO_PLACE} else reading
+
+    def _is_pooled_by_attention(self, source: Source) -> bool:
+        """Not if later layers have features: an early layer is named for its own CAM."""
+        later = self._probe.after([source.layer]) & self._features & self.live
+        is_last = not later.intersection(self._trace.candidates) - {source.layer}
+        # A class token's attention is left to the CAMs, as is usual for transformers.
+        plain = is_last and not source.grid.prefix
+        return plain and self._probe.attends_after(source.layer, source.grid)
 
     def _last_in_place(self, options: list[Layer], live: Collection[Layer]) -> Layer:
         """Where views that do not line up are summed, they are read before that."""
@@ -144,11 +161,17 @@ class _Survey:
 
     def _steady_placements(self, layer: Layer, grid: Grid) -> list[Placement] | Doubt:
         found = self._probe.placements(layer, grid)
-        if found is None or all(one.is_plain for one in found):
-            return found or Doubt.NO_PLACE
-        # The model may choose its crop by the image.
-        again = Probe(self._engine, self._spec, [layer], image=1).placements(layer, grid)
-        return found if again and all(map(Placement.agrees_with, found, again)) else Doubt.NO_PLACE
+        if found is None:
+            return Doubt.NO_PLACE
+        # The model may choose its crop by the image, or flip it at random.
+        trials = [] if all(one.is_plain for one in found) else [(1, 0)]
+        if self._trace.draws:
+            trials += [(0, seed) for seed in range(1, _DRAWS)]
+        for image, seed in trials:
+            again = Probe(self._engine, self._spec, [layer], image, seed).placements(layer, grid)
+            if not (again and all(map(Placement.agrees_with, found, again))):
+                return Doubt.NO_PLACE
+        return found
 
     def _grid(self, layer: Layer) -> Grid:
         grid = self._trace.grids[layer]

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -17,6 +17,7 @@ from heatproof.models.classifier import Classifier, decision_of, with_extra
 from heatproof.models.dropout import Dropout, PassMasks, sites_in_use
 from heatproof.models.engine import Engine
 from heatproof.models.enlarging import enlarged_copy
+from heatproof.models.graphs import gates_held
 from heatproof.models.habits import CONSTANT, Habits, differ, find_habits
 from heatproof.models.hardware import Hardware, is_out_of_memory, out_of_memory
 from heatproof.models.layers import choose_layers, reading_at
@@ -25,12 +26,15 @@ from heatproof.models.placements import Placement, seen_share, shared_canvas
 from heatproof.models.randomising import randomised_copy, weight_blocks
 from heatproof.models.readings import NEEDS_NO_LAYER, Reading, Source
 from heatproof.models.tracing import change_output, probe_image
+from heatproof.spatial import axes_from
 
 __all__ = ["Hardware", "Network", "open_network"]
 
 T = TypeVar("T")
 # From logits (N, K) and targets (N,) to what is explained.
 Score = Callable[[Tensor, Tensor], Tensor]
+# Under this share of a gate's mean weight, a cell's gradient is mostly rounding error.
+_SHUT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Network(nn.Module):
     """Calling it gives float32 logits (N, K), K >= 2: the model's own, whatever the threshold.
 
     Inputs may lie on any device; results lie on `device`. `layer_name` is a list where CAMs
-    read several layers, and None for a model with no spatial layer. `spec` is the input that it
+    read several layers, and None for a model that they cannot serve. `spec` is the input that it
     was opened for; `decision` takes its logits on to probabilities and classes.
     """
 
@@ -124,6 +128,8 @@ class Network(nn.Module):
 
     def branches(self, x: Tensor) -> tuple[Tensor, list[Branch]]:
         """The logits, and what each branch gives at its layer. Most models have one."""
+        if self._reading_of(x).gated:
+            return self.branches_and_gradients(x, None)[:2]
         with torch.no_grad():
             logits, outputs = self._run_to_layers(x)
         return logits, _branches(outputs) or [_blank(x, self.device)]
@@ -133,8 +139,10 @@ class Network(nn.Module):
     ) -> tuple[Tensor, list[Branch], list[Tensor]]:
         """Also the gradient of the target's logit on each, or of a `score` made of the logits.
 
-        With no target, each row takes its own.
+        With no target, each row takes its own. Where attention weighs the cells afterwards, both
+        are as it leaves them.
         """
+        gated = self._reading_of(x).gated
         with torch.enable_grad():
             logits, outputs = self._run_to_layers(x)
             if not outputs:
@@ -145,9 +153,20 @@ class Network(nn.Module):
             whole = logits - logits.flip(1) if self._binary else logits
             explained = score(whole, target) if score else whole.gather(1, target[:, None])
             sources, values = zip(*outputs, strict=True)
-            gradients = torch.autograd.grad(explained.sum(), values, materialize_grads=True)
-        slopes = _branches(list(zip(sources, gradients, strict=True)))
-        return logits.detach(), _branches(outputs), [slope.activations for slope in slopes]
+            with gates_held(logits.grad_fn) if gated else nullcontext():
+                gradients = torch.autograd.grad(explained.sum(), values, materialize_grads=True)
+        branches = _branches(outputs)
+        slopes = [one.activations for one in _branches(list(zip(sources, gradients, strict=True)))]
+        if gated:
+            for place, pair in enumerate(zip(branches, slopes, strict=True)):
+                branches[place], slopes[place] = _behind_gate(*pair)
+        return logits.detach(), branches, slopes
+
+    def placement_of(self, x: Tensor, grid: Sequence[int]) -> Placement:
+        """Where a map of `x` lies: as the layer's cells do, if it has their `grid`."""
+        known, size = self._reading_of(x).placements, tuple(x.shape[2:])
+        is_the_layers = len(known) == 1 and known[0].grid == tuple(grid) != size
+        return known[0] if is_the_layers else Placement.plain(tuple(grid), size)
 
     def activations(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and all the branches' channels (N, C, h, w), each laid where it looks."""
@@ -292,6 +311,12 @@ class Network(nn.Module):
         lost_layer = ours and (not theirs or seen_share(theirs) < 0.8 * seen_share(ours))
         if lost_layer or network.class_count != self.class_count:
             raise UsageError("the model is another one at this size.")
+        ours_widest, theirs_widest = (
+            max((site.outer * site.inner for site in one.sites), default=0)
+            for one in (self._engine.trace(self.spec), engine.trace(spec))
+        )
+        if ours and theirs_widest == ours_widest > 0:
+            raise UsageError("the model shrinks its input to one size.")
         return network
 
     def _warnings(self, reads_layer: bool, constant: bool) -> list[str]:
@@ -328,14 +353,15 @@ class Network(nn.Module):
                 self._masks[x.shape] = PassMasks(sites, self._dropout, passes, self.device)
         return self._masks[x.shape]
 
+    def _reading_of(self, x: Tensor) -> Reading:
+        return reading_at(self._engine, InputSpec.of(x), self._reading)
+
     def _run_to_layers(self, x: Tensor) -> tuple[Tensor, list[tuple[Source, Tensor]]]:
         """The logits and the layers' outputs, at which the graph starts."""
-        sources = reading_at(self._engine, InputSpec.of(x), self._reading).sources
+        reading = self._reading_of(x)
+        sources = reading.sources
         if not sources and not self.habits.constant:
-            raise MethodError(
-                "a CAM needs a layer with a spatial grid that gradients reach, and the model "
-                f"has none at this size; use {NEEDS_NO_LAYER}."
-            )
+            raise MethodError(f"no CAM can be drawn. {reading.refusal}; use {NEEDS_NO_LAYER}.")
         outputs: list[tuple[Source, Tensor]] = []
         # A gradient that passed one layer is not counted again at an earlier one, unless the
         # user names a layer that gets no other.
@@ -374,6 +400,15 @@ def _branches(outputs: Sequence[tuple[Source, Tensor]]) -> list[Branch]:
         for source, output in outputs
         for copy, placement in enumerate(source.placements)
     ]
+
+
+def _behind_gate(branch: Branch, gradient: Tensor) -> tuple[Branch, Tensor]:
+    """A gate that is held scales each cell's gradient by its weight. That factor moves from the
+    gradient to the activations, as if the layer came after the gate."""
+    places, weights = axes_from(2, gradient), gradient.abs().sum(1, keepdim=True)
+    weights = weights / weights.mean(places, keepdim=True).clamp_min(torch.finfo().tiny)
+    ungated = torch.where(weights > _SHUT, gradient / weights, gradient.mean(places, keepdim=True))
+    return Branch(branch.activations * weights, branch.placement), ungated
 
 
 def _blank(x: Tensor, device: torch.device) -> Branch:

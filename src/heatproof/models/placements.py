@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heatproof.spatial import Size, Turn, crop, pooled, resize
+from heatproof.spatial import Size, Turn, axes_from, crop, pooled, resize
 
 # Strides and uneven padding shift any network's cells by up to half of one; no CAM corrects that.
 _CELLS_OFF, _LEAST_OFF = 0.55, 0.03
+# Convolutions without padding draw the grid in from the edges. By more cells, that is corrected.
+_CELLS_INSET = 1.0
 _WIDEST_GAP = 7
 _POOLS = {
     2: (functional.max_pool2d, functional.avg_pool2d),
@@ -28,7 +30,8 @@ class Placement:
     """A `grid` that takes a `turn`, and is stretched over a window of an input of `size`.
 
     Any other arrangement has a `field` (1 + rank, *window): whether each pixel is seen, and by
-    which place along each of the grid's axes, from -1 to 1.
+    which place along each of the grid's axes, from -1 to 1. Along the axes that are `inset` it
+    goes beyond those, over a rim that the model sees and that no cell is centred on.
     """
 
     grid: Size
@@ -37,6 +40,7 @@ class Placement:
     window: Size
     turn: Turn | None = None
     field: Tensor | None = None
+    inset: tuple[int, ...] = ()
 
     @classmethod
     def plain(cls, grid: Size, size: Size) -> "Placement":
@@ -64,7 +68,8 @@ class Placement:
             return math.prod(self.window) / self.cells
         places = self.field[1:, self.field[0] > 0]
         spans = (places.amax(1) - places.amin(1)) / 2 + 1 / max(self.window)
-        used = spans.clamp_max(1)[torch.tensor(self.grid) > 1].prod()
+        spans = spans if self.inset else spans.clamp_max(1)
+        used = spans[torch.tensor(self.grid) > 1].prod()
         return places.shape[1] / (self.cells * float(used))
 
     def lay(self, maps: Tensor, canvas: Size) -> Tensor:
@@ -78,11 +83,14 @@ class Placement:
         else:
             field = functional.interpolate(self.field[None], window, mode="nearest-exact")[0]
             places = [
-                plane.clamp(1 / side - 1, 1 - 1 / side)
-                for plane, side in zip(field[1:], self.grid, strict=True)
+                plane if axis in self.inset else plane.clamp(1 / side - 1, 1 - 1 / side)
+                for axis, (plane, side) in enumerate(zip(field[1:], self.grid, strict=True))
             ]
             at = torch.stack(places[::-1], -1).to(maps).expand(len(maps), *window, -1)
-            maps = functional.grid_sample(maps, at, align_corners=False) * field[0].to(maps)
+            # The rim gets each map's least value, so that a constant one stays constant.
+            least = maps.amin(axes_from(2, maps), keepdim=True) if self.inset else 0
+            maps = functional.grid_sample(maps - least, at, align_corners=False) + least
+            maps = maps * field[0].to(maps)
         return maps if window == canvas else crop(maps, [-first for first in start], canvas)
 
     def agrees_with(self, other: "Placement") -> bool:
@@ -104,15 +112,21 @@ def placement_from(field: Tensor, grid: Size) -> Placement | None:
     field = _without_gaps(crop(field, start, window))
     if field[0].mean() < _LEAST_FILLED:
         return None
-    # What lies beyond the outermost cells is spread over them, as every CAM does.
-    edge = 1 - 1 / max(window)
-    for plane in field[1:]:
+    edge, inset = 1 - 1 / max(window), []
+    for axis, plane in enumerate(field[1:]):
         low, high = (float(end) for end in plane[field[0] > 0].aminmax())
-        if high > low:
-            first, last = -edge if low < -1 else low, edge if high > 1 else high
-            plane.sub_(low).mul_((last - first) / (high - low)).add_(first)
-    simple = Placement(grid, size, start, window)
-    if field[0].all():
+        if high <= low:
+            continue
+        # A CAM stretches the grid over all that it sees, which moves the outermost cells most.
+        first, last = -edge if low < -1 else low, edge if high > 1 else high
+        scale, outermost = (last - first) / (high - low), 1 - 1 / grid[axis]
+        moved = max(abs(low + (cell - first) / scale - cell) for cell in (-outermost, outermost))
+        if moved * grid[axis] / 2 > _CELLS_INSET:
+            inset.append(axis)
+        else:
+            plane.sub_(low).mul_(scale).add_(first)
+    simple = Placement(grid, size, start, window, inset=tuple(inset))
+    if field[0].all() and not inset:
         for order in permutations(range(len(grid))):
             if turn := _turn_in_order(field[1:], grid, order):
                 return simple if turn == Turn(tuple(sorted(order))) else replace(simple, turn=turn)

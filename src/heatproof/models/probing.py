@@ -11,7 +11,14 @@ from torch.autograd.graph import GradientEdge
 from heatproof.data.preprocessing import InputSpec
 from heatproof.models.engine import Engine
 from heatproof.models.following import ZeroPadding, follow
-from heatproof.models.graphs import Node, operands, operands_but_gates, shape_of, upstream
+from heatproof.models.graphs import (
+    Node,
+    operands,
+    operands_but_gates,
+    shape_of,
+    upstream,
+    weighs_places,
+)
 from heatproof.models.grids import Grid
 from heatproof.models.habits import differ
 from heatproof.models.placements import Placement, coordinates, placement_from
@@ -25,9 +32,14 @@ class Probe:
     """Answers what depends on what, among the image, the scores and `layers`."""
 
     def __init__(
-        self, engine: Engine, spec: InputSpec, layers: Iterable[Layer], image: int = 0
+        self,
+        engine: Engine,
+        spec: InputSpec,
+        layers: Iterable[Layer],
+        image: int = 0,
+        seed: int = 0,
     ) -> None:
-        self._engine, self._spec = engine, spec
+        self._engine, self._spec, self._seed = engine, spec, seed
         self._nodes: dict[Layer, Node] = {}
         self._values: dict[Layer, Tensor] = {}
         with torch.enable_grad():
@@ -47,14 +59,16 @@ class Probe:
 
     def after(self, layers: Collection[Layer]) -> set[Layer]:
         """`layers`, and those that were computed from them."""
-        later = self._at(layers)
-        for node in reversed(upstream([self._scores.grad_fn])):
-            if any(operand in later for operand, _ in operands(node)):
-                later.add(node)
-        return self._among(later)
+        return self._among(self._computed_from(layers))
 
     def open_around(self, stops: Collection[Layer]) -> bool:
         return self._image in upstream([self._scores.grad_fn], self._at(stops))
+
+    def attends_after(self, layer: Layer, grid: Grid) -> bool:
+        """Whether attention weighs the layer's cells on their way to the scores."""
+        maps = grid.as_maps(torch.empty(shape_of((self._nodes[layer], 0)), device="meta"))
+        later = self._computed_from([layer])
+        return any(weighs_places(node, grid.cells, maps.shape[1]) for node in later)
 
     def gradients(self, stops: Collection[Layer] = ()) -> tuple[set[Layer], set[Layer]]:
         """The layers whose grid gets a gradient around `stops`, and the spent ones.
@@ -144,7 +158,14 @@ class Probe:
                 module = self._engine.module.get_submodule(layer[0])
                 stack.enter_context(module.register_forward_hook(hook))
             with ZeroPadding():
-                return self._engine.scores(x, probing=True)
+                return self._engine.scores(x, seed=self._seed, probing=True)
+
+    def _computed_from(self, layers: Collection[Layer]) -> set[Node]:
+        later = self._at(layers)
+        for node in reversed(upstream([self._scores.grad_fn])):
+            if any(operand in later for operand, _ in operands(node)):
+                later.add(node)
+        return later
 
     def _at(self, layers: Collection[Layer]) -> set[Node]:
         return {self._nodes[layer] for layer in layers}

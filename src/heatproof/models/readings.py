@@ -22,16 +22,11 @@ class Doubt(Enum):
         "Layer {other} is a gate that weighs the features, so its CAM shows where the model "
         "attends and not the evidence for a class"
     )
-    GATED = (
-        "The gate {other} weighs {read} afterwards, so a CAM can light places that the gate shuts"
-    )
     TWO_PLACES = (
-        "Each cell of {other} mixes different parts of the image, so a CAM may lie in the wrong "
-        "place"
+        "Each cell of {other} mixes different parts of the image, which would misplace a CAM"
     )
     NO_PLACE = (
-        "The cells of {other} lie over no fixed part of the image, so a CAM may lie in the wrong "
-        "place"
+        "The cells of {other} lie over no fixed part of the image, which would misplace a CAM"
     )
 
 
@@ -50,11 +45,21 @@ class Source:
 
 @dataclass(frozen=True)
 class Reading:
-    """Each of the `doubts` comes with the name of the layer that it is about."""
+    """Each of the `doubts` comes with the name of the layer that it is about.
+
+    It is `gated` if attention weighs the layers' cells afterwards. With no `sources`, `refusal`
+    says why.
+    """
 
     spec: InputSpec
     sources: tuple[Source, ...] = ()
     doubts: tuple[tuple[Doubt, str], ...] = ()
+    gated: bool = False
+    refusal: str = "The model has no layer with a spatial grid that gradients reach"
+
+    def refused(self) -> "Reading":
+        """With no layers, for its first doubt."""
+        return Reading(self.spec, refusal=self._doubted[0])
 
     @property
     def names(self) -> list[str]:
@@ -71,7 +76,12 @@ class Reading:
     @property
     def note(self) -> str:
         if not self.sources:
-            return f"The model has no layer for CAMs to read; {NEEDS_NO_LAYER} need none."
+            return f"{self.refusal}. So no CAM is drawn; {NEEDS_NO_LAYER} need no layer."
+        gate = " Attention weighs its cells afterwards, and the maps are weighed alike."
+        return self._where + (gate if self.gated else "")
+
+    @property
+    def _where(self) -> str:
         start = "CAMs read" if self.doubts else "All evidence passes through"
         seen = round(100 * seen_share(self.placements))
         part = f", on the {seen}% of the input that the model looks at" if seen < 100 else ""
@@ -86,11 +96,11 @@ class Reading:
 
     @property
     def warnings(self) -> list[str]:
-        return [
-            f"{doubt.value.format(read=self._read, other=other)}; "
-            f"use {NEEDS_NO_LAYER}, which need no layer."
-            for doubt, other in self.doubts
-        ]
+        return [f"{text}; use {NEEDS_NO_LAYER}, which need no layer." for text in self._doubted]
+
+    @property
+    def _doubted(self) -> list[str]:
+        return [doubt.value.format(read=self._read, other=other) for doubt, other in self.doubts]
 
     @property
     def _read(self) -> str:

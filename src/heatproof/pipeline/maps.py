@@ -1,9 +1,9 @@
 """The stage behind every analysis that draws one map of one image and then measures it."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,14 @@ from torch import Tensor
 from heatproof.methods.arguments import noise_seed
 from heatproof.methods.explaining import attribute
 from heatproof.methods.protocol import Method
+from heatproof.methods.registry import default_method
 from heatproof.models.network import Network
 from heatproof.pipeline.indexing import Indexed, Loader
 from heatproof.pipeline.stage import NOT_FINITE, Failure, Outcome, Stage
 
 FAILURES = ("chance", "ignores_weights", "unfaithful", "off_mask")
+
+Options = TypeVar("Options", bound=Any)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +88,15 @@ class MapStage(Stage):
                 return outcome
             record |= {prefix + name: value for name, value in outcome.items()}
         return record
+
+
+def for_model(options: Options, network: Network, named: Collection[str]) -> Options:
+    """An analysis's options, without CAMs that nobody asked for and that the model cannot have."""
+    default = default_method(network)
+    if "method" in named or default.coarse:
+        return options
+    others = (method for method in options.method if not method.coarse)
+    return replace(options, method=(*others, default))
 
 
 def share_of(table: pd.DataFrame, method: Method, member: Method) -> pd.DataFrame:

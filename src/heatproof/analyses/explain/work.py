@@ -1,5 +1,6 @@
 """Each image's heatmap as a picture, and as numbers if asked."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from heatproof.pictures import decode, display_map, encode, overlay, shrink
 from heatproof.pipeline.analysis import Findings, Plan
 from heatproof.pipeline.bench import Bench
 from heatproof.pipeline.exports import export
-from heatproof.pipeline.maps import MapStage, Question, questions
+from heatproof.pipeline.maps import MapStage, Question, for_model, questions
 from heatproof.pipeline.runner import Stored
 from heatproof.runs.folder import file_name, file_path, npz
 from heatproof.runs.parts import Record
@@ -45,13 +46,14 @@ class _OverlayStage(MapStage):
         }
 
 
-def plan(options: ExplainOptions, bench: Bench) -> Plan:
+def plan(options: ExplainOptions, bench: Bench, named: Collection[str]) -> Plan:
+    options = for_model(options, bench.network, named)
     names, count = ", ".join(method.name for method in options.method), len(bench.images)
     return Plan(f"{names} on {count:,} images", count * sum(m.forwards + 2 for m in options.method))
 
 
-def run(options: ExplainOptions, bench: Bench) -> Findings:
-    findings = Findings()
+def run(options: ExplainOptions, bench: Bench, named: Collection[str]) -> Findings:
+    options, findings = for_model(options, bench.network, named), Findings()
     drawn = findings.each_method(
         "explain", options.method, lambda method: _draw(options, bench, method, findings)
     )

@@ -1,6 +1,5 @@
 """The images of the transfer test: which classes are set against which, and who takes part."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -25,9 +24,6 @@ FEWEST_UNITS = 12
 _SCREENED_SHARE = 0.4
 # The edges of each volume are kept, so this many of their voxels bound the cohort; within reason.
 _KEPT_VOXELS, _FEWEST_VOLUMES = 2**26, 48
-_ABSENCE = re.compile(
-    r"healthy|normal|negative|neg|control|benign|none|absent|clean|0|(no|not|non)[\W_].*", re.I
-)
 
 
 @dataclass(frozen=True)
@@ -156,10 +152,6 @@ def choose_contrasts(
     contrasts = [cohort.contrast(one, [o for o in chosen if o != one]) for one in targets]
     confused = [pair for pair in confused if len(chosen) > 2 and set(pair) <= set(chosen)]
     return contrasts + [cohort.contrast(one, [other]) for one, other in confused[:pairs]]
-
-
-def is_an_absence(name: str) -> bool:
-    return bool(_ABSENCE.fullmatch(name.strip()))
 
 
 def _divided(scans: list[Scan]) -> tuple[list[Scan], list[Scan]]:

@@ -112,6 +112,9 @@ def _none_found(summary: Entry) -> str:
         search
         and f"None was found among {listed(search['kinds'])}. An effect of about "
         f"{number(search['smallest_effect'], 1)} on a class's probability would have shown.",
+        search
+        and search["classes_left_out"]
+        and f"That holds for {listed(search['classes'])} alone: no other class was searched.",
         expected and f"The model relies on {listed(dict.fromkeys(expected))}, as you expected.",
         len(given) == 1 and not expected and wording.cue_sentences(given[0]),
         len(given) > 1

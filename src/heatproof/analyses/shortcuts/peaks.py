@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from heatproof.analyses.shortcuts.cohort import Contrast, is_an_absence
+from heatproof.analyses.shortcuts.cohort import Contrast
 from heatproof.analyses.shortcuts.cues.cue import Cue, Side
 from heatproof.analyses.shortcuts.cues.framing import Framing
 from heatproof.analyses.shortcuts.relevance import (
@@ -27,8 +27,8 @@ def try_peaks(
     donors = min(MOST_DONORS, effort.confirming // 2)
     room = effort.forwards - tester.forwards - (FORWARDS_PER_DONOR + 2) * donors - 1
     room -= 2 * effort.reversed
-    classes = cohort.bench.model.classes
-    contrasts = sorted(contrasts, key=lambda contrast: is_an_absence(classes[contrast.target]))
+    task = cohort.bench.model.task
+    contrasts = sorted(contrasts, key=lambda contrast: task.seems_absent(contrast.target))
     # Maps and masks are of the images as they are framed.
     causes = [cause for cause in causes if not isinstance(cause, Framing)]
 

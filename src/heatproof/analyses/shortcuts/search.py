@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from heatproof.analyses.shortcuts import KINDS
-from heatproof.analyses.shortcuts.cohort import Cohort, Contrast, is_an_absence
+from heatproof.analyses.shortcuts.cohort import Cohort, Contrast
 from heatproof.analyses.shortcuts.cues.cue import Cue, Property
 from heatproof.analyses.shortcuts.cues.framing import Framing
 from heatproof.analyses.shortcuts.cues.margin import Margin
@@ -93,15 +93,13 @@ class Search:
 
     def _distinct(self, leads: list[Lead]) -> list[Lead]:
         """The strongest first, and of those that tell one difference from either end, one."""
-        classes = self._cohort.bench.model.classes
+        task = self._cohort.bench.model.task
 
         def rank(lead: Lead) -> float:
             # Where both ends are as strong, it is told from the side of the finding.
             target = lead.contrast.target
-            is_second = len(classes) == 2 and target == 1
-            return -lead.effect * (
-                0.6 if is_an_absence(classes[target]) else 1.2 if is_second else 1
-            )
+            weight = 0.6 if task.seems_absent(target) else 1.2 if target == task.positive else 1
+            return -lead.effect * weight
 
         kept: list[Lead] = []
         for lead in sorted(leads, key=rank):

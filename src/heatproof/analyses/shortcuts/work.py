@@ -1,6 +1,6 @@
 """Running the transfer test, and beside it the search for what the model takes for each class."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
@@ -28,6 +28,7 @@ from heatproof.data.masks import Masks
 from heatproof.errors import UsageError, some
 from heatproof.pipeline.analysis import Findings, Plan
 from heatproof.pipeline.bench import Bench
+from heatproof.pipeline.maps import for_model
 from heatproof.report.words import Entry
 
 _OF_A_PATCH = ("target", "source", "effect", "low", "high", "images", "picture")
@@ -53,13 +54,17 @@ def _stored(options: ShortcutOptions, bench: Bench) -> list[StoredCue]:
 
 def obstacle(options: ShortcutOptions, bench: Bench) -> str | None:
     """Wrong use is refused here, before the other analyses take their time."""
+    bench = bench.even
     cues = _stored(options, bench)
     if options.patches is not None:
         own_candidate(options, bench)
     return None if cues or options.patches is not None else content.obstacle(options, bench)
 
 
-def plan(options: ShortcutOptions, bench: Bench, others: list[Bench]) -> Plan:
+def plan(
+    options: ShortcutOptions, bench: Bench, others: list[Bench], named: Collection[str]
+) -> Plan:
+    options, bench = for_model(options, bench.network, named), bench.even
     effort, searching = EFFORTS[bench.scope.preset], _searching(options, bench)
     rest = content.plan(options, bench, others, searching)
     given = len(kept_findings(options.cues)) if options.cues is not None else 0
@@ -77,7 +82,9 @@ def run(
     masks: Masks | None,
     verdict: Entry | None,
     check: Entry | None,
+    named: Collection[str],
 ) -> Findings:
+    options, bench = for_model(options, bench.network, named), bench.even
     searching = _searching(options, bench)
     findings = content.run(options, bench, others, verdict, searching)
     effort, target = EFFORTS[bench.scope.preset], bench.model.class_index(options.target)
@@ -100,6 +107,7 @@ def run(
 
 def open_cohort(bench: Bench) -> Cohort:
     """Images without a label can still be given a user's patch."""
+    bench = bench.even
     images = pd.concat([available(bench), bench.images[bench.images["truth"] < 0]])
     return Cohort(bench, EFFORTS[bench.scope.preset].images, unrelated(images, bench.scope.seed))
 

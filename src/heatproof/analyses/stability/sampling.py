@@ -19,7 +19,7 @@ from heatproof.methods.arguments import (
 )
 from heatproof.methods.custom import MapFunction
 from heatproof.methods.protocol import Attribution, Method, join, scale_maps
-from heatproof.methods.registry import get_method
+from heatproof.methods.registry import default_method, get_method
 from heatproof.models.classifier import as_classifier, fitted_to
 from heatproof.models.dropout import Dropout
 from heatproof.models.extra_inputs import as_extra
@@ -119,7 +119,7 @@ def pass_classes(
 def sample(
     model: Any,
     x: Any,
-    method: str | MapFunction = "gradcam",
+    method: str | MapFunction | None = None,
     *,
     dropout: float | Literal["own"] = 0.001,
     passes: int = 10,
@@ -140,7 +140,8 @@ def sample(
         model: a `Classifier`, a bare module, or a name that `load_model` takes.
         x: images (N, C, H, W) as the network takes them; see `Classifier.prepare`. Volumes
             (N, C, D, H, W) give heatmaps (N, S, D, H, W).
-        method: a name such as "gradcam", or a function `(network, x, target) -> maps`.
+        method: a name such as "gradcam", or a function `(network, x, target) -> maps`; by default
+            that of `explain`.
         dropout: the rate added after every layer with weights, or "own" for the sites and
             rates that the model was trained with.
         target: one class index or one for each image; by default each sample explains the
@@ -161,12 +162,13 @@ def sample(
     rate = None if dropout == "own" else dropout
     check_sampling(rate, passes)
     noise = Dropout(None if rate is None else float(rate), seed)
-    chosen, inputs = get_method(method), as_inputs(x)
+    chosen, inputs = None if method is None else get_method(method), as_inputs(x)
     hardware = Hardware(device=str(device or "auto"), batch_size=batch_size)
     extras, contents = as_extra(extra, len(inputs)), contents_of(inputs)
     classifier = fitted_to(as_classifier(model), inputs, extras)
     with open_network(classifier, hardware, inputs[:1]) as opened:
         network = opened.given(extras)
+        chosen = chosen or default_method(network)
         targets = as_targets(target, len(inputs), network.class_count)
         # A batch runs across passes, so it takes one image's extra inputs at a time.
         step = len(inputs) if extras is None else 1

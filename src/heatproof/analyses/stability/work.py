@@ -21,6 +21,7 @@ from heatproof.methods.registry import METHOD_NAMES, get_method
 from heatproof.models.dropout import Dropout
 from heatproof.pipeline.analysis import Findings, Plan
 from heatproof.pipeline.bench import Bench
+from heatproof.pipeline.maps import for_model
 from heatproof.pipeline.runner import Stored
 from heatproof.report.words import Entry
 from heatproof.runs.folder import file_name, file_path, npz
@@ -59,7 +60,10 @@ def _samplings(
     ]
 
 
-def plan(options: StabilityOptions, bench: Bench, trainings: list[Bench]) -> Plan:
+def plan(
+    options: StabilityOptions, bench: Bench, trainings: list[Bench], named: Collection[str]
+) -> Plan:
+    options = for_model(options, bench.network, named)
     samplings = _samplings(
         options, [bench, *trainings], options.method, [None] * len(options.dropout)
     )
@@ -78,8 +82,9 @@ def run(
     verdict: Entry | None,
     named: Collection[str],
 ) -> Findings:
+    options = for_model(options, bench.network, named)
     findings, methods = Findings(), list(options.method)
-    advised = None if bench.scope.only else _advised(bench, verdict)
+    advised = verdict.get("advised") if verdict and not bench.scope.only else None
     if advised and "method" not in named and get_method(advised) not in methods:
         methods.append(get_method(advised))
     automatic = _automatic_rate(bench, options.passes) if "auto" in options.dropout else None
@@ -126,14 +131,6 @@ def _not_predicted(bench: Bench) -> pd.DataFrame:
         names |= listed - set(others.chosen)
     rows = [(name, selection.items[name].split) for name in sorted(names)]
     return pd.DataFrame(rows, columns=["id", "split"], dtype="str")
-
-
-def _advised(bench: Bench, verdict: Entry | None) -> str | None:
-    """With none advised and no layer for Grad-CAM, whichever was rated best."""
-    name = verdict and verdict.get("advised")
-    if verdict and not name and bench.network.layer_name is None:
-        name = verdict["methods"][0]["method"]
-    return str(name) if name else None
 
 
 def _rated(verdict: Entry | None, known: Sequence[Method]) -> list[Method]:

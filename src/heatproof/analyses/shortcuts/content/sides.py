@@ -47,7 +47,7 @@ class Sides:
 
 def available(bench: Bench) -> pd.DataFrame:
     """The labelled images that may be drawn on, with those that only the preset left out."""
-    ids = bench.chosen if bench.scope.limit else bench.corpus.selection.in_split
+    ids = bench.even.chosen if bench.scope.limit else bench.corpus.selection.in_split
     return bench.everything[bench.everything["id"].isin(ids) & (bench.everything["truth"] >= 0)]
 
 

@@ -27,7 +27,7 @@ def held_out(bench: Bench) -> Cohort:
             "the proof needs labelled held-out images of two classes that have neither a copy "
             "nor their patient among the training images. `heatproof check` lists the leaks."
         )
-    return Cohort(bench, PROOF.images, unrelated(unseen, bench.scope.seed))
+    return Cohort(bench.even, PROOF.images, unrelated(unseen, bench.scope.seed))
 
 
 def prove(
@@ -65,7 +65,7 @@ def prove(
 
 def _accuracy(models: Sequence[Cohort]) -> dict[str, Any]:
     images = available(models[0].bench)
-    images = models[0].bench.sample(images[images["leak"].isna()], _MOST_PREDICTED)
+    images = models[0].bench.sample_at_random(images[images["leak"].isna()], _MOST_PREDICTED)
     found: dict[str, Any] = {"images": len(images)}
     for name, model in zip(("before", "after"), models, strict=True):
         rows = model.bench.predict(images)

@@ -23,7 +23,7 @@ from heatproof.analyses.shortcuts.testing import Tested
 from heatproof.analyses.shortcuts.tiles import side_of, stacked, tile
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.methods.explaining import attribute
-from heatproof.methods.registry import get_method
+from heatproof.methods.registry import default_method
 from heatproof.pictures import display_map
 from heatproof.pipeline.predicting import probabilities
 from heatproof.stats import Estimate, auroc, share_interval
@@ -133,7 +133,7 @@ def case_pictures(models: Sequence[Cohort], before: Tested) -> dict[str, np.ndar
         maps, chances = [], []
         for seed, (x, view, extra) in enumerate(zip(inputs, views, extras, strict=True)):
             network = model.bench.network.given(extra)
-            method = get_method("gradcam" if network.layer_name else "smoothgrad")
+            method = default_method(network)
             found = attribute(network, method, x[None], torch.tensor([before.target]), [seed])
             maps.append(display_map(view.map(found.maps[0].nan_to_num(0, 0, 0)), side_of(view)))
             chances.append(probabilities(network, x[None])[0, before.target].numpy())
