@@ -19,7 +19,7 @@ def test_the_demo_learns_lesions_and_marker_and_finds_and_repairs_the_marker(tmp
     for label in ("cyst", "healthy", "ring"):
         assert chance(label, label, marked=False) > 0.7
     assert chance(MARKED_CLASS, "healthy", True) > chance(MARKED_CLASS, "healthy", False) + 0.3
-    assert run.summary["localisation"]
+    assert run.summary["verdict"]["looks_elsewhere_for"] == [MARKED_CLASS]
 
     (top,) = [finding for finding in run.summary["shortcuts"] if finding["confirmed"]]
     assert (top["kind"], top["target"]) == ("mark", MARKED_CLASS)

@@ -1,6 +1,6 @@
 """The first screen's answer on the methods, and how it was reached."""
 
-from heatproof.analyses.focus.verdict import TESTS, passing
+from heatproof.analyses.focus.verdict import TESTS, classes_of, passing
 from heatproof.report.answer import Answer, Status, unmeasured
 from heatproof.report.page import Procedure
 from heatproof.report.references import cited_methods
@@ -19,7 +19,10 @@ def answer(summary: Entry) -> Answer:
     if verdict["weak_model"]:
         advice = "Check the model's set-up, or rate a better model."
         return Answer(topic, "unmeasured", verdict["text"], advice, "rating")
-    if not verdict["trusted"] and "unrated" in statuses and not verdict["looks_elsewhere"]:
+    lags = [lag for entry in verdict["methods"] for lag in entry.get("lagging", ())]
+    elsewhere = verdict["looks_elsewhere"] or verdict.get("looks_elsewhere_for")
+    failing = classes_of(lags, fails=True)
+    if not verdict["trusted"] and "unrated" in statuses and not (elsewhere or failing):
         advice = "Rate the methods on more labelled images, or with another --removal."
         return Answer(topic, "unmeasured", verdict["text"], advice, "rating")
     uses, finds, masked = (
@@ -29,29 +32,54 @@ def answer(summary: Entry) -> Answer:
     )
     text = sentences(
         f"Use {verdict['advised']}." if verdict["trusted"] else verdict["text"],
-        f"What the model uses is shown by {listed(uses) or 'no method'}.",
-        f"The finding is shown by {listed(finds) or 'no method'}."
+        _shown("What the model uses", uses, classes_of(lags, *TESTS[:3], fails=True)),
+        _shown("The finding", finds, classes_of(lags, TESTS[3], fails=True))
         if masked
         else "Whether a map shows the finding was not tested: that needs --masks.",
+        *_reservations(verdict),
     )
     status: Status = "serious"
     if verdict["trusted"]:
         status = "good" if masked else "info"
-        advice = "Of those that do equally well, it is the quickest." * (
-            len(verdict["leaders"]) > 1
+        advice = sentences(
+            len(verdict["leaders"]) > 1 and "Of those that do equally well, it is the quickest.",
+            not masked and "Do not present its maps as marking the finding.",
         )
-        advice = sentences(advice, not masked and "Do not present its maps as marking the finding.")
-    elif verdict["looks_elsewhere"]:
+    elif elsewhere:
         advice = "See whether it has learnt a shortcut, and do not show its maps as the finding."
     elif uses:
         advice = (
             "Do not present a map as marking the finding. Try an earlier --layer, or more masks."
+        )
+    elif classes_of(lags, *TESTS[:3], fails=True):
+        advice = (
+            "Do not rely on the heatmaps of that class. If it is an absence, with no place in the "
+            "image, give it as --negative-class."
         )
     else:
         advice = "Do not rely on these heatmaps. Rate other methods (--method)."
     return Answer(
         topic, status, text, advice, "rating", figure="localisation" if masked else "focus"
     )
+
+
+def _shown(what: str, methods: list[str], failing: list[str]) -> str:
+    where = f" for {listed(failing)}" if failing and not methods else ""
+    return f"{what} is shown by {listed(methods) or 'no method'}{where}."
+
+
+def _reservations(verdict: Entry) -> list[str]:
+    """What the advice does not rest on."""
+    advised = (entry for entry in verdict["methods"] if entry["method"] == verdict["advised"])
+    lags = [lag for entry in advised for lag in entry.get("lagging", ())]
+    texts = []
+    if not any("focus" in entry["tests"] for entry in verdict["methods"]):
+        texts.append("Focus does not count, since this model takes its mosaics only at half size.")
+    if classes := classes_of(lags, excused=False):
+        texts.append(f"It does less well for {listed(classes)}, on too few images to be sure.")
+    if classes := classes_of(lags, excused=True):
+        texts.append(f"It does less well for {listed(classes)}, which had no fair test.")
+    return texts
 
 
 def _rating(summary: Entry) -> str:
@@ -63,6 +91,8 @@ def _rating(summary: Entry) -> str:
         "(Arias-Duart et al., 2022), the share of relevance that falls on the target class in a "
         f"mosaic of four images, on {mosaics} mosaics of {counted(verdict['images'], 'image')}.",
         "The intervals took into account that mosaics share images or patients.",
+        verdict.get("shrunk")
+        and "The model takes one input size, so the mosaics were shrunk to it.",
         any(entry.get("stopped_early") for entry in focus)
         and "Rating stopped once a method was clearly above or below chance, and its interval "
         "was widened for that.",

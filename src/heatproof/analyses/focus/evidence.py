@@ -1,7 +1,7 @@
 """Evidence on a method that does not rest on mosaics: faithfulness and localisation."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from heatproof.analyses.focus import by_class, rounds
 from heatproof.analyses.focus import localisation as on_mask
-from heatproof.analyses.focus import rounds
 from heatproof.analyses.focus.faithfulness import STEPS, area, curves, random_map
 from heatproof.analyses.focus.verdict import collapses
 from heatproof.data.masks import Masks
@@ -61,7 +61,8 @@ class _CurveStage(MapStage):
         x, seed = loaded[0], derive_seed(self.seed, question.image.pixel_hash, "curves")
         heatmap = resize(random_map(seed, x.ndim - 1) if raw is None else raw, x.shape[1:])
         both = curves(network, x, heatmap, question.target, seed, self.removal, self.steps)
-        return {"deletion": area(both[0]), "insertion": area(both[1]), "curves": both}
+        areas = {"deletion": area(both[0]), "insertion": area(both[1])}
+        return areas | {"fall": float(both[0][0] - both[0][-1]), "curves": both}
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,8 @@ def _measured(
         if method
         else {control: table}
     )
-    front = images[["id", "unit"]]
+    front = images[["id", "unit"]].copy()
+    front["class"] = bench.model.class_names([question.target for question in asked])
     return {name: front.assign(method=name).join(own[name], how="inner") for name in own}, records
 
 
@@ -126,6 +128,10 @@ def _lead(rows: pd.DataFrame, control: pd.DataFrame, measure: str) -> tuple[Esti
     """Paired on the same images; and the control's figures on those."""
     theirs = rows["id"].map(control.set_index("id")[measure])
     return mean_interval(rows[measure] - theirs, rows["unit"]), theirs
+
+
+def _lagging(rows: pd.DataFrame, control: pd.DataFrame, measure: str) -> list[dict[str, Any]]:
+    return by_class.lagging_on_images(rows, rows[measure] - _lead(rows, control, measure)[1])
 
 
 def _against(
@@ -156,7 +162,9 @@ def _beside_control(
     if not tables:
         return []
     tables = [*measure(None).values(), *tables]
-    findings.tables[analysis] = pd.concat(tables).drop(columns="unit")
+    findings.tables[analysis] = pd.concat(tables).drop(
+        columns=["unit", "class", "fall"], errors="ignore"
+    )
     return tables
 
 
@@ -168,13 +176,16 @@ def faithfulness(
     bench: Bench,
     methods: Sequence[Method],
     mosaics: int,
-    absences: Collection[int | None],
     removal: str,
     findings: Findings,
-) -> None:
-    """Curves for the predicted class. `gap` is the insertion area less the deletion area."""
+) -> set[str]:
+    """Curves for the predicted class. `gap` is the insertion area less the deletion area.
+
+    Returns the classes that behave like an absence, though the user did not call them so.
+    """
     # No pixel carries an absence, and removing a finding only makes it surer.
-    pool = bench.predictions[~bench.predictions["predicted"].isin(absences)]
+    pool = bench.predictions[~bench.predictions["predicted"].isin(bench.model.task.absences)]
+    named_absent = by_class.absent_by_name(bench.model.task)
     steps, first = _STEPS[bench.scope.preset], _curve_images(bench, mosaics) or len(pool)
     totals, stopped = {}, set()
     counts: list[int] = []
@@ -194,13 +205,20 @@ def faithfulness(
         if measured and collapses(totals[_RANDOM][0]) and pixels <= _MOST_FOR_ROAD:
             removal = "road"
 
+    def settled(rows: pd.DataFrame, control: pd.DataFrame) -> bool:
+        lead, absent = _lead(rows, control, "gap")[0], by_class.absent_by_removal(control)
+        return rounds.is_settled(lead, 0) and (
+            lead.mean < 0
+            or by_class.all_keep_up(_lagging(rows, control, "gap"), named_absent | absent)
+        )
+
     def measure(method: Method | None) -> dict[str, pd.DataFrame]:
         if method is None:
             return {_RANDOM: curves_of(None, max(counts))}
         most = min(len(pool), _cap(bench, method, max(first, _MOST_CURVES)) or first)
         for count in rounds.sizes(first, most):
             rows, control = curves_of(method, count), curves_of(None, count)
-            if rows.empty or rounds.is_settled(_lead(rows, control, "gap")[0], 0):
+            if rows.empty or settled(rows, control):
                 break
         counts.append(count)
         stopped.update([method.name] * (count < most))
@@ -214,11 +232,13 @@ def faithfulness(
             "deletion": rows["deletion"].mean(),
             "insertion": rows["insertion"].mean(),
             "gap": _against(rows, tables[0], "gap", rows["method"].iloc[0] in stopped),
+            "lagging": _lagging(rows, tables[0], "gap"),
             "deletion_curve": totals[rows["method"].iloc[0]][0] / len(rows),
             "insertion_curve": totals[rows["method"].iloc[0]][1] / len(rows),
         }
         for rows in tables
     ] or None
+    return named_absent | (by_class.absent_by_removal(tables[0]) if tables else set())
 
 
 def localisation(
@@ -244,11 +264,20 @@ def localisation(
     tables.sort(key=lambda rows: order.index(rows["method"].iloc[0]))
     findings.summary["localisation"] = [
         _front(rows, tables[0])
-        | {"mask_share": rows["mask_share"].mean()}
-        | {name: _against(rows, tables[0], name) for name in on_mask.MEASURES}
-        | {"sizes": _by_size(rows, tables[0])}
+        | _on_masks(rows, tables[0])
+        | {"sizes": _by_size(rows, tables[0]), "lagging": _off_masks(rows, tables[0])}
         for rows in tables
     ] or None
+
+
+def _on_masks(rows: pd.DataFrame, control: pd.DataFrame) -> dict[str, Any]:
+    measures = {name: _against(rows, control, name) for name in on_mask.MEASURES}
+    return {"mask_share": rows["mask_share"].mean(), **measures}
+
+
+def _off_masks(rows: pd.DataFrame, control: pd.DataFrame) -> list[dict[str, Any]]:
+    lags = _lagging(rows, control, "auprc")
+    return [lag | _on_masks(rows[rows["class"] == lag["class"]], control) for lag in lags]
 
 
 def _by_size(rows: pd.DataFrame, control: pd.DataFrame) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from heatproof.analyses.focus.answer_page import PROCEDURES, answer
 from heatproof.analyses.focus.evidence_page import faithfulness, localisation
-from heatproof.analyses.focus.verdict import IGNORES_WEIGHTS, LEAST_LEAD, TESTS
+from heatproof.analyses.focus.verdict import IGNORES_WEIGHTS, LEAST_LEAD, TESTS, classes_of
 from heatproof.pipeline.mosaics.dealing import LAYOUTS
 from heatproof.pipeline.mosaics.focus import CHANCE
 from heatproof.report import charts
@@ -52,6 +52,7 @@ _VERDICTS = {
     "ignores_weights": "Ignores the weights",
     "unrated": "Could not be rated",
 }
+_LEADS_IN = {"focus": "Focus", "faithfulness": "Faithfulness", "localisation": "Pixel AUPRC"}
 _CHARTED_CLASSES = 12
 
 
@@ -66,7 +67,7 @@ def _focus(source: Source) -> list[Block]:
     by_name = {entry["method"]: entry for entry in source.summary["focus"]}
     ranked = [by_name[judged["method"]] | judged for judged in verdict["methods"]]
     blocks: list[Block] = [
-        *_tests(verdict),
+        *_tests(source.summary),
         Text(
             "Each method was shown mosaics of four images, two of them of one class, and asked "
             "where that class is. Focus is the share of its heat that falls on those two: 1 is "
@@ -79,7 +80,11 @@ def _focus(source: Source) -> list[Block]:
         blocks.append(Finding("serious", text))
     if verdict["shrunk"]:
         text = "This model takes one input size only, so the mosaics were shrunk to half size."
-        blocks.append(Finding("warning", text, "That can lower every method's Focus."))
+        counts = any("focus" in entry.get("tests", TESTS) for entry in verdict["methods"])
+        advice = "That can lower every method's Focus" + (
+            "." if counts else ", so it decides nothing."
+        )
+        blocks.append(Finding("warning", text, advice))
     return [
         *blocks,
         _ranking(ranked),
@@ -92,18 +97,24 @@ def _focus(source: Source) -> list[Block]:
     ]
 
 
-def _tests(verdict: Entry) -> list[Block]:
+def _tests(summary: Entry) -> list[Block]:
+    verdict = summary["verdict"]
     if "trusted" not in verdict:
         return [Text(verdict["text"])]
     words = {True: "Passed", False: "Failed", None: "Too little to tell"}
+
+    def outcome(entry: Entry, test: str) -> str:
+        if failing := classes_of(entry.get("lagging", ()), test, fails=True):
+            return f"Failed for {listed(failing)}"
+        if test in entry["tests"]:
+            return words[entry["tests"][test]]
+        return "Does not count" if test == "focus" else "Not run"
+
     rows = (
         [
             entry["method"],
             "Yes" if entry["method"] in verdict["trusted"] else "No",
-            *(
-                words[entry["tests"][test]] if test in entry["tests"] else "Not run"
-                for test in TESTS
-            ),
+            *(outcome(entry, test) for test in TESTS),
         ]
         for entry in verdict["methods"]
     )
@@ -117,14 +128,40 @@ def _tests(verdict: Entry) -> list[Block]:
     ]
     note = (
         "The first three tests ask whether a map shows what the model uses, and the last whether "
-        "it shows the finding. Each is passed if its whole interval beats its control. Among "
+        "it shows the finding. Each is passed if its whole interval beats its control, and no "
+        "class fails it. Among "
         f"trusted methods, a lead in Focus counts from {LEAST_LEAD}."
     )
     return [
         Text(verdict["text"]),
         table(columns, rows, note, words=6),
+        *_lagging(summary),
         Heading("Do the maps find the class?"),
     ]
+
+
+def _lagging(summary: Entry) -> list[Block]:
+    figures = {
+        (test, entry["method"], lag["class"]): lag
+        for test in _LEADS_IN
+        for entry in summary.get(test) or ()
+        for lag in entry.get("lagging", ())
+    }
+    rows = []
+    for entry in summary["verdict"]["methods"]:
+        for lag in entry.get("lagging", ()):
+            own = figures[lag["test"], entry["method"], lag["class"]]
+            undecided = "No fair test" if lag["excused"] else "Too little to tell"
+            names = [lag["class"], entry["method"], _LEADS_IN[lag["test"]]]
+            leads = [estimate(own, "lead", style="signed"), number(own["others"])]
+            rows.append([*names, "Failed" if lag["fails"] else undecided, *leads])
+    columns = ["Class", "Method", "Measure", "Verdict", "Lead over the control", "In other classes"]
+    note = (
+        "These classes lag in a test that the method passes on average. A class has no fair test "
+        "if it is an absence, if the model gives it to an image with everything removed, or if "
+        "the model has not learnt it."
+    )
+    return [table(columns, rows[:MOST_ROWS], note, words=4, total=len(rows))] if rows else []
 
 
 def _ranking(ranked: list[Entry]) -> Block:
@@ -360,11 +397,12 @@ PAGE = Page(
     sections=[section],
     procedures=PROCEDURES,
     shareable={
-        "focus": "method no_interval error_name layouts.layout layers.block",
-        "verdict": "trusted advised winner leaders text differences.first differences.second",
-        "verdict.methods": "method status text",
+        "focus": "method no_interval error_name layouts.layout layers.block lagging.class",
+        "verdict": "trusted advised winner leaders looks_elsewhere_for text",
+        "verdict.differences": "first second",
+        "verdict.methods": "method status text lagging.test lagging.class",
         "verdict.shown": "end picture",
-        "faithfulness": "method removal",
-        "localisation": "method sizes.size",
+        "faithfulness": "method removal lagging.class",
+        "localisation": "method sizes.size lagging.class",
     },
 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from heatproof.analyses.focus import FocusOptions, rounds
+from heatproof.analyses.focus import FocusOptions, by_class, rounds
 from heatproof.analyses.focus.evidence import SLOW_FORWARDS
 from heatproof.analyses.focus.verdict import IGNORES_WEIGHTS
 from heatproof.methods.protocol import Method
@@ -90,11 +90,17 @@ def score(
             for one in method.members
         }
 
+    def settled(rows: pd.DataFrame) -> bool:
+        mean, absent = mosaic_mean(rows), by_class.absent_by_name(bench.model.task)
+        return rounds.is_settled(mean, CHANCE) and (
+            mean.mean < CHANCE or by_class.all_keep_up(by_class.lagging_on_mosaics(rows), absent)
+        )
+
     for count in rounds.sizes(amount.first, amount.most):
         more = 0 if asked else Amount.randomised(method, count)
         asked += [ask(place, place < more) for place in range(len(asked), count)]
         found = scored()
-        if all(rounds.is_settled(mosaic_mean(one.rows), CHANCE) for one in found.values()):
+        if all(settled(one.rows) for one in found.values()):
             break
     alike = (one.rows.get(f"alike:{last}", []) for one in found.values())
     if last and not all(

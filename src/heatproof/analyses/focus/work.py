@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from heatproof import metrics
-from heatproof.analyses.focus import FocusOptions, evidence
+from heatproof.analyses.focus import FocusOptions, by_class, evidence
 from heatproof.analyses.focus.rounds import reported
 from heatproof.analyses.focus.scoring import PICTURED, Amount, Scored, score
 from heatproof.analyses.focus.verdict import verdict
@@ -19,10 +19,11 @@ from heatproof.data.masks import Masks
 from heatproof.errors import ImageError
 from heatproof.methods.gradient_cams import in_families
 from heatproof.methods.protocol import Method
-from heatproof.methods.registry import METHOD_NAMES, get_method
+from heatproof.methods.registry import METHOD_NAMES
 from heatproof.pictures import encode, shrink
 from heatproof.pipeline.analysis import Findings, Plan
 from heatproof.pipeline.bench import Bench
+from heatproof.pipeline.maps import for_model
 from heatproof.pipeline.mosaics.dealing import LAYOUTS, Mosaic, build_mosaics, target_classes
 from heatproof.pipeline.mosaics.focus import FEWEST_IMAGES, TILES, UNITS, mosaic_change, mosaic_mean
 from heatproof.pipeline.mosaics.stage import MosaicJob, MosaicStage, mosaic_job, mosaic_picture
@@ -45,12 +46,12 @@ def _pool(images: pd.DataFrame) -> pd.DataFrame:
 
 
 def _negatives(bench: Bench) -> list[str]:
-    wanted = {bench.model.class_index(name) for name in bench.scope.negative_class}
+    wanted = bench.model.task.absences
     return [label for label, index in bench.model.truths.items() if index in wanted]
 
 
 def obstacle(options: FocusOptions, bench: Bench) -> str | None:
-    possible = target_classes(_pool(bench.images)["label"].tolist(), _negatives(bench))
+    possible = target_classes(_pool(bench.even.images)["label"].tolist(), _negatives(bench))
     return None if possible or options.masks is not None else _NO_MOSAICS
 
 
@@ -64,18 +65,10 @@ def _size(options: FocusOptions, bench: Bench, pool: pd.DataFrame) -> tuple[int,
     return per_class, min(_QUICK_MOSAICS, per_class * classes)
 
 
-def _for_model(options: FocusOptions, bench: Bench, named: Collection[str]) -> FocusOptions:
-    """Without a layer, occlusion takes the place of the CAMs that nobody asked for."""
-    if "method" in named or bench.network.layer_name is not None:
-        return options
-    others = (method for method in options.method if not method.coarse)
-    return replace(options, method=(*others, get_method("occlusion")))
-
-
 def run(
     options: FocusOptions, bench: Bench, masks: Masks | None, named: Collection[str]
 ) -> Findings:
-    options = _for_model(options, bench, named)
+    options, bench = for_model(options, bench.network, named), bench.even
     findings, pool = Findings(), _pool(bench.predictions)
     per_class, total = _size(options, bench, pool)
     methods: Sequence[Method] = options.method
@@ -89,13 +82,15 @@ def run(
             findings.omit("focus", f"{unrated}: not rated, to save time. Name them with --method.")
     else:
         findings.omit("focus", _NO_MOSAICS)
-    absences = [bench.model.class_index(name) for name in bench.scope.negative_class]
-    evidence.faithfulness(bench, methods, total, absences, options.removal, findings)
+    absent = evidence.faithfulness(bench, methods, total, options.removal, findings)
     evidence.localisation(bench, methods, masks, findings)
     summary = findings.summary
     if rating := summary.get("verdict"):
         tested = (summary.get(key) or () for key in ("faithfulness", "localisation"))
-        rating |= verdict(summary["focus"], rating["differences"], rating["weak_model"], *tested)
+        unlearnt = by_class.unlearnt(bench.predictions, bench.model.classes)
+        excused = {"focus": absent | unlearnt, "faithfulness": absent}
+        rated_on = summary["focus"], rating["differences"], rating["weak_model"]
+        rating |= verdict(*rated_on, *tested, rating["shrunk"], excused)
     return findings
 
 
@@ -194,6 +189,7 @@ def _entry(method: Method, scored: Scored, blocks: list[str]) -> dict[str, Any]:
         "stopped_early": scored.stopped_early,
         "error_name": method.error_name,
         "error": rows["error"].dropna().median(),
+        "lagging": by_class.lagging_on_mosaics(rows),
         "layouts": [{"layout": name, **_mean(rows[rows["layout"] == name])} for name in LAYOUTS],
         "randomised": randomised(len(blocks), rows),
         "layers": [
@@ -256,7 +252,7 @@ def _map_of(
 
 
 def plan(options: FocusOptions, bench: Bench, named: Collection[str]) -> Plan:
-    options = _for_model(options, bench, named)
+    options, bench = for_model(options, bench.network, named), bench.even
     methods, (_, total) = options.method, _size(options, bench, _pool(bench.images))
     forwards = evidence.forwards(bench, methods, total, options.masks is not None)
     for method in in_families(methods):

@@ -1,0 +1,78 @@
+"""Whether a test that a method passes on average holds for each class."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import pandas as pd
+
+from heatproof.pipeline.mosaics.focus import CHANCE, mosaic_mean
+from heatproof.stats import Estimate, mean_interval, t_quantile
+from heatproof.task import Task
+
+# Fewer can all be unlucky alike, and then their interval is narrow.
+_FEWEST_UNITS = 4
+
+
+def lagging(
+    rows: pd.DataFrame, estimate: Callable[[pd.DataFrame], tuple[Estimate, int]]
+) -> list[dict[str, Any]]:
+    """The classes that do not clearly beat the control, and have under half the others' lead.
+
+    `rows` have a `class` and their `lead` over the control. `estimate` gives the mean of some,
+    and how many independent units it rests on.
+
+    Such a class `fails` if it has under a quarter of the others' lead, and clearly under half,
+    allowing for the number of classes. Otherwise there is too little to tell.
+    """
+    by_class = rows.groupby("class")
+    means, found = by_class["lead"].mean(), []
+    others = (means.sum() - means) / max(1, len(means) - 1)
+    for name in means.index[(others > 0) & (means < others / 2)]:
+        own = by_class.get_group(name)
+        lead, units = estimate(own)
+        if lead.low > 0:
+            continue
+        strict = lead.widened(t_quantile(units, 0.05 / len(means)) / t_quantile(units))
+        far_behind = lead.mean < others[name] / 4 and strict.high < others[name] / 2
+        found.append(
+            {"class": name, "count": len(own), **lead.fields("lead"), "others": others[name]}
+            | {"fails": bool(far_behind and units >= _FEWEST_UNITS)}
+        )
+    return found
+
+
+def lagging_on_images(rows: pd.DataFrame, leads: pd.Series) -> list[dict[str, Any]]:
+    return lagging(
+        rows.assign(lead=leads).dropna(subset="lead"),
+        lambda own: (mean_interval(own["lead"], own["unit"]), own["unit"].nunique()),
+    )
+
+
+def lagging_on_mosaics(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    """An empty map counts as chance here, or a class that gets no other would go unseen."""
+    leads = {"class": rows["target"], "lead": rows["focus"].astype(float).fillna(CHANCE) - CHANCE}
+    return lagging(rows.assign(**leads), lambda own: (mosaic_mean(own, "lead"), len(own)))
+
+
+def all_keep_up(lags: Sequence[dict[str, Any]], excused: Collection[str]) -> bool:
+    return all(lag["class"] in excused for lag in lags)
+
+
+def absent_by_name(task: Task) -> set[str]:
+    """Of several such names, as `benign` and `normal`, one may be a finding."""
+    named = {name for index, name in enumerate(task.classes) if task.seems_absent(index)}
+    return named if len(named) == 1 else set()
+
+
+def absent_by_removal(curves: pd.DataFrame) -> set[str]:
+    """The classes that the model keeps, unlike the others, when the whole image is removed."""
+    falls = curves.groupby("class")["fall"].mean()
+    others = (falls.sum() - falls) / max(1, len(falls) - 1)
+    return set(falls.index[(falls < others / 4) & (falls == falls.min())])
+
+
+def unlearnt(predictions: pd.DataFrame, classes: Sequence[str]) -> set[str]:
+    """The classes that the model finds no more often than chance would."""
+    labelled = predictions[predictions["truth"] >= 0]
+    recall = (labelled["predicted"] == labelled["truth"]).groupby(labelled["truth"]).mean()
+    return {classes[truth] for truth in recall.index[recall <= 1 / len(classes)]}
