@@ -73,7 +73,7 @@ class Aliases:
         summary = folder.summary()
         classes, splits = set(_found(summary, _CLASS_FIELDS)), set(_found(summary, _SPLIT_FIELDS))
         splits |= set(summary.get("performance") or ())
-        listing = {"changes", "review", "class_changes", "focus_changes", "other_predictions"}
+        listing = {"changes", "review", "class_changes", "focus_changes", "index"}
         for table in map(folder.table, listing & {*folder.table_names()}):
             classes |= set(table.filter(_CLASS_COLUMNS).stack().dropna())
             splits |= set(table.filter(["split"]).stack().dropna())

@@ -160,7 +160,6 @@ class Draft:
         summary: Mapping[str, Any],
         made: Mapping[str, Result],
         kept: Collection[str] = (),
-        no_images: bool = False,
         **notes: Any,
     ) -> None:
         """Write what was `made`, and remove all else that we wrote before, but for the `kept`."""
