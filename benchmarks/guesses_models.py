@@ -18,7 +18,7 @@ from torchvision import transforms
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 LEVELS = {"unit": ((0,), (1,)), "half": ((0.5,), (0.5,)), "bytes": ((0,), (1 / 255,))}
 TRAINING_IMAGES, HELD_OUT_IMAGES = 360, 200
-EPOCHS, BATCH = 14, 24
+EPOCHS, BATCH = 40, 24
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Opening an audit: whatever its user did not state is tested against the model and the data."""

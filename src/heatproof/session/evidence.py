@@ -1,0 +1,69 @@
+"""How well a trial fits: the labels, by their likelihood, and what the batch norms remember.
+
+Both are natural logarithms of odds, so a lead of 3 is about 20 to 1.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.special import log_softmax
+
+CLEAR = 3.0
+
+# The share of labels that may be wrong, so that no one image decides.
+_NOISE = 0.02
+# A model may be surer or less sure than is right. Each doubling of its logits costs so much.
+_SCALES, _PER_DOUBLING = np.array([1, 0.5, 0.25, 0.125, 2, 4]), 1.5
+# A mismatch under the floor is noise. Above the ceiling, the norms never saw such images.
+_FLOOR, _CEILING = 0.01, 0.2
+_NORM_WEIGHT = 4.0
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each of `readings` gives every case an output, under one usual order of the classes.
+
+    `log_shares` (readings, K) has each output's share of the data, against an even share.
+    """
+
+    readings: Sequence[np.ndarray]
+    log_shares: np.ndarray
+
+    def fit(self, logits: np.ndarray, reading: int, any_order: bool = False) -> float:
+        """The log-likelihood of the first cases' labels, less that of guessing."""
+        truth, count = self.readings[reading][: len(logits)], logits.shape[1]
+        # The sample is even over the classes. Training may have been so too, or not.
+        shifted = np.stack([logits, logits - self.log_shares[reading]])
+        scaled = log_softmax(_SCALES[:, None, None, None] * shifted, -1)
+        gains = np.log((1 - _NOISE) * np.exp(scaled) * count + _NOISE)
+        present = np.unique(truth)
+        by_label = (truth == present[:, None]) @ gains
+        fits = by_label[..., np.arange(len(present)), present].sum(-1)
+        if any_order:
+            orders = math.lgamma(count + 1) - math.lgamma(count - len(present) + 1)
+            for at in np.ndindex(fits.shape):
+                best = by_label[at][linear_sum_assignment(by_label[at], maximize=True)].sum()
+                fits[at] = max(fits[at], best - orders - CLEAR)
+        return float((fits.max(1) - _PER_DOUBLING * np.abs(np.log2(_SCALES))).max())
+
+    def best_fit(self, logits: np.ndarray) -> float:
+        """Under the order that fits best, so that a wrong one cannot hide the preprocessing."""
+        return max(self.fit(logits, at, any_order=not at) for at in range(len(self.readings)))
+
+
+def mismatch(moments: np.ndarray, weights: np.ndarray) -> float:
+    """Of cases (N, 2, C): the squared gap in mean and in log deviation, less its sampling noise."""
+    count, (mean, square) = len(moments), moments.mean(0)
+    variance = (square - mean**2).clip(1e-6)
+    gap = mean**2 + np.log(variance) ** 2 / 4
+    noise = moments[:, 0].var(0) / variance.clip(1) + (moments[:, 1] / square).var(0) / 4
+    return float(weights @ (gap - noise / max(count - 1, 1)).clip(max=1))
+
+
+def norm_fit(moments: np.ndarray, weights: np.ndarray) -> float:
+    """0 at the ceiling. Near the floor it outweighs any prior, but not a dozen telling labels."""
+    gap = max(mismatch(moments, weights), 0) + _FLOOR
+    return _NORM_WEIGHT * math.log((gap + _CEILING) / (2 * gap))

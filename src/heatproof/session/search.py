@@ -1,0 +1,107 @@
+"""Finding the candidate that fits best, with few forwards.
+
+The leader is compared with each rival on the images that both have seen. The next few images go to
+the rival with the best prospect, so a hopeless one costs four forwards and a close one dozens.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from scipy.special import softmax
+
+from heatproof.models.outputs import Decision
+from heatproof.session.candidates import Candidate, Candidates
+from heatproof.session.evidence import CLEAR, Labels, norm_fit
+from heatproof.session.trials import Trial, Trials
+
+_STEP = 4
+# Each image that a rival has had lowers its prospect, so that a twin of the leader cannot take all.
+_PER_IMAGE = 0.12
+_HOPELESS = -9.0
+# Without labels, more images tell no more.
+_MOST_UNLABELLED = 24
+
+
+@dataclass
+class Search:
+    trials: Trials
+    candidates: Candidates
+    decision: Decision
+    labels: Labels | None
+    _fits: dict[tuple[Candidate, int], float] = field(default_factory=dict)
+    _trials: dict[Candidate, Trial] = field(default_factory=dict)
+
+    @property
+    def most(self) -> int:
+        count = len(self.trials.sample.cases)
+        return count if self.labels else min(count, _MOST_UNLABELLED)
+
+    def run(self, among: Candidates, first: Candidate, budget: int) -> list[Candidate]:
+        """The leader, and then its rivals. `first` is one that the model takes."""
+        leader, known = first, dict.fromkeys([first, *among.starts()])
+        self.extend(leader, _STEP)
+        while True:
+            known |= dict.fromkeys(among.beside(leader))
+            rivals = [one for one in known if one != leader and not self.trial(one).failed]
+            prospects = {
+                one: self.lead(one, leader, among) - _PER_IMAGE * self.seen(one)
+                for one in rivals
+                if self.seen(one) < self.most
+            }
+            rival = max(prospects, key=prospects.__getitem__, default=None)
+            hopeless = rival is None or prospects[rival] < _HOPELESS
+            if rival is None or hopeless or self.trials.forwards + 2 * _STEP > budget:
+                return [leader, *rivals]
+            count = self.seen(rival) + _STEP
+            if not self.extend(rival, count).failed:
+                self.extend(leader, count)
+                ahead = [one for one in rivals if self.seen(one) >= self.seen(leader)]
+                leader = self._best([leader, *ahead], among)
+
+    def _best(self, contenders: Iterable[Candidate], among: Candidates) -> Candidate:
+        leader, *others = (one for one in contenders if not self.trial(one).failed)
+        return max([leader, *others], key=lambda one: self.lead(one, leader, among))
+
+    def trial(self, candidate: Candidate) -> Trial:
+        if candidate not in self._trials:
+            self._trials[candidate] = self.trials[self.candidates.preprocessing(candidate)]
+        return self._trials[candidate]
+
+    def seen(self, candidate: Candidate) -> int:
+        return len(self.trial(candidate).scores)
+
+    def extend(self, candidate: Candidate, count: int) -> Trial:
+        return self.trials.extend(self.candidates.preprocessing(candidate), min(count, self.most))
+
+    def lead(self, one: Candidate, other: Candidate, among: Candidates | None = None) -> float:
+        """The log odds of `one` against `other`, with the priors of `among`."""
+        count = min(self.seen(one), self.seen(other))
+        prior = among.prior(one) - among.prior(other) if among else 0
+        return prior + (self.fit(one, count) - self.fit(other, count) if count else 0)
+
+    def fit(self, candidate: Candidate, count: int) -> float:
+        if (candidate, count) not in self._fits:
+            by_labels = self.labels.best_fit(self.logits(candidate)[:count]) if self.labels else 0
+            self._fits[candidate, count] = by_labels + self.norm_fit(candidate, count)
+        return self._fits[candidate, count]
+
+    def norm_fit(self, candidate: Candidate, count: int) -> float:
+        moments = self.trial(candidate).moments
+        if len(moments) != self.seen(candidate) or not np.isfinite(moments).all():
+            return 0
+        return norm_fit(np.stack(moments[:count]), self.trials.weights)
+
+    def logits(self, candidate: Candidate) -> np.ndarray:
+        scores = np.nan_to_num(np.stack(self.trial(candidate).scores), posinf=0, neginf=0)
+        return self.decision.logits(torch.from_numpy(scores)).numpy()
+
+    def difference(self, one: Candidate, other: Candidate) -> float:
+        """How much probability moves between classes, on the mean image that both have seen."""
+        count = min(self.seen(one), self.seen(other))
+        first, second = (softmax(self.logits(each)[:count], 1) for each in (one, other))
+        return float(np.abs(first - second).sum(1).mean() / 2)
+
+    def is_beaten(self, one: Candidate, leader: Candidate, among: Candidates) -> bool:
+        return self.lead(one, leader, among) <= -CLEAR
