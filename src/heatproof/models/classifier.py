@@ -1,7 +1,7 @@
 """A PyTorch module together with what is needed to feed it and to read its output."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +18,7 @@ from heatproof.data.preprocessing import IMAGENET_MEAN, InputSpec, Preprocessing
 from heatproof.data.space import Space
 from heatproof.data.transforms import Files
 from heatproof.errors import UsageError, nearest, some
-from heatproof.flags import read_options, recorded, refuse_unknown, with_keywords
+from heatproof.flags import read_options, recorded, refuse_unknown, stated, with_keywords
 from heatproof.models.borrowing import unwrap
 from heatproof.models.class_names import ClassNames, read_class_names
 from heatproof.models.engine import Engine, module_signature, open_engine
@@ -34,6 +34,9 @@ from heatproof.models.tracing import Trace
 if TYPE_CHECKING:
     import pandas as pd
 
+# What the folder of `train` says holds for any weights that are loaded into it.
+_STORED = ("size", "mean", "std", "z_score", "preprocess", "channel_order", "classes")
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -47,6 +50,8 @@ class Origin:
     split: "pd.DataFrame | None" = None
     recipe: "Callable[[], Classifier] | None" = None
     signature: int | None = None  # of the module that the recipe builds
+    # Whether the weights are the user's, so that `preprocessing` is only the architecture's.
+    own_weights: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,12 @@ class Details:
     # As the user gave them.
     options: ModelOptions
     preprocessing: Preprocessing
+    # What these very weights were published or stored with.
+    published: Preprocessing | None
+    # The options that are no guess, by name.
+    stated: frozenset[str]
+    # The summary's account of what was tested, once that is done.
+    guesses: dict[str, Any] | None
     named: bool
     aliases: Sequence[Sequence[str]]
     notes: list[str]
@@ -73,15 +84,19 @@ class Classifier:
         module: Takes (N, C, H, W) or volumes (N, C, D, H, W), and gives class scores.
         classes: The names of its outputs, in order.
         layer: The name of the layer that CAMs read, or several; found unaided by default.
-        size: The input's side, (height, width) or (depth, height, width); 224 by default.
-        mean, std: Normalisation of pixels in [0, 1]; ImageNet's by default.
-        preprocess: "resize" (the default), "crop" or "pad".
+        size: The input's side, (height, width) or (depth, height, width).
+        mean, std: Normalisation of pixels in [0, 1].
+        preprocess: "resize", "crop" or "pad".
+        channel_order: "rgb" or "bgr".
         transform: Your own function from a file's path to the network's tensor.
         output: For a multi-label model, the name or index of the output to audit.
         threshold: For one logit, the probability at which the decision turns.
         z_score: Normalise each channel of each image by its own mean and deviation.
         orientation: For volumes, where the model's axes run, such as "RAS"; by default as stored.
         spacing: For volumes, the voxels' size in millimetres; then the centre is cropped or padded.
+
+    An audit finds the preprocessing that you leave out. `prepare` has no data to test it on, and
+    takes a plain resize to 224, in RGB, with ImageNet's mean and deviation.
 
     Example:
         >>> layers = [torch.nn.Conv2d(3, 2, 3), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten()]
@@ -106,7 +121,8 @@ class Classifier:
         classes = options.classes
         self._names = origin.class_names if classes is None else read_class_names(classes)
         self._decision = Decision(_output_index(options.output, self._names), options.threshold)
-        self._preprocessing, self._assumed = choose_preprocessing(
+        self._guesses: dict[str, Any] | None = None
+        self._preprocessing, self._notes = choose_preprocessing(
             module, origin.preprocessing, options, origin.channels
         )
 
@@ -258,9 +274,12 @@ def details(classifier: Classifier) -> Details:
         name=origin.name,
         options=classifier._options,
         preprocessing=classifier._preprocessing,
+        published=None if origin.own_weights else origin.preprocessing,
+        stated=frozenset(stated(classifier._options)).union(() if origin.split is None else _STORED),
+        guesses=classifier._guesses,
         named=names is not None or positive is not None,
         aliases=names.aliases if names and positive is None else (),
-        notes=[*origin.notes, *classifier._assumed],
+        notes=[*origin.notes, *classifier._notes],
         outputs=names.names if names else (),
         output=None if decision.output is None else positive,
         threshold=decision.threshold,
@@ -297,6 +316,20 @@ def with_output(classifier: Classifier, index: int) -> Classifier:
     if origin.recipe is not None:
         chosen._origin = replace(origin, recipe=partial(origin.recipe, output=index))  # type: ignore[call-arg]
     return chosen
+
+
+def with_guesses(
+    classifier: Classifier, options: Mapping[str, Any], guesses: dict[str, Any]
+) -> Classifier:
+    """The same model with the `options` that were found for it, and `guesses` as their account."""
+    other, origin = copy.copy(classifier), classifier._origin
+    other._guesses = guesses
+    if options:
+        found = Classifier(other.module, **stated(other._options) | {**options}, _origin=origin)
+        other._preprocessing, other._names = found._preprocessing, found._names
+        if origin.recipe is not None:
+            other._origin = replace(origin, recipe=partial(origin.recipe, **options))
+    return other
 
 
 def with_module(classifier: Classifier, module: nn.Module) -> Classifier:

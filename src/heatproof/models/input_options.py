@@ -1,7 +1,7 @@
 """The user's preprocessing options, laid over what a model publishes."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from torch import nn
 
-from heatproof.data.preprocessing import InputSpec, Preprocessing
+from heatproof.data.preprocessing import PUBLISHED, InputSpec, Preprocessing
 from heatproof.data.space import read_orientation
 from heatproof.data.transforms import run_transform
 from heatproof.errors import ImageError, UsageError
@@ -40,10 +40,10 @@ def choose_preprocessing(
     options: ModelOptions,
     channels: int | None = None,
 ) -> tuple[Preprocessing, list[str]]:
-    """The preprocessing, and a note on whatever had to be assumed."""
+    """The preprocessing, and a note if a run cannot give what the model publishes."""
     size, mean, std, preprocess = options.size, options.mean, options.std, options.preprocess
     transform, z_score = options.transform, options.z_score
-    orientation, spacing = options.orientation, options.spacing
+    orientation, spacing, colours = options.orientation, options.spacing, options.channel_order
     grid = None if size is None else read_size(size)
     if grid and published and len(grid) != len(published.size):
         published = None
@@ -56,10 +56,11 @@ def choose_preprocessing(
         base, channels or input_channels(module, InputSpec(usual, grid or base.size))
     )
     if transform is not None:
-        if z_score or any(o is not None for o in (mean, std, preprocess, orientation, spacing)):
+        others = (mean, std, preprocess, colours, orientation, spacing)
+        if z_score or any(other is not None for other in others):
             raise UsageError(
                 "a transform does all the preprocessing; leave out --mean, --std and --preprocess, "
-                "and --z-score, --orientation and --spacing."
+                "and --z-score, --channel-order, --orientation and --spacing."
             )
         function = UserFunction(transform) if isinstance(transform, str) else transform
         channels, *sides = (
@@ -70,6 +71,8 @@ def choose_preprocessing(
         raise UsageError(
             "--z-score takes each image's own mean and deviation; leave out --mean and --std."
         )
+    if colours == "bgr" and (volumes or base.channels != 3):
+        raise UsageError("--channel-order is for a model of flat colour images; leave it out.")
     if spacing is not None and preprocess is None:
         preprocess = "crop"
     if base.framer is not None:
@@ -81,23 +84,10 @@ def choose_preprocessing(
         orientation=base.orientation if orientation is None else read_orientation(orientation),
         spacing=base.spacing if spacing is None else _read_spacing(spacing),
         mode=base.mode if preprocess is None else preprocess,
+        blue_first=base.blue_first if colours is None else colours == "bgr",
         mean=base.mean if mean is None else _read_numbers("mean", mean),
         std=base.std if std is None else _read_numbers("std", std),
     )
-    defaults = {
-        "size 224": size,
-        "ImageNet's mean": z_score or mean,
-        "ImageNet's std": z_score or std,
-        "a plain resize": preprocess,
-    }
-    if volumes:
-        defaults = {
-            "the axes as stored": orientation,
-            "values from 0 to 1": z_score or (std if mean is None else mean),
-            "a plain resize": preprocess,
-        }
-    flags = "--orientation, --spacing, --z-score" if volumes else "--size, --mean, --std"
-    assumed = [default for default, given in defaults.items() if given is None]
     if chosen.framer is not None and published is not None and published.own_sizes:
         height, width = chosen.size
         return chosen, [
@@ -106,12 +96,38 @@ def choose_preprocessing(
             "lose what lies outside, so their predictions may differ from yours. Give --size "
             "with the size that it gives your images, or --preprocess resize to keep them whole."
         ]
-    if published is not None or not assumed:
-        return chosen, []
-    return chosen, [
-        f"The model publishes no preprocessing, so this was assumed: {', '.join(assumed)}. "
-        f"If it was trained otherwise, give {flags} and --preprocess, or --transform."
-    ]
+    return chosen, []
+
+
+def as_options(preprocessing: Preprocessing) -> dict[str, Any]:
+    """The options that give `preprocessing`, for the model that it is of."""
+    if preprocessing.transform is not None:
+        return {}
+    levels = {"mean": list(preprocessing.mean), "std": list(preprocessing.std)}
+    options = {
+        "size": list(preprocessing.size),
+        "preprocess": None if preprocessing.mode == PUBLISHED else preprocessing.mode,
+        **({"z_score": True} if preprocessing.z_score else levels),
+        "channel_order": "bgr" if preprocessing.blue_first else None,
+        "orientation": preprocessing.orientation,
+        "spacing": preprocessing.spacing and list(preprocessing.spacing),
+    }
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def as_flags(options: Mapping[str, Any]) -> str:
+    """Options from `as_options`, as a user types them."""
+    words = []
+    for name, value in options.items():
+        words.append("--" + name.replace("_", "-"))
+        if name == "size":
+            square = len(value) == 2 and value[0] == value[1]
+            words.append("x".join(map(str, value[:1] if square else value)))
+        elif isinstance(value, list):
+            words.append(",".join(f"{number:.10g}" for number in value))
+        elif value is not True:
+            words.append(value)
+    return " ".join(words)
 
 
 def _overruling_framer(

@@ -181,14 +181,10 @@ def _with_weights(
     shapes = [weight.shape[:1] for weight in module.state_dict().values()]
     notes = load_weights(module, file, prefix=prefix, allow_pickle=allow_pickle)
     same_head = shapes == [weight.shape[:1] for weight in module.state_dict().values()]
-    if origin.preprocessing is not None:
-        notes.append(
-            f"Unless options say otherwise, {file.name} is assumed to share the preprocessing "
-            f"{'and classes ' if same_head and origin.class_names else ''}of {origin.name}."
-        )
     return replace(
         origin,
         name=f"{origin.name} ({file.name})",
         class_names=origin.class_names if same_head else None,
         notes=[*origin.notes, *notes],
+        own_weights=True,
     )

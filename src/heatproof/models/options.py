@@ -27,6 +27,12 @@ def _threshold(given: float | None) -> float | None:
     return given
 
 
+def _channel_order(given: str | None) -> str | None:
+    if given is not None and str(given).lower() not in ("rgb", "bgr"):
+        raise UsageError(f"unknown channel order {given!r}; use rgb or bgr.")
+    return given and given.lower()
+
+
 def _bytes(text: str) -> int:
     match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt]?)i?b?", text.strip().lower())
     if not match:
@@ -62,6 +68,17 @@ class ModelOptions:
             "How an image is fitted to the input.",
             "crop|resize|pad",
             record=None,  # The preprocessing keeps it, as its mode.
+            shareable=True,
+        )
+    )
+    channel_order: str | None = option(
+        Flag(
+            "channel_order",
+            str,
+            "The order of the colours that the model takes.",
+            "rgb|bgr",
+            check=_channel_order,
+            record=None,  # The preprocessing keeps it.
             shareable=True,
         )
     )

@@ -49,6 +49,9 @@ class Candidates:
     def prior(self, candidate: Candidate) -> float:
         return sum(self.priors[part][value] for part, value in zip(PARTS, candidate, strict=True))
 
+    def has(self, candidate: Candidate) -> bool:
+        return all(value in self.priors[part] for part, value in zip(PARTS, candidate, strict=True))
+
     def keeping(self, stated: Collection[str]) -> "Candidates":
         """Only those that agree with what the user `stated`, by the names of the options."""
         given, priors = self.given, dict(self.priors)

@@ -24,11 +24,12 @@ _NORM_WEIGHT = 4.0
 
 @dataclass(frozen=True)
 class Labels:
-    """Each of `readings` gives every case an output, under one usual order of the classes.
+    """Each of `readings` gives every case an output, under one of the usual `orders` of the names.
 
     `log_shares` (readings, K) has each output's share of the data, against an even share.
     """
 
+    orders: Sequence[list[str]]
     readings: Sequence[np.ndarray]
     log_shares: np.ndarray
 
@@ -49,6 +50,9 @@ class Labels:
                 fits[at] = max(fits[at], best - orders - CLEAR)
         return float((fits.max(1) - _PER_DOUBLING * np.abs(np.log2(_SCALES))).max())
 
+    def perfect_fit(self, logits: np.ndarray) -> float:
+        return len(logits) * math.log((1 - _NOISE) * logits.shape[1] + _NOISE)
+
     def best_fit(self, logits: np.ndarray) -> float:
         """Under the order that fits best, so that a wrong one cannot hide the preprocessing."""
         return max(self.fit(logits, at, any_order=not at) for at in range(len(self.readings)))
@@ -63,7 +67,7 @@ def mismatch(moments: np.ndarray, weights: np.ndarray) -> float:
     return float(weights @ (gap - noise / max(count - 1, 1)).clip(max=1))
 
 
-def norm_fit(moments: np.ndarray, weights: np.ndarray) -> float:
+def norm_fit(mismatch: float) -> float:
     """0 at the ceiling. Near the floor it outweighs any prior, but not a dozen telling labels."""
-    gap = max(mismatch(moments, weights), 0) + _FLOOR
+    gap = max(mismatch, 0) + _FLOOR
     return _NORM_WEIGHT * math.log((gap + _CEILING) / (2 * gap))

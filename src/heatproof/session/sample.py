@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from heatproof.data.images import Decoded
-from heatproof.data.items import Item
+from heatproof.data.items import Item, files_of
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.data.sampling import sample_evenly
 from heatproof.data.sources import ImageSet
 from heatproof.data.splits import TRAIN, is_validation
 from heatproof.errors import ImageError
-from heatproof.pipeline.indexing import whole_example
 from heatproof.seeds import derive_seed
 from heatproof.spatial import resample
 
@@ -50,7 +49,7 @@ class Sample:
     counts: Counter[str | None]
 
     def input(self, case: Case, preprocessing: Preprocessing) -> Tensor:
-        return whole_example(preprocessing, case.item, case.decoded or self.data.read(case.item)).x
+        return as_input(preprocessing, case.item, case.decoded or self.data.read(case.item))
 
     @property
     def shares(self) -> np.ndarray:
@@ -95,13 +94,18 @@ def draw_sample(data: ImageSet, preprocessing: Preprocessing) -> Sample:
     return Sample(data, _in_turn(cases, counts) if cases else [], kind, counts)
 
 
+def as_input(preprocessing: Preprocessing, item: Item, decoded: Decoded) -> Tensor:
+    files = files_of(item) if preprocessing.transform else None
+    return preprocessing.example(decoded.pixels, files, decoded.space).x
+
+
 def _read(data: ImageSet, item: Item, preprocessing: Preprocessing) -> Case | None:
     """An image that cannot be used is left for the run to report."""
     try:
         decoded = data.read(item)
         shape = tuple(decoded.pixels.shape[1:])
         if preprocessing.transform is not None:
-            x = whole_example(preprocessing, item, decoded).x
+            x = as_input(preprocessing, item, decoded)
             return Case(item, shape, torch.zeros(2, len(x)), None)
         scale = max(_KEPT_SIDE, *preprocessing.size) / min(shape)
         if len(shape) == 2 and scale < 1:

@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from heatproof.models.outputs import Decision
 from heatproof.session.candidates import Candidate, Candidates
-from heatproof.session.evidence import CLEAR, Labels, norm_fit
+from heatproof.session.evidence import CLEAR, Labels, mismatch, norm_fit
 from heatproof.session.trials import Trial, Trials
 
 _STEP = 4
@@ -22,6 +22,7 @@ _PER_IMAGE = 0.12
 _HOPELESS = -9.0
 # Without labels, more images tell no more.
 _MOST_UNLABELLED = 24
+_FEWEST_FOR_NORMS = 8
 
 
 @dataclass
@@ -89,9 +90,16 @@ class Search:
 
     def norm_fit(self, candidate: Candidate, count: int) -> float:
         moments = self.trial(candidate).moments
-        if len(moments) != self.seen(candidate) or not np.isfinite(moments).all():
+        if self.most < _FEWEST_FOR_NORMS or len(moments) != self.seen(candidate):
             return 0
-        return norm_fit(np.stack(moments[:count]), self.trials.weights)
+        gap = mismatch(np.stack(moments[:count]), self.trials.weights)
+        return norm_fit(gap if np.isfinite(gap) else 1)
+
+    def room_to_improve(self, candidate: Candidate) -> float:
+        """The most that any rival could lead by, on the images that `candidate` has seen."""
+        by_labels = self.labels.perfect_fit(self.logits(candidate)) if self.labels else 0
+        by_norms = norm_fit(0) if self.trial(candidate).moments else 0
+        return by_labels + by_norms - self.fit(candidate, self.seen(candidate))
 
     def logits(self, candidate: Candidate) -> np.ndarray:
         scores = np.nan_to_num(np.stack(self.trial(candidate).scores), posinf=0, neginf=0)
