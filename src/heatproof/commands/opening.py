@@ -1,7 +1,7 @@
 """Everything before the first analysis: the data, the models, the folder and the index."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,9 +19,10 @@ from heatproof.data.masks import Masks, open_masks
 from heatproof.data.multilabel import FindingLabels, open_findings
 from heatproof.data.related import relate
 from heatproof.data.sources import DataOptions, ImageSet, open_data
-from heatproof.errors import UsageError, some
+from heatproof.errors import HeatproofError, UsageError, some
+from heatproof.files import read_json
 from heatproof.flags import several
-from heatproof.models.classifier import details, with_extra
+from heatproof.models.classifier import Classifier, details, with_extra, with_guesses
 from heatproof.models.habits import CONSTANT
 from heatproof.models.input_options import read_size
 from heatproof.pipeline.analysis import Analysis
@@ -35,14 +36,17 @@ from heatproof.pipeline.runner import Runner, in_process
 from heatproof.pipeline.witness import Witnesses
 from heatproof.pipeline.workers import Pool
 from heatproof.runs.draft import draft
-from heatproof.runs.folder import RunFolder, default_folder
+from heatproof.runs.folder import SUMMARY, RunFolder, default_folder
 from heatproof.seeds import digest
+from heatproof.session.guesses import check_guesses
 from heatproof.terminal import Voice
 
 
 @dataclass(frozen=True)
 class Opened:
     request: Request
+    # With what was found for each model, so that nothing is tested twice.
+    cast: Cast
     corpus: Corpus
     benches: list[Bench]
     trainings: list[Bench]
@@ -82,11 +86,9 @@ def open_audit(
     The run of one output among several takes the index from its `parent`.
     """
     scope, (images, options, findings) = request.scope, _open_data(data, cast, request)
-    cast = cast.for_output(findings.first) if findings else cast
-    classifiers = [*cast.models, *cast.trainings]
-    if options.inputs:
-        typical = torch.tensor([item.extra for item in images.items]).median(0).values
-        classifiers = [with_extra(classifier, typical) for classifier in classifiers]
+    whole = _checked(cast, images, findings, request, out, voice)
+    cast = whole.for_output(findings.first) if findings else whole
+    classifiers = [_fed(one, images) for one in (*cast.models, *cast.trainings)]
     labels = [item.label for item in images.items if item.label is not None]
     models = [
         stack.enter_context(
@@ -141,7 +143,49 @@ def open_audit(
         voice.say(opening["notes"][-1])
     ledger = Ledger(writing, earlier, opening, settings, resting, corpus, reader.skipped)
     benches, trainings = benches[: len(cast.models)], benches[len(cast.models) :]
-    return Opened(request, corpus, benches, trainings, findings, masks, ledger, writing.folder)
+    folder = writing.folder
+    return Opened(request, whole, corpus, benches, trainings, findings, masks, ledger, folder)
+
+
+def checked_cast(
+    data: Any, cast: Cast, request: Request, out: str | Path | None, voice: Voice
+) -> Cast:
+    """For a command that must know how its model is fed before it opens an audit."""
+    images, _, findings = _open_data(data, cast, request)
+    return _checked(cast, images, findings, request, out, voice)
+
+
+def _checked(
+    cast: Cast,
+    images: ImageSet,
+    findings: FindingLabels | None,
+    request: Request,
+    out: str | Path | None,
+    voice: Voice,
+) -> Cast:
+    """All outputs of a model, and all its further trainings, are fed alike."""
+    earlier, found = _earlier_guesses(out), []
+    for model in (cast.for_output(findings.first) if findings else cast).models:
+        require_whole_files(details(model).preprocessing, images.items)
+        found.append(check_guesses(_fed(model, images), images, request.hardware, voice, earlier))
+    return replace(
+        cast,
+        models=[with_guesses(*pair) for pair in zip(cast.models, found, strict=True)],
+        trainings=[with_guesses(training, found[0]) for training in cast.trainings],
+    )
+
+
+def _earlier_guesses(out: str | Path | None) -> dict[str, Any] | None:
+    with suppress(HeatproofError):
+        return (read_json(Path(out, SUMMARY)).get("model") or {}).get("guesses") if out else None
+    return None
+
+
+def _fed(classifier: Classifier, images: ImageSet) -> Classifier:
+    """Knowing a typical row of its second input, if the data has one."""
+    extras = [item.extra for item in images.items]
+    typical = torch.tensor(extras).median(0).values if any(extras) else None
+    return classifier if typical is None else with_extra(classifier, typical)
 
 
 def _open_data(
@@ -168,8 +212,6 @@ def _check_options(
     request: Request, models: list[OpenModel], images: ImageSet, options: DataOptions
 ) -> Masks | None:
     """An option that does not fit the data or the model is refused before any work is done."""
-    for model in models:
-        require_whole_files(model.details.preprocessing, images.items)
     for name in request.classes_named():
         for model in models:
             model.class_index(name)
@@ -251,6 +293,7 @@ def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) ->
             "classes": model.classes,
             "layer": model.network.layer_name,
             "preprocessing": model.details.preprocessing.describe(),
+            "guesses": model.details.guesses or None,
             "device": model.network.device.type,
             # Whether the output is constant shows on the data, where a probe could mislead.
             "warnings": [text for text in model.network.warnings if text != CONSTANT],
@@ -260,8 +303,8 @@ def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) ->
         if trained and selection.split != "train":
             note = f"The figures include {trained:,} training images, which flatters the model."
             opening["notes"].append(note)
-        if not model.details.named and model.truths:
-            note = "The model names no classes, so the order above is assumed (--classes)."
+        if not model.details.named and model.truths and not (model.details.guesses or {}).get("fits"):
+            note = "The model names no classes, and no label confirms this order (--classes)."
             opening["notes"].append(note)
     return opening
 

@@ -1,7 +1,7 @@
 """A PyTorch module together with what is needed to feed it and to read its output."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -318,14 +318,12 @@ def with_output(classifier: Classifier, index: int) -> Classifier:
     return chosen
 
 
-def with_guesses(
-    classifier: Classifier, options: Mapping[str, Any], guesses: dict[str, Any]
-) -> Classifier:
-    """The same model with the `options` that were found for it, and `guesses` as their account."""
+def with_guesses(classifier: Classifier, guesses: dict[str, Any]) -> Classifier:
+    """The same model, with the `options` that its `guesses` found."""
     other, origin = copy.copy(classifier), classifier._origin
     other._guesses = guesses
-    if options:
-        found = Classifier(other.module, **stated(other._options) | {**options}, _origin=origin)
+    if options := guesses.get("options"):
+        found = Classifier(other.module, **stated(other._options) | options, _origin=origin)
         other._preprocessing, other._names = found._preprocessing, found._names
         if origin.recipe is not None:
             other._origin = replace(origin, recipe=partial(origin.recipe, **options))

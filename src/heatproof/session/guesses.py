@@ -16,7 +16,6 @@ from heatproof import metrics
 from heatproof.data.preprocessing import InputSpec, Preprocessing
 from heatproof.data.sources import ImageSet
 from heatproof.errors import UsageError
-from heatproof.flags import stated
 from heatproof.models.classifier import Classifier, decision_of, details, fingerprint, with_guesses
 from heatproof.models.engine import Engine
 from heatproof.models.extra_inputs import arguments_for
@@ -48,30 +47,29 @@ def check_guesses(
     hardware: Hardware,
     voice: Voice,
     earlier: Mapping[str, Any] | None = None,
-) -> Classifier:
-    """The model as it is to be audited; `details(...).guesses` says why.
+) -> dict[str, Any]:
+    """What the summary keeps as `model.guesses`. Its `options` are those that were found.
 
     `earlier` is what an earlier command into the same folder found. It stands for the same model,
     so that a few added images cannot change how all are prepared.
     """
     known = details(classifier)
     if known.guesses is not None:
-        return classifier
+        return known.guesses
     if known.published is not None:
-        return with_guesses(classifier, {}, _against_published(known.preprocessing, known.published))
+        return _against_published(known.preprocessing, known.published)
     labels = sorted({item.label for item in data.items if item.label is not None})
-    given = sorted(stated(known.options)), known.preprocessing.to_dict(), known.outputs
+    given = sorted(known.stated), known.preprocessing.to_dict(), known.outputs, known.output
     basis = digest(fingerprint(classifier), given, labels)[:16]
     if earlier and earlier.get("basis") == basis:
-        same = with_guesses(classifier, earlier["options"], dict(earlier))
         with suppress(UsageError):
-            if np.allclose(_response(same, hardware), earlier["response"], 1e-2, 1e-3):
-                return same
+            response = _response(with_guesses(classifier, dict(earlier)), hardware)
+            if np.allclose(response, earlier["response"], 1e-2, 1e-3):
+                return dict(earlier)
     voice.say("Testing the preprocessing and the class order against the model and the data")
-    options, guesses = _test(classifier, data, hardware)
-    response = _response(with_guesses(classifier, options, guesses), hardware)
-    guesses |= {"options": options, "basis": basis, "response": response}
-    return with_guesses(classifier, options, guesses)
+    guesses = _test(classifier, data, hardware)
+    response = _response(with_guesses(classifier, guesses), hardware)
+    return guesses and guesses | {"basis": basis, "response": response}
 
 
 def _against_published(used: Preprocessing, published: Preprocessing) -> dict[str, Any]:
@@ -88,14 +86,11 @@ def _response(classifier: Classifier, hardware: Hardware) -> list[float]:
     return [float(f"{score:.4g}") for score in scores[0, :4].nan_to_num(0, 0, 0).tolist()]
 
 
-def _test(
-    classifier: Classifier, data: ImageSet, hardware: Hardware
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options that were found, and the summary's account of them."""
+def _test(classifier: Classifier, data: ImageSet, hardware: Hardware) -> dict[str, Any]:
     known = details(classifier)
     said, sample = known.stated, draw_sample(data, known.preprocessing)
     if not sample.cases:
-        return {}, {}
+        return {}
     every = usual_candidates(known.preprocessing, sample, said)
     allowed = every.keeping(said)
     with classifier._open(hardware) as engine:
@@ -106,7 +101,7 @@ def _test(
         search = Search(Trials(engine, trace, sample), every, decision, labels)
         budget = _SEARCH_FORWARDS - tried
         if search.extend(first, 1).failed:
-            return {}, {}  # The run meets the same fault, and names it.
+            return {}  # The run meets the same fault, and names it.
         # A challenge to what was stated gets what is left, which is at least half.
         chosen, tied = _choose(search, allowed, first, budget if allowed == every else budget // 2)
         better = None if allowed == every else _challenger(search, allowed, chosen, budget)
@@ -114,9 +109,9 @@ def _test(
         classes = check_order(classifier, search, chosen)
     used, count = every.preprocessing(chosen), search.seen(chosen)
     options = {} if chosen == every.given else as_options(used)
-    guesses = {
+    return {
+        "options": options | ({"classes": classes} if classes else {}),
         "guessed": [word for part, word in _WORDS.items() if len(allowed.priors[part]) > 1],
-        "changed": chosen != every.given,
         "flags": as_flags(as_options(used)),
         "labels": sample.labels if labels else None,
         "batch_norm": search.norm_fit(chosen, count) >= CLEAR,
@@ -125,10 +120,8 @@ def _test(
         "forwards": search.trials.forwards + tried,
         "tied": tied and _flags_apart(every, tied, chosen),
         "better": better and _comparison(search, better, chosen),
-        "other_order": classes is not None,
         "softmax": fits_one_softmax(classifier, search, chosen),
     }
-    return options | ({"classes": classes} if classes else {}), guesses
 
 
 def _first_that_runs(engine: Engine, allowed: Candidates) -> tuple[Candidate, int]:
