@@ -114,7 +114,7 @@ class _Job:
         summaries, folder = {}, opened.folder
         for name in names[:most]:
             self.voice.say(f"Output {name}", "bold")
-            one, out = cast.for_output(name), output_folder(folder, name)
+            one, out = opened.cast.for_output(name), output_folder(folder, name)
             summaries[name] = self.run(one, analyses, out, folder, output=name).summary
         opened.ledger.enter_outputs(summaries, names[len(summaries) :])
 

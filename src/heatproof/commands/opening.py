@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 
 from heatproof.commands.cast import Cast
-from heatproof.commands.fingerprints import bases, vouch_for_functions
+from heatproof.commands.fingerprints import bases, input_paths, vouch_for_functions
 from heatproof.commands.ledger import Earlier, Ledger
 from heatproof.commands.own_predictions import check_predictions
 from heatproof.commands.request import Request
@@ -19,6 +20,7 @@ from heatproof.data.masks import Masks, open_masks
 from heatproof.data.multilabel import FindingLabels, open_findings
 from heatproof.data.related import relate
 from heatproof.data.sources import DataOptions, ImageSet, open_data
+from heatproof.data.volumes import require_one_axis_order
 from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.files import read_json
 from heatproof.flags import several
@@ -35,10 +37,12 @@ from heatproof.pipeline.opened import OpenModel, open_model
 from heatproof.pipeline.runner import Runner, in_process
 from heatproof.pipeline.witness import Witnesses
 from heatproof.pipeline.workers import Pool
+from heatproof.report import guesses
 from heatproof.runs.draft import draft
 from heatproof.runs.folder import SUMMARY, RunFolder, default_folder
 from heatproof.seeds import digest
 from heatproof.session.guesses import check_guesses
+from heatproof.session.two_ways import read_both_ways
 from heatproof.terminal import Voice
 
 
@@ -114,7 +118,8 @@ def open_audit(
     if parent is None and introduce:
         introduce_run(voice, opening, path)
 
-    witnesses, earlier = Witnesses(writing.folder), Earlier(writing, analyses)
+    earlier = Earlier(writing, analyses, input_paths(data, request))
+    witnesses = Witnesses(writing.folder)
     reader, *runners = _runners(stack, Runner(writing.folder, voice), request, models, witnesses)
     wanted = selection.to_read(images, scope, {analysis.reads for analysis in analyses})
     looked_at = wanted | earlier.to_read()
@@ -122,8 +127,12 @@ def open_audit(
     index = index_images(indexer, images.read, [i for i in images.items if i.id in looked_at])
     if not index["id"].isin(selection.chosen).any():
         raise UsageError(f"no image of the split {selection.split} could be read; choose another.")
+    if not options.as_stored:
+        _check_reading(models, images, index[index["id"].isin(wanted)], selection, opening)
     functions = vouch_for_functions(request, models, images, index, witnesses, reader.keys)
-    resting = bases(request, opening["listing"], runners, functions, reader.keys)
+    resting = bases(
+        request, opening["listing"], runners, functions, reader.keys, images, findings, models
+    )
     earlier.weed(index, len(images.items), resting, voice)
     if not earlier.standing:
         index = index[index["id"].isin(wanted)].reset_index(drop=True)
@@ -167,7 +176,11 @@ def _checked(
     earlier, found = _earlier_guesses(out), []
     for model in (cast.for_output(findings.first) if findings else cast).models:
         require_whole_files(details(model).preprocessing, images.items)
-        found.append(check_guesses(_fed(model, images), images, request.hardware, voice, earlier))
+        found.append(
+            check_guesses(
+                _fed(model, images), images, request.scope, request.hardware, voice, earlier
+            )
+        )
     return replace(
         cast,
         models=[with_guesses(*pair) for pair in zip(cast.models, found, strict=True)],
@@ -177,7 +190,7 @@ def _checked(
 
 def _earlier_guesses(out: str | Path | None) -> dict[str, Any] | None:
     with suppress(HeatproofError):
-        return (read_json(Path(out, SUMMARY)).get("model") or {}).get("guesses") if out else None
+        return dict(guesses.guesses_of(read_json(Path(out, SUMMARY)))) if out else None
     return None
 
 
@@ -198,8 +211,12 @@ def _open_data(
         return open_data(data, options, volumes=volumes), options, None
     known = details(cast.models[0])
     volumes = known.preprocessing.volumes
+    if options.as_stored and known.preprocessing.transform is not None:
+        raise UsageError("a --transform reads the files itself. Leave out --as-stored.")
     options = replace(
-        options, intensity_range=options.intensity_range or known.preprocessing.window
+        options,
+        intensity_range=options.intensity_range or known.preprocessing.window,
+        as_stored=options.as_stored or (known.as_stored and not known.preprocessing.transform),
     )
     if cast.outputs is not None:
         images, findings = open_findings(data, options, cast.outputs, cast.wanted, volumes=volumes)
@@ -227,6 +244,30 @@ def _check_options(
         reason = "their label matches no class of the model, so they are not used."
         masks.skipped.append(Skipped(f"boxes labelled {label}", reason))
     return masks
+
+
+def _check_reading(
+    models: list[OpenModel],
+    images: ImageSet,
+    index: pd.DataFrame,
+    selection: Selection,
+    opening: dict[str, Any],
+) -> None:
+    """Without --as-stored or a transform, files may not reach a model as they did in training."""
+    for model in models:
+        known = model.details
+        if known.preprocessing.transform is None and not known.preprocessing.orientation:
+            require_one_axis_order(index, known.split)
+    known = models[0].details if models else None
+    if (
+        known
+        and known.published is None
+        and known.split is None
+        and not known.preprocessing.transform
+    ):
+        audited = index[index["id"].isin(selection.chosen)]
+        if files := read_both_ways(models[0].network, images, audited):
+            opening["model"]["guesses"] = {**(known.guesses or {}), "as_stored": files}
 
 
 def _runners(
@@ -303,7 +344,11 @@ def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) ->
         if trained and selection.split != "train":
             note = f"The figures include {trained:,} training images, which flatters the model."
             opening["notes"].append(note)
-        if not model.details.named and model.truths and not (model.details.guesses or {}).get("fits"):
+        if (
+            not model.details.named
+            and model.truths
+            and not (model.details.guesses or {}).get("fits")
+        ):
             note = "The model names no classes, and no label confirms this order (--classes)."
             opening["notes"].append(note)
     return opening
@@ -321,6 +366,8 @@ def introduce_run(voice: Voice, opening: dict[str, Any], path: Path) -> None:
         voice.say(f"       {len(names):,} classes: {listed}")
         voice.say(f"       {model['preprocessing']}")
     voice.say(f"Folder {path}")
+    for answer in guesses.answers(opening):
+        voice.say(f"Note   {answer.topic} {answer.text}", "yellow")
     for note in opening["notes"]:
         voice.say(f"Note   {note}", "yellow")
     for warning in model["warnings"] if model else ():

@@ -18,7 +18,7 @@ from heatproof.analyses.shortcuts.repair.training import TrainingSet, fine_tune,
 from heatproof.analyses.shortcuts.stored import read_cues
 from heatproof.commands.cast import Cast
 from heatproof.commands.memory import memory_named
-from heatproof.commands.opening import Opened, introduce_run, open_audit
+from heatproof.commands.opening import Opened, checked_cast, introduce_run, open_audit
 from heatproof.commands.request import Request, command_line
 from heatproof.commands.results import Run, finished
 from heatproof.data.sources import DataOptions
@@ -89,7 +89,7 @@ def repair(
     voice = Voice(progress)
     request = Request.of({**options, "only": SHORTCUTS.name, "preset": "quick"})
     with memory_named(), ExitStack() as stack:
-        original = _one_model(model, request)
+        [original] = checked_cast(data, _one_model(model, request), request, out, voice).models
         # For volumes the batch follows their size.
         recipe = choose_recipe(None, size=details(original).preprocessing.size, **given)
         # Any row serves to see whether it can be trained; the data is not open yet.
@@ -144,7 +144,8 @@ def repair(
         reading = {
             key: v for key, v in options.items() if key not in ("weights_prefix", "allow_pickle")
         }
-        audit = {"model": model, **reading, "weights": path / WEIGHTS, "cues": source}
+        found = (details(original).guesses or {}).get("options", {})
+        audit = {"model": model, **reading, **found, "weights": path / WEIGHTS, "cues": source}
         findings.summary["repair"] |= {
             "training": training,
             "audit_command": command_line("audit", [data], audit | {"expected": left_alone}),
@@ -164,11 +165,11 @@ def repair(
         return finished(path, report, no_images)
 
 
-def _one_model(model: Any, request: Request) -> Classifier:
+def _one_model(model: Any, request: Request) -> Cast:
     cast = Cast.of(model, request) if len(several(model)) == 1 else None
     if cast is None or cast.trainings or cast.outputs is not None:
         raise UsageError("repair takes one --model, with at most one --weights and one --output.")
-    return cast.models[0]
+    return cast
 
 
 def _settings(

@@ -30,6 +30,7 @@ from heatproof.models.options import ModelOptions
 from heatproof.models.outputs import Decision
 from heatproof.models.pixels import as_pixels
 from heatproof.models.tracing import Trace
+from heatproof.task import positive_by_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,6 +53,7 @@ class Origin:
     signature: int | None = None  # of the module that the recipe builds
     # Whether the weights are the user's, so that `preprocessing` is only the architecture's.
     own_weights: bool = False
+    as_stored: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Details:
     stated: frozenset[str]
     # The summary's account of what was tested, once that is done.
     guesses: dict[str, Any] | None
+    # Whether `train` read its files with --as-stored.
+    as_stored: bool
     named: bool
     aliases: Sequence[Sequence[str]]
     notes: list[str]
@@ -275,8 +279,11 @@ def details(classifier: Classifier) -> Details:
         options=classifier._options,
         preprocessing=classifier._preprocessing,
         published=None if origin.own_weights else origin.preprocessing,
-        stated=frozenset(stated(classifier._options)).union(() if origin.split is None else _STORED),
+        stated=frozenset(stated(classifier._options)).union(
+            () if origin.split is None else _STORED
+        ),
         guesses=classifier._guesses,
+        as_stored=origin.as_stored,
         named=names is not None or positive is not None,
         aliases=names.aliases if names and positive is None else (),
         notes=[*origin.notes, *classifier._notes],
@@ -387,7 +394,8 @@ def decision_of(classifier: Classifier, trace: Trace) -> Decision:
             "give --classes one name for each output, in order."
         )
     decision.check(count, trace.ending.kind or ("sigmoid" if declared else None))
-    return decision
+    told = positive_by_name(names.names) if names and decision.output is None else None
+    return replace(decision, positive=1 if told is None and decision.is_binary(count) else told)
 
 
 def fingerprint(classifier: Classifier) -> str:

@@ -98,4 +98,8 @@ def open_model(folder: Path) -> tuple[nn.Module, Origin]:
             architecture, pretrained=False, size=size, classes=len(classes)
         )
     load_weights(module, folder / WEIGHTS)
-    return module, Origin(folder.resolve().name, preprocessing, names, split=split)
+    settings = (description.get("training") or {}).get("settings") or {}
+    as_stored = bool(settings.get("as_stored"))
+    return module, Origin(
+        folder.resolve().name, preprocessing, names, split=split, as_stored=as_stored
+    )

@@ -5,6 +5,7 @@ from typing import Any
 
 from heatproof.errors import some
 from heatproof.flags import several
+from heatproof.report import guesses
 from heatproof.report.answer import Answer
 from heatproof.report.blocks import Block, Code, Fold, Heading, Section, Text, table
 from heatproof.report.checklists import checklists
@@ -73,6 +74,7 @@ def _classifier(source: Source) -> str:
     return sentences(
         _preparation(settings),
         "and given to the classifier" + (f" ({model['name']})." if model["name"] else "."),
+        guesses.caveat(source.summary),
         mapped
         and layers
         and f"Class activation maps were taken at the layer{'s' * (len(layers) > 1)} named "
@@ -95,8 +97,9 @@ def _preparation(settings: Entry) -> str:
         f"standard deviation {_figures(settings.get('std'))})"
     )
     spacing = settings.get("spacing") and f"resampled to {_figures(settings['spacing'])} mm, "
+    colours = "put in BGR order, " if settings.get("blue_first") else ""
     framing = _FRAMINGS.get(settings.get("mode", ""), "brought by the model's own processor")
-    return f"{things} were {spacing or ''}{framing} to {size}, {scaled},"
+    return f"{things} were {spacing or ''}{framing} to {size}, {colours}{scaled},"
 
 
 def _figures(values: Any) -> str:
@@ -105,8 +108,10 @@ def _figures(values: Any) -> str:
     )
 
 
-def model_answer(summary: Entry) -> Answer | None:
+def model_answer(summary: Entry) -> list[Answer]:
+    answers = guesses.answers(summary)
     if not (warnings := (summary.get("model") or {}).get("warnings")):
-        return None
+        return answers
     topic, advice = "Can this model's heatmaps be read as usual?", "Settle this before using a map."
-    return Answer(topic, "warning", sentences("No.", *warnings), advice, "about", first=True)
+    text = sentences("No.", *warnings)
+    return [*answers, Answer(topic, "warning", text, advice, "about", first=True)]

@@ -6,6 +6,7 @@ seen. The numbers are judgements, and only break ties: one telling image outweig
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, NamedTuple
 
 from heatproof.data.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
@@ -80,7 +81,7 @@ class Candidates:
         return Candidate(*(max(self.priors[p], key=self.priors[p].__getitem__) for p in PARTS))
 
     def beside(self, candidate: Candidate) -> Iterator[Candidate]:
-        """Those that differ in one part. Of the rarer sizes, only the nearest."""
+        """Those that differ in one part, or in levels and colours. Of the rarer sizes, only the nearest."""
         sizes = sorted(self.priors["size"], key=lambda size: (size[-1] * size[-2], size))
         at = sizes.index(candidate.size)
         near = sizes[max(0, at - 2) : at + 3]
@@ -88,6 +89,9 @@ class Candidates:
             for value, prior in self.priors[part].items():
                 if part != "size" or value in near or prior >= -0.5:
                     yield candidate._replace(**{part: value})
+        # OpenCV gives bytes with blue first, and either alone may fit no better than neither.
+        for levels, blue_first in product(self.priors["levels"], self.priors["blue_first"]):
+            yield candidate._replace(levels=levels, blue_first=blue_first)
 
     def preprocessing(self, candidate: Candidate) -> Preprocessing:
         size, (mean, std, z_score, by_colour), mode, blue_first = candidate

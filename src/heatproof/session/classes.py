@@ -8,23 +8,39 @@ from scipy.special import logsumexp
 from heatproof import metrics
 from heatproof.data.labels.classes import distinct_names, find_classes, match_classes
 from heatproof.data.labels.numbers import whole_number
+from heatproof.data.labels.truths import truths_of
 from heatproof.errors import UsageError
 from heatproof.models.classifier import Classifier, details
+from heatproof.models.outputs import Decision
+from heatproof.pipeline.options import Scope
 from heatproof.session.candidates import Candidate
 from heatproof.session.evidence import CLEAR, Labels
 from heatproof.session.sample import TRAINING, Sample
 from heatproof.session.search import Search
+from heatproof.task import Task
 
 
-def read_labels(classifier: Classifier, sample: Sample, count: int) -> Labels | None:
+def read_labels(
+    classifier: Classifier, sample: Sample, scope: Scope, decision: Decision, scores: int
+) -> Labels | None:
     """The sample's labels as outputs: as the audit would read them, and in the other usual order.
 
     `ImageFolder` numbers the folders 0 to 11 as 0, 1, 10, 11, 2, and other code as they are named.
     """
-    known = details(classifier)
+    known, count = details(classifier), decision.class_count(scores)
     names = distinct_names(classifier.classes) if known.named else list(map(str, range(count)))
     labels = sorted({item.label for item in sample.data.items if item.label is not None})
-    truths = match_classes(labels, names, known.aliases, named=known.named)
+    if known.named:
+        task = Task.of_classes(
+            names,
+            lambda name, positive: truths_of([name], names, positive, known.aliases)[name],
+            positive_class=scope.positive_class,
+            negative_classes=scope.negative_class,
+            lone_output=1 if decision.is_binary(scores) else None,
+        )
+        truths = truths_of(labels, names, task.positive, known.aliases)
+    else:
+        truths = match_classes(labels, names, named=False)
     if sample.labels is None:
         return None
     orders = [names]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.special import log_softmax
+from scipy.special import entr, log_softmax, softmax
 
 CLEAR = 3.0
 
@@ -58,16 +58,30 @@ class Labels:
         return max(self.fit(logits, at, any_order=not at) for at in range(len(self.readings)))
 
 
-def mismatch(moments: np.ndarray, weights: np.ndarray) -> float:
-    """Of cases (N, 2, C): the squared gap in mean and in log deviation, less its sampling noise."""
-    count, (mean, square) = len(moments), moments.mean(0)
+def information(logits: np.ndarray) -> float:
+    """How much a prediction says of its image. If it is right, the labels' fit gains so much."""
+    shares = softmax(logits, 1)
+    return float(entr(shares.mean(0)).sum() - entr(shares).sum(1).mean())
+
+
+def mismatch(moments: np.ndarray, shares: np.ndarray, weights: np.ndarray) -> float:
+    """Of cases (N, 2, C): the squared gap in mean and in log deviation, less its sampling noise.
+
+    `shares` weigh the cases, and `weights` the channels.
+    """
+    mean, square = np.tensordot(shares, moments, 1)
     variance = (square - mean**2).clip(1e-6)
     gap = mean**2 + np.log(variance) ** 2 / 4
-    noise = moments[:, 0].var(0) / variance.clip(1) + (moments[:, 1] / square).var(0) / 4
-    return float(weights @ (gap - noise / max(count - 1, 1)).clip(max=1))
+    spread = moments[:, 0].var(0) / variance.clip(1) + (moments[:, 1] / square).var(0) / 4
+    noise = spread * (shares**2).sum()
+    return float(np.expm1(weights @ np.log1p((gap - noise).clip(-0.5))))
 
 
 def norm_fit(mismatch: float) -> float:
-    """0 at the ceiling. Near the floor it outweighs any prior, but not a dozen telling labels."""
+    """Near the floor it outweighs any prior, but not a dozen telling labels.
+
+    From the ceiling to 1 it says nothing, since a frozen backbone lies there whatever it is fed.
+    """
     gap = max(mismatch, 0) + _FLOOR
-    return _NORM_WEIGHT * math.log((gap + _CEILING) / (2 * gap))
+    near = _NORM_WEIGHT * math.log((gap + _CEILING) / (2 * gap))
+    return max(near, 0) - math.log(max(gap, 1))

@@ -22,28 +22,33 @@ from heatproof.models.extra_inputs import arguments_for
 from heatproof.models.hardware import Hardware
 from heatproof.models.input_options import as_flags, as_options
 from heatproof.models.tracing import probe_image
+from heatproof.pipeline.options import Scope
 from heatproof.seeds import digest
 from heatproof.session.candidates import Candidate, Candidates, usual_candidates
 from heatproof.session.classes import check_order, fits_one_softmax, read_labels
 from heatproof.session.evidence import CLEAR
 from heatproof.session.sample import draw_sample
-from heatproof.session.search import Search
+from heatproof.session.search import SAME_RESULTS, Search
 from heatproof.session.trials import Trials
 from heatproof.terminal import Voice
 
 # Of the 600 forwards that are promised, the rest go to probes and to files that read two ways.
 _SEARCH_FORWARDS, _CLASS_FORWARDS = 536, 24
-# Two candidates give the same results if they move less probability than this.
-_SAME_RESULTS = 0.1
 # The lead that it takes to contradict the user.
 _BEYOND_DOUBT = 8.0
 _FEWEST_TO_CONTRADICT = 16
-_WORDS = {"size": "size", "levels": "normalisation", "mode": "framing", "blue_first": "colour order"}
+_WORDS = {
+    "size": "size",
+    "levels": "normalisation",
+    "mode": "framing",
+    "blue_first": "colour order",
+}
 
 
 def check_guesses(
     classifier: Classifier,
     data: ImageSet,
+    scope: Scope,
     hardware: Hardware,
     voice: Voice,
     earlier: Mapping[str, Any] | None = None,
@@ -65,9 +70,9 @@ def check_guesses(
         with suppress(UsageError):
             response = _response(with_guesses(classifier, dict(earlier)), hardware)
             if np.allclose(response, earlier["response"], 1e-2, 1e-3):
-                return dict(earlier)
+                return {key: value for key, value in earlier.items() if key != "as_stored"}
     voice.say("Testing the preprocessing and the class order against the model and the data")
-    guesses = _test(classifier, data, hardware)
+    guesses = _test(classifier, data, scope, hardware)
     response = _response(with_guesses(classifier, guesses), hardware)
     return guesses and guesses | {"basis": basis, "response": response}
 
@@ -86,7 +91,9 @@ def _response(classifier: Classifier, hardware: Hardware) -> list[float]:
     return [float(f"{score:.4g}") for score in scores[0, :4].nan_to_num(0, 0, 0).tolist()]
 
 
-def _test(classifier: Classifier, data: ImageSet, hardware: Hardware) -> dict[str, Any]:
+def _test(
+    classifier: Classifier, data: ImageSet, scope: Scope, hardware: Hardware
+) -> dict[str, Any]:
     known = details(classifier)
     said, sample = known.stated, draw_sample(data, known.preprocessing)
     if not sample.cases:
@@ -97,7 +104,7 @@ def _test(classifier: Classifier, data: ImageSet, hardware: Hardware) -> dict[st
         first, tried = _first_that_runs(engine, allowed)
         trace = engine.trace(allowed.preprocessing(first).spec)
         decision = decision_of(classifier, trace)
-        labels = read_labels(classifier, sample, decision.class_count(trace.score_count))
+        labels = read_labels(classifier, sample, scope, decision, trace.score_count)
         search = Search(Trials(engine, trace, sample), every, decision, labels)
         budget = _SEARCH_FORWARDS - tried
         if search.extend(first, 1).failed:
@@ -146,19 +153,23 @@ def _choose(
 ) -> tuple[Candidate, Candidate | None]:
     """The candidate to use, and one that fits about as well and gives the same results."""
     leader, *rivals = search.run(allowed, first, budget)
-    if search.fit(leader, search.seen(leader)) < CLEAR and leader != first:
+    fits = search.fit(leader, search.seen(leader)) >= CLEAR
+    if not fits and leader != first:
         # Nothing fits, so the lead is chance.
         leader, rivals = first, [leader, *(one for one in rivals if one != first)]
-    left = [one for one in rivals if search.seen(one) and not search.is_beaten(one, leader, allowed)]
+    left = [
+        one for one in rivals if search.seen(one) and not search.is_beaten(one, leader, allowed)
+    ]
     left.sort(key=lambda one: -search.lead(one, leader, allowed))
-    if differing := [one for one in left if search.difference(one, leader) > _SAME_RESULTS]:
-        raise _question(search, leader, differing[0])
+    if differing := [one for one in left if search.difference(one, leader) > SAME_RESULTS]:
+        raise _question(search, leader, differing[0], fits)
     return leader, next(iter(left), None)
 
 
-def _question(search: Search, one: Candidate, other: Candidate) -> UsageError:
+def _question(search: Search, one: Candidate, other: Candidate, fits: bool) -> UsageError:
     first, second = (as_flags(as_options(search.candidates.preprocessing(c))) for c in (one, other))
-    why = "the labels fit both about as well" if search.labels else "there are no labels to tell"
+    why = "both fit about as well" if fits else "no usual choice fits the labels"
+    why = why if search.labels else "there are no labels to tell which is right"
     return UsageError(
         f"how were images prepared in training? `{first}` and `{second}` give different "
         f"predictions, and {why}. Give the flags that are right, or --transform."
@@ -192,7 +203,10 @@ def _flags_apart(candidates: Candidates, one: Candidate, other: Candidate) -> st
 
 def _comparison(search: Search, better: Candidate, chosen: Candidate) -> dict[str, Any]:
     count = min(search.seen(better), search.seen(chosen))
-    found = {"flags": as_flags(as_options(search.candidates.preprocessing(better))), "images": count}
+    found = {
+        "flags": as_flags(as_options(search.candidates.preprocessing(better))),
+        "images": count,
+    }
     if search.labels is not None:
         truth = search.labels.readings[0][:count]
         for key, one in (("accuracy", better), ("accuracy_as_run", chosen)):

@@ -51,10 +51,9 @@ class Sample:
     def input(self, case: Case, preprocessing: Preprocessing) -> Tensor:
         return as_input(preprocessing, case.item, case.decoded or self.data.read(case.item))
 
-    @property
-    def shares(self) -> np.ndarray:
-        """How much of the data each case stands for."""
-        return _shares(self.cases, self.counts)
+    def shares(self, count: int) -> np.ndarray:
+        """How much of the data each of the first cases stands for."""
+        return _shares(self.cases[:count], self.counts)
 
     @property
     def has_colours(self) -> bool:
@@ -68,7 +67,7 @@ class Sample:
 
     def levels(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """The data's own mean and deviation in each channel, to the digits that a user types."""
-        mean, square = self.shares @ _moments(self.cases).swapaxes(0, 1)
+        mean, square = self.shares(len(self.cases)) @ _moments(self.cases).swapaxes(0, 1)
         deviation = np.sqrt((square - mean**2).clip(1e-6))
         return tuple(mean.round(3).tolist()), tuple(deviation.round(3).tolist())
 

@@ -13,10 +13,15 @@ from scipy.special import softmax
 
 from heatproof.models.outputs import Decision
 from heatproof.session.candidates import Candidate, Candidates
-from heatproof.session.evidence import CLEAR, Labels, mismatch, norm_fit
+from heatproof.session.evidence import CLEAR, Labels, information, mismatch, norm_fit
 from heatproof.session.trials import Trial, Trials
 
+# Two candidates give the same results if they move less probability than this.
+SAME_RESULTS = 0.1
+
 _STEP = 4
+# A rival's prospect counts on what so many more images would bring, if it were right.
+_AHEAD = 8
 # Each image that a rival has had lowers its prospect, so that a twin of the leader cannot take all.
 _PER_IMAGE = 0.12
 _HOPELESS = -9.0
@@ -32,6 +37,7 @@ class Search:
     decision: Decision
     labels: Labels | None
     _fits: dict[tuple[Candidate, int], float] = field(default_factory=dict)
+    _informations: dict[tuple[Candidate, int], float] = field(default_factory=dict)
     _trials: dict[Candidate, Trial] = field(default_factory=dict)
 
     @property
@@ -47,7 +53,7 @@ class Search:
             known |= dict.fromkeys(among.beside(leader))
             rivals = [one for one in known if one != leader and not self.trial(one).failed]
             prospects = {
-                one: self.lead(one, leader, among) - _PER_IMAGE * self.seen(one)
+                one: self._prospect(one, leader, among)
                 for one in rivals
                 if self.seen(one) < self.most
             }
@@ -60,6 +66,17 @@ class Search:
                 self.extend(leader, count)
                 ahead = [one for one in rivals if self.seen(one) >= self.seen(leader)]
                 leader = self._best([leader, *ahead], among)
+
+    def _prospect(self, rival: Candidate, leader: Candidate, among: Candidates) -> float:
+        count, lead = self.seen(rival), self.lead(rival, leader, among)
+        if count and self.labels:
+            lead += _AHEAD * (self._information(rival, count) - self._information(leader, count))
+        return lead - _PER_IMAGE * count
+
+    def _information(self, candidate: Candidate, count: int) -> float:
+        if (candidate, count) not in self._informations:
+            self._informations[candidate, count] = information(self.logits(candidate)[:count])
+        return self._informations[candidate, count]
 
     def _best(self, contenders: Iterable[Candidate], among: Candidates) -> Candidate:
         leader, *others = (one for one in contenders if not self.trial(one).failed)
@@ -92,7 +109,8 @@ class Search:
         moments = self.trial(candidate).moments
         if self.most < _FEWEST_FOR_NORMS or len(moments) != self.seen(candidate):
             return 0
-        gap = mismatch(np.stack(moments[:count]), self.trials.weights)
+        shares = self.trials.sample.shares(count)
+        gap = mismatch(np.stack(moments[:count]), shares, self.trials.weights)
         return norm_fit(gap if np.isfinite(gap) else 1)
 
     def room_to_improve(self, candidate: Candidate) -> float:

@@ -58,7 +58,9 @@ class Trials:
             rows = 1 if untried or preprocessing.volumes else min(4, count - len(trial.scores))
             self.forwards += rows
             try:
-                self._run(preprocessing, trial, min(rows, engine.rows_per_batch(preprocessing.spec)))
+                self._run(
+                    preprocessing, trial, min(rows, engine.rows_per_batch(preprocessing.spec))
+                )
             except Exception as error:
                 if is_out_of_memory(error) and not untried:
                     raise out_of_memory(engine.device) from error

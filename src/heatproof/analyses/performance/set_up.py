@@ -7,6 +7,7 @@ import pandas as pd
 
 from heatproof import metrics
 from heatproof.errors import some
+from heatproof.models.classifier import Details
 from heatproof.pipeline.bench import Bench
 from heatproof.pipeline.predicting import has_skill
 from heatproof.report.answer import Answer
@@ -15,6 +16,10 @@ from heatproof.report.words import Entry
 _FEWEST_TO_WARN = 8
 # Probabilities that differ by less differ by rounding alone.
 _SAME = 1e-6
+_UNCONFIRMED = (
+    "the model is weak, or it is not fed as it was trained. No other class order fits, so check "
+    "--size, --mean, --std and --preprocess."
+)
 
 
 def constant(images: pd.DataFrame) -> str | None:
@@ -35,27 +40,47 @@ def suspicion(bench: Bench, labelled: pd.DataFrame) -> dict[str, Any]:
     classes, right = bench.model.classes, (truth == predicted).mean()
     weak = metrics.near_chance(truth, predicted, len(classes))
     order = metrics.fitting_order(truth, predicted, classes)
-    warning, wrong = constant(labelled), "the class order or the preprocessing is probably wrong."
+    warning, called_weak = constant(labelled), False
     if order and not warning:
         listed = some(order[0], 30).replace(", ", ",")
         warning = (
-            f"Accuracy is {right:.0%}: {wrong} With --classes {listed} it would be {order[1]:.0%}."
+            f"Accuracy is {right:.0%}: the class order is probably wrong. With --classes {listed} "
+            f"it would be {order[1]:.0%}."
         )
     elif weak and not warning and len(labelled) >= _FEWEST_TO_WARN and not has_skill(labelled):
+        confirmation = _confirmation(bench.model.details)
+        called_weak = confirmation is not None
+        cause = (
+            f"the model is weak on these images. {confirmation}" if confirmation else _UNCONFIRMED
+        )
         warning = (
             "With every class counting equally, accuracy is "
             f"{metrics.balanced_accuracy(truth, predicted):.0%}, near chance "
-            f"({metrics.chance(truth, len(classes)):.0%}): {wrong} No other class order fits, so "
-            "check --size, --mean, --std and --preprocess."
+            f"({metrics.chance(truth, len(classes)):.0%}): {cause}"
         )
-    return {"near_chance": weak, "warning": warning, "fitting_order": order and order[0]}
+    found = {"near_chance": weak, "weak": called_weak, "warning": warning}
+    return found | {"fitting_order": order and order[0]}
+
+
+def _confirmation(model: Details) -> str | None:
+    """Why the preprocessing is not to blame."""
+    guesses = model.guesses or {}
+    if guesses.get("published") or guesses.get("better"):
+        return None
+    if model.published is not None and model.preprocessing.transform is None:
+        return "It is run with the preprocessing that its weights come with."
+    if guesses.get("fits") and (guesses["batch_norm"] or guesses["labels"] == "training"):
+        return "Its preprocessing passed the test against the model and the data."
+    return None
 
 
 def set_up(summary: Entry) -> Answer | None:
-    warning = (summary.get("classification") or {}).get("warning")
-    if not warning:
+    found = summary.get("classification") or {}
+    if not (warning := found.get("warning")):
         return None
+    topic = "Is the model run as it was trained?"
     advice = "Fix this first: every other result on the model rests on it."
-    return Answer(
-        "Is the model run as it was trained?", "serious", warning, advice, "accuracy", first=True
-    )
+    if found.get("weak"):
+        topic, warning = "Is the model better than chance?", f"Hardly. {warning}"
+        advice = "Train it further, or on data like this, before you read its heatmaps."
+    return Answer(topic, "serious", warning, advice, "accuracy", first=True)

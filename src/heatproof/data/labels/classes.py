@@ -8,8 +8,7 @@ from collections.abc import Iterable, Sequence
 from heatproof.data.labels.numbers import whole_number
 from heatproof.data.labels.outputs import answer
 from heatproof.errors import UsageError, nearest, some
-
-_TRUTH_VALUES = frozenset({"true", "false", "yes", "no"})
+from heatproof.task import positive_by_name
 
 
 def _folded(name: str) -> str:
@@ -70,9 +69,7 @@ def yes_class(classes: Sequence[str]) -> int | None:
 def _by_answer(labels: Sequence[str], classes: Sequence[str]) -> dict[str, int] | None:
     if len(classes) != 2 or any(answer(label) is None for label in labels):
         return None
-    yes = yes_class(classes)
-    if yes is None and all(label.lower() in _TRUTH_VALUES for label in labels):
-        yes = 1  # True is 1, and a label 1 is the second class.
+    yes = positive_by_name(classes)
     return None if yes is None else {label: yes if answer(label) else 1 - yes for label in labels}
 
 
