@@ -7,6 +7,7 @@ import os
 import random
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -142,7 +143,7 @@ def build(setup, pretrained=False):
         return nn.Sequential(*body, *pool, nn.Linear(128, count))
     norm = {"norm": nn.BatchNorm2d, "group": lambda width: nn.GroupNorm(4, width)}
     layers, widths = [], [setup.channels, 12, 24, 32, 48]
-    for before, width in zip(widths, widths[1:], strict=False):
+    for before, width in pairwise(widths):
         layers += [nn.Conv2d(before, width, 3, 2, 1), norm.get(setup.network, nn.Identity)(width)]
         layers.append(nn.ReLU())
     if setup.network == "flatten":

@@ -31,7 +31,7 @@ def _preparation(guesses: Entry) -> Answer | None:
     if better := guesses.get("better"):
         return _disagreement(guesses, better)
     guessed = guesses.get("guessed", [])
-    # A plain resize in RGB needs no word, where the user stated the rest and nothing speaks against it.
+    # A plain resize in RGB needs no word, if the user stated the rest.
     if not guesses.get("options", {}).get("size") and not {"size", "normalisation"} & {*guessed}:
         return None
     used = f"You did not give the {listed(guessed)}, so the audit used {guesses['flags']}."

@@ -17,7 +17,7 @@ _ONE_LEVEL = 0.003921569
 _COMMON_SIDES = (32, 64, 128, 224)
 _SIDES = dict.fromkeys(_COMMON_SIDES, -0.5) | dict.fromkeys((28, 48, 96, 112, 160, 256), -1.0)
 _SIDES |= dict.fromkeys((192, 299, 320, 384, 448, 512), -1.5)
-_LARGEST_OWN_SIDE = 1024
+_QUICK_SIDE, _LARGEST_OWN_SIDE = 256, 1024
 _RARE = -4.0
 
 
@@ -81,16 +81,17 @@ class Candidates:
         return Candidate(*(max(self.priors[p], key=self.priors[p].__getitem__) for p in PARTS))
 
     def beside(self, candidate: Candidate) -> Iterator[Candidate]:
-        """Those that differ in one part, or in levels and colours. Of the rarer sizes, only the nearest."""
-        sizes = sorted(self.priors["size"], key=lambda size: (size[-1] * size[-2], size))
-        at = sizes.index(candidate.size)
-        near = sizes[max(0, at - 2) : at + 3]
-        for part in PARTS:
-            for value, prior in self.priors[part].items():
-                if part != "size" or value in near or prior >= -0.5:
-                    yield candidate._replace(**{part: value})
-        # OpenCV gives bytes with blue first, and either alone may fit no better than neither.
-        for levels, blue_first in product(self.priors["levels"], self.priors["blue_first"]):
+        """Those with another size and framing, or other levels and colours.
+
+        The parts of a pair can hide each other: a crop enlarges, and OpenCV gives bytes with blue
+        first. Large sizes are slow to try, so they are approached step by step.
+        """
+        priors, reach = self.priors, max(_QUICK_SIDE, 1.5 * max(candidate.size))
+        sizes = (size for size in priors["size"] if max(size) <= reach or not priors["size"][size])
+        for size, mode in product(sizes, priors["mode"]):
+            if size == candidate.size or priors["mode"][mode] > _RARE or mode == candidate.mode:
+                yield candidate._replace(size=size, mode=mode)
+        for levels, blue_first in product(priors["levels"], priors["blue_first"]):
             yield candidate._replace(levels=levels, blue_first=blue_first)
 
     def preprocessing(self, candidate: Candidate) -> Preprocessing:
@@ -107,14 +108,16 @@ def usual_candidates(base: Preprocessing, sample: Sample, stated: Collection[str
     given = Candidate(
         base.size, Levels(base.mean, base.std, base.z_score), base.mode, base.blue_first
     )
-    usual: dict[str, Mapping[Any, float]] = dict.fromkeys(PARTS, {})
+    usual: dict[str, Mapping[Any, float]] = {part: {} for part in PARTS}
     if base.transform is None:
         colours = base.channels == 3 and not base.volumes and sample.has_colours
+        # Someone who spells out the rest would have mentioned a crop, or blue first.
+        spelt_out = "size" in stated and ("z_score" in stated or {"mean", "std"} <= {*stated})
         usual = {
             "size": {} if base.volumes else _sizes(sample),
             "levels": _levels(base, sample),
-            "mode": _modes(base, stated),
-            "blue_first": {False: 0, True: -2.5} if colours else {},
+            "mode": _modes(base, spelt_out),
+            "blue_first": {False: 0, True: -6 if spelt_out else -3.2} if colours else {},
         }
     priors = {part: {value: 0.0, **usual[part]} for part, value in zip(PARTS, given, strict=True)}
     priors["size"][given.size] = priors["levels"][given.levels] = 0
@@ -148,12 +151,10 @@ def _levels(base: Preprocessing, sample: Sample) -> dict[Levels, float]:
     return levels | {Levels((0.449,), (0.226,)): 0, Levels((0.5,), (0.000488281,)): _RARE}
 
 
-def _modes(base: Preprocessing, stated: Collection[str]) -> dict[str, float]:
+def _modes(base: Preprocessing, spelt_out: bool) -> dict[str, float]:
     """A tie goes to the plain resize, which hides no part of an image from the audit."""
     if base.volumes:
         return {} if base.spacing else {"resize": 0, "crop": _RARE}
     if base.mode in ("resize", "pad"):
-        # Someone who spells out the rest would have mentioned a crop.
-        crop = _RARE if {"size", "mean", "std"} <= {*stated} else -2
-        return {"resize": 0, "crop": crop, "pad": 2 * _RARE}
+        return {"resize": 0, "crop": _RARE if spelt_out else -2, "pad": 2 * _RARE}
     return {"resize": 0, base.mode: -0.5, "pad": 2 * _RARE}

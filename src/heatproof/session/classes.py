@@ -71,7 +71,7 @@ def check_order(classifier: Classifier, search: Search, chosen: Candidate) -> li
     order = metrics.fitting_order(truth, predicted, labels.orders[best])
     # A shortcut that is reversed in held-out data looks the same, and must be open to audit.
     obeyed = "classes" in known.stated and search.trials.sample.labels != TRAINING
-    if order and not obeyed and labels.fit(logits, best, any_order=True) > fits[best]:
+    if order and not obeyed and labels.fit(logits, best, any_order=True) > fits[best] + CLEAR:
         raise UsageError(
             "in which order are the model's classes? In the order "
             f"{_listed(labels.orders[best])} it is right on {(truth == predicted).mean():.0%} of "

@@ -47,7 +47,7 @@ class Labels:
             orders = math.lgamma(count + 1) - math.lgamma(count - len(present) + 1)
             for at in np.ndindex(fits.shape):
                 best = by_label[at][linear_sum_assignment(by_label[at], maximize=True)].sum()
-                fits[at] = max(fits[at], best - orders - CLEAR)
+                fits[at] = max(fits[at], best - orders - 1)
         return float((fits.max(1) - _PER_DOUBLING * np.abs(np.log2(_SCALES))).max())
 
     def perfect_fit(self, logits: np.ndarray) -> float:

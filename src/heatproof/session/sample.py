@@ -1,4 +1,4 @@
-"""The images that guesses are tested on. They follow from the data alone, not from a run's scope."""
+"""The images that guesses are tested on. They follow from the data alone."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -4,8 +4,9 @@ The leader is compared with each rival on the images that both have seen. The ne
 the rival with the best prospect, so a hopeless one costs four forwards and a close one dozens.
 """
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import torch
@@ -23,27 +24,26 @@ _STEP = 4
 # A rival's prospect counts on what so many more images would bring, if it were right.
 _AHEAD = 8
 # Each image that a rival has had lowers its prospect, so that a twin of the leader cannot take all.
-_PER_IMAGE = 0.12
+# One under which all images get much the same answer has less to gain.
+_PER_IMAGE, _PER_IMAGE_IF_DULL, _DULL = 0.12, 0.5, 0.03
 _HOPELESS = -9.0
 # Without labels, more images tell no more.
 _MOST_UNLABELLED = 24
 _FEWEST_FOR_NORMS = 8
 
 
-@dataclass
 class Search:
-    trials: Trials
-    candidates: Candidates
-    decision: Decision
-    labels: Labels | None
-    _fits: dict[tuple[Candidate, int], float] = field(default_factory=dict)
-    _informations: dict[tuple[Candidate, int], float] = field(default_factory=dict)
-    _trials: dict[Candidate, Trial] = field(default_factory=dict)
-
-    @property
-    def most(self) -> int:
-        count = len(self.trials.sample.cases)
-        return count if self.labels else min(count, _MOST_UNLABELLED)
+    def __init__(
+        self, trials: Trials, candidates: Candidates, decision: Decision, labels: Labels | None
+    ) -> None:
+        self.trials, self.candidates = trials, candidates
+        self.decision, self.labels = decision, labels
+        count = len(trials.sample.cases)
+        self.most = count if labels else min(count, _MOST_UNLABELLED)
+        # Each is asked for at every step, and never changes.
+        self.trial = cache(lambda one: trials[candidates.preprocessing(one)])
+        self.fit, self._mismatch = cache(self._fit), cache(self._measure_mismatch)
+        self._information = cache(lambda one, count: information(self.logits(one)[:count]))
 
     def run(self, among: Candidates, first: Candidate, budget: int) -> list[Candidate]:
         """The leader, and then its rivals. `first` is one that the model takes."""
@@ -52,40 +52,45 @@ class Search:
         while True:
             known |= dict.fromkeys(among.beside(leader))
             rivals = [one for one in known if one != leader and not self.trial(one).failed]
-            prospects = {
-                one: self._prospect(one, leader, among)
-                for one in rivals
-                if self.seen(one) < self.most
-            }
-            rival = max(prospects, key=prospects.__getitem__, default=None)
-            hopeless = rival is None or prospects[rival] < _HOPELESS
-            if rival is None or hopeless or self.trials.forwards + 2 * _STEP > budget:
+            prospects = {one: self._prospect(one, leader, among) for one in rivals}
+            prospects |= self._beside_best_for_norms(leader, rivals, among)
+            open_to_more = (one for one in prospects if self.seen(one) < self.most)
+            rival = max(open_to_more, key=prospects.__getitem__, default=None)
+            spent = self.trials.forwards + 2 * _STEP > budget
+            if rival is None or spent or prospects[rival] < _HOPELESS:
                 return [leader, *rivals]
-            count = self.seen(rival) + _STEP
+            known[rival], count = None, self.seen(rival) + _STEP
             if not self.extend(rival, count).failed:
                 self.extend(leader, count)
-                ahead = [one for one in rivals if self.seen(one) >= self.seen(leader)]
-                leader = self._best([leader, *ahead], among)
+                leader = self._best(leader, [rival, *rivals], among)
 
     def _prospect(self, rival: Candidate, leader: Candidate, among: Candidates) -> float:
         count, lead = self.seen(rival), self.lead(rival, leader, among)
-        if count and self.labels:
-            lead += _AHEAD * (self._information(rival, count) - self._information(leader, count))
-        return lead - _PER_IMAGE * count
+        if not count or not self.labels:
+            return lead - _PER_IMAGE * count
+        own, leaders = (self._information(one, count) for one in (rival, leader))
+        cost = _PER_IMAGE_IF_DULL if own < _DULL else _PER_IMAGE
+        return lead + _AHEAD * (own - leaders) - cost * count
 
-    def _information(self, candidate: Candidate, count: int) -> float:
-        if (candidate, count) not in self._informations:
-            self._informations[candidate, count] = information(self.logits(candidate)[:count])
-        return self._informations[candidate, count]
+    def _beside_best_for_norms(
+        self, leader: Candidate, rivals: list[Candidate], among: Candidates
+    ) -> dict[Candidate, float]:
+        """Batch norms tell the right levels at a wrong size too, where the labels cannot."""
+        gaps = {one: self._mismatch(one, _STEP) for one in rivals if self.seen(one) >= _STEP}
+        best = min(gaps, key=gaps.__getitem__, default=None)
+        if best is None or not gaps[best] < self._mismatch(leader, _STEP) / 2:
+            return {}
+        untried = (one for one in among.beside(best) if not self.seen(one))
+        return {
+            one: among.prior(one) - max(among.prior(best), among.prior(one))
+            for one in untried
+            if not self.trial(one).failed
+        }
 
-    def _best(self, contenders: Iterable[Candidate], among: Candidates) -> Candidate:
-        leader, *others = (one for one in contenders if not self.trial(one).failed)
-        return max([leader, *others], key=lambda one: self.lead(one, leader, among))
-
-    def trial(self, candidate: Candidate) -> Trial:
-        if candidate not in self._trials:
-            self._trials[candidate] = self.trials[self.candidates.preprocessing(candidate)]
-        return self._trials[candidate]
+    def _best(self, leader: Candidate, rivals: Iterable[Candidate], among: Candidates) -> Candidate:
+        """A rival takes over once it has seen as many images as the leader, and is ahead."""
+        level = (one for one in rivals if self.seen(one) >= self.seen(leader))
+        return max([leader, *level], key=lambda one: self.lead(one, leader, among))
 
     def seen(self, candidate: Candidate) -> int:
         return len(self.trial(candidate).scores)
@@ -99,19 +104,24 @@ class Search:
         prior = among.prior(one) - among.prior(other) if among else 0
         return prior + (self.fit(one, count) - self.fit(other, count) if count else 0)
 
-    def fit(self, candidate: Candidate, count: int) -> float:
-        if (candidate, count) not in self._fits:
-            by_labels = self.labels.best_fit(self.logits(candidate)[:count]) if self.labels else 0
-            self._fits[candidate, count] = by_labels + self.norm_fit(candidate, count)
-        return self._fits[candidate, count]
+    def is_beaten(self, one: Candidate, leader: Candidate, among: Candidates) -> bool:
+        return self.lead(one, leader, among) <= -CLEAR
+
+    def _fit(self, candidate: Candidate, count: int) -> float:
+        by_labels = self.labels.best_fit(self.logits(candidate)[:count]) if self.labels else 0
+        return by_labels + self.norm_fit(candidate, count)
+
+    def _measure_mismatch(self, candidate: Candidate, count: int) -> float:
+        """NaN where batch norms can tell nothing."""
+        moments = self.trial(candidate).moments
+        if self.most < _FEWEST_FOR_NORMS or len(moments) < count:
+            return math.nan
+        shares = self.trials.sample.shares(count)
+        return mismatch(np.stack(moments[:count]), shares, self.trials.weights)
 
     def norm_fit(self, candidate: Candidate, count: int) -> float:
-        moments = self.trial(candidate).moments
-        if self.most < _FEWEST_FOR_NORMS or len(moments) != self.seen(candidate):
-            return 0
-        shares = self.trials.sample.shares(count)
-        gap = mismatch(np.stack(moments[:count]), shares, self.trials.weights)
-        return norm_fit(gap if np.isfinite(gap) else 1)
+        gap = self._mismatch(candidate, count)
+        return norm_fit(gap) if math.isfinite(gap) else 0
 
     def room_to_improve(self, candidate: Candidate) -> float:
         """The most that any rival could lead by, on the images that `candidate` has seen."""
@@ -128,6 +138,3 @@ class Search:
         count = min(self.seen(one), self.seen(other))
         first, second = (softmax(self.logits(each)[:count], 1) for each in (one, other))
         return float(np.abs(first - second).sum(1).mean() / 2)
-
-    def is_beaten(self, one: Candidate, leader: Candidate, among: Candidates) -> bool:
-        return self.lead(one, leader, among) <= -CLEAR

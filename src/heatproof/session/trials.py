@@ -39,6 +39,7 @@ class Trials:
         self._trace = trace
         self._trials: defaultdict[Preprocessing, Trial] = defaultdict(Trial)
         self._refused_sizes: set[tuple[int, ...]] = set()
+        self._taken_sizes: set[tuple[int, ...]] = set()
         self._norms = [layer for layer in engine.module.modules() if _remembers(layer)]
         # How much each channel counts, so that each layer counts alike.
         self.weights = np.empty(0)
@@ -54,7 +55,7 @@ class Trials:
         engine.probes.traces[preprocessing.spec] = self._trace
         while len(trial.scores) < count and not trial.failed:
             # One image shows whether the model takes this size.
-            untried = not any(p.size == preprocessing.size and t.scores for p, t in self._all())
+            untried = preprocessing.size not in self._taken_sizes
             rows = 1 if untried or preprocessing.volumes else min(4, count - len(trial.scores))
             self.forwards += rows
             try:
@@ -69,9 +70,6 @@ class Trials:
                     self._refused_sizes.add(preprocessing.size)
         return trial
 
-    def _all(self) -> list[tuple[Preprocessing, Trial]]:
-        return list(self._trials.items())
-
     def _run(self, preprocessing: Preprocessing, trial: Trial, rows: int) -> None:
         cases = self.sample.cases[len(trial.scores) :][:rows]
         x = torch.stack([self.sample.input(case, preprocessing) for case in cases])
@@ -80,6 +78,7 @@ class Trials:
             scores = self._engine.scores(self._engine.place(x), extra=extra, probing=True)
         if scores.shape != (len(x), self._trace.score_count):
             raise ValueError("the number of scores follows the size")
+        self._taken_sizes.add(preprocessing.size)
         trial.scores += list(scores.double().cpu().numpy())
         if seen:
             layers = list(seen.values())
