@@ -212,7 +212,7 @@ def test_every_architecture_goes_through_the_three_analyses(name, tmp_path):
 
     images = toy.write(tmp_path / "images", 2)
     size = ARCHITECTURES[name].size
-    model = hp.load_model(f"{architectures.__file__}:{name}", size=size)
+    model = hp.load_model(f"{architectures.__file__}:{name}", size=size, mean=0.5, std=0.5)
     for index, colour in enumerate(toy.CLASSES):
         (images / colour).rename(images / str(index))
     options = {"only": ["explain", "uncertainty", "focus"], "limit": 4, "passes": 2, **QUIET}

@@ -17,8 +17,8 @@ def test_a_custom_model_gets_the_defaults_and_is_told_so():
     assert (classifier.size, classifier.layer) == ((224, 224), "features")
     assert classifier.classes == ["0", "1", "2"]
     assert not details(classifier).named
-    assert "size 224, ImageNet's mean, ImageNet's std" in details(classifier).notes[0]
-    assert not details(Classifier(Small(), size=8, mean=0, std=1, preprocess="pad")).notes
+    assert details(classifier).stated == set()
+    assert details(Classifier(Small(), size=8, mean=0)).stated == {"size", "mean"}
 
 
 def test_every_form_of_an_image_is_prepared_alike(tmp_path):

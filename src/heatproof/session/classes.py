@@ -56,7 +56,7 @@ def read_labels(
         for label, images in sample.counts.items():
             log_shares[at, reading[str(label)]] = np.log(images / max(sample.counts.values()))
     outputs = [np.array([one[str(case.item.label)] for case in sample.cases]) for one in readings]
-    return Labels(orders, outputs, log_shares)
+    return Labels(orders, outputs, log_shares, sample.labels == TRAINING)
 
 
 def check_order(classifier: Classifier, search: Search, chosen: Candidate) -> list[str] | None:

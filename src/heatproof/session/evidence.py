@@ -15,8 +15,10 @@ CLEAR = 3.0
 
 # The share of labels that may be wrong, so that no one image decides.
 _NOISE = 0.02
-# A model may be surer or less sure than is right. Each doubling of its logits costs so much.
-_SCALES, _PER_DOUBLING = np.array([1, 0.5, 0.25, 0.125, 2, 4]), 1.5
+# A model may be surer or less sure than is right, so its logits may be scaled, at a cost.
+# On its training images it is seldom too sure.
+_SCALES = np.array([1, 2, 4, 0.5, 0.25, 0.125])
+_COSTS, _TRAINING_COSTS = np.array([0, 1.5, 3, 1.5, 3, 4.5]), np.array([0, 1.5, 3, 5, 7, 9])
 # A mismatch under the floor is noise. Above the ceiling, the norms never saw such images.
 _FLOOR, _CEILING = 0.01, 0.2
 _NORM_WEIGHT = 4.0
@@ -32,6 +34,7 @@ class Labels:
     orders: Sequence[list[str]]
     readings: Sequence[np.ndarray]
     log_shares: np.ndarray
+    of_training: bool
 
     def fit(self, logits: np.ndarray, reading: int, any_order: bool = False) -> float:
         """The log-likelihood of the first cases' labels, less that of guessing."""
@@ -48,7 +51,7 @@ class Labels:
             for at in np.ndindex(fits.shape):
                 best = by_label[at][linear_sum_assignment(by_label[at], maximize=True)].sum()
                 fits[at] = max(fits[at], best - orders - 1)
-        return float((fits.max(1) - _PER_DOUBLING * np.abs(np.log2(_SCALES))).max())
+        return float((fits.max(1) - (_TRAINING_COSTS if self.of_training else _COSTS)).max())
 
     def perfect_fit(self, logits: np.ndarray) -> float:
         return len(logits) * math.log((1 - _NOISE) * logits.shape[1] + _NOISE)

@@ -28,7 +28,7 @@ from heatproof.session.candidates import Candidate, Candidates, usual_candidates
 from heatproof.session.classes import check_order, fits_one_softmax, read_labels
 from heatproof.session.evidence import CLEAR
 from heatproof.session.sample import draw_sample
-from heatproof.session.search import SAME_RESULTS, Search
+from heatproof.session.search import Search
 from heatproof.session.trials import Trials
 from heatproof.terminal import Voice
 
@@ -122,7 +122,7 @@ def _test(
         "flags": as_flags(as_options(used)),
         "labels": sample.labels if labels else None,
         "batch_norm": search.norm_fit(chosen, count) >= CLEAR,
-        "fits": search.fit(chosen, count) >= CLEAR,
+        "fits": search.fits(chosen),
         "images": count,
         "forwards": search.trials.forwards + tried,
         "tied": tied and _flags_apart(every, tied, chosen),
@@ -153,15 +153,12 @@ def _choose(
 ) -> tuple[Candidate, Candidate | None]:
     """The candidate to use, and one that fits about as well and gives the same results."""
     leader, *rivals = search.run(allowed, first, budget)
-    fits = search.fit(leader, search.seen(leader)) >= CLEAR
+    fits = search.fits(leader)
     if not fits and leader != first:
         # Nothing fits, so the lead is chance.
         leader, rivals = first, [leader, *(one for one in rivals if one != first)]
-    left = [
-        one for one in rivals if search.seen(one) and not search.is_beaten(one, leader, allowed)
-    ]
-    left.sort(key=lambda one: -search.lead(one, leader, allowed))
-    if differing := [one for one in left if search.difference(one, leader) > SAME_RESULTS]:
+    left = search.contenders(leader, rivals, allowed)
+    if differing := [one for one in left if search.differs(one, leader)]:
         raise _question(search, leader, differing[0], fits)
     return leader, next(iter(left), None)
 
@@ -185,7 +182,7 @@ def _challenger(
         return None
     leader, *_ = search.run(search.candidates, chosen, budget)
     count = min(search.seen(leader), search.seen(chosen))
-    if count < _FEWEST_TO_CONTRADICT or allowed.has(leader) or search.fit(leader, count) < CLEAR:
+    if count < _FEWEST_TO_CONTRADICT or allowed.has(leader) or not search.fits(leader):
         return None
     # The two are compared on as many images as are left.
     while count < search.most and search.trials.forwards + 2 <= budget:
