@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 PLAIN = {"classes": ["clear", "lesion"], "size": (16, 20, 12), "orientation": "RAS"}
+PLAIN |= {"mean": 0, "std": 1}
 
 
 class Finder(nn.Module):

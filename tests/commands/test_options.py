@@ -73,6 +73,7 @@ def test_so_is_an_option_of_volumes(tmp_path, option):
 
     def run(out, **more):
         reading = {"classes": PLAIN["classes"], "size": PLAIN["size"], "preprocess": "crop"}
+        reading |= {} if "z_score" in more else {"mean": 0, "std": 1}
         hp.audit(tmp_path / "scans", Finder(), out=out, only="explain", **reading, **more, **QUIET)
 
     refused_both_ways(tmp_path, run, next(iter(option)).replace("_", "-"), **option)

@@ -12,7 +12,7 @@ X = noise(2, 3, 8, 12)
 PIXELS = np.random.default_rng(0).integers(0, 256, (8, 12, 3), dtype=np.uint8)
 
 
-def test_a_custom_model_gets_the_defaults_and_is_told_so():
+def test_a_custom_model_has_defaults_until_an_audit_tests_them():
     classifier = Classifier(Small())
     assert (classifier.size, classifier.layer) == ((224, 224), "features")
     assert classifier.classes == ["0", "1", "2"]

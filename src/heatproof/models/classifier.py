@@ -19,6 +19,7 @@ from heatproof.data.space import Space
 from heatproof.data.transforms import Files
 from heatproof.errors import UsageError, nearest, some
 from heatproof.flags import read_options, recorded, refuse_unknown, stated, with_keywords
+from heatproof.models.backbones import refuse_features, refuse_library_backbone
 from heatproof.models.borrowing import unwrap
 from heatproof.models.class_names import ClassNames, read_class_names
 from heatproof.models.engine import Engine, module_signature, open_engine
@@ -116,6 +117,7 @@ class Classifier:
                 f"the model is a {type(module).__name__}; give a torch.nn.Module, "
                 "or a name to heatproof.load_model."
             )
+        refuse_library_backbone(unwrap(module))
         refuse_unknown("Classifier", given, ModelOptions)
         self._options = options = read_options(ModelOptions, given)
         self.module = module
@@ -139,8 +141,9 @@ class Classifier:
         if self._names is not None:
             return list(self._names.names)
         with self._open(Hardware(self._home())) as engine:
-            count = engine.trace(self._preprocessing.spec).score_count
-        return [str(index) for index in range(self._decision.class_count(count))]
+            trace = engine.trace(self._preprocessing.spec)
+        refuse_features(unwrap(self.module), trace)
+        return [str(index) for index in range(self._decision.class_count(trace.score_count))]
 
     @property
     def layer(self) -> str | list[str] | None:
@@ -387,6 +390,8 @@ def decision_of(classifier: Classifier, trace: Trace) -> Decision:
         )
     declared = task == "multi_label_classification"
     count, names, decision = trace.score_count, classifier._names, classifier._decision
+    if names is None or len(names.names) != count:
+        refuse_features(unwrap(classifier.module), trace)
     two_sides = count == 1 and decision.output is None
     if names is not None and len(names.names) not in (count, 2 if two_sides else count):
         raise UsageError(

@@ -18,7 +18,7 @@ _COMMON_SIDES = (32, 64, 128, 224)
 _SIDES = dict.fromkeys(_COMMON_SIDES, -0.5) | dict.fromkeys((28, 48, 96, 112, 160, 256), -1.0)
 _SIDES |= dict.fromkeys((192, 299, 320, 384, 448, 512), -1.5)
 _QUICK_SIDE, _LARGEST_OWN_SIDE = 256, 1024
-_RARE = -4.0
+_RARE, _UNMENTIONED = -4.0, -7.0
 
 
 class Levels(NamedTuple):
@@ -117,7 +117,7 @@ def usual_candidates(base: Preprocessing, sample: Sample, stated: Collection[str
             "size": {} if base.volumes else _sizes(sample),
             "levels": _levels(base, sample),
             "mode": _modes(base, spelt_out),
-            "blue_first": {False: 0, True: -6 if spelt_out else -3.2} if colours else {},
+            "blue_first": {False: 0, True: _UNMENTIONED if spelt_out else -3.2} if colours else {},
         }
     priors = {part: {value: 0.0, **usual[part]} for part, value in zip(PARTS, given, strict=True)}
     priors["size"][given.size] = priors["levels"][given.levels] = 0
@@ -154,7 +154,7 @@ def _levels(base: Preprocessing, sample: Sample) -> dict[Levels, float]:
 def _modes(base: Preprocessing, spelt_out: bool) -> dict[str, float]:
     """A tie goes to the plain resize, which hides no part of an image from the audit."""
     if base.volumes:
-        return {} if base.spacing else {"resize": 0, "crop": _RARE}
+        return {} if base.spacing else {"resize": 0, "crop": _UNMENTIONED}
     if base.mode in ("resize", "pad"):
-        return {"resize": 0, "crop": _RARE if spelt_out else -2, "pad": 2 * _RARE}
+        return {"resize": 0, "crop": _UNMENTIONED if spelt_out else -2, "pad": 2 * _RARE}
     return {"resize": 0, base.mode: -0.5, "pad": 2 * _RARE}
