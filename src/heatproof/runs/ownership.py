@@ -33,7 +33,7 @@ def refuse(obstacles: Mapping[Path, str | None]) -> None:
     if not (reasons := {path: why for path, why in obstacles.items() if why}):
         return
     (path, why), *others = reasons.items()
-    rest = f" So are {some((str(other) for other, _ in others), 5)}." if others else ""
+    rest = f" Also in the way: {some((str(other) for other, _ in others), 5)}." if others else ""
     raise UsageError(
         f"{path} {why}, and is in the way.{rest} Nothing was overwritten. "
         f"Move {'them' if others else 'it'} elsewhere, or give another --out."
