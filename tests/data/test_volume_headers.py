@@ -92,10 +92,20 @@ def test_mixed_axis_orders_are_refused(tmp_path):
             require_one_axis_order(index_of(other), index_of(ras))
 
 
-def test_training_refuses_mixed_axis_orders(tmp_path):
+def test_training_and_audits_keep_to_one_axis_order(tmp_path):
     pytest.importorskip("monai")
-    save_series(tmp_path / "d/ill/a")
-    (tmp_path / "d/well").mkdir()
-    save_nifti(tmp_path / "d/well/a.nii", order="RAS")
+    for seed in range(4):
+        folder = tmp_path / "d" / "ab"[seed % 2]
+        folder.mkdir(parents=True, exist_ok=True)
+        values = np.random.default_rng(seed).integers(0, 999, scan().shape, np.int16)
+        save_nifti(folder / f"{seed}.nii", values, order="RAS")
+    training = {"size": "16x16x16", "epochs": 1, "progress": False}
+    model = hp.train(tmp_path / "d", out=tmp_path / "m", **training)
+    save_series(tmp_path / "d/a/series")
     with pytest.raises(UsageError, match="different orders"):
-        hp.train(tmp_path / "d", size="16x16x16", out=tmp_path / "m", progress=False)
+        hp.train(tmp_path / "d", out=tmp_path / "m2", **training)
+    quick = {"only": ["classification"], "split": "all", "report": False, "progress": False}
+    with pytest.raises(UsageError, match="Give --orientation RAS"):
+        hp.audit(tmp_path / "d", model, out=tmp_path / "run", **quick)
+    run = hp.audit(tmp_path / "d", model, out=tmp_path / "run", orientation="RAS", **quick)
+    assert len(run.table("predictions")) == 5

@@ -177,7 +177,7 @@ def train(
                 split=table.join(index.filter(["axes"])),
                 training=training,
             )
-        (folder / CHECKPOINT).unlink(missing_ok=True)
+            (folder / CHECKPOINT).unlink(missing_ok=True)
     return folder
 
 

@@ -155,7 +155,7 @@ def _gather_series(listing: Listing, root: Path) -> None:
 def _split_level(folders: set[tuple[str, ...]], stated: Collection[str]) -> int | None:
     """The depth whose folders are splits. `train` may also be a class, as in CIFAR-100."""
     for level in range(max(map(len, folders))):
-        inside = defaultdict(set)
+        inside: dict[str, set[str]] = defaultdict(set)
         for parts in folders:
             if len(parts) > level:
                 inside[parts[level]].update(parts[level + 1 : level + 2])

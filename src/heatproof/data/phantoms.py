@@ -68,10 +68,16 @@ def write_phantoms(
                 marked = marked_class is not None and bool(turn < round(share * count))
                 phantom = draw_phantom(label, derive_seed(seed, name), size=size, marked=marked)
                 phantoms[name] = phantom
-                write_file(folder / name, encode(phantom.image, "PNG").tobytes())
+                _write_new(folder / name, phantom.image)
                 if masks is not None and phantom.lesion.any():
-                    write_file(masks / name, encode(phantom.lesion, "PNG").tobytes())
+                    _write_new(masks / name, phantom.lesion)
     return phantoms
+
+
+def _write_new(path: Path, pixels: np.ndarray) -> None:
+    """A file that is there may have been edited."""
+    if not path.exists():
+        write_file(path, encode(pixels, "PNG").tobytes())
 
 
 def _head(y: np.ndarray, x: np.ndarray, random: np.random.Generator) -> np.ndarray:

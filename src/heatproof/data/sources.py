@@ -258,7 +258,9 @@ def _unify(listing: Listing, part: str, meaning: Callable[[str], Hashable], note
     usual: dict[Hashable, str] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
         usual.setdefault(meaning(name), name)
-    changed = {name: same for name in counts if (same := usual[meaning(name)]) != name}
+    changed: dict[str, Any] = {
+        name: same for name in counts if (same := usual[meaning(name)]) != name
+    }
     if changed:
         pairs = some(f"{name!r} as {changed[name]!r}" for name in sorted(changed))
         # Notes are printed, and a patient's id is not.
