@@ -104,7 +104,7 @@ def test_training_and_audits_keep_to_one_axis_order(tmp_path):
     save_series(tmp_path / "d/a/series")
     with pytest.raises(UsageError, match="different orders"):
         hp.train(tmp_path / "d", out=tmp_path / "m2", **training)
-    quick = {"only": ["classification"], "split": "all", "report": False, "progress": False}
+    quick = {"only": ["evaluate"], "split": "all", "report": False, "progress": False}
     with pytest.raises(UsageError, match="Give --orientation RAS"):
         hp.audit(tmp_path / "d", model, out=tmp_path / "run", **quick)
     run = hp.audit(tmp_path / "d", model, out=tmp_path / "run", orientation="RAS", **quick)
