@@ -7,6 +7,7 @@ comes from the code that trained it. Forwards are counted by a hook, until the c
 """
 
 import argparse
+import json
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
@@ -54,7 +55,7 @@ def right_options(setup, levels):
 
 def is_own(run, setup, levels):
     used = run.summary["model"]["guesses"]["flags"]
-    settings = hp.open_run(run.path)._folder.manifest["settings"]["model"]
+    settings = json.loads((run.path / "manifest.json").read_text())["settings"]["model"]
     framed = (settings["size"], settings["mode"]) == ([setup.size] * 2, setup.framing)
     if not framed or ("bgr" in used) != (setup.colours == "bgr"):
         return False
@@ -102,8 +103,11 @@ def main():
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
     for group in arguments.groups:
-        table = pd.DataFrame([measure(setup, arguments.cache) for setup in GROUPS[group]])
-        print(table.to_string(index=False))
+        measured = []
+        for setup in GROUPS[group]:
+            measured.append(measure(setup, arguments.cache))
+            print(*(f"{key}={value}" for key, value in measured[-1].items()), flush=True)
+        table = pd.DataFrame(measured)
         print(
             f"{group}: {table['own'].sum()} of {len(table)} audited with their own; "
             f"{table['asked'].sum()} asked; {table['silent_harm'].sum()} off by over {HARM} in "

@@ -110,8 +110,12 @@ def _test(
         if search.extend(first, 1).failed:
             return {}  # The run meets the same fault, and names it.
         # A challenge to what was stated gets what is left, which is at least half.
-        chosen, tied = _choose(search, allowed, first, budget if allowed == every else budget // 2)
+        chosen, left = _choose(search, allowed, first, budget if allowed == every else budget // 2)
+        differing = [one for one in left if search.differs(one, chosen)]
         better = None if allowed == every else _challenger(search, allowed, chosen, budget)
+        # Where what was stated is the trouble, a question about the rest would mislead.
+        if differing and not better:
+            raise _question(search, chosen, differing[0])
         search.extend(chosen, search.seen(chosen) + _CLASS_FORWARDS)
         classes = check_order(classifier, search, chosen)
     used, count = every.preprocessing(chosen), search.seen(chosen)
@@ -125,7 +129,7 @@ def _test(
         "fits": search.fits(chosen),
         "images": count,
         "forwards": search.trials.forwards + tried,
-        "tied": tied and _flags_apart(every, tied, chosen),
+        "tied": _flags_apart(every, left[0], chosen) if left and not better else None,
         "better": better and _comparison(search, better, chosen),
         "softmax": fits_one_softmax(classifier, search, chosen),
     }
@@ -150,22 +154,18 @@ def _first_that_runs(engine: Engine, allowed: Candidates) -> tuple[Candidate, in
 
 def _choose(
     search: Search, allowed: Candidates, first: Candidate, budget: int
-) -> tuple[Candidate, Candidate | None]:
-    """The candidate to use, and one that fits about as well and gives the same results."""
+) -> tuple[Candidate, list[Candidate]]:
+    """The candidate to use, and those that fit about as well."""
     leader, *rivals = search.run(allowed, first, budget)
-    fits = search.fits(leader)
-    if not fits and leader != first:
+    if not search.fits(leader) and leader != first:
         # Nothing fits, so the lead is chance.
         leader, rivals = first, [leader, *(one for one in rivals if one != first)]
-    left = search.contenders(leader, rivals, allowed)
-    if differing := [one for one in left if search.differs(one, leader)]:
-        raise _question(search, leader, differing[0], fits)
-    return leader, next(iter(left), None)
+    return leader, search.contenders(leader, rivals, allowed)
 
 
-def _question(search: Search, one: Candidate, other: Candidate, fits: bool) -> UsageError:
+def _question(search: Search, one: Candidate, other: Candidate) -> UsageError:
     first, second = (as_flags(as_options(search.candidates.preprocessing(c))) for c in (one, other))
-    why = "both fit about as well" if fits else "no usual choice fits the labels"
+    why = "both fit about as well" if search.fits(one) else "no usual choice fits the labels"
     why = why if search.labels else "there are no labels to tell which is right"
     return UsageError(
         f"how were images prepared in training? `{first}` and `{second}` give different "
