@@ -39,7 +39,9 @@ def audited(module, labels, **options):
     quiet = {"report": False, "progress": False}
     try:
         with patch.object(opening, "check_guesses", counted):
-            run = hp.audit(labels, module, only="evaluate", out=out, **quiet, **options)
+            run = hp.audit(
+                labels, module, only="evaluate", split="val", out=out, **quiet, **options
+            )
     except hp.HeatproofError as error:
         if "?" not in str(error):
             raise
@@ -72,6 +74,11 @@ def own_auroc(setup, answers):
     return np.mean([roc_auc_score(truth == name, answers[:, at]) for at, name in enumerate(names)])
 
 
+def audited_auroc(run):
+    figures = run.table("performance").query("split == 'val' and metric == 'auroc'")
+    return figures.loc[figures["class"].isin(run.summary["model"]["classes"]), "estimate"].mean()
+
+
 def status(run):
     """Of the first screen's answer on the preprocessing."""
     answers = page_of(run.summary).first_screen(run.summary)
@@ -89,7 +96,7 @@ def measure(setup, cache):
         row["complaint"] = told is None or status(told) in ("warning", "serious")
         if run is None:
             return row | {"own": False, "silent_harm": False}
-        gap = run.summary["performance"]["val"]["auroc"] - own_auroc(setup, answers.numpy())
+        gap = audited_auroc(run) - own_auroc(setup, answers.numpy())
         warned = status(run) in ("warning", "serious")
         row |= {"own": is_own(run, setup, levels), "auroc_gap": round(gap, 3), "warned": warned}
         row["silent_harm"] = abs(gap) > HARM and not warned

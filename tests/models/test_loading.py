@@ -210,13 +210,12 @@ def test_an_edited_transform_is_another_preprocessing(in_project):
     assert described() != before
 
 
-def test_a_factory_gives_the_same_model_every_time_and_says_whose_weights(in_project):
+def test_a_factory_gives_the_same_model_every_time(in_project):
     first = load_model("net.py:unseeded")
     torch.rand(1)
     before = torch.get_rng_state()
     assert fingerprint(load_model("net.py:unseeded")) == fingerprint(first)
     assert torch.equal(torch.get_rng_state(), before)
-    assert "No --weights were given" in details(first).notes[0]
 
 
 def test_weights_that_cannot_be_fetched_are_never_replaced_by_random_ones(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 import heatproof as hp
 from heatproof.errors import UsageError
-from heatproof.models.classifier import details
+from heatproof.models.classifier import has_random_weights
 from heatproof.models.loading import build_backbone
 from heatproof.models.monai_nets import build_monai
 
@@ -60,7 +60,7 @@ def test_arguments_and_weights_each_rebuild_the_network(tmp_path, name, size):
 
 
 def test_random_weights_are_noted_and_a_backbone_takes_its_channels():
-    assert "are random" in details(hp.load_model(DENSE, size=32, classes="a,b")).notes[0]
+    assert has_random_weights(hp.load_model(DENSE, size=32, classes="a,b"))
     module, fed = build_backbone(DENSE, classes=5, size=(8, 16, 16), pretrained=True, channels=2)
     assert module.eval()(torch.rand(1, *fed.spec.shape)).shape == (1, 5)
 

@@ -1,5 +1,6 @@
 """Each network here is trained under a preprocessing or a class order that only the test knows."""
 
+import json
 import shlex
 from functools import cache
 
@@ -16,6 +17,7 @@ import heatproof as hp
 from heatproof.cli.main import main
 from heatproof.commands import opening
 from heatproof.commands.reporting import page_of
+from heatproof.models.classifier import details, with_guesses
 
 PREPARED = "Are images prepared as they were in training?"
 UNIT_64 = "--size 64 --preprocess resize --mean 0 --std 1"
@@ -289,18 +291,57 @@ class TopLeft(nn.Module):
         return self.layer(x)[:, 0, :4, :4].mean((1, 2))[:, None]
 
 
-@pytest.mark.parametrize("kind", ["exif", "alpha", "opaque"])
+@pytest.mark.parametrize("kind", ["exif", "alpha", "corner"])
 def test_files_that_a_loader_reads_otherwise_are_named_if_that_matters(tmp_path, kind):
     (tmp_path / "data").mkdir()
     for number in range(3):
         pixels, exif = np.zeros((8, 8, 4), np.uint8), Image.Exif()
         pixels[:4, :4, :3], pixels[..., 3] = 250 - number, 255
-        pixels[:4, :4, 3] = 0 if kind == "alpha" else 255
+        pixels[:4, :4] = number if kind == "alpha" else pixels[:4, :4]
+        pixels[7, 7, 3] = 0 if kind == "corner" else 255
         exif[0x0112] = 3 if kind == "exif" else 1
         Image.fromarray(pixels).save(tmp_path / f"data/{number}.png", exif=exif)
     for as_stored in (False, True):
         out = tmp_path / f"run-{as_stored}"
         run = audit(tmp_path / "data", TopLeft(), out, only="check", as_stored=as_stored, **PLAIN)
         answer = answers(run).get("Are files read as they were in training?")
-        assert bool(answer) == (kind != "opaque" and not as_stored)
+        assert bool(answer) == (kind != "corner" and not as_stored)
         assert not answer or "for 3 of the 3 tried" in answer.text
+
+
+def with_a_new_head():
+    return nn.Sequential(toy.build(), nn.Linear(3, 3))
+
+
+@pytest.mark.parametrize("factory", ["build", "with_a_new_head", None])
+def test_forgotten_weights_are_on_the_first_screen(tmp_path, factory):
+    model = f"{__file__}:{factory}" if factory else toy.MODEL
+    data = toy.write(tmp_path / "data", 1)
+    run = audit(data, model, tmp_path / "run", only="check", **toy.OPTIONS)
+    assert ("Is the model trained?" in answers(run)) == bool(factory)
+
+
+def test_a_candidate_undoes_torchvision_s_transform_input():
+    from types import SimpleNamespace
+
+    from torchvision.models import GoogLeNet
+
+    from heatproof.session.candidates import _WITHOUT_RESCALING
+
+    x, (levels, *_) = torch.rand(1, 3, 2, 2), _WITHOUT_RESCALING
+    ours = transforms.Normalize(levels.mean, levels.std)(x)
+    fed = GoogLeNet._transform_input(SimpleNamespace(transform_input=True), ours)
+    plain = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))(x)
+    torch.testing.assert_close(fed, plain, atol=1e-3, rtol=0)
+
+
+def test_workers_and_further_trainings_are_fed_as_the_first(scans, tmp_path, forwards):
+    for name in ("one.pt", "two.pt"):
+        torch.save(trained(scans, 64).state_dict(), tmp_path / name)
+    weights = [tmp_path / "one.pt", tmp_path / "two.pt"]
+    run = audit(scans, f"{__file__}:build", tmp_path / "run", weights=weights)
+    settings = json.loads((run.path / "manifest.json").read_text())["settings"]
+    assert (settings["other1-model"], len(forwards)) == (settings["model"], 1)
+    model = hp.load_model(f"{__file__}:build", weights=weights[0])
+    in_a_worker = details(with_guesses(model, run.summary["model"]["guesses"])).recipe()
+    assert details(in_a_worker).preprocessing.describe() == run.summary["model"]["preprocessing"]

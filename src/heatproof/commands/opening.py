@@ -344,13 +344,10 @@ def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) ->
         if trained and selection.split != "train":
             note = f"The figures include {trained:,} training images, which flatters the model."
             opening["notes"].append(note)
-        if (
-            not model.details.named
-            and model.truths
-            and not (model.details.guesses or {}).get("fits")
-        ):
-            note = "The model names no classes, and no label confirms this order (--classes)."
-            opening["notes"].append(note)
+        known = model.details
+        told = "classes" in known.stated or (known.named and known.published is not None)
+        if not told and not (known.guesses or {}).get("fits") and (known.named or model.truths):
+            opening["notes"].append("No label confirms these classes and their order (--classes).")
     return opening
 
 

@@ -55,6 +55,8 @@ class Origin:
     # Whether the weights are the user's, so that `preprocessing` is only the architecture's.
     own_weights: bool = False
     as_stored: bool = False
+    # Whether some weights were drawn at random. It may build the module again.
+    is_random: Callable[[], bool] | None = None
 
 
 @dataclass(frozen=True)
@@ -296,6 +298,12 @@ def details(classifier: Classifier) -> Details:
         split=origin.split,
         recipe=origin.recipe if unchanged else None,
     )
+
+
+def has_random_weights(classifier: Classifier) -> bool:
+    """As it was built. A module that has changed since may have been trained."""
+    is_random = classifier._origin.is_random
+    return is_random is not None and details(classifier).recipe is not None and is_random()
 
 
 def model_settings(classifier: Classifier) -> dict[str, Any]:

@@ -171,8 +171,15 @@ def _from_factory(factory: UserFunction, has_own_weights: bool) -> tuple[nn.Modu
         ) from error
     if not isinstance(module, nn.Module):
         raise UsageError(f"{name} gave a {type(module).__name__}; it must give a torch.nn.Module.")
-    note = f"No --weights were given, so the weights are those that {name} gives."
-    return unwrap(module), Origin(name, notes=[note] if has_own_weights else [])
+    is_random = partial(_builds_other_weights, factory, module) if has_own_weights else None
+    return unwrap(module), Origin(name, is_random=is_random)
+
+
+def _builds_other_weights(factory: UserFunction, module: nn.Module) -> bool:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(1)
+        pairs = zip(module.parameters(), factory().parameters(), strict=False)
+    return any(not torch.equal(ours.cpu(), theirs.cpu()) for ours, theirs in pairs)
 
 
 def _with_weights(

@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -106,8 +107,7 @@ def open_monai(
     if classes is None:
         raise UsageError(f"{MONAI}{net} has no trained weights; give --weights, or --classes.")
     module, _ = build_monai(name, size=size, channels=channels, classes=classes)
-    random = f"No --weights were given, so the weights of {MONAI}{net} are random."
-    return module, Origin(MONAI + net, notes=[random] * (stored is None), channels=channels)
+    return module, Origin(MONAI + net, channels=channels, is_random=partial(bool, stored is None))
 
 
 def _parse(name: str) -> tuple[str, dict[str, Any]]:

@@ -12,6 +12,10 @@ def guesses_of(summary: Entry) -> Entry:
 
 def answers(summary: Entry) -> list[Answer]:
     guesses = guesses_of(summary)
+    if guesses.get("random_weights"):
+        text = "No. No --weights were given, and the model's code draws some or all at random."
+        advice = "Give --weights, unless a random network is what you meant to audit."
+        return [Answer("Is the model trained?", "serious", text, advice, "about", True)]
     found = (_preparation(guesses), _order(guesses), _softmax(guesses), _two_ways(guesses))
     return [answer for answer in found if answer]
 

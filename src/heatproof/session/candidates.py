@@ -29,6 +29,19 @@ class Levels(NamedTuple):
     by_colour: bool = False
 
 
+# These undo the `transform_input` of Inception and GoogLeNet, for one trained without it.
+_WITHOUT_RESCALING = {
+    Levels(
+        tuple(
+            round(mean + std * (2 * m - 1), 5)
+            for mean, std, m in zip(means, stds, IMAGENET_MEAN, strict=True)
+        ),
+        tuple(round(2 * std * s, 5) for std, s in zip(stds, IMAGENET_STD, strict=True)),
+    ): -1.0
+    for means, stds in ((IMAGENET_MEAN, IMAGENET_STD), ((0,) * 3, (1,) * 3), ((0.5,) * 3,) * 2)
+}
+
+
 class Candidate(NamedTuple):
     size: tuple[int, ...]
     levels: Levels
@@ -104,7 +117,10 @@ class Candidates:
         return replace(base, size=size, mode=mode, blue_first=blue_first, **levels)
 
 
-def usual_candidates(base: Preprocessing, sample: Sample, stated: Collection[str]) -> Candidates:
+def usual_candidates(
+    base: Preprocessing, sample: Sample, stated: Collection[str], rescales: bool
+) -> Candidates:
+    """`rescales` is torchvision's `transform_input`, which weights do not record."""
     given = Candidate(
         base.size, Levels(base.mean, base.std, base.z_score), base.mode, base.blue_first
     )
@@ -115,7 +131,7 @@ def usual_candidates(base: Preprocessing, sample: Sample, stated: Collection[str
         spelt_out = "size" in stated and ("z_score" in stated or {"mean", "std"} <= {*stated})
         usual = {
             "size": {} if base.volumes else _sizes(sample),
-            "levels": _levels(base, sample),
+            "levels": _levels(base, sample) | (_WITHOUT_RESCALING if rescales else {}),
             "mode": _modes(base, spelt_out),
             "blue_first": {False: 0, True: _UNMENTIONED if spelt_out else -3.2} if colours else {},
         }

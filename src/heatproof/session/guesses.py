@@ -16,7 +16,15 @@ from heatproof import metrics
 from heatproof.data.preprocessing import InputSpec, Preprocessing
 from heatproof.data.sources import ImageSet
 from heatproof.errors import UsageError
-from heatproof.models.classifier import Classifier, decision_of, details, fingerprint, with_guesses
+from heatproof.models.borrowing import unwrap
+from heatproof.models.classifier import (
+    Classifier,
+    decision_of,
+    details,
+    fingerprint,
+    has_random_weights,
+    with_guesses,
+)
 from heatproof.models.engine import Engine
 from heatproof.models.extra_inputs import arguments_for
 from heatproof.models.hardware import Hardware
@@ -98,8 +106,9 @@ def _test(
     said, sample = known.stated, draw_sample(data, known.preprocessing)
     if not sample.cases:
         return {}
-    every = usual_candidates(known.preprocessing, sample, said)
-    allowed = every.keeping(said)
+    rescales = getattr(unwrap(classifier.module), "transform_input", False) is True
+    every = usual_candidates(known.preprocessing, sample, said, rescales)
+    allowed, random_weights = every.keeping(said), has_random_weights(classifier)
     with classifier._open(hardware) as engine:
         first, tried = _first_that_runs(engine, allowed)
         trace = engine.trace(allowed.preprocessing(first).spec)
@@ -114,7 +123,7 @@ def _test(
         differing = [one for one in left if search.differs(one, chosen)]
         better = None if allowed == every else _challenger(search, allowed, chosen, budget)
         # Where what was stated is the trouble, a question about the rest would mislead.
-        if differing and not better:
+        if differing and not better and not random_weights:
             raise _question(search, chosen, differing[0])
         search.extend(chosen, search.seen(chosen) + _CLASS_FORWARDS)
         classes = check_order(classifier, search, chosen)
@@ -131,6 +140,7 @@ def _test(
         "forwards": search.trials.forwards + tried,
         "tied": _flags_apart(every, left[0], chosen) if left and not better else None,
         "better": better and _comparison(search, better, chosen),
+        "random_weights": random_weights,
         "softmax": fits_one_softmax(classifier, search, chosen),
     }
 

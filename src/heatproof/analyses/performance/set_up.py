@@ -65,7 +65,7 @@ def suspicion(bench: Bench, labelled: pd.DataFrame) -> dict[str, Any]:
 def _confirmation(model: Details) -> str | None:
     """Why the preprocessing is not to blame."""
     guesses = model.guesses or {}
-    if guesses.get("published") or guesses.get("better"):
+    if any(guesses.get(key) for key in ("published", "better", "random_weights")):
         return None
     if model.published is not None and model.preprocessing.transform is None:
         return "It is run with the preprocessing that its weights come with."
