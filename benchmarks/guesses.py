@@ -91,7 +91,7 @@ def measure(setup, cache):
         labels = Path(folder, "labels.csv")
         rows(setup.data).to_csv(labels, index=False)
         run, forwards = audited(module, labels)
-        told, more = audited(module, labels, **right_options(setup, levels))
+        told, more = audited(module, labels, limit=8, **right_options(setup, levels))
         row = {"network": setup.name, "forwards": max(forwards, more), "asked": run is None}
         row["complaint"] = told is None or status(told) in ("warning", "serious")
         if run is None:

@@ -45,6 +45,29 @@ class Setup:
         return 1 if self.colours == "grey" else 3
 
 
+def drawn(count, seed):
+    """Setups that nobody chose."""
+    draw = random.Random(seed)
+    networks = ["norm", "plain", "frozen", "norm", "flatten", "group", "norm", "frozen"]
+    setups = []
+    for number in range(count):
+        network = networks[number % len(networks)]
+        data = draw.choice(["chest-sources", "skin", "brain-mri", "breast-ultrasound"])
+        colours = draw.choice(["rgb", "rgb", "bgr"] if data == "skin" else ["rgb", "grey"])
+        setups.append(
+            Setup(
+                data,
+                network,
+                draw.choice([64, 96, 112, 128] if network == "frozen" else [32, 48, 64, 96, 128]),
+                draw.choice(["unit", "unit", "imagenet", "imagenet", "half", "bytes", "own", "z"]),
+                draw.choice(["resize", "resize", "crop"]),
+                "rgb" if network == "frozen" and colours == "grey" else colours,
+                network != "frozen" and draw.random() < 0.25,
+            )
+        )
+    return setups
+
+
 # The check was tuned on these.
 TUNING = [
     Setup("chest-sources", "norm", 64, "unit", colours="grey"),
@@ -65,7 +88,7 @@ TUNING = [
     Setup("brain-mri", "norm", 128, "own", colours="grey"),
 ]
 # Drawn, and first trained, when the tuning was over.
-FRESH = []
+FRESH = drawn(8, seed=1)
 RESNET = Setup("chest-sources", "resnet18", 128, "half")
 
 
@@ -201,26 +224,3 @@ def trained(setup, folder):
     kept, module = torch.load(file), build(setup)
     module.load_state_dict(kept["weights"])
     return module.eval(), kept["levels"], kept["answers"]
-
-
-def drawn(count, seed):
-    """Setups that nobody chose."""
-    draw = random.Random(seed)
-    networks = ["norm", "plain", "frozen", "norm", "flatten", "group", "norm", "frozen"]
-    setups = []
-    for number in range(count):
-        network = networks[number % len(networks)]
-        data = draw.choice(["chest-sources", "skin", "brain-mri", "breast-ultrasound"])
-        colours = draw.choice(["rgb", "rgb", "bgr"] if data == "skin" else ["rgb", "grey"])
-        setups.append(
-            Setup(
-                data,
-                network,
-                draw.choice([64, 96, 112, 128] if network == "frozen" else [32, 48, 64, 96, 128]),
-                draw.choice(["unit", "unit", "imagenet", "imagenet", "half", "bytes", "own", "z"]),
-                draw.choice(["resize", "resize", "crop"]),
-                "rgb" if network == "frozen" and colours == "grey" else colours,
-                network != "frozen" and draw.random() < 0.25,
-            )
-        )
-    return setups

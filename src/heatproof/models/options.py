@@ -90,7 +90,7 @@ class ModelOptions:
         Flag(
             "threshold",
             float,
-            "For one output, the probability at which the class turns.",
+            "The probability from which the positive class is called.",
             "P",
             check=_threshold,
             shareable=True,

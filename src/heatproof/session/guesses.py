@@ -44,7 +44,8 @@ from heatproof.terminal import Voice
 _SEARCH_FORWARDS, _CLASS_FORWARDS = 536, 24
 # The lead that it takes to contradict the user.
 _BEYOND_DOUBT = 8.0
-_FEWEST_TO_CONTRADICT = 16
+# The images that it is judged on, and the fewest that will do.
+_TO_CONTRADICT, _FEWEST_TO_CONTRADICT = 40, 8
 _WORDS = {
     "size": "size",
     "levels": "normalisation",
@@ -187,19 +188,14 @@ def _challenger(
     search: Search, allowed: Candidates, chosen: Candidate, budget: int
 ) -> Candidate | None:
     """A candidate that the user ruled out, and that fits far better."""
-    search.extend(chosen, 2 * _FEWEST_TO_CONTRADICT)
-    if search.room_to_improve(chosen) < _BEYOND_DOUBT / 2:
+    search.extend(chosen, _TO_CONTRADICT)
+    if search.most < _FEWEST_TO_CONTRADICT or search.room_to_improve(chosen) < _BEYOND_DOUBT / 2:
         return None
-    leader, *_ = search.run(search.candidates, chosen, budget)
-    count = min(search.seen(leader), search.seen(chosen))
-    if count < _FEWEST_TO_CONTRADICT or allowed.has(leader) or not search.fits(leader):
+    leader, *_ = search.run(search.candidates, chosen, budget - _TO_CONTRADICT)
+    if allowed.has(leader) or search.extend(leader, _TO_CONTRADICT).failed:
         return None
-    # The two are compared on as many images as are left.
-    while count < search.most and search.trials.forwards + 2 <= budget:
-        count += 1
-        search.extend(leader, count)
-        search.extend(chosen, count)
-    return leader if search.lead(leader, chosen) >= _BEYOND_DOUBT else None
+    is_better = search.fits(leader) and search.lead(leader, chosen) >= _BEYOND_DOUBT
+    return leader if is_better else None
 
 
 def _flags_apart(candidates: Candidates, one: Candidate, other: Candidate) -> str:
