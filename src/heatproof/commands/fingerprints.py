@@ -70,31 +70,24 @@ def bases(
     runners: list[Runner],
     functions: dict[str, str],
     keys: Keys,
-    images: ImageSet | None = None,
-    findings: FindingLabels | None = None,
-    models: Sequence[OpenModel] = (),
+    images: ImageSet,
+    findings: FindingLabels | None,
+    models: Sequence[OpenModel],
 ) -> dict[str, dict[str, str]]:
     """For each analysis, what its results would rest on now. What was not given is absent."""
     common = {"code": keys.code, "data": listing}
     of_models = {f"{runner.prefix}model": runner.model for runner in runners} | functions
-    own: dict[str, dict[str, str]] = {}
-    if images is not None:
-        of_models |= _given_to_models(images, models)
-        labels = {"findings' labels": digest(findings.labels.to_csv())} if findings else {}
-        own = {
-            # It copies every column into the label file that it writes.
-            CHECK.name: {
-                "label file": digest(*((s.table.header, s.table.rows) for s in images.sheets))
-            },
-            EVALUATE.name: labels | {"folds": digest(sorted(column_of(images, "fold").items()))},
-            OUTPUTS: labels,
-        }
-    files = {
-        flag.name: _files_of(flag.name, path)
-        for flag, path in request.values()
-        if flag.names_files and path
+    of_models |= _given_to_models(images, models)
+    labels = {"findings' labels": digest(findings.labels.to_csv())} if findings else {}
+    sheets = ((sheet.table.header, sheet.table.rows) for sheet in images.sheets)
+    own = {
+        # It copies every column into the label file that it writes.
+        CHECK.name: {"label file": digest(*sheets)},
+        EVALUATE.name: labels | {"folds": digest(sorted(column_of(images, "fold").items()))},
     }
-    resting = {OUTPUTS: common | of_models | own.get(OUTPUTS, {})}
+    paths = {flag.name: path for flag, path in request.values() if flag.names_files and path}
+    files = {name: _files_of(name, path) for name, path in paths.items()}
+    resting = {OUTPUTS: common | of_models | labels}
     for entries in files.values():
         resting[OUTPUTS] |= entries
     for analysis in ANALYSES:

@@ -38,15 +38,13 @@ class Earlier:
     `unchanged` are the others of which something could be kept: exports, and single outputs' runs.
     """
 
-    def __init__(
-        self, writing: Draft, analyses: list[Analysis], inputs: Iterable[Path] = ()
-    ) -> None:
+    def __init__(self, writing: Draft, analyses: list[Analysis], inputs: list[Path]) -> None:
         if writing.earlier.get("predictions"):
             raise UsageError(
                 f"{writing.folder.path} holds the evaluation of a predictions file, which this "
                 "command would replace. Give --out another folder."
             )
-        redone, inputs = [analysis.name for analysis in analyses], list(inputs)
+        redone = [analysis.name for analysis in analyses]
         writing.make_way(["index", *redone], inputs)
         for output in map(Draft, output_runs(writing.folder)):
             output.make_way(output.results, inputs)
