@@ -26,10 +26,10 @@ _SENTENCES = {"text", "advice", "warning", "warnings", "reason", "description"}
 _CHOICES = {
     *("kind", "kinds", "status", "level", "metric", "lead", "analysis", "feature", "check_feature"),
     *("score", "origin", "placement", "layout", "end", "size", "method", "rule", "column", "by"),
-    *("dropout", "question", "block", "layer", "leak", "name", "variation"),
+    *("dropout", "question", "block", "layer", "leak", "name", "variation", "test"),
 }
-# Their sentences name no class, and a `source` of theirs is one of variation.
-_WITHOUT_CLASSES = ("uncertainty", "stability", "verdict", "study")
+# Here a `source` is one of variation, and no class.
+_OF_VARIATION = ("uncertainty", "stability")
 # Pages join tables by these, and never show them without asking `no_images`.
 _KEYS = ("id", "record", "pixel_hash")
 
@@ -97,17 +97,15 @@ class Aliases:
 
         return _WORD.sub(shown, text)
 
-    def summary(self, value: Any, name: str = "", with_classes: bool = True) -> Any:
+    def summary(self, value: Any, name: str = "") -> Any:
         if isinstance(value, list):
-            return [self.summary(entry, name, with_classes) for entry in value]
+            return [self.summary(entry, name) for entry in value]
         if isinstance(value, dict):
             return {
-                self._key(key, value, name): self.summary(
-                    entry, key, with_classes and (bool(name) or key not in _WITHOUT_CLASSES)
-                )
+                self._key(key, value, name): self.summary(entry, _role(key, name))
                 for key, entry in value.items()
             }
-        return self._text(value, name, with_classes) if isinstance(value, str) else value
+        return self._text(value, name) if isinstance(value, str) else value
 
     def table(self, table: pd.DataFrame) -> pd.DataFrame:
         changed = {}
@@ -127,17 +125,12 @@ class Aliases:
             return self.classes[key]
         return self._sentence(key) if _is_foreign(key) else key
 
-    def _text(self, text: str, name: str, with_classes: bool = True) -> str:
+    def _text(self, text: str, name: str) -> str:
         if name in _SPLIT_FIELDS and text in self.splits:
             return self.splits[text]
-        if (
-            with_classes
-            and text in self.classes
-            and (name in _CLASS_FIELDS or name.endswith("_class"))
-        ):
+        if text in self.classes and (name in _CLASS_FIELDS or name.endswith("_class")):
             return self.classes[text]
-        may_name = with_classes and name not in _CHOICES
-        is_named = may_name and (name in _SENTENCES or text in self._names)
+        is_named = name not in _CHOICES and (name in _SENTENCES or text in self._names)
         return self._sentence(text) if is_named or _is_foreign(text) else text
 
     def _sentence(self, text: str) -> str:
@@ -171,8 +164,12 @@ def _found(value: Any, fields: Collection[str], name: str = "") -> Iterator[str]
     ):
         yield from value  # Counts, by class or by split.
     elif isinstance(value, dict):
-        for key in value.keys() - _WITHOUT_CLASSES:
-            yield from _found(value[key], fields, key)
+        for key, entry in value.items():
+            yield from _found(entry, fields, _role(key, name))
+
+
+def _role(key: str, parent: str) -> str:
+    return "variation" if key == "source" and parent in _OF_VARIATION else key
 
 
 def _class_numbers(names: list[str], word: str) -> dict[str, str]:
