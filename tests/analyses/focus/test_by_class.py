@@ -41,6 +41,12 @@ def test_a_class_fails_if_it_has_no_lead_and_not_for_a_smaller_one(lead, failed)
         assert failing({k: random.normal(mean, 0.12, 20) for k, mean in means.items()}) == failed
 
 
+def test_a_class_of_few_images_is_named_and_not_failed():
+    rows = pd.DataFrame({"class": list("aaaabb"), "unit": range(6)})
+    [lag] = lagging_on_images(rows, pd.Series([0.5, 0.4, 0.6, 0.5, 0, 0.01]))
+    assert (lag["class"], lag["fails"], lag["others"]) == ("b", False, 0.5)
+
+
 def rate(tmp_path, model=None, **options):
     data = toy.write(tmp_path / "data", 20, masks=tmp_path / "masks")
     options = {"only": "focus", "preset": "quick", "progress": False, "report": False, **options}

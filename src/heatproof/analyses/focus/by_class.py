@@ -10,33 +10,32 @@ from heatproof.stats import Estimate, mean_interval, t_quantile
 from heatproof.task import Task
 
 # Fewer can all be unlucky alike, and then their interval is narrow.
-_FEWEST_UNITS = 4
+FEWEST_UNITS = 4
 
 
 def lagging(
     rows: pd.DataFrame, estimate: Callable[[pd.DataFrame], tuple[Estimate, int]]
 ) -> list[dict[str, Any]]:
-    """The classes that do not clearly beat the control, and have under half the others' lead.
+    """The classes that do not clearly beat the control, with under a quarter of the others' lead.
 
     `rows` have a `class` and their `lead` over the control. `estimate` gives the mean of some,
     and how many independent units it rests on.
 
-    Such a class `fails` if it has under a quarter of the others' lead, and clearly under half,
-    allowing for the number of classes. Otherwise there is too little to tell.
+    Such a class `fails` if it has clearly under half their lead, allowing for the number of
+    classes. Otherwise there is too little to tell.
     """
     by_class = rows.groupby("class")
     means, found = by_class["lead"].mean(), []
     others = (means.sum() - means) / max(1, len(means) - 1)
-    for name in means.index[(others > 0) & (means < others / 2)]:
+    for name in means.index[(others > 0) & (means < others / 4)]:
         own = by_class.get_group(name)
         lead, units = estimate(own)
         if lead.low > 0:
             continue
         strict = lead.widened(t_quantile(units, 0.05 / len(means)) / t_quantile(units))
-        far_behind = lead.mean < others[name] / 4 and strict.high < others[name] / 2
         found.append(
             {"class": name, "count": len(own), **lead.fields("lead"), "others": others[name]}
-            | {"fails": bool(far_behind and units >= _FEWEST_UNITS)}
+            | {"fails": bool(strict.high < others[name] / 2 and units >= FEWEST_UNITS)}
         )
     return found
 

@@ -185,6 +185,9 @@ def faithfulness(
     """
     # No pixel carries an absence, and removing a finding only makes it surer.
     pool = bench.predictions[~bench.predictions["predicted"].isin(bench.model.task.absences)]
+    # A model of many classes strays into some once or twice, which no round could settle.
+    times = pool["predicted"].value_counts()
+    usual = bench.model.class_names(times.index[times >= by_class.FEWEST_UNITS].tolist())
     named_absent = by_class.absent_by_name(bench.model.task)
     steps, first = _STEPS[bench.scope.preset], _curve_images(bench, mosaics) or len(pool)
     totals, stopped = {}, set()
@@ -205,11 +208,13 @@ def faithfulness(
         if measured and collapses(totals[_RANDOM][0]) and pixels <= _MOST_FOR_ROAD:
             removal = "road"
 
+    def lagging(rows: pd.DataFrame, control: pd.DataFrame) -> list[dict[str, Any]]:
+        return _lagging(rows[rows["class"].isin(usual)], control, "gap")
+
     def settled(rows: pd.DataFrame, control: pd.DataFrame) -> bool:
         lead, absent = _lead(rows, control, "gap")[0], by_class.absent_by_removal(control)
         return rounds.is_settled(lead, 0) and (
-            lead.mean < 0
-            or by_class.all_keep_up(_lagging(rows, control, "gap"), named_absent | absent)
+            lead.mean < 0 or by_class.all_keep_up(lagging(rows, control), named_absent | absent)
         )
 
     def measure(method: Method | None) -> dict[str, pd.DataFrame]:
@@ -232,7 +237,7 @@ def faithfulness(
             "deletion": rows["deletion"].mean(),
             "insertion": rows["insertion"].mean(),
             "gap": _against(rows, tables[0], "gap", rows["method"].iloc[0] in stopped),
-            "lagging": _lagging(rows, tables[0], "gap"),
+            "lagging": lagging(rows, tables[0]),
             "deletion_curve": totals[rows["method"].iloc[0]][0] / len(rows),
             "insertion_curve": totals[rows["method"].iloc[0]][1] / len(rows),
         }

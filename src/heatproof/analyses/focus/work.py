@@ -86,7 +86,7 @@ def run(
     evidence.localisation(bench, methods, masks, findings)
     summary = findings.summary
     if rating := summary.get("verdict"):
-        tested = (summary.get(key) or () for key in ("faithfulness", "localisation"))
+        tested = summary.get("faithfulness") or (), summary.get("localisation") or ()
         unlearnt = by_class.unlearnt(bench.predictions, bench.model.classes)
         excused = {"focus": absent | unlearnt, "faithfulness": absent}
         rated_on = summary["focus"], rating["differences"], rating["weak_model"]
