@@ -150,3 +150,14 @@ def test_folders_named_after_people_are_hidden_though_the_names_are_plain_words(
     page = shared(run)
     assert not re.search(r"Violet|Bright Long|\bRich\b", page, re.IGNORECASE)
     assert [name for name in ("test_1", "Class 1") if name not in page] == []
+
+
+def test_what_was_guessed_is_told_without_names(tmp_path):
+    data = toy.write(tmp_path / "images", 12)
+    for old, new in zip(toy.CLASSES, CLASSES, strict=True):
+        (data / old).rename(data / new)
+    run = hp.audit(data, toy.build(), size=toy.SIZE, only="evaluate", out=tmp_path / "run", **QUIET)
+    assert run.summary["model"]["guesses"]
+    page = shared(run)
+    assert TOKEN not in page.lower()
+    assert not re.search(r"withheld|NAME\d", page.partition("<nav")[0])
