@@ -209,7 +209,8 @@ def faithfulness(
             removal = "road"
 
     def lagging(rows: pd.DataFrame, control: pd.DataFrame) -> list[dict[str, Any]]:
-        return _lagging(rows[rows["class"].isin(usual)], control, "gap")
+        judged = rows[rows["class"].isin(usual)]
+        return _lagging(judged, control, "gap") if len(judged) else []
 
     def settled(rows: pd.DataFrame, control: pd.DataFrame) -> bool:
         lead, absent = _lead(rows, control, "gap")[0], by_class.absent_by_removal(control)
