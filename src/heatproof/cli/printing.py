@@ -35,8 +35,9 @@ def print_run(run: Run, report: Path | None = None) -> None:
         paragraph("Left out", "dim", [f"{e['analysis']}: {e['reason']}" for e in reasons])
     if skipped := summary["skipped"]:
         lines = [f"{entry['path']}: {entry['reason']}" for entry in skipped[:_LISTED]]
-        more = ["The rest are in summary.json."] * (len(skipped) > _LISTED)
-        paragraph(f"Skipped: {len(skipped):,}", "yellow", lines + more)
+        more = ["The rest are in summary.json."] if len(skipped) > _LISTED else []
+        rows = sum(entry.get("rows", 1) for entry in skipped)
+        paragraph(f"Skipped: {rows:,}", "yellow", lines + more)
     out.print()
     if summary.get("explain"):
         out.print(printable(f"Heatmaps: {run.path / 'overlays'}"), soft_wrap=True)

@@ -45,7 +45,8 @@ class Request:
         of_model = [flag.name for flag in flags_of(WeightOptions, ModelOptions)]
         model_options = {name: given[name] for name in of_model if name in given}
         outputs = several(given.pop("output", None))
-        scope, options = read_options(Scope, given), {}
+        scope = read_options(Scope, given)
+        options: dict[str, Any] = {}
         for analysis in ANALYSES:
             defaults = {} if scope.only else analysis.presets.get(scope.preset, {})
             options[analysis.name] = read_options(analysis.options, {**defaults, **given})
