@@ -76,6 +76,7 @@ def own_auroc(setup, answers):
 
 def audited_auroc(run):
     figures = run.table("performance").query("split == 'val' and metric == 'auroc'")
+    figures = figures[figures["column"].isna()]
     return figures.loc[figures["class"].isin(run.summary["model"]["classes"]), "estimate"].mean()
 
 

@@ -13,8 +13,8 @@ def guesses_of(summary: Entry) -> Entry:
 def answers(summary: Entry) -> list[Answer]:
     guesses = guesses_of(summary)
     if guesses.get("random_weights"):
-        text = "No. No --weights were given, and the model's code draws some or all at random."
-        advice = "Give --weights, unless a random network is what you meant to audit."
+        text = "No. Its code draws weights at random, or its batch norms have never seen an image."
+        advice = "Give the trained --weights, unless you meant to audit a random network."
         return [Answer("Is the model trained?", "serious", text, advice, "about", True)]
     found = (_preparation(guesses), _order(guesses), _softmax(guesses), _two_ways(guesses))
     return [answer for answer in found if answer]

@@ -37,7 +37,7 @@ from heatproof.session.classes import check_order, fits_one_softmax, read_labels
 from heatproof.session.evidence import CLEAR
 from heatproof.session.sample import draw_sample
 from heatproof.session.search import Search
-from heatproof.session.trials import Trials
+from heatproof.session.trials import Trials, never_trained
 from heatproof.terminal import Voice
 
 # Of the 600 forwards that are promised, the rest go to probes and to files that read two ways.
@@ -122,6 +122,7 @@ def _test(
         # A challenge to what was stated gets what is left, which is at least half.
         chosen, left = _choose(search, allowed, first, budget if allowed == every else budget // 2)
         differing = [one for one in left if search.differs(one, chosen)]
+        random_weights |= never_trained(engine.module) and not search.fits(chosen)
         better = None if allowed == every else _challenger(search, allowed, chosen, budget)
         # Where what was stated is the trouble, a question about the rest would mislead.
         if differing and not better and not random_weights:

@@ -95,6 +95,12 @@ class Trials:
             yield seen
 
 
+def never_trained(module: nn.Module) -> bool:
+    """Whether it has batch norms, and none has seen an image."""
+    norms = [one for one in module.modules() if isinstance(one, _BatchNorm)]
+    return any(norm.track_running_stats for norm in norms) and not any(map(_remembers, norms))
+
+
 def _remembers(layer: nn.Module) -> bool:
     """A batch norm that was never trained has a variance of exactly 1."""
     variance = layer.running_var if isinstance(layer, _BatchNorm) else None
