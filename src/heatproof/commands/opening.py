@@ -254,10 +254,9 @@ def _check_reading(
     opening: dict[str, Any],
 ) -> None:
     """Without --as-stored or a transform, files may not reach a model as they did in training."""
-    for model in models:
-        known = model.details
-        if known.preprocessing.transform is None and not known.preprocessing.orientation:
-            require_one_axis_order(index, known.split)
+    for each in (model.details for model in models):
+        if each.preprocessing.transform is None and not each.preprocessing.orientation:
+            require_one_axis_order(index, each.split)
     known = models[0].details if models else None
     if (
         known

@@ -93,6 +93,6 @@ def fits_one_softmax(classifier: Classifier, search: Search, chosen: Candidate) 
     written = set(filter(None, search.trials.sample.data.written.values()))
     if len(written) < 2 or len(find_classes(written, known.outputs)) < len(written):
         return False  # An image may have several findings, or none.
-    scores, own = np.stack(search.trial(chosen).scores), search.decision.output
+    scores, own = np.stack(search.trial(chosen).scores), search.decision.output or 0
     against = np.stack([logsumexp(np.delete(scores, own, 1), 1), scores[:, own]], 1)
     return labels.fit(against, 0) > max(labels.fit(search.logits(chosen), 0), 0) + CLEAR
