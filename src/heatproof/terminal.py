@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from rich.console import Console
@@ -29,6 +29,11 @@ class Voice:
     def say(self, text: str, style: str | None = None) -> None:
         if self.enabled:
             console(stderr=True).print(printable(text), style=style, soft_wrap=True)
+
+    def busy(self, title: str) -> AbstractContextManager[object]:
+        """A spinner on a terminal, which leaves no line behind."""
+        out = console(stderr=True)
+        return out.status(title) if self.enabled and out.is_terminal else nullcontext()
 
     @contextmanager
     def progress(self, title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:

@@ -318,7 +318,8 @@ def figures(value):
     )
 
 
-TIMED = ("timing", "seconds_per_mosaic", "text", "warning")
+# A folder keeps its guesses while the model is the same, with the counts of their first test.
+TIMED = ("guesses", "timing", "seconds_per_mosaic", "text", "warning")
 NAMES = ["check", "explain", "focus", "uncertainty"]
 
 

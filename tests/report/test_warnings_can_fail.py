@@ -2,7 +2,8 @@
 
 The other rows have theirs beside their analysis: the method in test_verdict.py, stability in
 test_sources.py, shortcuts in test_transfer.py, performance and subgroups in test_evaluate.py, the
-layer in test_warnings.py, a second input in test_volumes.py, old results in test_staleness.py.
+layer in test_warnings.py, a second input in test_volumes.py, old results in test_staleness.py, and
+the set-up in test_guesses.py.
 """
 
 import shutil
@@ -36,7 +37,6 @@ def nothing(network, x, target):
         ("data sound", "check", leak),
         ("skipped", "explain", damage),
         ("How often", "uncertainty", leak),
-        ("run as it was trained", "explain", {"classes": ["blue", "red", "green"]}),
         ("What was drawn", "explain", {"method": nothing}),
         ("should be reviewed", "uncertainty", make_doubtful),
     ],

@@ -80,8 +80,8 @@ def check_guesses(
             response = _response(with_guesses(classifier, dict(earlier)), hardware)
             if np.allclose(response, earlier["response"], 1e-2, 1e-3):
                 return {key: value for key, value in earlier.items() if key != "as_stored"}
-    voice.say("Testing the preprocessing and the class order against the model and the data")
-    guesses = _test(classifier, data, scope, hardware)
+    with voice.busy("Testing the preprocessing and the class order"):
+        guesses = _test(classifier, data, scope, hardware)
     response = _response(with_guesses(classifier, guesses), hardware)
     return guesses and guesses | {"basis": basis, "response": response}
 

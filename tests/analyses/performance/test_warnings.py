@@ -122,10 +122,10 @@ class Mirrored(torch.nn.Module):
 
 
 @pytest.mark.parametrize("blend", [True, False])
-def test_what_the_probe_of_the_layer_cannot_settle_is_on_the_first_screen(tmp_path, blend):
+def test_where_the_probe_of_the_layer_cannot_settle_no_cam_is_drawn(tmp_path, blend):
     data, model = toy.write(tmp_path / "data", 2), toy.classifier(Mirrored(blend))
     run = hp.audit(data, model, out=tmp_path / "run", only="explain", progress=False)
-    assert ("heatmaps be read as usual" in next(iter(answers(run)))) == blend
+    assert run.summary["explain"][0]["method"] == ("occlusion" if blend else "gradcam")
     layers = "at the layers named first.3 and second.3." in (run.path / "report.html").read_text()
     assert layers != blend
 
