@@ -18,8 +18,8 @@ from guesses_models import FRESH, RESNET, TUNING, classes, rows, trained
 from sklearn.metrics import roc_auc_score
 
 import heatproof as hp
-from heatproof.commands import opening
-from heatproof.commands.reporting import page_of
+from heatproof.api.reporting import page_of
+from heatproof.session import opening
 
 GROUPS = {"tuning": TUNING, "fresh": FRESH, "resnet": [RESNET]}
 HARM = 0.02

@@ -18,8 +18,8 @@ from heatproof.analyses.performance.intervals import interval
 from heatproof.analyses.performance.measures import BY_NAME, Cases
 from heatproof.analyses.stability.calibration import calibrate_on
 from heatproof.data.items import Item
-from heatproof.pipeline.corpus import select
-from heatproof.pipeline.options import Scope
+from heatproof.evidence.corpus import select
+from heatproof.evidence.options import Scope
 
 CASES, PREVALENCE, MAX_ERROR, CONFIDENCE = 10_000, 0.05, 0.05, 0.95
 

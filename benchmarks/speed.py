@@ -28,9 +28,9 @@ from peers import PASSES, Peer, available, plain_consensus
 import heatproof as hp
 from heatproof.analyses.stability.rules import RULES, SampleSet
 from heatproof.methods.protocol import scale_maps
-from heatproof.runs.folder import RunFolder
-from heatproof.runs.parts import Parts
 from heatproof.stats import correlation
+from heatproof.store.folder import RunFolder
+from heatproof.store.parts import Parts
 
 TRANSFORMER = "deit_tiny_patch16_224"
 FROZEN = ", weights below the layer frozen by hand"
@@ -123,7 +123,7 @@ class Bench:
             self.table.race(work, ours, name, theirs, target, agreement)
 
     def bfloat16(self):
-        from heatproof.models.hardware import has_bfloat16
+        from heatproof.models.run.hardware import has_bfloat16
 
         work = f"`uncertainty`, {self.count(40, 500)} images, in bfloat16"
         if not has_bfloat16(torch.device(self.device)):

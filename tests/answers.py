@@ -1,5 +1,5 @@
-from heatproof.commands.reporting import first_screen
-from heatproof.runs.folder import RunFolder
+from heatproof.api.reporting import first_screen
+from heatproof.store.folder import RunFolder
 
 
 def answer(run, words):

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import torch
 
+from heatproof.evidence.analysis import Analysis, Findings, Plan
+from heatproof.evidence.indexing import Loader
+from heatproof.evidence.predicting import probabilities
 from heatproof.flags import Flag, option
-from heatproof.pipeline.analysis import Analysis, Findings, Plan
-from heatproof.pipeline.indexing import Loader
-from heatproof.pipeline.predicting import probabilities
-from heatproof.pipeline.stage import Stage
 from heatproof.report.answer import Answer
 from heatproof.report.blocks import Section, Text
 from heatproof.report.page import Page
+from heatproof.runner.stage import Stage
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from heatproof.runs.folder import npz
+from heatproof.store.folder import npz
 
 
 def grow(folder, images=100_000, classes=1_000, methods=20):

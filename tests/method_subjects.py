@@ -10,7 +10,7 @@ from torch import nn
 import heatproof as hp
 from heatproof.methods.explaining import attribute
 from heatproof.methods.registry import METHOD_NAMES, get_method
-from heatproof.models.libraries import DownloadError
+from heatproof.models.load.libraries import DownloadError
 from heatproof.models.network import Hardware, open_network
 
 _CHEAP = {"lime": "lime:samples=40", "intgrad": "intgrad:steps=8"}

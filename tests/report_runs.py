@@ -11,7 +11,7 @@ from torch import nn
 
 import heatproof as hp
 from heatproof.files import write_file
-from heatproof.runs.folder import RunFolder, npz
+from heatproof.store.folder import RunFolder, npz
 
 CLASSES = ["<b>x</b>", r"$\nosuch{a}$ *b*", "_green 猫"]
 # In every file name, folder, patient id and column value, and in no class name.

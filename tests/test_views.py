@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sample_volumes import LESION, ORDERS, reordered, scan
 
-from heatproof.data.space import Space
+from heatproof.data.geometry.space import Space
 from heatproof.spatial import Geometry, Turn
 from heatproof.views import SHOWN_AXES, View
 

@@ -12,19 +12,19 @@ __version__ = "0.2.0"
 _HOMES = {
     "Classifier": "models.classifier",
     "HeatproofError": "errors",
-    "audit": "commands.audit",
-    "compare": "commands.compare",
+    "audit": "api.audit",
+    "compare": "api.compare",
     "consensus": "analyses.stability.rules",
     "explain": "methods.explaining",
-    "focus_score": "pipeline.mosaics.focus",
-    "load_model": "models.loading",
-    "open_run": "commands.results",
+    "focus_score": "evidence.mosaics.focus",
+    "load_model": "models.load.loading",
+    "open_run": "api.results",
     "read_image": "data.images",
-    "repair": "commands.repair",
-    "review": "commands.review",
+    "repair": "api.repair",
+    "review": "api.review",
     "sample": "analyses.stability.sampling",
-    "show": "commands.show",
-    "train": "commands.train",
+    "show": "api.show",
+    "train": "api.train",
 }
 
 __all__ = [
@@ -48,19 +48,19 @@ __all__ = [
 if TYPE_CHECKING:
     from heatproof.analyses.stability.rules import consensus
     from heatproof.analyses.stability.sampling import sample
-    from heatproof.commands.audit import audit
-    from heatproof.commands.compare import compare
-    from heatproof.commands.repair import repair
-    from heatproof.commands.results import open_run
-    from heatproof.commands.review import review
-    from heatproof.commands.show import show
-    from heatproof.commands.train import train
+    from heatproof.api.audit import audit
+    from heatproof.api.compare import compare
+    from heatproof.api.repair import repair
+    from heatproof.api.results import open_run
+    from heatproof.api.review import review
+    from heatproof.api.show import show
+    from heatproof.api.train import train
     from heatproof.data.images import read_image
     from heatproof.errors import HeatproofError
+    from heatproof.evidence.mosaics.focus import focus_score
     from heatproof.methods.explaining import explain
     from heatproof.models.classifier import Classifier
-    from heatproof.models.loading import load_model
-    from heatproof.pipeline.mosaics.focus import focus_score
+    from heatproof.models.load.loading import load_model
 
 
 def __getattr__(name: str) -> Any:

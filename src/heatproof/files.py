@@ -4,13 +4,17 @@ import json
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import dacite
 import numpy as np
 
 from heatproof.errors import HeatproofError, first_line
+
+T = TypeVar("T")
 
 UNFINISHED = ".unfinished"
 
@@ -49,6 +53,8 @@ def stamp(path: str | Path | None) -> str | None:
 
 def plain(value: Any) -> Any:
     """`value` in JSON's own types, with null for a missing number."""
+    if is_dataclass(value):
+        return {_key(entry.name): plain(getattr(value, entry.name)) for entry in fields(value)}
     if isinstance(value, Mapping):
         return {str(key): plain(entry) for key, entry in value.items()}
     if isinstance(value, np.ndarray | np.generic):
@@ -58,6 +64,17 @@ def plain(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return str(value) if isinstance(value, Path) else value
+
+
+def typed(kind: type[T], stored: Mapping[str, Any]) -> T:
+    """The dataclass that `plain` made `stored` of. Further keys are passed over, and one that is
+    absent takes its field's default, or None."""
+    return dacite.from_dict(kind, stored, dacite.Config(check_types=False, convert_key=_key))
+
+
+def _key(name: str) -> str:
+    """The field `class_` is the key `class`."""
+    return name.removesuffix("_")
 
 
 def json_bytes(value: Any) -> bytes:

@@ -9,7 +9,7 @@ from torchvision.datasets.folder import pil_loader
 from torchvision.transforms.functional import to_tensor
 
 from heatproof.data.facts import describe
-from heatproof.data.masks import open_masks
+from heatproof.data.masks.sources import open_masks
 from heatproof.data.sources import DataOptions, open_data
 
 NOISE = np.random.default_rng(0).integers(0, 256, (6, 10, 4), np.uint8)

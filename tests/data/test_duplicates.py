@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw, ImageOps
 from sample_index import index_of, picture, random_index, resaved, texture
 from scipy.ndimage import gaussian_filter
 
-from heatproof.data.duplicates import find_copies
+from heatproof.data.copies.duplicates import find_copies
 from heatproof.data.phantoms import draw_phantom
 from heatproof.data.sources import open_data
 

@@ -8,7 +8,7 @@ from PIL import Image
 from sample_files import write_dicom, write_dicom_bits, write_images
 from scipy import ndimage
 
-from heatproof.data.masks import open_masks
+from heatproof.data.masks.sources import open_masks
 from heatproof.data.sources import open_data
 from heatproof.errors import ImageError
 

@@ -4,7 +4,7 @@ import tifffile
 from PIL import Image
 from sample_files import dicom_item, oriented, write_dicom, write_dicom_bits, write_nifti
 
-from heatproof.data.masks import open_masks
+from heatproof.data.masks.sources import open_masks
 from heatproof.data.sources import DataOptions, open_data
 from heatproof.errors import ImageError
 

@@ -11,7 +11,7 @@ from sample_volumes import (
     scan,
 )
 
-from heatproof.data.masks import open_masks
+from heatproof.data.masks.sources import open_masks
 from heatproof.data.sources import open_data
 from heatproof.errors import ImageError, UsageError
 

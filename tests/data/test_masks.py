@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from sample_files import write_images, write_nifti
 
-from heatproof.data.masks import open_masks
+from heatproof.data.masks.sources import open_masks
 from heatproof.data.sources import DataOptions, open_data
 from heatproof.errors import ImageError, UsageError
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from heatproof.data.items import Item
 from heatproof.data.sampling import sample_at_random, sample_evenly
-from heatproof.pipeline.corpus import select
-from heatproof.pipeline.options import Scope
+from heatproof.evidence.corpus import select
+from heatproof.evidence.options import Scope
 
 LABELS = st.lists(st.sampled_from(["a", "b", "c", None]), max_size=30)
 

@@ -7,11 +7,11 @@ from sample_volumes import AFFINE, save_nifti, save_series, scan
 
 import heatproof as hp
 from heatproof.data.facts import describe
-from heatproof.data.framing import volume_geometry
+from heatproof.data.formats.volumes import require_one_axis_order
+from heatproof.data.geometry.framing import volume_geometry
 from heatproof.data.images import read_volume
-from heatproof.data.masks import open_masks
+from heatproof.data.masks.sources import open_masks
 from heatproof.data.sources import open_data
-from heatproof.data.volumes import require_one_axis_order
 from heatproof.errors import UsageError
 
 nibabel = pytest.importorskip("nibabel")

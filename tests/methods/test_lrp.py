@@ -16,8 +16,8 @@ from torch import nn
 import heatproof as hp
 from heatproof.errors import MethodError
 from heatproof.methods.registry import get_method
-from heatproof.models.dropout import Dropout
 from heatproof.models.network import open_network
+from heatproof.models.run.dropout import Dropout
 
 
 def test_timm_resnet_matches_zennit_on_torchvision_resnet():

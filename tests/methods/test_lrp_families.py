@@ -11,8 +11,8 @@ from method_subjects import assert_same_maps, blobs
 
 import heatproof as hp
 from heatproof.methods.registry import get_method
-from heatproof.models.dropout import Dropout
 from heatproof.models.network import Hardware, open_network
+from heatproof.models.run.dropout import Dropout
 
 LRP = get_method("lrp")
 CPU = Hardware(device="cpu")

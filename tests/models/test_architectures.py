@@ -9,8 +9,8 @@ from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 from torch import nn
 
 from heatproof.models.classifier import Classifier
-from heatproof.models.dropout import Dropout
 from heatproof.models.network import Hardware, open_network
+from heatproof.models.run.dropout import Dropout
 
 CPU = Hardware("cpu")
 

@@ -9,7 +9,7 @@ from small_classifiers import Small, noise, opened
 from torch import nn
 
 from heatproof.errors import UsageError
-from heatproof.models.dropout import Dropout
+from heatproof.models.run.dropout import Dropout
 
 X = noise(2, 3, 8, 12)
 

@@ -5,7 +5,7 @@ from small_classifiers import Small, noise
 from torchvision.models.resnet import BasicBlock, ResNet
 
 from heatproof.errors import UsageError
-from heatproof.models.checkpoints import load_weights
+from heatproof.models.load.checkpoints import load_weights
 
 X = noise(2, 3, 8, 8)
 TRAINED, AVERAGED = Small(seed=1), Small(seed=2)

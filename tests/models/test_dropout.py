@@ -8,8 +8,8 @@ from small_classifiers import Small, noise, opened
 from torch import nn
 
 from heatproof.errors import UsageError
-from heatproof.models.dropout import Dropout, PassMasks, Site, sites_in_use
-from heatproof.models.interception import CONVOLUTION, LINEAR, Call
+from heatproof.models.run.dropout import Dropout, PassMasks, Site, sites_in_use
+from heatproof.models.run.interception import CONVOLUTION, LINEAR, Call
 
 X = noise(2, 3, 8, 12)
 CPU = torch.device("cpu")

@@ -8,8 +8,8 @@ from small_classifiers import noise
 
 from heatproof.errors import HeatproofError
 from heatproof.models.classifier import details
-from heatproof.models.folder import save_model
-from heatproof.models.loading import build_backbone, load_model
+from heatproof.models.load.folder import save_model
+from heatproof.models.load.loading import build_backbone, load_model
 
 CLASSES = ["007", "a, b", "脳"]
 SPLIT = pd.DataFrame(

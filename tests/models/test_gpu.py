@@ -4,8 +4,8 @@ from architectures import ARCHITECTURES
 from small_classifiers import Small, noise, opened
 
 from heatproof.models.classifier import Classifier
-from heatproof.models.dropout import Dropout
 from heatproof.models.network import Hardware
+from heatproof.models.run.dropout import Dropout
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 

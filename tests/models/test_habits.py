@@ -17,8 +17,8 @@ from torch.utils.checkpoint import checkpoint, checkpoint_sequential
 
 import heatproof as hp
 from heatproof.errors import MethodError, UsageError
-from heatproof.models.borrowing import borrow
-from heatproof.models.hardware import repeatable_convolutions
+from heatproof.models.run.borrowing import borrow
+from heatproof.models.run.hardware import repeatable_convolutions
 from heatproof.spatial import blur
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

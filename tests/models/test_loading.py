@@ -16,9 +16,9 @@ from heatproof.data.images import read_image
 from heatproof.errors import UsageError
 from heatproof.models.class_names import imagenet_names, published_names
 from heatproof.models.classifier import details, fingerprint
-from heatproof.models.libraries import DownloadError, build_architecture
-from heatproof.models.loading import build_backbone, load_model
-from heatproof.models.processors import preprocessing_of
+from heatproof.models.load.libraries import DownloadError, build_architecture
+from heatproof.models.load.loading import build_backbone, load_model
+from heatproof.models.load.processors import preprocessing_of
 
 USER_FILE = """
 import numpy as np

@@ -9,8 +9,8 @@ from torch.nn import functional
 import heatproof as hp
 from heatproof.errors import UsageError
 from heatproof.models.classifier import has_random_weights
-from heatproof.models.loading import build_backbone
-from heatproof.models.monai_nets import build_monai
+from heatproof.models.load.loading import build_backbone
+from heatproof.models.load.monai_nets import build_monai
 
 pytest.importorskip("monai")
 

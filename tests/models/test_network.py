@@ -7,9 +7,9 @@ from small_classifiers import Small, noise, opened
 from torch import nn
 
 from heatproof.errors import HeatproofError, UsageError
-from heatproof.models.dropout import Dropout
-from heatproof.models.hardware import plain_float32
 from heatproof.models.network import Hardware
+from heatproof.models.run.dropout import Dropout
+from heatproof.models.run.hardware import plain_float32
 
 X = noise(4, 3, 8, 12)
 SHAPE = X.shape[1:]

@@ -16,8 +16,8 @@ from small_classifiers import noise
 from heatproof.data.images import read_image
 from heatproof.errors import UsageError
 from heatproof.models.classifier import details
-from heatproof.models.loading import load_model
-from heatproof.pipeline.keys import Keys
+from heatproof.models.load.loading import load_model
+from heatproof.runner.keys import Keys
 
 SQUARE = {"height": 64, "width": 64}
 OWN_SIZES = {

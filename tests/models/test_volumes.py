@@ -9,8 +9,8 @@ from torch.nn import functional
 
 import heatproof as hp
 from heatproof.errors import UsageError
-from heatproof.models.dropout import Dropout
 from heatproof.models.network import open_network
+from heatproof.models.run.dropout import Dropout
 
 SIZE = (8, 16, 24)
 
@@ -107,7 +107,7 @@ def library_net(name):
 
         return r3d_18(num_classes=2), 3
     pytest.importorskip("monai")
-    from heatproof.models.monai_nets import build_monai
+    from heatproof.models.load.monai_nets import build_monai
 
     return build_monai(f"monai:{name}", size=(32, 64, 96), channels=1, classes=2)[0], 1
 

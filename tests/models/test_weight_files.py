@@ -16,8 +16,8 @@ from torch import nn
 from torchvision.models import DenseNet
 
 from heatproof.errors import UsageError
-from heatproof.models.checkpoints import load_weights
-from heatproof.models.loading import load_model
+from heatproof.models.load.checkpoints import load_weights
+from heatproof.models.load.loading import load_model
 
 X = noise(2, 3, 32, 32)
 TRAINED = Small(seed=1)

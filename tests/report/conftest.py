@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 from report_runs import copy_of, make_runs
 
-from heatproof.commands.reporting import write_report
+from heatproof.api.reporting import write_report
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]

@@ -4,7 +4,7 @@ import sys
 import pytest
 from report_runs import CLASSES, SECRET, copy_of
 
-from heatproof.commands.reporting import first_screen, page_of, source_of
+from heatproof.api.reporting import first_screen, page_of, source_of
 from heatproof.errors import HeatproofError
 
 ANALYSES = {
@@ -202,5 +202,5 @@ def test_a_fault_of_ours_is_not_blamed_on_a_sound_folder(runs, monkeypatch):
 
 
 def test_answers_need_no_matplotlib():
-    code = "import sys, heatproof.commands.reporting; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, heatproof.api.reporting; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

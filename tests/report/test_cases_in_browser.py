@@ -13,9 +13,9 @@ from report_runs import CLASSES, SECRET, classifier, copy_of, write_data
 
 import heatproof as hp
 from heatproof.analyses.stability import case_list, work
-from heatproof.commands.reporting import write_report
+from heatproof.api.reporting import write_report
 from heatproof.report import embedding, rendering
-from heatproof.runs.folder import RunFolder
+from heatproof.store.folder import RunFolder
 
 
 @pytest.fixture

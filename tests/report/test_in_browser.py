@@ -10,7 +10,7 @@ from PIL import Image
 from report_runs import CLASSES, SECRET, copy_of
 
 import heatproof as hp
-from heatproof.commands.reporting import write_report
+from heatproof.api.reporting import write_report
 
 KINDS = ["audit", "check", "unlabelled", "models", "settings", "review"]
 FIGURE = re.compile(r"(?<![\w.])\d+(?:[.,]\d+)*%?")

@@ -10,11 +10,11 @@ import pytest
 from huge_run import grow
 from report_runs import CLASSES, SECRET, copy_of
 
-from heatproof.commands import reporting
-from heatproof.commands.reporting import notebook_html, write_report
+from heatproof.api import reporting
+from heatproof.api.reporting import notebook_html, write_report
 from heatproof.errors import HeatproofError
 from heatproof.report.embedding import Embedder
-from heatproof.runs.folder import RunFolder
+from heatproof.store.folder import RunFolder
 
 SECTIONS = {
     "audit": "data accuracy rating stability cases study shortcuts content reviewer not-run words "

@@ -1,7 +1,7 @@
 import pytest
 from report_runs import SECRET, copy_of
 
-from heatproof.commands.reporting import source_of, write_report
+from heatproof.api.reporting import source_of, write_report
 from heatproof.report.aliases import Aliases
 from heatproof.report.privacy import public_model, shareable_manifest
 

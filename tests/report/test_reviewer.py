@@ -1,4 +1,4 @@
-from heatproof.commands.reviewer_table import reviewer_table
+from heatproof.api.reviewer_table import reviewer_table
 
 CRITERIA = ["localisation", "dependence on the weights", "stability", "agreement between models"]
 

@@ -14,10 +14,10 @@ from torchvision import datasets, transforms
 from toy import QUIET
 
 import heatproof as hp
+from heatproof.api.reporting import page_of
 from heatproof.cli.main import main
-from heatproof.commands import opening
-from heatproof.commands.reporting import page_of
 from heatproof.models.classifier import details, with_guesses
+from heatproof.session import opening
 
 PREPARED = "Are images prepared as they were in training?"
 UNIT_64 = "--size 64 --preprocess resize --mean 0 --std 1"
@@ -178,7 +178,7 @@ def test_a_network_that_flattens_is_run_at_the_size_that_it_takes(tmp_path):
 @pytest.mark.parametrize("architecture", ["torchvision:squeezenet1_1", "test_resnet"])
 def test_an_architecture_s_published_crop_is_a_guess_for_other_weights(tmp_path, architecture):
     """The class is the colour of a rim, which the crop would cut off."""
-    from heatproof.models.libraries import build_architecture
+    from heatproof.models.load.libraries import build_architecture
 
     random = np.random.default_rng(0)
     for number in range(32):
@@ -326,7 +326,7 @@ def test_a_candidate_undoes_torchvision_s_transform_input():
 
     from torchvision.models import GoogLeNet
 
-    from heatproof.session.candidates import _WITHOUT_RESCALING
+    from heatproof.session.guesses.candidates import _WITHOUT_RESCALING
 
     x, (levels, *_) = torch.rand(1, 3, 2, 2), _WITHOUT_RESCALING
     ours = transforms.Normalize(levels.mean, levels.std)(x)

@@ -13,9 +13,9 @@ from heatproof.analyses.shortcuts import CUES, EXPECTED
 from heatproof.cli import options as flag
 from heatproof.cli.conditions import Condition
 from heatproof.errors import UsageError
+from heatproof.evidence.analysis import Analysis
+from heatproof.evidence.options import Workers
 from heatproof.flags import Flag, flags_of
-from heatproof.pipeline.analysis import Analysis
-from heatproof.pipeline.options import Workers
 
 CONDITION_HELD = 3
 
@@ -55,8 +55,8 @@ def _audit(**given: Any) -> Any:
 
 
 def _demo(**given: Any) -> int:
+    from heatproof.api.demo import FOLDER, REPAIR, demo
     from heatproof.cli.printing import print_run
-    from heatproof.commands.demo import FOLDER, REPAIR, demo
 
     _reported(demo, **given)
     repaired = Path(given.get("out", FOLDER), REPAIR)

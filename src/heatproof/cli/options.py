@@ -4,9 +4,9 @@ from typing import Any
 
 from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError
+from heatproof.evidence.options import Scope, Workers
 from heatproof.flags import Flag, dashed, flags_of
 from heatproof.models.options import Hardware, ModelOptions, WeightOptions
-from heatproof.pipeline.options import Scope, Workers
 
 
 def converted(flag: Flag, value: Any) -> Any:

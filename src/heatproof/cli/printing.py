@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from heatproof.commands.reporting import first_screen, unasked
-from heatproof.commands.results import Run
+from heatproof.api.reporting import first_screen, unasked
+from heatproof.api.results import Run
 from heatproof.files import read_json
-from heatproof.runs.folder import REPORT, RunFolder, full_report, is_for_sharing
+from heatproof.store.folder import REPORT, RunFolder, full_report, is_for_sharing
 from heatproof.terminal import Voice, console, printable
 
 _STYLES = {"good": "green", "warning": "yellow", "serious": "red", "info": "cyan"}

@@ -11,9 +11,9 @@ from PIL import Image
 from heatproof.data.formats import arrays, pictures
 from heatproof.data.formats.decoding import Range, check_size, from_bytes, to_unit_range
 from heatproof.data.formats.voxels import Voxels, flat_image, unit_channels
+from heatproof.data.geometry.space import Space
 from heatproof.data.images import Decoded, channels_first, image_errors
 from heatproof.data.items import Item
-from heatproof.data.space import Space
 from heatproof.errors import ImageError, UsageError, first_line
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from heatproof.data.copies.signatures import signatures
+from heatproof.data.geometry.space import Space
 from heatproof.data.images import Decoded, pixel_hash, without_repeated_channels
-from heatproof.data.signatures import signatures
-from heatproof.data.space import Space
 from heatproof.seeds import digest
 
 # The columns of bytes, which only the search for copies reads.

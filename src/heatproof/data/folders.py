@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from heatproof.data.formats import arrays, dicom
+from heatproof.data.formats.series import find_series, split_series
 from heatproof.data.images import image_suffix
 from heatproof.data.items import Item, Skipped
 from heatproof.data.labels.columns import Sheet
 from heatproof.data.labels.names import without_suffix
-from heatproof.data.series import find_series, split_series
 from heatproof.data.splits import IGNORE, name_splits, names_a_split, same_name
 from heatproof.errors import UsageError, some
 

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from heatproof.data.formats import arrays, dicom, nifti, pictures, tiff
 from heatproof.data.formats.decoding import Grid, Range, check_axis, check_range
+from heatproof.data.formats.volumes import open_voxels, same_grid
 from heatproof.data.formats.voxels import check_voxels, unit_channels
-from heatproof.data.space import Space
-from heatproof.data.volumes import open_voxels, same_grid
+from heatproof.data.geometry.space import Space
 from heatproof.errors import ImageError, first_line
 from heatproof.spatial import sides
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from heatproof.data.series import files_in, is_series, split_series
+from heatproof.data.formats.series import files_in, is_series, split_series
 from heatproof.data.splits import by_preference, plain_role, same_name
 from heatproof.errors import ImageError, UsageError, some
 from heatproof.files import stamp

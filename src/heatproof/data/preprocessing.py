@@ -14,11 +14,11 @@ from PIL import Image
 from torch import Tensor
 
 from heatproof.data.formats.decoding import check_range
-from heatproof.data.framing import on_canvas, volume_geometry
-from heatproof.data.measuring import Surveyor
-from heatproof.data.space import Space, read_orientation
-from heatproof.data.transforms import Files, by_affines, run_transform
-from heatproof.data.warps import Warp
+from heatproof.data.geometry.framing import on_canvas, volume_geometry
+from heatproof.data.geometry.measuring import Surveyor
+from heatproof.data.geometry.space import Space, read_orientation
+from heatproof.data.geometry.transforms import Files, by_affines, run_transform
+from heatproof.data.geometry.warps import Warp
 from heatproof.errors import HeatproofError, ImageError, UsageError, first_line
 from heatproof.limits import MAX_INPUT_VOXELS, MAX_PIXELS
 from heatproof.seeds import digest

@@ -16,6 +16,8 @@ from heatproof.data.datasets import list_dataset
 from heatproof.data.folders import Listing, absolute, item_id, labels_in_names, list_folder
 from heatproof.data.formats import dicom, nifti
 from heatproof.data.formats.decoding import Range, choose_frame
+from heatproof.data.formats.series import is_series, split_series
+from heatproof.data.formats.volumes import open_voxels, same_grid
 from heatproof.data.images import (
     Decoded,
     channel_errors,
@@ -34,8 +36,6 @@ from heatproof.data.labels.label_files import read_label_files, split_lists
 from heatproof.data.labels.outputs import for_output
 from heatproof.data.labels.patients import identity, patient
 from heatproof.data.options import DataOptions
-from heatproof.data.series import is_series, split_series
-from heatproof.data.volumes import open_voxels, same_grid
 from heatproof.errors import ImageError, UsageError, some
 
 __all__ = ["DataOptions", "ImageSet", "open_data"]

@@ -12,7 +12,7 @@ from heatproof.errors import MethodError, first_line
 from heatproof.methods.arguments import as_tensor
 from heatproof.methods.protocol import Attribution, Method, overflowed
 from heatproof.models.network import Network
-from heatproof.models.seeding import seeded
+from heatproof.models.run.seeding import seeded
 
 MapFunction = Callable[[Any, Tensor, Tensor], Any]
 

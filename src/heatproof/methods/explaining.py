@@ -16,8 +16,8 @@ from heatproof.methods.custom import MapFunction
 from heatproof.methods.protocol import Attribution, Method, join
 from heatproof.methods.registry import default_method, get_method
 from heatproof.models.classifier import as_classifier, fitted_to
-from heatproof.models.extra_inputs import as_extra
 from heatproof.models.network import Hardware, Network, open_network
+from heatproof.models.run.extra_inputs import as_extra
 from heatproof.spatial import resize
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from heatproof.methods.protocol import Attribution, Method, option
 from heatproof.models.network import Branch, Network, Score
-from heatproof.models.placements import shared_canvas
+from heatproof.models.probe.placements import shared_canvas
 from heatproof.spatial import axes_from
 
 

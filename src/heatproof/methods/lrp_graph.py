@@ -11,7 +11,14 @@ from torch import Tensor
 
 from heatproof.errors import MethodError, some
 from heatproof.methods.lrp_rules import Linear, Rule
-from heatproof.models.graphs import Edge, Node, operands, operands_but_gates, operation, upstream
+from heatproof.models.run.graphs import (
+    Edge,
+    Node,
+    operands,
+    operands_but_gates,
+    operation,
+    upstream,
+)
 
 # The last two operands of these are multiplied; one before them is added.
 _MATRIX_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm"}

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from heatproof.methods.protocol import CONSTANT_RANGE, Attribution, Method
 from heatproof.models.network import Network, side_by_side
-from heatproof.models.tracing import channels_last_format
+from heatproof.models.run.tracing import channels_last_format
 from heatproof.spatial import axes_from, resize
 
 

@@ -14,23 +14,23 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from heatproof.data.geometry.space import Space
+from heatproof.data.geometry.transforms import Files
 from heatproof.data.preprocessing import IMAGENET_MEAN, InputSpec, Preprocessing
-from heatproof.data.space import Space
-from heatproof.data.transforms import Files
 from heatproof.errors import UsageError, nearest, some
 from heatproof.flags import read_options, recorded, refuse_unknown, stated, with_keywords
-from heatproof.models.backbones import refuse_features, refuse_library_backbone
-from heatproof.models.borrowing import unwrap
 from heatproof.models.class_names import ClassNames, read_class_names
-from heatproof.models.engine import Engine, module_signature, open_engine
-from heatproof.models.extra_inputs import as_extra
-from heatproof.models.hardware import Hardware
 from heatproof.models.input_options import choose_preprocessing
-from heatproof.models.layers import choose_layers
 from heatproof.models.options import ModelOptions
-from heatproof.models.outputs import Decision
 from heatproof.models.pixels import as_pixels
-from heatproof.models.tracing import Trace
+from heatproof.models.probe.backbones import refuse_features, refuse_library_backbone
+from heatproof.models.probe.layers import choose_layers
+from heatproof.models.run.borrowing import unwrap
+from heatproof.models.run.engine import Engine, module_signature, open_engine
+from heatproof.models.run.extra_inputs import as_extra
+from heatproof.models.run.hardware import Hardware
+from heatproof.models.run.outputs import Decision
+from heatproof.models.run.tracing import Trace
 from heatproof.task import positive_by_name
 
 if TYPE_CHECKING:
@@ -269,7 +269,7 @@ class Classifier:
 
 def as_classifier(model: Classifier | nn.Module | str | Path) -> Classifier:
     if isinstance(model, str | Path):
-        from heatproof.models.loading import load_model
+        from heatproof.models.load.loading import load_model
 
         return load_model(model)
     return model if isinstance(model, Classifier) else Classifier(model)

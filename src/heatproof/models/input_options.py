@@ -10,12 +10,12 @@ import numpy as np
 from PIL import Image
 from torch import nn
 
+from heatproof.data.geometry.space import read_orientation
+from heatproof.data.geometry.transforms import run_transform
 from heatproof.data.preprocessing import PUBLISHED, InputSpec, Preprocessing
-from heatproof.data.space import read_orientation
-from heatproof.data.transforms import run_transform
 from heatproof.errors import ImageError, UsageError
-from heatproof.models.channels import input_channels
 from heatproof.models.options import ModelOptions, Numbers, Size
+from heatproof.models.probe.channels import input_channels
 from heatproof.models.user_code import UserFunction
 
 

@@ -14,18 +14,18 @@ from torch import Tensor, nn
 from heatproof.data.preprocessing import InputSpec, Preprocessing
 from heatproof.errors import MethodError, UsageError
 from heatproof.models.classifier import Classifier, decision_of, with_extra
-from heatproof.models.dropout import Dropout, PassMasks, sites_in_use
-from heatproof.models.engine import Engine
-from heatproof.models.enlarging import enlarged_copy
-from heatproof.models.graphs import gates_held
-from heatproof.models.habits import CONSTANT, Habits, differ, find_habits
-from heatproof.models.hardware import Hardware, is_out_of_memory, out_of_memory
-from heatproof.models.layers import choose_layers, reading_at
-from heatproof.models.outputs import Decision
-from heatproof.models.placements import Placement, seen_share, shared_canvas
-from heatproof.models.randomising import randomised_copy, weight_blocks
-from heatproof.models.readings import NEEDS_NO_LAYER, Reading, Source
-from heatproof.models.tracing import change_output, probe_image
+from heatproof.models.probe.habits import CONSTANT, Habits, differ, find_habits
+from heatproof.models.probe.layers import choose_layers, reading_at
+from heatproof.models.probe.placements import Placement, seen_share, shared_canvas
+from heatproof.models.probe.readings import NEEDS_NO_LAYER, Reading, Source
+from heatproof.models.run.dropout import Dropout, PassMasks, sites_in_use
+from heatproof.models.run.engine import Engine
+from heatproof.models.run.enlarging import enlarged_copy
+from heatproof.models.run.graphs import gates_held
+from heatproof.models.run.hardware import Hardware, is_out_of_memory, out_of_memory
+from heatproof.models.run.outputs import Decision
+from heatproof.models.run.randomising import randomised_copy, weight_blocks
+from heatproof.models.run.tracing import change_output, probe_image
 from heatproof.spatial import axes_from
 
 __all__ = ["Hardware", "Network", "open_network"]

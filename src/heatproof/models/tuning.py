@@ -7,11 +7,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from heatproof.errors import UsageError, first_line
-from heatproof.models.borrowing import unwrap
 from heatproof.models.classifier import Classifier, decision_of, details
-from heatproof.models.engine import Engine
-from heatproof.models.hardware import Hardware, is_out_of_memory
-from heatproof.models.tracing import probe_image
+from heatproof.models.run.borrowing import unwrap
+from heatproof.models.run.engine import Engine
+from heatproof.models.run.hardware import Hardware, is_out_of_memory
+from heatproof.models.run.tracing import probe_image
 
 
 class Pupil(nn.Module):

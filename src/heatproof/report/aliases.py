@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from heatproof.data.splits import is_generic, is_validation
-from heatproof.runs.folder import RunFolder
+from heatproof.store.folder import RunFolder
 
 _CLASS_COLUMNS = ("class", "target", "label", "predicted", "predicted_first", "predicted_second")
 _CLASS_FIELDS = {"class", "target", "source", "classes", "fitting_order"}

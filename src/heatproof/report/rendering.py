@@ -20,7 +20,7 @@ from heatproof.report.heading import subtitle, title
 from heatproof.report.source import Source
 from heatproof.report.tiles import REGION_COLOURS, heat_colours
 from heatproof.report.words import clipped
-from heatproof.runs.folder import FOR_SHARING
+from heatproof.store.folder import FOR_SHARING
 from heatproof.terminal import printable
 
 _SCRIPTS = ("elements.js", "slices.js", "viewer.js", "marks.js", "cases.js", "report.js")

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from heatproof.report.aliases import Aliases
-from heatproof.runs.albums import Album
-from heatproof.runs.folder import RunFolder
-from heatproof.runs.predictions import every_prediction
+from heatproof.store.albums import Album
+from heatproof.store.folder import RunFolder
+from heatproof.store.predictions import every_prediction
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Opening an audit: whatever its user did not state is tested against the model and the data."""
+"""Opening an audit: the request, the data, the models, the folder and every checked guess."""

@@ -10,10 +10,10 @@ from torch import nn
 
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import UsageError
-from heatproof.models.checkpoints import load_weights
-from heatproof.models.libraries import DownloadError
-from heatproof.models.loading import build_backbone
-from heatproof.models.monai_nets import MONAI, build_monai
+from heatproof.models.load.checkpoints import load_weights
+from heatproof.models.load.libraries import DownloadError
+from heatproof.models.load.loading import build_backbone
+from heatproof.models.load.monai_nets import MONAI, build_monai
 from heatproof.seeds import derive_seed
 from heatproof.training.recipes import Recipe
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from heatproof.errors import HeatproofError, first_line
-from heatproof.models.hardware import is_out_of_memory
+from heatproof.models.run.hardware import is_out_of_memory
 from heatproof.seeds import derive_seed
 from heatproof.terminal import Voice
 from heatproof.training.checkpoint import (

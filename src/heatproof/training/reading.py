@@ -11,8 +11,8 @@ from heatproof.data.images import Decoded, pixel_hash
 from heatproof.data.items import Item, Skipped
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, ImageError
-from heatproof.pipeline.stage import Failure, Job, Stage, work_through
-from heatproof.runs.parts import Record
+from heatproof.runner.stage import Failure, Job, Stage, work_through
+from heatproof.store.parts import Record
 from heatproof.terminal import Voice
 from heatproof.training.feeding import READERS, Frames
 

@@ -7,8 +7,8 @@ from PIL import Image
 from sample_index import index_of, random_index, resaved, texture
 
 from heatproof.analyses.check.checks import check_data
+from heatproof.data.copies.related import relate
 from heatproof.data.facts import describe
-from heatproof.data.related import relate
 from heatproof.data.sources import open_data
 
 

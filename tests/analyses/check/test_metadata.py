@@ -3,7 +3,7 @@ import pytest
 from sample_index import random_index
 
 from heatproof.analyses.check.metadata import metadata_shortcuts
-from heatproof.data.related import relate
+from heatproof.data.copies.related import relate
 
 
 def scores(index, sets=None):

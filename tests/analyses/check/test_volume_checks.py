@@ -8,10 +8,10 @@ from sample_volumes import LESION, ORDERS, reordered, scan
 from scipy.ndimage import gaussian_filter, zoom
 
 from heatproof.analyses.check.checks import check_data
+from heatproof.data.copies.related import relate
 from heatproof.data.facts import describe
+from heatproof.data.geometry.space import Space
 from heatproof.data.images import Decoded, pixel_hash, read_volume
-from heatproof.data.related import relate
-from heatproof.data.space import Space
 
 CHANGES = {
     "another axis order": lambda values, _: values.transpose(2, 0, 1)[::-1],

@@ -8,8 +8,8 @@ from toy import QUIET
 
 import heatproof as hp
 from heatproof.analyses.focus import rounds
-from heatproof.pipeline.mosaics.dealing import build_mosaics
-from heatproof.pipeline.mosaics.focus import TILES, UNITS, mosaic_mean
+from heatproof.evidence.mosaics.dealing import build_mosaics
+from heatproof.evidence.mosaics.focus import TILES, UNITS, mosaic_mean
 from heatproof.stats import mean_interval
 
 

@@ -11,7 +11,7 @@ from toy import QUIET
 
 import heatproof as hp
 from heatproof.analyses.focus.verdict import verdict
-from heatproof.pipeline.analysis import Findings
+from heatproof.evidence.analysis import Findings
 
 
 def rated(method, mean, alike=0.0, forwards=1):

@@ -8,8 +8,8 @@ from toy import QUIET
 
 import heatproof as hp
 from heatproof.analyses.stability import stages
+from heatproof.api.reporting import page_of
 from heatproof.cli.main import main
-from heatproof.commands.reporting import page_of
 
 
 def answers(run):

@@ -1,6 +1,6 @@
 import pytest
 
-from heatproof.pipeline.analysis import Findings
+from heatproof.evidence.analysis import Findings
 
 
 @pytest.fixture(scope="module")

@@ -9,10 +9,10 @@ from planted_scans import CLASSES, LETTER, QUIET, SIDE, Reader, draw, reader, tr
 
 import heatproof as hp
 from heatproof.analyses.shortcuts import KINDS
+from heatproof.api.reporting import first_screen
 from heatproof.cli.conditions import Condition
-from heatproof.commands.reporting import first_screen
 from heatproof.errors import UsageError
-from heatproof.runs.folder import RunFolder
+from heatproof.store.folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("without_content")
 

@@ -29,9 +29,9 @@ from heatproof.analyses.shortcuts.cues.cue import Scan, Side
 from heatproof.analyses.shortcuts.cues.mark_search import find_marks
 from heatproof.analyses.shortcuts.cues.marks import Erase
 from heatproof.errors import UsageError
-from heatproof.pipeline.analysis import Findings
-from heatproof.runs.folder import RunFolder
+from heatproof.evidence.analysis import Findings
 from heatproof.spatial import warp
+from heatproof.store.folder import RunFolder
 
 
 def bias(data, module, out, **options):
@@ -182,9 +182,7 @@ SEEN = []
 
 
 def test_a_receiver_keeps_its_own_second_input(fooled, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "heatproof.analyses.shortcuts.repair.findings.fresh_findings", lambda *_: []
-    )
+    monkeypatch.setattr("heatproof.repairing.findings.fresh_findings", lambda *_: [])
     files = sorted((fooled[0] / "data").glob("*/*/*.npy"))
     rows = pd.DataFrame({"image": files, "label": [file.parent.name for file in files]})
     rows["split"] = [file.parts[-3] for file in files]

@@ -7,8 +7,8 @@ import heatproof as hp
 from heatproof.analyses.stability.sampling import draw_samples, pass_classes
 from heatproof.errors import UsageError
 from heatproof.methods.registry import get_method
-from heatproof.models.dropout import Dropout
 from heatproof.models.network import open_network
+from heatproof.models.run.dropout import Dropout
 
 
 @pytest.mark.parametrize("method", EVERY_METHOD)

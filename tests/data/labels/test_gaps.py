@@ -1,7 +1,7 @@
 import pytest
 from sample_files import write_images
 
-from heatproof.data.multilabel import open_findings
+from heatproof.data.labels.multilabel import open_findings
 from heatproof.data.sources import DataOptions, open_data
 from heatproof.errors import UsageError
 

@@ -4,7 +4,7 @@ import pytest
 from sample_files import write_images
 
 from heatproof.data.labels.probabilities import ProbabilityFile
-from heatproof.data.masks import open_masks
+from heatproof.data.masks.sources import open_masks
 from heatproof.data.sources import open_data
 from heatproof.errors import UsageError
 

@@ -1,6 +1,6 @@
 """Is the data sound?"""
 
-from heatproof.pipeline.analysis import Analysis
+from heatproof.evidence.analysis import Analysis
 
 CHECK = Analysis(
     "check",

@@ -8,7 +8,7 @@ import pandas as pd
 
 from heatproof.analyses.check.findings import findings
 from heatproof.analyses.check.metadata import classes_lost_to_copies, metadata_shortcuts
-from heatproof.data.related import conflicts, disagree, leaks, relate, ties
+from heatproof.data.copies.related import conflicts, disagree, leaks, relate, ties
 
 # Fewer independent units than this give no interval worth reading.
 FEW_UNITS = 10

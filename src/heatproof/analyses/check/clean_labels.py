@@ -8,7 +8,7 @@ import pandas as pd
 from heatproof.data.items import Item, split_frame
 from heatproof.data.labels.columns import Sheet
 from heatproof.data.sources import ImageSet
-from heatproof.runs.folder import spreadsheet
+from heatproof.store.folder import spreadsheet
 
 _NUMBER = r"([+-]?[0-9.]+([eE][+-]?[0-9]+)?)?"
 

@@ -6,8 +6,8 @@ from PIL import Image, ImageOps
 
 from heatproof.data.images import Decoded
 from heatproof.errors import ImageError
-from heatproof.pipeline.analysis import Findings
-from heatproof.pipeline.corpus import Corpus
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.corpus import Corpus
 from heatproof.views import View
 
 _PAIRS = 9

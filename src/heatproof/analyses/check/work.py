@@ -5,9 +5,9 @@ from functools import partial
 from heatproof.analyses.check.checks import check_data
 from heatproof.analyses.check.clean_labels import label_file
 from heatproof.analyses.check.twins import picture_twins
-from heatproof.pipeline.analysis import Findings, Plan
-from heatproof.pipeline.corpus import Corpus
-from heatproof.pipeline.options import Scope
+from heatproof.evidence.analysis import Findings, Plan
+from heatproof.evidence.corpus import Corpus
+from heatproof.evidence.options import Scope
 
 
 def plan(corpus: Corpus) -> Plan:

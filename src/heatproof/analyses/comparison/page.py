@@ -37,7 +37,7 @@ from heatproof.report.words import (
     sentences,
     whole,
 )
-from heatproof.runs.albums import SCANS
+from heatproof.store.albums import SCANS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

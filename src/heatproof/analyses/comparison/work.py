@@ -8,16 +8,16 @@ import torch
 from scipy.special import ndtri
 
 from heatproof.errors import UsageError
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.differences import run_differences
+from heatproof.evidence.mosaics.focus import mosaic_change
 from heatproof.methods.protocol import scale_maps
-from heatproof.pipeline.analysis import Findings
-from heatproof.pipeline.differences import run_differences
-from heatproof.pipeline.mosaics.focus import mosaic_change
-from heatproof.runs.albums import SCANS, Album
-from heatproof.runs.folder import RunFolder
-from heatproof.runs.parts import Parts
-from heatproof.runs.sampled import EVEN, stands_for_split
 from heatproof.spatial import resize
 from heatproof.stats import Z95, correlation, mean_interval, share_change, sign_test, votes
+from heatproof.store.albums import SCANS, Album
+from heatproof.store.folder import RunFolder
+from heatproof.store.parts import Parts
+from heatproof.store.sampled import EVEN, stands_for_split
 
 _GRID = 56
 _PICTURED = 20

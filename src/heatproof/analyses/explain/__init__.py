@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from heatproof.evidence.analysis import Analysis
+from heatproof.evidence.options import EXPORT, METHOD, NPZ, TARGET
 from heatproof.flags import option
-from heatproof.pipeline.analysis import Analysis
-from heatproof.pipeline.options import EXPORT, METHOD, NPZ, TARGET
 
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method

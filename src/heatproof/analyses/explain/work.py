@@ -9,17 +9,17 @@ import pandas as pd
 from torch import Tensor
 
 from heatproof.analyses.explain import ExplainOptions
+from heatproof.evidence.analysis import Findings, Plan
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.exports import export
+from heatproof.evidence.maps import MapStage, Question, for_model, questions
 from heatproof.methods.protocol import Method, scale_maps
 from heatproof.models.network import Network
 from heatproof.pictures import decode, display_map, encode, overlay, shrink
-from heatproof.pipeline.analysis import Findings, Plan
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.exports import export
-from heatproof.pipeline.maps import MapStage, Question, for_model, questions
-from heatproof.pipeline.runner import Stored
-from heatproof.runs.folder import file_name, file_path, npz
-from heatproof.runs.parts import Record
+from heatproof.runner.runner import Stored
 from heatproof.spatial import resize
+from heatproof.store.folder import file_name, file_path, npz
+from heatproof.store.parts import Record
 
 _PICTURED = 12
 _SIDE = 224

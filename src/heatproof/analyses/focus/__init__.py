@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from heatproof.errors import UsageError
+from heatproof.evidence.analysis import Analysis
+from heatproof.evidence.options import BOX_SIZE, MASKS, METHOD
 from heatproof.flags import Flag, count_flag, option
-from heatproof.pipeline.analysis import Analysis
-from heatproof.pipeline.options import BOX_SIZE, MASKS, METHOD
 
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from heatproof.pipeline.mosaics.focus import CHANCE, mosaic_mean
+from heatproof.evidence.mosaics.focus import CHANCE, mosaic_mean
 from heatproof.stats import Estimate, mean_interval, t_quantile
 from heatproof.task import Task
 

@@ -13,19 +13,19 @@ from heatproof.analyses.focus import by_class, rounds
 from heatproof.analyses.focus import localisation as on_mask
 from heatproof.analyses.focus.faithfulness import STEPS, area, curves, random_map
 from heatproof.analyses.focus.verdict import collapses
-from heatproof.data.masks import Masks
+from heatproof.data.masks.sources import Masks
 from heatproof.errors import ImageError, MethodError
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.maps import MapStage, Question, questions, share_of
 from heatproof.methods.gradient_cams import in_families
 from heatproof.methods.protocol import Method
 from heatproof.models.network import Network
-from heatproof.pipeline.analysis import Findings
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.maps import MapStage, Question, questions, share_of
-from heatproof.pipeline.runner import Records
-from heatproof.runs.parts import Record
+from heatproof.runner.runner import Records
 from heatproof.seeds import derive_seed
 from heatproof.spatial import resize
 from heatproof.stats import Estimate, mean_interval
+from heatproof.store.parts import Record
 
 _MOSAICS_PER_CURVE = 12
 _FEWEST_CURVES = {"quick": 8, "full": 20}

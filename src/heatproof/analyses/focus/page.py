@@ -8,8 +8,8 @@ import numpy as np
 from heatproof.analyses.focus.answer_page import PROCEDURES, answer
 from heatproof.analyses.focus.evidence_page import faithfulness, localisation
 from heatproof.analyses.focus.verdict import IGNORES_WEIGHTS, LEAST_LEAD, TESTS, classes_of
-from heatproof.pipeline.mosaics.dealing import LAYOUTS
-from heatproof.pipeline.mosaics.focus import CHANCE
+from heatproof.evidence.mosaics.dealing import LAYOUTS
+from heatproof.evidence.mosaics.focus import CHANCE
 from heatproof.report import charts
 from heatproof.report.blocks import (
     MOST_ROWS,

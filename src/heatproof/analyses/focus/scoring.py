@@ -8,12 +8,12 @@ import pandas as pd
 from heatproof.analyses.focus import FocusOptions, by_class, rounds
 from heatproof.analyses.focus.evidence import SLOW_FORWARDS
 from heatproof.analyses.focus.verdict import IGNORES_WEIGHTS
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.maps import share_of
+from heatproof.evidence.mosaics.focus import CHANCE, mosaic_mean
+from heatproof.evidence.mosaics.stage import MosaicJob, MosaicStage
 from heatproof.methods.protocol import Method
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.maps import share_of
-from heatproof.pipeline.mosaics.focus import CHANCE, mosaic_mean
-from heatproof.pipeline.mosaics.stage import MosaicJob, MosaicStage
-from heatproof.pipeline.runner import Stored
+from heatproof.runner.runner import Stored
 from heatproof.stats import mean_interval
 
 # A slow method is rated on a prefix of the mosaics: as many as these forwards pay for, but

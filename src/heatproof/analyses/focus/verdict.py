@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from heatproof.pipeline.mosaics.focus import CHANCE, FEWEST_IMAGES
+from heatproof.evidence.mosaics.focus import CHANCE, FEWEST_IMAGES
 from heatproof.report.words import listed
 
 # Maps that keep this rank correlation when every weight is re-initialised ignore the weights.

@@ -15,19 +15,19 @@ from heatproof.analyses.focus import FocusOptions, by_class, evidence
 from heatproof.analyses.focus.rounds import reported
 from heatproof.analyses.focus.scoring import PICTURED, Amount, Scored, score
 from heatproof.analyses.focus.verdict import verdict
-from heatproof.data.masks import Masks
+from heatproof.data.masks.sources import Masks
 from heatproof.errors import ImageError
+from heatproof.evidence.analysis import Findings, Plan
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.maps import for_model
+from heatproof.evidence.mosaics.dealing import LAYOUTS, Mosaic, build_mosaics, target_classes
+from heatproof.evidence.mosaics.focus import FEWEST_IMAGES, TILES, UNITS, mosaic_change, mosaic_mean
+from heatproof.evidence.mosaics.stage import MosaicJob, MosaicStage, mosaic_job, mosaic_picture
+from heatproof.evidence.predicting import has_skill
 from heatproof.methods.gradient_cams import in_families
 from heatproof.methods.protocol import Method
 from heatproof.methods.registry import METHOD_NAMES
 from heatproof.pictures import encode, shrink
-from heatproof.pipeline.analysis import Findings, Plan
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.maps import for_model
-from heatproof.pipeline.mosaics.dealing import LAYOUTS, Mosaic, build_mosaics, target_classes
-from heatproof.pipeline.mosaics.focus import FEWEST_IMAGES, TILES, UNITS, mosaic_change, mosaic_mean
-from heatproof.pipeline.mosaics.stage import MosaicJob, MosaicStage, mosaic_job, mosaic_picture
-from heatproof.pipeline.predicting import has_skill
 from heatproof.stats import mean_interval
 
 _PER_CLASS = 100

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from heatproof.errors import UsageError
+from heatproof.evidence.analysis import Analysis
 from heatproof.flags import Flag, option
-from heatproof.pipeline.analysis import Analysis
 
 
 def _operating_point(given: Any) -> str | float | None:

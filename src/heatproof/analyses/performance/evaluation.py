@@ -21,11 +21,11 @@ from heatproof.analyses.performance.tabulating import (
     parts_of,
     performance_table,
 )
-from heatproof.data.multilabel import FindingLabels
+from heatproof.data.labels.multilabel import FindingLabels
 from heatproof.data.splits import is_for_testing, is_validation
 from heatproof.errors import some
-from heatproof.pipeline.analysis import Findings, Plan
-from heatproof.pipeline.bench import Bench
+from heatproof.evidence.analysis import Findings, Plan
+from heatproof.evidence.bench import Bench
 
 # Calibration is poor if the whole interval lies outside these.
 _SOUND = {"calibration_slope": (0.8, 1.25), "calibration_intercept": (-0.4, 0.4)}

@@ -11,13 +11,13 @@ from torch import Tensor
 from heatproof.analyses.performance import gathering
 from heatproof.analyses.performance.left_out import left_out
 from heatproof.analyses.performance.scores import Scores, both_chances, log_odds_of_mean
+from heatproof.data.copies.related import disagree
 from heatproof.data.items import COLUMN
-from heatproof.data.multilabel import FindingLabels, column_of
-from heatproof.data.related import disagree
+from heatproof.data.labels.multilabel import FindingLabels, column_of
 from heatproof.errors import UsageError, some
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.predicting import PredictStage
 from heatproof.models.network import Network
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.predicting import PredictStage
 from heatproof.task import Task
 
 ENSEMBLE = "ensemble"

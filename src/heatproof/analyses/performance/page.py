@@ -35,7 +35,7 @@ from heatproof.report.words import (
     sentences,
     whole,
 )
-from heatproof.runs.albums import SCANS
+from heatproof.store.albums import SCANS
 
 _UNEVEN = 0.05
 _PICTURED = 10

@@ -12,8 +12,8 @@ from heatproof.analyses.performance.patients import by_patient
 from heatproof.analyses.performance.scores import Scores
 from heatproof.analyses.performance.tabulating import LEAKAGE, UNSEEN, changes_table, nested
 from heatproof.errors import UsageError
-from heatproof.pipeline.analysis import Findings
-from heatproof.runs.folder import RunFolder
+from heatproof.evidence.analysis import Findings
+from heatproof.store.folder import RunFolder
 from heatproof.task import Task
 
 

@@ -10,7 +10,7 @@ from heatproof.analyses.performance.measures import METRICS
 from heatproof.analyses.performance.tabulating import LEAKAGE
 from heatproof.report.markdown import escaped
 from heatproof.report.words import estimate
-from heatproof.runs.folder import spreadsheet
+from heatproof.store.folder import spreadsheet
 from heatproof.task import Task
 
 _MARK = "*"

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.predicting import PredictStage
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.predicting import PredictStage
 from heatproof.seeds import derive_seed
 from heatproof.stats import mean_interval
 

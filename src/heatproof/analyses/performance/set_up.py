@@ -7,9 +7,9 @@ import pandas as pd
 
 from heatproof import metrics
 from heatproof.errors import some
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.predicting import has_skill
 from heatproof.models.classifier import Details
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.predicting import has_skill
 from heatproof.report.answer import Answer
 from heatproof.report.words import Entry
 

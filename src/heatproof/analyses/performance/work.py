@@ -8,12 +8,12 @@ from heatproof import metrics
 from heatproof.analyses.performance import reliance, set_up
 from heatproof.analyses.performance.from_model import rows_left_out
 from heatproof.data.items import COLUMN
-from heatproof.pipeline.analysis import Findings, Plan
-from heatproof.pipeline.bench import Bench
+from heatproof.evidence.analysis import Findings, Plan
+from heatproof.evidence.bench import Bench
 from heatproof.report.words import Entry
-from heatproof.runs.albums import SCANS
-from heatproof.runs.predictions import OTHER_PREDICTIONS
 from heatproof.stats import share_interval
+from heatproof.store.albums import SCANS
+from heatproof.store.predictions import OTHER_PREDICTIONS
 
 _MOST_VALUES = 50
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from heatproof.errors import UsageError, some
+from heatproof.evidence.analysis import Analysis
+from heatproof.evidence.options import BOX_SIZE, MASKS, METHOD, TARGET
 from heatproof.flags import Flag, distinct, option, path_flag
-from heatproof.pipeline.analysis import Analysis
-from heatproof.pipeline.options import BOX_SIZE, MASKS, METHOD, TARGET
 
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method

@@ -15,9 +15,9 @@ from heatproof.analyses.shortcuts.cues.sameness import working_grid
 from heatproof.analyses.shortcuts.drawing import across_units, confused_pairs
 from heatproof.analyses.shortcuts.palette import palette_of
 from heatproof.errors import ImageError
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.indexing import Indexed
-from heatproof.pipeline.predicting import PredictStage
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.indexing import Indexed
+from heatproof.evidence.predicting import PredictStage
 
 # Four to screen on, and two for each of the four blocks that an interval takes.
 FEWEST_UNITS = 12

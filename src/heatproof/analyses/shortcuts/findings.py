@@ -16,11 +16,11 @@ from heatproof.analyses.shortcuts.stored import pack
 from heatproof.analyses.shortcuts.swaps import COLUMNS, Swap
 from heatproof.analyses.shortcuts.testing import Tested
 from heatproof.analyses.shortcuts.tiles import side_of, stacked, tile, view_of
+from heatproof.evidence.analysis import Findings
 from heatproof.pictures import shrink
-from heatproof.pipeline.analysis import Findings
 from heatproof.report.words import Entry
-from heatproof.runs.folder import npz
 from heatproof.spatial import gaussian, grown
+from heatproof.store.folder import npz
 from heatproof.views import View
 
 _PATIENTS = 5

@@ -9,13 +9,13 @@ from torch import Tensor
 from heatproof.analyses.shortcuts.boxes import Box, random_box
 from heatproof.analyses.shortcuts.cues.cue import is_picture
 from heatproof.analyses.shortcuts.palette import z_scores
-from heatproof.data.framing import volume_geometry
+from heatproof.data.geometry.framing import volume_geometry
 from heatproof.data.images import pixel_hash
 from heatproof.data.sampling import sample_evenly
 from heatproof.data.sources import open_data
 from heatproof.errors import ImageError, UsageError
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.indexing import Indexed, Loader
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.indexing import Indexed, Loader
 from heatproof.spatial import Size
 
 

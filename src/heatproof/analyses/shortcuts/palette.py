@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.indexing import Indexed
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.indexing import Indexed
 from heatproof.spatial import axes_from
 
 # Z-scores have no black and white; these give an image about the contrast of a photo.

@@ -16,7 +16,7 @@ from heatproof.analyses.shortcuts.relevance import (
 )
 from heatproof.analyses.shortcuts.screening import MOST_DONORS, Lead, Tester
 from heatproof.analyses.shortcuts.testing import Tested
-from heatproof.data.masks import Masks
+from heatproof.data.masks.sources import Masks
 
 
 def try_peaks(

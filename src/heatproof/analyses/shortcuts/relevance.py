@@ -12,12 +12,12 @@ from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.content.features import odds_of
 from heatproof.analyses.shortcuts.cues.cue import Scan, cells_of
 from heatproof.analyses.shortcuts.cues.marks import Spots
-from heatproof.data.masks import Masks
+from heatproof.data.masks.sources import Masks
 from heatproof.errors import ImageError
+from heatproof.evidence.maps import MapStage, Question, questions
 from heatproof.methods.registry import get_method
 from heatproof.models.network import Network
-from heatproof.pipeline.maps import MapStage, Question, questions
-from heatproof.pipeline.stage import NOT_FINITE, Outcome
+from heatproof.runner.stage import NOT_FINITE, Outcome
 from heatproof.spatial import gaussian, grown, pooled, resize
 
 # Grad-CAM, and a forward and a backward to the pixels.

@@ -21,7 +21,7 @@ from heatproof.analyses.shortcuts.relevance import (
 )
 from heatproof.analyses.shortcuts.screening import MOST_DONORS, Effort, Lead, Tester
 from heatproof.analyses.shortcuts.testing import Tested
-from heatproof.data.masks import Masks
+from heatproof.data.masks.sources import Masks
 
 PROPERTIES: list[type[Property]] = [Framing, Tone, Texture, Grain, Detail, Margin]
 # A cue is the echo of an earlier one if less than this share of its effect is left without that.

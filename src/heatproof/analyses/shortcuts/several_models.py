@@ -1,6 +1,6 @@
 """Telling the models of one audit apart, and carrying a class from one to another."""
 
-from heatproof.pipeline.bench import Bench
+from heatproof.evidence.bench import Bench
 
 
 def model_names(benches: list[Bench]) -> list[str]:

@@ -21,10 +21,10 @@ from heatproof.analyses.shortcuts.search import PROPERTIES
 from heatproof.analyses.shortcuts.testing import Tested, add_accuracy_cost, put_to_test
 from heatproof.data.preprocessing import InputSpec
 from heatproof.errors import UsageError
-from heatproof.pipeline.bench import Bench
-from heatproof.runs.folder import SUMMARY, RunFolder
+from heatproof.evidence.bench import Bench
 from heatproof.seeds import digest
 from heatproof.spatial import resample, resize, sides
+from heatproof.store.folder import SUMMARY, RunFolder
 
 _MOST_KEPT = 32
 _RARE = 0.1

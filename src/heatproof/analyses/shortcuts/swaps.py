@@ -17,11 +17,11 @@ from torch import Tensor
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.cues.cue import PILE_BYTES, Cue, Edit, Groups, Scan
 from heatproof.analyses.shortcuts.palette import Palette
+from heatproof.evidence.indexing import Indexed, Loader
+from heatproof.evidence.predicting import probabilities
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.models.network import Network
-from heatproof.pipeline.indexing import Indexed, Loader
-from heatproof.pipeline.predicting import probabilities
-from heatproof.pipeline.stage import NOT_FINITE, Outcome, Stage
+from heatproof.runner.stage import NOT_FINITE, Outcome, Stage
 from heatproof.seeds import derive_seed
 from heatproof.stats import Estimate, t_quantile
 

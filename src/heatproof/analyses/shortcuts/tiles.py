@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from heatproof.evidence.indexing import Indexed, Loader
 from heatproof.pictures import shrink
-from heatproof.pipeline.indexing import Indexed, Loader
 from heatproof.views import View
 
 SIDE = 224

@@ -24,11 +24,11 @@ from heatproof.analyses.shortcuts.stored import StoredCue, kept_findings, pack, 
 from heatproof.analyses.shortcuts.suspicion import try_patches
 from heatproof.analyses.shortcuts.swaps import smallest_visible
 from heatproof.analyses.shortcuts.testing import Tested
-from heatproof.data.masks import Masks
+from heatproof.data.masks.sources import Masks
 from heatproof.errors import UsageError, some
-from heatproof.pipeline.analysis import Findings, Plan
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.maps import for_model
+from heatproof.evidence.analysis import Findings, Plan
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.maps import for_model
 from heatproof.report.words import Entry
 
 _OF_A_PATCH = ("target", "source", "effect", "low", "high", "images", "picture")

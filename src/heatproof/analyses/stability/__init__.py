@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from heatproof.errors import UsageError
+from heatproof.evidence.analysis import Analysis
+from heatproof.evidence.options import BOX_SIZE, EXPORT, MASKS, METHOD, NPZ, TARGET
 from heatproof.flags import Flag, distinct, option
-from heatproof.pipeline.analysis import Analysis
-from heatproof.pipeline.options import BOX_SIZE, EXPORT, MASKS, METHOD, NPZ, TARGET
 
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method

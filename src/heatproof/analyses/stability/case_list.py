@@ -17,8 +17,8 @@ from heatproof.report.blocks import CASES_A_PAGE
 from heatproof.report.source import Source
 from heatproof.report.tiles import coloured, data_url, jpeg_url
 from heatproof.report.words import clipped, counted, sentences
-from heatproof.runs.albums import SCAN_MAPS, SCANS
 from heatproof.seeds import digest
+from heatproof.store.albums import SCAN_MAPS, SCANS
 from heatproof.terminal import printable
 
 # In the order of their bits, which cases.js reads.

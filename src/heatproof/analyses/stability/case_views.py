@@ -8,7 +8,7 @@ import numpy as np
 
 from heatproof.analyses.stability.regions import GROUPS, KINDS
 from heatproof.analyses.stability.rules import RULES
-from heatproof.models.outputs import Decision
+from heatproof.models.run.outputs import Decision
 from heatproof.report import charts
 from heatproof.report.blocks import Tile
 from heatproof.report.tiles import coloured, data_url, gallery_figure, region_marks, sheet_url

@@ -12,7 +12,7 @@ from heatproof.analyses.stability.case_views import VIEWS, Case
 from heatproof.analyses.stability.cases import by_need
 from heatproof.analyses.stability.scores import DOUBT
 from heatproof.analyses.stability.wording import shown_entry, variation
-from heatproof.models.outputs import Decision
+from heatproof.models.run.outputs import Decision
 from heatproof.report.blocks import Browser, Section, Text
 from heatproof.report.source import Source
 from heatproof.report.tiles import PLANES

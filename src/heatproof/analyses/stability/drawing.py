@@ -15,12 +15,12 @@ from heatproof.analyses.stability.stages import (
     SampleStage,
     ScoreStage,
 )
-from heatproof.data.masks import Masks
+from heatproof.data.masks.sources import Masks
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.maps import questions
 from heatproof.methods.protocol import Method
-from heatproof.models.dropout import Dropout
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.maps import questions
-from heatproof.pipeline.runner import Stored
+from heatproof.models.run.dropout import Dropout
+from heatproof.runner.runner import Stored
 
 _NONE_SAMPLED = "no image could be sampled"
 

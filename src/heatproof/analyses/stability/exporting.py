@@ -10,9 +10,9 @@ from heatproof.analyses.stability.drawing import StoredSamples, label_of
 from heatproof.analyses.stability.regions import KINDS
 from heatproof.analyses.stability.rules import Consensus
 from heatproof.analyses.stability.stages import sample_set
-from heatproof.pipeline.analysis import Findings
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.exports import export
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.exports import export
 
 
 def export_consensus(

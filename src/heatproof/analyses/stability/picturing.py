@@ -13,14 +13,14 @@ from heatproof.analyses.stability.cases import by_need
 from heatproof.analyses.stability.drawing import Drawn
 from heatproof.analyses.stability.stages import thumbnails
 from heatproof.errors import MethodError
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.maps import MapStage, Question, questions
 from heatproof.methods.gradient_cams import in_families
 from heatproof.methods.protocol import Method
 from heatproof.models.network import Network
-from heatproof.pipeline.analysis import Findings
-from heatproof.pipeline.maps import MapStage, Question, questions
-from heatproof.pipeline.runner import Stored
-from heatproof.runs.albums import SCAN_MAPS
-from heatproof.runs.parts import Record
+from heatproof.runner.runner import Stored
+from heatproof.store.albums import SCAN_MAPS
+from heatproof.store.parts import Record
 
 # What each method may spend, in forwards. The quickest and the page's own get one for each error.
 _FORWARDS = {"quick": 60, "full": 600}

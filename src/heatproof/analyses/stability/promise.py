@@ -1,7 +1,7 @@
 """What a review promises, or why it cannot, and what to do about that."""
 
 from heatproof.report.words import Entry, precise
-from heatproof.runs.sampled import EVEN
+from heatproof.store.sampled import EVEN
 
 # Nearer to 1 than this, a probability no longer says where the threshold lies.
 _SATURATED = 1 - 1e-6

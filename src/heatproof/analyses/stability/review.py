@@ -17,17 +17,17 @@ from heatproof.analyses.stability.thresholds import (
     risk_coverage,
 )
 from heatproof.errors import UsageError
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.differences import changes_predictions, run_differences
 from heatproof.pictures import decode, display_map
-from heatproof.pipeline.analysis import Findings
-from heatproof.pipeline.differences import changes_predictions, run_differences
-from heatproof.pipeline.witness import behave_alike
-from heatproof.runs.albums import SCAN_MAPS, SCANS, Album
-from heatproof.runs.differences import Difference
-from heatproof.runs.folder import RunFolder
-from heatproof.runs.parts import Parts
-from heatproof.runs.predictions import every_prediction
-from heatproof.runs.sampled import passes_stand_for_split, stands_for_split
+from heatproof.runner.witness import behave_alike
 from heatproof.stats import share_interval
+from heatproof.store.albums import SCAN_MAPS, SCANS, Album
+from heatproof.store.differences import Difference
+from heatproof.store.folder import RunFolder
+from heatproof.store.parts import Parts
+from heatproof.store.predictions import every_prediction
+from heatproof.store.sampled import passes_stand_for_split, stands_for_split
 from heatproof.task import Task
 
 _PICTURED = 200

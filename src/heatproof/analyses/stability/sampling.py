@@ -21,9 +21,9 @@ from heatproof.methods.custom import MapFunction
 from heatproof.methods.protocol import Attribution, Method, join, scale_maps
 from heatproof.methods.registry import default_method, get_method
 from heatproof.models.classifier import as_classifier, fitted_to
-from heatproof.models.dropout import Dropout
-from heatproof.models.extra_inputs import as_extra
 from heatproof.models.network import Hardware, Network, open_network
+from heatproof.models.run.dropout import Dropout
+from heatproof.models.run.extra_inputs import as_extra
 from heatproof.spatial import resize
 
 T = TypeVar("T")

@@ -14,19 +14,19 @@ from heatproof.analyses.stability.jitter import Jitter, moved_back, overlap
 from heatproof.analyses.stability.rules import SampleSet
 from heatproof.analyses.stability.sampling import draw_samples, pass_classes
 from heatproof.analyses.stability.scores import label_free_scores, rule_outcome
+from heatproof.evidence.indexing import Indexed, Loader
+from heatproof.evidence.maps import Question
 from heatproof.methods.arguments import noise_seed
 from heatproof.methods.explaining import attribute
 from heatproof.methods.protocol import Method, scale_maps
 from heatproof.metrics import share_inside
-from heatproof.models.dropout import Dropout
 from heatproof.models.network import Network
+from heatproof.models.run.dropout import Dropout
 from heatproof.pictures import display_map, encode, shrink
-from heatproof.pipeline.indexing import Indexed, Loader
-from heatproof.pipeline.maps import Question
-from heatproof.pipeline.runner import Stored
-from heatproof.pipeline.stage import NOT_FINITE, Outcome, Stage
-from heatproof.runs.parts import Record
+from heatproof.runner.runner import Stored
+from heatproof.runner.stage import NOT_FINITE, Outcome, Stage
 from heatproof.spatial import resize
+from heatproof.store.parts import Record
 
 _THUMBNAIL = 112
 # As a target: each sample explains the class that it predicts itself.

@@ -11,8 +11,8 @@ from heatproof.analyses.stability.regions import REGIONS
 from heatproof.analyses.stability.scores import MANY, STABLE_CORRELATION
 from heatproof.analyses.stability.study import choose, study_table
 from heatproof.analyses.stability.thresholds import errors_found, risk_coverage
-from heatproof.pipeline.analysis import Findings
-from heatproof.pipeline.maps import speaks_against
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.maps import speaks_against
 from heatproof.report.words import Entry
 from heatproof.stats import binomial_at_most, mean_interval
 

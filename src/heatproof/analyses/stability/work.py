@@ -14,17 +14,17 @@ from heatproof.analyses.stability.picturing import picture_maps
 from heatproof.analyses.stability.sampling import UnvariedError
 from heatproof.analyses.stability.stages import LoyaltyStage, heatmaps, joined, sample_set
 from heatproof.analyses.stability.summary import summarise
-from heatproof.data.masks import Masks
+from heatproof.data.masks.sources import Masks
 from heatproof.errors import MethodError, UsageError
+from heatproof.evidence.analysis import Findings, Plan
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.maps import for_model
 from heatproof.methods.protocol import Method
 from heatproof.methods.registry import METHOD_NAMES, get_method
-from heatproof.models.dropout import Dropout
-from heatproof.pipeline.analysis import Findings, Plan
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.maps import for_model
-from heatproof.pipeline.runner import Stored
+from heatproof.models.run.dropout import Dropout
 from heatproof.report.words import Entry
-from heatproof.runs.folder import file_name, file_path, npz
+from heatproof.runner.runner import Stored
+from heatproof.store.folder import file_name, file_path, npz
 
 _QUICK_IMAGES = 100
 _QUICK_SHIFTS = 2

@@ -14,7 +14,7 @@ import numpy as np
 
 from heatproof.data.formats import dicom
 from heatproof.data.formats.voxels import Voxels, flat_image
-from heatproof.data.space import Space
+from heatproof.data.geometry.space import Space
 from heatproof.errors import ImageError
 
 # DICOM's axes run to the patient's left and back, and NIfTI's to the right and front.

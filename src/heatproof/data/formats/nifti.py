@@ -22,7 +22,7 @@ from heatproof.data.formats.decoding import (
     to_unit_range,
 )
 from heatproof.data.formats.voxels import Voxels, flat_image
-from heatproof.data.space import Space, in_millimetres
+from heatproof.data.geometry.space import Space, in_millimetres
 from heatproof.errors import ImageError
 
 SUFFIXES = frozenset({".nii", ".nii.gz"})

@@ -29,7 +29,7 @@ from heatproof.data.formats.decoding import (
     upright,
 )
 from heatproof.data.formats.voxels import Voxels
-from heatproof.data.space import Space
+from heatproof.data.geometry.space import Space
 from heatproof.errors import ImageError
 
 SUFFIXES = frozenset({".tif", ".tiff"})

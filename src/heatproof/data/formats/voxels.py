@@ -8,7 +8,7 @@ import numpy as np
 
 from heatproof import limits
 from heatproof.data.formats.decoding import Range
-from heatproof.data.space import Space
+from heatproof.data.geometry.space import Space
 from heatproof.errors import ImageError
 from heatproof.spatial import Size, sides
 

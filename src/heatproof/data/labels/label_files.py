@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from heatproof.data.folders import Listing, absolute, find_images, item_id, label_by_folders
+from heatproof.data.formats.series import is_series, split_series
 from heatproof.data.images import image_suffix
 from heatproof.data.items import Item, Skipped, split_frame
 from heatproof.data.labels import tables, workbooks
@@ -16,7 +17,6 @@ from heatproof.data.labels.names import NameIndex, tidy
 from heatproof.data.labels.outputs import SEPARATOR, findings
 from heatproof.data.labels.patients import patient
 from heatproof.data.options import DataOptions
-from heatproof.data.series import is_series, split_series
 from heatproof.data.splits import TRAIN, names_a_split, said_role, same_name
 from heatproof.errors import UsageError, some
 

@@ -6,10 +6,10 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
+from heatproof.data.formats.series import split_series
 from heatproof.data.images import image_suffix
 from heatproof.data.items import Item
 from heatproof.data.labels.tables import Table
-from heatproof.data.series import split_series
 from heatproof.data.splits import TRAIN, VALIDATION, Telling, same_name, telling_name
 from heatproof.errors import some
 

@@ -11,8 +11,8 @@ from PIL import Image
 
 import heatproof as hp
 from heatproof.errors import UsageError
-from heatproof.runs.folder import RunFolder
-from heatproof.runs.parts import Parts
+from heatproof.store.folder import RunFolder
+from heatproof.store.parts import Parts
 
 
 def search(data, model, out, **options):
@@ -170,7 +170,7 @@ def test_an_interrupted_search_ends_as_an_unbroken_one(cued, red_run, tmp_path, 
 
 
 def test_classes_that_the_quick_preset_thinned_out_are_topped_up(cued, tmp_path, monkeypatch):
-    monkeypatch.setattr("heatproof.pipeline.corpus.QUICK_IMAGES", 6)
+    monkeypatch.setattr("heatproof.evidence.corpus.QUICK_IMAGES", 6)
     model = gullible(red=150, classes=("dark", "light", *map("class {}".format, range(998))))
     run = search(cued[0], model, tmp_path)
     assert run.summary["classification"]["images"] == 6

@@ -14,10 +14,10 @@ from heatproof.analyses.shortcuts.content.testing import Tested
 from heatproof.analyses.shortcuts.content.trials import VIEWS, Cut
 from heatproof.analyses.shortcuts.tiles import stacked, tile
 from heatproof.errors import ImageError
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.mosaics.stage import mosaic_picture
 from heatproof.pictures import shrink
-from heatproof.pipeline.analysis import Findings
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.mosaics.stage import mosaic_picture
 from heatproof.spatial import gaussian
 from heatproof.views import View
 

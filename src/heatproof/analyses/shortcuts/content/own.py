@@ -9,7 +9,7 @@ from heatproof.analyses.shortcuts.content.trials import Candidate, members
 from heatproof.analyses.shortcuts.drawing import across_units
 from heatproof.analyses.shortcuts.own_patches import read_patches
 from heatproof.errors import UsageError
-from heatproof.pipeline.bench import Bench
+from heatproof.evidence.bench import Bench
 
 
 def own_candidate(options: ShortcutOptions, bench: Bench) -> Candidate:

@@ -17,14 +17,14 @@ from heatproof.analyses.shortcuts.content.sides import Sides, effort
 from heatproof.analyses.shortcuts.content.suspects import worst_first
 from heatproof.analyses.shortcuts.content.trials import Candidate, Cut, members
 from heatproof.analyses.shortcuts.drawing import across_units
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.indexing import Indexed
+from heatproof.evidence.maps import MapStage, Question, questions
+from heatproof.evidence.mosaics.dealing import build_mosaics
+from heatproof.evidence.mosaics.stage import MosaicJob, MosaicStage, mosaic_job
 from heatproof.methods.protocol import Method
 from heatproof.models.network import Network
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.indexing import Indexed
-from heatproof.pipeline.maps import MapStage, Question, questions
-from heatproof.pipeline.mosaics.dealing import build_mosaics
-from heatproof.pipeline.mosaics.stage import MosaicJob, MosaicStage, mosaic_job
-from heatproof.pipeline.stage import NOT_FINITE, Outcome
+from heatproof.runner.stage import NOT_FINITE, Outcome
 from heatproof.spatial import resize
 
 _BACKDROPS = 3

@@ -8,7 +8,7 @@ from heatproof.analyses.shortcuts import ShortcutOptions
 from heatproof.analyses.shortcuts.content import suspects
 from heatproof.analyses.shortcuts.content.effects import FEWEST_UNITS
 from heatproof.analyses.shortcuts.drawing import confused_pairs
-from heatproof.pipeline.bench import Bench
+from heatproof.evidence.bench import Bench
 
 
 @dataclass(frozen=True)

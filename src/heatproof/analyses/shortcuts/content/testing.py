@@ -15,8 +15,8 @@ from heatproof.analyses.shortcuts.content.trials import (
 )
 from heatproof.analyses.shortcuts.several_models import label_of, model_names
 from heatproof.errors import HeatproofError, UsageError
-from heatproof.pipeline.analysis import Findings
-from heatproof.pipeline.bench import Bench
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.bench import Bench
 
 
 @dataclass(frozen=True)

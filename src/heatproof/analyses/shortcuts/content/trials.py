@@ -13,12 +13,12 @@ from heatproof.analyses.shortcuts.boxes import Box
 from heatproof.analyses.shortcuts.cues.cue import is_picture
 from heatproof.analyses.shortcuts.own_patches import OwnPatch
 from heatproof.data.preprocessing import Preprocessing
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.indexing import Indexed, Loader
+from heatproof.evidence.mosaics.stage import MosaicJob
+from heatproof.evidence.predicting import probabilities
 from heatproof.models.network import Network
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.indexing import Indexed, Loader
-from heatproof.pipeline.mosaics.stage import MosaicJob
-from heatproof.pipeline.predicting import probabilities
-from heatproof.pipeline.stage import NOT_FINITE, Outcome, Stage
+from heatproof.runner.stage import NOT_FINITE, Outcome, Stage
 from heatproof.seeds import derive_seed, digest
 from heatproof.spatial import resample
 

@@ -12,9 +12,9 @@ from heatproof.analyses.shortcuts.content.testing import Tested, put_to_test
 from heatproof.analyses.shortcuts.content.trials import FORWARDS_PER_TRIAL
 from heatproof.analyses.shortcuts.several_models import model_names
 from heatproof.errors import UsageError
-from heatproof.pipeline.analysis import Findings, Plan
-from heatproof.pipeline.bench import Bench
-from heatproof.pipeline.maps import speaks_against
+from heatproof.evidence.analysis import Findings, Plan
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.maps import speaks_against
 from heatproof.report.words import Entry
 
 _ONE_CLASS = (

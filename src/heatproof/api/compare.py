@@ -1,0 +1,134 @@
+"""`compare`: one model's settings against each other, or two models."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+
+from heatproof.analyses.comparison.shortcuts import shortcut_changes
+from heatproof.analyses.comparison.work import compare_models, shared_images
+from heatproof.analyses.performance.gathering import MOST_CLASSES
+from heatproof.analyses.performance.pairing import can_pair, compare_performance
+from heatproof.analyses.stability.study import choose, study_table
+from heatproof.api.command_line import command_line
+from heatproof.api.reporting import first_screen
+from heatproof.api.results import Run, open_audit_folder, write_derived
+from heatproof.errors import UsageError
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.differences import changes_predictions, run_differences
+from heatproof.flags import several
+from heatproof.store.differences import Difference
+from heatproof.store.folder import RunFolder
+
+RunLike = Run | str | Path
+
+
+def compare(
+    *runs: RunLike | Sequence[RunLike],
+    out: str | Path | None = None,
+    report: bool = True,
+    no_images: bool = False,
+) -> Run:
+    """Compare finished runs, and write the result as the run folder `out`.
+
+    Runs of one model give the thesis's study of their methods, rates and rules. Two runs of
+    different models are paired image by image; differences are the second less the first.
+    The runs may differ in any setting, and `summary["differences"]` lists those.
+
+    >>> run = hp.compare("runs/scans", "runs/scans", out="runs/same", report=False)
+    >>> run.summary["models"]["changed"]
+    0
+    """
+    folders = [
+        open_audit_folder(run, or_performance=True) for entry in runs for run in several(entry)
+    ]
+    if not folders:
+        raise UsageError("give at least one run folder to compare.")
+    with ExitStack() as stack:
+        for folder in folders:
+            stack.enter_context(folder.reading())
+        findings = _compare(folders)
+    command = command_line("compare", [folder.path for folder in folders], {})
+    return write_derived("compare", folders, findings, command, out, report, no_images)
+
+
+def _compare(folders: Sequence[RunFolder]) -> Findings:
+    findings = Findings({"study": None, "models": None, "evaluate": None, "performance": None})
+    summaries = [folder.summary() for folder in folders]
+    findings.summary["runs"] = [
+        {"name": folder.path.name, "model": own.get("predictions") or own["model"]["name"]}
+        | {"warnings": _warnings(folder)}
+        for folder, own in zip(folders, summaries, strict=True)
+    ]
+    findings.summary["differences"] = [
+        {"run": number, **asdict(one), "changes_predictions": changes_predictions(one)}
+        for number, other in enumerate(folders[1:], start=2)
+        for one in run_differences(folders[0], other)
+    ]
+    paired = len(folders) == 2 and all(map(can_pair, folders))
+    if not all(summary.get("classification") for summary in summaries):
+        if not paired:
+            raise UsageError(
+                "a run of several outputs, or of a predictions file, is compared with one other "
+                f"run that has `evaluate`, and at most {MOST_CLASSES} classes."
+            )
+        compare_performance(folders[0], folders[1], findings)
+        return findings
+    for other in folders[1:]:
+        shared_images(folders[0], other)
+    one_model = not any(one["changes_predictions"] for one in findings.summary["differences"])
+    images = _configurations(folders) if one_model else pd.DataFrame()
+    if len(images) and images["configuration"].nunique() > 1:
+        findings.summary["study"], findings.tables["study_pairs"] = choose(images)
+        findings.tables["study"] = study_table(images)
+    elif len(folders) == 2:
+        compare_models(folders[0], folders[1], findings)
+        findings.summary["shortcut_changes"] = shortcut_changes(*summaries)
+        if paired:
+            compare_performance(folders[0], folders[1], findings)
+    elif one_model:
+        raise UsageError(
+            "there is nothing to compare: it takes a labelled `uncertainty` run with several "
+            "--method, --dropout or --rule, or the runs of two models."
+        )
+    else:
+        raise UsageError(f"models are compared two at a time, and these are {len(folders)} runs.")
+    return findings
+
+
+def _warnings(folder: RunFolder) -> list[dict[str, str]]:
+    return [
+        {name: getattr(answer, name) for name in ("topic", "status", "text", "advice")}
+        for answer in first_screen(folder)
+        if answer.status in ("serious", "warning")
+    ]
+
+
+def _configurations(folders: Sequence[RunFolder]) -> pd.DataFrame:
+    """Every run's labelled rows, of the images that all of them sampled. A name that is used for
+    two samplings gets its run's number."""
+    tables: list[tuple[RunFolder, pd.DataFrame]] = []
+    for number, folder in enumerate(folders, start=1):
+        if "uncertainty" not in folder.table_names():
+            continue
+        table = folder.table("uncertainty").dropna(subset="label")
+        for other, earlier in tables:
+            repeated = table["configuration"].isin(earlier["configuration"])
+            if any(map(_changes_samples, run_differences(other, folder))):
+                table.loc[repeated, "configuration"] += f" (run {number})"
+            else:
+                table = table[~repeated]
+        tables.append((folder, table))
+    if not tables:
+        return pd.DataFrame()
+    rows = pd.concat([table for _, table in tables], ignore_index=True)
+    for _, table in tables:
+        rows = rows[rows["id"].isin(table["id"])] if len(table) else rows
+    return rows
+
+
+def _changes_samples(difference: Difference) -> bool:
+    names = ("seed", "passes", "target", "discard_dissent")
+    return difference.section in ("data", "uncertainty") and difference.name in names

@@ -1,0 +1,107 @@
+"""`evaluate --predictions` with no model: performance from a label file and a predictions file."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from heatproof.analyses import ANALYSES
+from heatproof.analyses.performance import EVALUATE
+from heatproof.analyses.performance.evaluation import evaluate
+from heatproof.analyses.performance.from_file import file_scores
+from heatproof.api.results import Run, finished
+from heatproof.data.folders import absolute
+from heatproof.errors import UsageError, some
+from heatproof.flags import dashed, read_options
+from heatproof.models.class_names import read_class_names
+from heatproof.models.options import ModelOptions
+from heatproof.session.fingerprints import input_paths
+from heatproof.session.ledger import NO_MODEL
+from heatproof.session.request import Request
+from heatproof.store.draft import Result, draft, files_of
+from heatproof.store.folder import default_folder
+from heatproof.terminal import Voice
+
+_NO_IMAGES = "no image was read. Run `heatproof check` on the data."
+_USABLE = {"classes", "output", "threshold"}
+
+
+def evaluate_file(
+    data: Any,
+    request: Request,
+    out: str | Path | None,
+    command: str,
+    report: bool,
+    no_images: bool,
+    voice: Voice,
+) -> Run:
+    """It takes seconds, so it is never resumed."""
+    assert request.scope.predictions is not None
+    start, given, options = time.perf_counter(), request.model_options, request.options["evaluate"]
+    if unusable := sorted(given.keys() - _USABLE):
+        flags = some(map(dashed, unusable))
+        raise UsageError(f"{flags} describes a model. Give --model, or leave it out.")
+    threshold = read_options(ModelOptions, given).threshold
+    classes = list(read_class_names(given["classes"]).names) if "classes" in given else None
+    read = file_scores(
+        data,
+        request.scope.predictions,
+        request.data_options,
+        request.scope,
+        outputs=list(map(str, request.outputs)),
+        classes=classes,
+        threshold=threshold,
+        with_validation=options.operating_point is not None,
+    )
+    findings, images, file = (
+        evaluate(read.scores, options),
+        read.data,
+        absolute(request.scope.predictions),
+    )
+    about = findings.summary["evaluate"]
+    about["left_out"] |= read.left_out
+    about["concerns"] += [{"kind": "tied", "images": read.tied}] if read.tied else []
+    if read.splits_without_rows:
+        findings.omit("evaluate", f"the file has no row for {some(read.splits_without_rows)}.")
+    settings = {
+        "data": request.data_settings(request.data_options) | {"output": given.get("output")},
+        "predictions": {"file": file.name, "threshold": threshold, "classes": classes}
+        | {k: v for k, v in request.analysis_settings(EVALUATE).items() if k != "preset"},
+    }
+    place = [str(absolute(data)) if isinstance(data, str | Path) else images.name, str(file)]
+    path = default_folder([images.name, file.stem], [place, settings]) if out is None else Path(out)
+    summary: dict[str, Any] = {
+        "kind": "audit",
+        "data": {"name": images.name, "listed": len(images.items), "split": read.split}
+        | dict.fromkeys(("in_split", "images"), len(read.scores)),
+        "model": None,
+        "predictions": file.name,
+        "notes": images.notes,
+        "timing": {EVALUATE.name: time.perf_counter() - start},
+        "tables": {EVALUATE.name: list(findings.tables)},
+        **{key: None for analysis in ANALYSES for key in analysis.keys},
+        "task": read.scores.task.fields(),
+        **findings.summary,
+        "skipped": [*map(asdict, images.skipped), *read.skipped],
+        "not_run": findings.not_run
+        + [
+            {"analysis": analysis.name, "reason": _NO_IMAGES if analysis.joint else NO_MODEL}
+            for analysis in ANALYSES
+            if analysis.in_whole_audit and analysis is not EVALUATE and analysis.help
+        ],
+    }
+    for note in images.notes:
+        voice.say(f"Note   {note}", "yellow")
+    with draft(path, "audit", settings, request.free) as writing:
+        if writing.earlier and not writing.earlier.get("predictions"):
+            raise UsageError(f"{path} holds an audit of the images. Give --out another folder.")
+        writing.require_sources([file])
+        writing.make_way([EVALUATE.name], input_paths(data, request))
+        files = files_of(EVALUATE.name, findings.tables, {}) | findings.files
+        writing.publish(
+            summary,
+            {EVALUATE.name: Result(files)},
+            command=command,
+            settings=settings,
+        )
+        return finished(path, report, no_images)

@@ -1,0 +1,1 @@
+"""Where preprocessing moves pixels, and the way back to the file's grid."""

@@ -1,0 +1,1 @@
+"""Where the finding is in each image: masks and boxes."""

@@ -1,0 +1,1 @@
+"""What several analyses need: the images, predictions, embeddings, maps and mosaics."""

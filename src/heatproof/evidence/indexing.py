@@ -1,0 +1,165 @@
+"""The first stage: read each image once, and know it by its pixels from then on."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from heatproof.data.facts import describe
+from heatproof.data.images import Decoded, pixel_hash
+from heatproof.data.items import COLUMN, Item, files_of, item_stamp
+from heatproof.data.masks.sources import Mask
+from heatproof.data.preprocessing import Example, Preprocessing
+from heatproof.errors import ImageError, UsageError
+from heatproof.evidence.viewing import scan_of, view_of
+from heatproof.runner.keys import unkeyed
+from heatproof.runner.runner import Runner
+from heatproof.runner.stage import Stage
+from heatproof.store.parts import Record
+from heatproof.views import View
+
+Reader = Callable[[Item], Decoded]
+
+
+@dataclass(frozen=True, slots=True)
+class Indexed:
+    """An image, known by the pixels that it had when it was indexed. It carries no label."""
+
+    name: str
+    pixel_hash: str
+    item: Item = unkeyed()
+    # Only for a transform, which reads the file itself and so may see more than its pixels.
+    file_stamp: str | None = None
+    # A pixel's height over its width.
+    aspect: float = 1.0
+    mask: Mask | None = None
+    # Of a volume: a digest of where its voxels lie.
+    space: str | None = None
+    # The model's second input.
+    extra: tuple[float, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        item: Item,
+        pixel_hash: str,
+        transformed: bool = False,
+        aspect: float = 1.0,
+        space: str | None = None,
+    ) -> "Indexed":
+        stamp = item_stamp(item) if transformed else None
+        return cls(item.id, pixel_hash, item.bare(), stamp, aspect, space=space, extra=item.extra)
+
+
+@dataclass(frozen=True)
+class Loader:
+    read: Reader = field(compare=False)  # `unkeyed`, which mypy would take for a default
+    preprocessing: Preprocessing
+
+    def decoded(self, image: Indexed) -> Decoded:
+        decoded = self.read(image.item)
+        if pixel_hash(decoded.pixels) != image.pixel_hash:
+            raise ImageError("it changed during the run. Run the command again to take it in.")
+        return decoded
+
+    def pixels(self, image: Indexed) -> Tensor:
+        return self.decoded(image).pixels
+
+    def example(self, image: Indexed) -> tuple[Example, Decoded]:
+        """The image as the network takes it, and as its file has it."""
+        require_whole_files(self.preprocessing, [image.item])
+        decoded = self.decoded(image)
+        files = files_of(image.item) if self.preprocessing.transform else None
+        return self.preprocessing.example(decoded.pixels, files, decoded.space), decoded
+
+    def input(self, image: Indexed) -> Tensor:
+        return self.example(image)[0].x
+
+    def borrowed(self, image: Indexed) -> Tensor:
+        """`input`, for a subject of another name, whose failure must say which image it was."""
+        try:
+            return self.input(image)
+        except ImageError as error:
+            raise ImageError(f"{image.name}: {error}") from error
+
+    def input_and_mask(self, image: Indexed) -> tuple[Tensor, np.ndarray | None]:
+        """The input, and the image's mask (if it has one) through the same geometry."""
+        example, decoded = self.example(image)
+        if image.mask is None:
+            return example.x, None
+        mask = image.mask.read(image.item, tuple(decoded.pixels.shape[1:]))
+        return example.x, example.place(mask).numpy()
+
+    def view(self, image: Indexed, x: Tensor, focus: Any = None) -> View:
+        """How to show its input `x`: in true proportions, and a volume through `focus`'s peak."""
+        if self.preprocessing.volumes or image.aspect != 1:
+            with suppress(ImageError):  # The file may have gone.
+                example, decoded = self.example(image)
+                return view_of(example, decoded.pixels, decoded.space, image.aspect, focus)
+        return View.plain(tuple(x.shape[1:]), focus)
+
+    def input_and_scan(self, image: Indexed) -> tuple[Tensor, np.ndarray]:
+        """The input, and a picture of it that is as sharp as the file allows."""
+        example, decoded = self.example(image)
+        view = view_of(example, decoded.pixels, decoded.space, image.aspect)
+        return example.x, scan_of(self.preprocessing, example, decoded.pixels, view)
+
+    def picture(self, image: Indexed, x: Tensor, focus: Any = None) -> np.ndarray:
+        """Its input `x` as uint8 (h, w, 3)."""
+        return self.view(image, x, focus).picture(self.preprocessing.display(x))
+
+
+def require_whole_files(preprocessing: Preprocessing, items: Iterable[Item]) -> None:
+    """A transform is given a path, which says nothing of a slice or of a Dataset's image."""
+    if preprocessing.transform is None:
+        return
+    remedy = "or describe it with --size, --mean, --std and --preprocess."
+    for item in items:
+        if item.path is None:
+            raise UsageError(
+                f"a --transform reads files, and a Dataset has none. Give their folder, {remedy}"
+            )
+        if item.frame is not None:
+            raise UsageError(
+                f"a --transform reads a whole file, and {item.id} is one slice of a stack. "
+                f"Save each slice as its own file, {remedy}"
+            )
+
+
+@dataclass(frozen=True, slots=True)
+class _File:
+    name: str
+    frame: int | None
+    stamp: str | None
+    item: Item = unkeyed()
+
+
+@dataclass(frozen=True)
+class _IndexStage(Stage):
+    # A Dataset cannot be known again, so its images are read anew every time.
+    read: Reader
+
+    name = "index"
+    forwards = 0
+
+    def load(self, subject: _File) -> Record:
+        return describe(self.read(subject.item))
+
+    def compute(self, network: Any, subjects: list[_File], loaded: list[Record]) -> list[Record]:
+        return loaded
+
+
+def index_images(runner: Runner, read: Reader, items: Sequence[Item]) -> pd.DataFrame:
+    """A row for each readable item."""
+    files = [_File(item.id, item.frame, item_stamp(item), item) for item in items]
+    records = runner.run(_IndexStage(read), files, "Reading images")
+    facts = records.or_fail("no image could be read", UsageError).table()
+    found = [items[place] for place in facts.index]
+    names = ("id", "label", "split", "group")
+    listing = pd.DataFrame({name: [getattr(item, name) for item in found] for name in names})
+    columns = pd.DataFrame([dict(item.columns) for item in found]).add_prefix(COLUMN)
+    return pd.concat([listing, facts.reset_index(drop=True), columns], axis=1)

@@ -1,0 +1,114 @@
+"""The stage behind every analysis that draws one map of one image and then measures it."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from heatproof.evidence.indexing import Indexed, Loader
+from heatproof.methods.arguments import noise_seed
+from heatproof.methods.explaining import attribute
+from heatproof.methods.protocol import Method
+from heatproof.methods.registry import default_method
+from heatproof.models.network import Network
+from heatproof.runner.stage import NOT_FINITE, Failure, Outcome, Stage
+
+FAILURES = ("chance", "ignores_weights", "unfaithful", "off_mask")
+
+Options = TypeVar("Options", bound=Any)
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """An image and the class to explain."""
+
+    image: Indexed
+    target: int
+
+    @property
+    def name(self) -> str:
+        return self.image.name
+
+
+def questions(images: Iterable[Indexed], targets: Iterable[int]) -> list[Question]:
+    return [Question(image, int(target)) for image, target in zip(images, targets, strict=True)]
+
+
+@dataclass(frozen=True)
+class MapStage(Stage):
+    """With no method, `measure` gets no map and scores the analysis's control instead."""
+
+    loader: Loader
+    method: Method | None
+    seed: int
+
+    @property
+    def forwards(self) -> float:
+        return self.method.forwards if self.method else 1
+
+    def load(self, subject: Question) -> tuple[Tensor, np.ndarray | Tensor | None]:
+        """The network's input, and its mask or whatever else `measure` needs."""
+        return self.loader.input_and_mask(subject.image)
+
+    @abstractmethod
+    def measure(
+        self, network: Network, question: Question, loaded: tuple[Tensor, Any], raw: Tensor | None
+    ) -> Outcome:
+        """`raw` is at the method's own grid."""
+
+    def compute(
+        self, network: Network, subjects: list[Question], loaded: list[tuple[Tensor, Any]]
+    ) -> list[Outcome]:
+        maps: list[Tensor | None] = [None] * len(subjects)
+        if self.method:
+            x = torch.stack([inputs for inputs, _ in loaded])
+            targets = torch.tensor([question.target for question in subjects])
+            seeds = [noise_seed(self.seed, question.image.pixel_hash) for question in subjects]
+            maps = list(attribute(network, self.method, x, targets, seeds).maps)
+        return [
+            self._measure_each(network, question, inputs, raw)
+            for question, inputs, raw in zip(subjects, loaded, maps, strict=True)
+        ]
+
+    def _measure_each(
+        self, network: Network, question: Question, loaded: tuple[Tensor, Any], raw: Tensor | None
+    ) -> Outcome:
+        if raw is None or self.method is None:
+            return self.measure(network, question, loaded, None)
+        if not raw.isfinite().all():
+            return NOT_FINITE
+        record: dict[str, Any] = {}
+        for prefix, own in self.method.apart(raw).items():
+            if isinstance(outcome := self.measure(network, question, loaded, own), Failure):
+                return outcome
+            record |= {prefix + name: value for name, value in outcome.items()}
+        return record
+
+
+def for_model(options: Options, network: Network, named: Collection[str]) -> Options:
+    """An analysis's options, without CAMs that nobody asked for and that the model cannot have."""
+    default = default_method(network)
+    if "method" in named or default.coarse:
+        return options
+    others = (method for method in options.method if not method.coarse)
+    return replace(options, method=(*others, default))
+
+
+def share_of(table: pd.DataFrame, method: Method, member: Method) -> pd.DataFrame:
+    """One member's columns, in a table of the records of `method`."""
+    prefix = method.prefix(member)
+    own = table[[name for name in table.columns if name.startswith(prefix)]]
+    return own.rename(columns=lambda name: name.removeprefix(prefix))
+
+
+def speaks_against(verdict: Mapping[str, Any] | None, method: str) -> str | None:
+    """The sentence of the summary's `verdict` on `method`, if it failed a test."""
+    for entry in verdict["methods"] if verdict else ():
+        if entry["method"] == method and entry["status"] in FAILURES:
+            return str(entry["text"])
+    return None

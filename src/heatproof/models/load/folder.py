@@ -1,0 +1,105 @@
+"""The folder that `train` writes. Opening one runs no code and downloads nothing."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from safetensors.torch import save
+from torch import nn
+
+from heatproof.data.preprocessing import Preprocessing
+from heatproof.errors import HeatproofError, first_line
+from heatproof.files import read_json, write_file, write_json
+from heatproof.models.class_names import read_class_names
+from heatproof.models.classifier import Origin
+from heatproof.models.load.checkpoints import load_weights
+from heatproof.models.load.libraries import TIMM_SOURCES, build_architecture
+from heatproof.models.load.monai_nets import MONAI, build_monai
+from heatproof.models.run.borrowing import unwrap
+
+DESCRIPTION = "model.json"
+WEIGHTS = "model.safetensors"
+SPLIT = "split.parquet"
+FORMAT = "heatproof-model"
+VERSION = 2
+# The key that marks a folder whose training is under way.
+UNFINISHED = "unfinished"
+_SPLIT_COLUMNS = ["id", "pixel_hash", "label", "split"]
+
+
+def save_model(
+    folder: str | Path,
+    module: nn.Module,
+    *,
+    architecture: str,
+    classes: Sequence[str],
+    preprocessing: Preprocessing,
+    split: pd.DataFrame,
+    training: Mapping[str, Any],
+    arguments: Mapping[str, Any] | None = None,
+) -> None:
+    folder = Path(folder)
+    weights = {
+        key: tensor.cpu().contiguous().clone()  # safetensors refuses tied and strided tensors
+        for key, tensor in unwrap(module).state_dict().items()
+    }
+    write_file(folder / WEIGHTS, save(weights))
+    write_file(folder / SPLIT, split.to_parquet(index=False))
+    description = {
+        "format": FORMAT,
+        "version": VERSION,
+        "architecture": architecture,
+        "arguments": dict(arguments or {}),
+        "classes": list(classes),
+        "preprocessing": preprocessing.to_dict(),
+        "training": training,
+    }
+    write_json(folder / DESCRIPTION, description)  # last, so that it marks a whole folder
+
+
+def open_model(folder: Path) -> tuple[nn.Module, Origin]:
+    def damaged(what: str) -> HeatproofError:
+        return HeatproofError(f"the model folder {folder} is damaged: {what}. Train it again.")
+
+    description = read_json(folder / DESCRIPTION)
+    version, architecture, classes = map(description.get, ("version", "architecture", "classes"))
+    if description.get("format") != FORMAT or not isinstance(version, int):
+        raise HeatproofError(f"{folder} was not written by `heatproof train`; give one that was.")
+    if version > VERSION:
+        raise HeatproofError(
+            f"{folder} has model format {version}, and this heatproof reads up to {VERSION}; "
+            "upgrade heatproof."
+        )
+    if description.get(UNFINISHED):
+        raise HeatproofError(
+            f"the training in {folder} has not finished. Run its `heatproof train` again to resume."
+        )
+    if not isinstance(architecture, str) or architecture.startswith(TIMM_SOURCES):
+        raise damaged(f"{DESCRIPTION} names no timm, torchvision or MONAI architecture")
+    if not isinstance(classes, list):
+        raise damaged(f"{DESCRIPTION} lists no classes")
+    names = read_class_names(classes)
+    preprocessing = Preprocessing.from_dict(description.get("preprocessing", {}))
+    try:
+        split = pd.read_parquet(folder / SPLIT)
+    except (OSError, ValueError) as error:
+        raise damaged(f"cannot read {SPLIT} ({first_line(error)})") from error
+    if not set(_SPLIT_COLUMNS) <= set(split.columns):
+        raise damaged(f"{SPLIT} lacks one of the columns {', '.join(_SPLIT_COLUMNS)}")
+    size, channels = preprocessing.size, preprocessing.channels
+    if architecture.startswith(MONAI):
+        arguments = description.get("arguments")
+        module, _ = build_monai(
+            architecture, size=size, channels=channels, classes=len(classes), arguments=arguments
+        )
+    else:
+        module, _ = build_architecture(
+            architecture, pretrained=False, size=size, classes=len(classes)
+        )
+    load_weights(module, folder / WEIGHTS)
+    settings = (description.get("training") or {}).get("settings") or {}
+    as_stored = bool(settings.get("as_stored"))
+    return module, Origin(
+        folder.resolve().name, preprocessing, names, split=split, as_stored=as_stored
+    )

@@ -1,0 +1,197 @@
+"""From a model's name to a Classifier."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from heatproof.data.preprocessing import Preprocessing
+from heatproof.errors import HeatproofError, UsageError, first_line
+from heatproof.files import read_json
+from heatproof.flags import read_options, refuse_unknown, stated, with_keywords
+from heatproof.models.class_names import read_class_names
+from heatproof.models.classifier import Classifier, Origin
+from heatproof.models.input_options import read_size
+from heatproof.models.load import hugging_face
+from heatproof.models.load.checkpoints import load_weights, stored_tensors
+from heatproof.models.load.libraries import TIMM_FOLDER, TIMM_SOURCES, build_architecture
+from heatproof.models.load.monai_nets import MONAI, build_monai, open_monai
+from heatproof.models.load.weight_files import refuse_exported
+from heatproof.models.options import ModelOptions, WeightOptions
+from heatproof.models.run.borrowing import unwrap
+from heatproof.models.run.engine import module_signature
+from heatproof.models.user_code import UserFunction
+
+_WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar")
+
+
+@with_keywords(WeightOptions, ModelOptions)
+def load_model(name: str | Path, **given: Any) -> Classifier:
+    """A classifier with its published preprocessing and class names.
+
+    Args:
+        name: A timm name, "torchvision:NAME", "hf:ID", "monai:NAME", "file.py:factory", a timm
+            or Hugging Face folder, or a folder that `train` wrote.
+        weights: A safetensors file or a checkpoint, used instead of the published weights.
+        classes: Names, "a,b,c", or a text file with one name a line.
+        weights_prefix: Which set to take from a checkpoint that holds several.
+        allow_pickle: Read a checkpoint that holds Python objects. This can run any code.
+
+    The other options are those of `Classifier`, and override what the model publishes.
+
+    Example:
+        >>> model = hp.load_model("net.py:build", weights="best.pt", classes="a,b,c", size=32)
+        >>> model.classes, model.size
+        (['a', 'b', 'c'], (32, 32))
+    """
+    refuse_unknown("load_model", given, WeightOptions, ModelOptions)
+    stored, options = read_options(WeightOptions, given), read_options(ModelOptions, given)
+    if stored.weights is None and (stored.weights_prefix is not None or stored.allow_pickle):
+        raise UsageError("--weights-prefix and --allow-pickle apply to a file; give --weights.")
+    name = _absolute(str(name))
+    file = None if stored.weights is None else Path(stored.weights).expanduser().resolve()
+    # Read now, so that a worker in another directory needs none of these files.
+    classes = None if options.classes is None else read_class_names(options.classes)
+    keywords = stated(options) | {"classes": classes}
+    if isinstance(options.transform, str):
+        keywords["transform"] = UserFunction(options.transform)
+    if isinstance(options.layer, str) and _is_timm_folder(Path(name)):
+        keywords["layer"] = options.layer.removeprefix("timm_model.")  # in transformers' wrapper
+    # Seeded, so that every worker builds the same model even from a factory of random weights.
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        grid = None if options.size is None else read_size(options.size)
+        if name.startswith(MONAI):
+            tensors = None if file is None else stored_tensors(file, stored.allow_pickle)
+            module, origin = open_monai(name, grid, classes, tensors, stored.weights_prefix)
+        else:
+            module, origin = _build(name, file is None, grid, options.transform is not None)
+    if file is not None:
+        origin = _with_weights(module, origin, file, stored.weights_prefix, stored.allow_pickle)
+    module.eval()
+    recipe = partial(load_model, name, **stated(stored) | {"weights": file}, **keywords)
+    origin = replace(origin, recipe=recipe, signature=module_signature(module))
+    return Classifier(module, **keywords, _origin=origin)
+
+
+def build_backbone(
+    name: str, *, classes: int, size: tuple[int, ...], pretrained: bool, channels: int | None = None
+) -> tuple[nn.Module, Preprocessing]:
+    """A timm or torchvision model with a new head, and its published preprocessing at `size`.
+
+    MONAI's start from random weights, whatever `pretrained` says, and take `channels` (or one)
+    with values from 0 to 1.
+    """
+    if name.startswith(MONAI):
+        module, _ = build_monai(name, size=size, channels=channels or 1, classes=classes)
+        return module, Preprocessing(size, "resize", (0,), (1,), channels or 1)
+    if len(size) == 3:
+        raise UsageError(f"{name} takes flat images; for volumes give one like monai:resnet10.")
+    if (
+        name.startswith((hugging_face.PREFIX, *TIMM_SOURCES))
+        or ".py:" in name
+        or Path(name).is_dir()
+    ):
+        raise UsageError(
+            f"{name} cannot be trained here; give a timm name, torchvision:NAME or monai:NAME."
+        )
+    module, origin = build_architecture(name, pretrained=pretrained, size=size, classes=classes)
+    # The folder that training writes can hold only a description.
+    return module, replace(
+        origin.preprocessing or Preprocessing(), size=size, mode="crop", framer=None
+    )
+
+
+def _absolute(name: str) -> str:
+    """`name` as a worker in another directory would need it."""
+    if name.startswith(MONAI):
+        return name
+    if ".py:" in name:
+        return UserFunction(name).reference
+    path = Path(name.removeprefix(hugging_face.PREFIX).removeprefix(TIMM_FOLDER)).expanduser()
+    if name and any((path / file).is_file() for file in ("model.json", "config.json")):
+        return str(path.resolve())
+    return name
+
+
+def _is_timm_folder(path: Path) -> bool:
+    """Both libraries call their description config.json."""
+    config = read_json(path / "config.json") if (path / "config.json").is_file() else {}
+    return "architecture" in config and "model_type" not in config
+
+
+def _build(
+    name: str, pretrained: bool, size: tuple[int, ...] | None, transformed: bool
+) -> tuple[nn.Module, Origin]:
+    path = Path(name)
+    if ".py:" in name:
+        return _from_factory(UserFunction(name), pretrained)
+    if (path / "model.json").is_file():
+        from heatproof.models.load.folder import open_model
+
+        return open_model(path)
+    if _is_timm_folder(path):
+        return build_architecture(TIMM_FOLDER + name, pretrained=pretrained)
+    if name.startswith(hugging_face.PREFIX) or (path / "config.json").is_file():
+        return hugging_face.build_hugging_face(name, pretrained=pretrained, transformed=transformed)
+    if path.expanduser().is_file():
+        refuse_exported(path.expanduser())
+    if path.suffix == ".py":
+        raise UsageError(f"name the function that builds the model too: {name}:FUNCTION.")
+    if path.suffix in _WEIGHT_SUFFIXES:
+        raise UsageError(
+            f"{name} holds weights, not an architecture; give it as --weights, with a timm "
+            "name, torchvision:NAME or file.py:factory as --model."
+        )
+    if ":" not in name and path.is_dir() and len(path.parts) > 1:
+        raise UsageError(
+            f"{name} holds no model; give a folder that `heatproof train` has finished, "
+            "or a Hugging Face folder with its config.json."
+        )
+    if ":" not in name and (path.is_absolute() or name.startswith((".", "~"))):
+        raise UsageError(f"there is no folder {name}; check the path.")
+    if size is not None and len(size) == 3:
+        raise UsageError(f"{name} takes flat images; give --size two numbers, or a 3-D model.")
+    return build_architecture(name, pretrained=pretrained, size=size)
+
+
+def _from_factory(factory: UserFunction, has_own_weights: bool) -> tuple[nn.Module, Origin]:
+    name = factory.__name__
+    try:
+        module = factory()
+    except HeatproofError:
+        raise
+    except Exception as error:
+        raise UsageError(
+            f"{name} failed: {type(error).__name__}: {first_line(error).rstrip('.')}. "
+            "It must build the model when called with no arguments."
+        ) from error
+    if not isinstance(module, nn.Module):
+        raise UsageError(f"{name} gave a {type(module).__name__}; it must give a torch.nn.Module.")
+    is_random = partial(_builds_other_weights, factory, module) if has_own_weights else None
+    return unwrap(module), Origin(name, is_random=is_random)
+
+
+def _builds_other_weights(factory: UserFunction, module: nn.Module) -> bool:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(1)
+        pairs = zip(module.parameters(), factory().parameters(), strict=False)
+    return any(not torch.equal(ours.cpu(), theirs.cpu()) for ours, theirs in pairs)
+
+
+def _with_weights(
+    module: nn.Module, origin: Origin, file: Path, prefix: str | None, allow_pickle: bool
+) -> Origin:
+    shapes = [weight.shape[:1] for weight in module.state_dict().values()]
+    notes = load_weights(module, file, prefix=prefix, allow_pickle=allow_pickle)
+    same_head = shapes == [weight.shape[:1] for weight in module.state_dict().values()]
+    return replace(
+        origin,
+        name=f"{origin.name} ({file.name})",
+        class_names=origin.class_names if same_head else None,
+        notes=[*origin.notes, *notes],
+        own_weights=True,
+    )

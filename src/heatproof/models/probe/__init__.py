@@ -1,0 +1,1 @@
+"""Finding out what a model does: its layers, their places and its habits."""

@@ -1,0 +1,1 @@
+"""Running a borrowed module, and reading what it returns."""

@@ -1,0 +1,122 @@
+"""Fine-tuning a copy of the model on cured images of the training split."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from heatproof.analyses.shortcuts.cohort import Cohort, unrelated
+from heatproof.analyses.shortcuts.cues.cue import Cue, Side
+from heatproof.errors import HeatproofError, ImageError, UsageError
+from heatproof.evidence.bench import Bench
+from heatproof.models.tuning import Pupil
+from heatproof.repairing.cures import Cure, cured
+from heatproof.seeds import derive_seed
+from heatproof.terminal import Voice
+from heatproof.training.checkpoint import Progress
+from heatproof.training.feeding import Frames
+from heatproof.training.loop import Examples, fit
+from heatproof.training.recipes import Recipe
+from heatproof.training.splitting import hold_out
+
+_DONORS = 96
+_VALIDATION = 0.1
+# A small network may never have learnt anything but its shortcut, and is cheap to train anew.
+_SMALL, _STEPS_IF_SMALL, _STEPS = 1_000_000, 400, 100
+_MOST_EPOCHS = 30
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The labelled images of the training split, and a few of them to serve as donors."""
+
+    rows: pd.DataFrame
+    cohort: Cohort
+
+    @classmethod
+    def of(cls, bench: Bench) -> "TrainingSet":
+        images = bench.everything
+        rows = images[(images["split"] == "train") & (images["truth"] >= 0)]
+        rows = bench.sample(rows, bench.scope.limit)
+        if rows["truth"].nunique() < 2 or bench.corpus.selection.split in (None, "train"):
+            raise UsageError(
+                "repair needs a training split with labelled images of two classes, and another "
+                "split to prove it on. Give folders train/ and val/, or a label file with a "
+                "split column."
+            )
+        return cls(rows, Cohort(bench, _DONORS, unrelated(rows, bench.scope.seed)))
+
+    def donors(self, target: int, source: int | None) -> Side:
+        cohort = self.cohort
+        sources = cohort.sources(target, source)
+        return Side(cohort.members(target), sources)
+
+    def has(self, cue: Cue, target: int, source: int | None) -> bool:
+        """Whether there are images with the cue and without it to draw on."""
+        side = self.donors(target, source)
+        if not side.targets or not side.sources:
+            return False
+        groups = cue.groups(side.targets, side.sources)
+        return groups.prevalence[0] > 0 and bool(groups.receivers)
+
+
+def fitted_recipe(recipe: Recipe, epochs: int | None, pupil: Pupil, images: int) -> Recipe:
+    is_small = sum(weight.numel() for weight in pupil.parameters()) < _SMALL
+    batches = math.ceil(images * (1 - _VALIDATION) / recipe.batch_size)
+    wanted = math.ceil((_STEPS_IF_SMALL if is_small else _STEPS) / batches)
+    return replace(recipe, epochs=epochs or min(max(wanted, 2), _MOST_EPOCHS)).fitted_to(pupil)
+
+
+def fine_tune(
+    pupil: Pupil,
+    images: TrainingSet,
+    cures: Sequence[Cure],
+    recipe: Recipe,
+    folder: Path,
+    voice: Voice,
+) -> Progress:
+    """The epoch is chosen on a part of the training split, cured as the rest is."""
+    rows, cohort, bench = images.rows, images.cohort, images.cohort.bench
+    names, seed = list(rows["id"]), bench.scope.seed
+    held = hold_out(names, list(rows["label"]), list(rows["unit"]), _VALIDATION, seed)
+    if not held.any():
+        raise UsageError("the training split is too small to hold a part out; give more images.")
+
+    def read(name: str) -> Tensor:
+        try:
+            image = cohort.palette.image(bench.loader.input(cohort.indexed(name)))
+        except ImageError as error:
+            raise HeatproofError(f"{name} could not be read for training: {error}") from error
+        frames.keep(name, image)
+        return image
+
+    def cure(batch: Sequence[str], plain: Tensor, epoch: int) -> Tensor:
+        draws = (np.random.default_rng(derive_seed(seed, "cure", epoch, name)) for name in batch)
+        return torch.stack([cured(cures, *one) for one in zip(batch, plain, draws, strict=True)])
+
+    def normalise(batch: Tensor) -> Tensor:
+        return torch.stack([cohort.palette.input(image) for image in batch])
+
+    frames = Frames(read)
+    train, validation = (
+        dict(zip(side["id"], side["truth"].tolist(), strict=True))
+        for side in (rows[~held], rows[held])
+    )
+    extras = {image.name: image.extra for image in bench.indexed(names) if image.extra}
+    folder.mkdir(parents=True, exist_ok=True)
+    return fit(
+        pupil,
+        Examples(frames, normalise, train, validation, cure, extras or None),
+        recipe,
+        folder,
+        seed=seed,
+        device=bench.network.device,
+        voice=voice,
+        loss=pupil.loss,
+        channels_last=pupil.channels_last,
+    )

@@ -1,0 +1,136 @@
+"""Runs a stage where records are missing, here or on workers, and commits them in parts."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+import pandas as pd
+
+from heatproof.errors import HeatproofError
+from heatproof.runner.keys import Keys, unkeyed
+from heatproof.runner.stage import Failure, Job, Outcome, Stage, work_through
+from heatproof.store.folder import RunFolder
+from heatproof.store.parts import MADE_FROM, Parts, Record
+from heatproof.terminal import Voice
+
+Executor = Callable[[Stage, Sequence[list[Job]]], Iterator[tuple[list[Job], list[Outcome]]]]
+
+# A part is a few seconds of work, and its inputs fit in memory twice.
+_FORWARDS_PER_PART = 96
+_MOST_PER_PART = 128
+_UNLOADED_PER_PART = 256
+
+
+def in_process(network: Any) -> Executor:
+    threads = min(8, os.cpu_count() or 1)
+    # Beside a model on the CPU, more readers would only take its cores.
+    if network is not None and network.device.type == "cpu":
+        threads = max(1, threads // 4)
+    return lambda stage, chunks: work_through(stage, network, chunks, threads)
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """One record, for the subject of a later stage."""
+
+    key: str
+    parts: Parts = unkeyed()
+
+    def read(self) -> Record:
+        return self.parts.record(self.key)
+
+
+@dataclass(frozen=True)
+class Records:
+    """A stage's results, each under its subject's position. A subject that failed has none."""
+
+    _parts: Parts
+    _keys: list[str]
+    _failure: str | None
+
+    def table(self) -> pd.DataFrame:
+        """All but the arrays."""
+        return self._parts.table(self._keys).drop(columns="key")
+
+    def tables(self, counts: Sequence[int], columns: Sequence[str]) -> list[pd.DataFrame]:
+        """`table`, cut into runs of so many subjects; each is indexed from 0 again."""
+        table, starts = self.table().reindex(columns=columns), accumulate(counts, initial=0)
+        return [
+            table.set_axis(table.index - start).loc[0 : count - 1]
+            for count, start in zip(counts, starts, strict=False)
+        ]
+
+    def stored(self) -> dict[int, Stored]:
+        places = enumerate(self._keys)
+        return {place: Stored(key, self._parts) for place, key in places if key in self._parts}
+
+    def __iter__(self) -> Iterator[tuple[int, Record]]:
+        """A file at a time, so not in the subjects' order."""
+        places = defaultdict(list)
+        for place, key in enumerate(self._keys):
+            places[key].append(place)
+        for key, record in self._parts.records(places):
+            yield from ((place, record) for place in places[key])
+
+    def or_fail(self, problem: str, error: type[HeatproofError] = HeatproofError) -> "Records":
+        """These records, unless every subject failed."""
+        if self._failure and not any(key in self._parts for key in self._keys):
+            raise error(f"{problem}; {self._failure}")
+        return self
+
+
+@dataclass(frozen=True)
+class Runner:
+    """The one way to run a stage."""
+
+    folder: RunFolder
+    voice: Voice
+    execute: Executor = field(default_factory=lambda: in_process(None))
+    keys: Keys = field(default_factory=Keys)
+    # Changes whenever the network's answers would.
+    model: str = ""
+    # How many times larger parts may be than on a CPU with 224 x 224 inputs.
+    scale: float = 1
+    # Sets a second model's stages apart.
+    prefix: str = ""
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def run(self, stage: Stage, subjects: Iterable[Any], title: str) -> Records:
+        parts = Parts(self.folder, self.prefix + stage.name)
+        for path in parts.damaged:
+            self.voice.say(f"{path} is damaged; its work is done again.", "yellow")
+            path.unlink()
+        subjects, failure = list(subjects), None
+        keys = self.keys.of(stage, self.model if stage.forwards else "", subjects)
+        jobs = list(map(Job, keys, subjects))
+        execute = in_process(None) if stage.stays_here else self.execute
+        count = math.ceil(len(jobs) / self._part_size(stage))
+        count += count % 2 * (count > 1)  # so that two workers end together
+        # Cut before leaving out what is done, so a resumed run batches as an unbroken one did.
+        cuts = (
+            jobs[len(jobs) * at // count : len(jobs) * (at + 1) // count] for at in range(count)
+        )
+        chunks = [left for cut in cuts if (left := [job for job in cut if job.key not in parts])]
+        done = len(jobs) - sum(map(len, chunks))
+        with self.voice.progress(title, len(jobs), done) as advance:
+            for chunk, outcomes in execute(stage, chunks) if chunks else ():
+                records = {}
+                for job, outcome in zip(chunk, outcomes, strict=True):
+                    if isinstance(outcome, Failure):
+                        self.skipped.setdefault(job.name, outcome.reason)
+                        failure = failure or f"{job.name}: {outcome.reason}"
+                    else:
+                        records[job.key] = outcome | {MADE_FROM: job.images(outcome)}
+                parts.add(records)
+                advance(len(chunk))
+        return Records(parts, keys, failure)
+
+    def _part_size(self, stage: Stage) -> int:
+        if not stage.forwards:
+            return max(1, int(_UNLOADED_PER_PART * min(1, self.scale)))
+        size = min(_FORWARDS_PER_PART / stage.forwards, _MOST_PER_PART) * self.scale
+        return max(1, min(int(size), 4 * _MOST_PER_PART))

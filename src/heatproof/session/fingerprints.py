@@ -1,0 +1,148 @@
+"""Fingerprints of what a user can change between two commands without changing a setting."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from heatproof.analyses import ANALYSES
+from heatproof.analyses.check import CHECK
+from heatproof.analyses.performance import EVALUATE
+from heatproof.data.items import item_stamp
+from heatproof.data.labels.multilabel import FindingLabels, column_of
+from heatproof.data.sources import ImageSet
+from heatproof.evidence.indexing import Indexed, Loader
+from heatproof.evidence.opened import OpenModel
+from heatproof.files import checksum, stamp
+from heatproof.flags import flags_of, several
+from heatproof.methods.custom import CustomMethod
+from heatproof.runner.keys import Keys
+from heatproof.runner.runner import Runner
+from heatproof.runner.witness import Conduct, Witnesses, method_conduct, transform_conduct
+from heatproof.seeds import digest
+from heatproof.session.request import Request
+from heatproof.store.folder import MANIFEST
+
+# The runs of single outputs, which stand or go together as one analysis would.
+OUTPUTS = "outputs"
+
+_PROBED_FILES = 4
+# In a basis, before the flag's name: where its files were.
+_PLACE = "place of "
+
+
+def vouch_for_functions(
+    request: Request,
+    models: list[OpenModel],
+    images: ImageSet,
+    index: pd.DataFrame,
+    witnesses: Witnesses,
+    keys: Keys,
+) -> dict[str, str]:
+    """Tell `keys` what the user's methods and transforms do. Returns their names by role."""
+    conducts: dict[str, tuple[object, Conduct]] = {}
+    given = (entry for _, value in request.values() for entry in several(value))
+    for method in {m.name: m for m in given if isinstance(m, CustomMethod) and models}.values():
+        conduct = method_conduct(models[0].network, method, method.function)
+        conducts[f"method {method.name}"] = method.function, conduct
+    # The least hashes, since images that are added seldom displace them all.
+    probed = index.sort_values(["pixel_hash", "id"]).head(_PROBED_FILES)
+    hashes = dict(zip(probed["id"], probed["pixel_hash"], strict=True))
+    files = [Indexed.of(i, hashes[i.id], True) for i in images.items if i.id in hashes]
+    for number, model in enumerate(models, start=1):
+        loader = Loader(images.read, model.details.preprocessing)
+        if (transform := loader.preprocessing.transform) is not None:
+            probes: dict[str, Any] = {
+                keys.describe(file): partial(loader.input, file) for file in files
+            }
+            conducts[f"transform {number}"] = transform, transform_conduct(transform, probes)
+    names = {role: witnesses.name(role, conduct) for role, (_, conduct) in conducts.items()}
+    keys.vouched.update({id(function): names[role] for role, (function, _) in conducts.items()})
+    return names
+
+
+def bases(
+    request: Request,
+    listing: str,
+    runners: list[Runner],
+    functions: dict[str, str],
+    keys: Keys,
+    images: ImageSet,
+    findings: FindingLabels | None,
+    models: Sequence[OpenModel],
+) -> dict[str, dict[str, str]]:
+    """For each analysis, what its results would rest on now. What was not given is absent."""
+    common = {"code": keys.code, "data": listing}
+    of_models = {f"{runner.prefix}model": runner.model for runner in runners} | functions
+    of_models |= _given_to_models(images, models)
+    labels = {"findings' labels": digest(findings.labels.to_csv())} if findings else {}
+    sheets = ((sheet.table.header, sheet.table.rows) for sheet in images.sheets)
+    own = {
+        # It copies every column into the label file that it writes.
+        CHECK.name: {"label file": digest(*sheets)},
+        EVALUATE.name: labels | {"folds": digest(sorted(column_of(images, "fold").items()))},
+    }
+    paths = {flag.name: path for flag, path in request.values() if flag.names_files and path}
+    files = {name: _files_of(name, path) for name, path in paths.items()}
+    resting = {OUTPUTS: common | of_models | labels}
+    for entries in files.values():
+        resting[OUTPUTS] |= entries
+    for analysis in ANALYSES:
+        basis = common | ({} if analysis.models == "none" else of_models)
+        for flag, _ in request.values(analysis):
+            basis |= files.get(flag.name, {})
+        resting[analysis.name] = basis | own.get(analysis.name, {})
+    return resting
+
+
+def changes(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """What differs between two bases. Files that were not given again are looked for where they
+    were. Any one of an entry's fingerprints vouches for it."""
+    for what, place in then.items():
+        if what.startswith(_PLACE) and what not in now and Path(place).exists():
+            now = {**now, **_files_of(what.removeprefix(_PLACE), place)}
+    compared = (what for what in then if what in now and not what.startswith(_PLACE))
+    return [what for what in compared if set(then[what].split()).isdisjoint(now[what].split())]
+
+
+def input_paths(data: Any, request: Request) -> list[Path]:
+    """All that the command was given and that names a file or a folder."""
+    groups = (request.scope, request.data_options, *request.options.values())
+    values = [data, *request.model_options.values()]
+    values += [getattr(group, flag.name) for group in groups for flag in flags_of(group)]
+    listed = (several(value) if isinstance(value, list | tuple) else [value] for value in values)
+    texts = (one for own in listed for one in own if isinstance(one, str | Path))
+    return list(map(Path, filter(os.path.exists, map(os.path.expanduser, texts))))
+
+
+def _given_to_models(images: ImageSet, models: Sequence[OpenModel]) -> dict[str, str]:
+    """Besides the pixels and the headers, which the index holds."""
+    basis = {}
+    if any(item.extra for item in images.items):
+        basis["values of --inputs"] = digest(*((item.id, item.extra) for item in images.items))
+    if models and (split := models[0].details.split) is not None:
+        basis["model's own split"] = digest(split.to_csv(index=False))
+    if any(model.details.preprocessing.transform for model in models):
+        basis["files that the transform reads"] = digest(*map(item_stamp, images.items))
+    return basis
+
+
+def _files_of(flag: str, given: str | Path) -> dict[str, str]:
+    """By their stamps, as release 0.2.0 knew them, and by their content, which a copy keeps."""
+    path = Path(given).expanduser()
+    files = sorted(file for file in (path, *path.rglob("*")) if file.is_file())
+    stamps = digest(*(digest(file.name, stamp(file)) for file in files))
+    if (path / MANIFEST).is_file():  # Of a run, only the cues are read.
+        files = sorted(path.glob("cues/*.npz"))
+    content = digest(*((file.relative_to(path), _content(file)) for file in files))
+    return {flag: f"{stamps} {content}", _PLACE + flag: str(path.absolute())}
+
+
+def _content(file: Path) -> str | None:
+    try:
+        return checksum(file.read_bytes())
+    except OSError:  # Whatever needs it will say so.
+        return None

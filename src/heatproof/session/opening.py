@@ -1,0 +1,370 @@
+"""Everything before the first analysis: the data, the models, the folder and the index."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from heatproof.data.copies.related import relate
+from heatproof.data.formats.volumes import require_one_axis_order
+from heatproof.data.items import Skipped
+from heatproof.data.labels.multilabel import FindingLabels, open_findings
+from heatproof.data.masks.sources import Masks, open_masks
+from heatproof.data.sources import DataOptions, ImageSet, open_data
+from heatproof.errors import HeatproofError, UsageError, some
+from heatproof.evidence.analysis import Analysis
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.boxes import labels_by_class
+from heatproof.evidence.corpus import Corpus, Selection, select
+from heatproof.evidence.indexing import index_images, require_whole_files
+from heatproof.evidence.opened import OpenModel, open_model
+from heatproof.files import read_json
+from heatproof.flags import several
+from heatproof.models.classifier import Classifier, details, with_extra, with_guesses
+from heatproof.models.input_options import read_size
+from heatproof.models.probe.habits import CONSTANT
+from heatproof.report import guesses
+from heatproof.runner.cluster import find_hosts
+from heatproof.runner.runner import Runner, in_process
+from heatproof.runner.witness import Witnesses
+from heatproof.runner.workers import Pool
+from heatproof.seeds import digest
+from heatproof.session.cast import Cast
+from heatproof.session.fingerprints import bases, input_paths, vouch_for_functions
+from heatproof.session.guesses.checking import check_guesses
+from heatproof.session.guesses.two_ways import read_both_ways
+from heatproof.session.ledger import Earlier, Ledger
+from heatproof.session.own_predictions import check_predictions
+from heatproof.session.request import Request
+from heatproof.store.draft import draft
+from heatproof.store.folder import SUMMARY, RunFolder, default_folder
+from heatproof.terminal import Voice
+
+
+@dataclass(frozen=True)
+class Opened:
+    request: Request
+    # With what was found for each model, so that nothing is tested twice.
+    cast: Cast
+    corpus: Corpus
+    benches: list[Bench]
+    trainings: list[Bench]
+    findings: FindingLabels | None
+    masks: Masks | None
+    ledger: Ledger
+    folder: RunFolder
+
+    def ask(self, analysis: Analysis, step: str) -> Any:
+        offers = {
+            "options": self.request.options[analysis.name],
+            "scope": self.request.scope,
+            "corpus": self.corpus,
+            "bench": next(iter(self.benches), None),
+            "others": self.benches[1:],
+            "trainings": self.trainings,
+            "findings": self.findings,
+            "masks": self.masks,
+            "named": self.request.named,
+        }
+        return analysis.call(step, self.ledger.summary | offers)
+
+
+def open_audit(
+    stack: ExitStack,
+    data: Any,
+    cast: Cast,
+    request: Request,
+    analyses: list[Analysis],
+    out: str | Path | None,
+    voice: Voice,
+    parent: RunFolder | None = None,
+    introduce: bool = True,
+) -> Opened:
+    """The folder is locked, and the models are lent, for as long as `stack` is open.
+
+    The run of one output among several takes the index from its `parent`.
+    """
+    scope, (images, options, findings) = request.scope, _open_data(data, cast, request)
+    whole = _checked(cast, images, findings, request, out, voice)
+    cast = whole.for_output(findings.first) if findings else whole
+    classifiers = [_fed(one, images) for one in (*cast.models, *cast.trainings)]
+    labels = [item.label for item in images.items if item.label is not None]
+    models = [
+        stack.enter_context(
+            open_model(classifier, labels, request.hardware, request.workers.wanted, scope)
+        )
+        for classifier in classifiers
+    ]
+    masks = _check_options(request, models, images, options)
+    selection = select(images, scope, bool(models), models[0].details.split if models else None)
+
+    settings = _settings(request, options, analyses, models)
+    if findings:
+        settings["data"]["output"] = findings.names
+    title = [images.name, models[0].details.name if models else "check"]
+    path = default_folder(title, [_origin(data), settings]) if out is None else Path(out)
+    writing = stack.enter_context(draft(path, "audit", settings, request.free))
+    opening = _opening(images, selection, models[0] if models else None)
+    if findings:
+        opening["model"]["classes"] = findings.names
+    if cast.trainings and not any("trainings" in analysis.needs("run") for analysis in analyses):
+        opening["notes"].append("Only the first --weights is used; `evaluate` takes them all.")
+    opening["notes"] += masks.notes if masks else []
+    if parent is None and introduce:
+        introduce_run(voice, opening, path)
+
+    earlier = Earlier(writing, analyses, input_paths(data, request))
+    witnesses = Witnesses(writing.folder)
+    reader, *runners = _runners(stack, Runner(writing.folder, voice), request, models, witnesses)
+    wanted = selection.to_read(images, scope, {analysis.reads for analysis in analyses})
+    looked_at = wanted | earlier.to_read()
+    indexer = replace(reader, folder=parent or writing.folder)
+    index = index_images(indexer, images.read, [i for i in images.items if i.id in looked_at])
+    if not index["id"].isin(selection.chosen).any():
+        raise UsageError(f"no image of the split {selection.split} could be read; choose another.")
+    if not options.as_stored:
+        _check_reading(models, images, index[index["id"].isin(wanted)], selection, opening)
+    functions = vouch_for_functions(request, models, images, index, witnesses, reader.keys)
+    resting = bases(
+        request, opening["listing"], runners, functions, reader.keys, images, findings, models
+    )
+    earlier.weed(index, len(images.items), resting, voice)
+    if not earlier.standing:
+        index = index[index["id"].isin(wanted)].reset_index(drop=True)
+        for name in looked_at - wanted:
+            reader.skipped.pop(name, None)
+        looked_at = wanted
+    unread = [*images.skipped, *(masks.skipped if masks else [])]
+    reader.skipped.update({entry.path: entry.reason for entry in unread})
+
+    corpus = Corpus(images, selection, relate(index), selection.training(images) <= looked_at)
+    benches = [
+        Bench(one, corpus, scope, selection.chosen, runner)
+        for one, runner in zip(models, runners, strict=True)
+    ]
+    if request.scope.predictions is not None and benches:
+        opening["notes"].append(check_predictions(benches[0], str(request.scope.predictions)))
+        voice.say(opening["notes"][-1])
+    ledger = Ledger(writing, earlier, opening, settings, resting, corpus, reader.skipped)
+    benches, trainings = benches[: len(cast.models)], benches[len(cast.models) :]
+    folder = writing.folder
+    return Opened(request, whole, corpus, benches, trainings, findings, masks, ledger, folder)
+
+
+def checked_cast(
+    data: Any, cast: Cast, request: Request, out: str | Path | None, voice: Voice
+) -> Cast:
+    """For a command that must know how its model is fed before it opens an audit."""
+    images, _, findings = _open_data(data, cast, request)
+    return _checked(cast, images, findings, request, out, voice)
+
+
+def _checked(
+    cast: Cast,
+    images: ImageSet,
+    findings: FindingLabels | None,
+    request: Request,
+    out: str | Path | None,
+    voice: Voice,
+) -> Cast:
+    """All outputs of a model, and all its further trainings, are fed alike."""
+    earlier, found = _earlier_guesses(out), []
+    for model in (cast.for_output(findings.first) if findings else cast).models:
+        require_whole_files(details(model).preprocessing, images.items)
+        found.append(
+            check_guesses(
+                _fed(model, images), images, request.scope, request.hardware, voice, earlier
+            )
+        )
+    return replace(
+        cast,
+        models=[with_guesses(*pair) for pair in zip(cast.models, found, strict=True)],
+        trainings=[with_guesses(training, found[0]) for training in cast.trainings],
+    )
+
+
+def _earlier_guesses(out: str | Path | None) -> dict[str, Any] | None:
+    with suppress(HeatproofError):
+        return dict(guesses.guesses_of(read_json(Path(out, SUMMARY)))) if out else None
+    return None
+
+
+def _fed(classifier: Classifier, images: ImageSet) -> Classifier:
+    """Knowing a typical row of its second input, if the data has one."""
+    extras = [item.extra for item in images.items]
+    typical = torch.tensor(extras).median(0).values if any(extras) else None
+    return classifier if typical is None else with_extra(classifier, typical)
+
+
+def _open_data(
+    data: Any, cast: Cast, request: Request
+) -> tuple[ImageSet, DataOptions, FindingLabels | None]:
+    """The labels of a multi-label task follow the model's chosen outputs."""
+    options = request.data_options
+    if not cast.models:
+        volumes = len(read_size(request.model_options.get("size", 1))) == 3
+        return open_data(data, options, volumes=volumes), options, None
+    known = details(cast.models[0])
+    volumes = known.preprocessing.volumes
+    if options.as_stored and known.preprocessing.transform is not None:
+        raise UsageError("a --transform reads the files itself. Leave out --as-stored.")
+    options = replace(
+        options,
+        intensity_range=options.intensity_range or known.preprocessing.window,
+        as_stored=options.as_stored or (known.as_stored and not known.preprocessing.transform),
+    )
+    if cast.outputs is not None:
+        images, findings = open_findings(data, options, cast.outputs, cast.wanted, volumes=volumes)
+        return images, replace(options, output=findings.first), findings
+    options, classes = replace(options, output=known.output), known.named and cast.models[0].classes
+    return open_data(data, options, classes or (), volumes=volumes), options, None
+
+
+def _check_options(
+    request: Request, models: list[OpenModel], images: ImageSet, options: DataOptions
+) -> Masks | None:
+    """An option that does not fit the data or the model is refused before any work is done."""
+    for name in request.classes_named():
+        for model in models:
+            model.class_index(name)
+    given = {flag.name: value for flag, value in request.values()}
+    if given["masks"] is None:
+        if given["box_size"] is not None:
+            raise UsageError("--box-size is for a table of boxes; give that as --masks.")
+        return None
+    volumes = bool(models) and models[0].details.preprocessing.volumes
+    reading = {"slice_axis": options.slice_axis, "box_size": given["box_size"], "read": images.read}
+    masks = open_masks(given["masks"], images.items, volumes=volumes, **reading)
+    for label in labels_by_class(masks.findings, models[0])[1] if models else ():
+        reason = "their label matches no class of the model, so they are not used."
+        masks.skipped.append(Skipped(f"boxes labelled {label}", reason))
+    return masks
+
+
+def _check_reading(
+    models: list[OpenModel],
+    images: ImageSet,
+    index: pd.DataFrame,
+    selection: Selection,
+    opening: dict[str, Any],
+) -> None:
+    """Without --as-stored or a transform, files may not reach a model as they did in training."""
+    for each in (model.details for model in models):
+        if each.preprocessing.transform is None and not each.preprocessing.orientation:
+            require_one_axis_order(index, each.split)
+    known = models[0].details if models else None
+    if (
+        known
+        and known.published is None
+        and known.split is None
+        and not known.preprocessing.transform
+    ):
+        audited = index[index["id"].isin(selection.chosen)]
+        if files := read_both_ways(models[0].network, images, audited):
+            opening["model"]["guesses"] = {**(known.guesses or {}), "as_stored": files}
+
+
+def _runners(
+    stack: ExitStack, plain: Runner, request: Request, models: list[OpenModel], witnesses: Witnesses
+) -> list[Runner]:
+    """One that needs no model, then one for each model. All share the same workers."""
+    pool = None
+    if request.workers.wanted:
+        found = find_hosts(
+            request.workers.ray_address, request.workers.workers, request.hardware.device
+        )
+        pool = Pool(stack.enter_context(found), [model.opener for model in models], plain.voice)
+        stack.callback(pool.close)
+    return [replace(plain, execute=partial(pool.execute, 0)) if pool else plain] + [
+        replace(
+            plain,
+            execute=partial(pool.execute, at) if pool else in_process(model.network),
+            model=digest(witnesses.name(f"{_prefix(at)}model", model.conduct), model.settings),
+            scale=model.scale,
+            prefix=_prefix(at),
+        )
+        for at, model in enumerate(models)
+    ]
+
+
+def _prefix(position: int) -> str:
+    return f"other{position}-" if position else ""
+
+
+def _origin(data: Any) -> str:
+    return str(Path(data).absolute()) if isinstance(data, str | Path) else type(data).__name__
+
+
+def _settings(
+    request: Request, options: DataOptions, analyses: Sequence[Analysis], models: list[OpenModel]
+) -> dict[str, dict[str, Any]]:
+    """Every setting that changes results, by what it bears on."""
+    sections = {"data": request.data_settings(options)}
+    for analysis in analyses:
+        if own := request.analysis_settings(analysis):
+            takes_more = {"others", "trainings"} & set(analysis.needs("run"))
+            more = {"further_models": len(models[1:]) or None} if takes_more else {}
+            sections[analysis.name] = own | more
+    return sections | {f"{_prefix(at)}model": model.settings for at, model in enumerate(models)}
+
+
+def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) -> dict[str, Any]:
+    """What the summary says of the data and the model."""
+    opening: dict[str, Any] = {
+        "listing": digest(*(digest(i.id, i.label, i.split, i.group) for i in images.items)),
+        "data": {
+            "name": images.name,
+            "listed": len(images.items),
+            "split": selection.split,
+            "in_split": len(selection.in_split),
+            "images": len(selection.chosen),
+        },
+        "model": None,
+        "notes": list(images.notes),
+    }
+    if model is not None:
+        opening["model"] = {
+            "name": model.details.name,
+            "classes": model.classes,
+            "layer": model.network.layer_name,
+            "preprocessing": model.details.preprocessing.describe(),
+            "guesses": model.details.guesses or None,
+            "device": model.network.device.type,
+            # Whether the output is constant shows on the data, where a probe could mislead.
+            "warnings": [text for text in model.network.warnings if text != CONSTANT],
+        }
+        opening["notes"] += [*model.details.notes, *model.network.notes]
+        trained = sum(selection.items[name].split == "train" for name in selection.chosen)
+        if trained and selection.split != "train":
+            note = f"The figures include {trained:,} training images, which flatters the model."
+            opening["notes"].append(note)
+        known = model.details
+        told = "classes" in known.stated or (known.named and known.published is not None)
+        if not told and not (known.guesses or {}).get("fits") and (known.named or model.truths):
+            opening["notes"].append("No label confirms these classes and their order (--classes).")
+    return opening
+
+
+def introduce_run(voice: Voice, opening: dict[str, Any], path: Path) -> None:
+    data, model = opening["data"], opening["model"]
+    split = f"split {data['split']}" if data["split"] else "all splits"
+    voice.say(f"Data   {data['name']}, {split}: {data['images']:,} of {data['in_split']:,} images")
+    if model:
+        names = model["classes"]
+        listed = ", ".join(names) if len(names) <= 12 else f"{', '.join(names[:3])}, ..."
+        layer = some(several(model["layer"]), 8) or "none"
+        voice.say(f"Model  {model['name']} on {model['device']}, layer {layer}")
+        voice.say(f"       {len(names):,} classes: {listed}")
+        voice.say(f"       {model['preprocessing']}")
+    voice.say(f"Folder {path}")
+    for answer in guesses.answers(opening):
+        voice.say(f"Note   {answer.topic} {answer.text}", "yellow")
+    for note in opening["notes"]:
+        voice.say(f"Note   {note}", "yellow")
+    for warning in model["warnings"] if model else ():
+        voice.say(f"Note   {warning}", "bold yellow")

@@ -1,0 +1,62 @@
+"""A picture of each of many images, in a few files. A table says which file has which image."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from heatproof.store.draft import Files
+from heatproof.store.folder import RunFolder, npz
+
+# What the model saw of every image that it predicted, and heatmaps of some of them.
+SCANS, SCAN_MAPS = "scans", "scan_maps"
+
+_PER_FILE = 256
+
+# Encoded pictures by name.
+Entry = Mapping[str, np.ndarray]
+
+
+def album(
+    name: str, analysis: str, ids: Sequence[str], entry: Callable[[int], Entry]
+) -> tuple[pd.DataFrame, Files]:
+    """The table and the files. `entry` is asked for each place in `ids` as its file is written."""
+    homes = [f"pictures/{analysis}/{name}-{place // _PER_FILE}" for place in range(len(ids))]
+
+    def bundle(start: int) -> bytes:
+        places = range(start, min(start + _PER_FILE, len(ids)))
+        return npz({f"{at}/{key}": value for at in places for key, value in entry(at).items()})
+
+    files: Files = {f"{homes[at]}.npz": partial(bundle, at) for at in range(0, len(ids), _PER_FILE)}
+    return pd.DataFrame({"id": list(ids), "file": homes, "place": range(len(ids))}), files
+
+
+class Album:
+    """Empty for a run that has none of this name."""
+
+    def __init__(self, folder: RunFolder, name: str) -> None:
+        self._folder, self._name = folder, name
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        if self._name not in self._folder.table_names():
+            return pd.DataFrame({"id": [], "file": [], "place": []})
+        return self._folder.table(self._name)
+
+    def of(self, ids: Iterable[str]) -> dict[str, dict[str, np.ndarray]]:
+        found: dict[str, dict[str, np.ndarray]] = {}
+        for file, rows in self.table[self.table["id"].isin(list(ids))].groupby("file"):
+            names = {
+                f"{place}/": name for place, name in zip(rows["place"], rows["id"], strict=True)
+            }
+            found |= {name: {} for name in names.values()}
+            for key, value in self._folder.arrays(str(file), tuple(names)).items():
+                place, _, picture = key.partition("/")
+                found[names[f"{place}/"]][picture] = value
+        return found
+
+    def files(self) -> Files:
+        """For a copy in another run, which also takes `table`."""
+        paths = (f"{file}.npz" for file in self.table["file"].unique())
+        return {path: self._folder.locate(path).read_bytes for path in paths}

@@ -1,0 +1,205 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import toy
+from PIL import Image
+from toy import QUIET
+
+import heatproof as hp
+from heatproof.store.folder import RunFolder
+
+
+def scored(data, out, model=None, **options):
+    return hp.audit(
+        data, model or toy.classifier(), out=out, only="uncertainty", **options, **QUIET
+    )
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("review")
+    scored(toy.write(root / "labelled", 60, hard=20), root / "calibration")
+    scored(toy.write(root / "new", 30, seed=1, hard=10) / "red", root / "unlabelled")
+    return root
+
+
+def test_the_threshold_sends_the_hard_unlabelled_cases_to_review(root):
+    run = hp.review(root / "unlabelled", root / "calibration", out=root / "a", report=False)
+    result, table = run.summary["review"], run.table("review")
+    assert table["confidence"].is_monotonic_increasing
+    assert (table["review"] == (table["confidence"] < result["threshold"])).all()
+    assert (table["predicted"][~table["review"]] == "red").all()
+    assert 0 < result["to_review"] == table["picture"].count() <= 10
+    assert "only for data like" in result["text"]
+
+
+def test_images_that_choose_the_score_do_not_set_the_threshold(root):
+    run = hp.review(root / "calibration", score="auto", max_error=0.1, out=root / "b", report=False)
+    result = run.summary["review"]
+    assert 0 < result["left_out"]["chose_score"] == 180 - result["calibration_images"]
+
+
+def test_copies_do_not_make_a_small_run_large_enough(tmp_path):
+    data = toy.write(tmp_path / "data", 10)
+    for path in list(data.glob("*/*.png")):
+        for copy in "ab":
+            shutil.copy(path, path.with_stem(path.stem + copy))
+    run = hp.review(scored(data, tmp_path / "run"), out=tmp_path / "out", report=False)
+    result = run.summary["review"]
+    assert (result["calibration_images"], result["threshold"], result["to_review"]) == (
+        30,
+        None,
+        90,
+    )
+    assert "too small" in result["text"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"dropout": 0.01}, "--dropout"),
+        ({"model": toy.classifier(std=0.5)}, "differ in std"),
+        ({"intensity_range": (0, 100)}, "intensity-range"),
+    ],
+)
+def test_a_calibration_made_otherwise_is_refused(root, tmp_path, options, cause):
+    other = scored(root / "new/red", tmp_path / "run", limit=2, **options)
+    with pytest.raises(hp.HeatproofError, match=cause):
+        hp.review(other, root / "calibration", out=tmp_path / "out")
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize(
+    ("section", "name", "value"),
+    [("model", "z_score", True), ("data", "inputs", ["age"]), ("model", "transform", "mine")],
+)
+def test_a_setting_that_only_one_run_has_is_refused(root, tmp_path, side, section, name, value):
+    runs = [root / "unlabelled", root / "calibration"]
+    runs[side] = shutil.copytree(runs[side], tmp_path / "run")
+    folder = RunFolder(runs[side])
+    settings = folder.manifest["settings"]
+    folder.note(settings=settings | {section: settings[section] | {name: value}})
+    with pytest.raises(hp.HeatproofError, match=name.replace("_", "-")):
+        hp.review(*runs, out=tmp_path / "out")
+
+
+def test_another_positive_class_is_refused(root, tmp_path):
+    module = toy.build()
+    module.append(torch.nn.Linear(3, 2))
+    model = toy.classifier(module, classes=["red", "green"])
+    data = toy.write(tmp_path / "data", 1)
+    shutil.rmtree(data / "blue")
+    runs = [scored(data, tmp_path / name, model, positive_class=name) for name in ("red", "green")]
+    with pytest.raises(hp.HeatproofError, match=r"positive-class \(red, green\)"):
+        hp.review(*runs, out=tmp_path / "out")
+
+
+@pytest.fixture(scope="module")
+def screening(tmp_path_factory):
+    """A quick audit of 200 of 400 images. 90% are red, and surely called so. The 10% that are
+    labelled green are unsure, and the model misses half of them."""
+    root, random = tmp_path_factory.mktemp("screening"), np.random.default_rng(0)
+    for number in range(400):
+        name, rival = ("green", random.uniform(0.9, 1.1)) if number < 40 else ("red", 0)
+        (root / "data" / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(toy.draw(random, 0, rival)[0]).save(root / "data" / name / f"{number}.png")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("heatproof.evidence.corpus.QUICK_IMAGES", 200)
+        return scored(root / "data", root / "run", preset="quick", passes=2)
+
+
+def test_a_quick_audit_keeps_the_prevalence_and_its_review_keeps_the_bound(screening, tmp_path):
+    for name, size in (("predictions", 200), ("uncertainty", 100)):
+        labels = screening.table(name)["label"]
+        assert (len(labels), (labels == "green").sum()) == (size, size // 10)
+    review = hp.review(screening, out=tmp_path / "out", report=False)
+    accepted = review.table("review").query("not review")
+    assert len(accepted) >= 180
+    assert (accepted["label"] != accepted["predicted"]).mean() <= 0.05
+    rows = screening.table("uncertainty")
+    risk = review.table("risk_coverage").query("coverage == 1")["risk"]
+    assert risk.tolist() == pytest.approx([(rows["label"] != rows["predicted"]).mean()] * 6)
+
+
+def test_cases_that_were_never_predicted_are_left_to_review(screening, root, tmp_path):
+    limited = scored(root / "new/red", tmp_path / "limited", limit=4)
+    for runs, listed, left_out in (
+        ([screening], 400, 200),
+        ([limited, root / "calibration"], 30, 26),
+    ):
+        review = hp.review(*runs, out=tmp_path / str(listed), report=False)
+        table = review.table("review")
+        unknown = table[table["predicted"].isna()]
+        assert (table["id"].nunique(), len(unknown)) == (listed, left_out)
+        assert unknown["review"].all()
+        assert review.summary["review"]["not_predicted"] == left_out
+
+
+@pytest.mark.parametrize(
+    ("in_split", "passes", "score", "promised"),
+    [
+        (180, 180, "confidence", True),
+        (180, 180, "entropy", True),
+        (5000, 100, "confidence", False),
+        (180, 100, "confidence", True),
+        (180, 100, "entropy", False),
+    ],
+)
+def test_an_even_sample_of_an_earlier_release_promises_nothing(
+    root, tmp_path, in_split, passes, score, promised
+):
+    folder = RunFolder(shutil.copytree(root / "calibration", tmp_path / "run"))
+    summary = folder.summary()
+    del summary["classification"]["at_random"], summary["uncertainty"][0]["at_random"]
+    summary["data"]["in_split"], summary["uncertainty"][0]["images"] = in_split, passes
+    folder.write_summary(summary)
+    review = hp.review(folder.path, score=score, out=tmp_path / "out", report=False)
+    result = review.summary["review"]
+    assert (result["threshold"] is not None, result["even_sample"]) == (promised, not promised)
+    assert ("risk_coverage" in review.tables) == (passes == in_split)
+
+
+def test_no_bound_is_promised_where_the_labels_show_it_broken(root, tmp_path):
+    shutil.copytree(root / "new/red", tmp_path / "data/green")
+    shutil.copytree(root / "new/blue", tmp_path / "data/blue")
+    other = scored(tmp_path / "data", tmp_path / "run", limit=20)
+    review = hp.review(other, root / "calibration", out=tmp_path / "out", report=False)
+    assert review.summary["review"]["threshold"] is None
+    assert review.summary["review"]["broken"]["errors"] >= 5
+    assert review.table("review")["review"].all()
+
+
+def test_leaks_that_a_later_check_finds_are_left_out(tmp_path):
+    toy.write(tmp_path / "data/train", 2)
+    toy.write(tmp_path / "data/test", 3, seed=1)
+    shutil.copy(tmp_path / "data/train/red/0-000.png", tmp_path / "data/test/red/copy.png")
+    scored(tmp_path / "data", tmp_path / "run")
+    hp.audit(tmp_path / "data", out=tmp_path / "run", **QUIET)
+    result = hp.review(tmp_path / "run", out=tmp_path / "out", report=False).summary["review"]
+    assert (result["calibration_images"], result["left_out"]["leaked"]) == (9, 1)
+
+
+def test_of_all_that_was_skipped_only_the_splits_own_images_are_to_review(tmp_path):
+    for split in ("train", "test"):
+        toy.write(tmp_path / "data" / split, 3, seed=len(split))
+        (tmp_path / "data" / split / "red/broken.png").write_bytes(b"no picture")
+    masks = shutil.copytree(tmp_path / "data/test", tmp_path / "masks/test").parent
+    shutil.copy(next(masks.glob("*/red/[0-9]*")), masks / "stray.png")
+    run = hp.audit(
+        tmp_path / "data",
+        toy.classifier(),
+        out=tmp_path / "run",
+        masks=masks,
+        only=["check", "uncertainty", "focus"],
+        method="gradcam",
+        mosaics_per_class=1,
+        **QUIET,
+    )
+    assert {"train/red/broken.png", "masks"} <= {one["path"] for one in run.summary["skipped"]}
+    table = hp.review(run, out=tmp_path / "out", report=False).table("review")
+    assert (len(table), list(table["id"][table["skipped"].notna()])) == (
+        10,
+        ["test/red/broken.png"],
+    )
