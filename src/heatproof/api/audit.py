@@ -16,7 +16,7 @@ from heatproof.api.results import Run, finished
 from heatproof.errors import MethodError, UsageError
 from heatproof.evidence.analysis import Analysis, Findings
 from heatproof.flags import several
-from heatproof.session.cast import Cast
+from heatproof.session.model_set import ModelSet
 from heatproof.session.opening import Opened, open_audit
 from heatproof.session.request import Request
 from heatproof.store.folder import RunFolder, output_folder
@@ -74,7 +74,7 @@ def audit(
             return evaluate_file(data, request, out, command(), report, no_images, voice)
         analyses = request.analyses(len(several(model)))
         job = _Job(data, request, command, report, no_images, voice)
-        return job.run(Cast.of(model, request), analyses, out)
+        return job.run(ModelSet.of(model, request), analyses, out)
 
 
 @dataclass(frozen=True)
@@ -88,34 +88,38 @@ class _Job:
 
     def run(
         self,
-        cast: Cast,
+        model_set: ModelSet,
         analyses: list[Analysis],
         out: str | Path | None,
         parent: RunFolder | None = None,
         **changes: Any,
     ) -> Run:
         named, voice = self.request.scope.only, self.voice
-        here = [analysis for analysis in analyses if analysis.joint or cast.outputs is None]
+        here = [analysis for analysis in analyses if analysis.joint or model_set.outputs is None]
         with ExitStack() as stack:
-            opened = open_audit(stack, self.data, cast, self.request, here, out, voice, parent)
+            opened = open_audit(stack, self.data, model_set, self.request, here, out, voice, parent)
             for analysis in _possible(opened, here, named, voice):
                 _run(opened, analysis, named, voice)
             if opened.findings:
-                self._each_output(opened, cast, [a for a in analyses if not a.joint])
+                self._each_output(opened, model_set, [a for a in analyses if not a.joint])
             path = opened.ledger.publish(self.command(**changes))
             return finished(path, self.report, self.no_images)
 
-    def _each_output(self, opened: Opened, cast: Cast, analyses: list[Analysis]) -> None:
+    def _each_output(self, opened: Opened, model_set: ModelSet, analyses: list[Analysis]) -> None:
         """Under `all`, the commonest findings first, since they can be told most of."""
         assert opened.findings is not None
         counts = opened.findings.labels.sum().sort_values(ascending=False, kind="stable")
-        names = cast.wanted or list(counts.index[counts > 0])
+        names = model_set.wanted or list(counts.index[counts > 0])
         names = names if any(analysis.help for analysis in analyses) else []
-        most = _QUICK_OUTPUTS if not cast.wanted and self.request.scope.preset == "quick" else None
+        most = (
+            _QUICK_OUTPUTS
+            if not model_set.wanted and self.request.scope.preset == "quick"
+            else None
+        )
         summaries, folder = {}, opened.folder
         for name in names[:most]:
             self.voice.say(f"Output {name}", "bold")
-            one, out = opened.cast.for_output(name), output_folder(folder, name)
+            one, out = opened.model_set.for_output(name), output_folder(folder, name)
             summaries[name] = self.run(one, analyses, out, folder, output=name).summary
         opened.ledger.enter_outputs(summaries, names[len(summaries) :])
 

@@ -29,7 +29,7 @@ from heatproof.repairing.findings import held_out, prove
 from heatproof.repairing.training import TrainingSet, fine_tune, fitted_recipe
 from heatproof.runner.keys import code_version
 from heatproof.seeds import digest
-from heatproof.session.cast import Cast
+from heatproof.session.model_set import ModelSet
 from heatproof.session.opening import Opened, checked_cast, introduce_run, open_audit
 from heatproof.session.request import Request
 from heatproof.store.draft import Draft, Result, draft, files_of
@@ -108,9 +108,9 @@ def repair(
         def opened(classifier: Classifier, side: str) -> Opened:
             # Never finished: these folders only keep the records of each model's tests.
             folder = writing.folder.locate(f"parts/{side}")
-            cast = Cast([classifier], [])
+            model_set = ModelSet([classifier], [])
             return open_audit(
-                stack, data, cast, request, [SHORTCUTS], folder, voice, introduce=False
+                stack, data, model_set, request, [SHORTCUTS], folder, voice, introduce=False
             )
 
         before = opened(original, "before")
@@ -166,11 +166,11 @@ def repair(
         return finished(path, report, no_images)
 
 
-def _one_model(model: Any, request: Request) -> Cast:
-    cast = Cast.of(model, request) if len(several(model)) == 1 else None
-    if cast is None or cast.trainings or cast.outputs is not None:
+def _one_model(model: Any, request: Request) -> ModelSet:
+    model_set = ModelSet.of(model, request) if len(several(model)) == 1 else None
+    if model_set is None or model_set.trainings or model_set.outputs is not None:
         raise UsageError("repair takes one --model, with at most one --weights and one --output.")
-    return cast
+    return model_set
 
 
 def _settings(

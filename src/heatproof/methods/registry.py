@@ -47,7 +47,7 @@ def get_method(method: str | MapFunction | Method) -> Method:
 
 def default_method(network: Network) -> Method:
     """Grad-CAM; or where no CAM would be right, the method that assumes nothing of the model."""
-    has_cams = network.layer_name is not None or network.habits.constant
+    has_cams = network.layer_name is not None or network.behaviour.constant
     return get_method("gradcam" if has_cams else "occlusion")
 
 

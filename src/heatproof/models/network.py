@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from heatproof.data.preprocessing import InputSpec, Preprocessing
 from heatproof.errors import MethodError, UsageError
 from heatproof.models.classifier import Classifier, decision_of, with_extra
-from heatproof.models.probe.habits import CONSTANT, Habits, differ, find_habits
+from heatproof.models.probe.behaviour import CONSTANT, Behaviour, differ, find_behaviour
 from heatproof.models.probe.layers import choose_layers, reading_at
 from heatproof.models.probe.placements import Placement, seen_share, shared_canvas
 from heatproof.models.probe.readings import NEEDS_NO_LAYER, Reading, Source
@@ -59,7 +59,7 @@ class Network(nn.Module):
         spec: InputSpec,
         decision: Decision,
         reading: Reading,
-        habits: Habits,
+        behaviour: Behaviour,
         preprocessing: Preprocessing,
     ) -> None:
         super().__init__()
@@ -72,7 +72,7 @@ class Network(nn.Module):
         self.class_count = decision.class_count(score_count)
         self.training = False
         self._engine, self.spec, self.decision = engine, spec, decision
-        self._reading, self.habits = reading, habits
+        self._reading, self.behaviour = reading, behaviour
         self._dropout: Dropout | None = None
         self._passes: list[tuple[str, int]] = []
         self._masks: dict[torch.Size, PassMasks] = {}
@@ -97,11 +97,11 @@ class Network(nn.Module):
     @property
     def warnings(self) -> list[str]:
         """What probing could not settle, in sentences."""
-        return self._warnings(reads_layer=True, constant=self.habits.constant)
+        return self._warnings(reads_layer=True, constant=self.behaviour.constant)
 
     def warn(self, x: Tensor, reads_layer: bool) -> None:
         """Tell the caller of `explain` or `sample` what bears on the maps of `x`."""
-        constant = self.habits.constant
+        constant = self.behaviour.constant
         if constant:  # a detector of one pattern is as silent on the probes
             with torch.no_grad():
                 probed = self.of_rows([0])(probe_image(self.spec, self.device))
@@ -217,9 +217,9 @@ class Network(nn.Module):
         One pass masks every row of any batch alike; of several, row i gets the i-th.
         Pass 0 is the network as it is.
         """
-        if self.habits.noise:
+        if self.behaviour.noise:
             raise MethodError(
-                f"{self.habits.noise}, which would pass for the effect of dropout; "
+                f"{self.behaviour.noise}, which would pass for the effect of dropout; "
                 "switch that off unless self.training."
             )
         sites_in_use(self._engine.trace(self.spec).sites, dropout)
@@ -299,7 +299,7 @@ class Network(nn.Module):
 
     def _on(self, engine: Engine, spec: InputSpec) -> "Network":
         network = Network(
-            engine, spec, self.decision, self._reading, self.habits, self.preprocessing
+            engine, spec, self.decision, self._reading, self.behaviour, self.preprocessing
         )
         network._dropout, network._passes = self._dropout, self._passes
         return network.given(self._extra)
@@ -320,7 +320,7 @@ class Network(nn.Module):
         return network
 
     def _warnings(self, reads_layer: bool, constant: bool) -> list[str]:
-        noise = self.habits.noise
+        noise = self.behaviour.noise
         found = [
             self._engine.trace(self.spec).choice.doubt,
             noise and f"Heatmaps show one draw of many: {noise}; switch that off.",
@@ -334,7 +334,7 @@ class Network(nn.Module):
         logits = self.decision.logits(
             self._engine.scores(self._engine.place(x), masks, extra=self._extra)
         )
-        if self.habits.constant and x.requires_grad and not logits.requires_grad:
+        if self.behaviour.constant and x.requires_grad and not logits.requires_grad:
             logits = logits + 0 * x.sum().to(logits)  # the gradient is zero, not missing
         if self._targets is not None:
             with torch._C.DisableTorchFunction():
@@ -360,7 +360,7 @@ class Network(nn.Module):
         """The logits and the layers' outputs, at which the graph starts."""
         reading = self._reading_of(x)
         sources = reading.sources
-        if not sources and not self.habits.constant:
+        if not sources and not self.behaviour.constant:
             raise MethodError(f"no CAM can be drawn. {reading.refusal}; use {NEEDS_NO_LAYER}.")
         outputs: list[tuple[Source, Tensor]] = []
         # A gradient that passed one layer is not counted again at an earlier one, unless the
@@ -437,6 +437,6 @@ def open_network(
         preprocessing = replace(preprocessing, channels=spec.channels, mean=mean, std=std)
     with classifier._open(hardware or Hardware()) as engine:
         decision = decision_of(classifier, engine.trace(spec))
-        habits = find_habits(engine, spec)
+        behaviour = find_behaviour(engine, spec)
         reading = choose_layers(engine, spec, classifier._layers)
-        yield Network(engine, spec, decision, reading, habits, preprocessing)
+        yield Network(engine, spec, decision, reading, behaviour, preprocessing)

@@ -27,18 +27,18 @@ from heatproof.files import read_json
 from heatproof.flags import several
 from heatproof.models.classifier import Classifier, details, with_extra, with_guesses
 from heatproof.models.input_options import read_size
-from heatproof.models.probe.habits import CONSTANT
+from heatproof.models.probe.behaviour import CONSTANT
 from heatproof.report import guesses
 from heatproof.runner.cluster import find_hosts
 from heatproof.runner.runner import Runner, in_process
 from heatproof.runner.witness import Witnesses
 from heatproof.runner.workers import Pool
 from heatproof.seeds import digest
-from heatproof.session.cast import Cast
 from heatproof.session.fingerprints import bases, input_paths, vouch_for_functions
 from heatproof.session.guesses.checking import check_guesses
 from heatproof.session.guesses.two_ways import read_both_ways
 from heatproof.session.ledger import Earlier, Ledger
+from heatproof.session.model_set import ModelSet
 from heatproof.session.own_predictions import check_predictions
 from heatproof.session.request import Request
 from heatproof.store.draft import draft
@@ -50,7 +50,7 @@ from heatproof.terminal import Voice
 class Opened:
     request: Request
     # With what was found for each model, so that nothing is tested twice.
-    cast: Cast
+    model_set: ModelSet
     corpus: Corpus
     benches: list[Bench]
     trainings: list[Bench]
@@ -77,7 +77,7 @@ class Opened:
 def open_audit(
     stack: ExitStack,
     data: Any,
-    cast: Cast,
+    model_set: ModelSet,
     request: Request,
     analyses: list[Analysis],
     out: str | Path | None,
@@ -89,10 +89,10 @@ def open_audit(
 
     The run of one output among several takes the index from its `parent`.
     """
-    scope, (images, options, findings) = request.scope, _open_data(data, cast, request)
-    whole = _checked(cast, images, findings, request, out, voice)
-    cast = whole.for_output(findings.first) if findings else whole
-    classifiers = [_fed(one, images) for one in (*cast.models, *cast.trainings)]
+    scope, (images, options, findings) = request.scope, _open_data(data, model_set, request)
+    whole = _checked(model_set, images, findings, request, out, voice)
+    model_set = whole.for_output(findings.first) if findings else whole
+    classifiers = [_fed(one, images) for one in (*model_set.models, *model_set.trainings)]
     labels = [item.label for item in images.items if item.label is not None]
     models = [
         stack.enter_context(
@@ -112,7 +112,9 @@ def open_audit(
     opening = _opening(images, selection, models[0] if models else None)
     if findings:
         opening["model"]["classes"] = findings.names
-    if cast.trainings and not any("trainings" in analysis.needs("run") for analysis in analyses):
+    if model_set.trainings and not any(
+        "trainings" in analysis.needs("run") for analysis in analyses
+    ):
         opening["notes"].append("Only the first --weights is used; `evaluate` takes them all.")
     opening["notes"] += masks.notes if masks else []
     if parent is None and introduce:
@@ -151,30 +153,30 @@ def open_audit(
         opening["notes"].append(check_predictions(benches[0], str(request.scope.predictions)))
         voice.say(opening["notes"][-1])
     ledger = Ledger(writing, earlier, opening, settings, resting, corpus, reader.skipped)
-    benches, trainings = benches[: len(cast.models)], benches[len(cast.models) :]
+    benches, trainings = benches[: len(model_set.models)], benches[len(model_set.models) :]
     folder = writing.folder
     return Opened(request, whole, corpus, benches, trainings, findings, masks, ledger, folder)
 
 
 def checked_cast(
-    data: Any, cast: Cast, request: Request, out: str | Path | None, voice: Voice
-) -> Cast:
+    data: Any, model_set: ModelSet, request: Request, out: str | Path | None, voice: Voice
+) -> ModelSet:
     """For a command that must know how its model is fed before it opens an audit."""
-    images, _, findings = _open_data(data, cast, request)
-    return _checked(cast, images, findings, request, out, voice)
+    images, _, findings = _open_data(data, model_set, request)
+    return _checked(model_set, images, findings, request, out, voice)
 
 
 def _checked(
-    cast: Cast,
+    model_set: ModelSet,
     images: ImageSet,
     findings: FindingLabels | None,
     request: Request,
     out: str | Path | None,
     voice: Voice,
-) -> Cast:
+) -> ModelSet:
     """All outputs of a model, and all its further trainings, are fed alike."""
     earlier, found = _earlier_guesses(out), []
-    for model in (cast.for_output(findings.first) if findings else cast).models:
+    for model in (model_set.for_output(findings.first) if findings else model_set).models:
         require_whole_files(details(model).preprocessing, images.items)
         found.append(
             check_guesses(
@@ -182,9 +184,9 @@ def _checked(
             )
         )
     return replace(
-        cast,
-        models=[with_guesses(*pair) for pair in zip(cast.models, found, strict=True)],
-        trainings=[with_guesses(training, found[0]) for training in cast.trainings],
+        model_set,
+        models=[with_guesses(*pair) for pair in zip(model_set.models, found, strict=True)],
+        trainings=[with_guesses(training, found[0]) for training in model_set.trainings],
     )
 
 
@@ -202,14 +204,14 @@ def _fed(classifier: Classifier, images: ImageSet) -> Classifier:
 
 
 def _open_data(
-    data: Any, cast: Cast, request: Request
+    data: Any, model_set: ModelSet, request: Request
 ) -> tuple[ImageSet, DataOptions, FindingLabels | None]:
     """The labels of a multi-label task follow the model's chosen outputs."""
     options = request.data_options
-    if not cast.models:
+    if not model_set.models:
         volumes = len(read_size(request.model_options.get("size", 1))) == 3
         return open_data(data, options, volumes=volumes), options, None
-    known = details(cast.models[0])
+    known = details(model_set.models[0])
     volumes = known.preprocessing.volumes
     if options.as_stored and known.preprocessing.transform is not None:
         raise UsageError("a --transform reads the files itself. Leave out --as-stored.")
@@ -218,10 +220,15 @@ def _open_data(
         intensity_range=options.intensity_range or known.preprocessing.window,
         as_stored=options.as_stored or (known.as_stored and not known.preprocessing.transform),
     )
-    if cast.outputs is not None:
-        images, findings = open_findings(data, options, cast.outputs, cast.wanted, volumes=volumes)
+    if model_set.outputs is not None:
+        images, findings = open_findings(
+            data, options, model_set.outputs, model_set.wanted, volumes=volumes
+        )
         return images, replace(options, output=findings.first), findings
-    options, classes = replace(options, output=known.output), known.named and cast.models[0].classes
+    options, classes = (
+        replace(options, output=known.output),
+        known.named and model_set.models[0].classes,
+    )
     return open_data(data, options, classes or (), volumes=volumes), options, None
 
 

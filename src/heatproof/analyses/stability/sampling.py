@@ -101,7 +101,7 @@ def draw_samples(
         parts = [of_image(image) for image in range(len(x))]
     result = join(parts)
     logits = result.logits.unflatten(0, (len(x), 1 + passes))
-    if _identical(logits) and not network.habits.constant:
+    if _identical(logits) and not network.behaviour.constant:
         _require_variation(network, x, dropout)
     return RawSamples(
         result.maps.unflatten(0, (len(x), 1 + passes)), network.decision.probabilities(logits)

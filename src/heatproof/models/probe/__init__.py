@@ -1,1 +1,1 @@
-"""Finding out what a model does: its layers, their places and its habits."""
+"""Finding out what a model does: its layers, their places and its behaviour."""

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.autograd.graph import GradientEdge
 
 from heatproof.data.preprocessing import InputSpec
+from heatproof.models.probe.behaviour import differ
 from heatproof.models.probe.following import ZeroPadding, follow
-from heatproof.models.probe.habits import differ
 from heatproof.models.probe.placements import Placement, coordinates, placement_from
 from heatproof.models.run.engine import Engine
 from heatproof.models.run.graphs import (

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from heatproof.data.preprocessing import InputSpec
 from heatproof.errors import HeatproofError, UsageError, first_line
-from heatproof.models.probe.habits import Habits
+from heatproof.models.probe.behaviour import Behaviour
 from heatproof.models.probe.readings import Reading
 from heatproof.models.run.borrowing import borrow, unwrap
 from heatproof.models.run.dropout import PassMasks
@@ -46,7 +46,7 @@ class Probes:
     signature: int = 0
     class_count: int | None = None
     traces: dict[InputSpec, Trace] = field(default_factory=dict)
-    habits: dict[InputSpec, Habits] = field(default_factory=dict)
+    behaviour: dict[InputSpec, Behaviour] = field(default_factory=dict)
     readings: dict[tuple[InputSpec, tuple[object, ...]], Reading] = field(default_factory=dict)
 
     @cached_property

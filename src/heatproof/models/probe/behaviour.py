@@ -31,16 +31,16 @@ CONSTANT = (
 
 
 @dataclass(frozen=True)
-class Habits:
+class Behaviour:
     """`noise` says what makes the scores vary from one call to the next."""
 
     noise: str | None = None
     constant: bool = False
 
 
-def find_habits(engine: "Engine", spec: InputSpec) -> Habits:
-    if spec in engine.probes.habits:
-        return engine.probes.habits[spec]
+def find_behaviour(engine: "Engine", spec: InputSpec) -> Behaviour:
+    if spec in engine.probes.behaviour:
+        return engine.probes.behaviour[spec]
 
     def scores(image: int, seed: int) -> Tensor:
         with torch.no_grad():
@@ -51,18 +51,18 @@ def find_habits(engine: "Engine", spec: InputSpec) -> Habits:
     held = (value for layer in engine.module.modules() for value in vars(layer).values())
     may_draw = draws or any(isinstance(value, _GENERATORS) for value in held)
     if not may_draw and _plain_when_small(engine, spec):
-        return engine.probes.habits.setdefault(spec, Habits())
-    first, habits = scores(0, 0), Habits()
+        return engine.probes.behaviour.setdefault(spec, Behaviour())
+    first, behaviour = scores(0, 0), Behaviour()
     repeats = range(1, 1 + (_REPEATS_AFTER_A_DRAW if may_draw else 1))
     if any(differ(scores(0, seed), first) for seed in repeats):
         cause = f"draws random numbers from {' and '.join(draws)}" if draws else "is random"
-        habits = Habits(
+        behaviour = Behaviour(
             f"the model's forward {cause} even in evaluation mode, as noise or augmentation "
             "does, so one image gets other scores each time"
         )
     elif all(torch.equal(scores(image, 0), first) for image in range(1, _IMAGES)):
-        return Habits(constant=True)  # not kept: weights can be filled in without a trace
-    return engine.probes.habits.setdefault(spec, habits)
+        return Behaviour(constant=True)  # not kept: weights can be filled in without a trace
+    return engine.probes.behaviour.setdefault(spec, behaviour)
 
 
 def _plain_when_small(engine: "Engine", spec: InputSpec) -> bool:
@@ -70,7 +70,7 @@ def _plain_when_small(engine: "Engine", spec: InputSpec) -> bool:
     small = InputSpec(spec.channels, tuple(min(side, _SMALL_SIDE) for side in spec.size))
     if len(spec.size) == 3 and math.prod(spec.size) >= 8 * math.prod(small.size):
         with suppress(UsageError):
-            return find_habits(engine, small) == Habits()
+            return find_behaviour(engine, small) == Behaviour()
     return False
 
 

@@ -15,7 +15,7 @@ from heatproof.session.request import Request
 
 
 @dataclass(frozen=True)
-class Cast:
+class ModelSet:
     """Where several outputs are audited together, `outputs` names all that the model has, and
     `wanted` those that the user named, or None for all."""
 
@@ -25,7 +25,7 @@ class Cast:
     wanted: list[str] | None = None
 
     @classmethod
-    def of(cls, model: Any, request: Request) -> "Cast":
+    def of(cls, model: Any, request: Request) -> "ModelSet":
         given, options = several(model), dict(request.model_options)
         first, *more = several(options.pop("weights", None)) or [None]
         if len(given) > 1 and first is not None:
@@ -35,24 +35,24 @@ class Cast:
         outputs = request.outputs
         perhaps_several = len(outputs) > 1 or [str(o).casefold() for o in outputs] == [EVERY]
         options["output"] = None if perhaps_several else next(iter(outputs), None)
-        cast = cls(
+        model_set = cls(
             [_classifier(entry, options | {"weights": first}) for entry in given],
             [_classifier(entry, options | {"weights": file}) for entry in given for file in more],
         )
         if not perhaps_several or not given:
-            return cast
-        names = distinct_names(all_outputs(cast.models[0]))
+            return model_set
+        names = distinct_names(all_outputs(model_set.models[0]))
         wanted = wanted_outputs(outputs, names)
-        cast = replace(cast, outputs=names, wanted=wanted)
-        return cast.for_output(wanted[0]) if wanted and len(wanted) == 1 else cast
+        model_set = replace(model_set, outputs=names, wanted=wanted)
+        return model_set.for_output(wanted[0]) if wanted and len(wanted) == 1 else model_set
 
-    def for_output(self, name: str) -> "Cast":
+    def for_output(self, name: str) -> "ModelSet":
         assert self.outputs is not None
         models, trainings = (
             [with_output(one, self.outputs.index(name)) for one in group]
             for group in (self.models, self.trainings)
         )
-        return Cast(models, trainings)
+        return ModelSet(models, trainings)
 
 
 def _classifier(model: Any, given: dict[str, Any]) -> Classifier:
