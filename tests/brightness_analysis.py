@@ -9,9 +9,8 @@ from heatproof.evidence.analysis import Analysis, Findings, Plan
 from heatproof.evidence.indexing import Loader
 from heatproof.evidence.predicting import probabilities
 from heatproof.flags import Flag, option
-from heatproof.report.answer import Answer
 from heatproof.report.blocks import Section, Text
-from heatproof.report.page import Page
+from heatproof.report.page import Answer, Page
 from heatproof.runner.stage import Stage
 
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from heatproof.report.answer import Answer
 from heatproof.report.markdown import escaped, summary_markdown
+from heatproof.report.page import Answer
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 

@@ -23,12 +23,11 @@ from heatproof.models.options import Hardware, ModelOptions
 from heatproof.repairing import page as repair_page
 from heatproof.report import about, gaps, outputs
 from heatproof.report.aliases import Aliases
-from heatproof.report.answer import Answer, was_asked_for
 from heatproof.report.blocks import Browser, Section
 from heatproof.report.figures import figures_of
 from heatproof.report.heading import title
 from heatproof.report.markdown import summary_markdown
-from heatproof.report.page import Page
+from heatproof.report.page import Answer, Page, was_asked_for
 from heatproof.report.privacy import shareable_manifest, shareable_summary
 from heatproof.report.rendering import answers_html, cases_html, report_html
 from heatproof.report.source import Source

@@ -7,8 +7,8 @@ import pandas as pd
 
 from heatproof.analyses.comparison.answer_page import map_likeness
 from heatproof.analyses.stability.wording import by_source, variation
-from heatproof.report.answer import why_not
 from heatproof.report.blocks import Section, Text, table
+from heatproof.report.page import why_not
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, capital, counted, estimate, known, listed, number
 

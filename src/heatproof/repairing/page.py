@@ -3,7 +3,6 @@
 from functools import partial
 
 from heatproof.analyses.shortcuts.wording import ADVICE
-from heatproof.report.answer import Answer, Status
 from heatproof.report.blocks import (
     Block,
     Code,
@@ -11,11 +10,12 @@ from heatproof.report.blocks import (
     Gallery,
     Heading,
     Section,
+    Status,
     Text,
     Tile,
     table,
 )
-from heatproof.report.page import Page
+from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,

@@ -6,10 +6,10 @@ from typing import Any
 from heatproof.errors import some
 from heatproof.flags import several
 from heatproof.report import guesses
-from heatproof.report.answer import Answer
 from heatproof.report.blocks import Block, Code, Fold, Heading, Section, Text, table
 from heatproof.report.checklists import checklists
 from heatproof.report.glossary import terms_in
+from heatproof.report.page import Answer
 from heatproof.report.references import references
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, counted, listed, sentences

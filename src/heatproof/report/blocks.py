@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from heatproof.report.answer import Status
 from heatproof.report.words import clipped, sentences
 
 if TYPE_CHECKING:
@@ -20,6 +19,16 @@ if TYPE_CHECKING:
 MOST_ROWS = 50
 CASES_A_PAGE = 200
 _LONGEST_CELL = 400
+
+Status = Literal["good", "warning", "serious", "info", "unmeasured"]
+
+STATUS_WORDS: dict[Status, str] = {
+    "good": "Passed",
+    "warning": "Look closer",
+    "serious": "Serious",
+    "info": "Measured",
+    "unmeasured": "Not measured",
+}
 
 
 @dataclass(frozen=True)

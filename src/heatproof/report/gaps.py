@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from heatproof.report.answer import Answer
 from heatproof.report.blocks import Block, Finding, Heading, Section, Text, table
+from heatproof.report.page import Answer
 from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,

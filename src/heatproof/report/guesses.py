@@ -1,6 +1,6 @@
 """What the report says of the preprocessing and the class order that nobody stated."""
 
-from heatproof.report.answer import Answer
+from heatproof.report.page import Answer
 from heatproof.report.words import Entry, counted, listed, sentences
 
 _TOPIC = "Are images prepared as they were in training?"

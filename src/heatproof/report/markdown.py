@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from heatproof.report.answer import STATUS_WORDS, Answer
+from heatproof.report.blocks import STATUS_WORDS
+from heatproof.report.page import Answer
 from heatproof.terminal import printable
 
 # Markup, and what a code host would turn into a link, a mention or an emoji.

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from heatproof.report.answer import Answer
 from heatproof.report.blocks import (
     Beside,
     Block,
@@ -15,6 +14,7 @@ from heatproof.report.blocks import (
     Section,
     Text,
 )
+from heatproof.report.page import Answer
 from heatproof.seeds import digest
 
 

@@ -12,11 +12,11 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from heatproof.report.answer import STATUS_WORDS, Answer
-from heatproof.report.blocks import CASES_A_PAGE, Block, Chart, Gallery, Section, walk
+from heatproof.report.blocks import CASES_A_PAGE, STATUS_WORDS, Block, Chart, Gallery, Section, walk
 from heatproof.report.embedding import Embedder
 from heatproof.report.glossary import terms_in
 from heatproof.report.heading import subtitle, title
+from heatproof.report.page import Answer
 from heatproof.report.source import Source
 from heatproof.report.tiles import REGION_COLOURS, heat_colours
 from heatproof.report.words import clipped

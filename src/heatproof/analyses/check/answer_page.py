@@ -1,6 +1,6 @@
 """The first screen's answer on the data. What could not be checked is never "good"."""
 
-from heatproof.report.answer import Answer, unmeasured
+from heatproof.report.page import Answer, unmeasured
 from heatproof.report.words import Entry, counted, percent, sentences
 
 # Several findings share one answer, so each piece of advice must say which it is for.

@@ -1,6 +1,7 @@
 """The first screen's answers on two models."""
 
-from heatproof.report.answer import Answer, Status, why_not
+from heatproof.report.blocks import Status
+from heatproof.report.page import Answer, why_not
 from heatproof.report.words import (
     Entry,
     counted,

@@ -1,8 +1,7 @@
 """The settings in which the compared runs differ: any of them may be the cause of a change."""
 
-from heatproof.report.answer import Answer
 from heatproof.report.blocks import Section, table
-from heatproof.report.page import Page
+from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, listed
 

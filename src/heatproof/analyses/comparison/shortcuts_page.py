@@ -1,8 +1,7 @@
 """Whether the second model has lost the first one's shortcuts."""
 
-from heatproof.report.answer import Answer, Status
-from heatproof.report.blocks import Section, table
-from heatproof.report.page import Page
+from heatproof.report.blocks import Section, Status, table
+from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
 from heatproof.report.words import MISSING, Entry, estimate, listed, sentences
 

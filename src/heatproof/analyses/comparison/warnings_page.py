@@ -1,8 +1,7 @@
 """What each run's own report warned of, which a difference between them would hide."""
 
-from heatproof.report.answer import Answer, Status
-from heatproof.report.blocks import Block, Finding, Heading, Section, Text
-from heatproof.report.page import Page
+from heatproof.report.blocks import Block, Finding, Heading, Section, Status, Text
+from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, listed, sentences
 

@@ -4,9 +4,8 @@ from functools import partial
 
 import pandas as pd
 
-from heatproof.report.answer import Answer
 from heatproof.report.blocks import Block, Gallery, Section, Text, Tile, table
-from heatproof.report.page import Page
+from heatproof.report.page import Answer, Page
 from heatproof.report.references import cited_methods
 from heatproof.report.source import Source
 from heatproof.report.tiles import PLANES

@@ -1,8 +1,8 @@
 """The first screen's answer on the methods, and how it was reached."""
 
 from heatproof.analyses.focus.verdict import TESTS, classes_of, passing
-from heatproof.report.answer import Answer, Status, unmeasured
-from heatproof.report.page import Procedure
+from heatproof.report.blocks import Status
+from heatproof.report.page import Answer, Procedure, unmeasured
 from heatproof.report.references import cited_methods
 from heatproof.report.words import Entry, counted, listed, sentences
 

@@ -6,7 +6,8 @@ from heatproof.analyses.performance.measures import BY_NAME
 from heatproof.analyses.performance.subgroups import MOST_VALUES
 from heatproof.analyses.performance.tabulating import LEAKAGE, TRAINING, UNSEEN
 from heatproof.data.splits import is_for_testing
-from heatproof.report.answer import Answer, Status, unmeasured
+from heatproof.report.blocks import Status
+from heatproof.report.page import Answer, unmeasured
 from heatproof.report.privacy import WITHHELD
 from heatproof.report.words import (
     Entry,

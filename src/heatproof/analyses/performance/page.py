@@ -9,7 +9,6 @@ from heatproof.analyses.performance import reliance_page
 from heatproof.analyses.performance.set_up import set_up
 from heatproof.data.items import COLUMN
 from heatproof.pictures import decode
-from heatproof.report.answer import Answer, Status
 from heatproof.report.blocks import (
     Beside,
     Block,
@@ -17,12 +16,13 @@ from heatproof.report.blocks import (
     Gallery,
     Heading,
     Section,
+    Status,
     Text,
     Tile,
     table,
 )
 from heatproof.report.confusion import MATRIX_CLASSES, matrix, per_class, shown_classes
-from heatproof.report.page import Page
+from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,

@@ -8,9 +8,8 @@ from heatproof.analyses.performance.answer_page import (
 )
 from heatproof.analyses.performance.evaluation_page import classes_apart
 from heatproof.analyses.performance.measures import BY_NAME, METRICS
-from heatproof.report.answer import Answer, Status
-from heatproof.report.blocks import Block, Fold, Section, Text, table
-from heatproof.report.page import Page
+from heatproof.report.blocks import Block, Fold, Section, Status, Text, table
+from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,

@@ -1,8 +1,7 @@
 """Whether a model with a second input uses the image at all."""
 
-from heatproof.report.answer import Answer
 from heatproof.report.blocks import Section, Text, table
-from heatproof.report.page import Page
+from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
 from heatproof.report.words import MISSING, Entry, counted, estimate, percent
 

@@ -10,7 +10,7 @@ from heatproof.errors import some
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.predicting import has_skill
 from heatproof.models.classifier import Details
-from heatproof.report.answer import Answer
+from heatproof.report.page import Answer
 from heatproof.report.words import Entry
 
 _FEWEST_TO_WARN = 8

@@ -3,9 +3,18 @@
 from heatproof.analyses.shortcuts import wording
 from heatproof.analyses.shortcuts.content import page as content_page
 from heatproof.analyses.shortcuts.pictures_page import case_gallery, patient_galleries
-from heatproof.report.answer import Answer, Status, unmeasured, was_asked_for, why_not
-from heatproof.report.blocks import Block, Finding, Fold, Heading, Link, Section, Text, table
-from heatproof.report.page import Page
+from heatproof.report.blocks import (
+    Block,
+    Finding,
+    Fold,
+    Heading,
+    Link,
+    Section,
+    Status,
+    Text,
+    table,
+)
+from heatproof.report.page import Answer, Page, unmeasured, was_asked_for, why_not
 from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,

@@ -1,7 +1,7 @@
 """A finding in sentences, and what to do about each kind."""
 
 from heatproof.limits import LEAST_SHORTCUT
-from heatproof.report.answer import Status
+from heatproof.report.blocks import Status
 from heatproof.report.words import Entry, direction, estimate, known, number, percent, sentences
 
 ADVICE = {

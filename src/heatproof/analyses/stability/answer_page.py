@@ -2,7 +2,8 @@
 
 from heatproof.analyses.stability.scores import MANY, STABLE_CORRELATION
 from heatproof.analyses.stability.wording import SCORES, by_source, shown_entry, variation
-from heatproof.report.answer import Answer, Status, unmeasured
+from heatproof.report.blocks import Status
+from heatproof.report.page import Answer, unmeasured
 from heatproof.report.words import (
     Entry,
     capital,

@@ -11,7 +11,6 @@ from heatproof.analyses.stability.case_list import CaseList
 from heatproof.analyses.stability.page import errors
 from heatproof.analyses.stability.promise import advice
 from heatproof.analyses.stability.wording import SCORES
-from heatproof.report.answer import Answer
 from heatproof.report.blocks import (
     Block,
     Browser,
@@ -21,7 +20,7 @@ from heatproof.report.blocks import (
     Tile,
     table,
 )
-from heatproof.report.page import Page
+from heatproof.report.page import Answer, Page
 from heatproof.report.privacy import nothing
 from heatproof.report.source import Source
 from heatproof.report.tiles import coloured, data_url, gallery_figure

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from heatproof.analyses.stability.wording import REGION_NAMES
-from heatproof.report.answer import Answer
 from heatproof.report.blocks import Block, Fold, Heading, Section, Text, table
-from heatproof.report.page import Page
+from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
 from heatproof.report.words import MISSING, Entry, capital, known, p_value, whole
 
