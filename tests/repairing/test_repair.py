@@ -15,7 +15,7 @@ from heatproof.analyses.shortcuts.cues.cue import Graft
 from heatproof.api.reporting import first_screen
 from heatproof.cli.main import main
 from heatproof.errors import UsageError
-from heatproof.models.tuning import Pupil
+from heatproof.models.tuning import TrainableCopy
 from heatproof.store.folder import RunFolder
 from heatproof.training import loop
 
@@ -198,12 +198,12 @@ def test_a_model_that_sees_through_the_test_is_not_repaired(tmp_path, monkeypatc
 
 def test_the_other_outputs_are_held_to_what_they_said():
     module = nn.Sequential(nn.Flatten(), nn.Linear(12, 3), nn.Sigmoid())
-    pupil = Pupil(hp.Classifier(module, size=2, output=1), torch.device("cpu"))
-    pupil.module[1].bias.data += torch.tensor([1.0, 2, 3])
+    trainable = TrainableCopy(hp.Classifier(module, size=2, output=1), torch.device("cpu"))
+    trainable.module[1].bias.data += torch.tensor([1.0, 2, 3])
     x, truths = torch.linspace(-1, 1, 24).reshape(2, 3, 2, 2), torch.tensor([0, 1])
     wanted = module(x).detach().index_copy(1, torch.tensor([1]), truths[:, None].float())
-    expected = nn.functional.binary_cross_entropy(pupil.module(x), wanted, reduction="sum") / 2
-    torch.testing.assert_close(pupil.loss(x, truths)[0], expected)
+    expected = nn.functional.binary_cross_entropy(trainable.module(x), wanted, reduction="sum") / 2
+    torch.testing.assert_close(trainable.loss(x, truths)[0], expected)
 
 
 def test_what_cannot_be_repaired_gets_the_reason(fooled, tmp_path):

@@ -22,7 +22,7 @@ from heatproof.models.classifier import Classifier, details, model_settings, wit
 from heatproof.models.options import ModelOptions, WeightOptions
 from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.hardware import choose_device
-from heatproof.models.tuning import Pupil
+from heatproof.models.tuning import TrainableCopy
 from heatproof.repairing.choosing import choose, picked
 from heatproof.repairing.cures import cures_for
 from heatproof.repairing.findings import held_out, prove
@@ -96,7 +96,7 @@ def repair(
         # Any row serves to see whether it can be trained; the data is not open yet.
         inputs = request.data_options.inputs
         probed = with_extra(original, [1.0] * len(inputs)) if inputs else original
-        pupil = Pupil(probed, choose_device(request.hardware.device))
+        trainable = TrainableCopy(probed, choose_device(request.hardware.device))
         mended = with_module(original, copy.deepcopy(original.module))
         settings = _settings(original, request, given, [cue.entry["cue"] for cue in wanted])
         name = details(original).name
@@ -121,7 +121,7 @@ def repair(
         cures = cures_for(
             [t.cue for t in tests], [images.donors(t.target, t.source) for t in tests]
         )
-        recipe = fitted_recipe(recipe, epochs, pupil, len(images.rows))
+        recipe = fitted_recipe(recipe, epochs, trainable, len(images.rows))
         rows = images.rows[["id", "pixel_hash", "label"]].to_numpy().ravel()
         known = [(one.space, one.extra) for one in before.benches[0].indexed(images.rows["id"])]
         taught = digest(*rows, known)[:16]
@@ -133,8 +133,8 @@ def repair(
                 voice.say(f"Cure   {cure.words}")
             basis = digest(settings, recipe, code_version(), taught)[:16]
             scratch = writing.folder.locate(f"parts/training/{basis}")
-            done = fine_tune(pupil, images, cures, recipe, scratch, voice)
-            unwrap(mended.module).load_state_dict(pupil.module.state_dict())
+            done = fine_tune(trainable, images, cures, recipe, scratch, voice)
+            unwrap(mended.module).load_state_dict(trainable.module.state_dict())
             history = pd.DataFrame(done.history)
             training = {"epochs": recipe.epochs, "best_epoch": done.best["epoch"], "data": taught}
             training |= {"images": len(images.rows), "learning_rate": recipe.learning_rate}

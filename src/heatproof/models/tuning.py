@@ -14,7 +14,7 @@ from heatproof.models.run.hardware import Hardware, is_out_of_memory
 from heatproof.models.run.tracing import probe_image
 
 
-class Pupil(nn.Module):
+class TrainableCopy(nn.Module):
     """Only its batch norms ever enter training mode: other layers may then give other outputs."""
 
     def __init__(self, classifier: Classifier, device: torch.device) -> None:
@@ -48,7 +48,7 @@ class Pupil(nn.Module):
     def _copy(classifier: Classifier, device: torch.device) -> nn.Module:
         return copy.deepcopy(unwrap(classifier.module)).to(device, torch.float32).eval()
 
-    def train(self, mode: bool = True) -> "Pupil":
+    def train(self, mode: bool = True) -> "TrainableCopy":
         for layer in self.modules():
             layer.training = mode and isinstance(layer, nn.modules.batchnorm._BatchNorm)
         return self

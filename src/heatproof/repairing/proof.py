@@ -122,7 +122,7 @@ def case_pictures(models: Sequence[Cohort], before: Tested) -> dict[str, np.ndar
     for _ in range(min(_CASES, len(results))):
         swap = before.swaps[place := typical_swap(results)]()
         images = swap.images(cohort.scan(swap.name).load())
-        inputs.append(cohort.palette.input(images[0]))
+        inputs.append(cohort.scale.input(images[0]))
         view, channel = case_view(cohort, before, swap)
         views.append(view)
         pictures.append(tile(cohort.bench.loader, view, inputs[-1], channel=channel))

@@ -14,7 +14,7 @@ from heatproof.analyses.shortcuts.cohort import Cohort, unrelated
 from heatproof.analyses.shortcuts.cues.cue import Cue, Side
 from heatproof.errors import HeatproofError, ImageError, UsageError
 from heatproof.evidence.bench import Bench
-from heatproof.models.tuning import Pupil
+from heatproof.models.tuning import TrainableCopy
 from heatproof.repairing.cures import Cure, cured
 from heatproof.seeds import derive_seed
 from heatproof.terminal import Voice
@@ -65,15 +65,17 @@ class TrainingSet:
         return groups.prevalence[0] > 0 and bool(groups.receivers)
 
 
-def fitted_recipe(recipe: Recipe, epochs: int | None, pupil: Pupil, images: int) -> Recipe:
-    is_small = sum(weight.numel() for weight in pupil.parameters()) < _SMALL
+def fitted_recipe(
+    recipe: Recipe, epochs: int | None, trainable: TrainableCopy, images: int
+) -> Recipe:
+    is_small = sum(weight.numel() for weight in trainable.parameters()) < _SMALL
     batches = math.ceil(images * (1 - _VALIDATION) / recipe.batch_size)
     wanted = math.ceil((_STEPS_IF_SMALL if is_small else _STEPS) / batches)
-    return replace(recipe, epochs=epochs or min(max(wanted, 2), _MOST_EPOCHS)).fitted_to(pupil)
+    return replace(recipe, epochs=epochs or min(max(wanted, 2), _MOST_EPOCHS)).fitted_to(trainable)
 
 
 def fine_tune(
-    pupil: Pupil,
+    trainable: TrainableCopy,
     images: TrainingSet,
     cures: Sequence[Cure],
     recipe: Recipe,
@@ -89,7 +91,7 @@ def fine_tune(
 
     def read(name: str) -> Tensor:
         try:
-            image = cohort.palette.image(bench.loader.input(cohort.indexed(name)))
+            image = cohort.scale.image(bench.loader.input(cohort.indexed(name)))
         except ImageError as error:
             raise HeatproofError(f"{name} could not be read for training: {error}") from error
         frames.keep(name, image)
@@ -100,7 +102,7 @@ def fine_tune(
         return torch.stack([cured(cures, *one) for one in zip(batch, plain, draws, strict=True)])
 
     def normalise(batch: Tensor) -> Tensor:
-        return torch.stack([cohort.palette.input(image) for image in batch])
+        return torch.stack([cohort.scale.input(image) for image in batch])
 
     frames = Frames(read)
     train, validation = (
@@ -110,13 +112,13 @@ def fine_tune(
     extras = {image.name: image.extra for image in bench.indexed(names) if image.extra}
     folder.mkdir(parents=True, exist_ok=True)
     return fit(
-        pupil,
+        trainable,
         Examples(frames, normalise, train, validation, cure, extras or None),
         recipe,
         folder,
         seed=seed,
         device=bench.network.device,
         voice=voice,
-        loss=pupil.loss,
-        channels_last=pupil.channels_last,
+        loss=trainable.loss,
+        channels_last=trainable.channels_last,
     )

@@ -13,7 +13,7 @@ from torch import Tensor
 from heatproof.analyses.shortcuts.cues.cue import PILE_BYTES, Cue, Scan, Side
 from heatproof.analyses.shortcuts.cues.sameness import working_grid
 from heatproof.analyses.shortcuts.drawing import across_units, confused_pairs
-from heatproof.analyses.shortcuts.palette import palette_of
+from heatproof.analyses.shortcuts.input_scale import input_scale_of
 from heatproof.errors import ImageError
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.indexing import Indexed
@@ -46,7 +46,7 @@ class Cohort:
             most = min(most, max(_FEWEST_VOLUMES, _KEPT_VOXELS // voxels))
         self.bench, self._most, self.rows = bench, most, rows
         self._truths = dict(zip(self.rows["id"], self.rows["truth"], strict=True))
-        self.palette = palette_of(bench, bench.indexed(self.rows["id"].head(16)))
+        self.scale = input_scale_of(bench, bench.indexed(self.rows["id"].head(16)))
         # A flat image is quick to read again.
         room = PILE_BYTES if len(spec.size) == 3 else PILE_BYTES // 6
         self._load = lru_cache(max(8, room // (4 * prod(spec.shape))))(self._read)
@@ -54,7 +54,7 @@ class Cohort:
         self._levelled: dict[tuple[Scan, Cue], Scan] = {}
 
     def _read(self, name: str) -> Tensor:
-        return self.palette.image(self.bench.loader.borrowed(self.indexed(name)))
+        return self.scale.image(self.bench.loader.borrowed(self.indexed(name)))
 
     def indexed(self, name: str) -> Indexed:
         return self.bench.indexed([name])[0]

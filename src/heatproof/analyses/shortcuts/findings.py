@@ -110,7 +110,7 @@ def pictures_of(cohort: Cohort, one: Tested) -> dict[str, np.ndarray]:
     view, channel = case_view(cohort, one, swap)
 
     def picture(view: View, image: Tensor) -> np.ndarray:
-        return tile(cohort.bench.loader, view, cohort.palette.input(image), channel=channel)
+        return tile(cohort.bench.loader, view, cohort.scale.input(image), channel=channel)
 
     carriers = one.groups.carriers[:_PATIENTS]
     views = [_view(cohort, scan, _middle(one.cue, scan)) for scan in carriers]

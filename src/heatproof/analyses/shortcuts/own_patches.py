@@ -8,7 +8,7 @@ from torch import Tensor
 
 from heatproof.analyses.shortcuts.boxes import Box, random_box
 from heatproof.analyses.shortcuts.cues.cue import is_picture
-from heatproof.analyses.shortcuts.palette import z_scores
+from heatproof.analyses.shortcuts.input_scale import z_scores
 from heatproof.data.geometry.framing import volume_geometry
 from heatproof.data.images import pixel_hash
 from heatproof.data.sampling import sample_evenly

@@ -70,8 +70,8 @@ def _as_image(cohort: Cohort, patch: OwnPatch, host: Scan) -> Tensor:
     loader = cohort.bench.loader
     pixels = patch.pixels(loader)
     size = tuple(pixels.shape[1:])
-    if cohort.palette.z_score:
-        return cohort.palette.image(patch.as_input(loader, cohort.indexed(host.name), size))
+    if cohort.scale.z_score:
+        return cohort.scale.image(patch.as_input(loader, cohort.indexed(host.name), size))
     return conformed(pixels, InputSpec(loader.preprocessing.channels, size))
 
 
@@ -154,7 +154,7 @@ def _anywhere(
         seed = derive_seed(cohort.bench.scope.seed, "place", image.pixel_hash, own.key)
         x, box = own.fitted(loader, image, np.random.default_rng(seed))
         name = f"patch {place}"
-        patched = partial(_pasted, box, cohort.palette.image(x), host)
+        patched = partial(_pasted, box, cohort.scale.image(x), host)
         donors.append(Scan(name, patched, host.size))
         regions[name] = box.region(host.size)
     return Spots(regions, "your patch"), Groups(donors, sources, sources, (np.nan, np.nan), 1)

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.cues.cue import PILE_BYTES, Cue, Edit, Groups, Scan
-from heatproof.analyses.shortcuts.palette import Palette
+from heatproof.analyses.shortcuts.input_scale import InputScale
 from heatproof.evidence.indexing import Indexed, Loader
 from heatproof.evidence.predicting import probabilities
 from heatproof.limits import LEAST_SHORTCUT
@@ -66,7 +66,7 @@ Planned = Callable[[], Swap]
 @dataclass(frozen=True)
 class _SwapStage(Stage):
     loader: Loader
-    palette: Palette
+    scale: InputScale
 
     name = "shortcut-swaps"
     forwards = 2
@@ -75,8 +75,8 @@ class _SwapStage(Stage):
         return [subject.receiver]
 
     def load(self, subject: Swap) -> Tensor:
-        views = subject.images(self.palette.image(self.loader.input(subject.receiver)))
-        return torch.stack([self.palette.input(view) for view in views])
+        views = subject.images(self.scale.image(self.loader.input(subject.receiver)))
+        return torch.stack([self.scale.input(view) for view in views])
 
     def compute(
         self, network: Network, subjects: list[Swap], loaded: list[Tensor]
@@ -128,7 +128,7 @@ def _others(scans: list[Scan], receiver: Scan, turn: int) -> list[Scan]:
 
 def run_swaps(cohort: Cohort, tests: Sequence[Sequence[Planned]], title: str) -> list[pd.DataFrame]:
     """For each list of swaps, the `COLUMNS` of those that ran, indexed by position."""
-    stage = _SwapStage(cohort.bench.loader, cohort.palette)
+    stage = _SwapStage(cohort.bench.loader, cohort.scale)
     tables, done = [], 0
     for swaps in _piles(chain(*tests)):
         table = cohort.bench.run(stage, swaps, title).table()

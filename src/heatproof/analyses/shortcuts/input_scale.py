@@ -18,7 +18,7 @@ _FLAT = 1e-6
 
 
 @dataclass(frozen=True)
-class Palette:
+class InputScale:
     """Between the network's input and an image from 0 to 1, by each channel's black and white."""
 
     black: np.ndarray
@@ -42,19 +42,19 @@ class Palette:
         return ends.reshape(2, -1, *[1] * (like.ndim - 1))
 
 
-def palette_of(bench: Bench, images: Sequence[Indexed]) -> Palette:
+def input_scale_of(bench: Bench, images: Sequence[Indexed]) -> InputScale:
     """A user's transform does not tell its scale, so that is read off a few of the `images`."""
     preprocessing = bench.loader.preprocessing
     if preprocessing.transform is None and preprocessing.z_score:
         white = np.array([_WHITE_Z_SCORE])
-        return Palette(-white, white, preprocessing.blue_first, z_score=True)
+        return InputScale(-white, white, preprocessing.blue_first, z_score=True)
     if preprocessing.transform is None:
         mean, std = np.array(preprocessing.mean), np.array(preprocessing.std)
-        return Palette(-mean / std, (1 - mean) / std, preprocessing.blue_first)
+        return InputScale(-mean / std, (1 - mean) / std, preprocessing.blue_first)
     ends = (bench.loader.borrowed(image).flatten(1).aminmax(dim=1) for image in images[:16])
     values = torch.stack(list(chain(*ends)), 1)
     black, white = values.amin(1).numpy(), values.amax(1).numpy()
-    return Palette(black, np.maximum(white, black + 1e-6))
+    return InputScale(black, np.maximum(white, black + 1e-6))
 
 
 def z_scores(values: Tensor, image: Tensor) -> Tensor:
