@@ -21,7 +21,7 @@ def console(*, stderr: bool) -> Console:
 
 
 @dataclass(frozen=True)
-class Voice:
+class Terminal:
     """What a job says while it works."""
 
     enabled: bool = True

@@ -16,7 +16,7 @@ from toy import QUIET
 import heatproof as hp
 from heatproof.analyses.stability import stages as stability
 from heatproof.analyses.stability import work
-from heatproof.store.draft import draft
+from heatproof.store.writer import write_run
 
 OPTIONS = {"only": ["uncertainty", "focus"], "mosaics_per_class": 4}
 
@@ -141,7 +141,7 @@ def test_a_folder_that_is_not_ours_is_left_alone(data, tmp_path, name):
 
 
 def test_two_runs_on_one_folder_are_kept_apart(data, tmp_path):
-    with draft(tmp_path, "audit", {}), pytest.raises(hp.HeatproofError, match="another"):
+    with write_run(tmp_path, "audit", {}), pytest.raises(hp.HeatproofError, match="another"):
         audit(data, tmp_path)
 
 

@@ -17,10 +17,10 @@ from heatproof.errors import MethodError, UsageError
 from heatproof.evidence.analysis import Analysis, Findings
 from heatproof.flags import several
 from heatproof.session.model_set import ModelSet
-from heatproof.session.opening import Opened, open_audit
+from heatproof.session.opening import OpenAudit, open_audit
 from heatproof.session.request import Request
 from heatproof.store.folder import RunFolder, output_folder
-from heatproof.terminal import Voice
+from heatproof.terminal import Terminal
 
 # Decoding, scoring and writing, beside the forwards that a plan counts.
 _OVERHEAD = 1.15
@@ -58,7 +58,7 @@ def audit(
     >>> run.summary["uncertainty"][0]["images"]
     6
     """
-    request, voice = Request.of({**options, "only": only}), Voice(progress)
+    request, terminal = Request.of({**options, "only": only}), Terminal(progress)
     named = request.scope.only
 
     def command(**changes: Any) -> str:
@@ -71,9 +71,9 @@ def audit(
             and named == (EVALUATE.name,)
             and request.scope.predictions is not None
         ):
-            return evaluate_file(data, request, out, command(), report, no_images, voice)
+            return evaluate_file(data, request, out, command(), report, no_images, terminal)
         analyses = request.analyses(len(several(model)))
-        job = _Job(data, request, command, report, no_images, voice)
+        job = _Job(data, request, command, report, no_images, terminal)
         return job.run(ModelSet.of(model, request), analyses, out)
 
 
@@ -84,7 +84,7 @@ class _Job:
     command: Callable[..., str]
     report: bool
     no_images: bool
-    voice: Voice
+    terminal: Terminal
 
     def run(
         self,
@@ -94,18 +94,22 @@ class _Job:
         parent: RunFolder | None = None,
         **changes: Any,
     ) -> Run:
-        named, voice = self.request.scope.only, self.voice
+        named, terminal = self.request.scope.only, self.terminal
         here = [analysis for analysis in analyses if analysis.joint or model_set.outputs is None]
         with ExitStack() as stack:
-            opened = open_audit(stack, self.data, model_set, self.request, here, out, voice, parent)
-            for analysis in _possible(opened, here, named, voice):
-                _run(opened, analysis, named, voice)
+            opened = open_audit(
+                stack, self.data, model_set, self.request, here, out, terminal, parent
+            )
+            for analysis in _possible(opened, here, named, terminal):
+                _run(opened, analysis, named, terminal)
             if opened.findings:
                 self._each_output(opened, model_set, [a for a in analyses if not a.joint])
-            path = opened.ledger.publish(self.command(**changes))
+            path = opened.results.publish(self.command(**changes))
             return finished(path, self.report, self.no_images)
 
-    def _each_output(self, opened: Opened, model_set: ModelSet, analyses: list[Analysis]) -> None:
+    def _each_output(
+        self, opened: OpenAudit, model_set: ModelSet, analyses: list[Analysis]
+    ) -> None:
         """Under `all`, the commonest findings first, since they can be told most of."""
         assert opened.findings is not None
         counts = opened.findings.labels.sum().sort_values(ascending=False, kind="stable")
@@ -118,14 +122,14 @@ class _Job:
         )
         summaries, folder = {}, opened.folder
         for name in names[:most]:
-            self.voice.say(f"Output {name}", "bold")
+            self.terminal.say(f"Output {name}", "bold")
             one, out = opened.model_set.for_output(name), output_folder(folder, name)
             summaries[name] = self.run(one, analyses, out, folder, output=name).summary
-        opened.ledger.enter_outputs(summaries, names[len(summaries) :])
+        opened.results.add_outputs(summaries, names[len(summaries) :])
 
 
 def _possible(
-    opened: Opened, analyses: list[Analysis], named: Sequence[str], voice: Voice
+    opened: OpenAudit, analyses: list[Analysis], named: Sequence[str], terminal: Terminal
 ) -> list[Analysis]:
     """Those that apply, announced with their rough time. One that was named must apply."""
     possible = []
@@ -134,22 +138,24 @@ def _possible(
         if obstacle and analysis.name in named:
             raise UsageError(obstacle)
         if obstacle:
-            opened.ledger.enter(analysis, _left_out(analysis, obstacle))
+            opened.results.add(analysis, _left_out(analysis, obstacle))
         else:
             possible.append(analysis)
-    if voice.enabled and opened.benches:
+    if terminal.enabled and opened.benches:
         plans = [opened.ask(analysis, "plan") for analysis in possible]
         each = seconds_per_forward(opened.benches[0].network)
         seconds = _OVERHEAD * each * sum(plan.forwards for plan in plans)
-        voice.say(f"Plan ({roughly(seconds)} in one process, less what is already done):", "bold")
+        terminal.say(
+            f"Plan ({roughly(seconds)} in one process, less what is already done):", "bold"
+        )
         for analysis, plan in zip(possible, plans, strict=True):
-            voice.say(f"  {analysis.name:<15}{plan.text}")
+            terminal.say(f"  {analysis.name:<15}{plan.text}")
         if seconds > _LONG_SECONDS and (advice := precision_advice(opened.benches[0], each)):
-            voice.say(f"Note   {advice}", "yellow")
+            terminal.say(f"Note   {advice}", "yellow")
     return possible
 
 
-def _run(opened: Opened, analysis: Analysis, named: Sequence[str], voice: Voice) -> None:
+def _run(opened: OpenAudit, analysis: Analysis, named: Sequence[str], terminal: Terminal) -> None:
     start = time.perf_counter()
     try:
         findings = opened.ask(analysis, "run")
@@ -157,9 +163,9 @@ def _run(opened: Opened, analysis: Analysis, named: Sequence[str], voice: Voice)
         if analysis.name in named:
             raise
         findings = _left_out(analysis, str(error))
-    opened.ledger.enter(analysis, findings, time.perf_counter() - start)
+    opened.results.add(analysis, findings, time.perf_counter() - start)
     if findings.alarm:
-        voice.say(findings.alarm, "bold yellow")
+        terminal.say(findings.alarm, "bold yellow")
 
 
 def _left_out(analysis: Analysis, reason: str) -> Findings:

@@ -12,7 +12,7 @@ from heatproof.files import read_json, write_json
 from heatproof.models.run.hardware import choose_device
 from heatproof.store.claiming import claim
 from heatproof.store.differences import require_same
-from heatproof.terminal import Voice
+from heatproof.terminal import Terminal
 
 MARKED_CLASS = "mass"
 FOLDER, REPAIR = "heatproof-demo", "repair"
@@ -28,14 +28,14 @@ def demo(
     out: str | Path | None = None, *, seed: int = 0, device: str = "auto", progress: bool = True
 ) -> Run:
     """Write phantoms, a model, its audit and its repair under `out`. Returns the audit."""
-    folder, voice = Path(FOLDER if out is None else out), Voice(progress)
+    folder, terminal = Path(FOLDER if out is None else out), Terminal(progress)
     data, masks = folder / "phantoms", folder / "masks"
     choose_device(device)
     with claim(folder, _DESCRIPTION, _FORMAT):
         if (folder / _DESCRIPTION).exists():
             require_same(folder, read_json(folder / _DESCRIPTION), {"seed": seed})
         write_json(folder / _DESCRIPTION, {"format": _FORMAT, "seed": seed})
-        voice.say(
+        terminal.say(
             f'1. Drawing brain scans. A letter L goes on {MARKED_SHARE:.0%} of "{MARKED_CLASS}" '
             f"and {1 - MARKED_SHARE:.0%} of the other classes.",
             "bold",
@@ -43,7 +43,7 @@ def demo(
         write_phantoms(
             data, _PER_CLASS, size=SIZE, marked_class=MARKED_CLASS, masks=masks, seed=seed
         )
-        voice.say("2. Training a small network on them.", "bold")
+        terminal.say("2. Training a small network on them.", "bold")
         model = train(
             data,
             _NETWORK,
@@ -58,7 +58,7 @@ def demo(
             device=device,
             progress=progress,
         )
-        voice.say("3. Auditing it. The audit is not told of the letter.", "bold")
+        terminal.say("3. Auditing it. The audit is not told of the letter.", "bold")
         run = audit(
             data,
             model,
@@ -74,7 +74,7 @@ def demo(
             progress=progress,
         )
         if any(finding["confirmed"] for finding in run.summary["shortcuts"]):
-            voice.say("4. Training the shortcut out.", "bold")
+            terminal.say("4. Training the shortcut out.", "bold")
             options: dict[str, Any] = {"seed": seed, "device": device, "progress": progress}
             repair(data, model, cues=run, out=folder / REPAIR, layer=_LAYER, epochs=5, **options)
         return run

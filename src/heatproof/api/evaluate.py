@@ -16,11 +16,11 @@ from heatproof.flags import dashed, read_options
 from heatproof.models.class_names import read_class_names
 from heatproof.models.options import ModelOptions
 from heatproof.session.fingerprints import input_paths
-from heatproof.session.ledger import NO_MODEL
 from heatproof.session.request import Request
-from heatproof.store.draft import Result, draft, files_of
+from heatproof.session.results import NO_MODEL
 from heatproof.store.folder import default_folder
-from heatproof.terminal import Voice
+from heatproof.store.writer import Result, files_of, write_run
+from heatproof.terminal import Terminal
 
 _NO_IMAGES = "no image was read. Run `heatproof check` on the data."
 _USABLE = {"classes", "output", "threshold"}
@@ -33,7 +33,7 @@ def evaluate_file(
     command: str,
     report: bool,
     no_images: bool,
-    voice: Voice,
+    terminal: Terminal,
 ) -> Run:
     """It takes seconds, so it is never resumed."""
     assert request.scope.predictions is not None
@@ -91,8 +91,8 @@ def evaluate_file(
         ],
     }
     for note in images.notes:
-        voice.say(f"Note   {note}", "yellow")
-    with draft(path, "audit", settings, request.free) as writing:
+        terminal.say(f"Note   {note}", "yellow")
+    with write_run(path, "audit", settings, request.free) as writing:
         if writing.earlier and not writing.earlier.get("predictions"):
             raise UsageError(f"{path} holds an audit of the images. Give --out another folder.")
         writing.require_sources([file])

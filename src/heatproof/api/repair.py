@@ -30,11 +30,11 @@ from heatproof.repairing.training import TrainingSet, fine_tune, fitted_recipe
 from heatproof.runner.keys import code_version
 from heatproof.seeds import digest
 from heatproof.session.model_set import ModelSet
-from heatproof.session.opening import Opened, checked_cast, introduce_run, open_audit
+from heatproof.session.opening import OpenAudit, checked_cast, introduce_run, open_audit
 from heatproof.session.request import Request
-from heatproof.store.draft import Draft, Result, draft, files_of
 from heatproof.store.folder import default_folder
-from heatproof.terminal import Voice
+from heatproof.store.writer import Result, RunWriter, files_of, write_run
+from heatproof.terminal import Terminal
 from heatproof.training.checkpoint import snapshot
 from heatproof.training.recipes import choose_recipe
 
@@ -87,10 +87,10 @@ def repair(
     stored = read_cues(source)
     wanted = picked(stored, distinct(finding), left_alone, source)
     given = {"epochs": epochs, "learning_rate": learning_rate, "batch_size": batch_size}
-    voice = Voice(progress)
+    terminal = Terminal(progress)
     request = Request.of({**options, "only": SHORTCUTS.name, "preset": "quick"})
     with memory_named(), ExitStack() as stack:
-        [original] = checked_cast(data, _one_model(model, request), request, out, voice).models
+        [original] = checked_cast(data, _one_model(model, request), request, out, terminal).models
         # For volumes the batch follows their size.
         recipe = choose_recipe(None, size=details(original).preprocessing.size, **given)
         # Any row serves to see whether it can be trained; the data is not open yet.
@@ -103,18 +103,18 @@ def repair(
         path = (
             default_folder(["repair", name], [str(source), settings]) if out is None else Path(out)
         )
-        writing = stack.enter_context(draft(path, "repair", settings))
+        writing = stack.enter_context(write_run(path, "repair", settings))
 
-        def opened(classifier: Classifier, side: str) -> Opened:
+        def opened(classifier: Classifier, side: str) -> OpenAudit:
             # Never finished: these folders only keep the records of each model's tests.
             folder = writing.folder.locate(f"parts/{side}")
             model_set = ModelSet([classifier], [])
             return open_audit(
-                stack, data, model_set, request, [SHORTCUTS], folder, voice, introduce=False
+                stack, data, model_set, request, [SHORTCUTS], folder, terminal, introduce=False
             )
 
         before = opened(original, "before")
-        introduce_run(voice, before.ledger.summary, path)
+        introduce_run(terminal, before.results.summary, path)
         images, cohort = TrainingSet.of(before.benches[0]), held_out(before.benches[0])
         choices = choose(stored, wanted, cohort, images)
         tests = [choice.before for choice in choices if not choice.reason]
@@ -130,10 +130,10 @@ def repair(
             training, history = kept, writing.folder.table("training")
         else:
             for cure in cures:
-                voice.say(f"Cure   {cure.words}")
+                terminal.say(f"Cure   {cure.words}")
             basis = digest(settings, recipe, code_version(), taught)[:16]
             scratch = writing.folder.locate(f"parts/training/{basis}")
-            done = fine_tune(trainable, images, cures, recipe, scratch, voice)
+            done = fine_tune(trainable, images, cures, recipe, scratch, terminal)
             unwrap(mended.module).load_state_dict(trainable.module.state_dict())
             history = pd.DataFrame(done.history)
             training = {"epochs": recipe.epochs, "best_epoch": done.best["epoch"], "data": taught}
@@ -152,17 +152,17 @@ def repair(
             "audit_command": command_line("audit", [data], audit | {"expected": left_alone}),
         }
         files = files_of("repair", {"training": history}, findings.pictures)
-        summary = {key: before.ledger.summary[key] for key in ("data", "model", "notes")}
+        summary = {key: before.results.summary[key] for key in ("data", "model", "notes")}
         summary |= {"kind": "repair", **findings.summary, "not_run": []}
         flags = {"model": model, "cues": source, "finding": finding, "expected": left_alone}
         writing.publish(
-            summary | {"skipped": before.ledger.skipped()},
+            summary | {"skipped": before.results.skipped()},
             {"repair": Result(files | {WEIGHTS: lambda: weights})},
             command=command_line("repair", [data], flags | given | options),
         )
         shutil.rmtree(writing.folder.locate("parts/training"), ignore_errors=True)
         for side in (before, after):
-            side.ledger.forget_removed_images()
+            side.results.forget_removed_images()
         return finished(path, report, no_images)
 
 
@@ -183,7 +183,7 @@ def _settings(
     }
 
 
-def _kept(writing: Draft, data: str) -> dict[str, Any] | None:
+def _kept(writing: RunWriter, data: str) -> dict[str, Any] | None:
     """What the folder says of its finished training, whose weights are never made anew."""
     training = (writing.earlier.get("repair") or {}).get("training")
     file = writing.folder.locate(WEIGHTS)

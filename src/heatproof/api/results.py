@@ -9,8 +9,8 @@ import pandas as pd
 from heatproof.api import reporting
 from heatproof.errors import UsageError, nearest
 from heatproof.evidence.analysis import Findings
-from heatproof.store.draft import Result, draft, files_of
 from heatproof.store.folder import RunFolder, default_folder
+from heatproof.store.writer import Result, files_of, write_run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -118,7 +118,7 @@ def write_derived(
 ) -> Run:
     """Write what `compare` or `review` made of other runs. It is cheap, so never resumed."""
     path = default_folder([kind, sources[0].path.resolve().name], command) if out is None else out
-    with draft(Path(path), kind, {}) as writing:
+    with write_run(Path(path), kind, {}) as writing:
         writing.require_sources(source.path for source in sources)
         summary = {"kind": kind, **findings.summary, "skipped": [], "not_run": findings.not_run}
         made = {kind: Result(files_of(kind, findings.tables, findings.pictures) | findings.files)}

@@ -25,7 +25,7 @@ from heatproof.seeds import digest
 from heatproof.store.claiming import claim
 from heatproof.store.differences import require_same
 from heatproof.store.folder import default_folder
-from heatproof.terminal import Voice
+from heatproof.terminal import Terminal
 from heatproof.training.backbone import starting_model
 from heatproof.training.checkpoint import CHECKPOINT
 from heatproof.training.loop import Examples, fit
@@ -99,7 +99,7 @@ def train(
         random_split=random_split or None,
     )
     require_count("limit", limit)
-    voice, hardware, options = Voice(progress), choose_device(device), _options(data_options)
+    terminal, hardware, options = Terminal(progress), choose_device(device), _options(data_options)
     images = open_data(data, options, volumes=len(plan.size) == 3)
     classes, pool, own = choose_images(images.items, split, limit, seed)
     file = None if weights is None else Path(weights).expanduser()
@@ -126,14 +126,14 @@ def train(
         **{name: getattr(preprocessing, name) for name in framing},
     }
     folder = _default_folder(data, images.name, settings) if out is None else Path(out)
-    voice.say(f"Data   {images.name}, {len(classes):,} classes: {some(classes, 12)}")
-    voice.say(f"Model  {plan.model} on {hardware.type}, {preprocessing.describe()}")
-    voice.say(f"Folder {folder}")
+    terminal.say(f"Data   {images.name}, {len(classes):,} classes: {some(classes, 12)}")
+    terminal.say(f"Model  {plan.model} on {hardware.type}, {preprocessing.describe()}")
+    terminal.say(f"Folder {folder}")
 
     with claim(folder, DESCRIPTION, FORMAT):
         stored, finished = _begun_with(folder)
         require_same(folder, stored, settings)
-        index, frames, unread = read_images(images.read, [*pool, *own], preprocessing, voice)
+        index, frames, unread = read_images(images.read, [*pool, *own], preprocessing, terminal)
         _require_every_class(index, pool, classes, unread)
         if not (preprocessing.orientation or options.as_stored):
             require_one_axis_order(index)
@@ -142,10 +142,12 @@ def train(
         require_same(folder, stored, settings)
         skipped, notes = [*images.skipped, *unread], [*images.notes, *notes]
         sides = [table[table["split"] == side] for side in ("train", "val")]
-        voice.say(f"Split  {len(sides[0]):,} to train on, {len(sides[1]):,} to validate: {origin}")
-        _warn(voice, notes, skipped)
+        terminal.say(
+            f"Split  {len(sides[0]):,} to train on, {len(sides[1]):,} to validate: {origin}"
+        )
+        _warn(terminal, notes, skipped)
         if finished:
-            voice.say("This model is already trained.")
+            terminal.say("This model is already trained.")
         else:
             begun = {"format": FORMAT, "version": VERSION, UNFINISHED: True}
             write_json(folder / DESCRIPTION, {**begun, "training": {"settings": settings}})
@@ -154,7 +156,9 @@ def train(
                 dict(zip(s["id"], map(number.__getitem__, s["label"]), strict=True)) for s in sides
             ]
             examples = Examples(frames, preprocessing.normalise, truths[0], truths[1])
-            best = fit(module, examples, plan, folder, seed=seed, device=hardware, voice=voice).best
+            best = fit(
+                module, examples, plan, folder, seed=seed, device=hardware, terminal=terminal
+            ).best
             training = {
                 "best_epoch": best["epoch"],
                 "epochs": plan.epochs,
@@ -282,9 +286,9 @@ def _split(
     return table, origin, notes
 
 
-def _warn(voice: Voice, notes: Sequence[str], skipped: Sequence[Skipped]) -> None:
+def _warn(terminal: Terminal, notes: Sequence[str], skipped: Sequence[Skipped]) -> None:
     for note in notes:
-        voice.say(f"Note   {note}", "yellow")
+        terminal.say(f"Note   {note}", "yellow")
     if skipped:
         listed = some((entry.path for entry in skipped), 3)
-        voice.say(f"Note   Skipped, with the reasons in {DESCRIPTION}: {listed}", "yellow")
+        terminal.say(f"Note   Skipped, with the reasons in {DESCRIPTION}: {listed}", "yellow")

@@ -9,7 +9,7 @@ from heatproof.api.reporting import first_screen, unasked
 from heatproof.api.results import Run
 from heatproof.files import read_json
 from heatproof.store.folder import REPORT, RunFolder, full_report, is_for_sharing
-from heatproof.terminal import Voice, console, printable
+from heatproof.terminal import Terminal, console, printable
 
 _STYLES = {"good": "green", "warning": "yellow", "serious": "red", "info": "cyan"}
 _LISTED = 5
@@ -64,4 +64,4 @@ def print_training(folder: Path, as_json: bool) -> None:
 
 def print_failures(failures: Sequence[str]) -> None:
     for failure in failures:
-        Voice().say(f"--fail-if {failure}", "bold red")
+        Terminal().say(f"--fail-if {failure}", "bold red")

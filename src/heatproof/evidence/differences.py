@@ -3,7 +3,7 @@
 from heatproof.data.options import DataOptions
 from heatproof.evidence.options import Scope
 from heatproof.flags import flags_of
-from heatproof.runner.witness import behave_alike
+from heatproof.runner.responses import behave_alike
 from heatproof.store.differences import Difference, differences
 from heatproof.store.folder import RunFolder
 

@@ -20,7 +20,7 @@ from heatproof.models.network import Network, open_network
 from heatproof.models.run.hardware import PRECISIONS, Hardware
 from heatproof.models.run.outputs import Decision
 from heatproof.runner.keys import code_version
-from heatproof.runner.witness import Conduct, model_conduct
+from heatproof.runner.responses import ProbeResponses, model_responses
 from heatproof.runner.workers import packed
 from heatproof.task import Task
 
@@ -38,7 +38,7 @@ class OpenModel:
     network: Network
     # Everything that was chosen about it, as the manifest keeps it.
     settings: dict[str, Any]
-    conduct: Conduct
+    responses: ProbeResponses
     # What opens it in a worker; empty without workers.
     opener: bytes
 
@@ -81,10 +81,10 @@ def open_model(
         # Where this is not set, as in every run of 0.2.0, a threshold is the second class's.
         if known.threshold is not None and task.positive != 1:
             settings["threshold_for"] = task.positive
-        conduct = _conduct(network, settings["model_weights"], hardware)
-        reopen = partial(_reopen, parcel, hardware, network.decision, conduct, code_version())
+        responses = _responses(network, settings["model_weights"], hardware)
+        reopen = partial(_reopen, parcel, hardware, network.decision, responses, code_version())
         opener = parcel and packed(reopen)
-        yield OpenModel(known, task, truths, network, settings, conduct, opener)
+        yield OpenModel(known, task, truths, network, settings, responses, opener)
 
 
 def _task(
@@ -112,8 +112,8 @@ def _task(
     return task, truths or truths_of(labels, classes, task.positive, known.aliases)
 
 
-def _conduct(network: Network, weights: str, hardware: Hardware) -> Conduct:
-    return model_conduct(network, weights, torch.finfo(PRECISIONS[hardware.precision]).eps)
+def _responses(network: Network, weights: str, hardware: Hardware) -> ProbeResponses:
+    return model_responses(network, weights, torch.finfo(PRECISIONS[hardware.precision]).eps)
 
 
 def _parcel(classifier: Classifier, known: Details) -> Any:
@@ -126,7 +126,11 @@ def _parcel(classifier: Classifier, known: Details) -> Any:
 
 @contextmanager
 def _reopen(
-    parcel: bytes, hardware: Hardware, decision: Decision, conduct: Conduct, code: dict[str, str]
+    parcel: bytes,
+    hardware: Hardware,
+    decision: Decision,
+    responses: ProbeResponses,
+    code: dict[str, str],
 ) -> Iterator[Network]:
     if other := [name for name, own in code_version().items() if code.get(name, own) != own]:
         raise HeatproofError(
@@ -140,7 +144,7 @@ def _reopen(
         classifier.module.load_state_dict(state, strict=False)
     with open_network(classifier, hardware) as network:
         network.decision = decision
-        if not conduct.matches(_conduct(network, fingerprint(classifier), hardware)):
+        if not responses.matches(_responses(network, fingerprint(classifier), hardware)):
             raise HeatproofError(
                 "a worker's model is not the run's: it was changed after loading, or its files "
                 "changed on disk. Load it again, or leave out --workers."

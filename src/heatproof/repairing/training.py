@@ -17,7 +17,7 @@ from heatproof.evidence.bench import Bench
 from heatproof.models.tuning import TrainableCopy
 from heatproof.repairing.cures import Cure, cured
 from heatproof.seeds import derive_seed
-from heatproof.terminal import Voice
+from heatproof.terminal import Terminal
 from heatproof.training.checkpoint import Progress
 from heatproof.training.feeding import Frames
 from heatproof.training.loop import Examples, fit
@@ -80,7 +80,7 @@ def fine_tune(
     cures: Sequence[Cure],
     recipe: Recipe,
     folder: Path,
-    voice: Voice,
+    terminal: Terminal,
 ) -> Progress:
     """The epoch is chosen on a part of the training split, cured as the rest is."""
     rows, cohort, bench = images.rows, images.cohort, images.cohort.bench
@@ -118,7 +118,7 @@ def fine_tune(
         folder,
         seed=seed,
         device=bench.network.device,
-        voice=voice,
+        terminal=terminal,
         loss=trainable.loss,
         channels_last=trainable.channels_last,
     )

@@ -15,7 +15,7 @@ from heatproof.runner.keys import Keys, unkeyed
 from heatproof.runner.stage import Failure, Job, Outcome, Stage, work_through
 from heatproof.store.folder import RunFolder
 from heatproof.store.parts import MADE_FROM, Parts, Record
-from heatproof.terminal import Voice
+from heatproof.terminal import Terminal
 
 Executor = Callable[[Stage, Sequence[list[Job]]], Iterator[tuple[list[Job], list[Outcome]]]]
 
@@ -88,7 +88,7 @@ class Runner:
     """The one way to run a stage."""
 
     folder: RunFolder
-    voice: Voice
+    terminal: Terminal
     execute: Executor = field(default_factory=lambda: in_process(None))
     keys: Keys = field(default_factory=Keys)
     # Changes whenever the network's answers would.
@@ -102,7 +102,7 @@ class Runner:
     def run(self, stage: Stage, subjects: Iterable[Any], title: str) -> Records:
         parts = Parts(self.folder, self.prefix + stage.name)
         for path in parts.damaged:
-            self.voice.say(f"{path} is damaged; its work is done again.", "yellow")
+            self.terminal.say(f"{path} is damaged; its work is done again.", "yellow")
             path.unlink()
         subjects, failure = list(subjects), None
         keys = self.keys.of(stage, self.model if stage.forwards else "", subjects)
@@ -116,7 +116,7 @@ class Runner:
         )
         chunks = [left for cut in cuts if (left := [job for job in cut if job.key not in parts])]
         done = len(jobs) - sum(map(len, chunks))
-        with self.voice.progress(title, len(jobs), done) as advance:
+        with self.terminal.progress(title, len(jobs), done) as advance:
             for chunk, outcomes in execute(stage, chunks) if chunks else ():
                 records = {}
                 for job, outcome in zip(chunk, outcomes, strict=True):

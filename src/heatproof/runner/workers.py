@@ -15,7 +15,7 @@ import torch
 
 from heatproof.errors import HeatproofError, UsageError, first_line
 from heatproof.runner.stage import Job, Outcome, Stage, work_through
-from heatproof.terminal import Voice
+from heatproof.terminal import Terminal
 
 Opener = Callable[[], AbstractContextManager[Any]]
 
@@ -104,8 +104,8 @@ def this_machine(workers: int | None, spread_over_gpus: bool) -> Hosts:
 class Pool:
     """Each worker opens a model once, when a stage first needs it."""
 
-    def __init__(self, hosts: Hosts, openers: list[bytes], voice: Voice) -> None:
-        self._hosts, self._openers, self._voice = hosts, openers, voice
+    def __init__(self, hosts: Hosts, openers: list[bytes], terminal: Terminal) -> None:
+        self._hosts, self._openers, self._terminal = hosts, openers, terminal
         self._workers: dict[int, Executor] = {}
 
     def close(self) -> None:
@@ -142,7 +142,9 @@ class Pool:
             number, place = running.pop(ready)
             error = ready.exception()
             if isinstance(error, self._hosts.death) and deaths[place] < _RETRIES:
-                self._voice.say(f"Worker {number + 1} died; a new one redoes its work.", "yellow")
+                self._terminal.say(
+                    f"Worker {number + 1} died; a new one redoes its work.", "yellow"
+                )
                 deaths[place] += 1
                 lost = [future for future, (owner, _) in running.items() if owner == number]
                 waiting += [*(running.pop(future)[1] for future in lost), place]

@@ -20,8 +20,13 @@ from heatproof.files import checksum, stamp
 from heatproof.flags import flags_of, several
 from heatproof.methods.custom import CustomMethod
 from heatproof.runner.keys import Keys
+from heatproof.runner.responses import (
+    KnownResponses,
+    ProbeResponses,
+    method_responses,
+    transform_responses,
+)
 from heatproof.runner.runner import Runner
-from heatproof.runner.witness import Conduct, Witnesses, method_conduct, transform_conduct
 from heatproof.seeds import digest
 from heatproof.session.request import Request
 from heatproof.store.folder import MANIFEST
@@ -39,15 +44,15 @@ def vouch_for_functions(
     models: list[OpenModel],
     images: ImageSet,
     index: pd.DataFrame,
-    witnesses: Witnesses,
+    known: KnownResponses,
     keys: Keys,
 ) -> dict[str, str]:
     """Tell `keys` what the user's methods and transforms do. Returns their names by role."""
-    conducts: dict[str, tuple[object, Conduct]] = {}
+    by_role: dict[str, tuple[object, ProbeResponses]] = {}
     given = (entry for _, value in request.values() for entry in several(value))
     for method in {m.name: m for m in given if isinstance(m, CustomMethod) and models}.values():
-        conduct = method_conduct(models[0].network, method, method.function)
-        conducts[f"method {method.name}"] = method.function, conduct
+        responses = method_responses(models[0].network, method, method.function)
+        by_role[f"method {method.name}"] = method.function, responses
     # The least hashes, since images that are added seldom displace them all.
     probed = index.sort_values(["pixel_hash", "id"]).head(_PROBED_FILES)
     hashes = dict(zip(probed["id"], probed["pixel_hash"], strict=True))
@@ -58,9 +63,9 @@ def vouch_for_functions(
             probes: dict[str, Any] = {
                 keys.describe(file): partial(loader.input, file) for file in files
             }
-            conducts[f"transform {number}"] = transform, transform_conduct(transform, probes)
-    names = {role: witnesses.name(role, conduct) for role, (_, conduct) in conducts.items()}
-    keys.vouched.update({id(function): names[role] for role, (function, _) in conducts.items()})
+            by_role[f"transform {number}"] = transform, transform_responses(transform, probes)
+    names = {role: known.name(role, responses) for role, (_, responses) in by_role.items()}
+    keys.vouched.update({id(function): names[role] for role, (function, _) in by_role.items()})
     return names
 
 

@@ -30,24 +30,24 @@ from heatproof.models.input_options import read_size
 from heatproof.models.probe.behaviour import CONSTANT
 from heatproof.report import guesses
 from heatproof.runner.cluster import find_hosts
+from heatproof.runner.responses import KnownResponses
 from heatproof.runner.runner import Runner, in_process
-from heatproof.runner.witness import Witnesses
 from heatproof.runner.workers import Pool
 from heatproof.seeds import digest
 from heatproof.session.fingerprints import bases, input_paths, vouch_for_functions
 from heatproof.session.guesses.checking import check_guesses
 from heatproof.session.guesses.two_ways import read_both_ways
-from heatproof.session.ledger import Earlier, Ledger
 from heatproof.session.model_set import ModelSet
 from heatproof.session.own_predictions import check_predictions
 from heatproof.session.request import Request
-from heatproof.store.draft import draft
+from heatproof.session.results import AuditResults, EarlierResults
 from heatproof.store.folder import SUMMARY, RunFolder, default_folder
-from heatproof.terminal import Voice
+from heatproof.store.writer import write_run
+from heatproof.terminal import Terminal
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenAudit:
     request: Request
     # With what was found for each model, so that nothing is tested twice.
     model_set: ModelSet
@@ -56,7 +56,7 @@ class Opened:
     trainings: list[Bench]
     findings: FindingLabels | None
     masks: Masks | None
-    ledger: Ledger
+    results: AuditResults
     folder: RunFolder
 
     def ask(self, analysis: Analysis, step: str) -> Any:
@@ -71,7 +71,7 @@ class Opened:
             "masks": self.masks,
             "named": self.request.named,
         }
-        return analysis.call(step, self.ledger.summary | offers)
+        return analysis.call(step, self.results.summary | offers)
 
 
 def open_audit(
@@ -81,16 +81,16 @@ def open_audit(
     request: Request,
     analyses: list[Analysis],
     out: str | Path | None,
-    voice: Voice,
+    terminal: Terminal,
     parent: RunFolder | None = None,
     introduce: bool = True,
-) -> Opened:
+) -> OpenAudit:
     """The folder is locked, and the models are lent, for as long as `stack` is open.
 
     The run of one output among several takes the index from its `parent`.
     """
     scope, (images, options, findings) = request.scope, _open_data(data, model_set, request)
-    whole = _checked(model_set, images, findings, request, out, voice)
+    whole = _checked(model_set, images, findings, request, out, terminal)
     model_set = whole.for_output(findings.first) if findings else whole
     classifiers = [_fed(one, images) for one in (*model_set.models, *model_set.trainings)]
     labels = [item.label for item in images.items if item.label is not None]
@@ -108,7 +108,7 @@ def open_audit(
         settings["data"]["output"] = findings.names
     title = [images.name, models[0].details.name if models else "check"]
     path = default_folder(title, [_origin(data), settings]) if out is None else Path(out)
-    writing = stack.enter_context(draft(path, "audit", settings, request.free))
+    writing = stack.enter_context(write_run(path, "audit", settings, request.free))
     opening = _opening(images, selection, models[0] if models else None)
     if findings:
         opening["model"]["classes"] = findings.names
@@ -118,11 +118,11 @@ def open_audit(
         opening["notes"].append("Only the first --weights is used; `evaluate` takes them all.")
     opening["notes"] += masks.notes if masks else []
     if parent is None and introduce:
-        introduce_run(voice, opening, path)
+        introduce_run(terminal, opening, path)
 
-    earlier = Earlier(writing, analyses, input_paths(data, request))
-    witnesses = Witnesses(writing.folder)
-    reader, *runners = _runners(stack, Runner(writing.folder, voice), request, models, witnesses)
+    earlier = EarlierResults(writing, analyses, input_paths(data, request))
+    known = KnownResponses(writing.folder)
+    reader, *runners = _runners(stack, Runner(writing.folder, terminal), request, models, known)
     wanted = selection.to_read(images, scope, {analysis.reads for analysis in analyses})
     looked_at = wanted | earlier.to_read()
     indexer = replace(reader, folder=parent or writing.folder)
@@ -131,11 +131,11 @@ def open_audit(
         raise UsageError(f"no image of the split {selection.split} could be read; choose another.")
     if not options.as_stored:
         _check_reading(models, images, index[index["id"].isin(wanted)], selection, opening)
-    functions = vouch_for_functions(request, models, images, index, witnesses, reader.keys)
+    functions = vouch_for_functions(request, models, images, index, known, reader.keys)
     resting = bases(
         request, opening["listing"], runners, functions, reader.keys, images, findings, models
     )
-    earlier.weed(index, len(images.items), resting, voice)
+    earlier.drop_stale(index, len(images.items), resting, terminal)
     if not earlier.standing:
         index = index[index["id"].isin(wanted)].reset_index(drop=True)
         for name in looked_at - wanted:
@@ -151,19 +151,19 @@ def open_audit(
     ]
     if request.scope.predictions is not None and benches:
         opening["notes"].append(check_predictions(benches[0], str(request.scope.predictions)))
-        voice.say(opening["notes"][-1])
-    ledger = Ledger(writing, earlier, opening, settings, resting, corpus, reader.skipped)
+        terminal.say(opening["notes"][-1])
+    results = AuditResults(writing, earlier, opening, settings, resting, corpus, reader.skipped)
     benches, trainings = benches[: len(model_set.models)], benches[len(model_set.models) :]
     folder = writing.folder
-    return Opened(request, whole, corpus, benches, trainings, findings, masks, ledger, folder)
+    return OpenAudit(request, whole, corpus, benches, trainings, findings, masks, results, folder)
 
 
 def checked_cast(
-    data: Any, model_set: ModelSet, request: Request, out: str | Path | None, voice: Voice
+    data: Any, model_set: ModelSet, request: Request, out: str | Path | None, terminal: Terminal
 ) -> ModelSet:
     """For a command that must know how its model is fed before it opens an audit."""
     images, _, findings = _open_data(data, model_set, request)
-    return _checked(model_set, images, findings, request, out, voice)
+    return _checked(model_set, images, findings, request, out, terminal)
 
 
 def _checked(
@@ -172,7 +172,7 @@ def _checked(
     findings: FindingLabels | None,
     request: Request,
     out: str | Path | None,
-    voice: Voice,
+    terminal: Terminal,
 ) -> ModelSet:
     """All outputs of a model, and all its further trainings, are fed alike."""
     earlier, found = _earlier_guesses(out), []
@@ -180,7 +180,7 @@ def _checked(
         require_whole_files(details(model).preprocessing, images.items)
         found.append(
             check_guesses(
-                _fed(model, images), images, request.scope, request.hardware, voice, earlier
+                _fed(model, images), images, request.scope, request.hardware, terminal, earlier
             )
         )
     return replace(
@@ -277,7 +277,11 @@ def _check_reading(
 
 
 def _runners(
-    stack: ExitStack, plain: Runner, request: Request, models: list[OpenModel], witnesses: Witnesses
+    stack: ExitStack,
+    plain: Runner,
+    request: Request,
+    models: list[OpenModel],
+    known: KnownResponses,
 ) -> list[Runner]:
     """One that needs no model, then one for each model. All share the same workers."""
     pool = None
@@ -285,13 +289,13 @@ def _runners(
         found = find_hosts(
             request.workers.ray_address, request.workers.workers, request.hardware.device
         )
-        pool = Pool(stack.enter_context(found), [model.opener for model in models], plain.voice)
+        pool = Pool(stack.enter_context(found), [model.opener for model in models], plain.terminal)
         stack.callback(pool.close)
     return [replace(plain, execute=partial(pool.execute, 0)) if pool else plain] + [
         replace(
             plain,
             execute=partial(pool.execute, at) if pool else in_process(model.network),
-            model=digest(witnesses.name(f"{_prefix(at)}model", model.conduct), model.settings),
+            model=digest(known.name(f"{_prefix(at)}model", model.responses), model.settings),
             scale=model.scale,
             prefix=_prefix(at),
         )
@@ -357,21 +361,23 @@ def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) ->
     return opening
 
 
-def introduce_run(voice: Voice, opening: dict[str, Any], path: Path) -> None:
+def introduce_run(terminal: Terminal, opening: dict[str, Any], path: Path) -> None:
     data, model = opening["data"], opening["model"]
     split = f"split {data['split']}" if data["split"] else "all splits"
-    voice.say(f"Data   {data['name']}, {split}: {data['images']:,} of {data['in_split']:,} images")
+    terminal.say(
+        f"Data   {data['name']}, {split}: {data['images']:,} of {data['in_split']:,} images"
+    )
     if model:
         names = model["classes"]
         listed = ", ".join(names) if len(names) <= 12 else f"{', '.join(names[:3])}, ..."
         layer = some(several(model["layer"]), 8) or "none"
-        voice.say(f"Model  {model['name']} on {model['device']}, layer {layer}")
-        voice.say(f"       {len(names):,} classes: {listed}")
-        voice.say(f"       {model['preprocessing']}")
-    voice.say(f"Folder {path}")
+        terminal.say(f"Model  {model['name']} on {model['device']}, layer {layer}")
+        terminal.say(f"       {len(names):,} classes: {listed}")
+        terminal.say(f"       {model['preprocessing']}")
+    terminal.say(f"Folder {path}")
     for answer in guesses.answers(opening):
-        voice.say(f"Note   {answer.topic} {answer.text}", "yellow")
+        terminal.say(f"Note   {answer.topic} {answer.text}", "yellow")
     for note in opening["notes"]:
-        voice.say(f"Note   {note}", "yellow")
+        terminal.say(f"Note   {note}", "yellow")
     for warning in model["warnings"] if model else ():
-        voice.say(f"Note   {warning}", "bold yellow")
+        terminal.say(f"Note   {warning}", "bold yellow")

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from heatproof.store.draft import Files
 from heatproof.store.folder import RunFolder, npz
+from heatproof.store.writer import Files
 
 # What the model saw of every image that it predicted, and heatmaps of some of them.
 SCANS, SCAN_MAPS = "scans", "scan_maps"

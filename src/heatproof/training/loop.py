@@ -15,7 +15,7 @@ from torch.nn import functional
 from heatproof.errors import HeatproofError, first_line
 from heatproof.models.run.hardware import is_out_of_memory
 from heatproof.seeds import derive_seed
-from heatproof.terminal import Voice
+from heatproof.terminal import Terminal
 from heatproof.training.checkpoint import (
     CHECKPOINT,
     Progress,
@@ -59,7 +59,7 @@ def fit(
     *,
     seed: int,
     device: torch.device,
-    voice: Voice,
+    terminal: Terminal,
     loss: Loss | None = None,
     channels_last: bool = True,
 ) -> Progress:
@@ -70,13 +70,13 @@ def fit(
         )
         if training.path.exists():
             training.resume()
-            voice.say(f"Resuming after {training.where()}.")
+            terminal.say(f"Resuming after {training.where()}.")
         for epoch in range(len(training.progress.history) + 1, recipe.epochs + 1):
             images = len(examples.train) + len(examples.validation)
-            with voice.progress(f"Epoch {epoch} of {recipe.epochs}", images) as advance:
+            with terminal.progress(f"Epoch {epoch} of {recipe.epochs}", images) as advance:
                 row = training.run_epoch(epoch, advance)
             write_history(folder, training.progress)
-            voice.say(
+            terminal.say(
                 f"  loss {row['train_loss']:.3f}, accuracy {row['train_accuracy']:.1%}; validation "
                 f"loss {row['validation_loss']:.3f}, accuracy {row['validation_accuracy']:.1%}"
             )

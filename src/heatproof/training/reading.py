@@ -13,7 +13,7 @@ from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, ImageError
 from heatproof.runner.stage import Failure, Job, Stage, work_through
 from heatproof.store.parts import Record
-from heatproof.terminal import Voice
+from heatproof.terminal import Terminal
 from heatproof.training.feeding import READERS, Frames
 
 _CHUNK = 64
@@ -54,14 +54,14 @@ def read_images(
     read: Callable[[Item], Decoded],
     items: Sequence[Item],
     preprocessing: Preprocessing,
-    voice: Voice,
+    terminal: Terminal,
 ) -> tuple[pd.DataFrame, Frames, list[Skipped]]:
     """A row for each readable item, its frames, and the items that could not be read."""
     stage = _Reading(read, preprocessing)
     jobs = [Job(item.id, item) for item in items]
     chunks = [jobs[at : at + _CHUNK] for at in range(0, len(jobs), _CHUNK)]
     records, skipped = [], []
-    with voice.progress("Reading images", len(jobs)) as advance:
+    with terminal.progress("Reading images", len(jobs)) as advance:
         for chunk, outcomes in work_through(stage, None, chunks, READERS):
             for job, outcome in zip(chunk, outcomes, strict=True):
                 if isinstance(outcome, Failure):

@@ -20,7 +20,7 @@ from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.differences import changes_predictions, run_differences
 from heatproof.pictures import decode, display_map
-from heatproof.runner.witness import behave_alike
+from heatproof.runner.responses import behave_alike
 from heatproof.stats import share_interval
 from heatproof.store.albums import SCAN_MAPS, SCANS, Album
 from heatproof.store.differences import Difference

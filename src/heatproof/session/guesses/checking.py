@@ -38,7 +38,7 @@ from heatproof.session.guesses.evidence import CLEAR
 from heatproof.session.guesses.sample import draw_sample
 from heatproof.session.guesses.search import Search
 from heatproof.session.guesses.trials import Trials, never_trained
-from heatproof.terminal import Voice
+from heatproof.terminal import Terminal
 
 # Of the 600 forwards that are promised, the rest go to probes and to files that read two ways.
 _SEARCH_FORWARDS, _CLASS_FORWARDS = 536, 24
@@ -59,7 +59,7 @@ def check_guesses(
     data: ImageSet,
     scope: Scope,
     hardware: Hardware,
-    voice: Voice,
+    terminal: Terminal,
     earlier: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """What the summary keeps as `model.guesses`. Its `options` are those that were found.
@@ -80,7 +80,7 @@ def check_guesses(
             response = _response(with_guesses(classifier, dict(earlier)), hardware)
             if np.allclose(response, earlier["response"], 1e-2, 1e-3):
                 return {key: value for key, value in earlier.items() if key != "as_stored"}
-    with voice.busy("Testing the preprocessing and the class order"):
+    with terminal.busy("Testing the preprocessing and the class order"):
         guesses = _test(classifier, data, scope, hardware)
     response = _response(with_guesses(classifier, guesses), hardware)
     return guesses and guesses | {"basis": basis, "response": response}

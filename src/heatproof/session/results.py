@@ -17,11 +17,11 @@ from heatproof.files import plain
 from heatproof.seeds import digest
 from heatproof.session.fingerprints import OUTPUTS, changes
 from heatproof.store.differences import differences
-from heatproof.store.draft import Draft, Result, draft, files_of
 from heatproof.store.folder import FIRST_SCREEN, REPORT, RunFolder, output_folder, output_runs
 from heatproof.store.ownership import pages_in
 from heatproof.store.parts import forget
-from heatproof.terminal import Voice
+from heatproof.store.writer import Result, RunWriter, files_of, write_run
+from heatproof.terminal import Terminal
 
 NO_MODEL = "no model was given. Add --model."
 
@@ -33,13 +33,13 @@ _HEADERS = ("pixel_aspect", "space", "mode", "format")
 Bases = Mapping[str, dict[str, str]]
 
 
-class Earlier:
+class EarlierResults:
     """The folder's results before this command. Those that it does not make anew are `standing`.
 
     `unchanged` are the others of which something could be kept: exports, and single outputs' runs.
     """
 
-    def __init__(self, writing: Draft, analyses: list[Analysis], inputs: list[Path]) -> None:
+    def __init__(self, writing: RunWriter, analyses: list[Analysis], inputs: list[Path]) -> None:
         if writing.earlier.get("predictions"):
             raise UsageError(
                 f"{writing.folder.path} holds the evaluation of a predictions file, which this "
@@ -47,7 +47,7 @@ class Earlier:
             )
         redone = [analysis.name for analysis in analyses]
         writing.make_way(["index", *redone], inputs)
-        for output in map(Draft, output_runs(writing.folder)):
+        for output in map(RunWriter, output_runs(writing.folder)):
             output.make_way(output.results, inputs)
         self._writing = writing
         self.summary, self.index = writing.earlier, pd.DataFrame({"id": [], "pixel_hash": []})
@@ -75,7 +75,9 @@ class Earlier:
         skipped = (entry["path"] for entry in self.summary.get("skipped", []))
         return {*self.index["id"], *skipped} if self.standing or self.unchanged else set()
 
-    def weed(self, index: pd.DataFrame, listed: int, bases: Bases, voice: Voice) -> None:
+    def drop_stale(
+        self, index: pd.DataFrame, listed: int, bases: Bases, terminal: Terminal
+    ) -> None:
         """Drop what rests on anything that is known to have changed."""
         if len(self.index) and not index["pixel_hash"].isin(self.index["pixel_hash"]).any():
             # Images may be added, changed or moved, but other data would replace finished results.
@@ -92,11 +94,11 @@ class Earlier:
                 for name, result in list(results.items()):
                     changed = self._changes(name, changes(result["basis"], bases[name]))
                     if changed or not same_data:
-                        self._say_why(name, changed[0] if changed else "data", voice)
+                        self._say_why(name, changed[0] if changed else "data", terminal)
                         del results[name]
         pages = (page.relative_to(self.path).parts[0] for page in pages_in(self._writing.folder))
         if names := sorted(set(pages) - {REPORT, FIRST_SCREEN}):
-            voice.say(
+            terminal.say(
                 f"Pages of the earlier results go: {some(names)}. `heatproof report` draws anew."
             )
 
@@ -107,10 +109,10 @@ class Earlier:
         settings = self._writing.earlier_settings, self._writing.folder.manifest["settings"]
         return changed + [one.name for one in differences(*(own.get(name, {}) for own in settings))]
 
-    def _say_why(self, name: str, changed: str, voice: Voice) -> None:
-        voice.say(f"The {changed} changed, so the earlier results of {name} go.")
+    def _say_why(self, name: str, changed: str, terminal: Terminal) -> None:
+        terminal.say(f"The {changed} changed, so the earlier results of {name} go.")
         for file, why in self._writing.staying(name).items() if name != OUTPUTS else ():
-            voice.say(f"{file} {why}, so it stays.", "yellow")
+            terminal.say(f"{file} {why}, so it stays.", "yellow")
 
 
 def _on_request(files: Iterable[str]) -> list[str]:
@@ -124,13 +126,13 @@ def _contents(index: pd.DataFrame, headers: list[str]) -> list[str]:
     return sorted(digest(*row) for row in cells.where(cells.notna(), None).to_numpy())
 
 
-class Ledger:
+class AuditResults:
     """`opening` is what the summary says of the data and the model."""
 
     def __init__(
         self,
-        writing: Draft,
-        earlier: Earlier,
+        writing: RunWriter,
+        earlier: EarlierResults,
         opening: dict[str, Any],
         settings: Mapping[str, Any],
         bases: Bases,
@@ -171,7 +173,7 @@ class Ledger:
         if result["basis"].get("code") != self._bases[name]["code"]:
             self.summary["outdated"].append(name)
 
-    def enter(self, analysis: Analysis, findings: Findings, seconds: float = 0) -> None:
+    def add(self, analysis: Analysis, findings: Findings, seconds: float = 0) -> None:
         name = analysis.name
         self.summary |= {key: plain(findings.summary.get(key)) for key in analysis.keys}
         self.summary["timing"][name] = seconds
@@ -183,7 +185,7 @@ class Ledger:
         earlier = self._earlier.unchanged.get(name, {}).get("files", ())
         self._made[name] = Result(files, self._bases[name], skipped, _on_request(earlier))
 
-    def enter_outputs(self, summaries: dict[str, Any], left_out: list[str]) -> None:
+    def add_outputs(self, summaries: dict[str, Any], left_out: list[str]) -> None:
         """The runs of single outputs, which stand for every analysis that is not joint."""
         before = self._earlier.summary[OUTPUTS] if OUTPUTS in self._earlier.unchanged else {}
         self.summary[OUTPUTS] = before | summaries
@@ -216,7 +218,7 @@ class Ledger:
         current = {output_folder(folder, name) for name in self.summary.get(OUTPUTS, ())}
         for output in () if OUTPUTS in self._earlier.unchanged else output_runs(folder):
             if output.path not in current:
-                with draft(output.path, "audit", {}) as writing:
+                with write_run(output.path, "audit", {}) as writing:
                     writing.withdraw()
 
     def publish(self, command: str) -> Path:

@@ -33,25 +33,25 @@ _SKETCH = 32
 
 
 @dataclass
-class Conduct:
+class ProbeResponses:
     """`answers` has a few numbers for each probe, and `tolerances` how far they may stray."""
 
     code: str
     answers: dict[str, list[float]] = field(default_factory=dict)
     tolerances: dict[str, float] = field(default_factory=dict)
 
-    def hear(self, probe: str, answer: Tensor, tolerance: float) -> None:
+    def record(self, probe: str, answer: Tensor, tolerance: float) -> None:
         values = answer.detach().cpu().double().flatten().nan_to_num(0, 1e30, -1e30).numpy()
         # Signed sums keep any change, wherever it lies and however many values there are.
         signs = np.random.RandomState(0).choice([-1, 1], len(values))
         sketch = np.bincount(np.arange(len(values)) % _SKETCH, values * signs)
         self.answers[probe], self.tolerances[probe] = sketch.tolist(), tolerance
 
-    def answers_as(self, other: "Conduct") -> bool:
+    def answers_as(self, other: "ProbeResponses") -> bool:
         shared = self.answers.keys() & other.answers.keys()
         return bool(shared) and all(self._close(probe, other.answers[probe]) for probe in shared)
 
-    def matches(self, other: "Conduct") -> bool:
+    def matches(self, other: "ProbeResponses") -> bool:
         return self.code == other.code and self.answers_as(other)
 
     def _close(self, probe: str, theirs: list[float]) -> bool:
@@ -96,63 +96,67 @@ def _with_fixed_extra(network: Network) -> Network:
     return network.given(torch.linspace(0.3, 1, network.extra.shape[-1]))
 
 
-def model_conduct(network: Network, weights: str, rounding: float) -> Conduct:
+def model_responses(network: Network, weights: str, rounding: float) -> ProbeResponses:
     """`rounding` is that of the precision in which the model runs."""
     network = _with_fixed_extra(network)
     layout = re.sub(r"0x[0-9a-f]+", "", repr(network.module))
-    conduct = Conduct(digest(weights, layout, _code_of(network.module.modules())))
+    responses = ProbeResponses(digest(weights, layout, _code_of(network.module.modules())))
     outputs, gradients = max(_OUTPUTS, 8 * rounding), max(_GRADIENTS, 64 * rounding)
     for number, x in enumerate(_probes(network).split(1)):
         with torch.no_grad():
-            conduct.hear(f"logits {number}", network(x), outputs)
+            responses.record(f"logits {number}", network(x), outputs)
     # A model with no layer, or no gradient, is known by its logits alone.
     with suppress(HeatproofError, RuntimeError):
         _, maps, slopes = network.activations_and_gradients(x, torch.tensor([0]))
-        conduct.hear("layer", maps, 10 * outputs)
-        conduct.hear("layer's gradient", slopes.norm(), gradients)
-    return conduct
+        responses.record("layer", maps, 10 * outputs)
+        responses.record("layer's gradient", slopes.norm(), gradients)
+    return responses
 
 
-def method_conduct(network: Network, method: Method, function: Callable[..., Any]) -> Conduct:
-    conduct, network = Conduct(_code_of([function])), _with_fixed_extra(network)
+def method_responses(
+    network: Network, method: Method, function: Callable[..., Any]
+) -> ProbeResponses:
+    responses, network = ProbeResponses(_code_of([function])), _with_fixed_extra(network)
     # One that fails gives no answer, and so is never taken for known.
     with suppress(HeatproofError):
         for number, x in enumerate(_probes(network).split(1)):
             maps = method.run(network, x, torch.tensor([number]), 0).maps
-            conduct.hear(f"map {number}", maps, 10 * _OUTPUTS)
-    return conduct
+            responses.record(f"map {number}", maps, 10 * _OUTPUTS)
+    return responses
 
 
-def transform_conduct(function: Any, probes: Mapping[str, Callable[[], Tensor]]) -> Conduct:
+def transform_responses(
+    function: Any, probes: Mapping[str, Callable[[], Tensor]]
+) -> ProbeResponses:
     """A transform may read only the user's kind of file, so real ones are its probes."""
-    conduct = Conduct(_code_of([function]))
+    responses = ProbeResponses(_code_of([function]))
     for name, prepare in probes.items():
         with suppress(HeatproofError):
-            conduct.hear(name, prepare(), _OUTPUTS)
-    return conduct
+            responses.record(name, prepare(), _OUTPUTS)
+    return responses
 
 
-class Witnesses:
+class KnownResponses:
     """What the folder's records were computed with."""
 
     def __init__(self, folder: RunFolder) -> None:
         self._path = folder.locate(_FILE)
-        self.known: dict[str, tuple[str, Conduct]] = {}
+        self.known: dict[str, tuple[str, ProbeResponses]] = {}
         # Without the file, everything is new.
         with suppress(HeatproofError, TypeError, ValueError):
             stored = read_json(self._path).items()
-            self.known = {what: (name, Conduct(**kept)) for what, (name, kept) in stored}
+            self.known = {what: (name, ProbeResponses(**kept)) for what, (name, kept) in stored}
 
-    def name(self, what: str, conduct: Conduct) -> str:
+    def name(self, what: str, responses: ProbeResponses) -> str:
         """The same name as last time, if it behaves as it did then."""
-        if what not in self.known or not conduct.matches(self.known[what][1]):
-            unheard = not conduct.answers and np.random.default_rng().random()
-            self.known[what] = digest(conduct, unheard), conduct
+        if what not in self.known or not responses.matches(self.known[what][1]):
+            unanswered = not responses.answers and np.random.default_rng().random()
+            self.known[what] = digest(responses, unanswered), responses
             write_json(self._path, {w: [n, asdict(c)] for w, (n, c) in self.known.items()})
         return self.known[what][0]
 
 
 def behave_alike(first: RunFolder, second: RunFolder) -> bool:
     """False if the two folders' models are known to answer the probes differently."""
-    ours, theirs = (Witnesses(folder).known.get("model") for folder in (first, second))
+    ours, theirs = (KnownResponses(folder).known.get("model") for folder in (first, second))
     return not (ours and theirs) or ours[1].answers_as(theirs[1])

@@ -71,7 +71,7 @@ def files_of(
     return files | {f"pictures/{analysis}/{n}.npz": partial(npz, a) for n, a in pictures.items()}
 
 
-class Draft:
+class RunWriter:
     """`earlier` is the summary that the folder had, and `results` what its manifest lists."""
 
     def __init__(self, folder: RunFolder) -> None:
@@ -214,9 +214,9 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
-def draft(
+def write_run(
     path: Path, kind: str, settings: Mapping[str, Mapping[str, Any]], free: Collection[str] = ()
-) -> Iterator[Draft]:
+) -> Iterator[RunWriter]:
     """Begin or resume a folder. Each setting but the `free` ones must equal the stored one."""
     with claim(path, MANIFEST, FORMAT):
         if not (path / MANIFEST).exists():
@@ -228,7 +228,7 @@ def draft(
                 f"{path} holds the results of `{folder.manifest.get('kind')}`. "
                 "Give --out another folder."
             )
-        writing = Draft(folder)
+        writing = RunWriter(folder)
         # Settings bind from the first summary on, so a command that failed can be corrected.
         stored = folder.manifest["settings"] if writing.holds_results else {}
         for section, values in settings.items():
