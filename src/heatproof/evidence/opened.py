@@ -10,8 +10,7 @@ import cloudpickle
 import numpy as np
 import torch
 
-from heatproof.data.labels.classes import distinct_names, match_classes
-from heatproof.data.labels.truths import truths_of
+from heatproof.data.labels.classes import distinct_names, match_classes, truths_of
 from heatproof.errors import HeatproofError, some
 from heatproof.evidence.options import Scope
 from heatproof.flags import recorded

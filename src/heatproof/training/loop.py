@@ -23,8 +23,8 @@ from heatproof.training.checkpoint import (
     save_checkpoint,
     snapshot,
 )
-from heatproof.training.curves import write_curves, write_history
 from heatproof.training.feeding import Frames, shifted
+from heatproof.training.history import write_curves, write_history
 from heatproof.training.recipes import Recipe
 
 _SECONDS_BETWEEN_CHECKPOINTS = 120

@@ -13,9 +13,9 @@ from heatproof.analyses.performance.left_out import left_out
 from heatproof.analyses.performance.scores import Scores
 from heatproof.data.copies.related import leaks
 from heatproof.data.items import COLUMN, choose_split, split_frame
+from heatproof.data.labels.classes import truths_of
 from heatproof.data.labels.multilabel import open_findings, wanted_outputs
 from heatproof.data.labels.probabilities import ClassColumns, ProbabilityFile
-from heatproof.data.labels.truths import truths_of
 from heatproof.data.sampling import sample_at_random
 from heatproof.data.sources import DataOptions, ImageSet, open_data
 from heatproof.data.splits import TRAIN, by_preference

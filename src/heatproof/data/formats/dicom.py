@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from heatproof.data.formats import dicom_frames, kept
+from heatproof.data.formats import cache, dicom_frames
 from heatproof.data.formats.decoding import (
     Grid,
     Range,
@@ -73,7 +73,7 @@ def opened(path: Path, frame: int | None = None) -> Iterator[File]:
     """
     warnings.filterwarnings("ignore", module=r"pydicom\.")
     try:
-        with kept.parsed(_parse, path, frame) as file:
+        with cache.parsed(_parse, path, frame) as file:
             yield file
     except (ImageError, MemoryError, FileNotFoundError, PermissionError):
         raise

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from heatproof.data.formats import kept
+from heatproof.data.formats import cache
 from heatproof.data.formats.decoding import (
     Grid,
     Range,
@@ -128,7 +128,7 @@ def slice_values(path: Path, volume: Volume, frame: int | None) -> np.ndarray:
         index = shape[cut] - 1 - index
     where = tuple(slice(index, index + 1) if each == cut else slice(None) for each in range(3))
     if path.suffix.lower() == ".gz":
-        with kept.parsed(_unpack, path, frame) as unpacked:
+        with cache.parsed(_unpack, path, frame) as unpacked:
             slab = np.array(unpacked.reshape(shape, order="F")[where], np.float64)
         slab = slab * proxy.slope + proxy.inter
     else:

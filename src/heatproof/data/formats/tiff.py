@@ -14,7 +14,7 @@ import tifffile
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from heatproof.data.formats import kept, pictures
+from heatproof.data.formats import cache, pictures
 from heatproof.data.formats.decoding import (
     ORIENTATION_TAG,
     Grid,
@@ -107,13 +107,13 @@ def _is_cut_short(file: Any, slices: int) -> bool:
 
 
 def count_frames(path: Path, frame: int | None = None) -> int:
-    with kept.parsed(_slices, path, frame) as slices:
+    with cache.parsed(_slices, path, frame) as slices:
         return len(slices)
 
 
 @contextmanager
 def _page(path: Path, frame: int | None) -> Iterator[tuple[Any, _Slice]]:
-    with kept.parsed(_slices, path, frame) as slices:
+    with cache.parsed(_slices, path, frame) as slices:
         chosen = slices[choose_frame(frame, len(slices))]
     with tifffile.TiffFile(path) as file:
         file.filehandle.seek(chosen.tags_at)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from heatproof.data.formats import arrays, dicom, kept, nifti, pictures, tiff
+from heatproof.data.formats import arrays, cache, dicom, nifti, pictures, tiff
 from heatproof.data.formats.decoding import Stored, upright
 from heatproof.data.geometry.space import in_millimetres
 from heatproof.data.images import image_errors, is_dicom, is_nifti, read_grid
 from heatproof.data.items import Item
 from heatproof.data.masks.boxes import same_shape
-from heatproof.data.masks.marks import ZERO, Colour, read_marks
+from heatproof.data.masks.values import ZERO, Colour, mask_values
 from heatproof.errors import ImageError
 from heatproof.spatial import Size
 
@@ -38,8 +38,8 @@ def votes(path: Path, item: Item, axis: int | None) -> list[Colour]:
     """The background that the item's mask speaks for. One of a single value has no say."""
     with image_errors():
         stored, settled = _stored(path, item, axis)
-        marks = read_marks(stored)
-    return [] if marks.is_blank else [ZERO if settled else marks.surround() or ZERO]
+        mask = mask_values(stored)
+    return [] if mask.is_blank else [ZERO if settled else mask.surround() or ZERO]
 
 
 def lay(
@@ -51,7 +51,7 @@ def lay(
         mask = (
             stored.values
             if settled
-            else read_marks(stored).inside(background, is_slice=item.frame is not None)
+            else mask_values(stored).inside(background, is_slice=item.frame is not None)
         )
     if item.path and stored.orientation is None:
         mask = _as_upright(mask, size, read_grid(Path(item.path), item.frame, axis).orientation)
@@ -207,7 +207,7 @@ def _segments(path: Path, image: Path | None, frame: int | None) -> np.ndarray:
     if image and is_dicom(image):
         with dicom.opened(image, frame) as file:
             uid, plane = file.dataset.get("SOPInstanceUID"), dicom.plane(file.dataset, frame or 0)
-    with kept.parsed(_references, path, frame) as references:
+    with cache.parsed(_references, path, frame) as references:
         own = references.get((str(uid), frame or 0), [])
         unnumbered = references.get((str(uid), None), [])
         known = bool(own or unnumbered) or any(source == uid for source, _ in references)

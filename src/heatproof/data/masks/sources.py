@@ -22,7 +22,7 @@ from heatproof.data.labels.names import in_another_split, without_suffix
 from heatproof.data.masks import files as mask_files
 from heatproof.data.masks import volumes as mask_volumes
 from heatproof.data.masks.boxes import Boxes, Placed, Size, draw, read_boxes
-from heatproof.data.masks.marks import ZERO, Colour
+from heatproof.data.masks.values import ZERO, Colour
 from heatproof.data.sources import FileReader
 from heatproof.errors import ImageError, UsageError, some
 from heatproof.files import checksum, stamp

@@ -12,7 +12,7 @@ from heatproof.data.formats.voxels import Voxels
 from heatproof.data.images import image_errors
 from heatproof.data.items import Item
 from heatproof.data.masks.files import ELSEWHERE, ONE_NIFTI, is_segmentation, nearest_voxels
-from heatproof.data.masks.marks import SMALL_LABELS, ZERO, read_marks
+from heatproof.data.masks.values import SMALL_LABELS, ZERO, mask_values
 from heatproof.errors import ImageError
 from heatproof.spatial import Size, Turn, sides
 
@@ -65,15 +65,15 @@ def _inside(mask: Voxels) -> np.ndarray:
 
 
 def _marked(values: np.ndarray) -> np.ndarray:
-    """As `marks` reads a flat mask. Plain labels, the usual case, need none of its copies."""
+    """As `mask_values` reads a flat mask. Plain labels, the usual case, need none of its copies."""
     high = values.max()
     if values.min() == 0 and (
         (high < SMALL_LABELS and not any((plane % 1).any() for plane in values))
         or (values.flat[0] == 0 and ((values == 0) | (values == high)).all())
     ):
         return values > 0
-    marks = read_marks(Stored(values.reshape(-1, values.shape[-1])))
-    return marks.inside(ZERO, is_slice=True).reshape(values.shape)
+    mask = mask_values(Stored(values.reshape(-1, values.shape[-1])))
+    return mask.inside(ZERO, is_slice=True).reshape(values.shape)
 
 
 def _segments(path: Path, image: Voxels | None) -> np.ndarray:

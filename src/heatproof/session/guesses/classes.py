@@ -6,9 +6,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from heatproof import metrics
-from heatproof.data.labels.classes import distinct_names, find_classes, match_classes
+from heatproof.data.labels.classes import distinct_names, find_classes, match_classes, truths_of
 from heatproof.data.labels.numbers import whole_number
-from heatproof.data.labels.truths import truths_of
 from heatproof.errors import UsageError
 from heatproof.evidence.options import Scope
 from heatproof.models.classifier import Classifier, details

@@ -21,7 +21,7 @@ _REMEDY = "Save it with 0 outside the object and 255 inside."
 
 
 @dataclass(frozen=True)
-class Marks:
+class MaskValues:
     """(H, W, 1 or 3) numbers, `crisp` if each is a label rather than a shade.
 
     `void` is the outline that counts as neither object nor background. `first` is a palette's
@@ -156,7 +156,7 @@ def _is_painted_layer(stored: Stored, colours: np.ndarray) -> bool:
     return not (black.any() and white.any() and (black | white).mean() > 0.9)
 
 
-def read_marks(stored: Stored) -> Marks:
+def mask_values(stored: Stored) -> MaskValues:
     values, void, first = np.atleast_3d(stored.values), None, ZERO
     colours = values if stored.palette is None else stored.palette[stored.values]
     if stored.alpha is not None and _is_painted_layer(stored, colours):
@@ -177,4 +177,4 @@ def read_marks(stored: Stored) -> Marks:
     crisp = not stored.lossy and _is_crisp(numbers)
     if crisp and numbers.shape[2] == 1 and _is_outline(numbers[..., 0]):
         void = numbers[..., 0] == _VOID
-    return Marks(numbers, crisp, stored.lossy, void, first)
+    return MaskValues(numbers, crisp, stored.lossy, void, first)

@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from sample_files import RAMP, dicom_item, write_dicom, write_nifti
 
-from heatproof.data.formats import dicom, kept, nifti, tiff
+from heatproof.data.formats import cache, dicom, nifti, tiff
 from heatproof.data.images import read_image
 from heatproof.errors import ImageError
 
@@ -62,10 +62,10 @@ def test_a_large_volume_waits_on_disk(tmp_path, monkeypatch):
 
 def test_only_a_few_are_kept_and_a_fault_is_found_once(tmp_path):
     parse = Mock(side_effect=ImageError("cut short."))
-    paths = [tmp_path / str(number) for number in range(kept.MAX_VOLUMES + 1)]
+    paths = [tmp_path / str(number) for number in range(cache.MAX_VOLUMES + 1)]
     for path in paths:
         path.touch()
     for path in [*paths, paths[-1], paths[0]]:
-        with pytest.raises(ImageError, match="cut short"), kept.parsed(parse, path, 0):
+        with pytest.raises(ImageError, match="cut short"), cache.parsed(parse, path, 0):
             pass
     assert parse.call_count == len(paths) + 1
