@@ -16,7 +16,7 @@ from scipy.special import ndtr
 
 from heatproof.analyses.performance.intervals import interval
 from heatproof.analyses.performance.measures import BY_NAME, Cases
-from heatproof.analyses.stability.calibration import calibrate_on
+from heatproof.analyses.review.calibration import calibrate_on
 from heatproof.data.items import Item
 from heatproof.evidence.corpus import select
 from heatproof.evidence.options import Scope

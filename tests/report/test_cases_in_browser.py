@@ -12,8 +12,9 @@ from PIL import Image
 from report_runs import CLASSES, SECRET, classifier, copy_of, write_data
 
 import heatproof as hp
-from heatproof.analyses.stability import case_list, work
+from heatproof.analyses.stability import work
 from heatproof.api.reporting import write_report
+from heatproof.evidence import case_list
 from heatproof.report import embedding, rendering
 from heatproof.store.folder import RunFolder
 

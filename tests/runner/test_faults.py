@@ -76,7 +76,7 @@ def test_only_a_damaged_part_is_computed_again(data, unbroken, tmp_path, monkeyp
 
 
 def test_files_that_break_vanish_or_change_are_listed_and_later_taken_in(tmp_path, monkeypatch):
-    data, sample = toy.write(tmp_path / "data", 4), work.draw
+    data, sample = toy.write(tmp_path / "data", 4), work.measure
     (data / "red/empty.png").touch()
     gone, changed = data / "red/0-001.png", data / "blue/0-002.png"
 
@@ -86,7 +86,7 @@ def test_files_that_break_vanish_or_change_are_listed_and_later_taken_in(tmp_pat
         return sample(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(work, "draw", meddle)
+        patch.setattr(work, "measure", meddle)
         summary = audit(data, tmp_path / "run").summary
     reasons = {entry["path"]: entry["reason"] for entry in summary["skipped"]}
     assert set(reasons) == {"red/empty.png", "red/0-001.png", "blue/0-002.png"}

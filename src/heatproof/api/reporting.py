@@ -13,7 +13,8 @@ from heatproof.analyses.comparison import shortcuts_page
 from heatproof.analyses.comparison import warnings_page as comparison_warnings
 from heatproof.analyses.performance import pairing_page
 from heatproof.analyses.performance.set_up import set_up
-from heatproof.analyses.stability import review_page, study_page
+from heatproof.analyses.review import page as review_page
+from heatproof.analyses.stability import study_page
 from heatproof.api.reviewer_table import for_reviewers
 from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from heatproof.analyses.stability.review import rank_for_review
-from heatproof.analyses.stability.scores import DOUBT
+from heatproof.analyses.review.work import rank_for_review
 from heatproof.api.command_line import command_line
 from heatproof.api.results import Run, open_audit_folder, write_derived
 from heatproof.errors import UsageError
+from heatproof.evidence.doubt import DOUBT
 
 
 def review(

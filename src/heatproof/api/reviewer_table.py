@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from heatproof.analyses.comparison.answer_page import map_likeness
-from heatproof.analyses.stability.wording import by_source, variation
+from heatproof.analyses.stability.results import by_source, variation
 from heatproof.report.blocks import Section, Text, table
 from heatproof.report.page import why_not
 from heatproof.report.source import Source

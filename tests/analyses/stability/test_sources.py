@@ -12,8 +12,8 @@ from safetensors.torch import save_file
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.analyses.stability.control import between_images
-from heatproof.analyses.stability.jitter import Jitter, moved_back, overlap
+from heatproof.analyses.stability.sampling import Jitter, moved_back, overlap
+from heatproof.analyses.stability.scores import between_images
 
 SEEDS = (0, 4, 6)
 

@@ -1,12 +1,12 @@
 """The first screen's answers on stability and on the cases to review."""
 
+from heatproof.analyses.stability.results import by_source, shown_entry, variation
 from heatproof.analyses.stability.scores import MANY, STABLE_CORRELATION
-from heatproof.analyses.stability.wording import SCORES, by_source, shown_entry, variation
+from heatproof.evidence.doubt_page import best_score
 from heatproof.report.blocks import Status
 from heatproof.report.page import Answer, unmeasured
 from heatproof.report.words import (
     Entry,
-    capital,
     counted,
     estimate,
     known,
@@ -80,22 +80,6 @@ def _moving(summary: Entry, entry: Entry) -> list[str]:
 
 def _held(entry: Entry) -> tuple[float, float]:
     return entry["holding"] / entry["images"], entry["map_correlation"]
-
-
-def best_score(found: list[Entry]) -> str:
-    """Which score finds the errors best, from a ranked `errors_found`."""
-    best = found[0]
-    plain = next(entry for entry in found if entry["score"] == "confidence")
-    figure = f"AUROC {estimate(best, 'auroc')}"
-    if best["auroc"] <= 0.5 or (known(best["low"]) and best["low"] <= 0.5):
-        return f"No score clearly finds the errors: the best has {figure}, where chance is 0.5."
-    if plain["auroc"] >= best["auroc"]:
-        return f"Plain confidence finds the errors best, with {figure}; no other score beats it."
-    close = not known(plain["high"]) or plain["high"] >= best["auroc"]
-    return (
-        f"{capital(SCORES[best['score']])} finds the errors best, with {figure}; plain confidence "
-        f"{'is not clearly behind, at' if close else 'reaches'} {number(plain['auroc'])}."
-    )
 
 
 def flips(entry: Entry) -> str:

@@ -1,21 +1,14 @@
 """How maps and predictions move, and whether that finds the errors."""
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 from heatproof.analyses.stability import answer_page, cases_page, study_page
-from heatproof.analyses.stability.answer_page import best_score
-from heatproof.analyses.stability.consensus_page import consensus
+from heatproof.analyses.stability.results import REGION_NAMES, by_source, shown_entry, variation
 from heatproof.analyses.stability.scores import STABLE_CORRELATION
-from heatproof.analyses.stability.wording import (
-    REGION_NAMES,
-    SCORES,
-    by_source,
-    shown_entry,
-    variation,
-)
+from heatproof.evidence.doubt_page import errors
 from heatproof.report import charts
 from heatproof.report.blocks import (
+    MOST_ROWS,
     Beside,
     Block,
     Chart,
@@ -26,6 +19,7 @@ from heatproof.report.blocks import (
     Text,
     table,
 )
+from heatproof.report.confusion import matrix, per_class, shown_classes
 from heatproof.report.page import Page
 from heatproof.report.references import cited_methods
 from heatproof.report.source import Source
@@ -37,7 +31,6 @@ from heatproof.report.words import (
     listed,
     number,
     percent,
-    sentences,
     whole,
 )
 
@@ -45,6 +38,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MAP_KINDS = {"stable": "Map holds still", "unstable": "Map moves", "unmeasured": "Not measured"}
+_SOURCES = {
+    "network": "The network",
+    "consensus": "Consensus without labels",
+    "label-informed": "Label-informed consensus",
+}
 
 
 def section(source: Source) -> Section | None:
@@ -141,40 +139,6 @@ def _areas(entry: Entry) -> Block:
     return Fold("Sizes of the regions", [table(["Region", "Mean share of the image"], rows, note)])
 
 
-def errors(source: Source, found: list[Entry]) -> list[Block]:
-    """How well each score tells wrong predictions from right ones."""
-
-    def risks() -> "Figure":
-        points = source.table("risk_coverage").groupby("score", sort=False)
-        curves = {SCORES[str(s)]: (p["coverage"].to_numpy(), p["risk"]) for s, p in points}
-        return charts.lines(curves, "Share of the images accepted", "Error rate among them")
-
-    ranked = [(SCORES[entry["score"]], entry) for entry in found]
-    sample = (
-        found[0].get("images") and f"Of the {counted(found[0]['images'], 'image')} with passes."
-    )
-    floor = min(0.4, *(entry["low"] or entry["auroc"] for entry in found))
-    return [
-        Text(best_score(found)),
-        Beside(
-            [
-                Chart(
-                    "errors",
-                    "Telling wrong predictions from right ones",
-                    "1 is perfect, and the dashed line is chance.",
-                    partial(charts.intervals, ranked, "auroc", "AUROC", 0.5, (floor, 1)),
-                ),
-                Chart(
-                    "risk-coverage",
-                    "Accepting the least doubtful images first",
-                    sentences("A lower curve is better.", sample),
-                    risks,
-                ),
-            ]
-        ),
-    ]
-
-
 def _procedure(summary: Entry) -> str:
     entries = by_source(summary)
     methods = cited_methods(entry["method"] for entry in entries)
@@ -184,6 +148,44 @@ def _procedure(summary: Entry) -> str:
         f"an image's maps {listed(dict.fromkeys(map(variation, entries)), 20)}. Those maps were "
         "also blended into a consensus (Quattrocchio, 2023-24)."
     )
+
+
+def consensus(source: Source) -> list[Block]:
+    if not source.has("consensus_confusion"):
+        return []
+    cells, classes = source.table("consensus_confusion"), source.table("consensus_classes")
+    by_source = {name: cells[cells["source"] == name] for name in _SOURCES}
+    hits = {
+        name: int(rows["images"][rows["label"] == rows["predicted"]].sum())
+        for name, rows in by_source.items()
+    }
+    total, shown = int(by_source["network"]["images"].sum()), shown_classes(by_source["network"])
+    captions = {name: f"{count:,} of {total:,} right." for name, count in hits.items()}
+    captions["label-informed"] = (
+        f"{hits['label-informed']:,} of {total:,} match the label. The label steered this "
+        "result, so it is not an accuracy."
+    )
+    matrices: list[Block] = [
+        matrix(f"confusion-{name}", title, by_source[name], shown, captions[name])
+        for name, title in _SOURCES.items()
+    ]
+    tables: list[Block] = []
+    for name, title in _SOURCES.items():
+        marked = f"{title} (not an accuracy)" if name == "label-informed" else title
+        tables.append(per_class(classes[classes["source"] == name], MOST_ROWS, marked))
+    rule = source.summary["uncertainty"][0]["rule"]
+    return [
+        Heading("After consensus"),
+        Text(
+            f"The consensus ({rule}) blends an image's passes into one prediction. Of "
+            f"{counted(total, 'image')}, the network alone gets {hits['network']:,} right, and the "
+            f"consensus without labels {hits['consensus']:,}. The label-informed consensus, as in "
+            f"the thesis, matches the label on {hits['label-informed']:,}; it uses the answer to "
+            "order the passes, so it is not an accuracy and says nothing of new images."
+        ),
+        Fold("The three confusion matrices", [Beside(matrices)]),
+        Fold("Precision, recall and F1 of each", [Beside(tables)]),
+    ]
 
 
 PAGE = (

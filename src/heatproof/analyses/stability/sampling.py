@@ -1,5 +1,6 @@
-"""An image's samples: the baseline, then Monte Carlo dropout passes."""
+"""An image's samples: the baseline, then passes under Monte Carlo dropout or small shifts."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -24,13 +25,16 @@ from heatproof.models.classifier import as_classifier, fitted_to
 from heatproof.models.network import Hardware, Network, open_network
 from heatproof.models.run.dropout import Dropout
 from heatproof.models.run.extra_inputs import as_extra
-from heatproof.spatial import resize
+from heatproof.seeds import derive_seed
+from heatproof.spatial import Size, resize, warp
 
 T = TypeVar("T")
 
 # Rows of one batch can differ by this share of the largest logit through rounding alone.
 _ROUNDING = 2e-6
 _PROBE_PASSES = 32
+# As shares of a side, and of the input's standard deviation.
+SHIFT, SCALE, NOISE = 0.03, 0.02, 0.01
 
 
 class UnvariedError(UsageError):
@@ -241,3 +245,35 @@ def _require_variation(network: Network, x: Tensor, dropout: Dropout) -> None:
             else f"dropout at rate {dropout.rate:g} changes nothing in this model; raise the rate"
         )
         raise UnvariedError(f"all passes are identical, which would look like certainty: {cause}.")
+
+
+@dataclass(frozen=True)
+class Jitter:
+    """Shifts, scales and adds noise to an image, all by a little. It never mirrors."""
+
+    seed: int
+
+    def samples(self, x: Tensor, content: str, passes: int) -> tuple[Tensor, Tensor]:
+        """The image (C, *size) and its variants, and their scales and shifts (S, 2, rank)."""
+        rank = x.ndim - 1
+        rows, moves = [x], [torch.stack([torch.ones(rank), torch.zeros(rank)])]
+        for number in range(1, 1 + passes):
+            random = torch.Generator().manual_seed(derive_seed(self.seed, "input", content, number))
+            draws = 2 * torch.rand(1 + rank, generator=random) - 1
+            scale, shift = (1 + SCALE * draws[0]).expand(rank), 2 * SHIFT * draws[1:]
+            noise = NOISE * x.std() * torch.randn(x.shape, generator=random)
+            rows.append(warp(x[None], scale[None], shift[None], None)[0] + noise)
+            moves.append(torch.stack([scale, shift]))
+        return torch.stack(rows), torch.stack(moves)
+
+
+def moved_back(maps: Tensor, moves: Tensor) -> Tensor:
+    """The samples' maps (S, *size), each where its evidence lies in the image itself."""
+    scales, shifts = moves[1:].unbind(1)
+    return torch.cat([maps[:1], warp(maps[1:, None], 1 / scales, -shifts / scales, None)[:, 0]])
+
+
+def overlap(size: Size) -> tuple[slice, ...]:
+    """The part of the image that every sample shows."""
+    margins = (min(math.ceil((SHIFT + SCALE / 2) * side), (side - 1) // 2) for side in size)
+    return tuple(slice(margin, side - margin) for margin, side in zip(margins, size, strict=True))

@@ -1,6 +1,8 @@
-"""One image's samples as numbers: the scores that need no label, and each rule's outcome."""
+"""Samples as numbers: an image's scores, each rule's outcome, and the control between images."""
 
 import math
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,19 +11,11 @@ from scipy.special import entr
 from heatproof.analyses.stability.regions import REGIONS
 from heatproof.analyses.stability.rules import SampleSet, margin
 
-# Each score, and the sign that makes a larger value more doubtful.
-DOUBT = {
-    "confidence": -1,
-    "vote_share": -1,
-    "entropy": 1,
-    "mutual_information": 1,
-    "map_correlation": -1,
-    "spread": 1,
-}
 # Maps that correlate at least this well are called stable.
 STABLE_CORRELATION = 0.9
 # Above this share of the images, unstable maps or flipping classes call for a closer look.
 MANY = 0.1
+_PIXELS = 64 * 64
 
 
 def label_free_scores(samples: SampleSet, compared: SampleSet | None = None) -> dict[str, Any]:
@@ -84,3 +78,30 @@ def rule_outcome(
         outcome["informed_class"] = int(ranking[0])
         outcome["conforms"] = float(ranking[expected_place] == label)
     return outcome
+
+
+@cache
+def _picked(pixels: int) -> np.ndarray:
+    return np.sort(np.random.RandomState(0).permutation(pixels)[:_PIXELS])
+
+
+def sketch(heatmap: np.ndarray) -> np.ndarray:
+    """A flat map in [0, 1] as bytes, at pixels that are the same for every image."""
+    return (heatmap[_picked(len(heatmap))] * 255).round().astype(np.uint8)
+
+
+def between_images(sketches: Iterable[tuple[object, np.ndarray]]) -> float:
+    """The mean correlation over the pairs of maps whose units differ. Empty maps are left out."""
+    sums: dict[object, np.ndarray] = {}
+    counts: dict[object, int] = {}
+    for unit, values in sketches:
+        if np.ptp(values):
+            centred = values - values.mean(dtype=np.float32)
+            sums[unit] = sums.get(unit, 0) + centred / np.linalg.norm(centred)
+            counts[unit] = counts.get(unit, 0) + 1
+    # The square of a sum of unit vectors holds the correlation of every pair of them.
+    pairs = sum(counts.values()) ** 2 - sum(count**2 for count in counts.values())
+    if not pairs:
+        return math.nan
+    total = sum(sums.values(), np.zeros(1))
+    return float((total @ total - sum(float(own @ own) for own in sums.values())) / pairs)

@@ -9,11 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heatproof.analyses.stability.control import sketch
-from heatproof.analyses.stability.jitter import Jitter, moved_back, overlap
 from heatproof.analyses.stability.rules import SampleSet
-from heatproof.analyses.stability.sampling import draw_samples, pass_classes
-from heatproof.analyses.stability.scores import label_free_scores, rule_outcome
+from heatproof.analyses.stability.sampling import (
+    Jitter,
+    draw_samples,
+    moved_back,
+    overlap,
+    pass_classes,
+)
+from heatproof.analyses.stability.scores import label_free_scores, rule_outcome, sketch
 from heatproof.evidence.indexing import Indexed, Loader
 from heatproof.evidence.maps import Question
 from heatproof.methods.arguments import noise_seed

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from heatproof.analyses.stability.wording import REGION_NAMES
+from heatproof.analyses.stability.results import REGION_NAMES
 from heatproof.report.blocks import Block, Fold, Heading, Section, Text, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source

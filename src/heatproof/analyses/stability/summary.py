@@ -6,12 +6,12 @@ from typing import Any
 import pandas as pd
 
 from heatproof import metrics
-from heatproof.analyses.stability.drawing import Drawn, Sampling
+from heatproof.analyses.stability.measuring import Measured, Sampling
 from heatproof.analyses.stability.regions import REGIONS
 from heatproof.analyses.stability.scores import MANY, STABLE_CORRELATION
 from heatproof.analyses.stability.study import choose, study_table
-from heatproof.analyses.stability.thresholds import errors_found, risk_coverage
 from heatproof.evidence.analysis import Findings
+from heatproof.evidence.doubt import errors_found, risk_coverage
 from heatproof.evidence.maps import speaks_against
 from heatproof.report.words import Entry
 from heatproof.stats import binomial_at_most, mean_interval
@@ -25,7 +25,11 @@ _SOURCES = {
 
 
 def summarise(
-    done: list[Drawn], leading: list[Drawn], shown: Drawn, verdict: Entry | None, findings: Findings
+    done: list[Measured],
+    leading: list[Measured],
+    shown: Measured,
+    verdict: Entry | None,
+    findings: Findings,
 ) -> None:
     """`leading` are of the first source. Only they go under `uncertainty`, so that a condition on
     it means what it did before there were other sources."""
@@ -58,7 +62,7 @@ def _source(sampling: Sampling) -> dict[str, Any]:
     return {"method": sampling.method.name, "source": sampling.source, "dropout": rate}
 
 
-def _stability(drawn: Drawn) -> dict[str, Any]:
+def _stability(drawn: Measured) -> dict[str, Any]:
     rows = drawn.rows.drop_duplicates("id")
     correlations = rows["map_correlation"]
     return {

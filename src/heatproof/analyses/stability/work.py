@@ -7,10 +7,9 @@ from functools import partial
 import pandas as pd
 
 from heatproof.analyses.stability import StabilityOptions
-from heatproof.analyses.stability.cases import pick_cases, picture_of
-from heatproof.analyses.stability.drawing import Drawn, Sampling, draw, label_of
-from heatproof.analyses.stability.exporting import export_consensus
-from heatproof.analyses.stability.picturing import picture_maps
+from heatproof.analyses.stability.cases import pick_cases, picture_maps, picture_of
+from heatproof.analyses.stability.exports import export_consensus
+from heatproof.analyses.stability.measuring import Measured, Sampling, label_of, measure
 from heatproof.analyses.stability.sampling import UnvariedError
 from heatproof.analyses.stability.stages import LoyaltyStage, heatmaps, joined, sample_set
 from heatproof.analyses.stability.summary import summarise
@@ -93,7 +92,7 @@ def run(
     done, reasons = [], []
     for sampling in _samplings(options, [bench, *trainings], methods, rates):
         try:
-            done.append(draw(sampling, options, masks))
+            done.append(measure(sampling, options, masks))
         except (MethodError, UnvariedError) as error:
             if isinstance(error, UnvariedError) and bench.scope.only:
                 raise
@@ -158,7 +157,7 @@ def _numbers(stored: Sequence[Stored], size: tuple[int, ...]) -> bytes:
     )
 
 
-def _cases(options: StabilityOptions, drawn: Drawn, findings: Findings) -> None:
+def _cases(options: StabilityOptions, drawn: Measured, findings: Findings) -> None:
     """Pictures of the images that matter most, by the first rule."""
     bench, rule = drawn.sampling.benches[0], options.rule[0]
     cases = pick_cases(drawn.rows[drawn.rows["rule"] == rule], bool(drawn.samples))

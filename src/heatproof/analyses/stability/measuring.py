@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from heatproof.analyses.stability import StabilityOptions
-from heatproof.analyses.stability.control import between_images
-from heatproof.analyses.stability.jitter import Jitter
+from heatproof.analyses.stability.sampling import Jitter
+from heatproof.analyses.stability.scores import between_images
 from heatproof.analyses.stability.stages import (
     OWN_CLASS,
     Labelled,
@@ -81,7 +81,7 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Measured:
     """`rows` has one for each image and rule. `samples` is empty where the maps are not stored.
     `firsts` are the records that hold each image's thumbnails."""
 
@@ -96,7 +96,7 @@ def label_of(truth: int) -> int | None:
     return int(truth) if truth >= 0 else None
 
 
-def draw(sampling: Sampling, options: StabilityOptions, masks: Masks | None) -> Drawn:
+def measure(sampling: Sampling, options: StabilityOptions, masks: Masks | None) -> Measured:
     bench, method, samples = sampling.benches[0], sampling.method, {}
     target, images = (
         bench.model.class_index(options.target),
@@ -134,7 +134,7 @@ def draw(sampling: Sampling, options: StabilityOptions, masks: Masks | None) -> 
     rows = pd.concat([_rows(sampling, rule, images, scores) for rule in options.rule])
     for name in ("label", "predicted", "consensus_class", "informed_class"):
         rows[name] = pd.array(bench.model.class_names(rows[name]), dtype="str")
-    return Drawn(sampling, rows.reset_index(drop=True), samples, control, firsts)
+    return Measured(sampling, rows.reset_index(drop=True), samples, control, firsts)
 
 
 def _rows(

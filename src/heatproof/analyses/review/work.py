@@ -5,22 +5,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
-from heatproof.analyses.stability.calibration import Calibration, calibrate_on, was_met
-from heatproof.analyses.stability.promise import promise
-from heatproof.analyses.stability.scores import DOUBT
-from heatproof.analyses.stability.stages import heatmaps
-from heatproof.analyses.stability.thresholds import (
-    doubt,
-    errors_found,
-    fewest_images,
-    risk_coverage,
-)
+from heatproof.analyses.review.calibration import Calibration, calibrate_on, fewest_images, was_met
+from heatproof.analyses.review.results import promise
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.differences import changes_predictions, run_differences
+from heatproof.evidence.doubt import DOUBT, doubt, errors_found, risk_coverage
+from heatproof.methods.protocol import scale_maps
 from heatproof.pictures import decode, display_map
 from heatproof.runner.responses import behave_alike
+from heatproof.spatial import resize
 from heatproof.stats import share_interval
 from heatproof.store.albums import SCAN_MAPS, SCANS, Album
 from heatproof.store.differences import Difference
@@ -231,6 +227,7 @@ def _thumbnails(target: RunFolder, sampled: pd.DataFrame) -> dict[str, dict[str,
             arrays["map"] = decode(record["thumbnail_map"])
         elif "maps" in record:  # of format 1
             size = arrays["image"].shape[:2]
-            arrays["map"] = display_map(heatmaps(record, size)[0].numpy(), max(size))
+            baseline = scale_maps(resize(torch.from_numpy(record["maps"][:1]), size))[0]
+            arrays["map"] = display_map(baseline.numpy(), max(size))
         found[names[key]] = arrays
     return found

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from heatproof.analyses.stability import StabilityOptions
-from heatproof.analyses.stability.drawing import StoredSamples, label_of
+from heatproof.analyses.stability.measuring import StoredSamples, label_of
 from heatproof.analyses.stability.regions import KINDS
 from heatproof.analyses.stability.rules import Consensus
 from heatproof.analyses.stability.stages import sample_set

@@ -1,52 +1,17 @@
-"""Using a score to find errors: how well it does, and a threshold that bounds the error rate."""
+"""From a run's labelled images to a threshold: which of them count, and for how much."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import betainc
 
-from heatproof.analyses.stability.scores import DOUBT
-from heatproof.stats import auroc
+from heatproof.evidence.doubt import doubt, errors_found
+from heatproof.seeds import derive_seed
 
-_COVERAGES = np.linspace(0.02, 1, 50)
-
-
-def doubt(images: pd.DataFrame, score: str) -> np.ndarray:
-    """Larger is more doubtful, and a missing score is the most doubtful of all."""
-    # Probabilities round to 1 where log odds still differ. Earlier releases kept no log odds.
-    column = "log_odds" if score == "confidence" and "log_odds" in images else score
-    values = DOUBT[score] * images[column].to_numpy(float)
-    return np.where(np.isnan(values), np.inf, values)
-
-
-def errors_found(images: pd.DataFrame) -> list[dict[str, Any]]:
-    """Each score's AUROC for telling the errors among labelled images, best first."""
-    wrong = (images["label"] != images["predicted"]).to_numpy(bool)
-    if wrong.all() or not wrong.any():
-        return []
-    found = []
-    for score in DOUBT:
-        finite = doubt(images, score).clip(max=np.finfo(float).max)
-        area = auroc(finite, wrong, images["unit"])
-        found.append({"score": score, "images": len(images), **area.fields("auroc")})
-    return sorted(found, key=lambda entry: -entry["auroc"])
-
-
-def risk_coverage(images: pd.DataFrame) -> pd.DataFrame:
-    """The error rate (risk) among the least doubtful share (coverage) of the images, by score."""
-    wrong = (images["label"] != images["predicted"]).astype(float)
-    counts = np.unique(np.ceil(_COVERAGES * len(images)).astype(int))
-    curves = []
-    for score in DOUBT:
-        values = doubt(images, score)
-        # Tied images share their errors, so that the order of the files does not matter.
-        risk = np.cumsum(wrong.groupby(values).transform("mean").to_numpy()[np.argsort(values)])
-        curve = {"coverage": counts / len(images), "risk": risk[counts - 1] / counts}
-        curves.append(pd.DataFrame({"score": score, **curve}))
-    return pd.concat(curves, ignore_index=True)
+# With score="auto", one in this many units chooses the score and takes no part in the threshold.
+_CHOOSING_EVERY = 3
 
 
 @dataclass(frozen=True)
@@ -56,6 +21,60 @@ class Threshold:
     doubt: float
     accepted: int
     errors: int
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`images` are those that set the threshold, and are `worth` so many unrelated ones."""
+
+    score: str
+    threshold: Threshold | None
+    images: pd.DataFrame
+    worth: float
+    left_out: dict[str, int]
+
+
+def calibrate_on(
+    labelled: pd.DataFrame, score: str, max_error: float, confidence: float
+) -> Calibration:
+    """`labelled` is a random sample, with the columns of the table `predictions` and the scores.
+    Only the rows with a `record` have other scores than confidence."""
+    images, left_out = _unmet(labelled)
+    left_out["chose_score"] = 0
+    if score == "auto":
+        choosing = np.array([derive_seed(u) % _CHOOSING_EVERY == 0 for u in images["unit"]], bool)
+        ranking = errors_found(images[choosing & images["record"].notna()])
+        score = ranking[0]["score"] if ranking else "confidence"
+        images, left_out["chose_score"] = images[~choosing], int(choosing.sum())
+    if score != "confidence":
+        images = images.dropna(subset="record")
+    wrong = ((images["label"] != images["predicted"]) | images["leak"].notna()).to_numpy(bool)
+    units, weights = pd.factorize(images["unit"])[0], images["weight"].to_numpy(float)
+    threshold = calibrate(doubt(images, score), wrong, max_error, confidence, units, weights)
+    return Calibration(score, threshold, images, worth(units, weights, max_error), left_out)
+
+
+def was_met(images: pd.DataFrame) -> pd.Series:
+    """In training, or in choosing the epoch."""
+    return images["seen"].notna() | (images["split"] == "train")
+
+
+def _unmet(labelled: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, int]]:
+    """The distinct images that the model has not met, each with a `weight` by which its class
+    keeps the share that it had with the leaked ones."""
+    held_out = labelled[~was_met(labelled)]
+    leaked = held_out["leak"].notna()
+    fresh = held_out[~leaked].drop_duplicates("pixel_hash")
+    kept_share = (~leaked).groupby(held_out["label"]).mean()
+    images = fresh.assign(weight=1 / fresh["label"].map(kept_share).astype(float))
+    # Nothing is known of a class that leaked whole, so its images stay, and count as wrong.
+    unknown = held_out[held_out["label"].map(kept_share).eq(0) & (not fresh.empty)]
+    left_out = {
+        "seen": len(labelled) - len(held_out),
+        "leaked": int(leaked.sum()) - len(unknown),
+        "repeats": int((~leaked).sum()) - len(fresh),
+    }
+    return pd.concat([images, unknown.assign(weight=1.0)]), left_out
 
 
 def fewest_images(max_error: float, confidence: float) -> int:

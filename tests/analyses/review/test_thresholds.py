@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from heatproof.analyses.stability.scores import DOUBT
-from heatproof.analyses.stability.thresholds import calibrate, fewest_images, risk_coverage
+from heatproof.analyses.review.calibration import calibrate, fewest_images
+from heatproof.evidence.doubt import DOUBT, risk_coverage
 
 # Doubt is uniform on [0, 1]: the chance of an error at a doubt, and the error rate up to it.
 WORLDS = {

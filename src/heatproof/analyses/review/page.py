@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from heatproof.analyses.stability.answer_page import best_score
-from heatproof.analyses.stability.case_list import CaseList
-from heatproof.analyses.stability.page import errors
-from heatproof.analyses.stability.promise import advice
-from heatproof.analyses.stability.wording import SCORES
+from heatproof.analyses.review.results import advice
+from heatproof.evidence.case_list import CaseList
+from heatproof.evidence.doubt import SCORES
+from heatproof.evidence.doubt_page import best_score, errors
 from heatproof.report.blocks import (
     Block,
     Browser,

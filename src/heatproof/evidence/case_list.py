@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heatproof.analyses.stability.scores import DOUBT
-from heatproof.analyses.stability.wording import SCORES
+from heatproof.evidence.doubt import DOUBT, SCORES
 from heatproof.files import plain
 from heatproof.pictures import decode
 from heatproof.report.blocks import CASES_A_PAGE

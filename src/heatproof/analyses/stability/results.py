@@ -2,14 +2,6 @@
 
 from heatproof.report.words import Entry
 
-SCORES = {
-    "confidence": "confidence",
-    "vote_share": "vote share",
-    "entropy": "predictive entropy",
-    "mutual_information": "mutual information",
-    "map_correlation": "map correlation",
-    "spread": "map spread",
-}
 REGION_NAMES = {
     "variability_agree": "Variability, agreeing",
     "variability_dissent": "Variability, dissenting",

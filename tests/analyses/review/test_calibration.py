@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
-from heatproof.analyses.stability.calibration import calibrate_on
+from heatproof.analyses.review.calibration import calibrate, calibrate_on, worth
 from heatproof.analyses.stability.summary import _moving_classes
-from heatproof.analyses.stability.thresholds import calibrate, worth
 
 
 def images(count, **columns):

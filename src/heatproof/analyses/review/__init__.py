@@ -1,0 +1,1 @@
+"""Which predictions should a person look at, and how often are the rest wrong?"""

@@ -1,0 +1,68 @@
+"""The scores that say how doubtful a prediction is, and how well each finds the errors."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heatproof.stats import auroc
+
+# Each score, and the sign that makes a larger value more doubtful.
+DOUBT = {
+    "confidence": -1,
+    "vote_share": -1,
+    "entropy": 1,
+    "mutual_information": 1,
+    "map_correlation": -1,
+    "spread": 1,
+}
+SCORES = {
+    "confidence": "confidence",
+    "vote_share": "vote share",
+    "entropy": "predictive entropy",
+    "mutual_information": "mutual information",
+    "map_correlation": "map correlation",
+    "spread": "map spread",
+}
+_COVERAGES = np.linspace(0.02, 1, 50)
+
+
+def doubt(images: pd.DataFrame, score: str) -> np.ndarray:
+    """Larger is more doubtful, and a missing score is the most doubtful of all."""
+    # Probabilities round to 1 where log odds still differ. Earlier releases kept no log odds.
+    column = "log_odds" if score == "confidence" and "log_odds" in images else score
+    values = DOUBT[score] * images[column].to_numpy(float)
+    return np.where(np.isnan(values), np.inf, values)
+
+
+def errors_found(images: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each score's AUROC for telling the errors among labelled images, best first."""
+    wrong = (images["label"] != images["predicted"]).to_numpy(bool)
+    if wrong.all() or not wrong.any():
+        return []
+    found = []
+    for score in DOUBT:
+        finite = doubt(images, score).clip(max=np.finfo(float).max)
+        area = auroc(finite, wrong, images["unit"])
+        found.append({"score": score, "images": len(images), **area.fields("auroc")})
+    return sorted(found, key=lambda entry: -entry["auroc"])
+
+
+def risk_coverage(images: pd.DataFrame) -> pd.DataFrame:
+    """The error rate (risk) among the least doubtful share (coverage) of the images, by score."""
+    wrong = (images["label"] != images["predicted"]).astype(float)
+    counts = np.unique(np.ceil(_COVERAGES * len(images)).astype(int))
+    curves = []
+    for score in DOUBT:
+        values = doubt(images, score)
+        # Tied images share their errors, so that the order of the files does not matter.
+        risk = np.cumsum(wrong.groupby(values).transform("mean").to_numpy()[np.argsort(values)])
+        curve = {"coverage": counts / len(images), "risk": risk[counts - 1] / counts}
+        curves.append(pd.DataFrame({"score": score, **curve}))
+    return pd.concat(curves, ignore_index=True)
+
+
+def by_need(images: pd.DataFrame, wrong: pd.Series) -> pd.DataFrame:
+    """The errors, surest first, and then the rest, least sure first."""
+    doubts = doubt(images, "confidence")
+    return images.iloc[np.lexsort((np.where(wrong, doubts, -doubts), ~wrong))]
