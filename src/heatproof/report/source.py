@@ -1,12 +1,15 @@
 """A run as a report may see it. With `no_images` the names and pixels stop here."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from heatproof.files import typed
 from heatproof.report.aliases import Aliases
+from heatproof.report.overview import Overview
 from heatproof.store.albums import Album
 from heatproof.store.folder import RunFolder
 from heatproof.store.predictions import every_prediction
@@ -21,6 +24,10 @@ class Source:
     folder: RunFolder
     # Only for a page for sharing.
     aliases: Aliases | None = None
+
+    @cached_property
+    def overview(self) -> Overview:
+        return typed(Overview, self.summary)
 
     @property
     def no_images(self) -> bool:
