@@ -63,6 +63,23 @@ def test_gradcam_matches_the_grad_cam_package_set_up_by_hand(case):
     assert np.corrcoef(ours.flatten(), theirs.flatten())[0, 1] >= 0.999
 
 
+def test_the_embedding_is_the_librarys_own_and_gives_the_logits(case):
+    _, classifier, x = case
+    module = classifier.module
+    with open_network(classifier, CPU) as network, torch.no_grad():
+        scores, embeddings = network.scores_and_embeddings(x)
+        heads = [module.get_submodule(name) for name in network.head]
+    assert len(heads) == (2 if "Distilled" in str(type(module)) or hasattr(module, "deit") else 1)
+    if isinstance(heads[0], nn.Conv2d):
+        return assert_alike(embeddings, module.features(x).mean((2, 3)).detach())
+    pairs = zip(heads, embeddings.chunk(len(heads), 1), strict=True)
+    assert_alike(torch.stack([head(own) for head, own in pairs]).mean(0), scores)
+    if hasattr(module, "forward_head") and len(heads) == 1:
+        with torch.no_grad():
+            own = module.forward_head(module.forward_features(x), pre_logits=True)
+        assert_alike(embeddings, own)
+
+
 def test_a_dropout_pass_is_the_same_alone_and_in_any_batch(case):
     _, classifier, x = case
     dropout = Dropout(0.02, seed=0)

@@ -1,4 +1,4 @@
-"""The second stage: the network's probabilities for each image."""
+"""The second stage: the network's probabilities and embedding for each image."""
 
 from dataclasses import dataclass
 
@@ -21,16 +21,17 @@ _RANKS = 0.6
 
 
 def probabilities(network: Network, x: Tensor) -> Tensor:
-    return network.decision.probabilities(_logits(network, x))
-
-
-def _logits(network: Network, x: Tensor) -> Tensor:
     with torch.no_grad():
-        return torch.cat(network.in_batches(lambda at: network(x[at]), len(x), x.shape[1:])).cpu()
+        logits = network.in_batches(lambda at: network(x[at]), len(x), x.shape[1:])
+    return network.decision.probabilities(torch.cat(logits).cpu())
 
 
 @dataclass(frozen=True)
 class PredictStage(Stage):
+    """A record has the `probabilities`, the `log_odds` that still rank images where those round to
+    0 or 1, the `embedding` and the picture `scan`. Where one of several independent outputs is
+    audited, `scores` has the logits of them all."""
+
     loader: Loader
 
     name = "predict"
@@ -43,18 +44,26 @@ class PredictStage(Stage):
     def compute(
         self, network: Network, subjects: list[Indexed], loaded: list[tuple[Tensor, np.ndarray]]
     ) -> list[Outcome]:
-        shares, odds = self.outputs(network, torch.stack([x for x, _ in loaded]))
+        x, decision = torch.stack([x for x, _ in loaded]), network.decision
+        with torch.no_grad():
+            found = network.in_batches(
+                lambda at: network.scores_and_embeddings(x[at]), len(x), x.shape[1:]
+            )
+        scores, embeddings = (torch.cat(batches).cpu() for batches in zip(*found, strict=True))
+        logits = decision.logits(scores)
+        columns = {
+            "probabilities": decision.probabilities(logits),
+            "log_odds": decision.log_odds(logits),
+            "embedding": embeddings,
+        }
+        if decision.output is not None:
+            columns["scores"] = scores
         return [
-            {"probabilities": row, "log_odds": own, "scan": scan}
-            if np.isfinite(row).all()
+            {name: values[row].numpy() for name, values in columns.items()} | {"scan": scan}
+            if columns["probabilities"][row].isfinite().all()
             else NOT_FINITE
-            for row, own, (_, scan) in zip(shares.numpy(), odds.numpy(), loaded, strict=True)
+            for row, (_, scan) in enumerate(loaded)
         ]
-
-    def outputs(self, network: Network, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Probabilities, and the log odds that still rank images where those round to 0 or 1."""
-        logits = _logits(network, x)
-        return network.decision.probabilities(logits), network.decision.log_odds(logits)
 
 
 def outcomes(images: pd.DataFrame, records: Records) -> pd.DataFrame:

@@ -23,6 +23,7 @@ from heatproof.models.run.engine import Engine
 from heatproof.models.run.enlarging import enlarged_copy
 from heatproof.models.run.graphs import gates_held
 from heatproof.models.run.hardware import Hardware, is_out_of_memory, out_of_memory
+from heatproof.models.run.heads import HeadInputs
 from heatproof.models.run.outputs import Decision
 from heatproof.models.run.randomising import randomised_copy, weight_blocks
 from heatproof.models.run.tracing import change_output, probe_image
@@ -118,9 +119,18 @@ class Network(nn.Module):
             x = x.detach().clone().requires_grad_()
         return self._logits(x)
 
-    def scores(self, x: Tensor) -> Tensor:
-        """The logits of all the module's outputs, whichever one is audited."""
-        return self._engine.scores(self._engine.place(x), extra=self._extra)
+    @property
+    def head(self) -> list[str]:
+        """The names of the layers whose input is the embedding."""
+        return [head.name for head in self._engine.trace(self.spec).heads if head.name]
+
+    def scores_and_embeddings(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits of all the module's outputs, whichever one is audited, and the features
+        (N, F) before its head, from one forward."""
+        x = self._engine.place(x)
+        with HeadInputs(self.module, self._engine.trace(InputSpec.of(x)).heads) as inputs:
+            scores = self._engine.scores(x, extra=self._extra)
+        return scores, inputs.embeddings(scores)
 
     def chosen_classes(self, logits: Tensor, targets: Tensor | None) -> Tensor:
         """The classes to explain: `targets`, or else those that the logits decide for."""

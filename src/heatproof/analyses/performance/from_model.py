@@ -1,12 +1,10 @@
 """Scores from a model: of one training or several, for its classes or for several findings."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
 from heatproof.analyses.performance import gathering
 from heatproof.analyses.performance.left_out import left_out
@@ -16,24 +14,9 @@ from heatproof.data.items import COLUMN
 from heatproof.data.labels.multilabel import FindingLabels, column_of
 from heatproof.errors import UsageError, some
 from heatproof.evidence.bench import Bench
-from heatproof.evidence.predicting import PredictStage
-from heatproof.models.network import Network
 from heatproof.task import Task
 
 ENSEMBLE = "ensemble"
-
-
-@dataclass(frozen=True)
-class _FindingsStage(PredictStage):
-    """Every output of a multi-label model, from one forward."""
-
-    name = "findings"
-
-    def outputs(self, network: Network, x: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.no_grad():
-            scores = network.in_batches(lambda rows: network.scores(x[rows]), len(x), x.shape[1:])
-        logits = torch.cat(scores).cpu().float()
-        return logits.sigmoid(), logits
 
 
 def folds(bench: Bench, trainings: list[Bench]) -> tuple[dict[str, str], list[str]]:
@@ -136,10 +119,6 @@ def model_scores(
 
 def _log_odds(bench: Bench, rows: pd.DataFrame, joint: bool) -> np.ndarray:
     """The model's own, whatever its threshold; NaN for an image that it fails on."""
-    stage = (_FindingsStage if joint else PredictStage)(bench.loader)
-    records = bench.run(stage, bench.indexed(rows["id"]), "Predicting")
-    found = {at: r["log_odds"] for at, r in records.or_fail("no image could be predicted")}
-    values = np.stack(list(found.values()))
-    every = np.full((len(rows), values.shape[1]), np.nan, values.dtype)
-    every[list(found)] = values if joint else bench.network.decision.own_log_odds(values)
-    return every
+    if joint:
+        return bench.stacked(rows, "scores")
+    return bench.network.decision.own_log_odds(bench.stacked(rows, "log_odds")).astype(np.float32)

@@ -15,6 +15,7 @@ from heatproof.data.preprocessing import InputSpec
 from heatproof.models.run.dropout import Site, first_of_each_channel
 from heatproof.models.run.extra_inputs import arguments_for
 from heatproof.models.run.grids import Grid, find_grid
+from heatproof.models.run.heads import Head, HeadFinder
 from heatproof.models.run.interception import (
     CHANNEL_DROPOUT,
     CONVOLUTION,
@@ -44,6 +45,7 @@ class Trace:
     choice: Choice
     score_count: int
     ending: Ending
+    heads: list[Head]
     sites: list[Site]
     grids: dict[Layer, Grid]  # in the order of the forward
     candidates: list[Layer]
@@ -92,7 +94,7 @@ def trace_model(
     x = torch.cat([image] * rows)
     if channels_last:
         x = x.contiguous(memory_format=channels_last_format(x))
-    recorder = _Recorder(x)
+    recorder, finder = _Recorder(x), HeadFinder(module)
     with ExitStack() as stack:
         for name, layer in module.named_modules():
             if name:
@@ -104,17 +106,18 @@ def trace_model(
         before = generator_states(x.device)
         interceptor = Interceptor(recorder.on_call, recorder.on_squash)
         arguments = arguments_for(x, extra)
-        with no_checkpoints(), interceptor:
+        with no_checkpoints(), finder, interceptor:
             output = module(*arguments)
         after = generator_states(x.device)
         choice = choose_scores(output, rows, class_count, recorder.makers)
         scores = choice.scores(output, rows)
-    heads = recorder.heads(scores)
+    scoring = recorder.scoring(scores)
     return Trace(
         choice=choice,
         score_count=scores.shape[1],
         ending=find_ending(scores.detach().float(), recorder.squashes, recorder.squashed(scores)),
-        sites=[site for site in recorder.sites if site.call not in heads],
+        heads=finder.heads(scores, recorder.makers, recorder.outside_batch),
+        sites=[site for site in recorder.sites if site.call not in scoring],
         grids=recorder.grids,
         candidates=recorder.candidates,
         cubes=recorder.cubes,
@@ -184,7 +187,7 @@ class _Recorder:
             self._seen.append(tuple(output.shape[1:]))
             if len(output) != rows * self._copies and len(output) % rows == 0:
                 self._copies = len(output) // rows
-                self._outer = min(self._outside_batch(output.detach()) or 1, self._copies)
+                self._outer = min(self.outside_batch(output.detach()) or 1, self._copies)
         if call.kind in (CONVOLUTION, LINEAR):
             features = output.shape[1 if call.kind == CONVOLUTION else -1]
             self._weighted[output.grad_fn] = (call, features)
@@ -193,7 +196,7 @@ class _Recorder:
         values = output.detach()
         if call.kind == CHANNEL_DROPOUT:
             values = first_of_each_channel(values)
-        outer = self._outside_batch(values)
+        outer = self.outside_batch(values)
         if outer is not None:
             self.sites.append(Site(call, outer, values.numel() // (outer * rows)))
         return output
@@ -228,10 +231,10 @@ class _Recorder:
         in_order = grid.outer in (1, grid.copies)
         return replace(grid, slices=grid.copies, copies=1) if in_order else None
 
-    def _outside_batch(self, values: Tensor) -> int | None:
+    def outside_batch(self, values: Tensor) -> int | None:
         return 1 if self._rows == 1 else _elements_outside_batch(values)
 
-    def heads(self, scores: Tensor) -> set[Call]:
+    def scoring(self, scores: Tensor) -> set[Call]:
         """The calls that give class scores: no layer with weights lies between them and those."""
         last = [self._weighted[node] for node in _nearest(scores, self._weighted.__contains__)]
         side_by_side = sum(features for _, features in last) == scores.shape[1]
