@@ -23,9 +23,8 @@ def unkeyed(**options: Any) -> Any:
 
 @cache
 def _own_source() -> str:
-    files = sorted(_PACKAGE.rglob("*.py"))
-    computing = (file for file in files if file.parent.name not in ("cli", "report"))
-    return digest(*(checksum(f.read_bytes()) for f in computing if not f.stem.endswith("page")))
+    """All of it: a file that was left out could come to compute something."""
+    return digest(*(checksum(file.read_bytes()) for file in sorted(_PACKAGE.rglob("*.py"))))
 
 
 def code_version() -> dict[str, str]:

@@ -136,7 +136,7 @@ def _given_to_models(images: ImageSet, models: Sequence[OpenModel]) -> dict[str,
 
 
 def _files_of(flag: str, given: str | Path) -> dict[str, str]:
-    """By their stamps, as release 0.2.0 knew them, and by their content, which a copy keeps."""
+    """Either vouches for them: their stamps, or their content, which a copy keeps."""
     path = Path(given).expanduser()
     files = sorted(file for file in (path, *path.rglob("*")) if file.is_file())
     stamps = digest(*(digest(file.name, stamp(file)) for file in files))

@@ -17,7 +17,7 @@ from heatproof.files import plain
 from heatproof.seeds import digest
 from heatproof.session.fingerprints import OUTPUTS, changes
 from heatproof.store.differences import differences
-from heatproof.store.folder import FIRST_SCREEN, REPORT, RunFolder, output_folder, output_runs
+from heatproof.store.folder import FIRST_SCREEN, REPORT, output_folder, output_runs
 from heatproof.store.ownership import pages_in
 from heatproof.store.parts import forget
 from heatproof.store.writer import Result, RunWriter, files_of, write_run
@@ -208,9 +208,7 @@ class AuditResults:
         unread = {item.id for item in self._corpus.data.items} - {*index["id"], *self._skipped}
         present = set(index["pixel_hash"])
         for one in (folder, *output_runs(folder)):
-            forget(
-                one, lambda pixels, name: pixels not in present and name not in unread, _cited(one)
-            )
+            forget(one, lambda pixels, name: pixels not in present and name not in unread)
 
     def _withdraw_outputs(self) -> None:
         """The runs of outputs that were not made again, where what they rest on has changed."""
@@ -244,10 +242,3 @@ class AuditResults:
         )
         self.forget_removed_images()
         return self._writing.folder.path
-
-
-def _cited(folder: RunFolder) -> set[str]:
-    """The keys of the samples that `review` and `compare` read."""
-    with suppress(HeatproofError):
-        return set(folder.table("uncertainty").get("record", ()))
-    return set()

@@ -1,6 +1,6 @@
 """How two sets of settings differ. One that is unset, or that a folder lacks, is a setting too."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,6 @@ from heatproof.errors import UsageError
 from heatproof.files import plain
 
 _LONGEST = 160
-# Release 0.2.0 took these without always recording them, so where one is absent it is unknown.
-_ONCE_UNRECORDED = {"negative_class", "further_models", "classes", "layer", "threshold"}
 
 
 @dataclass(frozen=True)
@@ -34,9 +32,17 @@ def differences(
     return [Difference(section, name, one, other) for name, one, other in pairs if one != other]
 
 
-def require_same(folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
-    """Refuse to go on in `folder` with settings other than those it was begun with, if any."""
-    known = wanted.keys() - (_ONCE_UNRECORDED - stored.keys()) if stored else ()
+def require_same(
+    folder: Path,
+    stored: Mapping[str, Any],
+    wanted: Mapping[str, Any],
+    unknown: Collection[str] = (),
+) -> None:
+    """Refuse to go on in `folder` with settings other than those it was begun with, if any.
+
+    One of the `unknown` that is not stored may have had any value.
+    """
+    known = wanted.keys() - (set(unknown) - stored.keys()) if stored else ()
     changes = [
         f"{one.name.replace('_', '-')} was {_brief(one.first)}, is now {_brief(one.second)}"
         for one in differences(stored, wanted)

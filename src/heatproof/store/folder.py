@@ -19,9 +19,10 @@ import heatproof
 from heatproof.errors import HeatproofError, UsageError, first_line, some
 from heatproof.files import checksum, json_bytes, plain, read_json, write_file, write_json
 from heatproof.seeds import digest
+from heatproof.store.upgrade import OldFolder
 
 FORMAT = "heatproof-run"
-VERSION = 2
+VERSION = 3
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
 REPORT = "report.html"
@@ -29,21 +30,18 @@ FIRST_SCREEN = "summary.md"
 # Near the top of a report that was made with `no_images`.
 FOR_SHARING = '<meta name="heatproof" content="no-images">'
 
-_LIBRARIES: tuple[str, ...] = (
-    "torch",
-    "torchvision",
-    "timm",
-    "captum",
-    "numpy",
-    "pillow",
-    "scikit-image",
+_LIBRARIES = (
+    "torch torchvision timm captum numpy pillow scikit-image transformers pydicom nibabel tifffile "
+    "imagecodecs"
 )
-_LIBRARIES += ("transformers", "pydicom", "nibabel", "tifffile", "imagecodecs")
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
 
 
 class RunFolder:
-    """Reads and writes stay inside `path`, and nothing read is executed."""
+    """Reads and writes stay inside `path`, and nothing read is executed.
+
+    Whatever its format, the manifest, the summary and the tables come in today's shape.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -52,7 +50,7 @@ class RunFolder:
                 f"{self.path} is not a run folder: it has no {MANIFEST}. "
                 "Name the folder that a command wrote with --out."
             )
-        self.manifest = read_json(self.locate(MANIFEST))
+        self.manifest = self._stored = read_json(self.locate(MANIFEST))
         version = self.manifest.get("format_version")
         if self.manifest.get("format") != FORMAT or not isinstance(version, int) or version < 1:
             raise HeatproofError(f"{self.path / MANIFEST} is not the manifest of a heatproof run.")
@@ -63,14 +61,19 @@ class RunFolder:
             )
         if not isinstance(self.manifest.get("settings"), dict):
             raise self.damaged(MANIFEST, "it has no settings")
+        self._old = OldFolder(version, self.locate, self.stored_table) if self.is_old else None
+        if self._old:
+            self.manifest = self._old.manifest(self.manifest)
+
+    @property
+    def is_old(self) -> bool:
+        return self.manifest["format_version"] < VERSION
 
     def note(self, **entries: Any) -> None:
-        self.manifest.update(plain(entries))
-        self.manifest["checksum"] = self._own_checksum()
+        self.manifest = self._stored = self.manifest | plain(entries)
+        self.manifest["checksum"] = _own_checksum(self.manifest)
         write_json(self.locate(MANIFEST), self.manifest)
-
-    def _own_checksum(self) -> str:
-        return checksum(json_bytes(self.manifest | {"checksum": None}))
+        self._old = self._old if self.is_old else None
 
     def locate(self, name: str) -> Path:
         path = self.path / name
@@ -100,11 +103,11 @@ class RunFolder:
             ) from error
 
     def _altered(self) -> str | None:
-        if self.manifest["format_version"] == 1:
-            return ""  # It has no checksums to clear it by.
-        if self.manifest.get("checksum") != self._own_checksum():
+        if "checksum" not in self._stored:
+            return ""  # There is nothing to clear it by.
+        if self._stored["checksum"] != _own_checksum(self._stored):
             return MANIFEST
-        written = {SUMMARY: self.manifest["summary_checksum"]}
+        written = {SUMMARY: self.manifest.get("summary_checksum")}
         for result in self.manifest["results"].values():
             written |= result["files"]
         for name, expected in written.items():
@@ -114,12 +117,20 @@ class RunFolder:
                 return name
         return None
 
-    def summary(self) -> dict[str, Any]:
-        if not (self.path / SUMMARY).exists():
+    def summary(self, file: str = SUMMARY) -> dict[str, Any]:
+        if not (self.path / file).exists():
             raise HeatproofError(
                 f"the run in {self.path} has not finished. Run its command again to resume it."
             )
-        return read_json(self.locate(SUMMARY))
+        summary = read_json(self.locate(file))
+        with self.reading():
+            return self._old.summary(summary) if self._old else summary
+
+    def results(self, summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """By analysis: its `files` with their checksums, its `basis`, and what it `skipped`."""
+        if self._old:
+            return self._old.results(self.manifest, summary)
+        return self.manifest.get("results", {})
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         content = json_bytes(summary)
@@ -130,6 +141,13 @@ class RunFolder:
         return sorted(path.stem for path in self.locate("tables").glob("*.parquet"))
 
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
+        if self._old is None:
+            return self.stored_table(name, columns)
+        with self.reading():
+            table = self._old.table(name)
+        return table if columns is None else table.filter(columns)
+
+    def stored_table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         if name not in self.table_names():
             raise UsageError(
                 f"{self.path} has no table {name!r}. It has: {some(self.table_names(), 20)}."
@@ -151,6 +169,10 @@ class RunFolder:
                 return {key: kept[key] for key in kept if key.startswith(starting)}
         except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as e:
             raise self.damaged(file, first_line(e)) from e
+
+
+def _own_checksum(manifest: dict[str, Any]) -> str:
+    return checksum(json_bytes(manifest | {"checksum": None}))
 
 
 def is_for_sharing(report: Path) -> bool:
@@ -212,6 +234,8 @@ def file_path(name: str) -> str:
 
 
 def versions() -> dict[str, str]:
-    installed = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
+    installed = {
+        name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES.split()
+    }
     ours = {"heatproof": heatproof.__version__}
     return ours | {name: found.version for name, found in installed.items() if found}

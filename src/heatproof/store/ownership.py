@@ -4,7 +4,6 @@ is ever replaced or removed.
 A result's checksum is in the manifest. A page may be written anywhere, so it ends with its own.
 """
 
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,18 +11,13 @@ from pathlib import Path
 from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.files import checksum, read_json, write_file, write_json
 from heatproof.store.folder import FIRST_SCREEN, REPORT, RunFolder, full_report
+from heatproof.store.upgrade import OLD_PAGE
 
 CHANGED = "was changed after heatproof wrote it"
 FOREIGN = "was not written by heatproof"
 INPUT = "is an input of this command"
 
 _SEAL = b"<!-- heatproof checksum "
-# Releases up to 0.2.0 sealed nothing, so their pages are known by their shape.
-_UNSEALED = re.compile(
-    rb"<!DOCTYPE html>.{,2000}heatproof</title>.*</html>\s*"
-    rb"|### heatproof: [^\n]*\n\n(- \*\*[^\n]*\n)*\nRanges in brackets are 95% intervals\.\n",
-    re.DOTALL,
-)
 # The reports that were written into a run folder under names of the user's choice.
 _NAMED_REPORTS = "parts/reports.json"
 
@@ -61,7 +55,7 @@ def why_page_stays(path: Path) -> str | None:
     content, seal, _ = whole.rpartition(_SEAL)
     if seal:
         return None if whole == content + _seal_of(content) else CHANGED
-    return None if _UNSEALED.fullmatch(whole) else f"{FOREIGN}, or was changed since"
+    return None if OLD_PAGE.fullmatch(whole) else f"{FOREIGN}, or was changed since"
 
 
 def pages_folder(report: Path) -> Path:
@@ -128,7 +122,7 @@ class Written:
             if kind == "json":
                 read_json(self._folder.locate(file))
             elif kind == "parquet":
-                self._folder.table(name.removeprefix("tables/"))
+                self._folder.stored_table(name.removeprefix("tables/"))
             elif file.startswith("pictures/"):
                 self._folder.arrays(name)
         except HeatproofError:

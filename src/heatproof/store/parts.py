@@ -1,7 +1,8 @@
 """A stage's records on disk, in small files that are each whole or absent."""
 
 import io
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from heatproof.errors import HeatproofError
 from heatproof.files import UNFINISHED, checksum, write_file
 from heatproof.store.folder import RunFolder, file_name
+from heatproof.store.upgrade import upgraded_sample
 
 # Scalars, bytes and NumPy arrays by name.
 Record = dict[str, Any]
@@ -87,12 +90,14 @@ class Parts:
         return homes
 
 
-def forget(folder: RunFolder, is_gone: Callable[[str, str], bool], needed: Collection[str]) -> None:
+def forget(folder: RunFolder, is_gone: Callable[[str, str], bool]) -> None:
     """Remove the records of images that are gone, by their pixel hash and id, in every stage.
 
-    Releases up to 0.2.0 did not say what a record was made from. None of theirs can be reused, so
-    only those whose keys are `needed` stay.
+    One that does not say what it was made from stays only while a table cites it.
     """
+    needed: set[str] = set()
+    with suppress(HeatproofError):
+        needed = set(folder.table("uncertainty").get("record", ()))
     for found in sorted(folder.locate("parts").glob(f"*/{_PART}*")):
         path = folder.locate(f"parts/{found.parent.name}/{found.name}")
         if path.suffix not in (".parquet", UNFINISHED):
@@ -150,4 +155,4 @@ def _unpacked(row: Record) -> Record:
     for name, value in row.items():
         if name.startswith(_ARRAY) and value is not None:
             record[name.removeprefix(_ARRAY)] = np.load(io.BytesIO(value), allow_pickle=False)
-    return record
+    return record if MADE_FROM in row else upgraded_sample(record)

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from heatproof.errors import HeatproofError, UsageError, some
-from heatproof.files import UNFINISHED, checksum, read_json, write_file, write_json
+from heatproof.files import UNFINISHED, checksum, write_file, write_json
 from heatproof.store.claiming import claim
 from heatproof.store.differences import require_same
 from heatproof.store.folder import (
@@ -23,11 +23,11 @@ from heatproof.store.folder import (
     VERSION,
     RunFolder,
     npz,
+    output_runs,
     parquet,
     spreadsheet,
     versions,
 )
-from heatproof.store.migration import results_of_format_1
 from heatproof.store.ownership import (
     CHANGED,
     Written,
@@ -76,20 +76,15 @@ class RunWriter:
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
-        self._manifest = dict(folder.manifest)
+        self._manifest = folder.locate(MANIFEST).read_bytes()
         self.earlier_settings: dict[str, Any] = folder.manifest["settings"]
         self._was_finished = (folder.path / SUMMARY).exists()
         self._publishing = False
         self._inputs: list[Path] = []
         self.earlier: dict[str, Any] = {}
         with suppress(HeatproofError):
-            place = SUMMARY if self._was_finished else f"{_ASIDE}/{SUMMARY}"
-            self.earlier = read_json(folder.locate(place))
-        self.results: dict[str, dict[str, Any]] = (
-            results_of_format_1(folder, self.earlier)
-            if folder.manifest["format_version"] == 1
-            else folder.manifest.get("results", {})
-        )
+            self.earlier = folder.summary(SUMMARY if self._was_finished else f"{_ASIDE}/{SUMMARY}")
+        self.results = folder.results(self.earlier)
 
     @property
     def holds_results(self) -> bool:
@@ -110,7 +105,7 @@ class RunWriter:
 
     def require_sources(self, paths: Iterable[Path]) -> None:
         """Results of some runs, or of a predictions file, are not replaced by those of others."""
-        home, before = self.folder.path.resolve(), set(self._manifest.get("sources", ()))
+        home, before = self.folder.path.resolve(), set(self.folder.manifest.get("sources", ()))
         now = {_seen_from(home, path.resolve()) for path in paths}
         if self.holds_results and before - now and now - before:
             raise UsageError(
@@ -139,12 +134,12 @@ class RunWriter:
 
     def _begin(self, settings: Mapping[str, Any]) -> None:
         self._move("", _ASIDE)
-        self.folder.note(format_version=VERSION, settings=settings, results=self.results)
+        self.folder.note(settings=settings, results=self.results)
 
     def _abandon(self) -> None:
         """A command that failed leaves a finished folder as it found it."""
         if self._was_finished and not self._publishing:
-            write_json(self.folder.locate(MANIFEST), self._manifest)
+            write_file(self.folder.locate(MANIFEST), self._manifest)
             self._move(_ASIDE, "")
 
     def _move(self, old: str, new: str) -> None:
@@ -164,8 +159,36 @@ class RunWriter:
     ) -> None:
         """Write what was `made`, and remove all else that we wrote before, but for the `kept`."""
         self._replace(made, kept)
-        self.folder.note(versions=versions(), **notes)
+        self.folder.note(format_version=VERSION, versions=versions(), **notes)
         self.folder.write_summary(summary)
+        for output in output_runs(self.folder):
+            if output.is_old and (output.path / SUMMARY).exists():
+                RunWriter(output)._upgrade()
+
+    def _upgrade(self) -> None:
+        """Raise a finished folder to today's format, with its pages as they are."""
+        self._upgrade_tables(self.results)
+        self.folder.note(summary_checksum=None)
+        write_json(self.folder.locate(SUMMARY), self.earlier)
+        self.folder.note(format_version=VERSION, results=self.results)
+        self.folder.write_summary(self.earlier)
+
+    def _upgrade_tables(self, analyses: Collection[str]) -> None:
+        """Store the tables of these kept results as they are read. An edited file stays."""
+        folder, written = self.folder, self._written()
+        for name in folder.table_names() if folder.is_old else ():
+            for sums in (self.results[analysis]["files"] for analysis in analyses):
+                file = f"tables/{name}.parquet"
+                if file not in sums or checksum(folder.locate(file).read_bytes()) != sums[file]:
+                    continue
+                if (table := folder.table(name)).equals(folder.stored_table(name)):
+                    continue
+                for file, make in files_of("", {name: table}, {}).items():
+                    if not written.why_it_stays(file):
+                        sums[file] = None  # So that it is ours after a kill, old or new.
+                        folder.note(results=self.results)
+                        write_file(folder.locate(file), content := make())
+                        sums[file] = checksum(content)
 
     def withdraw(self) -> None:
         """Remove every result and page, and leave the folder unfinished."""
@@ -182,6 +205,7 @@ class RunWriter:
             if spared:  # Listed still, so that a later command knows of them before it starts.
                 results[name] = {"files": {file: files[file] for file in sorted(spared)}}
         self._publishing = True
+        self._upgrade_tables(kept)
         # Listed first, so that after a kill these files are still known to be ours, and stale.
         folder.note(results=results | {"unfinished": {"files": dict.fromkeys(sorted(old | new))}})
         for name, result in made.items():
@@ -233,7 +257,8 @@ def write_run(
         stored = folder.manifest["settings"] if writing.holds_results else {}
         for section, values in settings.items():
             binding = {name: value for name, value in values.items() if name not in free}
-            require_same(path, stored.get(section, {}), binding)
+            unknown = folder.manifest.get("unrecorded", ())
+            require_same(path, stored.get(section, {}), binding, unknown)
         writing.make_way([kind])
         try:
             writing._begin({**stored, **settings})
