@@ -6,7 +6,9 @@ from typing import Any
 import pandas as pd
 
 from heatproof.analyses.comparison.answer_page import map_likeness
+from heatproof.analyses.focus.results import FocusResults
 from heatproof.analyses.stability.results import by_source, variation
+from heatproof.files import typed
 from heatproof.report.blocks import Section, Text, table
 from heatproof.report.page import why_not
 from heatproof.report.source import Source
@@ -55,23 +57,22 @@ def _reasons(summary: Entry) -> dict[str, str]:
 def _results(summary: Entry) -> Iterator[_Result]:
     if maps := (summary.get("models") or {}).get("maps"):
         yield AGREEMENT, maps["method"], maps["correlation"], map_likeness(maps)
-    for entry in summary.get("localisation") or []:
-        inside = entry["inside"]
-        if not entry["control"]:
-            text = (
-                f"Share of relevance inside the mask {number(inside['mean'])}, on "
-                f"{counted(entry['images'], 'image')}; lead over the average mask "
-                f"{estimate(inside, 'lead', style='signed')}."
-            )
-            yield LOCALISATION, entry["method"], inside["mean"], text
-    for entry in summary.get("focus") or []:
-        random = entry["randomised"]
+    found = typed(FocusResults, summary)
+    for masks in (found.localisation or [])[1:]:
         text = (
-            f"Rank correlation {number(random['rank_correlation'])} with the maps of random "
-            f"weights, on {counted(random['mosaics'], 'mosaic')}; Focus goes from "
-            f"{number(entry['mean'])} to {number(random['mean'])}."
+            f"Share of relevance inside the mask {number(masks.inside.mean)}, on "
+            f"{counted(masks.images, 'image')}; lead over the average mask "
+            f"{estimate(vars(masks.inside), 'lead', style='signed')}."
         )
-        yield WEIGHTS, entry["method"], random["rank_correlation"], text
+        yield LOCALISATION, masks.method, masks.inside.mean, text
+    for rating in found.focus or []:
+        random = rating.randomised
+        text = (
+            f"Rank correlation {number(random.rank_correlation)} with the maps of random "
+            f"weights, on {counted(random.mosaics, 'mosaic')}; Focus goes from "
+            f"{number(rating.mean)} to {number(random.mean)}."
+        )
+        yield WEIGHTS, rating.method, random.rank_correlation, text
     entries = by_source(summary) if summary.get("uncertainty") else []
     # The first result of a method is the one that is kept, so its weakest goes first.
     for entry in sorted(entries, key=lambda entry: entry["map_correlation"] or 0):

@@ -18,7 +18,7 @@ from heatproof.models.network import open_network
 def failing(leads):
     rows = pd.DataFrame([(k, v) for k in leads for v in leads[k]], columns=["class", "lead"])
     lags = lagging_on_images(rows.assign(unit=rows.index), rows["lead"])
-    return [lag["class"] for lag in lags if lag["fails"]]
+    return [lag.class_ for lag in lags if lag.fails]
 
 
 @pytest.mark.parametrize(("classes", "images"), [(3, 2), (3, 4), (3, 6), (10, 5)])
@@ -44,7 +44,7 @@ def test_a_class_fails_if_it_has_no_lead_and_not_for_a_smaller_one(lead, failed)
 def test_a_class_of_few_images_is_named_and_not_failed():
     rows = pd.DataFrame({"class": list("aaaabb"), "unit": range(6)})
     [lag] = lagging_on_images(rows, pd.Series([0.5, 0.4, 0.6, 0.5, 0, 0.01]))
-    assert (lag["class"], lag["fails"], lag["others"]) == ("b", False, 0.5)
+    assert (lag.class_, lag.fails, lag.others) == ("b", False, 0.5)
 
 
 def rate(tmp_path, model=None, **options):

@@ -1,5 +1,8 @@
 """Which method is trusted, for models that must have one and models that must not."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import lesion_models
 import numpy as np
 import pytest
@@ -10,14 +13,22 @@ from torch import nn
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.analyses.focus.verdict import verdict
+from heatproof.analyses.focus.results import Difference, FocusResults, Lead, Verdict
+from heatproof.analyses.focus.verdict import judge
 from heatproof.evidence.analysis import Findings
 
 
 def rated(method, mean, alike=0.0, forwards=1):
-    random = {"rank_correlation": alike, "rank_high": alike + 0.1}
+    random = SimpleNamespace(rank_correlation=alike, rank_high=alike + 0.1)
     bounds = {"mean": mean, "low": mean - 0.05, "high": mean + 0.05}
-    return {"method": method, "randomised": random, "forwards": forwards, **bounds}
+    return SimpleNamespace(
+        method=method, randomised=random, forwards=forwards, lagging=[], **bounds
+    )
+
+
+def verdict(ratings, differences=(), weak=False, faithfulness=None, localisation=None):
+    mosaics = Verdict(weak, differences, 1, 100, 100, shrunk=False, shown=[], shown_among=0)
+    return judge(FocusResults(ratings, mosaics, faithfulness, localisation), {})
 
 
 @pytest.mark.parametrize(
@@ -27,15 +38,9 @@ def rated(method, mean, alike=0.0, forwards=1):
 def test_a_winner_needs_a_clear_lead_and_among_equals_the_cheapest_is_advised(
     lead, reach, winner, advised
 ):
-    pair = {
-        "first": "b",
-        "second": "a",
-        "difference": -lead,
-        "low": -lead - reach,
-        "high": reach - lead,
-    }
+    pair = Difference("b", "a", 100, -lead, -lead - reach, reach - lead)
     result = verdict([rated("b", 0.9 - lead), rated("a", 0.9, forwards=5)], [pair], weak=False)
-    assert (result["trusted"], result["winner"], result["advised"]) == (["a", "b"], winner, advised)
+    assert (result.trusted, result.winner, result.advised) == (["a", "b"], winner, advised)
 
 
 @pytest.mark.parametrize(
@@ -50,18 +55,19 @@ def test_a_winner_needs_a_clear_lead_and_among_equals_the_cheapest_is_advised(
     ],
 )
 def test_one_failed_test_costs_a_method_its_trust(focus, alike, gap, auprc, status):
-    leads = (
-        [{"method": "a", key: {"lead": lead, "low": lead - 0.05, "high": lead + 0.05}}]
-        for key, lead in (("gap", gap), ("auprc", auprc))
-    )
+    def beside_control(measure, lead):
+        own = {measure: Lead(lead, 0, lead, lead - 0.05, lead + 0.05)}
+        return [SimpleNamespace(method="a", control=False, lagging=[], **own)]
+
+    leads = beside_control("gap", gap), beside_control("auprc", auprc)
     result = verdict([rated("a", focus, alike)], [], False, *leads)
-    assert result["methods"][0]["status"] == status
-    assert result["trusted"] == result["leaders"] == ["a"] * (status == "leads")
-    assert not result["looks_elsewhere"]
+    assert result.methods[0].status == status
+    assert result.trusted == result.leaders == (["a"] if status == "leads" else [])
+    assert not result.looks_elsewhere
 
 
 def test_a_weak_model_gives_no_trusted_method():
-    assert verdict([rated("a", 0.9)], [], weak=True)["trusted"] == []
+    assert verdict([rated("a", 0.9)], [], weak=True).trusted == []
 
 
 @pytest.mark.parametrize("reads_letter", [False, True])
@@ -136,7 +142,7 @@ def test_a_model_with_no_layer_gets_a_trusted_method_which_is_sampled_and_shown(
 def test_the_advised_method_is_shown_unless_only_others_were_named(tmp_path, monkeypatch, named):
     monkeypatch.setattr("heatproof.analyses.shortcuts.work.run", lambda: Findings())
     monkeypatch.setattr(
-        "heatproof.analyses.focus.work.verdict", lambda *a: verdict(*a) | {"advised": "layercam"}
+        "heatproof.analyses.focus.work.judge", lambda *a: replace(judge(*a), advised="layercam")
     )
     options = {"limit": 9, "mosaics_per_class": 1, "passes": 2, "dropout": 0.05, **QUIET}
     options |= {"method": named} if named else {}

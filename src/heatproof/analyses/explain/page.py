@@ -4,6 +4,8 @@ from functools import partial
 
 import pandas as pd
 
+from heatproof.analyses.explain.results import ExplainResults, Exports
+from heatproof.files import typed
 from heatproof.report.blocks import Block, Gallery, Section, Text, Tile, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.references import cited_methods
@@ -13,7 +15,7 @@ from heatproof.report.words import Entry, clipped, counted, listed, percent, sen
 
 
 def section(source: Source) -> Section | None:
-    if not (entries := source.summary.get("explain")):
+    if not (entries := typed(ExplainResults, source.summary).explain):
         return None
     blocks: list[Block] = [
         Text(
@@ -22,7 +24,7 @@ def section(source: Source) -> Section | None:
         ),
         table(
             ["Method", "Images", "Empty maps"],
-            ([e["method"], whole(e["images"]), whole(e["empty"])] for e in entries),
+            ([e.method, whole(e.images), whole(e.empty)] for e in entries),
         ),
     ]
     if not source.no_images:
@@ -45,27 +47,26 @@ def _tiles(source: Source, rows: pd.DataFrame) -> list[Tile]:
     ]
 
 
-def _exported(exports: Entry | None) -> str:
+def _exported(exports: Exports | None) -> str:
     if not exports:
         return ""
     return sentences(
-        f"The exports folder has {exports['images']:,} of them on their files' own grids.",
-        exports["most_unseen"]
-        and f"The model never saw {percent(exports['unseen'])} of a file on average, and at most "
-        f"{percent(exports['most_unseen'])}; the exports are 0 there.",
+        f"The exports folder has {exports.images:,} of them on their files' own grids.",
+        exports.most_unseen
+        and f"The model never saw {percent(exports.unseen)} of a file on average, and at most "
+        f"{percent(exports.most_unseen)}; the exports are 0 there.",
     )
 
 
 def _drawn(summary: Entry) -> Answer | None:
-    entries = summary.get("explain")
-    if not entries:
+    if not (entries := typed(ExplainResults, summary).explain):
         return None
-    empty = sum(entry["empty"] for entry in entries)
+    empty = sum(entry.empty for entry in entries)
     text = sentences(
-        f"Heatmaps by {listed(entry['method'] for entry in entries)} of "
-        f"{counted(entries[0]['images'], 'image')} are in the run's overlays folder.",
+        f"Heatmaps by {listed(entry.method for entry in entries)} of "
+        f"{counted(entries[0].images, 'image')} are in the run's overlays folder.",
         empty and f"{counted(empty, 'map is', 'maps are')} empty.",
-        _exported(entries[0].get("exports")),
+        _exported(entries[0].exports),
     )
     advice = "A heatmap can look right and mean nothing: rate its method before relying on it."
     return Answer(
@@ -74,7 +75,8 @@ def _drawn(summary: Entry) -> Answer | None:
 
 
 def _procedure(summary: Entry) -> str:
-    return f"Heatmaps were drawn by {cited_methods(e['method'] for e in summary['explain'])}."
+    entries = typed(ExplainResults, summary).explain or ()
+    return f"Heatmaps were drawn by {cited_methods(entry.method for entry in entries)}."
 
 
 PAGE = Page(

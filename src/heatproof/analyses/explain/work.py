@@ -9,6 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from heatproof.analyses.explain import ExplainOptions
+from heatproof.analyses.explain.results import Drawn, Exports
 from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.exports import export
@@ -58,17 +59,13 @@ def run(options: ExplainOptions, bench: Bench, named: Collection[str]) -> Findin
         "explain", options.method, lambda method: _draw(options, bench, method, findings)
     )
     findings.tables["overlays"] = pd.concat([rows for rows, _ in drawn.values()], ignore_index=True)
-    findings.summary["explain"] = [
-        {"method": method.name, "images": len(rows), "empty": int(rows["empty"].sum()), **more}
-        for method, (rows, more) in drawn.items()
-    ]
+    findings.summary["explain"] = [entry for _, entry in drawn.values()]
     return findings
 
 
 def _draw(
     options: ExplainOptions, bench: Bench, method: Method, findings: Findings
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """A row for each image, and what the summary says of the exports."""
+) -> tuple[pd.DataFrame, Drawn]:
     images, fixed = bench.predictions, bench.model.class_index(options.target)
     targets = images["predicted"] if fixed is None else [fixed] * len(images)
     asked = questions(bench.indexed(images["id"]), targets)
@@ -89,8 +86,9 @@ def _draw(
             findings.pictures[picture] = {"overlay": shrink(decode(stored.read()["png"]), _SIDE)}
         rows.append((name, method.name, bench.model.classes[target], empty[place], file, picture))
     table = pd.DataFrame(rows, columns=["id", "method", "target", "empty", "file", "picture"])
-    more = {"exports": export(bench, {method.name: heatmaps}, findings)} if options.export else {}
-    return table.sort_values("id"), more
+    kinds = {method.name: heatmaps}
+    exports = Exports(**export(bench, kinds, findings)) if options.export else None
+    return table.sort_values("id"), Drawn(method.name, len(table), table["empty"].sum(), exports)
 
 
 def _scaled(raw: Tensor, size: tuple[int, ...]) -> Tensor:

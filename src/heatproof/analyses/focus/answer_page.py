@@ -1,6 +1,7 @@
 """The first screen's answer on the methods, and how it was reached."""
 
-from heatproof.analyses.focus.verdict import TESTS, classes_of, passing
+from heatproof.analyses.focus.results import TESTS, FocusResults, Verdict
+from heatproof.files import typed
 from heatproof.report.blocks import Status
 from heatproof.report.page import Answer, Procedure, unmeasured
 from heatproof.report.references import cited_methods
@@ -8,50 +9,43 @@ from heatproof.report.words import Entry, counted, listed, sentences
 
 
 def answer(summary: Entry) -> Answer:
-    topic, verdict = "Which heatmap method can be trusted?", summary.get("verdict")
-    if not verdict:
+    topic, found = "Which heatmap method can be trusted?", typed(FocusResults, summary)
+    if not (verdict := found.verdict):
         return unmeasured(summary, topic, "focus")
-
-    if "trusted" not in verdict:
+    if verdict.trusted is None:
         advice = "This run judged by Focus alone. Run it again for a verdict from every test."
-        return Answer(topic, "info", verdict["text"], advice, "rating")
-    statuses = [entry["status"] for entry in verdict["methods"]]
-    if verdict["weak_model"]:
+        return Answer(topic, "info", verdict.text, advice, "rating")
+    if verdict.weak_model:
         advice = "Check the model's set-up, or rate a better model."
-        return Answer(topic, "unmeasured", verdict["text"], advice, "rating")
-    lags = [lag for entry in verdict["methods"] for lag in entry.get("lagging", ())]
-    elsewhere = verdict["looks_elsewhere"] or verdict.get("looks_elsewhere_for")
-    failing = classes_of(lags, fails=True)
-    if not verdict["trusted"] and "unrated" in statuses and not (elsewhere or failing):
+        return Answer(topic, "unmeasured", verdict.text, advice, "rating")
+    elsewhere = verdict.looks_elsewhere or verdict.looks_elsewhere_for
+    undecided = any(judged.status == "unrated" for judged in verdict.methods)
+    if undecided and not (verdict.trusted or elsewhere or verdict.failing_classes()):
         advice = "Rate the methods on more labelled images, or with another --removal."
-        return Answer(topic, "unmeasured", verdict["text"], advice, "rating")
-    uses, finds, masked = (
-        passing(verdict, *TESTS[:3]),
-        passing(verdict, TESTS[3]),
-        summary["localisation"],
-    )
+        return Answer(topic, "unmeasured", verdict.text, advice, "rating")
+    masked, of_the_model = found.localisation, TESTS[:3]
     text = sentences(
-        f"Use {verdict['advised']}." if verdict["trusted"] else verdict["text"],
-        _shown("What the model uses", uses, classes_of(lags, *TESTS[:3], fails=True)),
-        _shown("The finding", finds, classes_of(lags, TESTS[3], fails=True))
+        f"Use {verdict.advised}." if verdict.trusted else verdict.text,
+        _shown("What the model uses", verdict, *of_the_model),
+        _shown("The finding", verdict, "localisation")
         if masked
         else "Whether a map shows the finding was not tested: that needs --masks.",
         *_reservations(verdict),
     )
     status: Status = "serious"
-    if verdict["trusted"]:
+    if verdict.trusted:
         status = "good" if masked else "info"
         advice = sentences(
-            len(verdict["leaders"]) > 1 and "Of those that do equally well, it is the quickest.",
+            len(verdict.leaders) > 1 and "Of those that do equally well, it is the quickest.",
             not masked and "Do not present its maps as marking the finding.",
         )
     elif elsewhere:
         advice = "See whether it has learnt a shortcut, and do not show its maps as the finding."
-    elif uses:
+    elif any(judged.passed(*of_the_model) for judged in verdict.methods):
         advice = (
             "Do not present a map as marking the finding. Try an earlier --layer, or more masks."
         )
-    elif classes_of(lags, *TESTS[:3], fails=True):
+    elif verdict.failing_classes(*of_the_model):
         advice = (
             "Do not rely on the heatmaps of that class. If it is an absence, with no place in the "
             "image, give it as --negative-class."
@@ -63,37 +57,38 @@ def answer(summary: Entry) -> Answer:
     )
 
 
-def _shown(what: str, methods: list[str], failing: list[str]) -> str:
+def _shown(what: str, verdict: Verdict, *tests: str) -> str:
+    methods = [judged.method for judged in verdict.methods if judged.passed(*tests)]
+    failing = verdict.failing_classes(*tests)
     where = f" for {listed(failing)}" if failing and not methods else ""
     return f"{what} is shown by {listed(methods) or 'no method'}{where}."
 
 
-def _reservations(verdict: Entry) -> list[str]:
+def _reservations(verdict: Verdict) -> list[str]:
     """What the advice does not rest on."""
-    advised = (entry for entry in verdict["methods"] if entry["method"] == verdict["advised"])
-    lags = [lag for entry in advised for lag in entry.get("lagging", ())]
+    lags = [lag for one in verdict.methods if one.method == verdict.advised for lag in one.lagging]
     texts = []
-    if not any("focus" in entry["tests"] for entry in verdict["methods"]):
+    if not verdict.focus_counts:
         texts.append("Focus does not count, since this model takes its mosaics only at half size.")
-    if classes := classes_of(lags, excused=False):
-        texts.append(f"It does less well for {listed(classes)}, on too few images to be sure.")
-    if classes := classes_of(lags, excused=True):
-        texts.append(f"It does less well for {listed(classes)}, which had no fair test.")
+    for excused, why in ((False, "on too few images to be sure"), (True, "which had no fair test")):
+        if classes := dict.fromkeys(lag.class_ for lag in lags if lag.excused == excused):
+            texts.append(f"It does less well for {listed(classes)}, {why}.")
     return texts
 
 
 def _rating(summary: Entry) -> str:
-    focus, verdict = summary["focus"], summary["verdict"]
-    counts = sorted({entry["mosaics"] for entry in focus})
+    found = typed(FocusResults, summary)
+    focus, verdict = found.focus, found.verdict
+    assert focus and verdict
+    counts = sorted({entry.mosaics for entry in focus})
     mosaics = " to ".join(f"{count:,}" for count in dict.fromkeys((counts[0], counts[-1])))
     return sentences(
-        f"Heatmaps by {cited_methods(entry['method'] for entry in focus)} were rated by Focus "
+        f"Heatmaps by {cited_methods(entry.method for entry in focus)} were rated by Focus "
         "(Arias-Duart et al., 2022), the share of relevance that falls on the target class in a "
-        f"mosaic of four images, on {mosaics} mosaics of {counted(verdict['images'], 'image')}.",
+        f"mosaic of four images, on {mosaics} mosaics of {counted(verdict.images, 'image')}.",
         "The intervals took into account that mosaics share images or patients.",
-        verdict.get("shrunk")
-        and "The model takes one input size, so the mosaics were shrunk to it.",
-        any(entry.get("stopped_early") for entry in focus)
+        verdict.shrunk and "The model takes one input size, so the mosaics were shrunk to it.",
+        any(entry.stopped_early for entry in focus)
         and "Rating stopped once a method was clearly above or below chance, and its interval "
         "was widened for that.",
         "To test that the maps depend on what the model learnt, they were drawn again with "
@@ -102,7 +97,7 @@ def _rating(summary: Entry) -> str:
 
 
 def _faithfulness(summary: Entry) -> str:
-    road = summary["faithfulness"][0].get("removal") == "road"
+    road = any(entry.removal == "road" for entry in typed(FocusResults, summary).faithfulness or ())
     removal = "imputed from their neighbours (Rong et al., 2022)" if road else "blurred"
     return (
         "Faithfulness was measured by deletion and insertion curves (Petsiuk et al., 2018) "

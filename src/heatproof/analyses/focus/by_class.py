@@ -1,10 +1,10 @@
 """Whether a test that a method passes on average holds for each class."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import pandas as pd
 
+from heatproof.analyses.focus.results import Lag
 from heatproof.evidence.mosaics.focus import CHANCE, mosaic_mean
 from heatproof.stats import Estimate, mean_interval, t_quantile
 from heatproof.task import Task
@@ -15,7 +15,7 @@ FEWEST_UNITS = 4
 
 def lagging(
     rows: pd.DataFrame, estimate: Callable[[pd.DataFrame], tuple[Estimate, int]]
-) -> list[dict[str, Any]]:
+) -> list[Lag]:
     """The classes that do not clearly beat the control, with under a quarter of the others' lead.
 
     `rows` have a `class` and their `lead` over the control. `estimate` gives the mean of some,
@@ -33,28 +33,26 @@ def lagging(
         if lead.low > 0:
             continue
         strict = lead.widened(t_quantile(units, 0.05 / len(means)) / t_quantile(units))
-        found.append(
-            {"class": name, "count": len(own), **lead.fields("lead"), "others": others[name]}
-            | {"fails": bool(strict.high < others[name] / 2 and units >= FEWEST_UNITS)}
-        )
+        fails = bool(strict.high < others[name] / 2 and units >= FEWEST_UNITS)
+        found.append(Lag(name, len(own), lead.mean, lead.low, lead.high, others[name], fails))
     return found
 
 
-def lagging_on_images(rows: pd.DataFrame, leads: pd.Series) -> list[dict[str, Any]]:
+def lagging_on_images(rows: pd.DataFrame, leads: pd.Series) -> list[Lag]:
     return lagging(
         rows.assign(lead=leads).dropna(subset="lead"),
         lambda own: (mean_interval(own["lead"], own["unit"]), own["unit"].nunique()),
     )
 
 
-def lagging_on_mosaics(rows: pd.DataFrame) -> list[dict[str, Any]]:
+def lagging_on_mosaics(rows: pd.DataFrame) -> list[Lag]:
     """An empty map counts as chance here, or a class that gets no other would go unseen."""
     leads = {"class": rows["target"], "lead": rows["focus"].astype(float).fillna(CHANCE) - CHANCE}
     return lagging(rows.assign(**leads), lambda own: (mosaic_mean(own, "lead"), len(own)))
 
 
-def all_keep_up(lags: Sequence[dict[str, Any]], excused: Collection[str]) -> bool:
-    return all(lag["class"] in excused for lag in lags)
+def all_keep_up(lags: Sequence[Lag], excused: Collection[str]) -> bool:
+    return all(lag.class_ in excused for lag in lags)
 
 
 def absent_by_name(task: Task) -> set[str]:

@@ -11,17 +11,27 @@ import numpy as np
 import pandas as pd
 
 from heatproof import metrics
-from heatproof.analyses.focus import FocusOptions, by_class, evidence
+from heatproof.analyses.focus import FocusOptions, by_class, faithfulness, localisation
+from heatproof.analyses.focus.results import (
+    Difference,
+    FocusResults,
+    Layout,
+    Randomised,
+    RandomisedDownTo,
+    Rating,
+    ShownMosaic,
+    Verdict,
+)
 from heatproof.analyses.focus.rounds import reported
 from heatproof.analyses.focus.scoring import PICTURED, Amount, Scored, score
-from heatproof.analyses.focus.verdict import verdict
+from heatproof.analyses.focus.verdict import judge
 from heatproof.data.masks.sources import Masks
 from heatproof.errors import ImageError
 from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.maps import for_model
 from heatproof.evidence.mosaics.dealing import LAYOUTS, Mosaic, build_mosaics, target_classes
-from heatproof.evidence.mosaics.focus import FEWEST_IMAGES, TILES, UNITS, mosaic_change, mosaic_mean
+from heatproof.evidence.mosaics.focus import FEWEST_IMAGES, TILES, UNITS, mosaic_mean
 from heatproof.evidence.mosaics.stage import MosaicJob, MosaicStage, mosaic_job, mosaic_picture
 from heatproof.evidence.predicting import has_skill
 from heatproof.methods.gradient_cams import in_families
@@ -72,25 +82,26 @@ def run(
     findings, pool = Findings(), _pool(bench.predictions)
     per_class, total = _size(options, bench, pool)
     methods: Sequence[Method] = options.method
+    ratings, verdict = None, None
     if total:
         labels = pool["label"].tolist()
         mosaics = build_mosaics(labels, per_class, bench.scope.seed, _negatives(bench), total)
-        methods = _rate(options, bench, pool, mosaics, findings)
+        ratings, verdict = _rate(options, bench, pool, mosaics, findings)
+        methods = [one for one in methods if any(one.name == own.method for own in ratings)]
         rated = tuple(method.name for method in options.method)
         if "method" not in named and not bench.scope.only:
             unrated = ", ".join(name for name in METHOD_NAMES if name not in rated)
             findings.omit("focus", f"{unrated}: not rated, to save time. Name them with --method.")
     else:
         findings.omit("focus", _NO_MOSAICS)
-    absent = evidence.faithfulness(bench, methods, total, options.removal, findings)
-    evidence.localisation(bench, methods, masks, findings)
-    summary = findings.summary
-    if rating := summary.get("verdict"):
-        tested = summary.get("faithfulness") or (), summary.get("localisation") or ()
+    curves, absent = faithfulness.run(bench, methods, total, options.removal, findings)
+    on_masks = localisation.run(bench, methods, masks, findings)
+    found = FocusResults(ratings, verdict, curves or None, on_masks or None)
+    if verdict:
         unlearnt = by_class.unlearnt(bench.predictions, bench.model.classes)
         excused = {"focus": absent | unlearnt, "faithfulness": absent}
-        rated_on = summary["focus"], rating["differences"], rating["weak_model"]
-        rating |= verdict(*rated_on, *tested, rating["shrunk"], excused)
+        found = replace(found, verdict=judge(found, excused))
+    findings.summary |= vars(found)
     return findings
 
 
@@ -100,8 +111,8 @@ def _rate(
     pool: pd.DataFrame,
     mosaics: list[Mosaic],
     findings: Findings,
-) -> list[Method]:
-    """Returns the methods that could serve the model."""
+) -> tuple[list[Rating], Verdict]:
+    """Of the methods that could serve the model."""
     jobs = [mosaic_job(bench, pool, mosaic) for mosaic in mosaics]
     recipes = _recipes(bench, pool, mosaics, jobs)
     blocks = bench.network.weight_blocks()
@@ -113,25 +124,15 @@ def _rate(
     found = {method: own for family in families for method, own in family.items()}
     found = {method: found[method] for method in options.method if method in found}
     scored = {method: own.rows for method, own in found.items()}
-    entries = [_entry(method, own, blocks) for method, own in found.items()]
-    differences = [
-        {"first": first.name, "second": second.name}
-        | mosaic_change(recipes, scored[first]["focus"] - scored[second]["focus"])
-        for first, second in combinations(scored, 2)
-    ]
+    differences = []
+    for first, second in combinations(scored, 2):
+        gaps = scored[first]["focus"] - scored[second]["focus"]
+        change = mosaic_mean(recipes, gaps).fields("difference")
+        differences.append(Difference(first.name, second.name, gaps.count(), **change))
     used = 1 + max(rows.index.max() for rows in scored.values())
     tiles = pool.iloc[np.unique([mosaic.tiles for mosaic in mosaics])]
     truth, predicted = tiles["truth"].to_numpy(), tiles["predicted"].to_numpy()
     weak = metrics.near_chance(truth, predicted, len(bench.model.classes)) and not has_skill(tiles)
-    findings.summary["focus"] = entries
-    findings.summary["verdict"] = {
-        "weak_model": weak,
-        "differences": differences,
-        "tile_accuracy": float((truth == predicted).mean()),
-        "images": len(np.unique(recipes[TILES][:used])),
-        "units": len(np.unique(recipes[UNITS][:used])),
-        "shrunk": bench.network.for_mosaics()[1],
-    }
     every = pd.concat(scored.values())
     findings.tables["mosaics"] = recipes[:used]
     findings.tables["focus"] = every[["number", "mosaic", "method", "target", "layout", "focus"]]
@@ -139,10 +140,19 @@ def _rate(
         {"method": method, "class": name, **_mean(rows)}
         for (method, name), rows in every.groupby(["method", "target"], sort=False)
     )
-    _show_extremes(bench, jobs, every, found, findings)
+    shown, among = _show_extremes(bench, jobs, every, found, findings)
     for number, job in enumerate(jobs[:used] if options.save_mosaics else ()):
         findings.files[f"mosaics/{number:06}.png"] = partial(_png, bench, job)
-    return list(scored)
+    return [_rating(method, own, blocks) for method, own in found.items()], Verdict(
+        weak_model=weak,
+        differences=differences,
+        tile_accuracy=(truth == predicted).mean(),
+        images=len(np.unique(recipes[TILES][:used])),
+        units=len(np.unique(recipes[UNITS][:used])),
+        shrunk=bench.network.for_mosaics()[1],
+        shown=shown,
+        shown_among=among,
+    )
 
 
 def _recipes(
@@ -167,7 +177,7 @@ def _mean(rows: pd.DataFrame, column: str = "focus", stopped_early: bool = False
     return {"mosaics": len(rows), "undefined": rows[column].isna().sum(), **estimate.fields()}
 
 
-def _entry(method: Method, scored: Scored, blocks: list[str]) -> dict[str, Any]:
+def _rating(method: Method, scored: Scored, blocks: list[str]) -> Rating:
     rows = scored.rows
 
     def randomised(depth: int, tested: pd.DataFrame) -> dict[str, Any]:
@@ -180,23 +190,23 @@ def _entry(method: Method, scored: Scored, blocks: list[str]) -> dict[str, Any]:
     layered = rows[rows.reindex(columns=["alike:1"])["alike:1"].notna()]
     overall = _mean(rows, stopped_early=scored.stopped_early)
     few = f"fewer than {FEWEST_IMAGES} distinct images are in its mosaics"
-    return {
-        "method": method.name,
+    return Rating(
         **overall,
-        "no_interval": few if math.isnan(overall["low"]) else None,
-        "seconds_per_mosaic": rows["seconds"].median(),
-        "forwards": method.forwards,
-        "stopped_early": scored.stopped_early,
-        "error_name": method.error_name,
-        "error": rows["error"].dropna().median(),
-        "lagging": by_class.lagging_on_mosaics(rows),
-        "layouts": [{"layout": name, **_mean(rows[rows["layout"] == name])} for name in LAYOUTS],
-        "randomised": randomised(len(blocks), rows),
-        "layers": [
-            {"block": block, **randomised(depth, layered)}
+        method=method.name,
+        no_interval=few if math.isnan(overall["low"]) else None,
+        seconds_per_mosaic=rows["seconds"].median(),
+        error_name=method.error_name,
+        error=rows["error"].dropna().median(),
+        layouts=[Layout(layout=name, **_mean(rows[rows["layout"] == name])) for name in LAYOUTS],
+        randomised=Randomised(**randomised(len(blocks), rows)),
+        layers=[
+            RandomisedDownTo(block=block, **randomised(depth, layered))
             for depth, block in enumerate(blocks if len(layered) else [], start=1)
         ],
-    }
+        forwards=method.forwards,
+        stopped_early=scored.stopped_early,
+        lagging=by_class.lagging_on_mosaics(rows),
+    )
 
 
 def _picture(bench: Bench, job: MosaicJob) -> np.ndarray | None:
@@ -217,8 +227,8 @@ def _show_extremes(
     scores: pd.DataFrame,
     found: dict[Method, Scored],
     findings: Findings,
-) -> None:
-    """The best and worst of all mosaics, by the mean Focus of the methods rated on the most."""
+) -> tuple[list[ShownMosaic], int]:
+    """The best and worst mosaics by the methods rated on the most, and of how many."""
     most = max(len(own.rows) for own in found.values())
     judges = [method.name for method, own in found.items() if len(own.rows) == most]
     means = scores[scores["method"].isin(judges)].groupby("number")["focus"].mean()
@@ -235,8 +245,8 @@ def _show_extremes(
                 if number in own.stored:
                     arrays |= _map_of(bench, method, jobs[number], own, number)
             findings.pictures[f"mosaic-{number}"] = arrays
-            shown.append({"number": number, "end": end, "picture": f"mosaic-{number}"})
-    findings.summary["verdict"] |= {"shown": shown, "shown_among": len(means)}
+            shown.append(ShownMosaic(number, end, f"mosaic-{number}"))
+    return shown, len(means)
 
 
 def _map_of(
@@ -254,7 +264,9 @@ def _map_of(
 def plan(options: FocusOptions, bench: Bench, named: Collection[str]) -> Plan:
     options, bench = for_model(options, bench.network, named), bench.even
     methods, (_, total) = options.method, _size(options, bench, _pool(bench.images))
-    forwards = evidence.forwards(bench, methods, total, options.masks is not None)
+    forwards = faithfulness.forwards(bench, methods, total)
+    if options.masks is not None:
+        forwards += localisation.forwards(bench, methods)
     for method in in_families(methods):
         amount = Amount.of(options, bench, method, total)
         maps = amount.first + Amount.randomised(method, amount.first) + 5 * amount.layered

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
 from heatproof.analyses.focus.faithfulness import blurred, curves, random_map
-from heatproof.analyses.focus.localisation import localisation
+from heatproof.analyses.focus.localisation import on_mask
 from heatproof.analyses.focus.road import imputed
 from heatproof.models.network import open_network
 from heatproof.spatial import resize
@@ -17,7 +17,7 @@ from heatproof.spatial import resize
 def test_localisation_matches_its_definitions(seed):
     random = np.random.default_rng(seed)
     heatmap, mask = random.normal(size=(12, 9)).round(1), random.random((12, 9)) < 0.3
-    assert localisation(heatmap, mask) == pytest.approx(
+    assert on_mask(heatmap, mask) == pytest.approx(
         {
             "inside": heatmap[mask & (heatmap > 0)].sum() / heatmap[heatmap > 0].sum(),
             "pointing": mask[heatmap == heatmap.max()].mean(),

@@ -1,0 +1,104 @@
+"""Measuring each method's maps beside a control, on the same images: what faithfulness and
+localisation share. A method of None stands for the control."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+
+from heatproof.analyses.focus import by_class, rounds
+from heatproof.analyses.focus.results import Lag, Lead
+from heatproof.errors import MethodError
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.bench import Bench
+from heatproof.evidence.maps import MapStage, Question, share_of
+from heatproof.methods.protocol import Method
+from heatproof.runner.runner import Records
+from heatproof.stats import Estimate, mean_interval
+
+# A method whose map costs more forwards than this is slow, and gets a balanced subset.
+SLOW_FORWARDS = 3
+# The forwards that a slow method's maps may take.
+_SLOW_BUDGET = {"quick": 600, "full": 4_000}
+_FEWEST_IMAGES = 8
+
+
+def most_images(bench: Bench, method: Method | None, cap: int | None) -> int | None:
+    if method is None or method.forwards <= SLOW_FORWARDS:
+        return cap
+    affordable = max(_FEWEST_IMAGES, int(_SLOW_BUDGET[bench.scope.preset] / method.forwards))
+    return min(affordable, cap or affordable)
+
+
+def forwards(bench: Bench, methods: Sequence[Method], cap: int | None, extra: int) -> float:
+    """The cost of up to `cap` images, each with `extra` forwards besides its map."""
+    return sum(
+        min(len(bench.images), most_images(bench, method, cap) or math.inf)
+        * (extra + (method.forwards if method else 0))
+        for method in (None, *methods)
+    )
+
+
+def measured(
+    bench: Bench, stage: MapStage, asked: list[Question], images: pd.DataFrame, control: str
+) -> tuple[dict[str, pd.DataFrame], Records]:
+    """By name, the rows of each method that the stage draws, or those of the `control`."""
+    method = stage.method
+    records = bench.run(
+        stage, asked, f"{stage.name.capitalize()}, {method.name if method else control}"
+    )
+    table = records.table()
+    own = (
+        {one.name: share_of(table, method, one) for one in method.members}
+        if method
+        else {control: table}
+    )
+    front = images[["id", "unit"]].copy()
+    front["class"] = bench.model.class_names([question.target for question in asked])
+    return {name: front.assign(method=name).join(own[name], how="inner") for name in own}, records
+
+
+def _theirs(rows: pd.DataFrame, control: pd.DataFrame, measure: str) -> pd.Series:
+    return rows["id"].map(control.set_index("id")[measure])
+
+
+def paired(rows: pd.DataFrame, control: pd.DataFrame, measure: str) -> Estimate:
+    return mean_interval(rows[measure] - _theirs(rows, control, measure), rows["unit"])
+
+
+def lagging(rows: pd.DataFrame, control: pd.DataFrame, measure: str) -> list[Lag]:
+    return by_class.lagging_on_images(rows, rows[measure] - _theirs(rows, control, measure))
+
+
+def lead(
+    rows: pd.DataFrame, control: pd.DataFrame, measure: str, stopped_early: bool = False
+) -> Lead:
+    gap = rounds.reported(paired(rows, control, measure), stopped_early)
+    theirs = _theirs(rows, control, measure).mean()
+    return Lead(rows[measure].mean(), theirs, gap.mean, gap.low, gap.high)
+
+
+def with_control(
+    analysis: str,
+    methods: Sequence[Method],
+    measure: Callable[[Method | None], dict[str, pd.DataFrame]],
+    findings: Findings,
+) -> dict[str, pd.DataFrame]:
+    """The control's rows, then those of each method that works; or none, if none does."""
+    tables = {}
+    for method in methods:
+        try:
+            found = measure(method)
+        except MethodError as error:
+            findings.omit(analysis, f"{method.name}: {error}")
+            continue
+        for name, rows in found.items():
+            if len(rows):
+                tables[name] = rows
+            else:
+                findings.omit(analysis, f"{name}: no image could be measured.")
+    if tables:
+        tables = measure(None) | tables
+        every = pd.concat(tables.values())
+        findings.tables[analysis] = every.drop(columns=["unit", "class", "fall"], errors="ignore")
+    return tables
