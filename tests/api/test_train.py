@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -12,6 +13,7 @@ import heatproof as hp
 from heatproof.data.phantoms import write_phantoms
 from heatproof.models.classifier import details
 from heatproof.training import loop
+from heatproof.training.recipes import choose_recipe
 
 CLASSES = ["cyst", "ring"]
 SMALL = {"model": "test_byobnet", "size": 32, "preprocess": "resize", "epochs": 3, "batch_size": 8}
@@ -176,7 +178,8 @@ def test_a_failed_download_names_both_ways_round_it(data, tmp_path, monkeypatch)
     assert not (tmp_path / "model").exists()
 
 
-def test_the_thesis_recipe_trains_xcit_for_uncertainty(data, tmp_path):
+def test_the_thesis_recipe_trains_xcit_for_uncertainty(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(timm, "create_model", partial(timm.create_model, depth=1, embed_dim=32))
     quick = {"size": 64, "epochs": 1, "limit": 12, "pretrained": False, "progress": False}
     folder = hp.train(data, recipe="thesis", out=tmp_path / "model", **quick)
     names = ("model", "preprocess", "batch_size", "learning_rate", "random_split")
@@ -185,6 +188,12 @@ def test_the_thesis_recipe_trains_xcit_for_uncertainty(data, tmp_path):
     options = {"only": "uncertainty", "passes": 2, "report": False, "progress": False}
     run = hp.audit(data, folder, out=tmp_path / "run", **options)
     assert run.summary["uncertainty"][0]["images"] == record(folder)["validation_images"] == 2
+
+
+@pytest.mark.parametrize(("side", "batch_size"), [(16, 8), (80, 4), (128, 2)])
+def test_volumes_get_a_3d_network_and_batches_that_fit(side, batch_size):
+    recipe = choose_recipe(None, size=(side,) * 3)
+    assert (recipe.model, recipe.batch_size) == ("monai:resnet10", batch_size)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -68,7 +68,9 @@ def test_a_monai_pipeline_prepares_the_volume_and_its_export_lies_on_the_lesion(
     steps = pytest.importorskip("monai.transforms")
 
     def step(name, **options):
-        return getattr(steps, name + "d" * keyed)(**options, **{"keys": "scan"} if keyed else {})
+        return getattr(steps, f"{name}d" if keyed else name)(
+            **options, **{"keys": "scan"} if keyed else {}
+        )
 
     pipeline = steps.Compose(
         [
@@ -160,7 +162,8 @@ def cohort(tmp_path_factory):
 def test_the_analyses_find_a_lesion_in_volumes(cohort, tmp_path):
     options = {
         "masks": cohort / "masks",
-        "mosaics_per_class": 24,
+        "mosaics_per_class": 6,
+        "limit": 24,
         "negative_class": "clear",
         "passes": 3,
     }

@@ -10,7 +10,8 @@ from torchvision.transforms.functional import to_tensor
 
 from heatproof.data.facts import describe
 from heatproof.data.masks.sources import open_masks
-from heatproof.data.sources import DataOptions, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import open_data
 
 NOISE = np.random.default_rng(0).integers(0, 256, (6, 10, 4), np.uint8)
 

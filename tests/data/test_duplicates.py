@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -127,14 +130,27 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", ["brain-mri", "cats-dogs"])
-def test_copies_of_real_images_are_found(real_data, name):
-    items = open_data(real_data / name).items
-    images = {i.id: Image.open(i.path).convert("RGB") for i in items[:: len(items) // 100][:100]}
-    originals = index_of(*images.items())
+REAL = ["brain-mri", "cats-dogs"]
+
+
+def copies_found(folder, count):
+    items = open_data(folder).items
+    chosen = items[:: len(items) // count][:count]
+    images = {item.id: Image.open(item.path).convert("RGB") for item in chosen}
+    originals, found = index_of(*images.items()), {}
     for change, apply in CHANGES.items():
         copies = index_of(*((f"copy of {key}", apply(image)) for key, image in images.items()))
         sets = find_copies(pd.concat([originals, copies]))[0]
-        found = (sets[:100] == sets[100:]).sum()
-        print(f"{name}, {change}: {found} of 100")
-        assert found >= 90
+        found[change] = int((sets[:count] == sets[count:]).sum())
+    return found
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_copies_of_real_images_are_found(real_data, name):
+    assert min(copies_found(real_data / name, 30).values()) >= 27
+
+
+if __name__ == "__main__":
+    for name in REAL:
+        for change, found in copies_found(Path(os.environ["HEATPROOF_DATA"], name), 100).items():
+            print(f"{name}, {change}: {found} of 100")

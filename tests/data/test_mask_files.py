@@ -5,7 +5,8 @@ from PIL import Image
 from sample_files import dicom_item, oriented, write_dicom, write_dicom_bits, write_nifti
 
 from heatproof.data.masks.sources import open_masks
-from heatproof.data.sources import DataOptions, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import open_data
 from heatproof.errors import ImageError
 
 INSIDE = np.zeros((4, 6), bool)

@@ -6,7 +6,8 @@ from PIL import Image
 from sample_files import write_images, write_nifti
 
 from heatproof.data.masks.sources import open_masks
-from heatproof.data.sources import DataOptions, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import open_data
 from heatproof.errors import ImageError, UsageError
 
 INSIDE = np.zeros((4, 6), bool)

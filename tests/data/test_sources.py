@@ -5,7 +5,8 @@ import sys
 import pytest
 from sample_files import write_images
 
-from heatproof.data.sources import DataOptions, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import open_data
 from heatproof.errors import UsageError
 
 LAYOUTS = {

@@ -11,7 +11,8 @@ from sample_files import write_images
 import heatproof as hp
 from heatproof.analyses.check.answer_page import unchecked
 from heatproof.data.items import choose_split
-from heatproof.data.sources import DataOptions, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import open_data
 from heatproof.data.splits import is_for_testing, is_generic, is_validation, name_splits
 from heatproof.errors import UsageError
 from heatproof.training.splitting import choose_images
@@ -131,7 +132,7 @@ def test_a_column_of_any_name_gives_splits_and_blank_ones_are_counted(tmp_path):
     )
     data = open_data(tmp_path / "a.csv", files=False)
     assert [item.split for item in data.items] == ["train", "test", None]
-    assert [item.id for item in data.without_split] == ["3.png"]
+    assert "1 of 3 images are in no split." in data.notes
 
 
 def test_choosing_among_several_of_one_role(tmp_path):

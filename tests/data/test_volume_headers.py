@@ -99,7 +99,8 @@ def test_training_and_audits_keep_to_one_axis_order(tmp_path):
         folder.mkdir(parents=True, exist_ok=True)
         values = np.random.default_rng(seed).integers(0, 999, scan().shape, np.int16)
         save_nifti(folder / f"{seed}.nii", values, order="RAS")
-    training = {"size": "16x16x16", "epochs": 1, "progress": False}
+    tiny = "monai:DenseNet(init_features=4,growth_rate=2,block_config=(1,))"
+    training = {"model": tiny, "size": "16x16x16", "epochs": 1, "progress": False}
     model = hp.train(tmp_path / "d", out=tmp_path / "m", **training)
     save_series(tmp_path / "d/a/series")
     with pytest.raises(UsageError, match="different orders"):

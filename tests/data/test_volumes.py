@@ -22,7 +22,8 @@ from sample_volumes import (
 from heatproof import limits
 from heatproof.data.images import read_image, read_volume
 from heatproof.data.items import files_of, item_stamp
-from heatproof.data.sources import DataOptions, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import open_data
 from heatproof.errors import ImageError, UsageError
 
 nibabel = pytest.importorskip("nibabel")

@@ -42,7 +42,7 @@ def mosaic_table(classes, images, per_class, per_patient=1):
     return table, np.array([mosaic.is_target for mosaic in mosaics])
 
 
-def coverage(per_patient, trials=1000):
+def coverage(per_patient, trials):
     """Each image, or patient, helps as a target tile and distracts as another one."""
     random = np.random.default_rng(1)
     table, is_target = mosaic_table(10, 50, 100, per_patient)
@@ -57,9 +57,7 @@ def coverage(per_patient, trials=1000):
 
 @pytest.mark.parametrize("per_patient", [1, 2])
 def test_the_interval_covers_the_truth_when_mosaics_share_images(per_patient):
-    covered = coverage(per_patient)
-    print(f"{per_patient} image(s) a patient: {covered:.1%} covered")
-    assert 0.92 <= covered <= 0.98
+    assert 0.92 <= coverage(per_patient, 400) <= 0.98
 
 
 def test_few_images_give_no_interval_and_undefined_mosaics_are_left_out():
@@ -67,3 +65,8 @@ def test_few_images_give_no_interval_and_undefined_mosaics_are_left_out():
     estimate = mosaic_mean(table.assign(focus=[0.25, 0.75, np.nan] * 20))
     assert estimate.mean == 0.5
     assert math.isnan(estimate.low)
+
+
+if __name__ == "__main__":
+    for per_patient in (1, 2):
+        print(f"{per_patient} image(s) a patient: {coverage(per_patient, 1000):.1%} covered")

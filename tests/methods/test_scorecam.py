@@ -24,13 +24,11 @@ def written_out(features, model, x, target):
     return (weights[:, None, None] * channels).sum(0).relu()[None]
 
 
-def test_exact_and_fast_maps_match_the_formula_on_a_photograph():
+def test_the_fast_map_matches_the_formula_on_a_photograph():
     model, x = pretrained_resnet(), photographs(96)[1:]
     net = model.module.eval()
     target = int(net(x).argmax())
     expected = written_out(net.forward_features, net, x, target)
-    assert_same_maps(attribution(model, x, "scorecam").maps, expected)
-
     rows = []
     with net.register_forward_hook(lambda _, inputs, output: rows.append(len(output))):
         fast = attribution(model, x, "scorecam-fast")

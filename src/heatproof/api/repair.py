@@ -15,7 +15,7 @@ from heatproof.analyses.shortcuts.stored import read_cues
 from heatproof.api.command_line import command_line
 from heatproof.api.memory import memory_named
 from heatproof.api.results import Run, finished
-from heatproof.data.sources import DataOptions
+from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError, some
 from heatproof.flags import distinct, flags_of, several
 from heatproof.models.classifier import Classifier, details, model_settings, with_extra, with_module

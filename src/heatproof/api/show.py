@@ -16,7 +16,8 @@ from heatproof.methods.custom import MapFunction
 from heatproof.methods.explaining import explain
 from heatproof.methods.registry import default_method, get_method
 from heatproof.models.classifier import as_classifier, details, fitted_to
-from heatproof.models.network import Hardware, open_network
+from heatproof.models.network import open_network
+from heatproof.models.options import Hardware
 from heatproof.models.run.extra_inputs import as_extra
 from heatproof.pictures import display_map
 from heatproof.report.blocks import Tile

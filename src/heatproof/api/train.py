@@ -13,7 +13,8 @@ import pandas as pd
 from heatproof.data.copies.related import conflicts, leaks, relate
 from heatproof.data.formats.volumes import require_one_axis_order
 from heatproof.data.items import Item, Skipped
-from heatproof.data.sources import DataOptions, ImageSet, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import ImageSet, open_data
 from heatproof.errors import ImageError, UsageError, some
 from heatproof.files import read_json, write_json
 from heatproof.flags import read_options, recorded, refuse_unknown, require_count
@@ -28,7 +29,7 @@ from heatproof.store.folder import default_folder
 from heatproof.terminal import Terminal
 from heatproof.training.backbone import starting_model
 from heatproof.training.checkpoint import CHECKPOINT
-from heatproof.training.loop import Examples, fit
+from heatproof.training.loop import TrainingData, fit
 from heatproof.training.reading import read_images
 from heatproof.training.recipes import Recipe, choose_recipe
 from heatproof.training.splitting import choose_images, hold_out
@@ -155,7 +156,7 @@ def train(
             truths = [
                 dict(zip(s["id"], map(number.__getitem__, s["label"]), strict=True)) for s in sides
             ]
-            examples = Examples(frames, preprocessing.normalise, truths[0], truths[1])
+            examples = TrainingData(frames, preprocessing.normalise, truths[0], truths[1])
             best = fit(
                 module, examples, plan, folder, seed=seed, device=hardware, terminal=terminal
             ).best

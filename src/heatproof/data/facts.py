@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from heatproof.data.copies.signatures import signatures
+from heatproof.data.formats.decoding import LUMA
 from heatproof.data.geometry.space import Space
 from heatproof.data.images import Decoded, pixel_hash, without_repeated_channels
 from heatproof.seeds import digest
@@ -15,7 +16,6 @@ SIGNATURES = ("thumbnail", "detail")
 # A volume's voxels, in millimetres along its stored axes; missing where the file does not say.
 SPACINGS = ("spacing_depth", "spacing_height", "spacing_width")
 
-_LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 _BORDER_SHARE = 0.04
 
 
@@ -47,7 +47,7 @@ def describe(decoded: Decoded) -> dict[str, Any]:
 
 def _grey(values: np.ndarray) -> np.ndarray:
     if values.ndim == 3 and len(values) == 3:
-        return np.einsum("c,chw->hw", _LUMA, values)
+        return np.einsum("c,chw->hw", np.array(LUMA, np.float32), values)
     return values[0] if len(values) == 1 else values.mean(axis=0)
 
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from heatproof.data.formats import arrays, dicom, nifti, pictures, tiff
-from heatproof.data.formats.decoding import Grid, Range, check_axis, check_range
+from heatproof.data.formats.decoding import ImageGrid, Range, check_axis, check_range
 from heatproof.data.formats.volumes import open_voxels, same_grid
 from heatproof.data.formats.voxels import check_voxels, unit_channels
 from heatproof.data.geometry.space import Space
@@ -90,7 +90,7 @@ def is_localiser(path: str) -> bool:
             return dicom.is_localiser(file.dataset)
 
 
-def read_grid(path: Path, frame: int | None, axis: int | None) -> Grid:
+def read_grid(path: Path, frame: int | None, axis: int | None) -> ImageGrid:
     """The size that `decode` gives, by the header."""
     with image_errors():
         if is_nifti(path):

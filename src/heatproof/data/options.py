@@ -10,7 +10,15 @@ from typing import Any
 
 from heatproof.data.splits import read_roles
 from heatproof.errors import UsageError
-from heatproof.flags import Flag, comma_separated, numbers, option, text_or_none, unless_alone
+from heatproof.flags import (
+    Flag,
+    comma_separated,
+    numbers,
+    option,
+    several,
+    text_or_none,
+    unless_alone,
+)
 
 _LABEL_CHOICES = ("negative", "positive", "skip")
 
@@ -128,8 +136,7 @@ class DataOptions:
 
     @property
     def image_columns(self) -> tuple[str, ...]:
-        named = self.image_column
-        return (named,) if isinstance(named, str) else named or ()
+        return tuple(several(self.image_column))
 
     def __post_init__(self) -> None:
         from heatproof.data.formats.decoding import check_axis, check_range
@@ -144,17 +151,15 @@ class DataOptions:
         roles: Any = self.split_role or ()
         if isinstance(roles, Mapping):
             roles = [f"{name}={role}" for name, role in roles.items()]
-        object.__setattr__(self, "split_role", (roles,) if isinstance(roles, str) else tuple(roles))
+        object.__setattr__(self, "split_role", tuple(several(roles)))
         read_roles(self.split_role)
-        if isinstance(self.inputs, str):
-            object.__setattr__(self, "inputs", (self.inputs,))
-        object.__setattr__(self, "inputs", tuple(self.inputs or ()))
+        object.__setattr__(self, "inputs", tuple(several(self.inputs)))
         if not isinstance(self.image_column, str | None):
             names = tuple(self.image_column)
             if len(set(names)) < len(names):
                 raise UsageError("--image-column names a column twice. Give each channel once.")
-            several = names if len(names) > 1 else next(iter(names), None)
-            object.__setattr__(self, "image_column", several)
+            given = names if len(names) > 1 else next(iter(names), None)
+            object.__setattr__(self, "image_column", given)
         if self.label_pattern is None:
             return
         try:

@@ -13,9 +13,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from heatproof.data.formats.decoding import check_range
+from heatproof.data.formats.decoding import LUMA, check_range
 from heatproof.data.geometry.framing import on_canvas, volume_geometry
-from heatproof.data.geometry.measuring import Surveyor
+from heatproof.data.geometry.measuring import WarpFinder
 from heatproof.data.geometry.space import Space, read_orientation
 from heatproof.data.geometry.transforms import Files, by_affines, run_transform
 from heatproof.data.geometry.warps import Warp
@@ -30,7 +30,6 @@ PUBLISHED = "published"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
-_LUMA = (0.299, 0.587, 0.114)
 _FLAT = 1e-6
 _SHOWN_SHARE = 0.998
 _LONGEST_ASPECT = 16
@@ -306,7 +305,7 @@ class Preprocessing:
             raise ImageError(
                 "where a transform of several files moves their pixels cannot be measured."
             )
-        return self._surveyor.of_file(
+        return self._warp_finder.of_file(
             lambda file: run_transform(transform, file)[0], Path(path), image, x
         )
 
@@ -314,8 +313,8 @@ class Preprocessing:
         return like.new_tensor(values).view(-1, *[1] * len(self.size))
 
     @cached_property
-    def _surveyor(self) -> Surveyor:
-        return Surveyor()
+    def _warp_finder(self) -> WarpFinder:
+        return WarpFinder()
 
     @property
     def _interpolation(self) -> str:
@@ -343,7 +342,7 @@ class Preprocessing:
         if self.mode == PUBLISHED and self.framer:
             theirs = self.framer(image)
             if theirs.shape[1:] == self.size:
-                locate = partial(self._surveyor.of_pixels, self.framer, image, theirs)
+                locate = partial(self._warp_finder.of_pixels, self.framer, image, theirs)
                 return self._with_channels(theirs), locate
         geometry = self._geometry(image, space)
         levels = None if self.mode == "pad" or self.volumes else _as_bytes(image)
@@ -355,7 +354,7 @@ class Preprocessing:
 
     def _with_channels(self, framed: Tensor) -> Tensor:
         if self.channels == 1 and len(framed) == 3 and not self.volumes:
-            return (framed * self._per_channel(_LUMA, framed)).sum(0, keepdim=True)
+            return (framed * self._per_channel(LUMA, framed)).sum(0, keepdim=True)
         # Grey stands in for colour, but one sequence cannot stand in for several.
         if len(framed) != self.channels and (len(framed), self.channels) != (1, 3):
             raise ImageError(

@@ -37,8 +37,7 @@ from heatproof.data.labels.outputs import for_output
 from heatproof.data.labels.patients import identity, patient
 from heatproof.data.options import DataOptions
 from heatproof.errors import ImageError, UsageError, some
-
-__all__ = ["DataOptions", "ImageSet", "open_data"]
+from heatproof.flags import dashed
 
 _DEFAULTS = DataOptions()
 _BY_FOLDER = "folder"
@@ -63,12 +62,6 @@ class ImageSet:
         """Reads pictures with --as-stored if `read` is without it, and the other way round."""
         read = self.read
         return replace(read, as_stored=not read.as_stored) if isinstance(read, FileReader) else None
-
-    @property
-    def without_split(self) -> list[Item]:
-        """The items that no split's figures cover, in data that has splits."""
-        items = [item for item in self.items if item.split is None]
-        return items if len(items) < len(self.items) else []
 
 
 @dataclass(frozen=True)
@@ -218,8 +211,7 @@ def _refuse_table_options(options: DataOptions, source: str, *others: str) -> No
     columns = ("image_column", "label_column", "split_column", "columns", "inputs")
     for name in ("images", *columns, "blank_labels", "uncertain_labels", *others):
         if getattr(options, name):
-            flag = name.replace("_", "-")
-            raise UsageError(f"--{flag} is for a label file, not {source}. Leave it out.")
+            raise UsageError(f"{dashed(name)} is for a label file, not {source}. Leave it out.")
 
 
 def _label_by_names(listing: Listing, pattern: str | None) -> None:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from heatproof.methods.lrp_calls import RuledCalls
 from heatproof.methods.lrp_graph import share_products
-from heatproof.methods.lrp_rules import Ledger
+from heatproof.methods.lrp_rules import ForwardState
 from heatproof.methods.protocol import Attribution, Method, relative_gap, require_gradient
 from heatproof.models.network import Network
 from heatproof.spatial import axes_from
@@ -31,16 +31,16 @@ class Lrp(Method):
         image = x.detach().to(network.device).requires_grad_()
         # Probing an unseen size must not happen under the rules.
         network.in_batches(lambda rows: None, 0, x.shape[1:])
-        ledger = Ledger(len(x))
+        state = ForwardState(len(x))
         with torch.enable_grad():
-            with RuledCalls(network.preprocessing, ledger) as calls:
+            with RuledCalls(network.preprocessing, state) as calls:
                 logits = network(image)
             targets = network.chosen_classes(logits, targets)[:, None]
             explained = logits.gather(1, targets)[:, 0]
         pixels = [pixels for pixels, _ in calls.first_inputs]
-        ledger.attends = share_products([require_gradient(logits), *pixels])
+        state.attends = share_products([require_gradient(logits), *pixels])
         maps = _relevance(explained, image, calls.first_inputs)
-        errors = relative_gap(maps.sum(axes_from(1, maps)) + sum(ledger.kept), explained.detach())
+        errors = relative_gap(maps.sum(axes_from(1, maps)) + sum(state.kept), explained.detach())
         # A model with one logit spreads it over two columns, and all of it is to be explained.
         whole = network.explaining(targets) is not network
         return Attribution(2 * maps if whole else maps, logits, errors)

@@ -16,8 +16,8 @@ from heatproof.methods.lrp_rules import (
     AffineNorm,
     Convolution,
     FirstConvolution,
+    ForwardState,
     LayerNorm,
-    Ledger,
     Linear,
     Rule,
     Share,
@@ -52,9 +52,9 @@ _ATTENTION = inspect.signature(functional.multi_head_attention_forward)
 class RuledCalls(TorchFunctionMode):
     """Weights are frozen, so here a tensor has a gradient exactly if it depends on the image."""
 
-    def __init__(self, preprocessing: Preprocessing, ledger: Ledger) -> None:
+    def __init__(self, preprocessing: Preprocessing, state: ForwardState) -> None:
         super().__init__()
-        self._preprocessing, self._ledger = preprocessing, ledger
+        self._preprocessing, self._state = preprocessing, state
         # What each first convolution was given, and the leaf that collects its relevance.
         self.first_inputs: list[tuple[Tensor, Tensor]] = []
 
@@ -97,11 +97,11 @@ class RuledCalls(TorchFunctionMode):
             return func(inputs, weight, None, *rest[2:], **named)
 
         if func is functional.linear:
-            return Linear(self._ledger, argument(1, "weight").float(), argument(2, "bias"))
+            return Linear(self._state, argument(1, "weight").float(), argument(2, "bias"))
         if func in _LAYER_NORMS:
             affine = argument(2, "weight"), argument(3, "bias")
             rank = len(argument(1, "normalized_shape"))
-            return LayerNorm(self._ledger, rank, *affine, argument(4, "eps", 1e-5))
+            return LayerNorm(self._state, rank, *affine, argument(4, "eps", 1e-5))
         if func in _CONVOLUTIONS:
             weight = argument(1, "weight").float()
             if past_a_rule([x]):
@@ -109,14 +109,14 @@ class RuledCalls(TorchFunctionMode):
             return FirstConvolution(weight, convolve, *self._bounds(x.detach().float()))
         before = rule_that_made(x) if func in _BATCH_NORMS else None
         if isinstance(before, Affine):
-            return AffineNorm(self._ledger, lambda inputs: func(inputs, *rest, **kwargs))
+            return AffineNorm(self._state, lambda inputs: func(inputs, *rest, **kwargs))
         if isinstance(before, Convolution):
             before.fold(argument(_BATCH_NORMS[func], "weight"))
         return Unchanged()
 
     def _attention(self, call: inspect.BoundArguments) -> tuple[Tensor, Tensor | None]:
         """Torch's attention hides its four linear layers, so they run here and identities there."""
-        given, self._ledger.may_transpose = call.arguments, True
+        given, self._state.may_transpose = call.arguments, True
         separate = ("q_proj_weight", "k_proj_weight", "v_proj_weight")
         if given.get("use_separate_proj_weight"):
             weights = [given[name] for name in separate]
@@ -133,7 +133,7 @@ class RuledCalls(TorchFunctionMode):
         return self._project(mixed, *last), attention
 
     def _project(self, tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        """With the batch first, as the ledger expects."""
+        """With the batch first, as `ForwardState.keep` expects."""
         return self._call(functional.linear, tokens.transpose(0, -2), weight, bias).transpose(0, -2)
 
     def _joined(
@@ -149,11 +149,11 @@ class RuledCalls(TorchFunctionMode):
             constant = torch.add(*others, **kwargs)
         else:
             constant = func(others, *args[1:], **kwargs)
-        result, ledger = func(*args, **kwargs), self._ledger
+        result, state = func(*args, **kwargs), self._state
 
         def keep(gradient: Tensor | None) -> None:
             if gradient is not None:  # a mask of attention may be infinite
-                ledger.keep(gradient.float() * constant.nan_to_num(0, 0, 0))
+                state.keep(gradient.float() * constant.nan_to_num(0, 0, 0))
 
         result.register_hook(keep)
         return result

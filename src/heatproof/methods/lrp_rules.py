@@ -21,7 +21,7 @@ Layer = Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass
-class Ledger:
+class ForwardState:
     """What the rules of one forward have in common.
 
     `attends` is known only once the forward is over, so rules read it on the way back.
@@ -92,7 +92,7 @@ class LayerNorm(Rule):
     Passed on unchanged, relevance would land on sums near zero, and grow from block to block.
     """
 
-    ledger: Ledger
+    state: ForwardState
     rank: int
     weight: Tensor | None
     bias: Tensor | None
@@ -102,10 +102,10 @@ class LayerNorm(Rule):
         self._x, self._ratio = x.clone(), _divide(output, x)
 
     def __call__(self, gradient: Tensor) -> Tensor:
-        if not self.ledger.attends:
+        if not self.state.attends:
             return gradient * self._ratio
         if self.bias is not None:
-            self.ledger.keep(gradient * self.bias)
+            self.state.keep(gradient * self.bias)
         axes = tuple(range(-self.rank, 0))
         spread = (self._x.var(axes, correction=0, keepdim=True) + self.epsilon).sqrt()
         scaled = gradient if self.weight is None else gradient * self.weight
@@ -120,7 +120,7 @@ class Affine(Rule):
     negative wherever the bias decides the sign of z.
     """
 
-    ledger: Ledger
+    state: ForwardState
 
     def note(self, x: Tensor, output: Tensor) -> None:
         self._x, self._sums = x.clone(), output.clone()
@@ -141,7 +141,7 @@ class AffineNorm(Affine):
         with torch.enable_grad():
             biases = self.layer(zeros := torch.zeros_like(self._x, requires_grad=True))
         shares = self._shares(gradient)
-        self.ledger.keep(shares * biases.detach())
+        self.state.keep(shares * biases.detach())
         return torch.autograd.grad(biases, zeros, shares)[0]
 
 
@@ -159,15 +159,15 @@ class Linear(Affine):
 
     def __call__(self, gradient: Tensor) -> Tensor:
         bias = self.weight.new_zeros(()) if self.bias is None else self.bias
-        if not (self.ledger.attends and self._x.ndim > 2 and not self.projects):
+        if not (self.state.attends and self._x.ndim > 2 and not self.projects):
             shares = self._shares(gradient)
-            self.ledger.keep(shares * bias)
+            self.state.keep(shares * bias)
             return shares @ self.weight
         boost = GAMMA / (2 + GAMMA)
         weight_sizes, bias_sizes = self.weight.abs().mul_(boost), bias.abs() * boost
         shares = self._shares(gradient, self._x.abs() @ weight_sizes.T + bias_sizes)
         signed = shares * self._sums.sign()
-        self.ledger.keep(shares * bias + signed * bias_sizes)
+        self.state.keep(shares * bias + signed * bias_sizes)
         return (shares @ self.weight).addcmul_(self._x.sign(), signed @ weight_sizes)
 
 

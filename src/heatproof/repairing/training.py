@@ -20,7 +20,7 @@ from heatproof.seeds import derive_seed
 from heatproof.terminal import Terminal
 from heatproof.training.checkpoint import Progress
 from heatproof.training.feeding import Frames
-from heatproof.training.loop import Examples, fit
+from heatproof.training.loop import TrainingData, fit
 from heatproof.training.recipes import Recipe
 from heatproof.training.splitting import hold_out
 
@@ -113,7 +113,7 @@ def fine_tune(
     folder.mkdir(parents=True, exist_ok=True)
     return fit(
         trainable,
-        Examples(frames, normalise, train, validation, cure, extras or None),
+        TrainingData(frames, normalise, train, validation, cure, extras or None),
         recipe,
         folder,
         seed=seed,

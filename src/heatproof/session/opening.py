@@ -15,7 +15,8 @@ from heatproof.data.formats.volumes import require_one_axis_order
 from heatproof.data.items import Skipped
 from heatproof.data.labels.multilabel import FindingLabels, open_findings
 from heatproof.data.masks.sources import Masks, open_masks
-from heatproof.data.sources import DataOptions, ImageSet, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import ImageSet, open_data
 from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.evidence.analysis import Analysis
 from heatproof.evidence.bench import Bench

@@ -19,7 +19,7 @@ from heatproof.training.recipes import Recipe
 
 
 @dataclass(frozen=True)
-class Start:
+class StartingModel:
     """`arguments` are those that build a MONAI network again."""
 
     module: nn.Module
@@ -36,7 +36,7 @@ def starting_model(
     pretrained: bool,
     weights: Path | None,
     seed: int,
-) -> Start:
+) -> StartingModel:
     """The published weights, those of a file or random ones, under a head for `classes`."""
     name, size = recipe.model, recipe.size
     arguments: dict[str, Any] = {}
@@ -61,7 +61,7 @@ def starting_model(
     if weights is not None:
         _start_from(module, weights)
     preprocessing = replace(preprocessing, mode=recipe.preprocess or preprocessing.mode)
-    return Start(module, preprocessing, arguments, download)
+    return StartingModel(module, preprocessing, arguments, download)
 
 
 def _start_from(module: nn.Module, file: Path) -> None:

@@ -36,7 +36,7 @@ Loss = Callable[..., tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
-class Examples:
+class TrainingData:
     """`train` and `validation` give the class index of each image id.
 
     `alter` changes a batch of frames, given their ids and the epoch, which is 0 in validation.
@@ -53,7 +53,7 @@ class Examples:
 
 def fit(
     module: nn.Module,
-    examples: Examples,
+    examples: TrainingData,
     recipe: Recipe,
     folder: Path,
     *,
@@ -90,7 +90,7 @@ class _Training:
     def __init__(
         self,
         module: nn.Module,
-        examples: Examples,
+        examples: TrainingData,
         recipe: Recipe,
         path: Path,
         seed: int,

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from torch import nn
 
 from heatproof.errors import UsageError
+from heatproof.flags import require_count
 
 _WARM_UP = 0.15
 _CONVOLUTIONAL_RATE = 2e-3
@@ -34,9 +35,8 @@ class Recipe:
     weight_decay: float = 0.01
 
     def __post_init__(self) -> None:
-        for flag, count in (("epochs", self.epochs), ("batch-size", self.batch_size)):
-            if not isinstance(count, Integral) or count < 1:
-                raise UsageError(f"--{flag} is {count!r}; give a whole number from 1.")
+        require_count("epochs", self.epochs)
+        require_count("batch_size", self.batch_size)
         rate, share = self.learning_rate, self.validation
         if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
             raise UsageError(f"--learning-rate is {rate!r}; give a number above 0, such as 0.001.")

@@ -4,7 +4,8 @@ from sample_files import write_images, write_nifti
 
 from heatproof.analyses.check.clean_labels import label_file
 from heatproof.data.labels.label_files import WITHOUT_LEAKS
-from heatproof.data.sources import DataOptions, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import open_data
 
 
 def cleaned(source, root, leaked, **options):

@@ -13,7 +13,7 @@ from torch import nn
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.analyses.focus.results import Difference, FocusResults, Lead, Verdict
+from heatproof.analyses.focus.results import FocusDifference, FocusResults, PairedLead, Verdict
 from heatproof.analyses.focus.verdict import judge
 from heatproof.evidence.analysis import Findings
 
@@ -38,7 +38,7 @@ def verdict(ratings, differences=(), weak=False, faithfulness=None, localisation
 def test_a_winner_needs_a_clear_lead_and_among_equals_the_cheapest_is_advised(
     lead, reach, winner, advised
 ):
-    pair = Difference("b", "a", 100, -lead, -lead - reach, reach - lead)
+    pair = FocusDifference("b", "a", 100, -lead, -lead - reach, reach - lead)
     result = verdict([rated("b", 0.9 - lead), rated("a", 0.9, forwards=5)], [pair], weak=False)
     assert (result.trusted, result.winner, result.advised) == (["a", "b"], winner, advised)
 
@@ -56,7 +56,7 @@ def test_a_winner_needs_a_clear_lead_and_among_equals_the_cheapest_is_advised(
 )
 def test_one_failed_test_costs_a_method_its_trust(focus, alike, gap, auprc, status):
     def beside_control(measure, lead):
-        own = {measure: Lead(lead, 0, lead, lead - 0.05, lead + 0.05)}
+        own = {measure: PairedLead(lead, 0, lead, lead - 0.05, lead + 0.05)}
         return [SimpleNamespace(method="a", control=False, lagging=[], **own)]
 
     leads = beside_control("gap", gap), beside_control("auprc", auprc)

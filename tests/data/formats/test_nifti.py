@@ -3,7 +3,8 @@ import pytest
 from sample_files import write_nifti
 
 from heatproof.data.images import read_image
-from heatproof.data.sources import DataOptions, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import open_data
 from heatproof.errors import ImageError
 
 # Axes towards the right, the front and the top of the body.

@@ -2,7 +2,8 @@ import pytest
 from sample_files import write_images
 
 from heatproof.data.labels.multilabel import open_findings
-from heatproof.data.sources import DataOptions, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import open_data
 from heatproof.errors import UsageError
 
 CHEXPERT = "Path,Sex,Edema,Mass\na,F,1.0,\nb,M,0.0,\nc,F,,1.0\nd,M,-1.0,\n"

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from sample_files import write_images, write_nifti
 
 from heatproof.data.items import choose_split
-from heatproof.data.sources import DataOptions, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import open_data
 from heatproof.errors import UsageError
 
 

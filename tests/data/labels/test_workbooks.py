@@ -8,7 +8,8 @@ from sample_files import write_images
 from heatproof import limits
 from heatproof.data.labels.predictions import read_predictions
 from heatproof.data.labels.tables import read_table
-from heatproof.data.sources import DataOptions, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import open_data
 from heatproof.errors import UsageError
 from heatproof.models.class_names import read_class_names
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from heatproof.analyses.focus import by_class, rounds
-from heatproof.analyses.focus.results import Lag, Lead
+from heatproof.analyses.focus.results import Lag, PairedLead
 from heatproof.errors import MethodError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.bench import Bench
@@ -72,10 +72,10 @@ def lagging(rows: pd.DataFrame, control: pd.DataFrame, measure: str) -> list[Lag
 
 def lead(
     rows: pd.DataFrame, control: pd.DataFrame, measure: str, stopped_early: bool = False
-) -> Lead:
+) -> PairedLead:
     gap = rounds.reported(paired(rows, control, measure), stopped_early)
     theirs = _theirs(rows, control, measure).mean()
-    return Lead(rows[measure].mean(), theirs, gap.mean, gap.low, gap.high)
+    return PairedLead(rows[measure].mean(), theirs, gap.mean, gap.low, gap.high)
 
 
 def with_control(

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from heatproof.analyses.focus.results import Faithfulness, Lead, Localisation
+from heatproof.analyses.focus.results import Faithfulness, Localisation, PairedLead
 from heatproof.analyses.focus.verdict import collapses
 from heatproof.report import charts
 from heatproof.report.blocks import Beside, Block, Chart, Heading, Text, table
@@ -18,11 +18,11 @@ _BRITTLE = (
 )
 
 
-def _lead(lead: Lead | None) -> str:
+def _lead(lead: PairedLead | None) -> str:
     return estimate(vars(lead), "lead", style="signed") if lead else MISSING
 
 
-def _beating(leads: dict[str, Lead], control: str) -> str:
+def _beating(leads: dict[str, PairedLead], control: str) -> str:
     ahead = [name for name, lead in leads.items() if known(lead.low) and lead.low > 0]
     rest = [name for name in leads if name not in ahead]
     if not ahead:

@@ -68,7 +68,7 @@ class Rating(MeanFocus):
 
 
 @dataclass(frozen=True)
-class Lead:
+class PairedLead:
     """A method's mean and the control's on the same images. The interval is the lead's."""
 
     mean: float
@@ -87,7 +87,7 @@ class Faithfulness:
     images: int
     deletion: float
     insertion: float
-    gap: Lead
+    gap: PairedLead
     deletion_curve: list[float]
     insertion_curve: list[float]
     removal: str = "blur"
@@ -97,9 +97,9 @@ class Faithfulness:
 @dataclass(frozen=True)
 class OnMasks:
     mask_share: float
-    inside: Lead
-    pointing: Lead
-    auprc: Lead
+    inside: PairedLead
+    pointing: PairedLead
+    auprc: PairedLead
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class MaskLag(OnMasks, Lag):
 
 
 @dataclass(frozen=True)
-class LeadBySize(Lead):
+class LeadBySize(PairedLead):
     size: str
     images: int
     mask_share: float
@@ -124,7 +124,7 @@ class Localisation(OnMasks):
 
 
 @dataclass(frozen=True)
-class Difference:
+class FocusDifference:
     """In Focus, `first` less `second`."""
 
     first: str
@@ -172,7 +172,7 @@ class Verdict:
     have been judged too."""
 
     weak_model: bool
-    differences: list[Difference]
+    differences: list[FocusDifference]
     tile_accuracy: float
     images: int
     units: int

@@ -26,7 +26,7 @@ PICTURED = 120
 
 
 @dataclass(frozen=True)
-class Amount:
+class MosaicCounts:
     """A method's mosaics in the first round and at most, and how many are drawn layer by layer."""
 
     first: int
@@ -34,7 +34,7 @@ class Amount:
     layered: int
 
     @classmethod
-    def of(cls, options: FocusOptions, bench: Bench, method: Method, total: int) -> "Amount":
+    def of(cls, options: FocusOptions, bench: Bench, method: Method, total: int) -> "MosaicCounts":
         quick, slow = bench.scope.preset == "quick", method.forwards > SLOW_FORWARDS
         affordable = int(_SLOW_BUDGET[bench.scope.preset] / (4 * method.forwards))
         most = (
@@ -62,7 +62,11 @@ class Scored:
 
 
 def score(
-    bench: Bench, method: Method, jobs: Sequence[MosaicJob], recipes: pd.DataFrame, amount: Amount
+    bench: Bench,
+    method: Method,
+    jobs: Sequence[MosaicJob],
+    recipes: pd.DataFrame,
+    counts: MosaicCounts,
 ) -> dict[Method, Scored]:
     """For each of the method's members."""
     stage, last = (
@@ -72,14 +76,14 @@ def score(
     asked: list[MosaicJob] = []
 
     def ask(place: int, randomised: bool) -> MosaicJob:
-        first = 1 if place < amount.layered else last if randomised else last + 1
+        first = 1 if place < counts.layered else last if randomised else last + 1
         return replace(jobs[place], depths=tuple(range(first, last + 1)), pictured=place < PICTURED)
 
     def scored() -> dict[Method, Scored]:
         records = bench.run(stage, asked, f"Focus, {method.name}").or_fail(
             "no mosaic could be scored"
         )
-        table, early = records.table(), len(asked) < amount.most
+        table, early = records.table(), len(asked) < counts.most
         return {
             one: Scored(
                 recipes.join(share_of(table, method, one), how="inner").assign(method=one.name),
@@ -96,8 +100,8 @@ def score(
             mean.mean < CHANCE or by_class.all_keep_up(by_class.lagging_on_mosaics(rows), absent)
         )
 
-    for count in rounds.sizes(amount.first, amount.most):
-        more = 0 if asked else Amount.randomised(method, count)
+    for count in rounds.sizes(counts.first, counts.most):
+        more = 0 if asked else MosaicCounts.randomised(method, count)
         asked += [ask(place, place < more) for place in range(len(asked), count)]
         found = scored()
         if all(settled(one.rows) for one in found.values()):
@@ -106,7 +110,7 @@ def score(
     if last and not all(
         rounds.is_settled(mean_interval(values), IGNORES_WEIGHTS) for values in alike
     ):
-        more = max(_FEWEST_MOSAICS, Amount.randomised(method, amount.most))
+        more = max(_FEWEST_MOSAICS, MosaicCounts.randomised(method, counts.most))
         asked = [ask(place, place < more) for place in range(len(asked))]
         found = scored()
     return found

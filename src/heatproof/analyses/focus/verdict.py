@@ -5,15 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from heatproof.analyses.focus.results import (
-    Difference,
+    FocusDifference,
     FocusResults,
     JudgedLag,
     Judgement,
-    Lead,
     Localisation,
     MeanFocus,
     OnMasks,
     Outcomes,
+    PairedLead,
     Rating,
     Verdict,
     failing_classes,
@@ -28,7 +28,9 @@ LEAST_LEAD = 0.02
 _BY_CLASS = {"focus": "Focus", "faithfulness": "faithfulness", "localisation": "localisation"}
 
 
-def _outcomes(rating: Rating, gap: Lead | None, auprc: Lead | None, weak: bool) -> Outcomes:
+def _outcomes(
+    rating: Rating, gap: PairedLead | None, auprc: PairedLead | None, weak: bool
+) -> Outcomes:
     """Each test by its interval against its control."""
     alike, most = rating.randomised.rank_correlation, rating.randomised.rank_high
     found: Outcomes = {
@@ -45,7 +47,7 @@ def collapses(deletion: Sequence[float]) -> bool:
     return bool(whole - first_step > 0.9 * (whole - removed) > 0)
 
 
-def _above(estimate: MeanFocus | Lead, line: float) -> bool | None:
+def _above(estimate: MeanFocus | PairedLead, line: float) -> bool | None:
     return None if math.isnan(estimate.low) else bool(estimate.low > line)
 
 
@@ -139,7 +141,7 @@ def _shuns_masks(entry: OnMasks) -> bool:
     return bool(entry.auprc.high < 0 and entry.inside.mean <= entry.mask_share / 2)
 
 
-def _clear_leads(differences: Sequence[Difference]) -> set[tuple[str, str]]:
+def _clear_leads(differences: Sequence[FocusDifference]) -> set[tuple[str, str]]:
     """Each method that is ahead in Focus, with the one that it is ahead of."""
     return {
         (pair.first, pair.second) if pair.low > 0 else (pair.second, pair.first)

@@ -13,7 +13,7 @@ import pandas as pd
 from heatproof import metrics
 from heatproof.analyses.focus import FocusOptions, by_class, faithfulness, localisation
 from heatproof.analyses.focus.results import (
-    Difference,
+    FocusDifference,
     FocusResults,
     Layout,
     Randomised,
@@ -23,7 +23,7 @@ from heatproof.analyses.focus.results import (
     Verdict,
 )
 from heatproof.analyses.focus.rounds import reported
-from heatproof.analyses.focus.scoring import PICTURED, Amount, Scored, score
+from heatproof.analyses.focus.scoring import PICTURED, MosaicCounts, Scored, score
 from heatproof.analyses.focus.verdict import judge
 from heatproof.data.masks.sources import Masks
 from heatproof.errors import ImageError
@@ -118,7 +118,9 @@ def _rate(
     blocks = bench.network.weight_blocks()
 
     def scores(method: Method) -> dict[Method, Scored]:
-        return score(bench, method, jobs, recipes, Amount.of(options, bench, method, len(jobs)))
+        return score(
+            bench, method, jobs, recipes, MosaicCounts.of(options, bench, method, len(jobs))
+        )
 
     families = findings.each_method("focus", in_families(options.method), scores).values()
     found = {method: own for family in families for method, own in family.items()}
@@ -128,7 +130,7 @@ def _rate(
     for first, second in combinations(scored, 2):
         gaps = scored[first]["focus"] - scored[second]["focus"]
         change = mosaic_mean(recipes, gaps).fields("difference")
-        differences.append(Difference(first.name, second.name, gaps.count(), **change))
+        differences.append(FocusDifference(first.name, second.name, gaps.count(), **change))
     used = 1 + max(rows.index.max() for rows in scored.values())
     tiles = pool.iloc[np.unique([mosaic.tiles for mosaic in mosaics])]
     truth, predicted = tiles["truth"].to_numpy(), tiles["predicted"].to_numpy()
@@ -268,8 +270,8 @@ def plan(options: FocusOptions, bench: Bench, named: Collection[str]) -> Plan:
     if options.masks is not None:
         forwards += localisation.forwards(bench, methods)
     for method in in_families(methods):
-        amount = Amount.of(options, bench, method, total)
-        maps = amount.first + Amount.randomised(method, amount.first) + 5 * amount.layered
+        counts = MosaicCounts.of(options, bench, method, total)
+        maps = counts.first + MosaicCounts.randomised(method, counts.first) + 5 * counts.layered
         forwards += 4 * method.forwards * maps
     names = ", ".join(method.name for method in methods)
     return Plan(f"{names} on up to {total:,} mosaics", forwards)

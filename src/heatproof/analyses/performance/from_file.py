@@ -16,8 +16,9 @@ from heatproof.data.items import COLUMN, choose_split, split_frame
 from heatproof.data.labels.classes import truths_of
 from heatproof.data.labels.multilabel import open_findings, wanted_outputs
 from heatproof.data.labels.probabilities import ClassColumns, ProbabilityFile
+from heatproof.data.options import DataOptions
 from heatproof.data.sampling import sample_at_random
-from heatproof.data.sources import DataOptions, ImageSet, open_data
+from heatproof.data.sources import ImageSet, open_data
 from heatproof.data.splits import TRAIN, by_preference
 from heatproof.errors import UsageError, some
 from heatproof.evidence.options import Scope

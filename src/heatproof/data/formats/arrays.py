@@ -9,7 +9,14 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from heatproof.data.formats.decoding import Grid, Range, Shown, Stored, check_size, choose_frame
+from heatproof.data.formats.decoding import (
+    ImageGrid,
+    Range,
+    RawPixels,
+    ScaledPixels,
+    check_size,
+    choose_frame,
+)
 from heatproof.data.formats.voxels import Voxels, check_voxels, flat_image, unit_channels
 from heatproof.errors import ImageError, some
 from heatproof.spatial import Size, sides
@@ -71,7 +78,7 @@ def channel_axis(shape: Size, rank: int) -> int | None:
             f"an array of {sides(shape)}, whose channels could come first or last. "
             "Save each channel as a file, and repeat --image-column."
         )
-    volume = ", or give --size three numbers if it is a volume" * (len(shape) > rank == 2)
+    volume = ", or give --size three numbers if it is a volume" if len(shape) > rank == 2 else ""
     raise ImageError(
         f"an array of shape {tuple(shape)}. Save one image a file, as {wanted} with at most "
         f"{_MOST_CHANNELS} channels{volume}."
@@ -106,19 +113,21 @@ def _load(path: Path, rank: int) -> np.ndarray:
         return with_channels_first(npy.read_array(file, allow_pickle=False), rank)
 
 
-def grid(path: Path) -> Grid:
+def grid(path: Path) -> ImageGrid:
     height, width = _layout(path, 2)[1]
-    return Grid((height, width))
+    return ImageGrid((height, width))
 
 
-def read(path: Path, frame: int | None, bounds: Range | None) -> Shown:
+def read(path: Path, frame: int | None, bounds: Range | None) -> ScaledPixels:
     choose_frame(frame, 1)
     values = _load(path, 2)
-    return Shown(np.moveaxis(unit_channels(values, bounds), 0, -1), _FORMAT, values.dtype.name)
+    return ScaledPixels(
+        np.moveaxis(unit_channels(values, bounds), 0, -1), _FORMAT, values.dtype.name
+    )
 
 
-def stored(path: Path) -> Stored:
-    return Stored(np.moveaxis(_load(path, 2), 0, -1))
+def stored(path: Path) -> RawPixels:
+    return RawPixels(np.moveaxis(_load(path, 2), 0, -1))
 
 
 def voxels(path: Path) -> Voxels:

@@ -12,11 +12,13 @@ from heatproof.errors import ImageError, UsageError
 
 Range = tuple[float, float]
 ORIENTATION_TAG = 274
+# The shares of red, green and blue in grey.
+LUMA = (0.299, 0.587, 0.114)
 _MOST_OBLONG_PIXEL = 100
 
 
 @dataclass(frozen=True)
-class Shown:
+class ScaledPixels:
     """(H, W) or (H, W, 3) in [0, 1]. `aspect` is a pixel's height over its width."""
 
     pixels: np.ndarray
@@ -27,7 +29,7 @@ class Shown:
 
 
 @dataclass(frozen=True)
-class Stored:
+class RawPixels:
     """The numbers in a file, upright but not made fit to show: (H, W) or (H, W, 3).
 
     With a `palette` of 8-bit colours they are its indices. `orientation` is the EXIF tag's.
@@ -41,14 +43,14 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Grid:
+class ImageGrid:
     """An image's upright (height, width), and the EXIF orientation that made it upright."""
 
     size: tuple[int, int]
     orientation: int | None = None
 
     @classmethod
-    def of_stored(cls, height: int, width: int, orientation: int | None) -> "Grid":
+    def of_stored(cls, height: int, width: int, orientation: int | None) -> "ImageGrid":
         return cls((width, height) if swaps_sides(orientation) else (height, width), orientation)
 
 

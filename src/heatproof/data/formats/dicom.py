@@ -4,24 +4,24 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from heatproof.data.formats import cache, dicom_frames
+from heatproof.data.formats import cache
 from heatproof.data.formats.decoding import (
-    Grid,
+    ImageGrid,
     Range,
-    Shown,
-    Stored,
+    RawPixels,
+    ScaledPixels,
     check_size,
     choose_frame,
     medical_package,
     pixel_aspect,
     to_unit_range,
 )
+from heatproof.data.formats.dicom_frames import DicomFile
 from heatproof.errors import ImageError
 
 SUFFIXES = frozenset({".dcm", ".dicom", ".ima"})
@@ -46,27 +46,18 @@ def is_slice_file(path: Path) -> bool:
     return suffix in SUFFIXES or (suffix not in (".txt", ".json", ".xml") and has_signature(path))
 
 
-@dataclass(frozen=True)
-class File:
-    """A data set whose pixels are still on disk, and where each frame's are."""
-
-    dataset: Any
-    frames: int
-    source: dicom_frames.Source
-
-
-def _parse(path: Path) -> File:
+def _parse(path: Path) -> DicomFile:
     with path.open("rb") as file:
         dataset = medical_package("pydicom").dcmread(file, defer_size="64 KB", force=True)
     if "Rows" not in dataset:
         raise ImageError("no image in this DICOM file: it is a report or a plan, or is damaged.")
     frames = int(dataset.get("NumberOfFrames") or 1)
     check_size(dataset.Columns, dataset.Rows, frames)
-    return File(dataset, frames, dicom_frames.Source(path, dataset, frames))
+    return DicomFile(path, dataset, frames)
 
 
 @contextmanager
-def opened(path: Path, frame: int | None = None) -> Iterator[File]:
+def opened(path: Path, frame: int | None = None) -> Iterator[DicomFile]:
     """pydicom's errors and warnings quote the file, so none of their text is passed on.
 
     In a damaged file any field can run on into the patient's name.
@@ -103,25 +94,25 @@ def count_frames(path: Path, frame: int | None = None) -> int:
         return file.frames
 
 
-def grid(path: Path, frame: int | None) -> Grid:
+def grid(path: Path, frame: int | None) -> ImageGrid:
     with opened(path, frame) as file:
-        return Grid((file.dataset.Rows, file.dataset.Columns))
+        return ImageGrid((file.dataset.Rows, file.dataset.Columns))
 
 
-def read(path: Path, frame: int | None, bounds: Range | None) -> Shown:
+def read(path: Path, frame: int | None, bounds: Range | None) -> ScaledPixels:
     with opened(path, frame) as file:
         dataset, index = file.dataset, choose_frame(frame, file.frames)
-        mode, values = colour_model(dataset), file.source.frame(index)
+        mode, values = colour_model(dataset), file.frame(index)
         if mode in GREY:
             pixels = _without_padding(values, dataset, index, bounds)
         else:
             pixels = _colours(values, dataset)
-        return Shown(pixels, "DICOM", mode, _aspect(dataset, index))
+        return ScaledPixels(pixels, "DICOM", mode, _aspect(dataset, index))
 
 
-def measured(file: File, index: int) -> np.ndarray:
+def measured(file: DicomFile, index: int) -> np.ndarray:
     """A frame in the modality's units, with no window and NaN for padding. Colours are bytes."""
-    dataset, values = file.dataset, file.source.frame(index)
+    dataset, values = file.dataset, file.frame(index)
     if colour_model(dataset) not in GREY:
         return np.rint(_colours(values, dataset) * 255).astype(np.uint8)
     padding, (units, _) = _padding(values, dataset), _modality(values, dataset, index)
@@ -155,14 +146,14 @@ def _colours(values: np.ndarray, dataset: Any) -> np.ndarray:
     return to_unit_range(values, (0, 2**dataset.BitsStored - 1))
 
 
-def stored(path: Path, frame: int | None) -> Stored:
+def stored(path: Path, frame: int | None) -> RawPixels:
     """With no window and no inversion. Rescaled only where that puts the lowest value at 0."""
     with opened(path, frame) as file:
         index = choose_frame(frame, file.frames)
-        values = file.source.frame(index)
+        values = file.frame(index)
         slope, intercept = _rescale(file.dataset, index)
         rescaled = values.astype(np.float64) * slope + intercept
-        return Stored(rescaled if values.min() and not rescaled.min() else values)
+        return RawPixels(rescaled if values.min() and not rescaled.min() else values)
 
 
 def _aspect(dataset: Any, index: int) -> float:

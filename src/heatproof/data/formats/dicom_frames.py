@@ -13,7 +13,9 @@ _KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
 @dataclass
-class Source:
+class DicomFile:
+    """A data set whose pixels are still on disk."""
+
     path: Path
     dataset: Any
     frames: int

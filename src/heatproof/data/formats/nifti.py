@@ -12,9 +12,9 @@ import numpy as np
 
 from heatproof.data.formats import cache
 from heatproof.data.formats.decoding import (
-    Grid,
+    ImageGrid,
     Range,
-    Shown,
+    ScaledPixels,
     check_size,
     choose_frame,
     medical_package,
@@ -35,7 +35,7 @@ _MILLIMETRES = {1: 1e3, 2: 1.0, 3: 1e-3}
 
 
 @dataclass(frozen=True)
-class Volume:
+class NiftiVolume:
     """`orientation` holds each stored axis's (anatomical axis, direction).
 
     `shape`, `affine` and `plane`, the axis to cut along, are in anatomical order: towards the
@@ -68,7 +68,7 @@ def _checked_orientation(image: Any) -> np.ndarray:
     return orientation.astype(int)
 
 
-def open_volume(path: Path, axis: int | None) -> Volume:
+def open_volume(path: Path, axis: int | None) -> NiftiVolume:
     nibabel = medical_package("nibabel")
     image = nibabel.load(path, mmap=False)
     if math.prod(image.shape[3:]) != 1 or len(image.shape) < 2:
@@ -78,7 +78,7 @@ def open_volume(path: Path, axis: int | None) -> Volume:
         axis = int(orientation[stored.index(1), 0]) if 1 in stored else AXIAL
     shape = tuple(int(stored[position]) for position in np.argsort(orientation[:, 0]))
     affine = image.affine @ nibabel.orientations.inv_ornt_aff(orientation, stored)
-    volume = Volume(image, orientation, shape, affine, axis)
+    volume = NiftiVolume(image, orientation, shape, affine, axis)
     up, across = volume.shown_axes
     check_size(shape[across], shape[up], shape[axis])
     return volume
@@ -89,10 +89,10 @@ def count_frames(path: Path, axis: int | None) -> int:
     return volume.shape[volume.plane]
 
 
-def grid(path: Path, axis: int | None) -> Grid:
+def grid(path: Path, axis: int | None) -> ImageGrid:
     volume = open_volume(path, axis)
     up, across = volume.shown_axes
-    return Grid((volume.shape[up], volume.shape[across]))
+    return ImageGrid((volume.shape[up], volume.shape[across]))
 
 
 def _unpack(path: Path) -> np.ndarray:
@@ -118,7 +118,7 @@ def _unpack(path: Path) -> np.ndarray:
     return content.view(proxy.dtype).reshape(proxy.shape, order="F")
 
 
-def slice_values(path: Path, volume: Volume, frame: int | None) -> np.ndarray:
+def slice_values(path: Path, volume: NiftiVolume, frame: int | None) -> np.ndarray:
     """One slice in the file's units: front or top of the body up, its right on the right."""
     proxy = volume.image.dataobj
     shape = (*proxy.shape, 1)[:3]
@@ -137,11 +137,11 @@ def slice_values(path: Path, volume: Volume, frame: int | None) -> np.ndarray:
     return np.rot90(upright.squeeze(volume.plane))
 
 
-def read(path: Path, frame: int | None, axis: int | None, bounds: Range | None) -> Shown:
+def read(path: Path, frame: int | None, axis: int | None, bounds: Range | None) -> ScaledPixels:
     volume = open_volume(path, axis)
     up, across = np.linalg.norm(volume.affine[:3, list(volume.shown_axes)], axis=0)
     pixels = to_unit_range(slice_values(path, volume, frame), bounds)
-    return Shown(pixels, "NIfTI", "F", pixel_aspect(up, across))
+    return ScaledPixels(pixels, "NIfTI", "F", pixel_aspect(up, across))
 
 
 def voxels(path: Path) -> Voxels:

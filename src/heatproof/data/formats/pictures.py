@@ -10,10 +10,10 @@ from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from heatproof.data.formats.decoding import (
     ORIENTATION_TAG,
-    Grid,
+    ImageGrid,
     Range,
-    Shown,
-    Stored,
+    RawPixels,
+    ScaledPixels,
     check_size,
     choose_frame,
     from_bytes,
@@ -66,14 +66,16 @@ def open_picture(path: Path) -> Iterator[Image.Image]:
             ) from error
 
 
-def grid(path: Path) -> Grid:
+def grid(path: Path) -> ImageGrid:
     with open_picture(path) as image:
         # PNG's own method decodes every pixel, in search of a tag behind them.
         exif = Image.Image.getexif(image)
-        return Grid.of_stored(image.height, image.width, exif.get(ORIENTATION_TAG))
+        return ImageGrid.of_stored(image.height, image.width, exif.get(ORIENTATION_TAG))
 
 
-def read(path: Path, frame: int | None, bounds: Range | None, as_stored: bool = False) -> Shown:
+def read(
+    path: Path, frame: int | None, bounds: Range | None, as_stored: bool = False
+) -> ScaledPixels:
     choose_frame(frame, 1)
     with open_picture(path) as image:
         pixels, aspect = to_pixels(image, bounds, as_stored), 1.0
@@ -86,10 +88,10 @@ def read(path: Path, frame: int | None, bounds: Range | None, as_stored: bool = 
             density = image.info.get("dpi") or image.info.get("aspect")
             if isinstance(density, tuple):
                 aspect = pixel_aspect(density[0], density[1], None if as_stored else orientation)
-        return Shown(pixels, image.format or "", image.mode, aspect, differs)
+        return ScaledPixels(pixels, image.format or "", image.mode, aspect, differs)
 
 
-def stored(path: Path) -> Stored:
+def stored(path: Path) -> RawPixels:
     with open_picture(path) as image:
         layout = str(getattr(image, "tile", ""))
         cut_to_bytes = image.format == "PNG" and ";16" in layout and "I" not in image.mode
@@ -110,7 +112,7 @@ def stored(path: Path) -> Stored:
         else:
             values = np.asarray(image.convert("RGB"))
         lossy = image.format in ("JPEG", "MPO")
-        return Stored(upright(values, orientation), alpha, palette, lossy, orientation)
+        return RawPixels(upright(values, orientation), alpha, palette, lossy, orientation)
 
 
 def to_pixels(image: Image.Image, bounds: Range | None, as_stored: bool = False) -> np.ndarray:

@@ -17,10 +17,10 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from heatproof.data.formats import cache, pictures
 from heatproof.data.formats.decoding import (
     ORIENTATION_TAG,
-    Grid,
+    ImageGrid,
     Range,
-    Shown,
-    Stored,
+    RawPixels,
+    ScaledPixels,
     check_size,
     choose_frame,
     pixel_aspect,
@@ -125,9 +125,9 @@ def _orientation(page: Any) -> int | None:
     return None if value is None else int(value)
 
 
-def grid(path: Path, frame: int | None) -> Grid:
+def grid(path: Path, frame: int | None) -> ImageGrid:
     with _page(path, frame) as (page, _):
-        return Grid.of_stored(*_size(page), _orientation(page))
+        return ImageGrid.of_stored(*_size(page), _orientation(page))
 
 
 def _samples(page: Any, chosen: _Slice) -> np.ndarray:
@@ -147,7 +147,7 @@ def _samples(page: Any, chosen: _Slice) -> np.ndarray:
     return upright(planes.reshape(*_size(page), -1), _orientation(page))
 
 
-def _stored(path: Path, page: Any, chosen: _Slice) -> Stored:
+def _stored(path: Path, page: Any, chosen: _Slice) -> RawPixels:
     orientation, lossy = _orientation(page), page.compression in _JPEG
     grey = page.photometric in (*_GREY, PHOTOMETRIC.PALETTE)
     jpeg_colour = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
@@ -156,7 +156,7 @@ def _stored(path: Path, page: Any, chosen: _Slice) -> Stored:
         with pictures.open_picture(path) as image:
             image.seek(chosen.page)
             colours = np.rint(pictures.to_pixels(image, None) * 255).astype(np.uint8)
-        return Stored(colours, lossy=lossy, orientation=orientation)
+        return RawPixels(colours, lossy=lossy, orientation=orientation)
     channels = 1 if grey else 3
     kind = page.extrasamples[0] if page.extrasamples else None
     with_alpha = kind in _ALPHA or (kind is None and page.samplesperpixel == channels + 1)
@@ -175,10 +175,10 @@ def _stored(path: Path, page: Any, chosen: _Slice) -> Stored:
         # The specification asks for 16 bits, but some writers give 8.
         palette = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
         values = values.astype(np.intp)
-    return Stored(values, alpha, palette, lossy, orientation)
+    return RawPixels(values, alpha, palette, lossy, orientation)
 
 
-def stored(path: Path, frame: int | None) -> Stored:
+def stored(path: Path, frame: int | None) -> RawPixels:
     with _page(path, frame) as (page, chosen):
         return _stored(path, page, chosen)
 
@@ -195,7 +195,9 @@ def _scaled(values: np.ndarray, bits: int, bounds: Range | None) -> np.ndarray:
     return to_unit_range(values, bounds)
 
 
-def read(path: Path, frame: int | None, bounds: Range | None, as_stored: bool = False) -> Shown:
+def read(
+    path: Path, frame: int | None, bounds: Range | None, as_stored: bool = False
+) -> ScaledPixels:
     """Upright even `as_stored`, since Pillow turns a TIFF as it loads it."""
     with _page(path, frame) as (page, chosen):
         held = _stored(path, page, chosen)
@@ -218,7 +220,7 @@ def read(path: Path, frame: int | None, bounds: Range | None, as_stored: bool = 
         shown, mode = _over_white(pixels, held.alpha, held.values.itemsize), f"{mode}A"
         differs = not np.array_equal(shown, pixels)
         pixels = pixels if as_stored else shown
-    return Shown(pixels, "TIFF", mode, pixel_aspect(across, down, held.orientation), differs)
+    return ScaledPixels(pixels, "TIFF", mode, pixel_aspect(across, down, held.orientation), differs)
 
 
 def _inverted(pixels: np.ndarray, itemsize: int) -> np.ndarray:
@@ -240,7 +242,7 @@ def voxels(path: Path) -> Voxels:
     with tifffile.TiffFile(path) as file:
         file.filehandle.seek(slices[0].tags_at)
         page = tifffile.TiffPage(file, index=slices[0].page)
-        size = Grid.of_stored(*_size(page), _orientation(page)).size
+        size = ImageGrid.of_stored(*_size(page), _orientation(page)).size
         samples = 1 if page.photometric in _GREY else 3
         places, space = _places(file, len(slices)), _space(file, page)
         mode = "RGB" if samples == 3 else str(page.dtype)

@@ -1,4 +1,4 @@
-"""Finding where someone else's preprocessing moves pixels, by passing stripes through it."""
+"""WarpOrReason where someone else's preprocessing moves pixels, by passing stripes through it."""
 
 import tempfile
 from collections.abc import Callable, Hashable
@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from heatproof.data.geometry.probe_files import Template, template_of
+from heatproof.data.geometry.probe_files import ProbeFormat, template_of
 from heatproof.data.geometry.stripes import Stripes
 from heatproof.data.geometry.warps import Warp
 from heatproof.data.images import decode
@@ -23,17 +23,17 @@ _NO_ONE_MAP = (
 )
 
 # A geometry, or why there is none.
-Finding = Warp | str
+WarpOrReason = Warp | str
 
 
 @dataclass
-class Surveyor:
+class WarpFinder:
     """Measures one preprocessing once for each kind of file, and checks that on every image."""
 
-    _known: dict[Hashable, Finding] = field(default_factory=dict)
+    _known: dict[Hashable, WarpOrReason] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Surveyor, ()  # Stages travel to workers often, and would carry all of it.
+        return WarpFinder, ()  # Stages travel to workers often, and would carry all of it.
 
     def of_file(
         self, transform: Callable[[Path], Tensor], path: Path, image: Tensor, x: Tensor
@@ -52,7 +52,7 @@ class Surveyor:
         """The way from `image` to the `x` that `frame` gave."""
         source = tuple(image.shape[1:])
 
-        def measure() -> Finding:
+        def measure() -> WarpOrReason:
             for stripes in _ever_finer(source, x):
                 shown = [frame(torch.tensor(one)[None].float()) for one in stripes.patterns()]
                 if found := stripes.read(shown):
@@ -62,7 +62,7 @@ class Surveyor:
         return self._checked(source, measure, image, x)
 
     def _checked(
-        self, kind: Hashable, measure: Callable[[], Finding], image: Tensor, x: Tensor
+        self, kind: Hashable, measure: Callable[[], WarpOrReason], image: Tensor, x: Tensor
     ) -> Warp:
         found = self._known.get(kind)
         if isinstance(found, Warp):
@@ -87,8 +87,8 @@ def _ever_finer(grid: Size, x: Tensor) -> list[Stripes]:
 
 
 def _through_files(
-    transform: Callable[[Path], Tensor], template: Template, name: str, image: Tensor, x: Tensor
-) -> Finding:
+    transform: Callable[[Path], Tensor], template: ProbeFormat, name: str, image: Tensor, x: Tensor
+) -> WarpOrReason:
     """Our own reader sees each probe too, since it may turn a file that the transform does not."""
     source = tuple(image.shape[1:])
     for stripes in _ever_finer(template.grid, x):

@@ -16,7 +16,7 @@ from heatproof.spatial import Size
 
 
 @dataclass(frozen=True)
-class Template:
+class ProbeFormat:
     """`write` saves a pattern of `grid`, which is the pixels as stored and not as shown.
 
     Files of one `layout` store their pixels alike.
@@ -27,7 +27,7 @@ class Template:
     write: Callable[[np.ndarray, Path], None]
 
 
-def template_of(path: Path) -> Template:
+def template_of(path: Path) -> ProbeFormat:
     """Reads only the header; the pixels are read when a probe needs their range."""
     if is_nifti(path):
         return _like_nifti(path)
@@ -48,7 +48,7 @@ def _painted(pattern: np.ndarray, levels: np.ndarray) -> np.ndarray:
     return np.where(pattern, levels[1], levels[0])
 
 
-def _like_picture(path: Path) -> Template:
+def _like_picture(path: Path) -> ProbeFormat:
     with Image.open(path) as image:
         kind, mode, (width, height) = image.format, image.mode, image.size
         orientation = image.getexif().get(ORIENTATION_TAG)
@@ -68,10 +68,10 @@ def _like_picture(path: Path) -> Template:
             exif[ORIENTATION_TAG] = orientation
         probe.save(target, "JPEG" if kind == "MPO" else kind, exif=exif, compress_level=1)
 
-    return Template((height, width), (kind, mode, orientation), write)
+    return ProbeFormat((height, width), (kind, mode, orientation), write)
 
 
-def _like_tiff(path: Path) -> Template:
+def _like_tiff(path: Path) -> ProbeFormat:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
@@ -104,10 +104,10 @@ def _like_tiff(path: Path) -> Template:
             extratags=[(ORIENTATION_TAG, "H", 1, int(orientation), True)],
         )
 
-    return Template(grid, ("TIFF", axes, str(dtype), int(orientation)), write)
+    return ProbeFormat(grid, ("TIFF", axes, str(dtype), int(orientation)), write)
 
 
-def _like_dicom(path: Path) -> Template:
+def _like_dicom(path: Path) -> ProbeFormat:
     pydicom = medical_package("pydicom")
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     mode, colour = header.PhotometricInterpretation, header.get("SamplesPerPixel", 1) > 1
@@ -129,10 +129,10 @@ def _like_dicom(path: Path) -> Template:
     # Transforms turn and mirror by these.
     sides = ("ImageLaterality", "Laterality", "PatientOrientation", "ViewPosition")
     layout = ("DICOM", mode, *(str(header.get(name)) for name in sides))
-    return Template((header.Rows, header.Columns), layout, write)
+    return ProbeFormat((header.Rows, header.Columns), layout, write)
 
 
-def _like_nifti(path: Path) -> Template:
+def _like_nifti(path: Path) -> ProbeFormat:
     nibabel = medical_package("nibabel")
     volume = nibabel.load(path, mmap=False)
     levels = cache(lambda: _levels(np.asarray(volume.dataobj)))
@@ -142,4 +142,4 @@ def _like_nifti(path: Path) -> Template:
         nibabel.save(type(volume)(values, volume.affine, volume.header), target)
 
     grid = tuple(side for side in volume.shape if side > 1)
-    return Template(grid, ("NIfTI", volume.shape, nibabel.aff2axcodes(volume.affine)), write)
+    return ProbeFormat(grid, ("NIfTI", volume.shape, nibabel.aff2axcodes(volume.affine)), write)

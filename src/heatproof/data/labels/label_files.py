@@ -238,7 +238,7 @@ def _find(name: str, row: Item, index: NameIndex) -> list[int]:
 
 def _no_single_match(name: str, found: list[Item]) -> str:
     if not found:
-        hint = " A spreadsheet may have dropped its leading zeros." * name.isdecimal()
+        hint = " A spreadsheet may have dropped its leading zeros." if name.isdecimal() else ""
         return f"no image has this name.{hint}"
     if len({split_series(file.id)[0] for file in found}) == 1:
         return f"the folder holds the series {some(sorted(f.id for f in found))}. Name one of them."

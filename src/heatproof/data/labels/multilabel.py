@@ -13,7 +13,8 @@ from heatproof.data.labels.gaps import GAPS
 from heatproof.data.labels.numbers import whole_number
 from heatproof.data.labels.outputs import SEPARATOR, presence
 from heatproof.data.labels.tables import column_key
-from heatproof.data.sources import DataOptions, ImageSet, open_data
+from heatproof.data.options import DataOptions
+from heatproof.data.sources import ImageSet, open_data
 from heatproof.errors import UsageError, nearest
 
 EVERY = "all"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from heatproof.data.formats.decoding import Grid, swaps_sides
+from heatproof.data.formats.decoding import ImageGrid, swaps_sides
 from heatproof.data.items import Item, Skipped
 from heatproof.data.labels.names import rows_by_item
 from heatproof.data.labels.tables import Table, column_key, read_table
@@ -168,7 +168,7 @@ def _turned(box: Box, size: Size, orientation: int | None) -> Placed:
     return (left, top, right, bottom), (height, width)
 
 
-def _placed(row: _Row, grid: Grid | None, box_size: Size | None) -> Placed:
+def _placed(row: _Row, grid: ImageGrid | None, box_size: Size | None) -> Placed:
     size = box_size or row.drawn_on
     if size is None:
         if grid:
@@ -210,7 +210,10 @@ def _refuse_shares(table: Table, boxes: dict[int, Box]) -> None:
 
 
 def read_boxes(
-    path: Path, items: Sequence[Item], box_size: Size | None, grid_of: Callable[[Item], Grid | None]
+    path: Path,
+    items: Sequence[Item],
+    box_size: Size | None,
+    grid_of: Callable[[Item], ImageGrid | None],
 ) -> Boxes:
     """One box that cannot be in its image's pixels casts doubt on all, so the file is refused."""
     table = read_table(path)
@@ -223,7 +226,7 @@ def read_boxes(
     if box_size != (1, 1):
         _refuse_shares(table, {row: entry.box for row, entry in rows.items()})
 
-    def placed(row: int, grid: Grid | None) -> tuple[Placed, str | None]:
+    def placed(row: int, grid: ImageGrid | None) -> tuple[Placed, str | None]:
         try:
             return _placed(rows[row], grid, box_size), rows[row].finding
         except ImageError as error:
@@ -244,7 +247,7 @@ def read_boxes(
             # Where all images have one size, the boxes of absent ones show the scale too.
             for row in strays:
                 if not rows[row].drawn_on:
-                    placed(row, Grid(size))
+                    placed(row, ImageGrid(size))
     names = some(dict.fromkeys(table.rows[row][image] for row in strays))
     reason = f"no image matches {len(strays):,} of its boxes: {names}."
     findings = sorted({entry.finding for entry in rows.values() if entry.finding})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from heatproof.data.formats import arrays, cache, dicom, nifti, pictures, tiff
-from heatproof.data.formats.decoding import Stored, upright
+from heatproof.data.formats.decoding import RawPixels, upright
 from heatproof.data.geometry.space import in_millimetres
 from heatproof.data.images import image_errors, is_dicom, is_nifti, read_grid
 from heatproof.data.items import Item
@@ -79,15 +79,15 @@ def _as_upright(mask: np.ndarray, size: tuple[int, int], orientation: int | None
     return fitting[0] if fitting else mask
 
 
-def _stored(path: Path, item: Item, axis: int | None) -> tuple[Stored, bool]:
+def _stored(path: Path, item: Item, axis: int | None) -> tuple[RawPixels, bool]:
     """The mask's numbers for this item, and whether they are already true and false."""
     image = Path(item.path) if item.path else None
     if image and is_nifti(path) != is_nifti(image):
         raise ImageError(ONE_NIFTI)
     if is_nifti(path):
-        return Stored(_nifti_slice(path, image or path, item.frame, axis)), False
+        return RawPixels(_nifti_slice(path, image or path, item.frame, axis)), False
     if is_segmentation(path, item.frame):
-        return Stored(_segments(path, image, item.frame)), True
+        return RawPixels(_segments(path, image, item.frame)), True
     if image:
         _check_slices(_count(path, item.frame), 1 if item.frame is None else _count(image, 0))
     if is_dicom(path):
@@ -113,7 +113,7 @@ def _check_slices(in_mask: int, in_image: int) -> None:
         raise ImageError(f"{in_mask} slices for a volume of {in_image}. Resample it to match.")
 
 
-def _is_placed(volume: nifti.Volume) -> bool:
+def _is_placed(volume: nifti.NiftiVolume) -> bool:
     """The identity is what a script writes when it has no affine at hand."""
     header = volume.image.header
     coded = header["sform_code"] or header["qform_code"]
@@ -221,5 +221,5 @@ def _segments(path: Path, image: Path | None, frame: int | None) -> np.ndarray:
         inside = np.zeros((dataset.Rows, dataset.Columns), bool)
         for index in own + unnumbered:
             _check_plane(dicom.plane(dataset, index), plane)
-            inside |= file.source.frame(index) >= (dataset.get("MaximumFractionalValue") or 1) / 2
+            inside |= file.frame(index) >= (dataset.get("MaximumFractionalValue") or 1) / 2
         return inside

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from heatproof.data.folders import absolute, find_images
-from heatproof.data.formats.decoding import Grid, unturned
+from heatproof.data.formats.decoding import ImageGrid, unturned
 from heatproof.data.formats.series import files_in
 from heatproof.data.images import Decoded, ignored_orientation, read_grid
 from heatproof.data.items import Item, Skipped
@@ -48,7 +48,7 @@ class Mask:
         orientation = None
         if self.as_stored and item.path and len(size) == 2:
             orientation = ignored_orientation(Path(item.path))
-            size = Grid.of_stored(size[0], size[1], orientation).size
+            size = ImageGrid.of_stored(size[0], size[1], orientation).size
         grid, plane = tuple(size), (size[0], size[1])
         inside = draw(self.boxes, plane) if len(grid) == 2 else np.zeros(grid, bool)
         for file in map(Path, self.files):
@@ -196,13 +196,13 @@ def open_masks(
         volumes: As the data was opened.
     """
 
-    def grid_of(item: Item) -> Grid | None:
+    def grid_of(item: Item) -> ImageGrid | None:
         with suppress(ImageError):  # A broken image is the run's to list.
             if item.path:
                 return read_grid(Path(item.path), item.frame, slice_axis)
             if read:
                 _, height, width = read(item).pixels.shape
-                return Grid((height, width))
+                return ImageGrid((height, width))
         return None
 
     path, size = absolute(source), _checked_size(box_size)

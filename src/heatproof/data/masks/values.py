@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from heatproof.data.formats.decoding import Stored
+from heatproof.data.formats.decoding import RawPixels
 from heatproof.errors import ImageError
 
 Colour = tuple[float, ...]
@@ -144,7 +144,7 @@ def _numbers(values: np.ndarray) -> np.ndarray:
     return np.maximum(numbers, 0) if high > 0 or low == high else np.abs(numbers)
 
 
-def _is_painted_layer(stored: Stored, colours: np.ndarray) -> bool:
+def _is_painted_layer(stored: RawPixels, colours: np.ndarray) -> bool:
     """Whether the transparency, and not the colour, says where the object is."""
     alpha = stored.alpha
     if alpha is None:
@@ -156,7 +156,7 @@ def _is_painted_layer(stored: Stored, colours: np.ndarray) -> bool:
     return not (black.any() and white.any() and (black | white).mean() > 0.9)
 
 
-def mask_values(stored: Stored) -> MaskValues:
+def mask_values(stored: RawPixels) -> MaskValues:
     values, void, first = np.atleast_3d(stored.values), None, ZERO
     colours = values if stored.palette is None else stored.palette[stored.values]
     if stored.alpha is not None and _is_painted_layer(stored, colours):

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from heatproof.data.formats import dicom, dicom_series
-from heatproof.data.formats.decoding import Stored
+from heatproof.data.formats.decoding import RawPixels
 from heatproof.data.formats.volumes import open_voxels, turned_onto
 from heatproof.data.formats.voxels import Voxels
 from heatproof.data.images import image_errors
@@ -72,7 +72,7 @@ def _marked(values: np.ndarray) -> np.ndarray:
         or (values.flat[0] == 0 and ((values == 0) | (values == high)).all())
     ):
         return values > 0
-    mask = mask_values(Stored(values.reshape(-1, values.shape[-1])))
+    mask = mask_values(RawPixels(values.reshape(-1, values.shape[-1])))
     return mask.inside(ZERO, is_slice=True).reshape(values.shape)
 
 
@@ -92,7 +92,7 @@ def _segments(path: Path, image: Voxels | None) -> np.ndarray:
             to_image = np.linalg.solve(image.space.affine, dicom_series.plane_affine(frame))
             steps = to_image[:3, 1:]
             drift = np.abs(steps - np.rint(steps)) @ [*frame.size, 1]
-            rows, columns = np.nonzero(file.source.frame(frame.frame) >= half)
+            rows, columns = np.nonzero(file.frame(frame.frame) >= half)
             places = np.rint(steps).astype(int) @ [rows, columns, np.ones_like(rows)]
             on_grid = drift.max() < 0.25 and (np.abs(np.rint(steps[:, :2])).sum(axis=0) == 1).all()
             if not (on_grid and ((places.T >= 0) & (image.grid > places.T)).all()):
