@@ -17,6 +17,7 @@ import heatproof as hp
 from heatproof.api.reporting import page_of
 from heatproof.cli.main import main
 from heatproof.models.classifier import details, with_guesses
+from heatproof.report.guesses import guesses_of
 from heatproof.session import opening
 
 PREPARED = "Are images prepared as they were in training?"
@@ -343,5 +344,5 @@ def test_workers_and_further_trainings_are_fed_as_the_first(scans, tmp_path, for
     settings = json.loads((run.path / "manifest.json").read_text())["settings"]
     assert (settings["other1-model"], len(forwards)) == (settings["model"], 1)
     model = hp.load_model(f"{__file__}:build", weights=weights[0])
-    in_a_worker = details(with_guesses(model, run.summary["model"]["guesses"])).recipe()
+    in_a_worker = details(with_guesses(model, guesses_of(run.summary))).recipe()
     assert details(in_a_worker).preprocessing.describe() == run.summary["model"]["preprocessing"]

@@ -145,7 +145,7 @@ def repair(
         reading = {
             key: v for key, v in options.items() if key not in ("weights_prefix", "allow_pickle")
         }
-        found = (details(original).guesses or {}).get("options", {})
+        found = details(original).guesses.options
         audit = {"model": model, **reading, **found, "weights": path / WEIGHTS, "cues": source}
         findings.summary["repair"] |= {
             "training": training,

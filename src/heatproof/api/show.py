@@ -15,9 +15,11 @@ from heatproof.flags import several
 from heatproof.methods.custom import MapFunction
 from heatproof.methods.explaining import explain
 from heatproof.methods.registry import default_method, get_method
-from heatproof.models.classifier import as_classifier, details, fitted_to
+from heatproof.models.classifier import details, fitted_to
+from heatproof.models.load.loading import as_classifier
 from heatproof.models.network import open_network
 from heatproof.models.options import Hardware
+from heatproof.models.pixels import listed_images, read_input
 from heatproof.models.run.extra_inputs import as_extra
 from heatproof.pictures import display_map
 from heatproof.report.blocks import Tile
@@ -60,14 +62,15 @@ def show(
         3
     """
     classifier, methods = as_classifier(model), several(method)
-    images = classifier._listed(paths)
+    preprocessing = details(classifier).preprocessing
+    images = listed_images(paths, preprocessing)
     count = 1 if method is None else len(methods)
     if not count or not 0 < len(images) <= _MOST_IMAGES:
         raise UsageError(
             f"a figure takes at least one method and 1 to {_MOST_IMAGES} images, and these are "
             f"{count} and {len(images):,}. For a whole folder, use `heatproof explain`."
         )
-    preprocessing, read = classifier._preprocessing, [classifier._read(one) for one in images]
+    read = [read_input(one, preprocessing) for one in images]
     examples = [preprocessing.example(*one) for one in read]
     x = torch.stack([example.x for example in examples])
     probabilities = classifier.predict(x, extra=extra)

@@ -104,7 +104,7 @@ def _task(
         class_of,
         positive_class=scope.positive_class,
         negative_classes=scope.negative_class,
-        lone_output=1 if network._binary else None,
+        lone_output=1 if network.has_one_logit else None,
         finding=known.output is not None,
         threshold=known.threshold,
     )

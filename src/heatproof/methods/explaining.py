@@ -15,7 +15,8 @@ from heatproof.methods.arguments import (
 from heatproof.methods.custom import MapFunction
 from heatproof.methods.protocol import Attribution, Method, join
 from heatproof.methods.registry import default_method, get_method
-from heatproof.models.classifier import as_classifier, fitted_to
+from heatproof.models.classifier import fitted_to
+from heatproof.models.load.loading import as_classifier
 from heatproof.models.network import Network, open_network
 from heatproof.models.options import Hardware
 from heatproof.models.run.extra_inputs import as_extra

@@ -6,23 +6,20 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from hashlib import blake2b
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
-from heatproof.data.geometry.space import Space
-from heatproof.data.geometry.transforms import Files
 from heatproof.data.preprocessing import IMAGENET_MEAN, InputSpec, Preprocessing
-from heatproof.errors import UsageError, nearest, some
+from heatproof.errors import UsageError, nearest
 from heatproof.flags import read_options, recorded, refuse_unknown, stated, with_keywords
 from heatproof.models.class_names import ClassNames, read_class_names
+from heatproof.models.guesses import Guesses
 from heatproof.models.input_options import choose_preprocessing
 from heatproof.models.options import ModelOptions
-from heatproof.models.pixels import as_pixels
+from heatproof.models.pixels import listed_images, read_input
 from heatproof.models.probe.backbones import refuse_features, refuse_library_backbone
 from heatproof.models.probe.layers import choose_layers
 from heatproof.models.run.borrowing import unwrap
@@ -65,12 +62,15 @@ class Details:
     # As the user gave them.
     options: ModelOptions
     preprocessing: Preprocessing
+    # Those that the user named for CAMs.
+    layers: tuple[str, ...]
     # What these very weights were published or stored with.
     published: Preprocessing | None
     # The options that are no guess, by name.
     stated: frozenset[str]
-    # The summary's account of what was tested, once that is done.
-    guesses: dict[str, Any] | None
+    # Empty unless it `was_tested`.
+    guesses: Guesses
+    was_tested: bool
     # Whether `train` read its files with --as-stored.
     as_stored: bool
     named: bool
@@ -129,7 +129,7 @@ class Classifier:
         classes = options.classes
         self._names = origin.class_names if classes is None else read_class_names(classes)
         self._decision = Decision(_output_index(options.output, self._names), options.threshold)
-        self._guesses: dict[str, Any] | None = None
+        self._guesses: Guesses | None = None
         self._preprocessing, self._notes = choose_preprocessing(
             module, origin.preprocessing, options, origin.channels
         )
@@ -142,7 +142,7 @@ class Classifier:
             return [f"not {positive}", positive]
         if self._names is not None:
             return list(self._names.names)
-        with self._open(Hardware(self._home())) as engine:
+        with engine_of(self) as engine:
             trace = engine.trace(self._preprocessing.spec)
         refuse_features(unwrap(self.module), trace)
         return [str(index) for index in range(self._decision.class_count(trace.score_count))]
@@ -150,7 +150,7 @@ class Classifier:
     @property
     def layer(self) -> str | list[str] | None:
         """The layer that CAMs read: a list if there are several, and None if there is none."""
-        with self._open(Hardware(self._home())) as engine:
+        with engine_of(self) as engine:
             return choose_layers(engine, self._preprocessing.spec, self._layers).name
 
     @property
@@ -171,13 +171,14 @@ class Classifier:
             >>> model.prepare(["scans/glioma/0.png", torch.rand(1, 50, 80)]).shape
             torch.Size([2, 3, 32, 32])
         """
-        images = self._listed(images)
-        prepared = [self._preprocessing.prepare(*self._read(image)) for image in images]
+        known = self._preprocessing
+        images = listed_images(images, known)
+        prepared = [known.prepare(*read_input(image, known)) for image in images]
         if not prepared:
             raise UsageError("there are no images to prepare; give at least one.")
         if len({x.shape for x in prepared}) > 1:
             # A processor that gives each image its own size: a batch needs one for all.
-            prepared = [self._preprocessing.example(*self._read(image)).x for image in images]
+            prepared = [known.example(*read_input(image, known)).x for image in images]
         return torch.stack(prepared)
 
     def predict(self, x: Tensor | np.ndarray, *, extra: Any = None) -> Tensor:
@@ -199,7 +200,7 @@ class Classifier:
                 "(N, C, D, H, W), as prepare() makes them."
             )
         extras = as_extra(extra, len(x))
-        with fitted_to(self, x, extras)._open(Hardware()) as engine, torch.no_grad():
+        with engine_of(fitted_to(self, x, extras), Hardware()) as engine, torch.no_grad():
             decision = decision_of(self, engine.trace(InputSpec.of(x)))
             batches = torch.arange(len(x)).split(engine.rows_per_batch(InputSpec.of(x)))
             scores = torch.cat(
@@ -217,39 +218,6 @@ class Classifier:
     def __repr__(self) -> str:
         return f"Classifier({self._origin.name}, {self._preprocessing.describe()})"
 
-    def _listed(self, images: Any) -> list[Any]:
-        batch_rank = len(self.size) + 2
-        single = (
-            isinstance(images, str | Path | Image.Image)
-            or getattr(images, "ndim", batch_rank) < batch_rank
-        )
-        return [images] if single else list(images)
-
-    def _read(self, image: Any) -> tuple[Tensor, Files | None, Space | None]:
-        several = (
-            isinstance(image, tuple | list)
-            and bool(image)
-            and all(isinstance(one, str | Path) for one in image)
-        )
-        if not several and not isinstance(image, str | Path):
-            return as_pixels(image, self._preprocessing), None, None
-        files = tuple(map(str, image)) if several else image
-        if self._preprocessing.transform is not None:
-            return torch.empty(0), files, None
-        from heatproof.data import images
-
-        if self._preprocessing.volumes:
-            volume = images.read_volume(files, self._preprocessing.window)
-            return volume.pixels, None, volume.space
-        if not several:
-            return images.read_image(image, intensity_range=self._preprocessing.window), None, None
-        planes = [
-            images.read_image(file, intensity_range=self._preprocessing.window) for file in files
-        ]
-        if len({plane.shape[1:] for plane in planes}) > 1:
-            raise UsageError(f"{some(files)} differ in size; give channels that share one grid.")
-        return torch.cat(planes), None, None
-
     def _positive_name(self) -> str | None:
         """The name of the one output that is audited, if it has just one."""
         index = self._decision.output
@@ -259,20 +227,14 @@ class Classifier:
             return None
         return self._names.names[index or 0]
 
-    def _open(self, hardware: Hardware) -> AbstractContextManager[Engine]:
-        count = len(self._names.names) if self._names else None
-        return open_engine(self.module, hardware, count, self._extra)
 
-    def _home(self) -> str:
-        return str(next((weight.device for weight in self.module.parameters()), "cpu"))
-
-
-def as_classifier(model: Classifier | nn.Module | str | Path) -> Classifier:
-    if isinstance(model, str | Path):
-        from heatproof.models.load.loading import load_model
-
-        return load_model(model)
-    return model if isinstance(model, Classifier) else Classifier(model)
+def engine_of(
+    classifier: Classifier, hardware: Hardware | None = None
+) -> AbstractContextManager[Engine]:
+    """By default, on the device where the module lies."""
+    module, names = classifier.module, classifier._names
+    hardware = hardware or Hardware(str(next((one.device for one in module.parameters()), "cpu")))
+    return open_engine(module, hardware, len(names.names) if names else None, classifier._extra)
 
 
 def details(classifier: Classifier) -> Details:
@@ -283,11 +245,13 @@ def details(classifier: Classifier) -> Details:
         name=origin.name,
         options=classifier._options,
         preprocessing=classifier._preprocessing,
+        layers=classifier._layers,
         published=None if origin.own_weights else origin.preprocessing,
         stated=frozenset(stated(classifier._options)).union(
             () if origin.split is None else _STORED
         ),
-        guesses=classifier._guesses,
+        guesses=classifier._guesses or Guesses(),
+        was_tested=classifier._guesses is not None,
         as_stored=origin.as_stored,
         named=names is not None or positive is not None,
         aliases=names.aliases if names and positive is None else (),
@@ -323,7 +287,7 @@ def all_outputs(classifier: Classifier) -> list[str]:
     """The names of the module's outputs, or their numbers."""
     if classifier._names is not None:
         return list(classifier._names.names)
-    with classifier._open(Hardware(classifier._home())) as engine:
+    with engine_of(classifier) as engine:
         return list(map(str, range(engine.trace(classifier._preprocessing.spec).score_count)))
 
 
@@ -336,11 +300,11 @@ def with_output(classifier: Classifier, index: int) -> Classifier:
     return chosen
 
 
-def with_guesses(classifier: Classifier, guesses: dict[str, Any]) -> Classifier:
+def with_guesses(classifier: Classifier, guesses: Guesses) -> Classifier:
     """The same model, with the `options` that its `guesses` found."""
     other, origin = copy.copy(classifier), classifier._origin
     other._guesses = guesses
-    if options := guesses.get("options"):
+    if options := guesses.options:
         found = Classifier(other.module, **stated(other._options) | options, _origin=origin)
         other._preprocessing, other._names = found._preprocessing, found._names
         if origin.recipe is not None:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from heatproof.data.preprocessing import InputSpec, Preprocessing
 from heatproof.errors import MethodError, UsageError
-from heatproof.models.classifier import Classifier, decision_of, with_extra
+from heatproof.models.classifier import Classifier, decision_of, details, engine_of, with_extra
 from heatproof.models.probe.behaviour import CONSTANT, Behaviour, differ, find_behaviour
 from heatproof.models.probe.layers import choose_layers, reading_at
 from heatproof.models.probe.placements import Placement, seen_share, shared_canvas
@@ -69,7 +69,7 @@ class Network(nn.Module):
         self.layer_name = reading.name
         self.preprocessing = preprocessing
         score_count = engine.trace(spec).score_count
-        self._binary = decision.is_binary(score_count)
+        self.has_one_logit = decision.is_binary(score_count)
         self.class_count = decision.class_count(score_count)
         self.training = False
         self._engine, self.spec, self.decision = engine, spec, decision
@@ -160,7 +160,7 @@ class Network(nn.Module):
                 return logits.detach(), [blank], [blank.activations]
             target = self.chosen_classes(logits, target).reshape(-1).expand(len(x))
             # A single logit z is explained whole: as -z for class 0, and z for class 1.
-            whole = logits - logits.flip(1) if self._binary else logits
+            whole = logits - logits.flip(1) if self.has_one_logit else logits
             explained = score(whole, target) if score else whole.gather(1, target[:, None])
             sources, values = zip(*outputs, strict=True)
             with gates_held(logits.grad_fn) if gated else nullcontext():
@@ -265,7 +265,7 @@ class Network(nn.Module):
         (-z/2, z/2) by default, (0, z) for target 1, and (-z, 0) for target 0. One target
         serves every row. Other models are unchanged.
         """
-        if not self._binary:
+        if not self.has_one_logit:
             return self
         bound = copy.copy(self)
         bound._targets = torch.as_tensor(targets, device=self.device).reshape(-1, 1)
@@ -440,13 +440,14 @@ def open_network(
     `extra` is a typical row (E,) of its second input, if not the one from `with_extra`.
     """
     classifier = classifier if extra is None else with_extra(classifier, extra)
-    preprocessing = classifier._preprocessing
+    known = details(classifier)
+    preprocessing = known.preprocessing
     spec = preprocessing.spec if example is None else preprocessing.spec.like(example.shape)
     if spec.channels != preprocessing.channels:
         mean, std = preprocessing.mean[:1], preprocessing.std[:1]
         preprocessing = replace(preprocessing, channels=spec.channels, mean=mean, std=std)
-    with classifier._open(hardware or Hardware()) as engine:
+    with engine_of(classifier, hardware or Hardware()) as engine:
         decision = decision_of(classifier, engine.trace(spec))
         behaviour = find_behaviour(engine, spec)
-        reading = choose_layers(engine, spec, classifier._layers)
+        reading = choose_layers(engine, spec, known.layers)
         yield Network(engine, spec, decision, reading, behaviour, preprocessing)

@@ -45,22 +45,12 @@ def _numbers(name: str, help: str, metavar: str, kind: type = float) -> Flag:
 
 
 @dataclass(frozen=True)
-class ModelOptions:
-    """The keywords of `Classifier`."""
+class FramingOptions:
+    """How an image or a volume is fitted to the input. `train` takes these too."""
 
-    classes: Sequence[str] | str | Path | None = option(
-        Flag("classes", str, "Class names in the model's order, or a file of them.", "A,B,C")
-    )
-    layer: str | Sequence[str] | None = option(
-        Flag("layer", list[str], "A layer that CAMs read, or one a branch; found unaided.", "NAME")
-    )
     size: Size | None = option(
         _numbers("size", "The input's size; three numbers for volumes.", "SIDE|HxW|DxHxW", int)
     )
-    mean: Numbers | None = option(
-        _numbers("mean", "Normalisation mean, for pixels in 0 to 1.", "R,G,B")
-    )
-    std: Numbers | None = option(_numbers("std", "Normalisation deviation.", "R,G,B"))
     preprocess: str | None = option(
         Flag(
             "preprocess",
@@ -71,6 +61,37 @@ class ModelOptions:
             shareable=True,
         )
     )
+    z_score: bool = option(
+        Flag("z_score", bool, "Normalise each image by its own mean and deviation.", default=False)
+    )
+    orientation: str | None = option(
+        Flag(
+            "orientation",
+            str,
+            "Where a volume's axes must run; by default as stored.",
+            "RAS",
+            shareable=True,
+        )
+    )
+    spacing: Numbers | None = option(
+        _numbers("spacing", "Resample volumes to voxels of this size.", "MM|DxHxW")
+    )
+
+
+@dataclass(frozen=True)
+class ModelOptions(FramingOptions):
+    """The keywords of `Classifier`."""
+
+    classes: Sequence[str] | str | Path | None = option(
+        Flag("classes", str, "Class names in the model's order, or a file of them.", "A,B,C")
+    )
+    layer: str | Sequence[str] | None = option(
+        Flag("layer", list[str], "A layer that CAMs read, or one a branch; found unaided.", "NAME")
+    )
+    mean: Numbers | None = option(
+        _numbers("mean", "Normalisation mean, for pixels in 0 to 1.", "R,G,B")
+    )
+    std: Numbers | None = option(_numbers("std", "Normalisation deviation.", "R,G,B"))
     channel_order: str | None = option(
         Flag(
             "channel_order",
@@ -95,21 +116,6 @@ class ModelOptions:
             check=_threshold,
             shareable=True,
         )
-    )
-    z_score: bool = option(
-        Flag("z_score", bool, "Normalise each image by its own mean and deviation.", default=False)
-    )
-    orientation: str | None = option(
-        Flag(
-            "orientation",
-            str,
-            "Where a volume's axes must run; by default as stored.",
-            "RAS",
-            shareable=True,
-        )
-    )
-    spacing: Numbers | None = option(
-        _numbers("spacing", "Resample volumes to voxels of this size.", "MM|DxHxW")
     )
 
 

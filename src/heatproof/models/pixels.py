@@ -1,5 +1,6 @@
-"""A caller's picture, tensor or array as pixels in [0, 1], with the channels first."""
+"""A caller's file, picture, tensor or array as pixels in [0, 1], with the channels first."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,49 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from heatproof.data.geometry.space import Space
+from heatproof.data.geometry.transforms import Files
 from heatproof.data.preprocessing import Preprocessing
-from heatproof.errors import UsageError
+from heatproof.errors import UsageError, some
 
 
-def as_pixels(image: Any, preprocessing: Preprocessing) -> Tensor:
+def listed_images(images: Any, preprocessing: Preprocessing) -> list[Any]:
+    batch_rank = len(preprocessing.size) + 2
+    single = (
+        isinstance(images, str | Path | Image.Image)
+        or getattr(images, "ndim", batch_rank) < batch_rank
+    )
+    return [images] if single else list(images)
+
+
+def read_input(
+    image: Any, preprocessing: Preprocessing
+) -> tuple[Tensor, Files | None, Space | None]:
+    """The arguments of `Preprocessing.example`."""
+    several = (
+        isinstance(image, tuple | list)
+        and bool(image)
+        and all(isinstance(one, str | Path) for one in image)
+    )
+    if not several and not isinstance(image, str | Path):
+        return _as_pixels(image, preprocessing), None, None
+    files = tuple(map(str, image)) if several else image
+    if preprocessing.transform is not None:
+        return torch.empty(0), files, None
+    from heatproof.data import images
+
+    if preprocessing.volumes:
+        volume = images.read_volume(files, preprocessing.window)
+        return volume.pixels, None, volume.space
+    if not several:
+        return images.read_image(image, intensity_range=preprocessing.window), None, None
+    planes = [images.read_image(file, intensity_range=preprocessing.window) for file in files]
+    if len({plane.shape[1:] for plane in planes}) > 1:
+        raise UsageError(f"{some(files)} differ in size; give channels that share one grid.")
+    return torch.cat(planes), None, None
+
+
+def _as_pixels(image: Any, preprocessing: Preprocessing) -> Tensor:
     if isinstance(image, Image.Image):
         if preprocessing.volumes:
             raise UsageError("the model takes volumes; give paths, or arrays (C, D, H, W).")

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from heatproof.errors import UsageError, first_line
-from heatproof.models.classifier import Classifier, decision_of, details
+from heatproof.models.classifier import Classifier, decision_of, details, engine_of
 from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.engine import Engine
 from heatproof.models.run.hardware import Hardware, is_out_of_memory
@@ -20,7 +20,7 @@ class TrainableCopy(nn.Module):
     def __init__(self, classifier: Classifier, device: torch.device) -> None:
         super().__init__()
         hardware, spec = Hardware(str(device)), details(classifier).preprocessing.spec
-        with classifier._open(hardware) as engine:
+        with engine_of(classifier, hardware) as engine:
             trace, probes, typical = engine.trace(spec), engine.probes, engine.extra
         self.channels_last, self._decision = trace.channels_last, decision_of(classifier, trace)
         try:

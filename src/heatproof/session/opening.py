@@ -24,9 +24,10 @@ from heatproof.evidence.boxes import labels_by_class
 from heatproof.evidence.corpus import Corpus, Selection, select
 from heatproof.evidence.indexing import index_images, require_whole_files
 from heatproof.evidence.opened import OpenModel, open_model
-from heatproof.files import read_json
+from heatproof.files import plain, read_json
 from heatproof.flags import several
 from heatproof.models.classifier import Classifier, details, with_extra, with_guesses
+from heatproof.models.guesses import Guesses
 from heatproof.models.input_options import read_size
 from heatproof.models.probe.behaviour import CONSTANT
 from heatproof.report import guesses
@@ -191,9 +192,9 @@ def _checked(
     )
 
 
-def _earlier_guesses(out: str | Path | None) -> dict[str, Any] | None:
+def _earlier_guesses(out: str | Path | None) -> Guesses | None:
     with suppress(HeatproofError):
-        return dict(guesses.guesses_of(read_json(Path(out, SUMMARY)))) if out else None
+        return guesses.guesses_of(read_json(Path(out, SUMMARY))) if out else None
     return None
 
 
@@ -274,7 +275,7 @@ def _check_reading(
     ):
         audited = index[index["id"].isin(selection.chosen)]
         if files := read_both_ways(models[0].network, images, audited):
-            opening["model"]["guesses"] = {**(known.guesses or {}), "as_stored": files}
+            opening["model"]["guesses"] = plain(replace(known.guesses, as_stored=files))
 
 
 def _runners(
@@ -345,7 +346,7 @@ def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) ->
             "classes": model.classes,
             "layer": model.network.layer_name,
             "preprocessing": model.details.preprocessing.describe(),
-            "guesses": model.details.guesses or None,
+            "guesses": plain(model.details.guesses or None),
             "device": model.network.device.type,
             # Whether the output is constant shows on the data, where a probe could mislead.
             "warnings": [text for text in model.network.warnings if text != CONSTANT],
@@ -357,7 +358,7 @@ def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) ->
             opening["notes"].append(note)
         known = model.details
         told = "classes" in known.stated or (known.named and known.published is not None)
-        if not told and not (known.guesses or {}).get("fits") and (known.named or model.truths):
+        if not told and not known.guesses.fits and (known.named or model.truths):
             opening["notes"].append("No label confirms these classes and their order (--classes).")
     return opening
 

@@ -64,12 +64,12 @@ def suspicion(bench: Bench, labelled: pd.DataFrame) -> dict[str, Any]:
 
 def _confirmation(model: Details) -> str | None:
     """Why the preprocessing is not to blame."""
-    guesses = model.guesses or {}
-    if any(guesses.get(key) for key in ("published", "better", "random_weights")):
+    guesses = model.guesses
+    if guesses.published or guesses.better or guesses.random_weights:
         return None
     if model.published is not None and model.preprocessing.transform is None:
         return "It is run with the preprocessing that its weights come with."
-    if guesses.get("fits") and (guesses["batch_norm"] or guesses["labels"] == "training"):
+    if guesses.fits and (guesses.batch_norm or guesses.labels == "training"):
         return "Its preprocessing passed the test against the model and the data."
     return None
 

@@ -21,7 +21,8 @@ from heatproof.methods.arguments import (
 from heatproof.methods.custom import MapFunction
 from heatproof.methods.protocol import Attribution, Method, join, scale_maps
 from heatproof.methods.registry import default_method, get_method
-from heatproof.models.classifier import as_classifier, fitted_to
+from heatproof.models.classifier import fitted_to
+from heatproof.models.load.loading import as_classifier
 from heatproof.models.network import Hardware, Network, open_network
 from heatproof.models.run.dropout import Dropout
 from heatproof.models.run.extra_inputs import as_extra

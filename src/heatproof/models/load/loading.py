@@ -77,6 +77,12 @@ def load_model(name: str | Path, **given: Any) -> Classifier:
     return Classifier(module, **keywords, _origin=origin)
 
 
+def as_classifier(model: Classifier | nn.Module | str | Path) -> Classifier:
+    if isinstance(model, str | Path):
+        return load_model(model)
+    return model if isinstance(model, Classifier) else Classifier(model)
+
+
 def build_backbone(
     name: str, *, classes: int, size: tuple[int, ...], pretrained: bool, channels: int | None = None
 ) -> tuple[nn.Module, Preprocessing]:

@@ -4,7 +4,6 @@ import math
 import random
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,10 +11,8 @@ from torch import Tensor
 
 from heatproof.data.preprocessing import InputSpec
 from heatproof.errors import UsageError
+from heatproof.models.run.engine import Engine
 from heatproof.models.run.tracing import probe_image
-
-if TYPE_CHECKING:
-    from heatproof.models.run.engine import Engine
 
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
 # An augmentation may act only now and then, and a draw may have no effect at all.
@@ -38,9 +35,9 @@ class Behaviour:
     constant: bool = False
 
 
-def find_behaviour(engine: "Engine", spec: InputSpec) -> Behaviour:
-    if spec in engine.probes.behaviour:
-        return engine.probes.behaviour[spec]
+def find_behaviour(engine: Engine, spec: InputSpec) -> Behaviour:
+    if spec in engine.probes.found:
+        return engine.probes.found[spec]
 
     def scores(image: int, seed: int) -> Tensor:
         with torch.no_grad():
@@ -51,7 +48,7 @@ def find_behaviour(engine: "Engine", spec: InputSpec) -> Behaviour:
     held = (value for layer in engine.module.modules() for value in vars(layer).values())
     may_draw = draws or any(isinstance(value, _GENERATORS) for value in held)
     if not may_draw and _plain_when_small(engine, spec):
-        return engine.probes.behaviour.setdefault(spec, Behaviour())
+        return engine.probes.found.setdefault(spec, Behaviour())
     first, behaviour = scores(0, 0), Behaviour()
     repeats = range(1, 1 + (_REPEATS_AFTER_A_DRAW if may_draw else 1))
     if any(differ(scores(0, seed), first) for seed in repeats):
@@ -62,11 +59,11 @@ def find_behaviour(engine: "Engine", spec: InputSpec) -> Behaviour:
         )
     elif all(torch.equal(scores(image, 0), first) for image in range(1, _IMAGES)):
         return Behaviour(constant=True)  # not kept: weights can be filled in without a trace
-    return engine.probes.behaviour.setdefault(spec, behaviour)
+    return engine.probes.found.setdefault(spec, behaviour)
 
 
-def _plain_when_small(engine: "Engine", spec: InputSpec) -> bool:
-    """A large volume's forward takes seconds, and a habit shows as well on a small one."""
+def _plain_when_small(engine: Engine, spec: InputSpec) -> bool:
+    """A large volume's forward takes seconds, and its behaviour shows as well on a small one."""
     small = InputSpec(spec.channels, tuple(min(side, _SMALL_SIDE) for side in spec.size))
     if len(spec.size) == 3 and math.prod(spec.size) >= 8 * math.prod(small.size):
         with suppress(UsageError):

@@ -24,8 +24,8 @@ def choose_layers(engine: Engine, spec: InputSpec, names: Sequence[str]) -> Read
     There are none if there is no grid, or if a CAM of them would be wrong.
     """
     key = (spec, tuple(names))
-    if key in engine.probes.readings:
-        return engine.probes.readings[key]
+    if key in engine.probes.found:
+        return engine.probes.found[key]
     survey = _Survey(engine, spec)
     reading = survey.prove(survey.named(names) if names else survey.usual())
     # Whoever names a layer asks for the part of the evidence that it holds.
@@ -33,7 +33,7 @@ def choose_layers(engine: Engine, spec: InputSpec, names: Sequence[str]) -> Read
         reading = reading.refused()
     # With a head of zeros every map is empty, and the choice is not worth remembering.
     if survey.live:
-        engine.probes.readings[key] = reading
+        engine.probes.found[key] = reading
     return reading
 
 
@@ -42,12 +42,12 @@ def reading_at(engine: Engine, spec: InputSpec, reading: Reading) -> Reading:
     if spec == reading.spec or not reading.sources:
         return reading
     layers = tuple(source.layer for source in reading.sources)
-    if (spec, layers) not in engine.probes.readings:
+    if (spec, layers) not in engine.probes.found:
         found = Reading(spec)
         if set(layers) <= engine.trace(spec).grids.keys():
             found = _Survey(engine, spec).prove(layers)
-        engine.probes.readings[spec, layers] = found
-    return engine.probes.readings[spec, layers]
+        engine.probes.found[spec, layers] = found
+    return engine.probes.found[spec, layers]
 
 
 class _Survey:

@@ -1,9 +1,10 @@
 """Running a borrowed module: traces, memory format, precision and the scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -11,8 +12,6 @@ from torch import Tensor, nn
 
 from heatproof.data.preprocessing import InputSpec
 from heatproof.errors import HeatproofError, UsageError, first_line
-from heatproof.models.probe.behaviour import Behaviour
-from heatproof.models.probe.readings import Reading
 from heatproof.models.run.borrowing import borrow, unwrap
 from heatproof.models.run.dropout import PassMasks
 from heatproof.models.run.extra_inputs import arguments_for, mismatch
@@ -46,8 +45,8 @@ class Probes:
     signature: int = 0
     class_count: int | None = None
     traces: dict[InputSpec, Trace] = field(default_factory=dict)
-    behaviour: dict[InputSpec, Behaviour] = field(default_factory=dict)
-    readings: dict[tuple[InputSpec, tuple[object, ...]], Reading] = field(default_factory=dict)
+    # What is worked out from further forwards, under its maker's own key.
+    found: dict[Hashable, Any] = field(default_factory=dict)
 
     @cached_property
     def enlarged(self) -> "Probes":

@@ -5,9 +5,8 @@ not state is taken where one candidate wins, or where those that are left give t
 Otherwise the audit stops with one question.
 """
 
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -21,10 +20,12 @@ from heatproof.models.classifier import (
     Classifier,
     decision_of,
     details,
+    engine_of,
     fingerprint,
     has_random_weights,
     with_guesses,
 )
+from heatproof.models.guesses import BetterFit, Guesses
 from heatproof.models.input_options import as_flags, as_options
 from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.engine import Engine
@@ -60,57 +61,55 @@ def check_guesses(
     scope: Scope,
     hardware: Hardware,
     terminal: Terminal,
-    earlier: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
+    earlier: Guesses | None = None,
+) -> Guesses:
     """What the summary keeps as `model.guesses`. Its `options` are those that were found.
 
     `earlier` is what an earlier command into the same folder found. It stands for the same model,
     so that a few added images cannot change how all are prepared.
     """
     known = details(classifier)
-    if known.guesses is not None:
+    if known.was_tested:
         return known.guesses
     if known.published is not None:
         return _against_published(known.preprocessing, known.published)
     labels = sorted({item.label for item in data.items if item.label is not None})
     given = sorted(known.stated), known.preprocessing.to_dict(), known.outputs, known.output
     basis = digest(fingerprint(classifier), given, labels)[:16]
-    if earlier and earlier.get("basis") == basis:
+    if earlier and earlier.basis == basis:
         with suppress(UsageError):
-            response = _response(with_guesses(classifier, dict(earlier)), hardware)
-            if np.allclose(response, earlier["response"], 1e-2, 1e-3):
-                return {key: value for key, value in earlier.items() if key != "as_stored"}
+            response = _response(with_guesses(classifier, earlier), hardware)
+            if np.allclose(response, earlier.response or [], 1e-2, 1e-3):
+                return replace(earlier, as_stored=None)
     with terminal.busy("Testing the preprocessing and the class order"):
         guesses = _test(classifier, data, scope, hardware)
     response = _response(with_guesses(classifier, guesses), hardware)
-    return guesses and guesses | {"basis": basis, "response": response}
+    return guesses and replace(guesses, basis=basis, response=response)
 
 
-def _against_published(used: Preprocessing, published: Preprocessing) -> dict[str, Any]:
+def _against_published(used: Preprocessing, published: Preprocessing) -> Guesses:
     theirs = as_options(published)
     differs = used.transform is None and not published.own_sizes and as_options(used) != theirs
-    return {"published": as_flags(theirs)} if differs else {}
+    return Guesses(published=as_flags(theirs) if differs else None)
 
 
 def _response(classifier: Classifier, hardware: Hardware) -> list[float]:
     """Tells a model whose code was edited, though its weights are the same."""
     spec = details(classifier).preprocessing.spec
-    with classifier._open(hardware) as engine, torch.no_grad():
+    with engine_of(classifier, hardware) as engine, torch.no_grad():
         scores = engine.scores(engine.place(probe_image(spec, engine.device)), probing=True)
     return [float(f"{score:.4g}") for score in scores[0, :4].nan_to_num(0, 0, 0).tolist()]
 
 
-def _test(
-    classifier: Classifier, data: ImageSet, scope: Scope, hardware: Hardware
-) -> dict[str, Any]:
+def _test(classifier: Classifier, data: ImageSet, scope: Scope, hardware: Hardware) -> Guesses:
     known = details(classifier)
     said, sample = known.stated, draw_sample(data, known.preprocessing)
     if not sample.cases:
-        return {}
+        return Guesses()
     rescales = getattr(unwrap(classifier.module), "transform_input", False) is True
     every = usual_candidates(known.preprocessing, sample, said, rescales)
     allowed, random_weights = every.keeping(said), has_random_weights(classifier)
-    with classifier._open(hardware) as engine:
+    with engine_of(classifier, hardware) as engine:
         first, tried = _first_that_runs(engine, allowed)
         trace = engine.trace(allowed.preprocessing(first).spec)
         decision = decision_of(classifier, trace)
@@ -118,7 +117,7 @@ def _test(
         search = Search(Trials(engine, trace, sample), every, decision, labels)
         budget = _SEARCH_FORWARDS - tried
         if search.extend(first, 1).failed:
-            return {}  # The run meets the same fault, and names it.
+            return Guesses()  # The run meets the same fault, and names it.
         # A challenge to what was stated gets what is left, which is at least half.
         chosen, left = _choose(search, allowed, first, budget if allowed == every else budget // 2)
         differing = [one for one in left if search.differs(one, chosen)]
@@ -131,20 +130,20 @@ def _test(
         classes = check_order(classifier, search, chosen)
     used, count = every.preprocessing(chosen), search.seen(chosen)
     options = {} if chosen == every.given else as_options(used)
-    return {
-        "options": options | ({"classes": classes} if classes else {}),
-        "guessed": [word for part, word in _WORDS.items() if len(allowed.priors[part]) > 1],
-        "flags": as_flags(as_options(used)),
-        "labels": sample.labels if labels else None,
-        "batch_norm": search.norm_fit(chosen, count) >= CLEAR,
-        "fits": search.fits(chosen),
-        "images": count,
-        "forwards": search.trials.forwards + tried,
-        "tied": _flags_apart(every, left[0], chosen) if left and not better else None,
-        "better": better and _comparison(search, better, chosen),
-        "random_weights": random_weights,
-        "softmax": fits_one_softmax(classifier, search, chosen),
-    }
+    return Guesses(
+        options=options | ({"classes": classes} if classes else {}),
+        guessed=[word for part, word in _WORDS.items() if len(allowed.priors[part]) > 1],
+        flags=as_flags(as_options(used)),
+        labels=sample.labels if labels else None,
+        batch_norm=search.norm_fit(chosen, count) >= CLEAR,
+        fits=search.fits(chosen),
+        images=count,
+        forwards=search.trials.forwards + tried,
+        tied=_flags_apart(every, left[0], chosen) if left and not better else None,
+        better=_comparison(search, better, chosen) if better else None,
+        random_weights=random_weights,
+        softmax=fits_one_softmax(classifier, search, chosen),
+    )
 
 
 def _first_that_runs(engine: Engine, allowed: Candidates) -> tuple[Candidate, int]:
@@ -205,14 +204,11 @@ def _flags_apart(candidates: Candidates, one: Candidate, other: Candidate) -> st
     return as_flags(apart) or as_flags(ours)
 
 
-def _comparison(search: Search, better: Candidate, chosen: Candidate) -> dict[str, Any]:
+def _comparison(search: Search, better: Candidate, chosen: Candidate) -> BetterFit:
     count = min(search.seen(better), search.seen(chosen))
-    found = {
-        "flags": as_flags(as_options(search.candidates.preprocessing(better))),
-        "images": count,
-    }
-    if search.labels is not None:
-        truth = search.labels.readings[0][:count]
-        for key, one in (("accuracy", better), ("accuracy_as_run", chosen)):
-            found[key] = metrics.balanced_accuracy(truth, search.logits(one)[:count].argmax(1))
-    return found
+    flags = as_flags(as_options(search.candidates.preprocessing(better)))
+    if search.labels is None:
+        return BetterFit(flags, count)
+    truth = search.labels.readings[0][:count]
+    called = (search.logits(one)[:count].argmax(1) for one in (better, chosen))
+    return BetterFit(flags, count, *(metrics.balanced_accuracy(truth, own) for own in called))

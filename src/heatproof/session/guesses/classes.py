@@ -11,10 +11,11 @@ from heatproof.data.labels.numbers import whole_number
 from heatproof.errors import UsageError
 from heatproof.evidence.options import Scope
 from heatproof.models.classifier import Classifier, details
+from heatproof.models.guesses import TRAINING
 from heatproof.models.run.outputs import Decision
 from heatproof.session.guesses.candidates import Candidate
 from heatproof.session.guesses.evidence import CLEAR, Labels
-from heatproof.session.guesses.sample import TRAINING, Sample
+from heatproof.session.guesses.sample import Sample
 from heatproof.session.guesses.search import Search
 from heatproof.task import Task
 

@@ -15,10 +15,9 @@ from heatproof.data.sampling import sample_evenly
 from heatproof.data.sources import ImageSet
 from heatproof.data.splits import TRAIN, is_validation
 from heatproof.errors import ImageError
+from heatproof.models.guesses import HELD_OUT, TRAINING
 from heatproof.seeds import derive_seed
 from heatproof.spatial import resample
-
-TRAINING, HELD_OUT = "training", "held-out"
 
 _IMAGES, _VOLUMES = 128, 24
 _FEWEST_LABELLED = 8

@@ -1,13 +1,13 @@
 """Files with an EXIF rotation or an alpha channel. Torchvision's loader ignores both."""
 
 from contextlib import suppress
-from typing import Any
 
 import pandas as pd
 import torch
 
 from heatproof.data.sources import ImageSet
 from heatproof.errors import ImageError
+from heatproof.models.guesses import ReadBothWays
 from heatproof.models.network import Network
 from heatproof.session.guesses.sample import as_input
 from heatproof.session.guesses.search import SAME_RESULTS
@@ -15,7 +15,7 @@ from heatproof.session.guesses.search import SAME_RESULTS
 _MOST_IMAGES = 16
 
 
-def read_both_ways(network: Network, data: ImageSet, index: pd.DataFrame) -> dict[str, Any] | None:
+def read_both_ways(network: Network, data: ImageSet, index: pd.DataFrame) -> ReadBothWays | None:
     """How many such files `index` has, how many were tried, and how many predictions changed."""
     other_way = data.read_other_way
     if other_way is None or "differs_as_stored" not in index:
@@ -30,6 +30,4 @@ def read_both_ways(network: Network, data: ImageSet, index: pd.DataFrame) -> dic
             ours, theirs = network.decision.probabilities(logits)
             moved = (ours - theirs).abs().sum() / 2
             changed.append(bool(moved > SAME_RESULTS or ours.argmax() != theirs.argmax()))
-    return (
-        {"files": len(files), "tried": len(changed), "changed": sum(changed)} if changed else None
-    )
+    return ReadBothWays(len(files), len(changed), sum(changed)) if changed else None
