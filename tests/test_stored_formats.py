@@ -115,16 +115,6 @@ def test_a_sample_that_was_even_over_the_classes_promises_nothing(tmp_path):
 
 @pytest.mark.usefixtures("their_data")
 @pytest.mark.parametrize("stored", RELEASES, ids=named)
-def test_stored_cues_have_the_effect_that_they_had(stored):
-    options = {"only": "bias", "preset": "quick", "limit": 24, "cues": stored / "audit", **QUIET}
-    run = hp.audit("labels.csv", write_stored_runs.fooled(), out="run", **options)
-    given = {one["kind"]: one for one in run.summary["shortcuts"] if one["origin"] == "cues"}
-    for then in hp.open_run(stored / "audit").summary["shortcuts"]:
-        assert given[then["kind"]]["effect"] == pytest.approx(then["effect"], abs=0.15)
-
-
-@pytest.mark.usefixtures("their_data")
-@pytest.mark.parametrize("stored", RELEASES, ids=named)
 def test_a_command_leaves_an_old_folder_in_today_s_format_with_what_it_kept(stored):
     old = hp.open_run(stored / "audit")
     shutil.copytree(old.path, "run")

@@ -1,184 +1,212 @@
-"""What a program written against release 0.1.0 may rely on. Additions pass; removals fail.
-
-With a release's source on PYTHONPATH, running this file prints that release's fixture.
-"""
+"""What the docs of release 0.2.0 show, and so what a program may rely on. Additions pass."""
 
 import inspect
-import json
-import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import toy
 import typer
-from toy import QUIET
+import write_stored_runs
+from cued_images import gullible
+from PIL import Image
+from write_stored_runs import SMALL
 
 import heatproof as hp
 from heatproof.cli.main import _application
 
-FIXTURE = Path(__file__).parent / "fixtures/surface-0.1.0.json"
-TERMINAL_ONLY = {"--json", "--fail-if"}
-# A valid value for each flag of `audit` that is not a switch and does not take 1.
-VALUES = {
-    **dict.fromkeys(["classes", "columns"], ("a", "b")),
-    **dict.fromkeys(["group", "image_column", "label_column", "split_column", "layer"], "a"),
-    **dict.fromkeys(["images", "masks", "out", "patches", "predictions", "weights"], "a"),
-    **dict.fromkeys(["negative_class", "output", "split", "target", "weights_prefix"], "a"),
-    **dict.fromkeys(["dropout", "threshold"], 0.5),
-    "device": "cpu",
-    "intensity_range": (0, 1),
-    "label_pattern": "(a)",
-    "max_memory": 2**30,
-    "method": "gradcam",
-    "model": toy.MODEL,
-    "only": "check",
-    "precision": "float32",
-    "preprocess": "crop",
-    "preset": "quick",
-    "ray_address": "HOST:PORT",
-    "rule": "rep",
-    "transform": "a.py:b",
+STORED = Path(__file__).parent / "fixtures/release-0.2.0"
+
+MODEL = (
+    "classes layer size mean std preprocess transform output threshold z-score orientation spacing "
+)
+WEIGHTS = "weights weights-prefix allow-pickle "
+DATA = (
+    "split limit images image-column label-column split-column label-pattern group columns "
+    "slice-axis intensity-range blank-labels uncertain-labels "
+)
+AUDIT = (
+    "model out only preset seed predictions inputs method target vary dropout passes rule "
+    "discard-dissent npz export mosaics-per-class slow-mosaics negative-class removal save-mosaics "
+    "masks box-size patches cues expected operating-point device batch-size max-memory precision "
+    "workers ray-address no-images "
+)
+OUTPUT = "out json no-images fail-if "
+FLAGS = {
+    "demo": "out",
+    "audit": AUDIT + MODEL + WEIGHTS + DATA + OUTPUT,
+    "check": DATA + OUTPUT,
+    "evaluate": "model predictions operating-point " + MODEL + DATA + OUTPUT,
+    "explain": "model method target npz export " + MODEL + DATA + OUTPUT,
+    "uncertainty": "method vary dropout passes rule discard-dissent npz masks " + MODEL + OUTPUT,
+    "focus": "method mosaics-per-class slow-mosaics removal save-mosaics masks " + MODEL + OUTPUT,
+    "bias": "model method target patches cues expected " + MODEL + DATA + OUTPUT,
+    "repair": "model cues finding expected epochs learning-rate batch-size " + MODEL + OUTPUT,
+    "train": "model out recipe size preprocess epochs batch-size learning-rate validation "
+    "random-split no-pretrained weights z-score orientation spacing " + DATA,
+    "compare": OUTPUT,
+    "review": "calibration max-error confidence score " + OUTPUT,
+    "report": "out json no-images keep-class-names pages",
+}
+# The parameters by place, then those by keyword.
+CALLS = {
+    "load_model": ("name", MODEL + WEIGHTS),
+    "Classifier": ("module", MODEL),
+    "read_image": ("path", "frame axis intensity_range"),
+    "show": ("model paths method target", "extra seed device"),
+    "explain": ("model x method target", "extra seed device batch_size"),
+    "sample": ("model x method", "extra dropout passes seed target device batch_size"),
+    "consensus": ("heatmaps probabilities label rule", "discard_dissent"),
+    "focus_score": ("heatmap is_target", ""),
+    "audit": ("data model", "out only report no_images progress"),
+    "compare": ("runs", "out report no_images"),
+    "review": ("run calibration", "max_error confidence score out report no_images"),
+    "repair": ("data model", "cues out report no_images progress"),
+    "open_run": ("path", ""),
+    "train": ("data model", "out recipe size epochs batch_size learning_rate validation"),
+}
+# By run and path, the keys there. A path goes through the first entry of a list.
+SUMMARIES = {
+    "audit": "data model notes skipped not_run outdated performance reliance bias_search "
+    "shortcut_search timing tables listing",
+    "audit.model": "classes layer preprocessing warnings",
+    "audit.check": "images distinct leaked_images metadata findings",
+    "audit.check.leaked": "exact near group",
+    "audit.classification": "images accuracy low high balanced_accuracy chance commonest_share "
+    "training_images warning slices",
+    "audit.evaluate": "classes exclusive thresholds operating_point lead splits concerns gaps "
+    "gap_tests too_few ranges folds",
+    "audit.explain": "method images empty",
+    "audit.explain.exports": "images unseen most_unseen",
+    "audit.focus": "method mosaics undefined mean low high stopped_early forwards "
+    "seconds_per_mosaic error layouts randomised layers",
+    "audit.verdict": "trusted advised winner leaders looks_elsewhere weak_model text methods "
+    "differences",
+    "audit.faithfulness": "method control images deletion insertion",
+    "audit.faithfulness.gap": "mean control lead low high",
+    "audit.localisation": "method control images mask_share sizes inside pointing",
+    "audit.localisation.auprc": "mean control lead low high",
+    "audit.stability": "method source dropout images samples map_correlation low high control "
+    "holding unmeasured flipped",
+    "audit.uncertainty": "method source shown dropout rule images flipped map_correlation spread "
+    "maps area_shares rule_errors errors_found on_masks",
+    "audit.study": "chosen text choices",
+    "audit.shortcuts": "kind target source effect low high confirmed prevalence accuracy_cost",
+    "audit.bias": "target source effect low high confirmed",
+    "compare.runs": "name model warnings",
+    "compare.runs.warnings": "topic status text advice",
+    "compare": "shortcut_changes",
+    "compare.models": "images changed newly_wrong newly_right focus maps",
+    "compare.models.accuracy": "first second difference low high",
+    "review.review": "score threshold images accepted_share to_review calibration_images left_out "
+    "errors_found text skipped unscored not_predicted",
+}
+TABLES = {
+    "audit": "index check copies scans scan_maps predictions confusion classes performance curves "
+    "probabilities overlays mosaics focus focus_classes faithfulness localisation stability "
+    "uncertainty consensus_confusion consensus_classes risk_coverage cases study study_pairs "
+    "shortcuts shortcut_swaps bias bias_patches bias_trials bias_images",
+    "compare": "performance_changes changes class_changes focus_changes",
+    "review": "review",
+}
+COLUMNS = {
+    "audit.index": "id label split group pixel_hash",
+    "audit.scans": "id file place",
+    "audit.scan_maps": "id file place",
+    "audit.predictions": "unit leak",
+    "audit.performance": "class split level column value metric estimate low high cases positives "
+    "units reason chose_threshold",
+    "audit.focus": "layout focus",
+    "audit.uncertainty": "dropout flag record",
+    "audit.consensus_classes": "source",
+    "review.review": "rank id review predicted label flipped picture sampled skipped split",
 }
 
 
-def parameters(function):
-    """As they are written in a `def`, with `*` before those that are keywords only."""
-    listed = inspect.signature(function).parameters.values()
-    public = [one.replace(annotation=one.empty) for one in listed if not one.name.startswith("_")]
-    return str(inspect.Signature(public))[1:-1]
+def lacking(names, present):
+    return [name for name in names.split() if name not in present]
 
 
-def commands():
-    """Each command's arguments and flags; `...` marks one that repeats, and `?` a switch."""
-    root = typer.main.get_command(_application())
-    return {
-        name: " ".join(
-            one.opts[0]
-            + "..." * (one.multiple or one.nargs == -1)
-            + "?" * getattr(one, "is_flag", False)
-            for one in command.params
-        )
-        for name, command in {"heatproof": root, **root.commands}.items()
-    }
+def test_commands_have_their_flags():
+    commands = typer.main.get_command(_application()).commands
+    for name, flags in FLAGS.items():
+        assert not lacking(flags, [one.opts[0].lstrip("-") for one in commands[name].params]), name
 
 
-def make_runs(root):
-    data = root / "data"
-    toy.write(data / "train", 2, seed=1)
-    toy.write(data / "test", 16, hard=4, masks=root / "masks/test")
-    shutil.copy(data / "train/red/1-000.png", data / "test/red/leak.png")
-    shutil.copy(root / "masks/test/red/0-000.png", root / "masks/test/red/leak.png")
-    options = {"method": "gradcam", "passes": 3, "mosaics_per_class": 8, **QUIET}
-    whole = {"rule": ["rep", "otp"], "masks": root / "masks", **options}
-    part = {"only": ["uncertainty", "focus"], "rule": "rep", **options}
-    model, other = toy.classifier(), toy.classifier()
-    other.module[-1].weight.data[2] *= -1
-    audit = hp.audit(data, model, out=root / "audit", **whole)
-    second = hp.audit(data, other, out=root / "second", **part)
+def test_functions_have_their_parameters():
+    assert issubclass(hp.HeatproofError, Exception)
+    for name, (by_place, keywords) in CALLS.items():
+        parameters = list(inspect.signature(getattr(hp, name)).parameters)
+        assert parameters[: len(by_place.split())] == by_place.split(), name
+        assert not lacking(keywords.replace("-", "_"), parameters), name
+
+
+def test_every_flag_of_audit_is_a_keyword():
+    keywords = dict.fromkeys((AUDIT + MODEL + WEIGHTS + DATA).replace("-", "_").split(), 1)
+    # An unknown keyword stops the call before any work, and is named with all other such.
+    with pytest.raises(hp.HeatproofError, match="has no option unheard_of;"):
+        hp.audit("absent", unheard_of=1, **keywords)
+
+
+def test_what_is_returned_has_its_attributes():
+    model = toy.classifier()
+    samples = hp.sample(model, model.prepare([toy.draw(np.random.default_rng(0), 0)[0]]), passes=2)
+    result = hp.consensus(samples.heatmaps[0], samples.probabilities[0])
+    run = hp.open_run(STORED / "review")
+    assert not lacking("module classes layer size prepare predict", dir(model))
+    assert not lacking("heatmap probabilities order reference margin flag", dir(result))
+    assert not lacking("flipped regions areas", dir(result))
+    assert not lacking("path summary tables table figures figure write_report", dir(run))
+    keywords = inspect.signature(run.write_report).parameters
+    assert not lacking("path no_images keep_class_names pages", keywords)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """The model and the images of the stored audit, with its cues."""
+    root = tmp_path_factory.mktemp("surface")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        write_stored_runs.write_data()
+    (root / "masks/images/val/light").mkdir(parents=True)
+    for number in range(4):
+        mask = Image.fromarray(np.pad(np.ones((8, 8), bool), (4, 20)))
+        mask.save(root / f"masks/images/val/light/00{number}.png")
+    options = {"masks": root / "masks", "cues": STORED / "audit", "export": True, **SMALL}
+    options |= {"rule": ["rep", "otp"], "columns": ["site"], "out": root / "audit"}
+    audit = hp.audit(root / "labels.csv", write_stored_runs.fooled(), **options)
+    model, options = gullible(), {"only": ["evaluate", "focus"], "out": root / "second", **SMALL}
+    second = hp.audit(root / "labels.csv", model, **options)
     return {
         "audit": audit,
-        "explain": hp.audit(data, model, out=root / "explain", only="explain", limit=3, **QUIET),
-        "compare settings": hp.compare(audit, out=root / "settings", report=False),
-        "compare models": hp.compare(audit, second, out=root / "models", report=False),
+        "compare": hp.compare(audit, second, out=root / "compare", report=False),
         "review": hp.review(audit, out=root / "review", report=False),
     }
 
 
-def python_objects(run):
-    """The exports and what they return, by the names under which the fixture lists them."""
-    model = toy.classifier()
-    samples = hp.sample(model, model.prepare([toy.draw(np.random.default_rng(0), 0)[0]]), passes=2)
-    result = hp.consensus(samples.heatmaps[0], samples.probabilities[0])
-    returned = {"a model": model, "a run": run, "samples": samples, "a consensus": result}
-    signatures, attributes = {}, {"heatproof": " ".join(hp.__all__)}
-    for name in hp.__all__:
-        if name != "HeatproofError":
-            signatures[name] = parameters(getattr(hp, name))
-    for owner, value in returned.items():
-        names = [name for name in dir(value) if not name.startswith("_")]
-        attributes[owner] = " ".join(names)
-        for name in names:
-            if inspect.isfunction(inspect.getattr_static(value, name)):
-                signatures[f"{owner}: {name}"] = parameters(getattr(value, name))
-    return {"signatures": signatures, "attributes": attributes}
-
-
-def summary_keys(value, path, found):
-    """The keys of each dict by its path, in which `[]` stands for the entries of a list."""
-    if isinstance(value, list):
-        for entry in value:
-            summary_keys(entry, f"{path}[]", found)
-    elif isinstance(value, dict) and value:
-        found[path] = " ".join(dict.fromkeys([*found.get(path, "").split(), *value]))
-        for key, entry in value.items():
-            summary_keys(entry, f"{path}.{key}", found)
-    return found
-
-
-def surface(root):
-    runs = make_runs(root)
-    found = {**python_objects(runs["audit"]), "commands": commands(), "summaries": {}, "tables": {}}
-    for kind, run in runs.items():
-        summary_keys(run.summary, kind, found["summaries"])
-        found["tables"] |= {f"{kind}: {name}": " ".join(run.table(name)) for name in run.tables}
-    return found
-
-
-@pytest.fixture(scope="module")
-def released():
-    return json.loads(FIXTURE.read_text())
-
-
-@pytest.fixture(scope="module")
-def present(tmp_path_factory):
-    return surface(tmp_path_factory.mktemp("surface"))
-
-
-@pytest.mark.parametrize("section", ["attributes", "commands", "summaries", "tables"])
-def test_no_released_name_is_gone(section, released, present):
+def test_summaries_have_their_keys(runs):
     lost = {}
-    for owner, names in released[section].items():
-        now = present[section].get(owner, "").split()
-        # A flag that took one value may come to repeat.
-        now += [name.removesuffix("...") for name in now]
-        if gone := [name for name in names.split() if name not in now]:
-            lost[owner] = gone
-    assert lost == {}
+    for path, keys in SUMMARIES.items():
+        kind, *steps = path.split(".")
+        found = runs[kind].summary
+        for step in steps:
+            found = found[step][0] if isinstance(found[step], list) else found[step]
+        lost[path] = lacking(keys, found)
+    assert {path: keys for path, keys in lost.items() if keys} == {}
 
 
-def test_released_calls_keep_their_meaning(released, present):
-    for name, text in released["signatures"].items():
-        old, new = (
-            inspect.signature(eval(f"lambda {written}: None")).parameters
-            for written in (text, present["signatures"][name])
-        )
-        # None stands for Grad-CAM wherever that is right.
-        old = {k: v.replace(default=None) if v.default == "gradcam" else v for k, v in old.items()}
-        assert {key: new.get(key) for key in old} == old, name
-        by_place = [key for key, one in old.items() if one.kind < one.KEYWORD_ONLY]
-        assert list(new)[: len(by_place)] == by_place, name
-        for added in (one for one in new.values() if one.name not in old):
-            assert added.default is not added.empty or str(added).startswith("*"), name
+def test_tables_are_there_with_their_columns(runs):
+    for kind, names in TABLES.items():
+        assert not lacking(names, runs[kind].tables)
+    for path, columns in COLUMNS.items():
+        kind, name = path.split(".")
+        assert not lacking(columns, runs[kind].table(name)), path
 
 
-def test_every_flag_of_audit_is_a_keyword(released, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def refusal(**keywords):
-        # An unknown keyword stops the call before any work, and is named with all other such.
-        with pytest.raises(hp.HeatproofError, match="unheard_of") as caught:
-            hp.audit("absent", unheard_of=1, **keywords)
-        return str(caught.value)
-
-    assert refusal(bogus=1) != refusal()
-    for flag in released["commands"]["audit"].split():
-        if flag.startswith("--") and flag.rstrip(".?") not in TERMINAL_ONLY:
-            name = flag.strip("-.?").replace("-", "_")
-            assert refusal(**{name: flag.endswith("?") or VALUES.get(name, 1)}) == refusal(), flag
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps(surface(Path(folder)), indent=1))
+def test_the_release_s_cues_have_the_effect_that_they_had(runs):
+    shortcuts = runs["audit"].summary["shortcuts"]
+    given = {one["kind"]: one["effect"] for one in shortcuts if one["origin"] == "cues"}
+    then = {
+        one["kind"]: one["effect"] for one in hp.open_run(STORED / "audit").summary["shortcuts"]
+    }
+    assert given == pytest.approx(then, abs=0.15)

@@ -138,7 +138,7 @@ def _possible(
         if obstacle and analysis.name in named:
             raise UsageError(obstacle)
         if obstacle:
-            opened.results.add(analysis, _left_out(analysis, obstacle))
+            opened.results.add(analysis.name, _left_out(analysis, obstacle))
         else:
             possible.append(analysis)
     if terminal.enabled and opened.benches:
@@ -163,7 +163,7 @@ def _run(opened: OpenAudit, analysis: Analysis, named: Sequence[str], terminal: 
         if analysis.name in named:
             raise
         findings = _left_out(analysis, str(error))
-    opened.results.add(analysis, findings, time.perf_counter() - start)
+    opened.results.add(analysis.name, findings, time.perf_counter() - start)
     if findings.alarm:
         terminal.say(findings.alarm, "bold yellow")
 

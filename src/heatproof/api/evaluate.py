@@ -1,7 +1,6 @@
 """`evaluate --predictions` with no model: performance from a label file and a predictions file."""
 
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +16,9 @@ from heatproof.models.class_names import read_class_names
 from heatproof.models.options import ModelOptions
 from heatproof.session.fingerprints import input_paths
 from heatproof.session.request import Request
-from heatproof.session.results import NO_MODEL
+from heatproof.session.summary import NO_MODEL, RunResults
 from heatproof.store.folder import default_folder
-from heatproof.store.writer import Result, files_of, write_run
+from heatproof.store.writer import write_run
 from heatproof.terminal import Terminal
 
 _NO_IMAGES = "no image was read. Run `heatproof check` on the data."
@@ -70,25 +69,13 @@ def evaluate_file(
     }
     place = [str(absolute(data)) if isinstance(data, str | Path) else images.name, str(file)]
     path = default_folder([images.name, file.stem], [place, settings]) if out is None else Path(out)
-    summary: dict[str, Any] = {
-        "kind": "audit",
+    opening = {
         "data": {"name": images.name, "listed": len(images.items), "split": read.split}
         | dict.fromkeys(("in_split", "images"), len(read.scores)),
         "model": None,
         "predictions": file.name,
         "notes": images.notes,
-        "timing": {EVALUATE.name: time.perf_counter() - start},
-        "tables": {EVALUATE.name: list(findings.tables)},
-        **{key: None for analysis in ANALYSES for key in analysis.keys},
         "task": read.scores.task.fields(),
-        **findings.summary,
-        "skipped": [*map(asdict, images.skipped), *read.skipped],
-        "not_run": findings.not_run
-        + [
-            {"analysis": analysis.name, "reason": _NO_IMAGES if analysis.joint else NO_MODEL}
-            for analysis in ANALYSES
-            if analysis.in_whole_audit and analysis is not EVALUATE and analysis.help
-        ],
     }
     for note in images.notes:
         terminal.say(f"Note   {note}", "yellow")
@@ -97,11 +84,10 @@ def evaluate_file(
             raise UsageError(f"{path} holds an audit of the images. Give --out another folder.")
         writing.require_sources([file])
         writing.make_way([EVALUATE.name], input_paths(data, request))
-        files = files_of(EVALUATE.name, findings.tables, {}) | findings.files
-        writing.publish(
-            summary,
-            {EVALUATE.name: Result(files)},
-            command=command,
-            settings=settings,
-        )
+        results = RunResults(writing, opening)
+        results.add(EVALUATE.name, findings, time.perf_counter() - start)
+        for analysis in ANALYSES:
+            if analysis.in_whole_audit and analysis is not EVALUATE and analysis.help:
+                results.omit(analysis.name, _NO_IMAGES if analysis.joint else NO_MODEL)
+        results.write(command, [*images.skipped, *read.skipped], settings=settings)
         return finished(path, report, no_images)

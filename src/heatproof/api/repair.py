@@ -32,8 +32,9 @@ from heatproof.seeds import digest
 from heatproof.session.model_set import ModelSet
 from heatproof.session.opening import OpenAudit, checked_cast, introduce_run, open_audit
 from heatproof.session.request import Request
+from heatproof.session.summary import RunResults
 from heatproof.store.folder import default_folder
-from heatproof.store.writer import Result, RunWriter, files_of, write_run
+from heatproof.store.writer import RunWriter, write_run
 from heatproof.terminal import Terminal
 from heatproof.training.checkpoint import snapshot
 from heatproof.training.recipes import choose_recipe
@@ -151,15 +152,13 @@ def repair(
             "training": training,
             "audit_command": command_line("audit", [data], audit | {"expected": left_alone}),
         }
-        files = files_of("repair", {"training": history}, findings.pictures)
-        summary = {key: before.results.summary[key] for key in ("data", "model", "notes")}
-        summary |= {"kind": "repair", **findings.summary, "not_run": []}
+        findings.tables["training"], findings.files[WEIGHTS] = history, lambda: weights
+        opening = {key: before.results.summary[key] for key in ("data", "model", "notes")}
+        results = RunResults(writing, opening)
+        results.add("repair", findings)
         flags = {"model": model, "cues": source, "finding": finding, "expected": left_alone}
-        writing.publish(
-            summary | {"skipped": before.results.skipped()},
-            {"repair": Result(files | {WEIGHTS: lambda: weights})},
-            command=command_line("repair", [data], flags | given | options),
-        )
+        command = command_line("repair", [data], flags | given | options)
+        results.write(command, before.results.skipped())
         shutil.rmtree(writing.folder.locate("parts/training"), ignore_errors=True)
         for side in (before, after):
             side.results.forget_removed_images()

@@ -9,8 +9,9 @@ import pandas as pd
 from heatproof.api import reporting
 from heatproof.errors import UsageError, nearest
 from heatproof.evidence.analysis import Findings
+from heatproof.session.summary import RunResults
 from heatproof.store.folder import RunFolder, default_folder
-from heatproof.store.writer import Result, files_of, write_run
+from heatproof.store.writer import write_run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -120,7 +121,6 @@ def write_derived(
     path = default_folder([kind, sources[0].path.resolve().name], command) if out is None else out
     with write_run(Path(path), kind, {}) as writing:
         writing.require_sources(source.path for source in sources)
-        summary = {"kind": kind, **findings.summary, "skipped": [], "not_run": findings.not_run}
-        made = {kind: Result(files_of(kind, findings.tables, findings.pictures) | findings.files)}
-        writing.publish(summary, made, command=command)
-        return finished(Path(path), report, no_images)
+        results = RunResults(writing)
+        results.add(kind, findings)
+        return finished(results.write(command), report, no_images)

@@ -345,6 +345,7 @@ def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) ->
             "name": model.details.name,
             "classes": model.classes,
             "layer": model.network.layer_name,
+            "head": model.network.head,
             "preprocessing": model.details.preprocessing.describe(),
             "guesses": plain(model.details.guesses or None),
             "device": model.network.device.type,

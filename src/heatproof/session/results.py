@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,15 @@ from heatproof.data.items import COLUMN
 from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.evidence.analysis import Analysis, Findings
 from heatproof.evidence.corpus import Corpus
-from heatproof.files import plain
 from heatproof.seeds import digest
 from heatproof.session.fingerprints import OUTPUTS, changes
+from heatproof.session.summary import NO_MODEL, RunResults
 from heatproof.store.differences import differences
 from heatproof.store.folder import FIRST_SCREEN, REPORT, output_folder, output_runs
 from heatproof.store.ownership import pages_in
 from heatproof.store.parts import forget
 from heatproof.store.writer import Result, RunWriter, files_of, write_run
 from heatproof.terminal import Terminal
-
-NO_MODEL = "no model was given. Add --model."
 
 # Written only on request. A command that does not ask for them again leaves them.
 _ON_REQUEST = ("exports/", "mosaics/")
@@ -126,8 +125,8 @@ def _contents(index: pd.DataFrame, headers: list[str]) -> list[str]:
     return sorted(digest(*row) for row in cells.where(cells.notna(), None).to_numpy())
 
 
-class AuditResults:
-    """`opening` is what the summary says of the data and the model."""
+class AuditResults(RunResults):
+    """Those of this command, each with what it rests on, and the earlier ones that stand."""
 
     def __init__(
         self,
@@ -139,11 +138,8 @@ class AuditResults:
         corpus: Corpus,
         skipped: dict[str, str],
     ) -> None:
-        self._writing, self._standing, self._bases = writing, earlier.standing, bases
+        self._earlier, self._standing, self._bases = earlier, earlier.standing, bases
         self._corpus, self._skipped, self._listed = corpus, skipped, dict(skipped)
-        self._earlier = earlier
-        self._made: dict[str, Result] = {}
-        self._not_run: dict[str, list[dict[str, str]]] = {}
         before = earlier.summary
         used = {"data", *self._standing}
         if any(a.name in self._standing and a.models != "none" for a in ANALYSES):
@@ -154,36 +150,33 @@ class AuditResults:
                 opening |= {key: before[key] for key in ("data", "model", "notes")}
         stored = writing.folder.manifest["settings"].items()
         self._settings = {name: kept for name, kept in stored if name in used or name in settings}
-        self.summary = {"kind": "audit", **opening, "timing": {}, "tables": {}}
-        self.summary["outdated"] = []
-        why = "it was not asked for." if opening["model"] else NO_MODEL
+        super().__init__(writing, opening)
         for analysis in ANALYSES:
-            name, stands = analysis.name, analysis.name in self._standing
-            self.summary |= {key: before.get(key) if stands else None for key in analysis.keys}
-            # What a whole audit leaves out is an export, not evidence that a report would miss.
-            self._not_run[name] = [{"analysis": name, "reason": why}] * analysis.in_whole_audit
-            if stands:
+            if analysis.name in self._standing:
                 self._keep(analysis, before)
+            # What a whole audit leaves out is an export, not evidence that a report would miss.
+            elif analysis.in_whole_audit:
+                self.omit(analysis.name, "it was not asked for." if opening["model"] else NO_MODEL)
+            else:
+                self._not_run[analysis.name] = []
 
     def _keep(self, analysis: Analysis, before: dict[str, Any]) -> None:
         name, result = analysis.name, self._standing[analysis.name]
+        self.summary |= {key: before.get(key) for key in analysis.keys}
         for key in ("timing", "tables"):
             self.summary[key][name] = before[key][name]
         self._not_run[name] = [e for e in before["not_run"] if e["analysis"] in analysis.keys]
         if result["basis"].get("code") != self._bases[name]["code"]:
             self.summary["outdated"].append(name)
 
-    def add(self, analysis: Analysis, findings: Findings, seconds: float = 0) -> None:
-        name = analysis.name
-        self.summary |= {key: plain(findings.summary.get(key)) for key in analysis.keys}
-        self.summary["timing"][name] = seconds
-        self.summary["tables"][name] = list(findings.tables)
-        self._not_run[name] = findings.not_run
+    def add(self, name: str, findings: Findings, seconds: float = 0) -> None:
+        super().add(name, findings, seconds)
         skipped = {path: why for path, why in self._skipped.items() if path not in self._listed}
         self._listed |= skipped
-        files = files_of(name, findings.tables, findings.pictures) | findings.files
-        earlier = self._earlier.unchanged.get(name, {}).get("files", ())
-        self._made[name] = Result(files, self._bases[name], skipped, _on_request(earlier))
+        carried = _on_request(self._earlier.unchanged.get(name, {}).get("files", ()))
+        self._made[name] = replace(
+            self._made[name], basis=self._bases[name], skipped=skipped, carried=carried
+        )
 
     def add_outputs(self, summaries: dict[str, Any], left_out: list[str]) -> None:
         """The runs of single outputs, which stand for every analysis that is not joint."""
@@ -194,7 +187,7 @@ class AuditResults:
         self._not_run |= {analysis.name: [] for analysis in ANALYSES if not analysis.joint}
         if left_out:
             reason = f"{some(left_out, 20)}: left out to save time. Name them with --output."
-            self._not_run["outputs"] = [{"analysis": "outputs", "reason": reason}]
+            self.omit(OUTPUTS, reason)
 
     def skipped(self) -> list[dict[str, str]]:
         skipped = dict(self._skipped)
@@ -220,10 +213,6 @@ class AuditResults:
                     writing.withdraw()
 
     def publish(self, command: str) -> Path:
-        summary = self.summary | {
-            "skipped": self.skipped(),
-            "not_run": [entry for entries in self._not_run.values() for entry in entries],
-        }
         corpus, derived = self._corpus, [*SIGNATURES, "blank", "copy_set", "resembles", "unit"]
         index = corpus.index.drop(columns=derived)
         # Masks, mosaics and the images of other splits are skipped too, but are no cases.
@@ -232,13 +221,9 @@ class AuditResults:
         skipped = skipped[skipped["path"].isin(cases)].rename(columns={"path": "id"})
         tables = {"index": index} | ({"skipped_cases": skipped} if len(skipped) else {})
         self._withdraw_outputs()
-        self._writing.publish(
-            summary,
-            {"index": Result(files_of("index", tables, {})), **self._made},
-            self._standing,
-            command=command,
-            settings=self._settings,
-            data_fingerprint=digest(*index["id"], *index["pixel_hash"]),
-        )
+        self._made = {"index": Result(files_of("index", tables, {}))} | self._made
+        fingerprint = digest(*index["id"], *index["pixel_hash"])
+        notes = {"settings": self._settings, "data_fingerprint": fingerprint}
+        path = self.write(command, self.skipped(), self._standing, **notes)
         self.forget_removed_images()
-        return self._writing.folder.path
+        return path

@@ -112,7 +112,9 @@ class RunFolder:
             written |= result["files"]
         for name, expected in written.items():
             path = self.locate(name)
-            read = name.endswith((".json", ".parquet")) or name.startswith("pictures/")
+            read = name.endswith((".json", ".parquet")) or name.startswith(
+                ("pictures/", "embeddings/")
+            )
             if read and (not path.is_file() or checksum(path.read_bytes()) != expected):
                 return name
         return None

@@ -123,7 +123,7 @@ class Written:
                 read_json(self._folder.locate(file))
             elif kind == "parquet":
                 self._folder.stored_table(name.removeprefix("tables/"))
-            elif file.startswith("pictures/"):
+            elif file.startswith(("pictures/", "embeddings/")):
                 self._folder.arrays(name)
         except HeatproofError:
             return True

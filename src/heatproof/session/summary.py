@@ -1,0 +1,48 @@
+"""The one builder of a run's summary and files, whatever the command."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from heatproof.analyses import ANALYSES
+from heatproof.evidence.analysis import Findings
+from heatproof.files import plain
+from heatproof.store.writer import Result, RunWriter, files_of
+
+NO_MODEL = "no model was given. Add --model."
+
+
+class RunResults:
+    """`opening` is what the summary says of the data and the model."""
+
+    def __init__(self, writing: RunWriter, opening: Mapping[str, Any] | None = None) -> None:
+        self._writing, kind = writing, writing.folder.manifest["kind"]
+        self._made: dict[str, Result] = {}
+        self._not_run: dict[str, list[dict[str, str]]] = {}
+        self.summary: dict[str, Any] = {"kind": kind, **(opening or {})}
+        if kind == "audit":
+            self.summary |= {"timing": {}, "tables": {}, "outdated": []}
+            for analysis in ANALYSES:
+                self.summary |= {key: self.summary.get(key) for key in analysis.keys}
+
+    def add(self, name: str, findings: Findings, seconds: float = 0) -> None:
+        self.summary |= plain(findings.summary)
+        if "timing" in self.summary:
+            self.summary["timing"][name] = seconds
+            self.summary["tables"][name] = list(findings.tables)
+        self._not_run[name] = findings.not_run
+        self._made[name] = Result(
+            files_of(name, findings.tables, findings.pictures) | findings.files
+        )
+
+    def omit(self, name: str, reason: str) -> None:
+        self._not_run[name] = [{"analysis": name, "reason": reason}]
+
+    def write(
+        self, command: str, skipped: Sequence[Any] = (), kept: Collection[str] = (), **notes: Any
+    ) -> Path:
+        """`kept` are the earlier results that stay, and `notes` go into the manifest."""
+        not_run = [entry for entries in self._not_run.values() for entry in entries]
+        summary = self.summary | {"skipped": skipped, "not_run": not_run}
+        self._writing.publish(summary, self._made, kept, command=command, **notes)
+        return self._writing.folder.path
