@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -235,7 +236,8 @@ def file_path(name: str) -> str:
     return "/".join(file_name(part) for part in name.split("/"))
 
 
-def versions() -> dict[str, str]:
+@cache
+def versions() -> Mapping[str, str]:
     installed = {
         name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES.split()
     }
