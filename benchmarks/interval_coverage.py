@@ -12,9 +12,9 @@ import pandas as pd
 from scipy.special import ndtr
 
 from heatproof.analyses.performance import gathering
-from heatproof.analyses.performance.intervals import change, interval
-from heatproof.analyses.performance.measures import BY_NAME, Cases
 from heatproof.analyses.performance.subgroups import find_gaps, subgroups
+from heatproof.metrics import BY_NAME, Cases
+from heatproof.stats import interval, paired_change
 from heatproof.task import Task
 
 # How far two models set the ill apart, in deviations, and where they call an image ill.
@@ -44,7 +44,10 @@ def coverage(patients, prevalence, trials, seed=0):
         for name, (before, after) in true.items():
             metric = BY_NAME[name]
             first, second = (metric.of(Cases(truth, s, s >= CUT, unit)) for s in scores)
-            alone, paired = interval(metric, first, unit), change(metric, first, second, unit)
+            alone, paired = (
+                interval(first, unit, metric.scale),
+                paired_change(first, second, unit, metric.scale),
+            )
             row[name] = alone.low <= before <= alone.high
             row[f"change of {name}"] = paired.low <= after - before <= paired.high
         hits.append(row)

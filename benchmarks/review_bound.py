@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from heatproof.analyses.performance.intervals import interval
-from heatproof.analyses.performance.measures import BY_NAME, Cases
 from heatproof.analyses.review.calibration import calibrate_on
 from heatproof.data.items import Item
 from heatproof.evidence.corpus import select
 from heatproof.evidence.options import Scope
+from heatproof.metrics import BY_NAME, Cases
+from heatproof.stats import interval
 
 CASES, PREVALENCE, MAX_ERROR, CONFIDENCE = 10_000, 0.05, 0.05, 0.95
 
@@ -72,7 +72,7 @@ def trial(world, seed):
 
     unit, logits = pd.factorize(rows["unit"])[0], rows["logit"].to_numpy()
     cases = Cases((rows["label"] == "ill").to_numpy(), logits, logits > 0, unit)
-    found = interval(BY_NAME["ppv"], BY_NAME["ppv"].of(cases), unit)
+    found = interval(BY_NAME["ppv"].of(cases), unit, BY_NAME["ppv"].scale)
     (hits, _), (_, false_alarms) = world.shares(0)
     return {
         "bound broken": wrong.sum() > MAX_ERROR * accepted,

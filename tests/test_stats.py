@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats as peer
-from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
-from heatproof import metrics as accuracy
 from heatproof import stats
 
 seeds = st.integers(0, 10**6)
@@ -52,24 +51,3 @@ def test_auroc_matches_scikit_learn_and_delong_written_out(seed):
 
 def test_holm():
     assert stats.holm([0.01, 0.04, 0.03, 0.5]).tolist() == pytest.approx([0.04, 0.09, 0.09, 0.5])
-
-
-@given(seeds)
-def test_per_class_results_match_scikit_learn(seed):
-    truth, predicted = np.random.default_rng(seed).integers(0, 4, (2, 80))
-    table = accuracy.per_class(truth, predicted, list("abcd"))
-    expected = precision_recall_fscore_support(truth, predicted)
-    np.testing.assert_allclose(table[["precision", "recall", "f1", "images"]].T, expected)
-
-
-@given(st.permutations(range(5)), st.integers(2, 5))
-def test_the_class_order_that_fits_is_found(outputs, present):
-    truth, names = np.arange(present).repeat(5), list("abcde")
-    found = accuracy.fitting_order(truth, np.array(outputs)[truth], names)
-    if list(outputs[:present]) == list(range(present)):
-        assert found is None
-    elif found:
-        assert sorted(found[0]) == names
-        assert [found[0][output] for output in outputs[:present]] == names[:present]
-    else:
-        assert np.mean(np.array(outputs[:present]) == np.arange(present)) >= 0.8

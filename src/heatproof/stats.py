@@ -1,8 +1,14 @@
-"""Intervals and tests. Every interval is 95%; NaN stands for a number that does not exist."""
+"""Intervals and tests. Every interval is 95%; NaN stands for a number that does not exist.
+
+A row's influence is how far a figure moves with that row's weight. Summed by patient, the
+influences give the variance that resampling patients would, in one pass. Means over classes,
+paired differences and gaps between subgroups are then sums of influences too.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,6 +17,9 @@ from scipy import sparse, special
 
 Z95 = 1.96
 _PAIRS_AT_ONCE = 20_000_000
+
+# A figure is a plain share of some rows, or else lies between 0 and 1, or neither.
+Scale = Literal["share", "bounded", "unbounded"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,23 @@ class Estimate:
     def within(self, least: float, most: float) -> "Estimate":
         low, high = np.clip([self.low, self.high], least, most)
         return Estimate(self.mean, float(low), float(high))
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`units` counts the unrelated images or patients in the smallest group that it rests on, and
+    `related` says that this group has more images than that."""
+
+    value: float
+    influence: np.ndarray | None = None
+    units: int = 0
+    # Why it is undefined.
+    reason: str | None = None
+    # Variance that the influences do not show.
+    slack: float = 0
+    related: bool = False
+    # Whether the labels alone leave it undefined, as they would for any model.
+    unasked: bool = False
 
 
 def linked_variance(residuals: np.ndarray, units: np.ndarray) -> float:
@@ -69,18 +95,45 @@ def mean_interval(values: ArrayLike, units: ArrayLike | None = None) -> Estimate
     return Estimate(mean, mean - reach, mean + reach)
 
 
+def share_among(hits: np.ndarray, among: np.ndarray, unit: np.ndarray) -> Measure:
+    """The mean of `hits` over the rows `among`. Related rows have the same number in `unit`."""
+    value, count = float(hits[among].mean()), int(among.sum())
+    units = int(np.count_nonzero(np.bincount(unit[among])))
+    return Measure(value, np.where(among, hits - value, 0) / count, units, related=units < count)
+
+
+def share(hits: ArrayLike, unit: np.ndarray) -> Measure:
+    return share_among(np.asarray(hits, dtype=float), np.ones(len(unit), bool), unit)
+
+
 def share_interval(hits: ArrayLike, units: ArrayLike | None = None) -> Estimate:
-    """Wilson's interval, at the number of independent rows that the clusters are worth."""
-    outcomes = np.asarray(hits, dtype=float)
-    if not len(outcomes):
+    if not (count := np.size(hits)):
         return Estimate(math.nan)
-    share, count = float(outcomes.mean()), len(outcomes)
     unit = np.arange(count) if units is None else pd.factorize(np.asarray(units))[0]
-    clusters = int(unit.max()) + 1
-    if clusters in (1, count) or share in (0, 1):
-        return wilson(share, clusters)
-    variance, _ = influence_variance((outcomes - share) / count, unit, clusters)
-    return wilson(share, share * (1 - share) / variance, t_quantile(clusters))
+    return interval(share(hits, unit), unit, "share")
+
+
+def interval(measure: Measure, unit: np.ndarray, scale: Scale) -> Estimate:
+    """Between 0 and 1 it is Wilson's, which never has zero width."""
+    value = measure.value
+    if measure.influence is None:
+        return Estimate(math.nan)
+    if measure.units < 2:
+        # However many its images, one patient says nothing of how patients differ.
+        return Estimate(value) if scale == "unbounded" else wilson(value, 1)
+    variance, linked = _influence_variance(measure.influence, unit, measure.units)
+    exact = scale == "share" and not linked and not (measure.related and variance)
+    quantile = float(special.ndtri(0.975)) if exact else t_quantile(measure.units)
+    if scale != "unbounded":
+        return wilson(value, _effective_count(measure, variance + measure.slack), quantile)
+    reach = quantile * math.sqrt(variance)
+    return Estimate(value, value - reach, value + reach)
+
+
+def _effective_count(measure: Measure, variance: float) -> float:
+    """The number of independent images whose plain share would vary as much."""
+    spread = measure.value * (1 - measure.value)
+    return spread / variance if min(spread, variance) > 1e-20 else measure.units
 
 
 def wilson(share: float, count: float, quantile: float = Z95) -> Estimate:
@@ -92,7 +145,7 @@ def wilson(share: float, count: float, quantile: float = Z95) -> Estimate:
     return Estimate(share, min(centre - reach, share), max(centre + reach, share)).within(0, 1)
 
 
-def influence_variance(influence: np.ndarray, unit: np.ndarray, units: int) -> tuple[float, bool]:
+def _influence_variance(influence: np.ndarray, unit: np.ndarray, units: int) -> tuple[float, bool]:
     """Never less than for unrelated images; and whether related ones raised it."""
     apart, together = float((influence**2).sum()), float((np.bincount(unit, influence) ** 2).sum())
     linked = together > apart * (1 + 1e-9)
@@ -103,24 +156,49 @@ def t_quantile(units: int, level: float = 0.05) -> float:
     return float(special.stdtrit(max(units - 1, 1), 1 - level / 2))
 
 
-def paired_change(
-    difference: float, influence: np.ndarray, unit: np.ndarray, units: int, of_shares: bool
-) -> Estimate:
-    """Of two figures on the same rows, from each row's influence on their difference."""
-    variance, _ = influence_variance(influence, unit, units)
+def paired_change(first: Measure, second: Measure, unit: np.ndarray, scale: Scale) -> Estimate:
+    """The second less the first, on the same rows."""
+    if first.influence is None or second.influence is None:
+        return Estimate(math.nan)
+    units, difference = min(first.units, second.units), second.value - first.value
+    variance, _ = _influence_variance(second.influence - first.influence, unit, units)
     # As if one more row had changed each way (Bonett and Price): few changes prove little.
     if variance < 1e-20 or units < 2:
         variance = max(variance, 2 / (units + 2) ** 2)
-    elif of_shares:
+    elif scale == "share":
         variance += 2 / (units * len(unit) / (unit.max() + 1) + 2) ** 2
     reach = t_quantile(units) * math.sqrt(variance)
-    return Estimate(difference, difference - reach, difference + reach)
+    estimate = Estimate(difference, difference - reach, difference + reach)
+    return estimate if scale == "unbounded" else estimate.within(-1, 1)
 
 
-def share_change(first: ArrayLike, second: ArrayLike, units: ArrayLike) -> Estimate:
-    gaps = np.asarray(second, dtype=float) - np.asarray(first, dtype=float)
-    unit, influence = pd.factorize(np.asarray(units))[0], (gaps - gaps.mean()) / len(gaps)
-    return paired_change(float(gaps.mean()), influence, unit, unit.max() + 1, True).within(-1, 1)
+def subgroup_gap(sides: list[tuple[Measure, np.ndarray]], tests: int) -> Estimate:
+    """A subgroup's bounded measure less the rest's, each with its images' units.
+
+    The level is shared among `tests`. So far out, a normal curve is too hopeful for a share near
+    1, so each side gets Clopper and Pearson's bounds, and they are joined as Newcombe does.
+    """
+    level, reaches, sums = 0.05 / tests, [], []
+    length = 1 + max(int(unit.max()) for _, unit in sides)
+    for measure, unit in sides:
+        assert measure.influence is not None
+        variance, _ = _influence_variance(measure.influence, unit, measure.units)
+        count = _effective_count(measure, variance)
+        count *= (special.ndtri(1 - level / 2) / t_quantile(measure.units, level)) ** 2
+        hits, misses = measure.value * count, (1 - measure.value) * count
+        low = special.betaincinv(hits, misses + 1, level / 2) if hits > 0 else 0
+        high = special.betaincinv(hits + 1, misses, 1 - level / 2) if misses > 0 else 1
+        reaches.append((measure.value - low, high - measure.value))
+        sums.append(np.bincount(unit, measure.influence, length))
+    # A patient may have images on both sides.
+    scale = math.sqrt((sums[0] ** 2).sum() * (sums[1] ** 2).sum())
+    tie = float((sums[0] * sums[1]).sum() / scale) if scale else 0
+    down, up = (
+        math.sqrt(max(a**2 + b**2 - 2 * tie * a * b, 0))
+        for a, b in zip(reaches[0], reaches[1][::-1], strict=True)
+    )
+    difference = sides[0][0].value - sides[1][0].value
+    return Estimate(difference, difference - down, difference + up)
 
 
 def auroc(scores: ArrayLike, positive: ArrayLike, units: ArrayLike | None = None) -> Estimate:

@@ -13,7 +13,7 @@ from heatproof.evidence.differences import run_differences
 from heatproof.evidence.mosaics.focus import mosaic_change
 from heatproof.methods.protocol import scale_maps
 from heatproof.spatial import resize
-from heatproof.stats import Z95, correlation, mean_interval, share_change, sign_test, votes
+from heatproof.stats import Z95, correlation, mean_interval, paired_change, share, sign_test, votes
 from heatproof.store.albums import SCANS, Album
 from heatproof.store.folder import RunFolder
 from heatproof.store.parts import Parts
@@ -100,9 +100,10 @@ def _picture_changes(
 
 
 def _accuracy_change(rows: pd.DataFrame) -> dict[str, Any]:
-    change = share_change(rows["first"], rows["second"], rows["unit"])
-    means = {side: rows[side].mean() for side in ("first", "second")}
-    return {"images": len(rows), **means, **change.fields("difference")}
+    unit = pd.factorize(rows["unit"])[0]
+    first, second = share(rows["first"], unit), share(rows["second"], unit)
+    change = paired_change(first, second, unit, "share").fields("difference")
+    return {"images": len(rows), "first": first.value, "second": second.value, **change}
 
 
 def _clear_losses(changes: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from heatproof.analyses.performance.measures import BY_NAME
 from heatproof.analyses.performance.subgroups import MOST_VALUES
 from heatproof.analyses.performance.tabulating import LEAKAGE, TRAINING, UNSEEN
 from heatproof.data.splits import is_for_testing
+from heatproof.metrics import BY_NAME
 from heatproof.report.blocks import Status
 from heatproof.report.page import Answer, unmeasured
 from heatproof.report.privacy import WITHHELD

@@ -13,10 +13,10 @@ from heatproof.analyses.performance.answer_page import (
     without_leaks,
 )
 from heatproof.analyses.performance.curves_page import curves
-from heatproof.analyses.performance.measures import BY_NAME
 from heatproof.analyses.performance.subgroups import FEWEST, GAP_METRICS
 from heatproof.analyses.performance.tabulating import LEAKAGE, TRAINING
 from heatproof.data.splits import is_validation
+from heatproof.metrics import BY_NAME
 from heatproof.report.blocks import Block, Finding, Fold, Heading, Section, Text, table
 from heatproof.report.page import Page
 from heatproof.report.source import Source

@@ -7,7 +7,7 @@ from heatproof.analyses.performance.answer_page import (
     without_leaks,
 )
 from heatproof.analyses.performance.evaluation_page import classes_apart
-from heatproof.analyses.performance.measures import BY_NAME, METRICS
+from heatproof.metrics import BY_NAME, METRICS
 from heatproof.report.blocks import Block, Fold, Section, Status, Text, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source

@@ -6,8 +6,8 @@ from functools import partial
 
 import pandas as pd
 
-from heatproof.analyses.performance.measures import METRICS
 from heatproof.analyses.performance.tabulating import LEAKAGE
+from heatproof.metrics import METRICS
 from heatproof.report.markdown import escaped
 from heatproof.report.words import estimate
 from heatproof.store.folder import spreadsheet

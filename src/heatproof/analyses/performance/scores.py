@@ -7,16 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from heatproof.analyses.performance.measures import (
-    METRICS,
-    NO_LABEL,
-    Cases,
-    Mean,
-    Measure,
-    Metric,
-    share,
-    undefined,
-)
+from heatproof.metrics import METRICS, NO_LABEL, Cases, Mean, Metric, undefined
+from heatproof.stats import Measure, share
 from heatproof.task import Task
 
 _PREFIXES = ("label:", "probability:", "called:", "log_odds:")
@@ -97,8 +89,7 @@ class Scores:
                     totals[metric.name].add(measure)
         means = {name: total.measure() for name, total in totals.items()}
         if self.task.exclusive:
-            right, everyone = (self.called == (self.truth == 1)).all(1), np.ones(len(self), bool)
-            means["accuracy"] = share(Cases(right, right, right, unit), right, everyone, "")
+            means["accuracy"] = share((self.called == (self.truth == 1)).all(1), unit)
             means["balanced_accuracy"] = means["sensitivity"]
         for metric in METRICS:
             mean = means[metric.name]

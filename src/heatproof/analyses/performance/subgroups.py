@@ -8,11 +8,11 @@ import pandas as pd
 
 from heatproof.analyses.performance.bins import parts_of_column
 from heatproof.analyses.performance.gathering import MOST_CLASSES
-from heatproof.analyses.performance.intervals import gap
-from heatproof.analyses.performance.measures import BY_NAME
 from heatproof.analyses.performance.scores import Scores
 from heatproof.analyses.performance.tabulating import LEAKAGE, TRAINING
 from heatproof.data.items import COLUMN
+from heatproof.metrics import BY_NAME
+from heatproof.stats import subgroup_gap
 from heatproof.task import Task
 
 MOST_VALUES = 50
@@ -47,7 +47,7 @@ def find_gaps(splits: dict[str, tuple[Scores, dict[str, pd.Series]]]) -> dict[st
         sides = [
             (half.measure(place, BY_NAME[about["metric"]], unit), unit) for half, unit in halves
         ]
-        found = gap(sides, tests)
+        found = subgroup_gap(sides, tests)
         if found.low > 0 or found.high < 0:
             values = {"estimate": sides[0][0].value, "rest": sides[1][0].value}
             gaps.append(about | values | found.fields("gap"))

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.performance.gathering import BY_COLUMN, BY_PATIENT, MOST_CLASSES
-from heatproof.analyses.performance.intervals import change, interval
 from heatproof.analyses.performance.patients import by_patient
 from heatproof.analyses.performance.scores import Scores
+from heatproof.stats import interval, paired_change
 
 # The columns that are heatproof's own: images that have not leaked, and the trainings.
 LEAKAGE, UNSEEN, TRAINING = "leakage", "unseen", "training"
@@ -47,7 +47,10 @@ def performance_table(parts: Iterable[Part], chose_threshold: Collection[str]) -
             if place is None or by_class:
                 rows.append(
                     {"class": None if place is None else scores.classes[place], **where}
-                    | {"metric": metric.name, **interval(metric, measure, unit).fields("estimate")}
+                    | {
+                        "metric": metric.name,
+                        **interval(measure, unit, metric.scale).fields("estimate"),
+                    }
                     | counts[place]
                     | {"reason": measure.reason}
                     | {"chose_threshold": metric.at_decision and where["split"] in chose_threshold}
@@ -77,7 +80,7 @@ def changes_table(pairs: Iterable[tuple[dict[str, Any], Scores, Scores]]) -> pd.
             rows.append(
                 {"class": None if place is None else first.classes[place], **where}
                 | {"metric": metric.name, "first": before.value, "second": after.value}
-                | change(metric, before, after, unit).fields("difference")
+                | paired_change(before, after, unit, metric.scale).fields("difference")
                 | {"cases": len(first)}
             )
     return pd.DataFrame(rows).astype(dict.fromkeys(("class", "column", "value"), "str"))

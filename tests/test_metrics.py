@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import optimize, special
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
-from heatproof.analyses.performance.intervals import change, interval
-from heatproof.analyses.performance.measures import BY_NAME, METRICS, Cases
+from heatproof.metrics import BY_NAME, METRICS, Cases, balanced_accuracy, fitting_order, per_class
+from heatproof.stats import interval, paired_change
 
 
 def slope(y, p, d, w):
@@ -78,8 +80,8 @@ def test_no_interval_has_zero_width_though_nothing_is_wrong_or_changes(metric):
         assert "part the classes" in measure.reason
         return
     for found in (
-        interval(metric, measure, cases.unit),
-        change(metric, measure, measure, cases.unit),
+        interval(measure, cases.unit, metric.scale),
+        paired_change(measure, measure, cases.unit, metric.scale),
     ):
         assert found.high - found.low > 0.05
         assert found.low <= found.mean <= found.high
@@ -89,7 +91,7 @@ def test_a_share_of_unrelated_images_gets_wilson_s_interval_and_copies_add_nothi
     def sensitivity(repeats):
         unit = np.arange(20).repeat(repeats)
         cases = Cases(np.ones(len(unit), bool), np.zeros(len(unit)), unit < 15, unit)
-        return interval(BY_NAME["sensitivity"], BY_NAME["sensitivity"].of(cases), unit)
+        return interval(BY_NAME["sensitivity"].of(cases), unit, BY_NAME["sensitivity"].scale)
 
     assert (sensitivity(1).low, sensitivity(1).high) == pytest.approx((0.5313, 0.8881), abs=1e-4)
     assert sensitivity(10).low < sensitivity(1).low
@@ -100,8 +102,30 @@ def test_a_class_of_two_images_that_are_both_found_leaves_a_mean_uncertain():
         truth = np.arange(400) < ill
         cases = Cases(truth, truth * 1.0, truth | (np.arange(400) >= 360), np.arange(400))
         metric = BY_NAME["balanced_accuracy"]
-        found = interval(metric, metric.of(cases), cases.unit)
+        found = interval(metric.of(cases), cases.unit, metric.scale)
         return found.high - found.low
 
     assert width(2) > 0.3
     assert width(200) < 0.08
+
+
+@given(st.integers(0, 10**6))
+def test_per_class_results_match_scikit_learn(seed):
+    truth, predicted = np.random.default_rng(seed).integers(0, 4, (2, 80))
+    table = per_class(truth, predicted, list("abcd"))
+    expected = metrics.precision_recall_fscore_support(truth, predicted)
+    np.testing.assert_allclose(table[["precision", "recall", "f1", "images"]].T, expected)
+    assert balanced_accuracy(truth, predicted) == pytest.approx(expected[1].mean())
+
+
+@given(st.permutations(range(5)), st.integers(2, 5))
+def test_the_class_order_that_fits_is_found(outputs, present):
+    truth, names = np.arange(present).repeat(5), list("abcde")
+    found = fitting_order(truth, np.array(outputs)[truth], names)
+    if list(outputs[:present]) == list(range(present)):
+        assert found is None
+    elif found:
+        assert sorted(found[0]) == names
+        assert [found[0][output] for output in outputs[:present]] == names[:present]
+    else:
+        assert np.mean(np.array(outputs[:present]) == np.arange(present)) >= 0.8
