@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from heatproof.data.labels.predictions import read_predictions
+from heatproof.data.labels.probabilities import ProbabilityFile
 from heatproof.errors import HeatproofError, UsageError
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.predicting import PredictStage
@@ -15,7 +15,7 @@ _TOLERANCE = 0.02
 def check_predictions(bench: Bench, path: str) -> str:
     """Stop unless the user's own probabilities come out here too; else say how closely."""
     known, items = bench.model.details, list(bench.corpus.selection.items.values())
-    theirs = read_predictions(path, items, bench.model.classes, known.aliases)
+    theirs = ProbabilityFile(path).by_image(items, bench.model.classes, known.aliases)
     shared = [name for name in bench.images["id"] if name in theirs][:_CHECKED]
     if not shared:
         raise UsageError(f"{path} names none of the images in use. Give --split the one it is for.")

@@ -6,7 +6,7 @@ from openpyxl import Workbook
 from sample_files import write_images
 
 from heatproof import limits
-from heatproof.data.labels.predictions import read_predictions
+from heatproof.data.labels.probabilities import ProbabilityFile
 from heatproof.data.labels.tables import read_table
 from heatproof.data.options import DataOptions
 from heatproof.data.sources import open_data
@@ -79,7 +79,7 @@ def test_lists_and_predictions(tmp_path):
     items = open_data(write_book(tmp_path / "a.xlsx", one=[["cat/a b.png"], ["dog/c.png"]])).items
     assert [item.label for item in items] == ["cat", "dog"]
     path = write_book(tmp_path / "p.xlsx", one=[["image", 0, 1], ["c.png", 0.25, 0.75]])
-    assert list(read_predictions(path, items, ["cat", "dog"])["dog/c.png"]) == [0.25, 0.75]
+    assert list(ProbabilityFile(path).by_image(items, ["cat", "dog"])["dog/c.png"]) == [0.25, 0.75]
 
 
 def test_class_names_in_each_form(tmp_path):

@@ -67,7 +67,8 @@ def file_scores(
             raise UsageError(f"{images.name} has no labels to evaluate the predictions against.")
         columns = file.of_classes(classes, labels)
     every = _rows(images)
-    every["line"], strays = file.rows_of(images.items)
+    lines, strays = file.rows_of(images.items, columns.values())
+    every["line"] = [lines.get(name, -1) for name in every["id"]]
     labelled = pd.Series(findings.labelled(every["id"]) if findings else every["label"].notna())
     rows, split = _in_use(every[labelled], images, scope, with_validation)
     missing = rows["id"][rows["line"] < 0]
@@ -79,7 +80,7 @@ def file_scores(
     counts = left_out(images, every, labelled, splits)
     counts |= {"no_prediction": len(missing), "no_image": len(strays)}
     rows = _sampled(rows[rows["line"] >= 0], images, scope)
-    probability = file.values(columns, rows["line"].to_numpy(), exclusive=findings is None)
+    probability = file.values(columns.values(), rows["line"].tolist(), exclusive=findings is None)
     log_odds = _log_odds(probability, columns)
     if findings:
         if scope.positive_class is not None:

@@ -134,9 +134,11 @@ def row_splits(table: Table) -> list[str | None]:
     return [None if column is None else row[column] for row in table.rows]
 
 
-def rows_by_item(table: Table, column: int, items: Sequence[Item]) -> dict[str, list[int]]:
+def rows_by_item(
+    table: Table, column: int, items: Sequence[Item], unlocated: bool = False
+) -> dict[str, list[int]]:
     """The rows that name each item, by its id. Rows about other images are left out."""
-    index = NameIndex(items)
+    index = NameIndex(items, unlocated)
     found: dict[str, list[int]] = {}
     for row, (cells, split) in enumerate(zip(table.rows, row_splits(table), strict=True)):
         positions = index.find_row(cells[column], split)

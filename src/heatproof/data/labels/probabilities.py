@@ -1,7 +1,7 @@
 """A file of predictions: an image column, and a column of probabilities for each class."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +9,16 @@ import pandas as pd
 
 from heatproof.data.folders import absolute
 from heatproof.data.items import Item
-from heatproof.data.labels.classes import find_classes, yes_class
-from heatproof.data.labels.names import NameIndex, row_splits
+from heatproof.data.labels.classes import find_classes, plain_names, yes_class
+from heatproof.data.labels.names import rows_by_item
 from heatproof.data.labels.numbers import readings
-from heatproof.data.labels.predictions import PREFIX, class_columns, rounding_slack
-from heatproof.data.labels.tables import column_key, read_table
+from heatproof.data.labels.tables import Table, column_key, read_table
 
-_ROW_NUMBERS = frozenset({"", "index", "unnamed:0"})
+_PREFIX = re.compile(r"^(probability|prob|proba|score|p)[\s_:.-]+(?=.)", re.IGNORECASE)
+_POSITIVE = {"probability", "prob", "proba", "score", "p"}
 # Numbers that often stand beside the probabilities.
 _OTHER_COLUMNS = frozenset(
-    {*_ROW_NUMBERS, "fold", "label", "target", "class", "y", "ytrue", "truth", "patient"}
+    {"", "index", "unnamed:0", "fold", "label", "target", "class", "y", "ytrue", "truth", "patient"}
     | {"patientid", "pred", "prediction", "predicted", "ypred", "confidence", "split", "id"}
 )
 
@@ -36,7 +36,7 @@ class ProbabilityFile:
         """The columns of numbers, by their names less any prefix that they share."""
         table = self._table
         columns = {name: at for at, name in enumerate(table.header) if at != self._image}
-        if prefixed := {PREFIX.sub("", n): at for n, at in columns.items() if PREFIX.match(n)}:
+        if prefixed := {_PREFIX.sub("", n): at for n, at in columns.items() if _PREFIX.match(n)}:
             return prefixed
         columns = {
             name: at
@@ -56,11 +56,11 @@ class ProbabilityFile:
 
     def of_findings(self, classes: Sequence[str] | None, wanted: Sequence[str]) -> ClassColumns:
         if classes:
-            found = class_columns(self._table, self._image, classes, ())
+            found = _class_columns(self._table, self._image, classes, ())
             return {classes[index]: column for index, column in sorted(found.items())}
         columns = self._numeric(wanted)
         lone = len(columns) == len(wanted) == 1 and wanted[0] != "all"
-        generic = lone and PREFIX.match(f"{next(iter(columns))}_x")
+        generic = lone and _PREFIX.match(f"{next(iter(columns))}_x")
         return {wanted[0]: next(iter(columns.values()))} if generic else dict(columns)
 
     def of_classes(self, classes: Sequence[str] | None, labels: Sequence[str]) -> ClassColumns:
@@ -74,7 +74,7 @@ class ProbabilityFile:
                     "classes. Give a column for each, or name a finding with --output."
                 )
             classes = self._two_classes(labels, list(columns))
-        found = class_columns(self._table, self._image, classes, ())
+        found = _class_columns(self._table, self._image, classes, ())
         return {name: found.get(index) for index, name in enumerate(classes)}
 
     def _two_classes(self, labels: Sequence[str], columns: list[str]) -> list[str]:
@@ -88,34 +88,37 @@ class ProbabilityFile:
             )
         return [labels[1 - yes], labels[yes]]
 
-    def rows_of(self, items: Sequence[Item]) -> tuple[np.ndarray, list[str]]:
-        """Each item's row, or -1; and the names in the rows that belong to no item."""
-        table, index = self._table, NameIndex(items, unlocated=True)
-        rows, strays = np.full(len(items), -1), []
-        keys = enumerate(map(column_key, table.header))
-        telling = [at for at, key in keys if at != self._image and key not in _ROW_NUMBERS]
-        for row, (cells, split) in enumerate(zip(table.rows, row_splits(table), strict=True)):
-            name = cells[self._image]
-            found = index.find_row(name, split)
-            if len({(items[place].path, items[place].frame) for place in found}) > 1:
-                raise table.error(f"{name!r} could be several images. Write its folder too.", row)
-            for place in found:
-                if rows[place] >= 0 and any(
-                    table.rows[rows[place]][at] != cells[at] for at in telling
-                ):
-                    raise table.error(f"a second, different row for {name!r}. Keep one.", row)
-                rows[place] = row
-            strays += [] if found else [name]
-        if len(strays) == len(table.rows):
-            raise table.error(
-                f"no row names one of the images, such as {items[0].id!r}; the first has "
-                f"{strays[0]!r}. Name the images as the labels do."
-            )
-        return rows, strays
+    def by_image(
+        self, items: Sequence[Item], classes: Sequence[str], aliases: Sequence[Sequence[str]] = ()
+    ) -> dict[str, np.ndarray]:
+        """Probabilities in a model's class order, by id, for the items that the file names."""
+        found = _class_columns(self._table, self._image, classes, aliases)
+        columns = [found.get(index) for index in range(len(classes))]
+        rows, _ = self.rows_of(items, columns, unlocated=False)
+        return dict(zip(rows, self.values(columns, [*rows.values()], exclusive=True), strict=True))
 
-    def values(self, columns: ClassColumns, rows: np.ndarray, exclusive: bool) -> np.ndarray:
+    def rows_of(
+        self, items: Sequence[Item], columns: Collection[int | None] = (), unlocated: bool = True
+    ) -> tuple[dict[str, int], list[str]]:
+        """Each item's row by its id, and the names in the rows that belong to no item. Rows of
+        one item must agree in the `columns`."""
+        table, found = self._table, rows_by_item(self._table, self._image, items, unlocated)
+        for name, (first, *others) in found.items():
+            for row in others:
+                if any(
+                    table.rows[row][c] != table.rows[first][c] for c in columns if c is not None
+                ):
+                    advice = "Keep one, or write each image's folder."
+                    raise table.error(f"a second, different row for {name!r}. {advice}", row)
+        used = {row for rows in found.values() for row in rows}
+        strays = [cells[self._image] for row, cells in enumerate(table.rows) if row not in used]
+        return {name: rows[0] for name, rows in found.items()}, strays
+
+    def values(
+        self, columns: Collection[int | None], rows: Sequence[int], exclusive: bool
+    ) -> np.ndarray:
         """(rows, classes). `exclusive` says that each row must sum to 1."""
-        given = [column for column in columns.values() if column is not None]
+        given = [column for column in columns if column is not None]
         values = np.column_stack([self._numbers(column, rows) for column in given])
         if (outside := (values < 0) | (values > 1)).any():
             row, column = np.argwhere(outside)[0]
@@ -130,11 +133,9 @@ class ProbabilityFile:
                 rows[row],
             )
         if len(given) < len(columns):
-            sides = [
-                values[:, 0] if at is not None else 1 - values[:, 0] for at in columns.values()
-            ]
-            return np.column_stack(sides)
-        off = np.abs(values.sum(1) - 1) > rounding_slack(len(given))
+            return np.where([at is None for at in columns], 1 - values, values)
+        # Rounding may move the sum by half a hundredth for each class.
+        off = np.abs(values.sum(1) - 1) > min(0.005 * len(given), 0.1) + 1e-9
         if exclusive and off.any():
             raise self._table.error(
                 f"the probabilities in {self._table.names(given)} do not sum to 1. Give every "
@@ -143,7 +144,7 @@ class ProbabilityFile:
             )
         return values
 
-    def _numbers(self, column: int, rows: np.ndarray) -> np.ndarray:
+    def _numbers(self, column: int, rows: Sequence[int]) -> np.ndarray:
         cells = [self._table.rows[row][column] for row in rows]
         try:
             values = pd.array(cells, dtype="str").astype(float)
@@ -154,3 +155,39 @@ class ProbabilityFile:
         for place in np.flatnonzero(~np.isfinite(values)):
             values[place] = self._table.number(rows[place], column)
         return values
+
+
+def _class_columns(
+    table: Table, image: int, classes: Sequence[str], aliases: Sequence[Sequence[str]]
+) -> dict[int, int]:
+    """The column of each class index: by name, by name after a prefix, or by number."""
+    numbers = [str(index) for index in range(len(classes))]
+    bare = [_PREFIX.sub("", name) for name in table.header]
+    attempts = [(table.header, classes, aliases), (bare, classes, aliases), (bare, numbers, ())]
+    partial: dict[int, int] = {}
+    for header, names, others in attempts if table.has_header else []:
+        # Where names repeat, only their order tells the columns apart.
+        plain = plain_names(names)
+        wanted = set(plain)
+        in_order = [at for at, name in enumerate(header) if at != image and name in wanted]
+        if len(wanted) < len(plain) and [header[at] for at in in_order] == plain:
+            return dict(enumerate(in_order))
+        found = find_classes(header, names, others)
+        columns: dict[int, int] = {}
+        for column, name in enumerate(header):
+            if column != image and name in found:
+                twin = columns.setdefault(found[name], column)
+                table.only(sorted({twin, column}), "probability of one class", "Keep one of them.")
+        if len(columns) == len(classes):
+            return columns
+        partial = partial or columns
+    if len(classes) == 2:
+        candidates = sorted({*partial.values(), *table.matching(_POSITIVE)})
+        single = table.only(candidates, "probability", "Keep one of them.")
+        if single is not None:
+            return partial or {1: single}
+    missing = next(name for index, name in enumerate(classes) if index not in partial)
+    raise table.error(
+        f"no column for the class {missing!r} among {table.names()}. "
+        "Give the file a header row with each class's name."
+    )

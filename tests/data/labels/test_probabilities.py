@@ -1,7 +1,7 @@
 import pytest
 
 from heatproof.data.items import Item
-from heatproof.data.labels.predictions import read_predictions
+from heatproof.data.labels.probabilities import ProbabilityFile
 from heatproof.errors import UsageError
 
 ITEMS = [Item(name, f"/data/{name}") for name in ("a/1.png", "a/2.png", "b/2.png")]
@@ -9,7 +9,7 @@ ITEMS = [Item(name, f"/data/{name}") for name in ("a/1.png", "a/2.png", "b/2.png
 
 def read(tmp_path, text, classes=("cat", "dog")):
     (tmp_path / "p.csv").write_text(text)
-    return read_predictions(tmp_path / "p.csv", ITEMS, classes, [["n01"], ["n02"]])
+    return ProbabilityFile(tmp_path / "p.csv").by_image(ITEMS, classes, [["n01"], ["n02"]])
 
 
 @pytest.mark.parametrize(
