@@ -66,7 +66,7 @@ def gaps_named(patients, prevalence, trials, harm=0.0, seed=0):
         found = gathering.of_findings(
             rows, Task.of_findings(["ill"]), truth[:, None].astype(float), odds
         )
-        named += bool(find_gaps({"all": (found, subgroups(rows))})["gaps"])
+        named += bool(find_gaps({"all": (found, subgroups(rows)[0])})[0])
     return named / trials
 
 

@@ -84,7 +84,7 @@ class Task:
 
     @classmethod
     def of_summary(cls, summary: Mapping[str, Any]) -> "Task":
-        """A run of 0.2.0 or earlier stored no task, and then the names tell what they can."""
+        """Where it has no task, the names tell what they can."""
         evaluated = summary.get("evaluate") or {}
         classes = tuple((summary.get("model") or evaluated).get("classes", ()))
         if stored := summary.get("task"):

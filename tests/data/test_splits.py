@@ -10,11 +10,13 @@ from sample_files import write_images
 
 import heatproof as hp
 from heatproof.analyses.check.answer_page import unchecked
+from heatproof.analyses.check.results import Check
 from heatproof.data.items import choose_split
 from heatproof.data.options import DataOptions
 from heatproof.data.sources import open_data
 from heatproof.data.splits import is_for_testing, is_generic, is_validation, name_splits
 from heatproof.errors import UsageError
+from heatproof.files import typed
 from heatproof.training.splitting import choose_images
 
 
@@ -165,4 +167,4 @@ def test_the_checks_name_no_stray_folder_and_count_images_in_no_split(tmp_path):
     options = {"only": ["check"], "report": False, "split_role": ["Jane=test"]}
     check = hp.audit(tmp_path / "a.csv", out=tmp_path / "run", **options).summary["check"]
     assert check["findings"][0]["text"].startswith("1 of 1 held-out images has a patient")
-    assert "Leaks were not checked for the 1 image in no split." in unchecked(check)
+    assert "Leaks were not checked for the 1 image in no split." in unchecked(typed(Check, check))

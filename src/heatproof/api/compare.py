@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from heatproof.analyses.comparison.results import ComparedRun, SettingDifference
 from heatproof.analyses.comparison.shortcuts import shortcut_changes
 from heatproof.analyses.comparison.work import compare_models, shared_images
 from heatproof.analyses.performance.gathering import MOST_CLASSES
@@ -58,12 +59,13 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
     findings = Findings({"study": None, "models": None, "evaluate": None, "performance": None})
     summaries = [folder.summary() for folder in folders]
     findings.summary["runs"] = [
-        {"name": folder.path.name, "model": own.get("predictions") or own["model"]["name"]}
-        | {"warnings": _warnings(folder)}
+        ComparedRun(
+            folder.path.name, own.get("predictions") or own["model"]["name"], _warnings(folder)
+        )
         for folder, own in zip(folders, summaries, strict=True)
     ]
-    findings.summary["differences"] = [
-        {"run": number, **asdict(one), "changes_predictions": changes_predictions(one)}
+    differences = findings.summary["differences"] = [
+        SettingDifference(number, **asdict(one), changes_predictions=changes_predictions(one))
         for number, other in enumerate(folders[1:], start=2)
         for one in run_differences(folders[0], other)
     ]
@@ -78,7 +80,7 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
         return findings
     for other in folders[1:]:
         shared_images(folders[0], other)
-    one_model = not any(one["changes_predictions"] for one in findings.summary["differences"])
+    one_model = not any(one.changes_predictions for one in differences)
     images = _configurations(folders) if one_model else pd.DataFrame()
     if len(images) and images["configuration"].nunique() > 1:
         findings.summary["study"], findings.tables["study_pairs"] = choose(images)

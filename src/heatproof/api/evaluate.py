@@ -52,14 +52,8 @@ def evaluate_file(
         threshold=threshold,
         with_validation=options.operating_point is not None,
     )
-    findings, images, file = (
-        evaluate(read.scores, options),
-        read.data,
-        absolute(request.scope.predictions),
-    )
-    about = findings.summary["evaluate"]
-    about["left_out"] |= read.left_out
-    about["concerns"] += [{"kind": "tied", "images": read.tied}] if read.tied else []
+    findings = evaluate(read.scores, options, read.left_out, tied=read.tied)
+    images, file = read.data, absolute(request.scope.predictions)
     if read.splits_without_rows:
         findings.omit("evaluate", f"the file has no row for {some(read.splits_without_rows)}.")
     settings = {

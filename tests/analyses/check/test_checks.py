@@ -1,15 +1,18 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 from sample_index import index_of, random_index, resaved, texture
 
-from heatproof.analyses.check.checks import check_data
+from heatproof.analyses.check.work import check_data
 from heatproof.data.copies.related import relate
 from heatproof.data.facts import describe
 from heatproof.data.sources import open_data
+from heatproof.files import plain
+
+
+def summary_of(index):
+    return plain(check_data(index, seed=0)[0])
 
 
 def test_planted_faults():
@@ -23,15 +26,15 @@ def test_planted_faults():
         ("g.png", texture(3), "owl", "test", "p8"),
         ("h.png", texture(3), None, "val", "p7"),
     )
-    result = check_data(index, seed=0)
-    summary = json.loads(json.dumps(result.summary))
+    check, table, pairs = check_data(index, seed=0)
+    summary = plain(check)
     assert (summary["images"], summary["distinct"], summary["near_copies"]) == (8, 5, 1)
     assert summary["leaked"] == {"exact": 1, "near": 1, "group": 1}
     assert (summary["conflicts"], summary["shared_held_out"]) == (2, 2)
     assert summary["classes_not_in_training"] == ["owl"]
-    assert result.table["leak"].tolist() == ["exact", None, "near", "group", *[None] * 4]
-    assert result.table["id"][result.table["keep"]].tolist() == ["b.png", "g.png", "h.png"]
-    assert list(result.pairs.itertuples(index=False, name=None)) == [
+    assert table["leak"].tolist() == ["exact", None, "near", "group", *[None] * 4]
+    assert table["id"][table["keep"]].tolist() == ["b.png", "g.png", "h.png"]
+    assert list(pairs.itertuples(index=False, name=None)) == [
         ("b.png", "a.png", "exact", True, False),
         ("b.png", "c.png", "near", True, False),
         ("e.png", "f.png", "exact", False, True),
@@ -43,27 +46,27 @@ def test_planted_faults():
     assert texts["near_leak"].startswith("Of the 3 leaked held-out images, 1 has a near copy")
     assert texts["imbalance"].endswith("cat, has 4 images and the smallest, owl, has 1.")
     assert ".png" not in str(summary) and "p1" not in str(summary)
-    again = check_data(index[result.table["keep"]], seed=0).summary
+    again = summary_of(index[table["keep"]])
     assert (again["leaked"], again["conflicts"]) == ({"exact": 0, "near": 0, "group": 0}, 0)
 
 
 def test_what_cannot_be_checked_is_null():
-    alone = check_data(index_of(("a", texture(0))), seed=0)
-    assert alone.summary["leaked"] == {"exact": None, "near": None, "group": None}
-    assert alone.summary["leaked_images"] is None
-    assert alone.summary["findings"] == [] and alone.pairs.empty
+    alone, _, pairs = check_data(index_of(("a", texture(0))), seed=0)
+    assert plain(alone.leaked) == {"exact": None, "near": None, "group": None}
+    assert alone.leaked_images is None
+    assert alone.findings == [] and pairs.empty
     split = random_index(4).assign(split=["train", "val"] * 2)
-    assert check_data(split, seed=0).summary["leaked"] == {"exact": 0, "near": 0, "group": None}
+    assert summary_of(split)["leaked"] == {"exact": 0, "near": 0, "group": None}
 
 
 def test_identical_images_make_one_pair_each():
-    assert len(check_data(random_index(500).assign(pixel_hash="0"), seed=0).pairs) == 499
+    assert len(check_data(random_index(500).assign(pixel_hash="0"), seed=0)[2]) == 499
 
 
 def test_a_related_index_is_not_searched_again():
     index = index_of(("a", texture(0), "x", "train"), ("b", resaved(texture(0)), "x", "test"))
-    plain, again = (check_data(i, seed=0) for i in (index, relate(index).drop(columns="detail")))
-    assert plain.summary == again.summary and plain.pairs.equals(again.pairs)
+    first, again = (check_data(i, seed=0) for i in (index, relate(index).drop(columns="detail")))
+    assert first[0] == again[0] and first[2].equals(again[2])
 
 
 @pytest.mark.parametrize("grouped", [True, False])
@@ -76,11 +79,11 @@ def test_blank_slices_relate_nobody(shades, grouped):
         for n, image in enumerate([texture(p), empty])
     ]
     index = relate(index_of(*rows))
-    result = check_data(index, seed=0)
+    check, _, pairs = check_data(index, seed=0)
     assert index["unit"].nunique() == (12 if grouped else 24)
-    assert [result.summary[key] for key in ("leaked_images", "conflicts", "blank")] == [0, 0, 12]
-    assert [finding["kind"] for finding in result.summary["findings"]] == ["blank"]
-    assert result.pairs.empty
+    assert (check.leaked_images, check.conflicts, check.blank) == (0, 0, 12)
+    assert [finding.kind for finding in check.findings] == ["blank"]
+    assert pairs.empty
 
 
 def test_chained_patients_do_not_hide_a_site():
@@ -89,7 +92,7 @@ def test_chained_patients_do_not_hide_a_site():
     index["column:site"] = np.where((patient % 2 == 0) ^ (patient % 20 < 2), "A", "B")
     # Each patient's last image is the first of the next.
     index.loc[3:398:4, "pixel_hash"] = index["pixel_hash"][4::4].to_numpy()
-    summary = check_data(index, seed=0).summary
+    summary = summary_of(index)
     top = summary["metadata"][0]
     assert (top["feature"], top["level"]) == ("column:site", "serious")
     assert top["class_balanced_accuracy"] == pytest.approx(0.9)
@@ -100,36 +103,36 @@ def test_chained_patients_do_not_hide_a_site():
 def test_a_class_of_copies_is_said_to_be_untested():
     index = random_index(40)
     index.loc[index["label"] == "c1", "pixel_hash"] = "0"
-    [text] = [f["text"] for f in check_data(index, seed=0).summary["findings"] if "c1" in f["text"]]
+    [text] = [f["text"] for f in summary_of(index)["findings"] if "c1" in f["text"]]
     assert "too few" in text
 
 
 def test_every_image_under_two_labels():
     index = random_index(30)
     twins = index.assign(id=index["id"] + "2", label=index["label"].map({"c0": "c1", "c1": "c0"}))
-    summary = check_data(pd.concat([index, twins]), seed=0).summary
+    summary = summary_of(pd.concat([index, twins]))
     assert summary["conflicts"] == 60
     assert {finding["kind"] for finding in summary["findings"]} == {"conflict", "duplicates"}
 
 
-def summary_of(folder):
+def summary_of_folder(folder):
     data = open_data(folder)
     rows = [
         {"id": i.id, "label": i.label, "split": i.split, "group": None, **describe(data.read(i))}
         for i in data.items
     ]
-    return check_data(pd.DataFrame(rows), seed=0).summary
+    return summary_of(pd.DataFrame(rows))
 
 
 def test_brain_mri(real_data):
-    summary = summary_of(real_data / "brain-mri")
+    summary = summary_of_folder(real_data / "brain-mri")
     assert (summary["images"], summary["distinct"], summary["leaked"]["exact"]) == (3264, 2870, 251)
     top = summary["metadata"][0]
     assert (top["feature"], top["class"], top["level"]) == ("size", "no_tumor", "serious")
 
 
 def test_cats_and_dogs_raise_no_alarm(real_data):
-    summary = summary_of(real_data / "cats-dogs")
+    summary = summary_of_folder(real_data / "cats-dogs")
     # dog.74.jpg and dog.180.jpg are one photo, framed a little differently.
     assert [finding["kind"] for finding in summary["findings"]] == ["duplicates"]
     assert (summary["near_copies"], summary["leaked_images"]) == (1, 0)

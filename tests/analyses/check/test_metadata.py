@@ -4,11 +4,12 @@ from sample_index import random_index
 
 from heatproof.analyses.check.metadata import metadata_shortcuts
 from heatproof.data.copies.related import relate
+from heatproof.files import plain
 
 
 def scores(index, sets=None):
     related = relate(index) if sets is None else relate(index).assign(copy_set=sets)
-    return {record["feature"]: record for record in metadata_shortcuts(related, 0)}
+    return {record.feature: plain(record) for record in metadata_shortcuts(related, 0)}
 
 
 def test_a_planted_rule_scores_what_arithmetic_says():

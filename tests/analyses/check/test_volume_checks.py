@@ -7,7 +7,7 @@ import torch
 from sample_volumes import LESION, ORDERS, reordered, scan
 from scipy.ndimage import gaussian_filter, zoom
 
-from heatproof.analyses.check.checks import check_data
+from heatproof.analyses.check.work import check_data
 from heatproof.data.copies.related import relate
 from heatproof.data.facts import describe
 from heatproof.data.geometry.space import Space
@@ -76,9 +76,9 @@ def test_depth_or_spacing_tells_the_class(feature):
         values = smooth(seed, (8 + ill * (feature == "depth"), 8, 8))
         space = Space.spaced((1 + ill, 1, 1)) if feature == "spacing" else None
         rows.append(row(f"{seed}", values, f"c{ill}", space))
-    summary = check_data(pd.DataFrame(rows), seed=0).summary
-    assert [record["feature"] for record in summary["metadata"] if record["level"]] == [feature]
-    assert feature in summary["findings"][0]["text"]
+    check, _, _ = check_data(pd.DataFrame(rows), seed=0)
+    assert [record.feature for record in check.metadata if record.level] == [feature]
+    assert feature in check.findings[0].text
 
 
 def test_real_volumes(real_data):

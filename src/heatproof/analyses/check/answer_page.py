@@ -1,5 +1,7 @@
 """The first screen's answer on the data. What could not be checked is never "good"."""
 
+from heatproof.analyses.check.results import Check, CheckResults
+from heatproof.files import typed
 from heatproof.report.page import Answer, unmeasured
 from heatproof.report.words import Entry, counted, percent, sentences
 
@@ -33,51 +35,49 @@ def leaked_accuracy(summary: Entry) -> str:
     return f"{text}, and {percent(unseen['accuracy'])} of the {unseen['images']:,} unseen."
 
 
-def unchecked(check: Entry) -> list[str]:
+def unchecked(check: Check) -> list[str]:
     """What the checks of the data could not cover."""
     gaps = []
-    if check["leaked"]["exact"] is None:
+    if check.leaked.exact is None:
         gaps.append("Leaks were not checked: that needs a training split and a held-out one.")
-    elif check["leaked"]["group"] is None:
+    elif check.leaked.group is None:
         gaps.append("Patients in several splits were not checked: that needs --group.")
-    if check["splits"] and (unsplit := check["images"] - sum(check["splits"].values())):
+    if check.splits and (unsplit := check.images - sum(check.splits.values())):
         gaps.append(f"Leaks were not checked for the {counted(unsplit, 'image')} in no split.")
-    if not check["metadata"]:
+    if not check.metadata:
         gaps.append("Metadata was not checked: that needs two classes of five images or more.")
-    if check["listed"] > check["images"]:
-        gaps.append(f"Of {check['listed']:,} images listed, {check['images']:,} were checked.")
+    if check.listed > check.images:
+        gaps.append(f"Of {check.listed:,} images listed, {check.images:,} were checked.")
     return gaps
 
 
-def _first(findings: list[Entry], kind: str) -> Entry:
-    return next(finding for finding in findings if finding["kind"] == kind)
-
-
 def answer(summary: Entry) -> Answer:
-    topic, check, leaked = "Is the data sound?", summary.get("check"), leaked_accuracy(summary)
+    topic, leaked = "Is the data sound?", leaked_accuracy(summary)
+    check = typed(CheckResults, summary).check
     if not check and leaked:
         advice = "Run `heatproof check` on the data, and quote the accuracy on unseen images."
         return Answer(topic, "warning", f"The data was not checked. {leaked}", advice, "accuracy")
     if not check:
         return unmeasured(summary, topic, "check")
-    findings = check["findings"]
-    serious = [finding for finding in findings if finding["level"] == "serious"]
+    findings = check.findings
+    serious = [finding for finding in findings if finding.level == "serious"]
     named = serious or findings[:2]
     # The strongest property stands for the others.
-    named = [f for f in named if f["kind"] != "metadata" or f is _first(named, "metadata")]
-    leaks = [finding for finding in named if finding["kind"].endswith("_leak")]
-    # The first leak's text has the count of them all, except in format 1.
-    said = [f for f in named if f not in leaks[1:] or "leaked_images" not in check]
-    texts = [finding["text"] for finding in said]
+    telling = [finding for finding in named if finding.kind == "metadata"]
+    named = [f for f in named if f.kind != "metadata" or f is telling[0]]
+    leaks = [finding for finding in named if finding.kind.endswith("_leak")]
+    # The first leak's text has the count of them all.
+    said = [f for f in named if f not in leaks[1:]]
+    texts = [finding.text for finding in said]
     after = [place + 1 for place, finding in enumerate(said) if finding in leaks]
     texts.insert(max(after, default=len(texts)), leaked)
     if rest := len(findings) - len(named):
         texts.append(f"There {'is' if rest == 1 else 'are'} {counted(rest, 'more finding')}.")
-    advice = sentences(*dict.fromkeys(_ADVICE.get(f["kind"], f["advice"]) for f in named))
-    figure = "leaks" if leaks else "metadata" * any(f["kind"] == "metadata" for f in named)
+    advice = sentences(*dict.fromkeys(_ADVICE.get(f.kind, f.advice) for f in named))
+    figure = "leaks" if leaks else "metadata" if telling else ""
     if serious:
         return Answer(topic, "serious", sentences(*texts), advice, "data", figure=figure)
-    gaps, images = unchecked(check), counted(check["images"], "image")
+    gaps, images = unchecked(check), counted(check.images, "image")
     if findings or leaked:
         text = sentences(f"Nothing serious was found in {images}.", *texts, *gaps)
         return Answer(topic, "warning", text, advice, "data", figure=figure)

@@ -5,12 +5,12 @@ common there for its size. That is a table of counts, which stays cheap at 1,000
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from heatproof.analyses.check.results import Feature
 from heatproof.data.facts import SPACINGS
 from heatproof.data.items import COLUMN
 from heatproof.seeds import derive_seed
@@ -134,7 +134,7 @@ def _chance_deviation(labels: np.ndarray, units: np.ndarray) -> np.ndarray:
     return np.sqrt(2 * (squares / sizes**2 + rest)) / 4
 
 
-def metadata_shortcuts(related: pd.DataFrame, seed: int) -> list[dict[str, Any]]:
+def metadata_shortcuts(related: pd.DataFrame, seed: int) -> list[Feature]:
     """A record per feature, strongest first. Empty without two classes of five draws each."""
     index = _draws(related)
     labels, classes = pd.factorize(index["label"], sort=True)
@@ -154,14 +154,5 @@ def metadata_shortcuts(related: pd.DataFrame, seed: int) -> list[dict[str, Any]]
         if beyond_luck[best] and score >= NOTE:
             serious = SERIOUS_FOR_CONTENT if name in _CONTENT else SERIOUS
             level = "serious" if score >= serious else "note"
-        records.append(
-            {
-                "feature": name,
-                "balanced_accuracy": overall,
-                "chance": 1 / len(classes),
-                "class": str(classes[best]),
-                "class_balanced_accuracy": score,
-                "level": level,
-            }
-        )
-    return sorted(records, key=lambda record: -record["class_balanced_accuracy"])
+        records.append(Feature(name, overall, 1 / len(classes), str(classes[best]), score, level))
+    return sorted(records, key=lambda record: -record.class_balanced_accuracy)

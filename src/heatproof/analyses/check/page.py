@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.check.answer_page import answer, leaked_accuracy, unchecked
+from heatproof.analyses.check.results import Check, CheckResults
 from heatproof.data.items import COLUMN
+from heatproof.files import typed
 from heatproof.report import charts
 from heatproof.report.blocks import (
     Beside,
@@ -17,6 +19,7 @@ from heatproof.report.blocks import (
     Gallery,
     Heading,
     Section,
+    Status,
     Text,
     Tile,
     table,
@@ -27,25 +30,24 @@ from heatproof.report.words import Entry, clipped, counted, listed, percent, sen
 
 _SHOWN_COPIES = 20
 _SHOWN_FEATURES = 15
+_FAULTS = {"crosses_splits": "across splits", "conflict": "under two labels"}
 _TIES = {"exact": "The same pixels", "near": "A near copy", "group": "The same patient"}
 
 
 def section(source: Source) -> Section | None:
-    if not (check := source.summary.get("check")):
+    if not (check := typed(CheckResults, source.summary).check):
         return None
-    splits = listed(f"{count:,} {name}" for name, count in check["splits"].items())
-    opening = f"The checks read {counted(check['images'], 'image')}"
+    splits = listed(f"{count:,} {name}" for name, count in check.splits.items())
+    opening = f"The checks read {counted(check.images, 'image')}"
     opening += f" ({splits})" if splits else ""
-    blocks: list[Block] = [Text(f"{opening}, of which {check['distinct']:,} are distinct.")]
-    for finding in check["findings"][:30]:
-        if finding["level"] == "serious":
-            blocks.append(Finding("serious", finding["text"], finding["advice"]))
-        else:
-            blocks.append(Finding("warning", finding["text"], finding["advice"]))
+    blocks: list[Block] = [Text(f"{opening}, of which {check.distinct:,} are distinct.")]
+    for finding in check.findings[:30]:
+        status: Status = "serious" if finding.level == "serious" else "warning"
+        blocks.append(Finding(status, finding.text, finding.advice))
     blocks += [Finding("unmeasured", gap) for gap in unchecked(check)]
-    if any(check["leaked"].values()):
+    if any(vars(check.leaked).values()):
         remedy = "The run's labels-without-leaks.csv leaves out the leaked images."
-        blocks.append(Text(sentences(leaked_accuracy(source.summary), check["classes"] and remedy)))
+        blocks.append(Text(sentences(leaked_accuracy(source.summary), check.classes and remedy)))
     if source.has("twins") and not source.no_images:
         caption = (
             "In each pair, the held-out image is on the left and the training image on the right."
@@ -64,35 +66,31 @@ def _twins(source: Source) -> list[Tile]:
             [row["label"], row["twin_label"]],
         )
         clash = pd.notna(labels).all() and labels[0] != labels[1]
-        caption = _TIES[row["kind"]] + f", as {labels[0]} and as {labels[1]}" * bool(clash)
+        caption = _TIES[row["kind"]] + (f", as {labels[0]} and as {labels[1]}" if clash else "")
         names = "\n".join(clipped(row[side], 120) for side in ("id", "twin"))
         tiles.append(Tile(f"{caption}\n{names}", np.hstack([arrays["image"], arrays["twin"]])))
     return tiles
 
 
-def _counts(check: Entry) -> Block:
+def _counts(check: Check) -> Block:
     counts = {
-        "Exact copies of another image": check.get(
-            "exact_copies", check["images"] - check["distinct"]
-        ),
-        "Re-saved, resized, mirrored or cropped copies": check["near_copies"],
-        "Leaked: held out, but tied to training": check.get("leaked_images"),
-        "Held out, but with an exact copy in training": check["leaked"]["exact"],
-        "Held out, but with a near copy in training": check["leaked"]["near"],
-        "Held out, but with their patient in training": check["leaked"]["group"],
-        "With a copy under another label": check["conflicts"] if check["classes"] else None,
-        "Blank": check["blank"],
+        "Exact copies of another image": check.exact_copies,
+        "Re-saved, resized, mirrored or cropped copies": check.near_copies,
+        "Leaked: held out, but tied to training": check.leaked_images,
+        "Held out, but with an exact copy in training": check.leaked.exact,
+        "Held out, but with a near copy in training": check.leaked.near,
+        "Held out, but with their patient in training": check.leaked.group,
+        "With a copy under another label": check.conflicts if check.classes else None,
+        "Blank": check.blank,
     }
-    if "leaked_images" not in check:  # in format 1
-        del counts["Leaked: held out, but tied to training"]
     rows = ([name, "not checked" if n is None else whole(n)] for name, n in counts.items())
     return table(["Check", "Images"], rows)
 
 
-def _metadata(check: Entry) -> list[Block]:
-    if not (records := check["metadata"][:_SHOWN_FEATURES]):
+def _metadata(check: Check) -> list[Block]:
+    if not (records := check.metadata[:_SHOWN_FEATURES]):
         return []
-    rows = [(record["feature"].removeprefix(COLUMN), record) for record in records]
+    rows = [(record.feature.removeprefix(COLUMN), vars(record)) for record in records]
     draw = partial(
         charts.intervals, rows, "class_balanced_accuracy", "Balanced accuracy", 0.5, (0.4, 1)
     )
@@ -104,11 +102,11 @@ def _metadata(check: Entry) -> list[Block]:
     return [Chart("metadata", "Does anything but the content give the class away?", caption, draw)]
 
 
-def _classes(check: Entry) -> list[Block]:
-    if not check["classes"]:
+def _classes(check: Check) -> list[Block]:
+    if not check.classes:
         return []
-    total = sum(check["classes"].values())
-    ranked = sorted(check["classes"].items(), key=lambda entry: entry[1])
+    total = sum(check.classes.values())
+    ranked = sorted(check.classes.items(), key=lambda entry: entry[1])
     rows = ([name, whole(count), percent(count / total, 1)] for name, count in ranked)
     return [Fold("Images per class, smallest first", [table(["Class", "Images", "Share"], rows)])]
 
@@ -121,11 +119,7 @@ def _copies(source: Source) -> list[Block]:
         [
             pair["first"],
             pair["second"],
-            listed(
-                [pair["kind"]]
-                + ["across splits"] * pair["crosses_splits"]
-                + ["under two labels"] * pair["conflict"]
-            ),
+            listed([pair["kind"], *(words for key, words in _FAULTS.items() if pair[key])]),
         ]
         for pair in worst.head(_SHOWN_COPIES).to_dict("records")
     )
@@ -134,11 +128,11 @@ def _copies(source: Source) -> list[Block]:
 
 
 def _procedure(summary: Entry) -> str:
-    check = summary["check"]
+    check = typed(Check, summary["check"])
     return (
-        f"The data ({counted(check['images'], 'image')}) was checked for exact and near copies"
-        + (", for leaks between splits" if check["leaked"]["exact"] is not None else "")
-        + (", for metadata that predicts the class" if check["metadata"] else "")
+        f"The data ({counted(check.images, 'image')}) was checked for exact and near copies"
+        + (", for leaks between splits" if check.leaked.exact is not None else "")
+        + (", for metadata that predicts the class" if check.metadata else "")
         + " and for blank images."
     )
 

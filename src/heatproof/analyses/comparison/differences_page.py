@@ -1,5 +1,7 @@
 """The settings in which the compared runs differ: any of them may be the cause of a change."""
 
+from heatproof.analyses.comparison.results import CompareResults, SettingDifference
+from heatproof.files import typed
 from heatproof.report.blocks import Section, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
@@ -8,8 +10,8 @@ from heatproof.report.words import Entry, listed
 _THE_MODEL = ("model_weights", "what the model computes")
 
 
-def _name(difference: Entry) -> str:
-    return str(difference["name"]).replace("_", "-")
+def _name(difference: SettingDifference) -> str:
+    return difference.name.replace("_", "-")
 
 
 def _value(value: object) -> str:
@@ -19,11 +21,11 @@ def _value(value: object) -> str:
 
 
 def _answer(summary: Entry) -> Answer | None:
-    found = summary.get("differences") or ()
-    others = [one for one in found if one["name"] not in _THE_MODEL]
+    found = typed(CompareResults, summary).differences
+    others = [one for one in found if one.name not in _THE_MODEL]
     if not others:
         return None
-    both = len(others) < len(found) and any(one["changes_predictions"] for one in others)
+    both = len(others) < len(found) and any(one.changes_predictions for one in others)
     return Answer(
         "How do the runs' settings differ?",
         "warning" if both else "info",
@@ -34,15 +36,16 @@ def _answer(summary: Entry) -> Answer | None:
 
 
 def _section(source: Source) -> Section | None:
-    if not (found := source.summary.get("differences")):
+    results = typed(CompareResults, source.summary)
+    if not (found := results.differences):
         return None
-    two = len(source.summary["runs"]) == 2
+    two = len(results.runs) == 2
     rows = (
         [
-            _name(one) if two else f"{_name(one)}, in run {one['run']}",
-            one["section"],
-            _value(one["first"]),
-            _value(one["second"]),
+            _name(one) if two else f"{_name(one)}, in run {one.run}",
+            one.section,
+            _value(one.first),
+            _value(one.second),
         ]
         for one in found
     )

@@ -7,6 +7,8 @@ import pandas as pd
 
 from heatproof.analyses.comparison import differences_page
 from heatproof.analyses.comparison.answer_page import accuracy_change, answers, map_likeness
+from heatproof.analyses.comparison.results import CompareResults, Models
+from heatproof.files import typed
 from heatproof.pictures import decode
 from heatproof.report import charts
 from heatproof.report.blocks import (
@@ -51,19 +53,30 @@ _CHANGES = {
 
 
 def predictions(source: Source) -> Section | None:
-    if not (models := source.summary["models"]):
+    if not (models := typed(CompareResults, source.summary).models):
         return None
-    changed = f"The two predict different classes on {models['changed']:,} of "
-    changed += f"{counted(models['images'], 'image')}."
-    blocks: list[Block] = [Text(sentences(models["accuracy"] and accuracy_change(models), changed))]
+    changed = f"The two predict different classes on {models.changed:,} of "
+    changed += f"{counted(models.images, 'image')}."
+    elsewhere = _is_under_performance(models, source.summary)
+    accuracy = models.accuracy and not elsewhere and accuracy_change(models, models.accuracy)
+    blocks: list[Block] = [Text(sentences(accuracy, changed))]
     if source.has("class_changes"):
-        blocks.append(_by_class(source.table("class_changes")))
+        chart, figures = _by_class(source.table("class_changes"))
+        blocks.append(chart if elsewhere else Beside([chart, figures]))
     changes = source.table("changes").sort_values("confidence_second", ascending=False)
     for kind, title in _CHANGES.items():
         if len(rows := changes[changes["change"] == kind]):
             blocks += [Heading(f"{title} ({len(rows):,})"), *_pictures(source, kind, rows)]
             blocks.append(Fold("As a table", [_cases(rows, source.no_images)]))
     return Section("predictions", "Predictions", blocks)
+
+
+def _is_under_performance(models: Models, summary: Entry) -> bool:
+    """Whether that section has the same accuracies: it may be about another decision."""
+    paired = (split["accuracy"] for split in (summary.get("performance") or {}).values())
+    return (change := models.accuracy) is not None and any(
+        (one.get("first"), one.get("second")) == (change.first, change.second) for one in paired
+    )
 
 
 def _pictures(source: Source, kind: str, changes: pd.DataFrame) -> list[Block]:
@@ -91,7 +104,7 @@ def _caption(row: dict[Any, Any]) -> str:
     return "\n".join([*label, *calls, clipped(row["id"], 120)])
 
 
-def _by_class(classes: pd.DataFrame) -> Block:
+def _by_class(classes: pd.DataFrame) -> tuple[Block, Block]:
     entries = classes.sort_values("difference", kind="stable").to_dict("records")
     rows = (
         [
@@ -109,12 +122,8 @@ def _by_class(classes: pd.DataFrame) -> Block:
         "The greatest loss first. A line that crosses 0 is no clear change.",
         len(entries) > len(named) and f"{len(named)} of {len(entries):,} classes.",
     )
-    return Beside(
-        [
-            Chart("accuracy-changes", "Change in accuracy by class", caption, draw),
-            table(["Class", "Images", "A", "B", "Change, in points"], rows),
-        ]
-    )
+    chart = Chart("accuracy-changes", "Change in accuracy by class", caption, draw)
+    return chart, table(["Class", "Images", "A", "B", "Change, in points"], rows)
 
 
 def _cases(changes: pd.DataFrame, no_images: bool) -> Block:
@@ -132,26 +141,26 @@ def _cases(changes: pd.DataFrame, no_images: bool) -> Block:
 
 
 def heatmaps(source: Source) -> Section | None:
-    models = source.summary["models"]
-    if not models or not (models["focus"] or models["maps"]):
+    models = typed(CompareResults, source.summary).models
+    if not models or not (models.focus or models.maps):
         return None
     blocks: list[Block] = []
-    if models["focus"]:
+    if models.focus:
         by_class = source.table("focus_changes").sort_values("difference", kind="stable")
         text = "Focus is the share of a map's heat on the right class, here on the same mosaics."
         blocks += [
             Heading("Focus"),
             Text(text),
-            _focus_table(["Method"], pd.DataFrame(models["focus"])),
+            _focus_table(["Method"], pd.DataFrame(map(vars, models.focus))),
             Fold(
                 "By class, the greatest loss first", [_focus_table(["Method", "Class"], by_class)]
             ),
         ]
-    if models["maps"]:
+    if models.maps:
         caption = "1 means the same map. Only images that both give the same class are counted."
         blocks += [
             Heading("Do the two models look at the same places?"),
-            Text(map_likeness(models["maps"])),
+            Text(map_likeness(vars(models.maps))),
             Chart("map-likeness", "Each image's two maps", caption, partial(_likeness, source)),
         ]
     return Section("heatmaps", "Heatmaps", blocks)

@@ -1,14 +1,11 @@
 """Which of the first run's shortcuts the second model still has."""
 
-from typing import Any
-
+from heatproof.analyses.comparison.results import ShortcutChange
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.report.words import Entry, direction
 
 
-def shortcut_changes(first: Entry, second: Entry) -> list[dict[str, Any]] | None:
-    """`status` is `stays`, `gone`, `unclear` or `new`; or `not found`, where the second run only
-    searched, which says nothing of a cue that its images lack."""
+def shortcut_changes(first: Entry, second: Entry) -> list[ShortcutChange] | None:
     if first.get("shortcuts") is None or second.get("shortcuts") is None:
         return None
     changes, matched = [], []
@@ -24,7 +21,7 @@ def shortcut_changes(first: Entry, second: Entry) -> list[dict[str, Any]] | None
 
 def _alike(old: Entry, new: Entry) -> bool:
     """A mark belongs to one class; any other difference can be told from either end."""
-    ends = [new["target"]] + [new["source"]] * (new["kind"] != "mark")
+    ends = [new["target"]] if new["kind"] == "mark" else [new["target"], new["source"]]
     return new["kind"] == old["kind"] and old["target"] in ends
 
 
@@ -34,7 +31,8 @@ def _status(new: Entry | None, second: Entry) -> str:
     return {1: "stays", 0: "unclear", -1: "gone"}[direction(new, LEAST_SHORTCUT)]
 
 
-def _change(cue: Entry, old: Entry | None, new: Entry | None, status: str) -> dict[str, Any]:
-    first, second = (one and {k: one[k] for k in ("effect", "low", "high")} for one in (old, new))
-    named = {key: cue[key] for key in ("kind", "target", "description")}
-    return {**named, "status": status, "first": first, "second": second}
+def _change(cue: Entry, old: Entry | None, new: Entry | None, status: str) -> ShortcutChange:
+    first, second = (
+        {key: one[key] for key in ("effect", "low", "high")} if one else None for one in (old, new)
+    )
+    return ShortcutChange(cue["kind"], cue["target"], cue["description"], status, first, second)

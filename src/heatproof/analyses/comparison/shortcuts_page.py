@@ -1,5 +1,7 @@
 """Whether the second model has lost the first one's shortcuts."""
 
+from heatproof.analyses.comparison.results import CompareResults
+from heatproof.files import typed
 from heatproof.report.blocks import Section, Status, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
@@ -15,11 +17,11 @@ _WORDS = {
 
 
 def _answer(summary: Entry) -> Answer | None:
-    changes = summary.get("shortcut_changes")
+    changes = typed(CompareResults, summary).shortcut_changes
     if not changes:
         return None
     named = {
-        status: [f"{c['kind']} for {c['target']}" for c in changes if c["status"] == status]
+        status: [f"{c.kind} for {c.target}" for c in changes if c.status == status]
         for status in _WORDS
     }
     text = sentences(
@@ -35,16 +37,16 @@ def _answer(summary: Entry) -> Answer | None:
 
 
 def _section(source: Source) -> Section | None:
-    if not (changes := source.summary.get("shortcut_changes")):
+    if not (changes := typed(CompareResults, source.summary).shortcut_changes):
         return None
     rows = (
         [
-            f"{change['kind']}: {change['description']}",
-            change["target"],
-            _WORDS[change["status"]],
+            f"{change.kind}: {change.description}",
+            change.target,
+            _WORDS[change.status],
             *(
-                estimate(change[side], "effect", style="signed") if change[side] else MISSING
-                for side in ("first", "second")
+                estimate(side, "effect", style="signed") if side else MISSING
+                for side in (change.first, change.second)
             ),
         ]
         for change in changes

@@ -1,15 +1,21 @@
 """What each run's own report warned of, which a difference between them would hide."""
 
+from typing import Any
+
+from heatproof.analyses.comparison.results import CompareResults
+from heatproof.files import typed
 from heatproof.report.blocks import Block, Finding, Heading, Section, Status, Text
 from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, listed, sentences
 
 
-def _by_run(summary: Entry) -> dict[str, list[Entry]]:
-    runs = summary["runs"] if any(run.get("warnings") for run in summary["runs"]) else []
+def _by_run(summary: Entry) -> dict[str, list[dict[str, Any]]]:
+    runs = typed(CompareResults, summary).runs
+    if not any(run.warnings for run in runs):
+        return {}
     names = "AB" if len(runs) == 2 else [f"Run {place + 1}" for place in range(len(runs))]
-    return {name: run["warnings"] for name, run in zip(names, runs, strict=True)}
+    return {name: run.warnings for name, run in zip(names, runs, strict=True)}
 
 
 def _answer(summary: Entry) -> Answer | None:

@@ -1,16 +1,24 @@
 """Two models' runs on the same data, image by image."""
 
-from typing import Any
+from dataclasses import astuple, fields, replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
 from scipy.special import ndtri
 
+from heatproof.analyses.comparison.results import (
+    AccuracyChange,
+    Change,
+    FocusChange,
+    MapLikeness,
+    Models,
+)
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.differences import run_differences
-from heatproof.evidence.mosaics.focus import mosaic_change
+from heatproof.evidence.mosaics.focus import mosaic_mean
 from heatproof.methods.protocol import scale_maps
 from heatproof.spatial import resize
 from heatproof.stats import Z95, correlation, mean_interval, paired_change, share, sign_test, votes
@@ -22,6 +30,8 @@ from heatproof.store.sampled import EVEN, stands_for_split
 _GRID = 56
 _PICTURED = 20
 _SUFFIXES = ("_first", "_second")
+
+C = TypeVar("C", bound=Change)
 
 
 def shared_images(first: RunFolder, second: RunFolder) -> pd.DataFrame:
@@ -59,29 +69,25 @@ def compare_models(first: RunFolder, second: RunFolder, findings: Findings) -> N
         ["newly wrong", "newly right", "other class"],
         "same",
     )
-    models: dict[str, Any] = {"images": len(both), "changed": changed.sum()}
-    models["unpaired"] = [
-        len(one.table("predictions", ["id"])) - len(both) for one in (first, second)
-    ]
-    models |= dict.fromkeys(("accuracy", "newly_wrong", "newly_right", "p"))
+    unpaired = [len(one.table("predictions", ["id"])) - len(both) for one in (first, second)]
+    models = Models(len(both), int(changed.sum()), unpaired)
     labelled = both.assign(first=right[0], second=right[1]).dropna(subset="label")
     if len(labelled):
         lost, won = (int((both["change"] == kind).sum()) for kind in ("newly wrong", "newly right"))
-        models |= {"newly_wrong": lost, "newly_right": won}
-        classes = [{"class": n, **_accuracy_change(rows)} for n, rows in labelled.groupby("label")]
-        findings.tables["class_changes"] = pd.DataFrame(classes)
-        models["worse"] = _clear_losses(classes)
+        classes = [_accuracy_change(rows, str(name)) for name, rows in labelled.groupby("label")]
+        findings.tables["class_changes"] = _table(classes, "class", "images")
+        models = replace(models, newly_wrong=lost, newly_right=won, worse=_clear_losses(classes))
         if all(stands_for_split(folder.summary()) for folder in (first, second)):
             gain = labelled["second"].astype(int) - labelled["first"]
-            models["p"] = sign_test(*votes(gain, labelled["unit"]))
-            models["accuracy"] = _accuracy_change(labelled)
+            p = sign_test(*votes(gain, labelled["unit"]))
+            models = replace(models, accuracy=_accuracy_change(labelled), p=p)
         else:
             findings.omit("accuracy", f"{EVEN}. Run its command again, or compare by class.")
     else:
         findings.omit("accuracy", "the images have no labels.")
-    models["focus"] = _focus_changes(first, second, findings)
-    models["maps"] = _map_likeness(first, second, both, findings)
-    findings.summary["models"] = models
+    focus = _focus_changes(first, second, findings)
+    maps = _map_likeness(first, second, both, findings)
+    findings.summary["models"] = replace(models, focus=focus, maps=maps)
     sides = [f"{name}{side}" for side in _SUFFIXES for name in ("predicted", "confidence")]
     findings.tables["changes"] = both[["id", "label", "change", *sides, "map_correlation"]]
     _picture_changes(first, second, both, findings)
@@ -92,32 +98,40 @@ def _picture_changes(
 ) -> None:
     """Of each kind of change, those that the second model is surest of."""
     changed = both[both["change"] != "same"]
-    sureness = "log_odds_second" if "log_odds_second" in both else "confidence_second"
-    ids = changed.sort_values(sureness, ascending=False).groupby("change").head(_PICTURED)["id"]
+    ids = (
+        changed.sort_values("log_odds_second", ascending=False)
+        .groupby("change")
+        .head(_PICTURED)["id"]
+    )
     if scans := Album(first, SCANS).of(ids) | Album(second, SCANS).of(ids):
         entries = list(scans.values())
         findings.add_album(SCANS, "compare", list(scans), entries.__getitem__)
 
 
-def _accuracy_change(rows: pd.DataFrame) -> dict[str, Any]:
+def _accuracy_change(rows: pd.DataFrame, name: str | None = None) -> AccuracyChange:
     unit = pd.factorize(rows["unit"])[0]
     first, second = share(rows["first"], unit), share(rows["second"], unit)
-    change = paired_change(first, second, unit, "share").fields("difference")
-    return {"images": len(rows), "first": first.value, "second": second.value, **change}
+    change = paired_change(first, second, unit, "share")
+    return AccuracyChange(
+        first.value, second.value, change.mean, change.low, change.high, len(rows), name
+    )
 
 
-def _clear_losses(changes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _table(changes: list[C], *leading: str) -> pd.DataFrame:
+    table = pd.DataFrame(map(vars, changes)).rename(columns={"class_": "class"})
+    return table[[*leading, *(entry.name for entry in fields(Change))]]
+
+
+def _clear_losses(changes: list[C]) -> list[C]:
     """Those whose interval stays under 0 when it is corrected for their number, worst first."""
     widening = ndtri(1 - 0.025 / len(changes)) / Z95
-    clear = (
-        one
-        for one in changes
-        if one["difference"] + widening * (one["high"] - one["difference"]) < 0
-    )
-    return sorted(clear, key=lambda one: one["difference"])
+    clear = (c for c in changes if c.difference + widening * (c.high - c.difference) < 0)
+    return sorted(clear, key=lambda change: change.difference)
 
 
-def _focus_changes(first: RunFolder, second: RunFolder, findings: Findings) -> list[Any] | None:
+def _focus_changes(
+    first: RunFolder, second: RunFolder, findings: Findings
+) -> list[FocusChange] | None:
     if not all("focus" in folder.table_names() for folder in (first, second)):
         findings.omit("focus", "it needs `focus` in both runs.")
         return None
@@ -137,24 +151,26 @@ def _focus_changes(first: RunFolder, second: RunFolder, findings: Findings) -> l
         findings.omit("focus", reason)
         return None
 
-    def change(rows: pd.DataFrame) -> dict[str, Any]:
-        means = {side: rows[f"focus_{side}"].mean() for side in ("first", "second")}
-        return means | mosaic_change(rows, rows["focus_second"] - rows["focus_first"])
+    def change(rows: pd.DataFrame, method: object, name: str | None = None) -> FocusChange:
+        before, after = rows["focus_first"], rows["focus_second"]
+        gap = mosaic_mean(rows, after - before)
+        return FocusChange(
+            before.mean(), after.mean(), gap.mean, gap.low, gap.high, str(method), len(rows), name
+        )
 
-    classes = [
-        {"method": method, "class": name, **change(rows)}
-        for (method, name), rows in both.groupby(["method", "target"], sort=False)
-    ]
-    findings.tables["focus_changes"], losses = pd.DataFrame(classes), _clear_losses(classes)
+    groups = both.groupby(["method", "target"], sort=False)
+    classes = [change(rows, method, str(name)) for (method, name), rows in groups]
+    findings.tables["focus_changes"] = _table(classes, "method", "class", "mosaics")
+    losses = _clear_losses(classes)
     return [
-        {"method": name, **change(rows), "worse": [one for one in losses if one["method"] == name]}
-        for name, rows in both.groupby("method", sort=False)
+        replace(change(rows, method), worse=[one for one in losses if one.method == method])
+        for method, rows in both.groupby("method", sort=False)
     ]
 
 
 def _map_likeness(
     first: RunFolder, second: RunFolder, both: pd.DataFrame, findings: Findings
-) -> dict[str, Any] | None:
+) -> MapLikeness | None:
     """Adds each image's correlation of the two baseline maps to `both`."""
     both["map_correlation"] = np.nan
     views = [folder.manifest["settings"]["model"] for folder in (first, second)]
@@ -193,7 +209,7 @@ def _map_likeness(
             same = both[both["predicted_first"] == both["predicted_second"]]
             estimate = mean_interval(same["map_correlation"], same["unit"]).within(-1, 1)
             count = same["map_correlation"].count()
-            return {"method": method, "images": count, **estimate.fields("correlation")}
+            return MapLikeness(str(method), count, *astuple(estimate))
     findings.omit("maps", "the runs share no method whose maps are stored. Use a CAM, or --npz.")
     return None
 

@@ -51,8 +51,8 @@ EVALUATE = Analysis(
 CLASSIFICATION = Analysis(
     "classification",
     "Accuracy",
-    work=f"{__name__}.work",
-    page=f"{__name__}.page",
+    work=f"{__name__}.classification",
+    page=f"{__name__}.classification_page",
     more_keys=("reliance", "task"),
     reads="nothing",
 )

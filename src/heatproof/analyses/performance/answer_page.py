@@ -2,9 +2,20 @@
 
 from functools import partial
 
+from heatproof.analyses.performance.results import (
+    ColumnRemarks,
+    Concern,
+    EvaluateResults,
+    Evaluation,
+    Gap,
+    Split,
+    figure_of,
+    own_columns,
+    without_leaks,
+)
 from heatproof.analyses.performance.subgroups import MOST_VALUES
-from heatproof.analyses.performance.tabulating import LEAKAGE, TRAINING, UNSEEN
 from heatproof.data.splits import is_for_testing
+from heatproof.files import typed
 from heatproof.metrics import BY_NAME
 from heatproof.report.blocks import Status
 from heatproof.report.page import Answer, unmeasured
@@ -22,8 +33,6 @@ from heatproof.report.words import (
 )
 
 TOPIC = "How well does the model do?"
-# Before classes are numbered for sharing, a metric whose key a class shares gets this ending.
-OVER_CLASSES = " over classes"
 _MOST_SPLITS = 4
 _MOST_GAPS = 2
 
@@ -38,102 +47,70 @@ def title(metric: str) -> str:
     return name if name.isupper() or metric == "brier" else name.lower()
 
 
-def figure_of(part: Entry, metric: str) -> Entry:
-    """Over all classes, or of the one class that `part` is."""
-    figure: Entry = part.get(metric + OVER_CLASSES) or part[metric]
-    return figure
-
-
-def without_leaks(split: Entry) -> Entry | None:
-    return split.get("by_column", {}).get(LEAKAGE, {}).get(UNSEEN)
-
-
-def own_columns(split: Entry) -> dict[str, Entry]:
-    columns = split.get("by_column", {})
-    return {name: parts for name, parts in columns.items() if name not in (LEAKAGE, TRAINING)}
-
-
-def positive_class(about: Entry) -> str | None:
-    """The one class that says it all, if there is one."""
-    classes = about["classes"]
-    if len(classes) != (2 if about["exclusive"] else 1) or about["positive"] is None:
-        return None
-    return str(classes[about["positive"]])
-
-
 def _images(count: int, split: str, *more: str) -> str:
     return counted(count, sentences(*more, "" if split == "all" else split, "image"))
 
 
-def _leading_images(about: Entry) -> str:
+def _leading_images(about: Evaluation) -> str:
     """What one image of the leading figure is called."""
-    first = about["splits"][0]
-    unseen = 0 < first["leaked"] < first["images"] and "unseen"
-    return sentences(unseen, first["split"] != "all" and first["split"], "image")
+    first = about.splits[0]
+    unseen = first.partly_leaked and "unseen"
+    return sentences(unseen, first.split != "all" and first.split, "image")
 
 
-def _quoted(summary: Entry, number: int = 0) -> Entry:
-    """A split's figures without leaked images; by default the leading split's."""
-    figures = summary["performance"][summary["evaluate"]["splits"][number]["split"]]
-    return without_leaks(figures) or figures
-
-
-def _on_split(summary: Entry, split: Entry) -> str:
-    lead, name = summary["evaluate"]["lead"], split["split"]
-    figures = summary["performance"][name]
+def _on_split(results: EvaluateResults, split: Split) -> str:
+    lead, name = results.evaluate.lead, split.split
+    figures = results.performance[name]
     if unseen := without_leaks(figures):
-        images = _images(split["images"] - split["leaked"], name, "unseen")
+        images = _images(split.images - split.leaked, name, "unseen")
         return f"{spelt(figure_of(unseen, lead), lead)} on {images}"
-    leaked = " that have all leaked" if split["leaked"] else ""
-    return f"{spelt(figure_of(figures, lead), lead)} on {_images(split['images'], name)}{leaked}"
+    leaked = " that have all leaked" if split.leaked else ""
+    return f"{spelt(figure_of(figures, lead), lead)} on {_images(split.images, name)}{leaked}"
 
 
-def context(summary: Entry) -> str:
+def context(results: EvaluateResults) -> str:
     """What the leading figure is to be set against, or what it comes to at the decision."""
-    about = summary["evaluate"]
-    figures = _quoted(summary)
-    where = f"on the {_leading_images(about)}s, " if len(about["splits"]) > 1 else ""
-    if positive := positive_class(about):
+    about, figures = results.evaluate, results.quoted()
+    where = f"on the {_leading_images(about)}s, " if len(about.splits) > 1 else ""
+    if positive := about.positive_class:
         found, cleared = (figures[positive][name] for name in ("sensitivity", "specificity"))
         return capital(
             f"{where}at its threshold it finds {spelt(found, 'sensitivity')} of {positive}, and "
             f"clears {spelt(cleared, 'specificity')} of the rest."
         )
-    if about["exclusive"] and len(about["classes"]) == 2:
-        each = [
-            f"{spelt(figures[n]['sensitivity'], 'sensitivity')} of {n}" for n in about["classes"]
-        ]
+    if about.exclusive and len(about.classes) == 2:
+        each = [f"{spelt(figures[n]['sensitivity'], 'sensitivity')} of {n}" for n in about.classes]
         return capital(f"{where}it finds {listed(each)}.")
-    if about["lead"] == "auroc":
-        areas = {name: figures[name]["auroc"]["estimate"] for name in about["classes"]}
+    if about.lead == "auroc":
+        areas = {name: figures[name]["auroc"]["estimate"] for name in about.classes}
         ranked = sorted((area, name) for name, area in areas.items() if known(area))
         ends = [f"{number(area, 3)} for {name}" for area, name in ranked[:1] + ranked[-1:]]
         return (
             f"That is the mean of {len(ranked)} findings, from {' to '.join(ends)}." if ends else ""
         )
-    other = "accuracy" if about["lead"] == "balanced_accuracy" else "balanced_accuracy"
-    text = f"{where}always naming the commonest class would get {percent(about['no_skill'])}"
+    other = "accuracy" if about.lead == "balanced_accuracy" else "balanced_accuracy"
+    text = f"{where}always naming the commonest class would get {percent(about.no_skill)}"
     value = figure_of(figures, other)["estimate"]
-    if value != figure_of(figures, about["lead"])["estimate"]:
-        text += f" in {title(about['lead'])}. The model's {title(other)} is {percent(value, 1)}"
+    if value != figure_of(figures, about.lead)["estimate"]:
+        text += f" in {title(about.lead)}. The model's {title(other)} is {percent(value, 1)}"
     return capital(text) + "."
 
 
-def concerns(summary: Entry) -> list[str]:
-    about, figures = summary["evaluate"], _quoted(summary)
+def concerns(results: EvaluateResults) -> list[str]:
+    about, figures = results.evaluate, results.quoted()
 
-    def named(kind: str) -> list[Entry]:
-        return [entry for entry in about["concerns"] if entry["kind"] == kind]
+    def named(kind: str) -> list[Concern]:
+        return [entry for entry in about.concerns if entry.kind == kind]
 
-    def share_found(entry: Entry) -> str:
-        split = about["splits"][entry.get("split_number", 0)]["split"]
-        where = f" in {split}" if len(about["splits"]) > 1 else ""
-        return f"{entry['class']} ({percent(entry['estimate'], 1)} found{where})"
+    def share_found(entry: Concern) -> str:
+        split = about.splits[entry.split_number].split
+        where = f" in {split}" if len(about.splits) > 1 else ""
+        return f"{entry.class_} ({percent(entry.estimate, 1)} found{where})"
 
-    found = list(map(share_found, sorted(named("missed"), key=lambda entry: entry["estimate"])))
-    absent, unchosen = ([entry["class"] for entry in named(k)] for k in ("absent", "unchosen"))
-    off = dict.fromkeys(entry["class"] for entry in named("calibration"))
-    images = sentences(about["splits"][0].get("sampled_from") and "sampled", _leading_images(about))
+    found = list(map(share_found, sorted(named("missed"), key=lambda entry: entry.estimate)))
+    absent, unchosen = ([str(one.class_) for one in named(k)] for k in ("absent", "unchosen"))
+    off = dict.fromkeys(entry.class_ for entry in named("calibration"))
+    images = sentences(about.splits[0].sampled_from and "sampled", _leading_images(about))
     cleared = {name: figures[name]["specificity"]["estimate"] for name in absent}
     called = [
         f"{percent(1 - share, 1)} of them {name}"
@@ -142,7 +119,7 @@ def concerns(summary: Entry) -> list[str]:
     ]
     texts = [
         *(
-            f"{counted(entry['images'], 'image')} have a probability of exactly 0 or 1. They tie, "
+            f"{counted(entry.images, 'image')} have a probability of exactly 0 or 1. They tie, "
             "which distorts AUROC and the curves: save the probabilities unrounded, in float64."
             for entry in named("tied")
         ),
@@ -161,115 +138,116 @@ def concerns(summary: Entry) -> list[str]:
     return [text for text in texts if text]
 
 
-def _lack_of_skill(summary: Entry) -> tuple[bool, list[str]]:
+def _lack_of_skill(results: EvaluateResults) -> tuple[bool, list[str]]:
     """Whether the model is clearly worse than none, and the sentences on its standing."""
-    about, texts, any_worse = summary["evaluate"], [], False
-    lead, line = about["lead"], about["no_skill"]
-    for place, split in enumerate(about["splits"]):
-        figure = figure_of(_quoted(summary, place), lead)
+    about, texts, any_worse = results.evaluate, [], False
+    lead, line = about.lead, about.no_skill
+    for place, split in enumerate(about.splits):
+        figure = figure_of(results.quoted(place), lead)
         # Only AUROC's line of no skill is the same in every split.
-        judged = not place or (lead == "auroc" and is_for_testing(split["split"]))
+        judged = not place or (lead == "auroc" and is_for_testing(split.split))
         if judged and line < 1 and known(figure["low"]) and figure["low"] <= line:
             worse = figure["high"] < line
             standing = "clearly worse than" if worse else "not clearly better than"
-            where = f" on {split['split']}" if len(about["splits"]) > 1 else ""
+            where = f" on {split.split}" if len(about.splits) > 1 else ""
             texts.append(f"Its {title(lead)}{where} is {standing} that of a model with no skill.")
             any_worse |= worse
     return any_worse, texts
 
 
-def _samples(splits: list[Entry]) -> str:
-    drawn = [_images(s["sampled_from"], s["split"]) for s in splits if s.get("sampled_from")]
+def _samples(splits: list[Split]) -> str:
+    drawn = [_images(s.sampled_from, s.split) for s in splits if s.sampled_from]
     return f"That is a random sample of {listed(drawn)}." if drawn else ""
 
 
-def _of_trainings(about: Entry) -> str:
-    split, (low, high) = next(iter(about["ranges"].items()))
-    where = f" on {split}" if len(about["splits"]) > 1 else ""
-    subject = "Images with no fold are" if about["folds"] else "The images are"
+def _of_trainings(about: Evaluation) -> str:
+    split, (low, high) = next(iter(about.ranges.items()))
+    where = f" on {split}" if len(about.splits) > 1 else ""
+    subject = "Images with no fold are" if about.folds else "The images are"
     spread = f"{number(low, 3)} to {number(high, 3)}"
     return f"{subject} predicted by the first training; the trainings range from {spread}{where}."
 
 
 def performance(summary: Entry) -> Answer | None:
-    if not (about := summary.get("evaluate")):
+    if not summary.get("evaluate"):
         quiet = summary.get("classification") or not summary["model"]
         return None if quiet else unmeasured(summary, TOPIC, "evaluate")
-    splits, lead = about["splits"], about["lead"]
-    figures, more = [_on_split(summary, s) for s in splits[:_MOST_SPLITS]], splits[_MOST_SPLITS:]
-    worse, worries = _lack_of_skill(summary)
-    worries += concerns(summary)
+    results = typed(EvaluateResults, summary)
+    about = results.evaluate
+    splits, lead = about.splits, about.lead
+    figures, more = [_on_split(results, s) for s in splits[:_MOST_SPLITS]], splits[_MOST_SPLITS:]
+    worse, worries = _lack_of_skill(results)
+    worries += concerns(results)
     text = sentences(
         f"{capital(title(lead))} is {listed(figures)}.",
         more and f"The table has {counted(len(more), 'more split')}.",
         _samples(splits[:_MOST_SPLITS]),
-        about["ranges"] and _of_trainings(about),
-        context(summary),
+        about.ranges and _of_trainings(about),
+        context(results),
         *worries,
     )
-    trained = sum(split["training_images"] for split in splits)
+    trained = sum(split.training_images for split in splits)
     which = f": those on the {_leading_images(about)}s" if len(splits) > 1 else ""
     advice = sentences(
         trained and f"This includes {counted(trained, 'training image')}: expect less on new ones.",
         worse and "Do not use it on such images.",
-        any(split["leaked"] for split in splits)
+        any(split.leaked for split in splits)
         and f"Quote the figures without leaked images{which}.",
-        any(entry["kind"] == "missed" for entry in about["concerns"])
+        any(entry.kind == "missed" for entry in about.concerns)
         and lead == "auroc"
-        and about["operating_point"] is None
+        and about.operating_point is None
         and "For a rare finding, choose the threshold with --operating-point.",
     )
     status: Status = "serious" if worse else "warning" if worries or advice else "info"
     return Answer(TOPIC, status, text, advice, "performance", figure="mistakes")
 
 
-def gap_sentence(gap: Entry) -> str:
+def gap_sentence(gap: Gap) -> str:
     """From the side that does worse."""
-    at_decision = BY_NAME[gap["metric"]].at_decision
+    at_decision = BY_NAME[gap.metric].at_decision
     style = partial(percent, digits=1) if at_decision else partial(number, digits=3)
-    sides = [(gap["estimate"], gap["value"]), (gap["rest"], gap["other"] or "anything else")]
+    sides = [(gap.estimate, gap.value), (gap.rest, gap.other or "anything else")]
     (worse, where), (better, elsewhere) = sorted(sides, key=lambda side: side[0])
-    split = "" if gap["split"] == "all" else f", in {gap['split']}"
+    split = "" if gap.split == "all" else f", in {gap.split}"
     return (
-        f"{capital(title(gap['metric']))} for {gap['class']} is {style(worse)} where "
-        f"{gap['column']} is {where}, and {style(better)} where it is {elsewhere}{split}."
+        f"{capital(title(gap.metric))} for {gap.class_} is {style(worse)} where "
+        f"{gap.column} is {where}, and {style(better)} where it is {elsewhere}{split}."
     )
 
 
-def _remarks_on_columns(about: Entry) -> str:
-    columns = about.get("columns") or {"too_varied": [], "odd": [], "blank": []}
-
+def _remarks_on_columns(columns: ColumnRemarks) -> str:
     def odd(entry: Entry) -> str:
         cells = [f"“{cell}”" for cell in entry["cells"] if cell != WITHHELD]
         which = listed(cells, 4) or counted(len(entry["cells"]), "value")
         return f"In {entry['column']}, a group of its own for what fits no range: {which}."
 
-    varied = [entry["column"] for entry in columns["too_varied"]]
-    blank = [f"{counted(e['images'], 'image')} with no {e['column']}" for e in columns["blank"]]
+    varied = [entry["column"] for entry in columns.too_varied]
+    blank = [f"{counted(e['images'], 'image')} with no {e['column']}" for e in columns.blank]
     return sentences(
         varied and f"Not compared: {listed(varied)}, with over {MOST_VALUES} values.",
-        *map(odd, columns["odd"]),
+        *map(odd, columns.odd),
         blank and f"In no group: {listed(blank)}.",
     )
 
 
 def fairness(summary: Entry) -> Answer | None:
-    about, topic = summary.get("evaluate"), "Does it do as well for everyone?"
-    if not about:
+    if not summary.get("evaluate"):
         return None
-    columns = {name: 1 for split in summary["performance"].values() for name in own_columns(split)}
-    remarks = _remarks_on_columns(about)
+    results = typed(EvaluateResults, summary)
+    about, topic = results.evaluate, "Does it do as well for everyone?"
+    columns = {name: 1 for split in results.performance.values() for name in own_columns(split)}
+    remarks = _remarks_on_columns(about.columns)
 
     def answer(status: Status, text: str, advice: str = "") -> Answer:
         return Answer(topic, status, sentences(text, remarks), advice, "performance")
 
     if not columns:
         return answer("unmeasured", "Not measured.") if remarks else None
-    if not about["gap_tests"]:
+    if not about.gap_tests:
         text = f"Not measured: the groups by {listed(columns)} are too few to tell."
         return answer("unmeasured", text)
-    tests = counted(about["gap_tests"], "comparison")
-    if not (gaps := about["gaps"]):
+    tests = counted(about.gap_tests, "comparison")
+    if not (gaps := about.gaps):
         text = f"No gap by {listed(columns)} is clear, in {tests}."
         return answer("info", text, "A small group can hide a real gap.")
     text = sentences(

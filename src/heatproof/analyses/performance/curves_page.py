@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from heatproof.analyses.performance.results import Evaluation
 from heatproof.report import charts
 from heatproof.report.blocks import Beside, Block, Chart, Fold, Heading, Text
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, clipped, listed
+from heatproof.report.words import clipped, listed
 
 # As many lines as have colours of their own.
 _LINES = 7
@@ -18,12 +19,12 @@ _SHARES = (0, 1.02)
 _DIAGONAL = np.array([0, 1]), np.array([0, 1])
 
 
-def curves(source: Source, about: Entry, positive: str | None) -> list[Block]:
+def curves(source: Source, about: Evaluation, positive: str | None) -> list[Block]:
     """A line for each split where one class says it all; else for each class, in the first."""
     if not source.has("curves") or (points := source.table("curves")).empty:
         return []
     by, only = ("split", "class") if positive else ("class", "split")
-    chosen = positive or about["splits"][0]["split"]
+    chosen = positive or about.splits[0].split
     points = points[points[only] == chosen]
     names = list(points[by].unique())
     sets = [names[at : at + _LINES] for at in range(0, len(names), _LINES)][:_MOST_SETS]
@@ -35,7 +36,7 @@ def curves(source: Source, about: Entry, positive: str | None) -> list[Block]:
     )
     folds = [Fold(listed(own, 3), shown) for own, shown in zip(sets[1:], others, strict=True)]
     subject = f"For {chosen}" if positive else f"Each class against the rest, on {chosen} images"
-    leaks = ", without leaks" if any(0 < s["leaked"] < s["images"] for s in about["splits"]) else ""
+    leaks = ", without leaks" if any(s.partly_leaked for s in about.splits) else ""
     text = Text(f"{subject}{leaks}. The run's curves table has the points.")
     return [Heading("Curves"), text, *first, *folds]
 

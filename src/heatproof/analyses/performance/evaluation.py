@@ -1,7 +1,6 @@
 """`evaluate`: from scores to the table of performance, and what in it needs saying."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,15 +11,10 @@ from heatproof.analyses.performance.gathering import MOST_CLASSES, SAMPLED_FROM
 from heatproof.analyses.performance.operating_point import choose_thresholds, places_to_choose
 from heatproof.analyses.performance.paper import paper_files
 from heatproof.analyses.performance.patients import is_sampled_apart, mixed_patients
+from heatproof.analyses.performance.results import LEAKAGE, TRAINING, Concern, Evaluation, Split
 from heatproof.analyses.performance.scores import Scores
-from heatproof.analyses.performance.subgroups import MOST_VALUES, find_gaps, odd_cells, subgroups
-from heatproof.analyses.performance.tabulating import (
-    LEAKAGE,
-    TRAINING,
-    nested,
-    parts_of,
-    performance_table,
-)
+from heatproof.analyses.performance.subgroups import MOST_VALUES, find_gaps, subgroups, too_few
+from heatproof.analyses.performance.tabulating import nested, parts_of, performance_table
 from heatproof.data.labels.multilabel import FindingLabels
 from heatproof.data.splits import is_for_testing, is_validation
 from heatproof.errors import some
@@ -58,10 +52,9 @@ def run(
     options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
 ) -> Findings:
     rows = _rows(options, bench, trainings, findings)
-    found = evaluate(from_model.model_scores(bench, trainings, findings, rows), options)
-    found.summary["evaluate"]["folds"] = _pairing(bench, trainings)
-    found.summary["evaluate"]["left_out"] |= from_model.rows_left_out(bench, findings)
-    return found
+    scores = from_model.model_scores(bench, trainings, findings, rows)
+    left_out = from_model.rows_left_out(bench, findings)
+    return evaluate(scores, options, left_out, folds=_pairing(bench, trainings))
 
 
 def _rows(
@@ -78,18 +71,24 @@ def _pairing(bench: Bench, trainings: list[Bench]) -> list[dict[str, str]]:
     return [{"fold": fold, "training": name} for fold, name in zip(folds, names, strict=False)]
 
 
-def evaluate(scores: Scores, options: EvaluateOptions) -> Findings:
+def evaluate(
+    scores: Scores,
+    options: EvaluateOptions,
+    left_out: dict[str, int],
+    *,
+    folds: Sequence[dict[str, str]] = (),
+    tied: int = 0,
+) -> Findings:
+    """`left_out` counts the rows that have no scores, and `tied` the images at exactly 0 or 1."""
     findings, rule = Findings(), options.operating_point
     task, unchosen = scores.task, []
     thresholds = np.array(task.thresholds())
     if rule is not None:
         point = choose_thresholds(scores, rule)
         scores, thresholds, unchosen = scores.at(point.cuts), point.thresholds, point.unchosen
-    columns = subgroups(scores.rows)
-    too_varied = [name for name, parts in columns.items() if parts.nunique() > MOST_VALUES]
-    for column in too_varied:
-        findings.omit("evaluate", f"the column {column!r} has over {MOST_VALUES} values.")
-        del columns[column]
+    columns, remarks = subgroups(scores.rows)
+    for one in remarks.too_varied:
+        findings.omit("evaluate", f"the column {one['column']!r} has over {MOST_VALUES} values.")
     splits = {}
     for name in scores.rows["split"].unique():
         inside = (scores.rows["split"] == name).to_numpy()
@@ -100,35 +99,31 @@ def evaluate(scores: Scores, options: EvaluateOptions) -> Findings:
     if cut := [name for name, split in whole.items() if is_sampled_apart(split)]:
         reason = f"no figures by patient for {some(cut)}: the sample has only some of a patient's"
         findings.omit("evaluate", f"{reason} images. Give --preset full, and no --limit.")
-    lead = _lead(next(iter(whole.values())))
+    (lead, no_skill), (gaps, gap_tests) = _lead(next(iter(whole.values()))), find_gaps(splits)
     findings.summary["performance"] = nested(table, ("estimate", "low", "high"))
-    findings.summary["evaluate"] = {
-        "classes": scores.classes,
-        "exclusive": task.exclusive,
-        "thresholds": thresholds,
-        "threshold_log_odds": scores.cuts,
-        "operating_point": rule,
-        "positive": task.positive if task.exclusive else 0,
-        **lead,
-        "splits": [_about(name, split) for name, split in whole.items()],
-        "concerns": [
+    findings.summary["evaluate"] = Evaluation(
+        classes=scores.classes,
+        exclusive=task.exclusive,
+        positive=task.positive if task.exclusive else 0,
+        lead=lead,
+        left_out=_partly_left_out(scores) | left_out,
+        thresholds=thresholds.tolist(),
+        threshold_log_odds=scores.cuts.tolist(),
+        operating_point=rule,
+        no_skill=no_skill,
+        splits=[_about(name, split) for name, split in whole.items()],
+        concerns=[
             *_concerns(table, scores, list(whole)),
-            *({"kind": "unchosen", "class": name} for name in unchosen),
+            *(Concern("unchosen", name) for name in unchosen),
+            *([Concern("tied", images=tied)] if tied else []),
         ],
-        "left_out": _partly_left_out(scores),
-        "columns": {
-            "too_varied": [{"column": name} for name in too_varied],
-            "odd": [entry for entry in odd_cells(scores.rows) if entry["column"] in columns],
-            "blank": [
-                {"column": name, "images": blank}
-                for name, parts in columns.items()
-                if (blank := parts.isna().sum())
-            ],
-        },
-        **find_gaps(splits),
-        "ranges": _ranges(table, lead["lead"]),
-        "folds": [],
-    }
+        columns=remarks,
+        gaps=gaps,
+        gap_tests=gap_tests,
+        too_few=list(too_few(splits)),
+        ranges=_ranges(table, lead),
+        folds=list(folds),
+    )
     findings.tables["performance"] = table
     if len(scores.classes) <= MOST_CLASSES:
         findings.tables |= {"curves": curves_table(whole), "probabilities": scores.table()}
@@ -136,38 +131,37 @@ def evaluate(scores: Scores, options: EvaluateOptions) -> Findings:
     return findings
 
 
-def _lead(scores: Scores) -> dict[str, Any]:
+def _lead(scores: Scores) -> tuple[str, float]:
     """The figure that fits the task, and what a model with no skill would get in it."""
     sizes, unseen = (scores.truth == 1).sum(0), scores.rows["leak"].isna().to_numpy()
     present = sizes[sizes > 0]
     # The figure that is quoted leaves the leaked images out.
     quoted = (scores.truth[unseen] == 1).sum(0) if unseen.any() else sizes
     if not scores.task.exclusive or len(scores.classes) == len(present) == 2:
-        return {"lead": "auroc", "no_skill": 0.5}
+        return "auroc", 0.5
     if present.max() > _UNEVEN * present.min():
-        return {"lead": "balanced_accuracy", "no_skill": 1 / np.count_nonzero(quoted)}
-    return {"lead": "accuracy", "no_skill": quoted.max() / quoted.sum()}
+        return "balanced_accuracy", 1 / np.count_nonzero(quoted)
+    return "accuracy", quoted.max() / quoted.sum()
 
 
 def _ranges(table: pd.DataFrame, lead: str) -> dict[str, list[float]]:
-    """By split, the least and the most that a single training gets."""
     rows = table[(table["column"] == TRAINING) & (table["value"] != from_model.ENSEMBLE)]
     estimates = rows[rows["class"].isna() & (rows["metric"] == lead)].groupby("split")["estimate"]
     return {str(split): [values.min(), values.max()] for split, values in estimates}
 
 
-def _about(name: str, scores: Scores) -> dict[str, Any]:
+def _about(name: str, scores: Scores) -> Split:
     rows = scores.rows
     folded = rows["fold"].notna() if "fold" in rows else np.False_
-    return {
-        "split": name,
-        "images": len(rows),
-        "sampled_from": rows[SAMPLED_FROM].iloc[0],
-        "leaked": rows["leak"].notna().sum(),
-        "training_images": (rows["trained"] & ~folded).sum(),
-        "patients": rows["group"].nunique(),
-        "mixed_patients": mixed_patients(scores),
-    }
+    return Split(
+        split=name,
+        images=len(rows),
+        sampled_from=rows[SAMPLED_FROM].iloc[0],
+        leaked=rows["leak"].notna().sum(),
+        training_images=(rows["trained"] & ~folded).sum(),
+        patients=rows["group"].nunique(),
+        mixed_patients=mixed_patients(scores),
+    )
 
 
 def _partly_left_out(scores: Scores) -> dict[str, int]:
@@ -180,26 +174,26 @@ def _partly_left_out(scores: Scores) -> dict[str, int]:
     return {cause: int(count) for cause, count in counts.items() if count}
 
 
-def _concerns(table: pd.DataFrame, scores: Scores, splits: list[str]) -> Iterator[dict[str, Any]]:
+def _concerns(table: pd.DataFrame, scores: Scores, splits: list[str]) -> Iterator[Concern]:
     """In the leading split; and a class that is missed, in every split for testing too."""
     for place, split in enumerate(splits):
-        for concern in _concerns_of(table[table["split"] == split], scores):
-            if not place or (concern["kind"] == "missed" and is_for_testing(split)):
-                yield concern | {"split_number": place}
+        for concern in _concerns_of(table[table["split"] == split], scores, place):
+            if not place or (concern.kind == "missed" and is_for_testing(split)):
+                yield concern
 
 
-def _concerns_of(split: pd.DataFrame, scores: Scores) -> Iterator[dict[str, Any]]:
+def _concerns_of(split: pd.DataFrame, scores: Scores, place: int) -> Iterator[Concern]:
     """Without its leaked images."""
     rows = split[split["level"] == "image"].dropna(subset="class")
     unseen, positive = rows[rows["column"] == LEAKAGE], scores.task.positive_name
     for row in (unseen if len(unseen) else rows[rows["column"].isna()]).to_dict("records"):
-        figure = {name: row[name] for name in ("class", "metric", "estimate", "low", "high")}
+        figure = row["class"], row["metric"], row["estimate"], row["low"], row["high"], place
         if row["metric"] == "sensitivity" and not row["positives"]:
-            yield {"kind": "absent", **figure}
+            yield Concern("absent", *figure)
         elif row["metric"] == "sensitivity":
             if row["estimate"] < 0.5 and row["positives"] >= _FEWEST_TO_MISS:
-                yield {"kind": "missed", **figure}
+                yield Concern("missed", *figure)
         elif row["metric"] in _SOUND and positive in (None, row["class"]):
             least, most = _SOUND[row["metric"]]
             if row["high"] < least or row["low"] > most:
-                yield {"kind": "calibration", **figure}
+                yield Concern("calibration", *figure)

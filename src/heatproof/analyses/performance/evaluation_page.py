@@ -4,18 +4,23 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from heatproof.analyses.performance import answer_page
-from heatproof.analyses.performance.answer_page import (
+from heatproof.analyses.performance.answer_page import spelt, title
+from heatproof.analyses.performance.curves_page import curves
+from heatproof.analyses.performance.results import (
+    BY_COLUMN,
+    BY_PATIENT,
+    LEAKAGE,
     OVER_CLASSES,
+    TRAINING,
+    EvaluateResults,
+    Evaluation,
     figure_of,
     own_columns,
-    spelt,
-    title,
     without_leaks,
 )
-from heatproof.analyses.performance.curves_page import curves
 from heatproof.analyses.performance.subgroups import FEWEST, GAP_METRICS
-from heatproof.analyses.performance.tabulating import LEAKAGE, TRAINING
 from heatproof.data.splits import is_validation
+from heatproof.files import typed
 from heatproof.metrics import BY_NAME
 from heatproof.report.blocks import Block, Finding, Fold, Heading, Section, Text, table
 from heatproof.report.page import Page
@@ -35,7 +40,7 @@ from heatproof.report.words import (
 _MAIN = ("auroc", "sensitivity", "specificity", "ppv")
 _FURTHER = (
     ("average_precision", "npv", "f1", "accuracy"),
-    ("brier", "calibration_slope", "calibration_intercept"),
+    ("balanced_accuracy", "brier", "calibration_slope", "calibration_intercept"),
 )
 _OVERALL = ("auroc", "accuracy", "balanced_accuracy", "brier")
 _MOST_GAPS = 12
@@ -44,11 +49,13 @@ _ROUNDED_AWAY = 14
 
 
 def section(source: Source) -> Section | None:
-    if not (about := source.summary.get("evaluate")):
+    if not source.summary.get("evaluate"):
         return None
-    figures, positive = source.summary["performance"], answer_page.positive_class(about)
+    results = typed(EvaluateResults, source.summary)
+    about, figures = results.evaluate, results.performance
+    positive = about.positive_class
     parts = list(_parts(figures, about))
-    overall = _OVERALL if about["exclusive"] and not positive else _MAIN
+    overall = _OVERALL if about.exclusive and not positive else _MAIN
     rows = [(name, part[positive] if positive else part) for name, part in parts]
     first = f"For {positive}" if positive else "Images"
     blocks: list[Block] = [
@@ -56,38 +63,37 @@ def section(source: Source) -> Section | None:
             "AUROC is how often an image of a class gets a higher probability than one that is "
             f"not: 0.5 is chance. {_decision(about)} Related images count as one in every interval."
         ),
-        *(Finding("warning", text) for text in answer_page.concerns(source.summary)),
+        *(Finding("warning", text) for text in answer_page.concerns(results)),
         _table(first, rows, overall, _overall_note(about, positive)),
-        Text(answer_page.context(source.summary)),
+        Text(answer_page.context(results)),
     ]
     if positive:
         blocks.append(Fold("Further figures", [_table(first, rows, own) for own in _FURTHER]))
     else:
-        blocks += _by_class(parts, about["classes"])
+        blocks += _by_class(parts, about.classes)
     blocks += [
         Text("The run's paper folder has these figures as CSV, Markdown and LaTeX.", quiet=True),
         *curves(source, about, positive),
-        *_subgroups(source, about, positive),
+        *_subgroups(figures, about, positive),
         *_trainings(figures, about, overall, positive),
     ]
     return Section("performance", "Performance", blocks)
 
 
-def _parts(figures: Entry, about: Entry) -> Iterator[tuple[str, Entry]]:
-    for split in about["splits"]:
-        name, own = split["split"], figures[split["split"]]
-        mark = "*" if about["operating_point"] is not None and is_validation(name) else ""
+def _parts(figures: Entry, about: Evaluation) -> Iterator[tuple[str, Entry]]:
+    for split in about.splits:
+        name, own = split.split, figures[split.split]
+        mark = "*" if about.operating_point is not None and is_validation(name) else ""
         if unseen := without_leaks(own):
-            yield f"{name}{mark}, {split['images'] - split['leaked']:,} without leaks", unseen
-        yield f"{name}{mark}, {counted(split['images'], 'image')}", own
-        if "by_patient" in own:
-            patients = counted(split["patients"] - split.get("patients_left_out", 0), "patient")
-            yield f"{name}{mark}, {patients}", own["by_patient"]
+            yield f"{name}{mark}, {split.images - split.leaked:,} without leaks", unseen
+        yield f"{name}{mark}, {counted(split.images, 'image')}", own
+        if BY_PATIENT in own:
+            yield f"{name}{mark}, {counted(split.patients, 'patient')}", own[BY_PATIENT]
 
 
-def _threshold(about: Entry) -> str:
-    given = {value for value in about["thresholds"] if known(value)}
-    cuts = [value for value in about.get("threshold_log_odds", ()) if known(value)]
+def _threshold(about: Evaluation) -> str:
+    given = {value for value in about.thresholds if known(value)}
+    cuts = [value for value in about.threshold_log_odds if known(value)]
     if len(given) != 1:
         return "a threshold of its own"
     if len(set(cuts)) == 1 and abs(cuts[0]) > _ROUNDED_AWAY:
@@ -96,35 +102,32 @@ def _threshold(about: Entry) -> str:
     return f"a probability of {precise(value) if value > 0.99 else format(value, '.3g')}"
 
 
-def _decision(about: Entry) -> str:
-    positive, at = answer_page.positive_class(about), _threshold(about)
+def _decision(about: Evaluation) -> str:
+    positive, at = about.positive_class, _threshold(about)
     subject = f"The class {positive}" if positive else "A finding"
-    if (rule := about["operating_point"]) is not None:
+    if (rule := about.operating_point) is not None:
         aim = "Youden's index" if isinstance(rule, str) else f"a sensitivity of {rule:g}"
         return (
             f"{subject} is called from {at}, chosen for {aim} on the validation split. That "
             "flatters the split's own sensitivity, specificity and the like, so it is marked *."
         )
-    if any(map(known, about["thresholds"])):
+    if any(map(known, about.thresholds)):
         return f"{subject} is called from {at}."
     return "Each image is called its most probable class."
 
 
-def _overall_note(about: Entry, positive: str | None) -> str:
-    # A run of 0.2.0 left out the patients with several classes.
-    lost = sum(split.get("patients_left_out", 0) for split in about["splits"])
-    mixed = [split["split"] for split in about["splits"] if split.get("mixed_patients")]
-    rule = "mean probability" if about["exclusive"] else "highest probability, and any label"
-    where = "" if len(about["splits"]) == 1 else f" in {listed(mixed)}"
+def _overall_note(about: Evaluation, positive: str | None) -> str:
+    mixed = [split.split for split in about.splits if split.mixed_patients]
+    rule = "mean probability" if about.exclusive else "highest probability, and any label"
+    where = "" if len(about.splits) == 1 else f" in {listed(mixed)}"
     if mixed:
-        rule = "mean probability" if len(mixed) < len(about["splits"]) else ""
+        rule = "mean probability" if len(mixed) < len(about.splits) else ""
     return sentences(
         not positive and "Means over the classes that have images.",
-        rule and any(s["patients"] for s in about["splits"]) and f"A patient has their {rule}.",
+        rule and any(s.patients for s in about.splits) and f"A patient has their {rule}.",
         mixed
         and f"Some patients' images{where} differ in class, so there a patient has a class, or is "
         "called so, if any image is.",
-        lost and f"Left out of that: {counted(lost, 'patient')} with several classes.",
     )
 
 
@@ -152,21 +155,21 @@ def _by_class(parts: list[tuple[str, Entry]], classes: list[str]) -> Iterator[Bl
             yield from (main, Fold("Further figures", further))
 
 
-def _subgroups(source: Source, about: Entry, positive: str | None) -> Iterator[Block]:
-    splits = {name: own_columns(own) for name, own in source.summary["performance"].items()}
+def _subgroups(figures: Entry, about: Evaluation, positive: str | None) -> Iterator[Block]:
+    splits = {name: own_columns(own) for name, own in figures.items()}
     if not any(splits.values()):
         return
     yield Heading("Subgroups")
     yield Text(
         "Each group is set against the rest of its split, in AUROC, sensitivity and specificity; "
         "the other figures move with prevalence. A gap is named only if it stands after "
-        f"correcting for all {counted(about['gap_tests'], 'comparison')}."
+        f"correcting for all {counted(about.gap_tests, 'comparison')}."
     )
-    texts = list(map(answer_page.gap_sentence, about["gaps"]))
+    texts = list(map(answer_page.gap_sentence, about.gaps))
     yield from (Finding("warning", text, label="Gap") for text in texts[:_MOST_GAPS])
     if rest := texts[_MOST_GAPS:]:
         yield Fold(counted(len(rest), "further gap"), [table(["Gap"], ([t] for t in rest))])
-    few = {(e["split"], e["column"], e["number"], e["class"]) for e in about["too_few"]}
+    few = {(e.split, e.column, e.number, e.class_) for e in about.too_few}
     note = f"Too few: under {FEWEST} unrelated images or patients have the class, or lack it."
     for split, columns in splits.items():
         for column, parts in columns.items():
@@ -181,7 +184,7 @@ def _subgroups(source: Source, about: Entry, positive: str | None) -> Iterator[B
                             else spelt(part[name][metric], metric)
                             for place, part in enumerate(parts.values(), start=1)
                         ]
-                        for name in ([positive] if positive else about["classes"])
+                        for name in ([positive] if positive else about.classes)
                         if all(name in part for part in parts.values())
                     ),
                     note if few else "",
@@ -193,30 +196,30 @@ def _subgroups(source: Source, about: Entry, positive: str | None) -> Iterator[B
 
 
 def _trainings(
-    figures: Entry, about: Entry, metrics: Sequence[str], positive: str | None
+    figures: Entry, about: Evaluation, metrics: Sequence[str], positive: str | None
 ) -> Iterator[Block]:
-    each = {name: own.get("by_column", {}).get(TRAINING) for name, own in figures.items()}
-    if about["folds"] or any(each.values()):
+    each = {name: own.get(BY_COLUMN, {}).get(TRAINING) for name, own in figures.items()}
+    if about.folds or any(each.values()):
         yield Heading("Trainings")
-    if about["folds"]:
+    if about.folds:
         yield Text(f"Each image is predicted by the training that held it out: {_folds(about)}.")
     for split, trainings in each.items():
         if trainings:
-            lead = about["lead"]
+            lead = about.lead
             rows = [(name, own[positive] if positive else own) for name, own in trainings.items()]
-            low, high = about["ranges"][split]
+            low, high = about.ranges[split]
             spread = f"{capital(title(lead))} runs from {number(low)} to {number(high)} over them."
             note = sentences(positive and f"For {positive}.", spread)
             yield _table(f"On {split} images", rows, metrics, note)
 
 
-def _folds(about: Entry) -> str:
-    return listed((f"fold {e['fold']} by {e['training']}" for e in about["folds"]), 20)
+def _folds(about: Evaluation) -> str:
+    return listed((f"fold {e['fold']} by {e['training']}" for e in about.folds), 20)
 
 
 def _procedure(summary: Entry) -> str:
-    decision = _decision(summary["evaluate"]).partition(" That ")[0]
-    positive = answer_page.positive_class(summary["evaluate"])
+    about = typed(Evaluation, summary["evaluate"])
+    decision, positive = _decision(about).partition(" That ")[0], about.positive_class
     subject = f"the class {positive}" if positive else "each class"
     return (
         f"Discrimination, calibration and the figures at the decision were computed for {subject} "
@@ -238,7 +241,7 @@ def _numbered_values(splits: Entry) -> Entry:
         }
 
     return {
-        name: {**own, "by_column": {c: numbered(c, p) for c, p in own.get("by_column", {}).items()}}
+        name: {**own, BY_COLUMN: {c: numbered(c, p) for c, p in own.get(BY_COLUMN, {}).items()}}
         for name, own in classes_apart(splits).items()
     }
 
@@ -251,10 +254,10 @@ def classes_apart(splits: Entry) -> Entry:
         for name in (name for name in BY_NAME if "auroc" in part.get(name, ())):
             own[name] = {key: value for key, value in part[name].items() if key in BY_NAME}
             own[name + OVER_CLASSES] = {k: v for k, v in part[name].items() if k not in BY_NAME}
-        if "by_patient" in part:
-            own["by_patient"] = apart(part["by_patient"])
-        if "by_column" in part:
-            own["by_column"] = {name: classes_apart(p) for name, p in part["by_column"].items()}
+        if BY_PATIENT in part:
+            own[BY_PATIENT] = apart(part[BY_PATIENT])
+        if BY_COLUMN in part:
+            own[BY_COLUMN] = {name: classes_apart(p) for name, p in part[BY_COLUMN].items()}
         return own
 
     return {name: apart(part) for name, part in splits.items()}

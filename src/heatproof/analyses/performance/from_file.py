@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.special import logit
 
 from heatproof.analyses.performance import gathering
-from heatproof.analyses.performance.left_out import left_out
 from heatproof.analyses.performance.scores import Scores
 from heatproof.data.copies.related import leaks
 from heatproof.data.items import COLUMN, choose_split, split_frame
@@ -77,7 +76,7 @@ def file_scores(
             f"{file.name} names none of the images in use. Give --split the one it is for."
         )
     splits = None if split is None else list(rows["split"].unique())
-    counts = left_out(images, every, labelled, splits)
+    counts = gathering.left_out(images, every, labelled, splits)
     counts |= {"no_prediction": len(missing), "no_image": len(strays)}
     rows = _sampled(rows[rows["line"] >= 0], images, scope)
     probability = file.values(columns.values(), rows["line"].tolist(), exclusive=findings is None)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.performance import gathering
-from heatproof.analyses.performance.left_out import left_out
 from heatproof.analyses.performance.scores import Scores, both_chances, log_odds_of_mean
 from heatproof.data.copies.related import disagree
 from heatproof.data.items import COLUMN
@@ -81,7 +80,7 @@ def rows_left_out(bench: Bench, findings: FindingLabels | None) -> dict[str, int
     every, chosen = bench.everything, bench.corpus.selection.split
     splits = gathering.held_out(every, bench.scope.split, chosen, False)["split"].unique()
     in_use = None if chosen is None else list(splits)
-    return left_out(bench.corpus.data, every, _labelled(every, findings), in_use)
+    return gathering.left_out(bench.corpus.data, every, _labelled(every, findings), in_use)
 
 
 def model_scores(

@@ -1,5 +1,6 @@
 """Which images are evaluated, and their scores from labels and a full row of log odds."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,9 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from heatproof.analyses.performance.patients import PART_OF_PATIENT
+from heatproof.analyses.performance.results import BY_COLUMN, BY_PATIENT
 from heatproof.analyses.performance.scores import Scores, calls
+from heatproof.data.sources import ImageSet
 from heatproof.data.splits import TRAIN, by_preference, is_for_testing, is_validation
 from heatproof.task import Task
 
@@ -16,8 +19,6 @@ ALL = "all"
 MOST_CLASSES = 50
 # A column of `Scores.rows`: how many images the split's sample was drawn from; 0 if it has all.
 SAMPLED_FROM = "sampled_from"
-# The summary has these keys beside the classes' names.
-BY_PATIENT, BY_COLUMN = "by_patient", "by_column"
 
 
 def held_out(
@@ -50,6 +51,23 @@ def sampled(rows: pd.DataFrame, drawn: pd.Series) -> pd.DataFrame:
     return rows.assign(**{SAMPLED_FROM: sizes, PART_OF_PATIENT: rows["group"].notna() & ~whole})[
         drawn
     ]
+
+
+def left_out(
+    data: ImageSet, rows: pd.DataFrame, labelled: pd.Series, splits: Collection[str] | None
+) -> dict[str, int]:
+    """`rows` are all the images, and `splits` those that have figures; None where all are pooled.
+
+    Files that could not be read or predicted are among the summary's `skipped`.
+    """
+    unplaced = rows["split"].isna() & (splits is not None)
+    in_use = rows["split"].isin(splits or ()) | (splits is None)
+    counts = {
+        "no_split": unplaced.sum(),
+        "no_label": (in_use & ~labelled).sum(),
+        "ignored": data.ignored,
+    }
+    return {cause: int(count) for cause, count in counts.items() if count}
 
 
 def of_classes(

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from heatproof.analyses.performance.gathering import BY_PATIENT
 from heatproof.analyses.performance.patients import by_patient
+from heatproof.analyses.performance.results import BY_PATIENT, LEAKAGE, UNSEEN, Evaluation, Pairing
 from heatproof.analyses.performance.scores import Scores
-from heatproof.analyses.performance.tabulating import LEAKAGE, UNSEEN, changes_table, nested
+from heatproof.analyses.performance.tabulating import changes_table, nested
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
+from heatproof.files import typed
 from heatproof.store.folder import RunFolder
 from heatproof.task import Task
 
@@ -23,20 +24,19 @@ def can_pair(folder: RunFolder) -> bool:
 
 def compare_performance(first: RunFolder, second: RunFolder, findings: Findings) -> None:
     summaries = [folder.summary() for folder in (first, second)]
-    ours, theirs = (summary["evaluate"] for summary in summaries)
-    classes = [name for name in ours["classes"] if name in theirs["classes"]]
+    ours, theirs = (typed(Evaluation, summary["evaluate"]) for summary in summaries)
+    classes = [name for name in ours.classes if name in theirs.classes]
     tables = [folder.table("probabilities") for folder in (first, second)]
     shared = tables[0]["id"][tables[0]["id"].isin(tables[1]["id"])]
     problem = None
-    if not classes or ours["exclusive"] != theirs["exclusive"]:
+    if not classes or ours.exclusive != theirs.exclusive:
         problem = "they share no class. Give both the same --classes or --output"
     elif shared.empty:
         problem = "they share no image. Run both on the same data and --split"
     else:
+        task = _task(classes, summaries) if ours.exclusive else Task.of_findings(classes)
         before, after = (
-            _scores(
-                table.set_index("id").loc[shared].reset_index(), about, _task(classes, summaries)
-            )
+            _scores(table.set_index("id").loc[shared].reset_index(), about, task)
             for table, about in zip(tables, (ours, theirs), strict=True)
         )
         if not np.array_equal(before.truth, after.truth, equal_nan=True):
@@ -56,22 +56,19 @@ def compare_performance(first: RunFolder, second: RunFolder, findings: Findings)
     findings.summary["performance"] = nested(
         table, ("first", "second", "difference", "low", "high")
     )
-    splits = list(before.rows["split"].unique())
-    findings.summary["evaluate"] = {
-        "classes": classes,
-        "exclusive": before.task.exclusive,
-        "positive": before.task.positive if before.task.exclusive else 0,
-        "lead": ours["lead"],
-        "splits": splits,
-        "images": len(shared),
-        "left_out": {"unpaired": sum(map(len, tables)) - 2 * len(shared)},
-    }
+    findings.summary["evaluate"] = Pairing(
+        classes=classes,
+        exclusive=before.task.exclusive,
+        positive=before.task.positive if before.task.exclusive else 0,
+        lead=ours.lead,
+        splits=list(before.rows["split"].unique()),
+        images=len(shared),
+        left_out={"unpaired": sum(map(len, tables)) - 2 * len(shared)},
+    )
 
 
 def _task(classes: list[str], summaries: list[dict[str, Any]]) -> Task:
     """The positive class is the one that either run has, unless they disagree."""
-    if not summaries[0]["evaluate"]["exclusive"]:
-        return Task.of_findings(classes)
     tasks = [Task.of_summary(summary) for summary in summaries]
     named = {task.positive_name for task in tasks} & set(classes)
     positive = classes.index(str(named.pop())) if len(named) == 1 and len(classes) == 2 else None
@@ -80,10 +77,11 @@ def _task(classes: list[str], summaries: list[dict[str, Any]]) -> Task:
     return Task("classes", tuple(classes), positive, absences)
 
 
-def _scores(table: pd.DataFrame, about: dict[str, Any], task: Task) -> Scores:
-    cuts = logit(np.array(about["thresholds"], float))
-    exact = np.array(about.get("threshold_log_odds", cuts), float)
-    places = [about["classes"].index(name) for name in task.classes]
+def _scores(table: pd.DataFrame, about: Evaluation, task: Task) -> Scores:
+    # A summary cannot hold the infinite log odds of a threshold of 0 or 1.
+    cuts = logit(np.array(about.thresholds, float))
+    exact = np.array(about.threshold_log_odds, float)
+    places = [about.classes.index(name) for name in task.classes]
     return Scores.of_table(table, task, np.where(np.isnan(exact), cuts, exact)[places])
 
 

@@ -1,12 +1,14 @@
 """Paired differences in performance. Every word on a change is read off its interval."""
 
-from heatproof.analyses.performance.answer_page import (
+from heatproof.analyses.performance.answer_page import title
+from heatproof.analyses.performance.evaluation_page import classes_apart
+from heatproof.analyses.performance.results import (
+    BY_PATIENT,
+    PairedResults,
     figure_of,
-    positive_class,
-    title,
     without_leaks,
 )
-from heatproof.analyses.performance.evaluation_page import classes_apart
+from heatproof.files import typed
 from heatproof.metrics import BY_NAME, METRICS
 from heatproof.report.blocks import Block, Fold, Section, Status, Text, table
 from heatproof.report.page import Answer, Page
@@ -26,19 +28,14 @@ from heatproof.report.words import (
 _WORDS = {1: "higher in B", 0: "no clear change", -1: "lower in B"}
 
 
-def _parts(summary: Entry) -> list[tuple[str, Entry]]:
+def _parts(results: PairedResults) -> list[tuple[str, Entry]]:
     parts = []
-    for name, split in summary["performance"].items():
+    for name, split in results.performance.items():
         images = sentences(name, "images")
         parts += [(f"unseen {images}", unseen)] if (unseen := without_leaks(split)) else []
         parts.append((images, split))
-        parts += [(f"{name} patients", split["by_patient"])] if "by_patient" in split else []
+        parts += [(f"{name} patients", split[BY_PATIENT])] if BY_PATIENT in split else []
     return parts
-
-
-def _positive(about: Entry) -> str | None:
-    """A comparison by 0.2.0 has none."""
-    return positive_class(about) if "positive" in about else None
 
 
 def _from_to(change: Entry) -> str:
@@ -46,9 +43,11 @@ def _from_to(change: Entry) -> str:
 
 
 def _answer(summary: Entry) -> Answer | None:
-    if not (about := summary.get("evaluate")):
+    if not summary.get("evaluate"):
         return None
-    lead, (where, figures) = about["lead"], _parts(summary)[0]
+    results = typed(PairedResults, summary)
+    about = results.evaluate
+    lead, (where, figures) = about.lead, _parts(results)[0]
     change = figure_of(figures, lead)
     outcomes: dict[int, tuple[Status, str]] = {
         1: ("good", "Yes."),
@@ -56,13 +55,13 @@ def _answer(summary: Entry) -> Answer | None:
         -1: ("serious", "No, it does worse."),
     }
     status, verdict = outcomes[direction(change)]
-    lower = [name for name in about["classes"] if direction(figures[name]["auroc"]) < 0]
-    mirrored = about.get("exclusive") and len(about["classes"]) == 2
-    lower = lower if len(about["classes"]) > 1 and not mirrored else []
-    positive = _positive(about)
-    found = {name: figures[name]["sensitivity"] for name in about["classes"]}
+    lower = [name for name in about.classes if direction(figures[name]["auroc"]) < 0]
+    mirrored = about.exclusive and len(about.classes) == 2
+    lower = lower if len(about.classes) > 1 and not mirrored else []
+    positive = about.positive_class
+    found = {name: figures[name]["sensitivity"] for name in about.classes}
     fewer = [name for name, own in found.items() if direction(own) < 0 and name != positive]
-    ppvs = {name: figures[name]["ppv"] for name in about["classes"]}
+    ppvs = {name: figures[name]["ppv"] for name in about.classes}
     dropped = [n for n, own in ppvs.items() if known(own["first"]) and not known(own["second"])]
     if status != "serious" and (dropped or (positive and direction(found[positive]) < 0)):
         status, verdict = "warning", "It misses cases that A finds."
@@ -79,9 +78,7 @@ def _answer(summary: Entry) -> Answer | None:
         dropped and f"B never predicts {listed(dropped, 4)}.",
         lower and f"AUROC is lower in B for {listed(lower, 5)}.",
     )
-    advice = (
-        "Among many classes, a few differ by chance alone." if len(about["classes"]) > 5 else ""
-    )
+    advice = "Among many classes, a few differ by chance alone." if len(about.classes) > 5 else ""
     return Answer(
         "Does B do better than A?", status, text, advice, "performance", figure="newly-wrong"
     )
@@ -102,21 +99,23 @@ def _table(first: str, rows: list[tuple[str, Entry]], note: str = "") -> Block:
 
 
 def _section(source: Source) -> Section | None:
-    if not (about := source.summary.get("evaluate")):
+    if not source.summary.get("evaluate"):
         return None
+    results = typed(PairedResults, source.summary)
+    about = results.evaluate
     blocks: list[Block] = [
         Text(
             "Both models are scored on the same images, and related images count as one. A lower "
             "Brier score is better; so are a slope nearer 1 and an intercept nearer 0."
         )
     ]
-    positive = _positive(about)
-    for place, (where, figures) in enumerate(_parts(source.summary)):
+    positive = about.positive_class
+    for place, (where, figures) in enumerate(_parts(results)):
         own = figures[positive] if positive else figures
         note = f"For {positive}." if positive else "Means over the classes that have images."
         shown = [_table(capital(where), [(m.title, figure_of(own, m.name)) for m in METRICS], note)]
         for metric in () if positive else ("auroc", "sensitivity", "specificity", "ppv"):
-            rows = [(name, figures[name][metric]) for name in about["classes"]]
+            rows = [(name, figures[name][metric]) for name in about.classes]
             shown.append(Fold(f"{BY_NAME[metric].title} by class", [_table("Class", rows)]))
         blocks += [Fold(capital(where), shown)] if place else shown
     return Section("performance", "Performance", blocks)

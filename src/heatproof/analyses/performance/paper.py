@@ -6,7 +6,7 @@ from functools import partial
 
 import pandas as pd
 
-from heatproof.analyses.performance.tabulating import LEAKAGE
+from heatproof.analyses.performance.results import LEAKAGE
 from heatproof.metrics import METRICS
 from heatproof.report.markdown import escaped
 from heatproof.report.words import estimate

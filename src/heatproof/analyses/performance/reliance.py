@@ -1,10 +1,10 @@
 """How much a prediction rests on the image, and how much on the model's second input."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from heatproof.analyses.performance.results import Reliance, Shuffled
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.predicting import PredictStage
 from heatproof.seeds import derive_seed
@@ -18,7 +18,7 @@ def cases(bench: Bench) -> int:
     return 0 if bench.network.extra is None else min(len(bench.images), _MOST_CASES)
 
 
-def reliance(bench: Bench) -> dict[str, Any] | None:
+def reliance(bench: Bench) -> Reliance | None:
     """One case's image with another's values is both shuffles: of the values for the first case,
     and of the image for the second."""
     if not cases(bench) or len(bench.predictions) < 2:
@@ -35,17 +35,13 @@ def reliance(bench: Bench) -> dict[str, Any] | None:
     pairs, after = pairs[list(records)], np.stack([r["probabilities"] for r in records.values()])
     truth, predicted = rows["truth"].to_numpy(), rows["predicted"].to_numpy()
 
-    def without(kept: np.ndarray) -> dict[str, Any]:
+    def without(kept: np.ndarray) -> Shuffled:
         """`kept` is the case whose other input stays."""
         moved = after[np.arange(len(after)), predicted[kept]] - rows["confidence"].to_numpy()[kept]
         change = mean_interval(np.abs(moved), rows["unit"].to_numpy()[kept]).within(0, 1)
         right = (after.argmax(1) == truth[kept])[truth[kept] >= 0]
-        return {**change.fields("change"), "accuracy": right.mean() if len(right) else None}
+        return Shuffled(change.mean, change.low, change.high, right.mean() if len(right) else None)
 
     right = (truth == predicted)[truth >= 0]
-    return {
-        "images": count,
-        "accuracy": right.mean() if len(right) else None,
-        "inputs": without(pairs[:, 0]),
-        "image": without(pairs[:, 1]),
-    }
+    accuracy = right.mean() if len(right) else None
+    return Reliance(count, accuracy, inputs=without(pairs[:, 0]), image=without(pairs[:, 1]))

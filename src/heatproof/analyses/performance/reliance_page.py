@@ -1,5 +1,7 @@
 """Whether a model with a second input uses the image at all."""
 
+from heatproof.analyses.performance.results import ClassificationResults
+from heatproof.files import typed
 from heatproof.report.blocks import Section, Text, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
@@ -10,14 +12,14 @@ _LITTLE = 0.25
 
 
 def _answer(summary: Entry) -> Answer | None:
-    if not (found := summary.get("reliance")):
+    if not (found := typed(ClassificationResults, summary).reliance):
         return None
-    image, inputs = found["image"], found["inputs"]
+    image, inputs = found.image, found.inputs
     text = (
-        f"Another case's image moves the probability by {estimate(image, 'change')}, and another "
-        f"case's --inputs move it by {estimate(inputs, 'change')}."
+        f"Another case's image moves the probability by {estimate(vars(image), 'change')}, and "
+        f"another case's --inputs move it by {estimate(vars(inputs), 'change')}."
     )
-    little = image["change"] < _LITTLE * (image["change"] + inputs["change"])
+    little = image.change < _LITTLE * (image.change + inputs.change)
     advice = (
         "The prediction rests mostly on those values, and no heatmap shows that part."
         if little
@@ -28,14 +30,14 @@ def _answer(summary: Entry) -> Answer | None:
 
 
 def _section(source: Source) -> Section | None:
-    if not (found := source.summary.get("reliance")):
+    if not (found := typed(ClassificationResults, source.summary).reliance):
         return None
-    rows = [["Nothing", MISSING, percent(found["accuracy"])]] + [
-        [name, estimate(found[key], "change"), percent(found[key]["accuracy"])]
-        for name, key in (("The image", "image"), ("The values of --inputs", "inputs"))
+    rows = [["Nothing", MISSING, percent(found.accuracy)]] + [
+        [name, estimate(vars(own), "change"), percent(own.accuracy)]
+        for name, own in (("The image", found.image), ("The values of --inputs", found.inputs))
     ]
     text = (
-        f"Each of {counted(found['images'], 'case')} was given the image of other cases, and then "
+        f"Each of {counted(found.images, 'case')} was given the image of other cases, and then "
         "their values. The change is in the probability of the class that it had."
     )
     shuffled = table(["Shuffled", "Mean change", "Accuracy"], rows)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from heatproof.metrics import METRICS, NO_LABEL, Cases, Mean, Metric, undefined
 from heatproof.stats import Measure, share
@@ -109,10 +109,9 @@ class Scores:
 
     @classmethod
     def of_table(cls, table: pd.DataFrame, task: Task, cuts: np.ndarray) -> "Scores":
-        *stored, exact = ([prefix + name for name in task.classes] for prefix in _PREFIXES)
-        truth, probability, called = (table[columns].to_numpy() for columns in stored)
-        # A run of 0.2.0 kept no log odds.
-        log_odds = table[exact].to_numpy() if exact[0] in table else logit(probability)
+        truth, probability, called, log_odds = (
+            table[[prefix + name for name in task.classes]].to_numpy() for prefix in _PREFIXES
+        )
         rows = table[["id", "split", "group", "unit", "leak"]].reset_index(drop=True)
         return cls(rows, task, truth, probability, called, log_odds, cuts)
 

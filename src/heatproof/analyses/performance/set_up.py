@@ -1,14 +1,16 @@
 """Is the model run as it was trained?"""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from heatproof import metrics
+from heatproof.analyses.performance.results import Classification, ClassificationResults
 from heatproof.errors import some
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.predicting import has_skill
+from heatproof.files import typed
 from heatproof.models.classifier import Details
 from heatproof.report.page import Answer
 from heatproof.report.words import Entry
@@ -34,32 +36,29 @@ def constant(images: pd.DataFrame) -> str | None:
     )
 
 
-def suspicion(bench: Bench, labelled: pd.DataFrame) -> dict[str, Any]:
-    """Signs that the model is not being run as it was trained."""
+def diagnosed(found: Classification, bench: Bench, labelled: pd.DataFrame) -> Classification:
+    """With the signs that the model is not being run as it was trained."""
     truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
-    classes, right = bench.model.classes, (truth == predicted).mean()
-    weak = metrics.near_chance(truth, predicted, len(classes))
-    order = metrics.fitting_order(truth, predicted, classes)
-    warning, called_weak = constant(labelled), False
-    if order and not warning:
+    order = metrics.fitting_order(truth, predicted, bench.model.classes)
+    found = replace(found, fitting_order=order[0] if order else None)
+    if warning := constant(labelled):
+        return replace(found, warning=warning)
+    if order:
         listed = some(order[0], 30).replace(", ", ",")
         warning = (
-            f"Accuracy is {right:.0%}: the class order is probably wrong. With --classes {listed} "
-            f"it would be {order[1]:.0%}."
+            f"Accuracy is {found.accuracy:.0%}: the class order is probably wrong. With --classes "
+            f"{listed} it would be {order[1]:.0%}."
         )
-    elif weak and not warning and len(labelled) >= _FEWEST_TO_WARN and not has_skill(labelled):
-        confirmation = _confirmation(bench.model.details)
-        called_weak = confirmation is not None
-        cause = (
-            f"the model is weak on these images. {confirmation}" if confirmation else _UNCONFIRMED
-        )
-        warning = (
-            "With every class counting equally, accuracy is "
-            f"{metrics.balanced_accuracy(truth, predicted):.0%}, near chance "
-            f"({metrics.chance(truth, len(classes)):.0%}): {cause}"
-        )
-    found = {"near_chance": weak, "weak": called_weak, "warning": warning}
-    return found | {"fitting_order": order and order[0]}
+        return replace(found, warning=warning)
+    if not found.near_chance or len(labelled) < _FEWEST_TO_WARN or has_skill(labelled):
+        return found
+    confirmation = _confirmation(bench.model.details)
+    cause = f"the model is weak on these images. {confirmation}" if confirmation else _UNCONFIRMED
+    warning = (
+        f"With every class counting equally, accuracy is {found.balanced_accuracy:.0%}, near "
+        f"chance ({found.chance:.0%}): {cause}"
+    )
+    return replace(found, weak=confirmation is not None, warning=warning)
 
 
 def _confirmation(model: Details) -> str | None:
@@ -75,12 +74,12 @@ def _confirmation(model: Details) -> str | None:
 
 
 def set_up(summary: Entry) -> Answer | None:
-    found = summary.get("classification") or {}
-    if not (warning := found.get("warning")):
+    found = typed(ClassificationResults, summary).classification
+    if not found or not (warning := found.warning):
         return None
     topic = "Is the model run as it was trained?"
     advice = "Fix this first: every other result on the model rests on it."
-    if found.get("weak"):
+    if found.weak:
         topic, warning = "Is the model better than chance?", f"Hardly. {warning}"
         advice = "Train it further, or on data like this, before you read its heatmaps."
     return Answer(topic, "serious", warning, advice, "accuracy", first=True)

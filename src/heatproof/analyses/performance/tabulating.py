@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heatproof.analyses.performance.gathering import BY_COLUMN, BY_PATIENT, MOST_CLASSES
+from heatproof.analyses.performance.gathering import MOST_CLASSES
 from heatproof.analyses.performance.patients import by_patient
+from heatproof.analyses.performance.results import BY_COLUMN, BY_PATIENT, LEAKAGE, TRAINING, UNSEEN
 from heatproof.analyses.performance.scores import Scores
 from heatproof.stats import interval, paired_change
-
-# The columns that are heatproof's own: images that have not leaked, and the trainings.
-LEAKAGE, UNSEEN, TRAINING = "leakage", "unseen", "training"
 
 Part = tuple[dict[str, Any], Scores]
 

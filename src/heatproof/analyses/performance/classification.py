@@ -1,12 +1,15 @@
-"""How often the network is right: overall, by class, and apart for leaked images."""
+"""How often the network is right on the audited images: overall, by class, and in parts.
 
-from typing import Any
+Each figure is the metric that `evaluate` gives, at the model's own decision.
+"""
 
 import pandas as pd
 
 from heatproof import metrics
 from heatproof.analyses.performance import reliance, set_up
 from heatproof.analyses.performance.from_model import rows_left_out
+from heatproof.analyses.performance.results import LEAKAGE, UNSEEN, Classification, Slice
+from heatproof.analyses.performance.subgroups import MOST_VALUES
 from heatproof.data.items import COLUMN
 from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
@@ -14,8 +17,6 @@ from heatproof.report.words import Entry
 from heatproof.stats import share_interval
 from heatproof.store.albums import SCANS
 from heatproof.store.predictions import OTHER_PREDICTIONS
-
-_MOST_VALUES = 50
 
 
 def plan(bench: Bench) -> Plan:
@@ -34,27 +35,25 @@ def run(bench: Bench, check: Entry | None) -> Findings:
     findings.summary["task"] = bench.model.task.fields()
     findings.summary["reliance"] = reliance.reliance(bench)
     if labelled.empty:
-        findings.summary["classification"] = {
-            "images": len(images),
-            "accuracy": None,
-            "at_random": True,
-        }
-        if alarm := set_up.constant(images):
-            findings.summary["classification"]["warning"] = findings.alarm = alarm
+        findings.alarm = set_up.constant(images)
+        findings.summary["classification"] = Classification(
+            len(images), None, at_random=True, warning=findings.alarm
+        )
         return findings
     truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
-    findings.summary["classification"] = {
-        **_accuracy(labelled),
-        "at_random": True,
-        "left_out": rows_left_out(bench, None),
-        "balanced_accuracy": metrics.balanced_accuracy(truth, predicted),
-        "chance": metrics.chance(truth, len(bench.model.classes)),
-        "commonest_share": metrics.commonest_share(truth),
-        "training_images": int((labelled["split"] == "train").sum()),
-        **set_up.suspicion(bench, labelled),
-        "slices": _slices(bench, pd.concat([labelled, *(one.predictions for one in others)])),
-    }
-    findings.alarm = findings.summary["classification"]["warning"]
+    found = Classification(
+        *_accuracy(labelled),
+        at_random=True,
+        left_out=rows_left_out(bench, None),
+        balanced_accuracy=metrics.balanced_accuracy(truth, predicted),
+        chance=metrics.chance(truth, len(bench.model.classes)),
+        commonest_share=metrics.commonest_share(truth),
+        training_images=int((labelled["split"] == "train").sum()),
+        near_chance=metrics.near_chance(truth, predicted, len(bench.model.classes)),
+        slices=_slices(bench, pd.concat([labelled, *(one.predictions for one in others)])),
+    )
+    found = set_up.diagnosed(found, bench, labelled)
+    findings.summary["classification"], findings.alarm = found, found.warning
     findings.tables["confusion"] = metrics.confusion(truth, predicted, bench.model.classes)
     findings.tables["classes"] = metrics.per_class(truth, predicted, bench.model.classes)
     return findings
@@ -72,9 +71,9 @@ def _add_scans(benches: list[Bench], findings: Findings) -> None:
     )
 
 
-def _accuracy(rows: pd.DataFrame) -> dict[str, Any]:
+def _accuracy(rows: pd.DataFrame) -> tuple[int, float, float, float]:
     estimate = share_interval(rows["truth"] == rows["predicted"], rows["unit"])
-    return {"images": len(rows), **estimate.fields("accuracy")}
+    return len(rows), estimate.mean, estimate.low, estimate.high
 
 
 def _readable(bench: Bench, images: pd.DataFrame) -> pd.DataFrame:
@@ -86,20 +85,20 @@ def _readable(bench: Bench, images: pd.DataFrame) -> pd.DataFrame:
     return table[[*first, "split", "seen", "leak", "group", "unit", "pixel_hash"]]
 
 
-def _slices(bench: Bench, everything: pd.DataFrame) -> list[dict[str, Any]]:
+def _slices(bench: Bench, everything: pd.DataFrame) -> list[Slice]:
     """Accuracy by leak and by each of the user's columns, in each split."""
     index = bench.corpus.index
     named = [name for name in index.columns if name.startswith(COLUMN)]
     everything = everything.merge(index[["id", *named]], on="id")
-    rest = "unseen" if bench.corpus.training_was_read else "unchecked"
-    everything["leakage"] = everything["leak"].notna().map({True: "leaked", False: rest})
+    rest = UNSEEN if bench.corpus.training_was_read else "unchecked"
+    everything[LEAKAGE] = everything["leak"].notna().map({True: "leaked", False: rest})
     slices = []
     for split, rows in everything.groupby("split", sort=False, dropna=False):
-        where = None if pd.isna(split) else split
-        for by in [*(["leakage"] if (rows["leakage"] == "leaked").any() else []), *named]:
-            if rows[by].nunique() <= _MOST_VALUES:
+        where = None if pd.isna(split) else str(split)
+        for by in [*([LEAKAGE] if (rows[LEAKAGE] == "leaked").any() else []), *named]:
+            if rows[by].nunique() <= MOST_VALUES:
                 slices += [
-                    {"split": where, "by": by, "value": value, **_accuracy(part)}
+                    Slice(*_accuracy(part), split=where, by=by, value=str(value))
                     for value, part in rows.groupby(by)
                 ]
     return slices

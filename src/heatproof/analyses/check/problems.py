@@ -1,8 +1,8 @@
 """The results of the checks in words. No sentence names a file or a patient."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from heatproof.analyses.check.results import Check, Problem
 from heatproof.data.items import COLUMN
 from heatproof.data.splits import is_generic
 from heatproof.errors import some
@@ -26,25 +26,23 @@ _FEATURES = {
     "border": "The brightness of the border",
 }
 
-Finding = dict[str, str]
 
-
-def _finding(kind: str, serious: bool, text: str, advice: str) -> Finding:
-    return {"kind": kind, "level": "serious" if serious else "note", "text": text, "advice": advice}
+def _problem(kind: str, serious: bool, text: str, advice: str) -> Problem:
+    return Problem(kind, "serious" if serious else "note", text, advice)
 
 
 def _of(count: int, total: int, things: str, one: str, many: str) -> str:
     return f"{count:,} of {total:,} {things} {one if count == 1 else many}"
 
 
-def _leaks(summary: dict[str, Any]) -> Iterator[Finding]:
-    held_out = {name: count for name, count in summary["splits"].items() if name != "train"}
+def _leaks(check: Check) -> Iterator[Problem]:
+    held_out = {name: count for name, count in check.splits.items() if name != "train"}
     total = sum(held_out.values())
     # A split's name may be a patient's.
     is_named = len(held_out) == 1 and is_generic(min(held_out))
     images = f"{min(held_out)} images" if is_named else "held-out images"
-    parts = {kind: count for kind, count in summary["leaked"].items() if count}
-    leaked = summary["leaked_images"]
+    parts = {kind: count for kind, count in vars(check.leaked).items() if count}
+    leaked = check.leaked_images or 0
     for place, (kind, count) in enumerate(parts.items()):
         text = f"{_of(count, total, images, 'has', 'have')} {_LEAKS[kind]}."
         if len(parts) > 1:
@@ -53,14 +51,14 @@ def _leaks(summary: dict[str, Any]) -> Iterator[Finding]:
             if not place:
                 whole = f"{_of(leaked, total, images, 'is', 'are')} leaked. Of these"
             text = f"{whole}, {count:,} {'has' if count == 1 else 'have'} {_LEAKS[kind]}."
-        yield _finding(
+        yield _problem(
             f"{kind}_leak",
             count >= SERIOUS_SHARE * total or (not place and leaked >= SERIOUS_SHARE * total),
             text,
             "Accuracy on these is likely too high. Measure it without them, or split again.",
         )
-    if count := summary["shared_held_out"]:
-        yield _finding(
+    if count := check.shared_held_out:
+        yield _problem(
             "held_out_overlap",
             False,
             f"{_of(count, total, images, 'has', 'have')} a copy or a patient in another "
@@ -69,26 +67,26 @@ def _leaks(summary: dict[str, Any]) -> Iterator[Finding]:
         )
 
 
-def _copies(summary: dict[str, Any]) -> Iterator[Finding]:
-    total = summary["images"]
-    if count := summary["conflicts"]:
-        yield _finding(
+def _copies(check: Check) -> Iterator[Problem]:
+    total = check.images
+    if count := check.conflicts:
+        yield _problem(
             "conflict",
             count >= SERIOUS_SHARE * total,
             f"{_of(count, total, 'images', 'has', 'have')} a copy with another label.",
             "At most one of the labels is right. Correct them, or leave these images out.",
         )
-    exact, near = summary["exact_copies"], summary["near_copies"]
+    exact, near = check.exact_copies, check.near_copies
     if exact + near:
-        yield _finding(
+        yield _problem(
             "duplicates",
             False,
             f"{_of(exact + near, total, 'images', 'repeats', 'repeat')} another: "
             f"{exact:,} exactly and {near:,} re-saved, resized, mirrored or cropped.",
             "Copies count twice in every figure. Keep each set in one split, or keep one of it.",
         )
-    if count := summary["blank"]:
-        yield _finding(
+    if count := check.blank:
+        yield _problem(
             "blank",
             False,
             f"{_of(count, total, 'images', 'is', 'are')} one flat shade, or nearly.",
@@ -96,21 +94,21 @@ def _copies(summary: dict[str, Any]) -> Iterator[Finding]:
         )
 
 
-def _too_few(summary: dict[str, Any]) -> Iterator[Finding]:
-    for chain in summary["chains"]:
+def _too_few(check: Check) -> Iterator[Problem]:
+    for chain in check.chains:
         where = ""
-        if split := chain["split"]:
+        if split := chain.split:
             where = f" of the {split} split" if is_generic(split) else " of one split"
-        units = "one unit" if chain["units"] == 1 else f"{chain['units']:,} independent units"
-        yield _finding(
+        units = "one unit" if chain.units == 1 else f"{chain.units:,} independent units"
+        yield _problem(
             "chained",
             False,
-            f"Shared copies join the {chain['groups']:,} patients or groups{where} into {units}. "
+            f"Shared copies join the {chain.groups:,} patients or groups{where} into {units}. "
             "That leaves too few for sound intervals, or for a fair hold-out.",
             "Find out why different patients have the same image, and remove those copies.",
         )
-    if lost := summary["classes_lost_to_copies"]:
-        yield _finding(
+    if lost := check.classes_lost_to_copies:
+        yield _problem(
             "metadata_untested",
             False,
             f"Without their copies, too few images or patients are left to test the metadata of "
@@ -119,20 +117,20 @@ def _too_few(summary: dict[str, Any]) -> Iterator[Finding]:
         )
 
 
-def _classes(summary: dict[str, Any]) -> Iterator[Finding]:
-    counts = summary["classes"]
+def _classes(check: Check) -> Iterator[Problem]:
+    counts = check.classes
     if counts:
-        largest, smallest = max(counts, key=counts.get), min(counts, key=counts.get)
+        largest, smallest = max(counts, key=counts.__getitem__), min(counts, key=counts.__getitem__)
         if counts[largest] >= IMBALANCE * counts[smallest]:
-            yield _finding(
+            yield _problem(
                 "imbalance",
                 False,
                 f"The largest class, {largest}, has {counts[largest]:,} images and the smallest, "
                 f"{smallest}, has {counts[smallest]:,}.",
                 "Plain accuracy hides the small classes. Read it for each class.",
             )
-    if absent := summary["classes_not_in_training"]:
-        yield _finding(
+    if absent := check.classes_not_in_training:
+        yield _problem(
             "class_not_in_training",
             False,
             f"{_of(len(absent), len(counts), 'classes', 'has', 'have')} no training image: "
@@ -141,22 +139,22 @@ def _classes(summary: dict[str, Any]) -> Iterator[Finding]:
         )
 
 
-def _metadata(summary: dict[str, Any]) -> Iterator[Finding]:
-    for record in summary["metadata"]:
-        if record["level"]:
-            name = record["feature"]
+def _metadata(check: Check) -> Iterator[Problem]:
+    for record in check.metadata:
+        if record.level:
+            name = record.feature
             subject = _FEATURES.get(name) or f"The column {name.removeprefix(COLUMN)}"
-            yield _finding(
+            yield _problem(
                 "metadata",
-                record["level"] == "serious",
-                f"{subject} alone tells {record['class']} from the rest with "
-                f"{record['class_balanced_accuracy']:.0%} balanced accuracy, where chance is 50%.",
+                record.level == "serious",
+                f"{subject} alone tells {record.class_} from the rest with "
+                f"{record.class_balanced_accuracy:.0%} balanced accuracy, where chance is 50%.",
                 "A model can learn this instead of the content. Test it on images where the two "
                 "do not go together.",
             )
 
 
-def findings(summary: dict[str, Any]) -> list[Finding]:
+def problems(check: Check) -> list[Problem]:
     """Serious ones first."""
-    found = [f for say in (_leaks, _metadata, _too_few, _copies, _classes) for f in say(summary)]
-    return sorted(found, key=lambda finding: finding["level"] != "serious")
+    found = [f for say in (_leaks, _metadata, _too_few, _copies, _classes) for f in say(check)]
+    return sorted(found, key=lambda finding: finding.level != "serious")

@@ -6,8 +6,17 @@ from typing import Any
 import pandas as pd
 
 from heatproof.analyses.performance import reliance_page
+from heatproof.analyses.performance.results import (
+    LEAKAGE,
+    UNSEEN,
+    Classification,
+    ClassificationResults,
+    Evaluation,
+    Slice,
+)
 from heatproof.analyses.performance.set_up import set_up
 from heatproof.data.items import COLUMN
+from heatproof.files import typed
 from heatproof.pictures import decode
 from heatproof.report.blocks import (
     Beside,
@@ -42,46 +51,53 @@ _PICTURED = 10
 
 
 def section(source: Source) -> Section | None:
-    result = source.summary.get("classification")
-    if not result or result["accuracy"] is None:
+    result = typed(ClassificationResults, source.summary).classification
+    if not result or result.accuracy is None:
         return None
-    blocks: list[Block] = [Finding("serious", result["warning"])] if result["warning"] else []
+    blocks: list[Block] = [Finding("serious", result.warning)] if result.warning else []
     cells, split = source.table("confusion"), source.summary["data"]["split"]
-    leading = (source.summary.get("evaluate") or {}).get("splits", [{}])[0].get("split")
-    if split and leading not in (None, split):
+    stored = source.summary.get("evaluate")
+    evaluated = typed(Evaluation, stored) if stored else None
+    if evaluated and split and evaluated.splits[0].split != split:
         text = f"The heatmaps are rated on the {split} images, and this section is about those."
         blocks.append(Text(f"{text} The figures to quote are under Performance."))
-    if other := _other_decision(source.summary.get("evaluate") or {}):
+    if other := evaluated and _other_decision(evaluated):
         blocks.append(Text(f"This section is about {other}, so it may differ from Performance."))
-    images = counted(result["images"], sentences("labelled", split, "image"))
-    blocks += [
-        Text(
-            f"The network is right on {estimate(result, 'accuracy', style='percent')} of "
-            f"{images}. With every class counting equally "
-            f"it is {percent(result['balanced_accuracy'])}, where guessing would get "
-            f"{percent(result['chance'])}{_commonest(result)}. {_mistakes(cells)}"
-        ),
-        Beside(
-            [
-                matrix(
-                    "confusion", "What each class is taken for", cells, shown_classes(cells), ""
-                ),
-                per_class(source.table("classes"), MATRIX_CLASSES, "By class"),
-            ]
-        ),
-        *_slices(result["slices"]),
-    ]
-    if result["accuracy"] < 1 and source.has(SCANS) and not source.no_images:
+    images = counted(result.images, sentences("labelled", split, "image"))
+    confusion = matrix("confusion", "What each class is taken for", cells, shown_classes(cells), "")
+    if evaluated and not other:
+        text = f"Performance has the figures of these {images}."
+        blocks += [Text(sentences(text, _mistakes(cells))), confusion]
+        blocks += _slices([s for s in result.slices if (s.by, s.value) != (LEAKAGE, UNSEEN)])
+    else:
+        text = (
+            f"The network is right on {_spelt(result)} of {images}. With every class counting "
+            f"equally it is {percent(result.balanced_accuracy)}, where guessing would get "
+            f"{percent(result.chance)}."
+        )
+        commonest = (
+            f"Always naming the commonest class is right on {percent(result.commonest_share)}."
+        )
+        blocks += [
+            Text(sentences(text, _is_uneven(result) and commonest, _mistakes(cells))),
+            Beside([confusion, per_class(source.table("classes"), MATRIX_CLASSES, "By class")]),
+            *_slices(result.slices),
+        ]
+    if result.accuracy < 1 and source.has(SCANS) and not source.no_images:
         caption = "Each class in turn. Either the model is wrong here, or the label is."
         tiles = partial(_surest_mistakes, source)
         blocks.append(Gallery("mistakes", "The surest mistakes", caption, tiles))
     return Section("accuracy", "Accuracy", blocks)
 
 
-def _other_decision(evaluated: Entry) -> str:
-    if evaluated.get("operating_point") is not None:
+def _spelt(found: Classification | Slice) -> str:
+    return estimate(vars(found), "accuracy", style="percent")
+
+
+def _other_decision(evaluated: Evaluation) -> str:
+    if evaluated.operating_point is not None:
         return "the model's own decision, not that at the operating point"
-    return "the first training alone" if evaluated.get("folds") else ""
+    return "the first training alone" if evaluated.folds else ""
 
 
 def _surest_mistakes(source: Source) -> list[Tile]:
@@ -89,17 +105,14 @@ def _surest_mistakes(source: Source) -> list[Tile]:
     rows = source.predictions(names)
     rows = rows[rows["label"].notna() & (rows["label"] != rows["predicted"])]
     rows = rows.drop_duplicates("pixel_hash")
-    # A run of 0.2.0 kept no log odds.
-    sureness = "log_odds" if "log_odds" in rows else "confidence"
-    rows = rows.sort_values(sureness, ascending=False).fillna({"split": ""})
+    rows = rows.sort_values("log_odds", ascending=False).fillna({"split": ""})
     rows = rows.assign(turn=rows.groupby("label").cumcount()).nsmallest(_PICTURED, "turn")
     scans = source.album(SCANS).of(rows["id"])
     return [
         Tile(
             f"{clipped(row['label'], 40)}, taken for\n{clipped(row['predicted'], 40)} "
             f"({precise(row['confidence'], 2)})\n{clipped(row['id'], 120)}"
-            + f"\n({row['split']} image)"
-            * bool(row["split"]),
+            + (f"\n({row['split']} image)" if row["split"] else ""),
             decode(scans[row["id"]]["image"]),
         )
         for row in rows.to_dict("records")
@@ -113,66 +126,62 @@ def _mistakes(cells: pd.DataFrame) -> str:
     return f"Its commonest mistakes: {listed(named)}." if named else ""
 
 
-def _is_uneven(result: Entry) -> bool:
-    return bool(1 > result.get("commonest_share", 0) > result["chance"] + _UNEVEN)
+def _is_uneven(result: Classification) -> bool:
+    return 1 > result.commonest_share > result.chance + _UNEVEN
 
 
-def _commonest(result: Entry) -> str:
-    share = percent(result.get("commonest_share"))
-    return f". Always naming the commonest class is right on {share}" * _is_uneven(result)
-
-
-def _slices(slices: list[Entry]) -> list[Block]:
+def _slices(slices: list[Slice]) -> list[Block]:
     if not slices:
         return []
     rows = (
         [
-            entry["split"] or "all",
-            entry["value"]
-            if entry["by"] == "leakage"
-            else f"{entry['by'].removeprefix(COLUMN)}: {entry['value']}",
-            whole(entry["images"]),
-            estimate(entry, "accuracy", style="percent"),
+            entry.split or "all",
+            entry.value
+            if entry.by == LEAKAGE
+            else f"{entry.by.removeprefix(COLUMN)}: {entry.value}",
+            whole(entry.images),
+            _spelt(entry),
         ]
-        for entry in sorted(slices, key=lambda entry: entry["by"] != "leakage")
+        for entry in sorted(slices, key=lambda entry: entry.by != LEAKAGE)
     )
     note = ""
-    if any(entry["by"] == "leakage" for entry in slices):
+    if any(entry.by == LEAKAGE for entry in slices):
         note = "A leaked image has a copy, or its patient, among the training images."
-    if any(entry["value"] == "unchecked" for entry in slices if entry["by"] == "leakage"):
+    if any(entry.value == "unchecked" for entry in slices if entry.by == LEAKAGE):
         note += " The unchecked ones may have too: run `heatproof check`."
     parts = table(["Split", "Part", "Images", "Accuracy"], rows, note, words=2)
     return [Heading("Accuracy on parts of the data"), parts]
 
 
 def _accuracy(summary: Entry) -> Answer | None:
-    topic, result = "How often is the model right?", summary.get("classification")
+    topic = "How often is the model right?"
+    result = typed(ClassificationResults, summary).classification
     # `evaluate` gives the fuller answer.
     if not result or summary.get("evaluate"):
         return None
-    if result["accuracy"] is None:
+    if result.accuracy is None:
         text = "Not measured: the images have no labels."
         return Answer(topic, "unmeasured", text, "Give class folders or a label file.", "not-run")
     split = (summary.get("data") or {}).get("split")
-    text = f"On {estimate(result, 'accuracy', style='percent')} of "
-    text += counted(result["images"], sentences(split, "image"))
+    text = f"On {_spelt(result)} of "
+    text += counted(result.images, sentences(split, "image"))
     # Plain accuracy is set against what plain accuracy a model with no skill would get.
     if _is_uneven(result):
         text += (
-            f"; always naming the commonest class would get {percent(result['commonest_share'])}. "
+            f"; always naming the commonest class would get {percent(result.commonest_share)}. "
             f"Balanced accuracy, in which every class counts equally, is "
-            f"{percent(result['balanced_accuracy'])}, against {percent(result['chance'])} for that."
+            f"{percent(result.balanced_accuracy)}, against {percent(result.chance)} for that."
         )
     else:
-        text += f"; guessing would get {percent(result['chance'])}."
-    advice = "It misses most of some class: read it by class." if result["near_chance"] else ""
+        text += f"; guessing would get {percent(result.chance)}."
+    advice = "It misses most of some class: read it by class." if result.near_chance else ""
     if split == "train":
         advice = "These are training images, so expect less on new ones."
-    elif trained := result.get("training_images"):
+    elif trained := result.training_images:
         advice = f"This includes {counted(trained, 'training image')}, so expect less on new ones."
-    elif any(e["value"] == "leaked" and e["split"] == split for e in result["slices"]):
+    elif any(e.value == "leaked" and e.split == split for e in result.slices):
         advice = "This includes leaked images: quote the accuracy on the unseen ones."
-    doubtful = advice or result["near_chance"] or result["warning"]
+    doubtful = advice or result.near_chance or result.warning
     status: Status = "warning" if doubtful else "info"
     return Answer(topic, status, text, advice, "accuracy", figure="mistakes")
 
@@ -186,7 +195,7 @@ def _numbered_values(slices: list[Entry]) -> list[Entry]:
         place = values.setdefault(entry["value"], len(values) + 1)
         names = ("split", "by", "images", "accuracy", "low", "high")
         kept: dict[str, Any] = {key: entry[key] for key in names}
-        value = entry["value"] if entry["by"] == "leakage" else f"value {place}"
+        value = entry["value"] if entry["by"] == LEAKAGE else f"value {place}"
         shared.append(kept | {"value": value})
     return shared
 

@@ -1,0 +1,69 @@
+"""What `check` puts in the summary."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Leaks:
+    """Held-out images by their tie to training; None where that could not be checked."""
+
+    exact: int | None
+    near: int | None
+    group: int | None
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A split whose patients are joined by copies into few units, or mostly into one."""
+
+    split: str | None
+    groups: int
+    units: int
+
+
+@dataclass(frozen=True)
+class Feature:
+    """How well one property of the files tells all classes, and the class that it tells best."""
+
+    feature: str
+    balanced_accuracy: float
+    chance: float
+    class_: str
+    class_balanced_accuracy: float
+    level: str | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`level` is `serious` or `note`."""
+
+    kind: str
+    level: str
+    text: str
+    advice: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    listed: int
+    images: int
+    distinct: int
+    exact_copies: int
+    near_copies: int
+    blank: int
+    leaked: Leaks
+    leaked_images: int | None
+    shared_held_out: int
+    conflicts: int
+    chains: list[Chain] = field(default_factory=list)
+    splits: dict[str, int]
+    classes: dict[str, int]
+    classes_not_in_training: list[str]
+    classes_lost_to_copies: list[str] = field(default_factory=list)
+    metadata: list[Feature]
+    findings: list[Problem] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class CheckResults:
+    check: Check | None

@@ -1,0 +1,214 @@
+"""What `evaluate` and `classification` put in the summary."""
+
+from dataclasses import dataclass, field
+from math import nan
+from typing import Any
+
+from heatproof.report.words import Entry
+
+# The keys of `performance` that stand beside the classes' names.
+BY_PATIENT, BY_COLUMN = "by_patient", "by_column"
+# The columns that are heatproof's own: images that have not leaked, and the trainings.
+LEAKAGE, UNSEEN, TRAINING = "leakage", "unseen", "training"
+# Before classes are numbered for sharing, a metric whose key a class shares gets this ending.
+OVER_CLASSES = " over classes"
+
+
+@dataclass(frozen=True)
+class Split:
+    split: str
+    images: int
+    leaked: int
+    training_images: int
+    patients: int
+    # How many images its sample was drawn from; 0 if it has all.
+    sampled_from: int = 0
+    # The patients whose images differ in class.
+    mixed_patients: int = 0
+
+    @property
+    def partly_leaked(self) -> bool:
+        return 0 < self.leaked < self.images
+
+
+@dataclass(frozen=True)
+class Concern:
+    """A class that is `absent`, `missed`, poor in `calibration`, or whose threshold is `unchosen`;
+    or so many `images` that are `tied` at 0 or 1."""
+
+    kind: str
+    class_: str | None = None
+    metric: str | None = None
+    estimate: float = nan
+    low: float = nan
+    high: float = nan
+    split_number: int = 0
+    images: int = 0
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """One class in the part of a split that has a column's `number`th value, counted from 1."""
+
+    split: str
+    column: str
+    number: int
+    class_: str
+
+
+@dataclass(frozen=True)
+class Gap(Subgroup):
+    """`other` is the value that the `rest` has, if the column has only two."""
+
+    metric: str
+    value: str
+    other: str | None
+    estimate: float
+    rest: float
+    gap: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class ColumnRemarks:
+    """Each entry names a `column`: with too many values, `cells` that fit no range, or `images`
+    with no value."""
+
+    too_varied: list[Entry] = field(default_factory=list)
+    odd: list[Entry] = field(default_factory=list)
+    blank: list[Entry] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scored:
+    """The classes that have figures, and the metric that leads."""
+
+    classes: list[str]
+    exclusive: bool = False
+    positive: int | None = None
+    lead: str
+    # By cause, the rows that some or all figures leave out.
+    left_out: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def positive_class(self) -> str | None:
+        """The one class that says it all, if there is one."""
+        if len(self.classes) != (2 if self.exclusive else 1) or self.positive is None:
+            return None
+        return self.classes[self.positive]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Scored):
+    thresholds: list[float]
+    threshold_log_odds: list[float]
+    operating_point: str | float | None
+    # What a model with no skill gets in the leading metric, on the first of the splits.
+    no_skill: float
+    splits: list[Split]
+    concerns: list[Concern]
+    columns: ColumnRemarks = field(default_factory=ColumnRemarks)
+    gaps: list[Gap]
+    gap_tests: int
+    too_few: list[Subgroup]
+    # By split, the least and the most that a single training gets.
+    ranges: dict[str, list[float]]
+    # Each `fold`, with the `training` that held it out.
+    folds: list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class EvaluateResults:
+    evaluate: Evaluation
+    # A tree whose keys are the user's names; `tabulating.nested` makes it.
+    performance: dict[str, Any]
+
+    def quoted(self, place: int = 0) -> Entry:
+        """A split's figures without leaked images; by default the leading split's."""
+        figures: Entry = self.performance[self.evaluate.splits[place].split]
+        return without_leaks(figures) or figures
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pairing(Scored):
+    splits: list[str]
+    images: int | None = None
+
+
+@dataclass(frozen=True)
+class PairedResults:
+    evaluate: Pairing
+    performance: dict[str, Any]
+
+
+def figure_of(part: Entry, metric: str) -> Entry:
+    """Over all classes, or of the one class that `part` is."""
+    figure: Entry = part.get(metric + OVER_CLASSES) or part[metric]
+    return figure
+
+
+def without_leaks(split: Entry) -> Entry | None:
+    return split.get(BY_COLUMN, {}).get(LEAKAGE, {}).get(UNSEEN)
+
+
+def own_columns(split: Entry) -> dict[str, Entry]:
+    columns = split.get(BY_COLUMN, {})
+    return {name: parts for name, parts in columns.items() if name not in (LEAKAGE, TRAINING)}
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    images: int
+    # None where the images have no labels.
+    accuracy: float | None
+    low: float = nan
+    high: float = nan
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice(Accuracy):
+    split: str | None
+    by: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Classification(Accuracy):
+    # Whether a limit drew the images at random, which keeps their prevalence.
+    at_random: bool = False
+    left_out: dict[str, int] = field(default_factory=dict)
+    balanced_accuracy: float = nan
+    chance: float = nan
+    commonest_share: float = nan
+    training_images: int = 0
+    near_chance: bool = False
+    # Whether that is the model's own fault, and not that of its preprocessing.
+    weak: bool = False
+    warning: str | None = None
+    fitting_order: list[str] | None = None
+    slices: list[Slice] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """How far the probability moves when one of two inputs is another case's."""
+
+    change: float
+    low: float
+    high: float
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
+class Reliance:
+    images: int
+    accuracy: float | None
+    inputs: Shuffled
+    image: Shuffled
+
+
+@dataclass(frozen=True)
+class ClassificationResults:
+    classification: Classification | None
+    reliance: Reliance | None
