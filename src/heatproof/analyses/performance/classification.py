@@ -13,6 +13,7 @@ from heatproof.analyses.performance.subgroups import MOST_VALUES
 from heatproof.data.items import COLUMN
 from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
+from heatproof.evidence.embeddings import embedding_files
 from heatproof.report.words import Entry
 from heatproof.stats import share_interval
 from heatproof.store.albums import SCANS
@@ -31,7 +32,7 @@ def run(bench: Bench, check: Entry | None) -> Findings:
     others = [bench.other_splits] if check and bench.other_splits else []
     if others:
         findings.tables[OTHER_PREDICTIONS] = _readable(bench, others[0].predictions)
-    _add_scans([bench, *others], findings)
+    _add_scans_and_embeddings([bench, *others], findings)
     findings.summary["task"] = bench.model.task.fields()
     findings.summary["reliance"] = reliance.reliance(bench)
     if labelled.empty:
@@ -59,7 +60,7 @@ def run(bench: Bench, check: Entry | None) -> Findings:
     return findings
 
 
-def _add_scans(benches: list[Bench], findings: Findings) -> None:
+def _add_scans_and_embeddings(benches: list[Bench], findings: Findings) -> None:
     stored = [
         (bench.images["id"].iloc[place], record)
         for bench in benches
@@ -69,6 +70,7 @@ def _add_scans(benches: list[Bench], findings: Findings) -> None:
     findings.add_album(
         SCANS, "classification", ids, lambda at: {"image": stored[at][1].read()["scan"]}
     )
+    findings.files |= embedding_files(ids, lambda at: stored[at][1].read()["embedding"])
 
 
 def _accuracy(rows: pd.DataFrame) -> tuple[int, float, float, float]:
