@@ -90,12 +90,12 @@ def test_a_gain_on_the_whole_does_not_hide_a_class_that_is_lost(runs, tmp_path):
     assert same.summary["models"]["worse"] == []
 
 
-def test_an_even_sample_of_an_earlier_release_is_compared_by_class_alone(runs, tmp_path):
+def test_an_even_sample_is_compared_by_class_alone(runs, tmp_path):
     folder = RunFolder(shutil.copytree(runs / "sound", tmp_path / "a"))
     summary = folder.summary()
-    del summary["classification"]["at_random"]
-    folder.write_summary(summary | {"data": summary["data"] | {"in_split": 5000}})
-    result = hp.compare(folder.path, runs / "blind", out=tmp_path / "pair")
+    summary["classification"]["at_random"] = False
+    folder.write_summary(summary)
+    result = hp.compare(folder.path, runs / "blind", out=tmp_path / "pair", report=False)
     assert result.summary["models"]["accuracy"] is None
     assert result.table("class_changes")["difference"].tolist() == [-1, 0, 0]
     assert "evenly" in answer(result, "more accurate").text

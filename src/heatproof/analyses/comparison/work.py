@@ -25,10 +25,13 @@ from heatproof.stats import Z95, correlation, mean_interval, paired_change, shar
 from heatproof.store.albums import SCANS, Album
 from heatproof.store.folder import RunFolder
 from heatproof.store.parts import Parts
-from heatproof.store.sampled import EVEN, stands_for_split
 
 _GRID = 56
 _PICTURED = 20
+_EVEN_SAMPLE = (
+    "one run's sample was drawn evenly over the classes, and so lost their prevalence. Run its "
+    "command again, or compare by class."
+)
 _SUFFIXES = ("_first", "_second")
 
 C = TypeVar("C", bound=Change)
@@ -77,12 +80,12 @@ def compare_models(first: RunFolder, second: RunFolder, findings: Findings) -> N
         classes = [_accuracy_change(rows, str(name)) for name, rows in labelled.groupby("label")]
         findings.tables["class_changes"] = _table(classes, "class", "images")
         models = replace(models, newly_wrong=lost, newly_right=won, worse=_clear_losses(classes))
-        if all(stands_for_split(folder.summary()) for folder in (first, second)):
+        if all(folder.summary()["classification"]["at_random"] for folder in (first, second)):
             gain = labelled["second"].astype(int) - labelled["first"]
             p = sign_test(*votes(gain, labelled["unit"]))
             models = replace(models, accuracy=_accuracy_change(labelled), p=p)
         else:
-            findings.omit("accuracy", f"{EVEN}. Run its command again, or compare by class.")
+            findings.omit("accuracy", _EVEN_SAMPLE)
     else:
         findings.omit("accuracy", "the images have no labels.")
     focus = _focus_changes(first, second, findings)
