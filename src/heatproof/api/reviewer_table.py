@@ -7,7 +7,7 @@ import pandas as pd
 
 from heatproof.analyses.comparison.answer_page import map_likeness
 from heatproof.analyses.focus.results import FocusResults
-from heatproof.analyses.stability.results import by_source, variation
+from heatproof.analyses.stability.results import StabilityResults
 from heatproof.files import typed
 from heatproof.report.blocks import Section, Text, table
 from heatproof.report.page import why_not
@@ -73,15 +73,15 @@ def _results(summary: Entry) -> Iterator[_Result]:
             f"{number(rating.mean)} to {number(random.mean)}."
         )
         yield WEIGHTS, rating.method, random.rank_correlation, text
-    entries = by_source(summary) if summary.get("uncertainty") else []
+    entries = stable.stability if (stable := StabilityResults.of(summary)) else []
     # The first result of a method is the one that is kept, so its weakest goes first.
-    for entry in sorted(entries, key=lambda entry: entry["map_correlation"] or 0):
+    for one in sorted(entries, key=lambda one: one.map_correlation or 0):
         text = (
-            f"Map correlation {estimate(entry, 'map_correlation')} {variation(entry)}, on "
-            f"{counted(entry['images'], 'image')}."
+            f"Map correlation {estimate(vars(one), 'map_correlation')} {one.variation}, on "
+            f"{counted(one.images, 'image')}."
         )
-        criterion = AGREEMENT if entry["source"] == "weights" else STABILITY
-        yield criterion, entry["method"], entry["map_correlation"], text
+        criterion = AGREEMENT if one.source == "weights" else STABILITY
+        yield criterion, one.method, one.map_correlation, text
 
 
 def for_reviewers(source: Source) -> Section | None:

@@ -12,7 +12,7 @@ import pandas as pd
 from heatproof.evidence.doubt import DOUBT, SCORES
 from heatproof.files import plain
 from heatproof.pictures import decode
-from heatproof.report.blocks import CASES_A_PAGE
+from heatproof.report.blocks import CASES_A_PAGE, Browser
 from heatproof.report.source import Source
 from heatproof.report.tiles import coloured, data_url, jpeg_url
 from heatproof.report.words import clipped, counted, sentences
@@ -122,6 +122,11 @@ class CaseList:
             for at, name in ids.items():
                 if name in scans:
                     yield at, _pictures(scans[name]["image"], maps.get(name, {}))
+
+
+def case_browser(cases: Callable[[], CaseList], figures: Callable[[], dict[str, Any]]) -> Browser:
+    """The list is made only once a page is written."""
+    return Browser(lambda budget: cases().contents(budget), lambda: cases().pages(), figures)
 
 
 def _pictures(scan: np.ndarray, arrays: dict[str, np.ndarray]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The scores that say how doubtful a prediction is, and how well each finds the errors."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -27,15 +27,26 @@ SCORES = {
 _COVERAGES = np.linspace(0.02, 1, 50)
 
 
+@dataclass(frozen=True)
+class ScoreAuroc:
+    """How well a score tells the wrong predictions from the right ones, among so many `images`."""
+
+    score: str
+    images: int | None
+    auroc: float
+    low: float | None
+    high: float | None
+
+
 def doubt(images: pd.DataFrame, score: str) -> np.ndarray:
     """Larger is more doubtful, and a missing score is the most doubtful of all."""
-    # Probabilities round to 1 where log odds still differ. Earlier releases kept no log odds.
-    column = "log_odds" if score == "confidence" and "log_odds" in images else score
+    # Probabilities round to 1 where log odds still differ.
+    column = "log_odds" if score == "confidence" else score
     values = DOUBT[score] * images[column].to_numpy(float)
     return np.where(np.isnan(values), np.inf, values)
 
 
-def errors_found(images: pd.DataFrame) -> list[dict[str, Any]]:
+def errors_found(images: pd.DataFrame) -> list[ScoreAuroc]:
     """Each score's AUROC for telling the errors among labelled images, best first."""
     wrong = (images["label"] != images["predicted"]).to_numpy(bool)
     if wrong.all() or not wrong.any():
@@ -44,8 +55,8 @@ def errors_found(images: pd.DataFrame) -> list[dict[str, Any]]:
     for score in DOUBT:
         finite = doubt(images, score).clip(max=np.finfo(float).max)
         area = auroc(finite, wrong, images["unit"])
-        found.append({"score": score, "images": len(images), **area.fields("auroc")})
-    return sorted(found, key=lambda entry: -entry["auroc"])
+        found.append(ScoreAuroc(score, len(images), area.mean, area.low, area.high))
+    return sorted(found, key=lambda entry: -entry.auroc)
 
 
 def risk_coverage(images: pd.DataFrame) -> pd.DataFrame:

@@ -3,61 +3,53 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from heatproof.evidence.doubt import SCORES
+from heatproof.evidence.doubt import SCORES, ScoreAuroc
 from heatproof.report import charts
-from heatproof.report.blocks import Beside, Block, Chart, Text
+from heatproof.report.blocks import Beside, Block, Chart, Heading, Text
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, capital, counted, estimate, known, number, sentences
+from heatproof.report.words import capital, counted, estimate, number, sentences
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+WHICH_SCORE = "Which score finds the errors?"
 
-def best_score(found: list[Entry]) -> str:
+
+def best_score(found: list[ScoreAuroc]) -> str:
     """Which score finds the errors best, from a ranked `errors_found`."""
     best = found[0]
-    plain = next(entry for entry in found if entry["score"] == "confidence")
-    figure = f"AUROC {estimate(best, 'auroc')}"
-    if best["auroc"] <= 0.5 or (known(best["low"]) and best["low"] <= 0.5):
+    plain = next(entry for entry in found if entry.score == "confidence")
+    figure = f"AUROC {estimate(vars(best), 'auroc')}"
+    if best.auroc <= 0.5 or (best.low is not None and best.low <= 0.5):
         return f"No score clearly finds the errors: the best has {figure}, where chance is 0.5."
-    if plain["auroc"] >= best["auroc"]:
+    if plain.auroc >= best.auroc:
         return f"Plain confidence finds the errors best, with {figure}; no other score beats it."
-    close = not known(plain["high"]) or plain["high"] >= best["auroc"]
+    close = plain.high is None or plain.high >= best.auroc
     return (
-        f"{capital(SCORES[best['score']])} finds the errors best, with {figure}; plain confidence "
-        f"{'is not clearly behind, at' if close else 'reaches'} {number(plain['auroc'])}."
+        f"{capital(SCORES[best.score])} finds the errors best, with {figure}; plain confidence "
+        f"{'is not clearly behind, at' if close else 'reaches'} {number(plain.auroc)}."
     )
 
 
-def errors(source: Source, found: list[Entry]) -> list[Block]:
-    """How well each score tells wrong predictions from right ones."""
+def score_ranking(source: Source, found: list[ScoreAuroc]) -> list[Block]:
+    """How well each score tells wrong predictions from right ones, if that was measured."""
+    if not found:
+        return []
 
     def risks() -> "Figure":
         points = source.table("risk_coverage").groupby("score", sort=False)
         curves = {SCORES[str(s)]: (p["coverage"].to_numpy(), p["risk"]) for s, p in points}
         return charts.lines(curves, "Share of the images accepted", "Error rate among them")
 
-    ranked = [(SCORES[entry["score"]], entry) for entry in found]
-    sample = (
-        found[0].get("images") and f"Of the {counted(found[0]['images'], 'image')} with passes."
+    ranked = [(SCORES[entry.score], vars(entry)) for entry in found]
+    sample = found[0].images and f"Of the {counted(found[0].images, 'image')} with passes."
+    floor = min(0.4, *(entry.low or entry.auroc for entry in found))
+    areas = Chart(
+        "errors",
+        "Telling wrong predictions from right ones",
+        "1 is perfect, and the dashed line is chance.",
+        partial(charts.intervals, ranked, "auroc", "AUROC", 0.5, (floor, 1)),
     )
-    floor = min(0.4, *(entry["low"] or entry["auroc"] for entry in found))
-    return [
-        Text(best_score(found)),
-        Beside(
-            [
-                Chart(
-                    "errors",
-                    "Telling wrong predictions from right ones",
-                    "1 is perfect, and the dashed line is chance.",
-                    partial(charts.intervals, ranked, "auroc", "AUROC", 0.5, (floor, 1)),
-                ),
-                Chart(
-                    "risk-coverage",
-                    "Accepting the least doubtful images first",
-                    sentences("A lower curve is better.", sample),
-                    risks,
-                ),
-            ]
-        ),
-    ]
+    caption = sentences("A lower curve is better.", sample)
+    curves = Chart("risk-coverage", "Accepting the least doubtful images first", caption, risks)
+    return [Heading(WHICH_SCORE), Text(best_score(found)), Beside([areas, curves])]

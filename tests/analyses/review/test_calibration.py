@@ -3,12 +3,23 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
-from heatproof.analyses.review.calibration import calibrate, calibrate_on, worth
-from heatproof.analyses.stability.summary import _moving_classes
+from heatproof.analyses.review.calibration import (
+    calibrate,
+    calibrate_on,
+    effective_size,
+    fewest_images,
+)
+
+# Doubt is uniform on [0, 1]: the chance of an error at a doubt, and the error rate up to it.
+WORLDS = {
+    "rising": (lambda d: 0.3 * d, lambda t: 0.15 * t),
+    "just too high": (lambda d: 0.051 + 0 * d, lambda t: 0.051),
+    "easy": (lambda d: 0.5 * d**8, lambda t: 0.5 * t**8 / 9),
+}
 
 
 def images(count, **columns):
-    rows = {"label": "well", "predicted": "well", "confidence": 0.9, "split": "test"}
+    rows = {"label": "well", "predicted": "well", "log_odds": 2.0, "split": "test"}
     rows |= {"unit": np.arange(count), "pixel_hash": np.arange(count), "seen": None, "leak": None}
     return pd.DataFrame(rows | columns)
 
@@ -23,7 +34,7 @@ def threshold(rows):
 )
 def test_what_images_of_patients_are_worth(sizes, expected):
     units = np.arange(len(sizes)).repeat(sizes)
-    assert worth(units, np.ones(len(units)), 0.05) == pytest.approx(expected)
+    assert effective_size(units, np.ones(len(units)), 0.05) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("errors", range(14, 20))
@@ -63,16 +74,32 @@ def test_a_class_keeps_its_share_when_its_images_leak(leaked):
 def test_log_odds_part_images_whose_confidence_rounds_to_one():
     odds = np.arange(20.0, 420)
     rows = images(400, confidence=1.0, log_odds=odds, label=np.where(odds < 60, "ill", "well"))
-    assert threshold(rows.drop(columns="log_odds")) is None
+    assert threshold(rows.assign(log_odds=20.0)) is None
     assert 45 < -threshold(rows).doubt < 65
 
 
-@pytest.mark.parametrize(
-    ("moving", "units", "named"),
-    [(5, range(100), [1]), (1, range(100), []), (5, [0] * 5 + [*range(5, 100)], [])],
-)
-def test_a_rare_class_whose_maps_move_is_named(moving, units, named):
-    place = np.arange(100)
-    rows = images(100, unit=units, predicted=np.where(place < 5, "ill", "well"))
-    rows["map_correlation"] = np.where(place < moving, 0.3, 0.99)
-    assert [one["place"] for one in _moving_classes(rows, ["well", "ill"])] == named
+def simulate(world, trials=500, images=500):
+    """How often the promise of 5% at 95% is broken, and the mean share accepted."""
+    random, (chance, risk) = np.random.default_rng(0), WORLDS[world]
+    broken, shares = 0, []
+    for _ in range(trials):
+        doubts = random.random(images)
+        found = calibrate(doubts, random.random(images) < chance(doubts), 0.05, 0.95)
+        broken += found is not None and risk(found.doubt) > 0.05
+        shares.append(found.doubt if found else 0)
+    return broken / trials, np.mean(shares)
+
+
+@pytest.mark.parametrize("world", WORLDS)
+def test_the_promise_is_kept(world):
+    broken, accepted = simulate(world)
+    assert broken <= 0.05
+    assert world != "easy" or accepted > 0.5
+
+
+def test_too_few_images_promise_nothing_and_a_missing_score_is_never_accepted():
+    assert 0.95**59 < 0.05 < 0.95**58
+    assert fewest_images(0.05, 0.95) == 59
+    assert calibrate(np.arange(58.0), np.zeros(58, bool), 0.05, 0.95) is None
+    found = calibrate(np.append(np.arange(59.0), np.inf), np.zeros(60, bool), 0.05, 0.95)
+    assert (found.doubt, found.accepted) == (58, 59)

@@ -4,6 +4,7 @@ from itertools import combinations
 
 import lesion_models
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import toy
@@ -14,6 +15,7 @@ from toy import QUIET
 import heatproof as hp
 from heatproof.analyses.stability.sampling import Jitter, moved_back, overlap
 from heatproof.analyses.stability.scores import between_images
+from heatproof.analyses.stability.summary import _moving_classes
 
 SEEDS = (0, 4, 6)
 
@@ -128,3 +130,14 @@ def test_the_control_leaves_out_pairs_of_one_patient():
     pairs = [(a, b) for a, b in combinations(range(5), 2) if units[a] != units[b]]
     expected = np.mean([np.corrcoef(maps[a], maps[b])[0, 1] for a, b in pairs])
     assert between_images(zip(units, maps, strict=True)) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("moving", "units", "named"),
+    [(5, range(100), [1]), (1, range(100), []), (5, [0] * 5 + [*range(5, 100)], [])],
+)
+def test_a_rare_class_whose_maps_move_is_named(moving, units, named):
+    place = np.arange(100)
+    rows = pd.DataFrame({"unit": units, "predicted": np.where(place < 5, "ill", "well")})
+    rows["map_correlation"] = np.where(place < moving, 0.3, 0.99)
+    assert [one.place for one in _moving_classes(rows, ["well", "ill"])] == named

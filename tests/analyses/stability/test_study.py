@@ -53,9 +53,9 @@ def test_a_narrow_win_reads_as_no_difference():
     row = paired_table(first, second).set_index("measure").loc["margin"]
     assert (row["first_better"], row["second_better"], row["winner"]) == (204, 197, "first")
     assert row["p"] == pytest.approx(binomtest(204, 401).pvalue)
-    summary, _ = choose(pd.concat([first, second]))
-    assert summary["chosen"] is None
-    assert summary["text"].startswith("No difference")
+    study, _ = choose(pd.concat([first, second]))
+    assert study.chosen is None
+    assert study.text.startswith("No difference")
 
 
 def test_ties_count_in_the_total_and_a_smaller_margin_is_better_when_wrong():
@@ -78,22 +78,22 @@ def test_the_choices_find_a_planted_best_setting_in_the_thesis_s_order():
         for rate in (0.001, 0.005)
         for rule in ("rep", "otp", "rep-a", "otp-a")
     )
-    summary, _ = choose(images)
-    assert summary["chosen"] == "scorecam 0.005 otp"
-    assert "Rule: otp beats rep; no difference between rep-a and otp-a;" in summary["text"]
-    assert "0.005 beats 0.001 for gradcam" in summary["text"]
-    assert [c["question"] for c in summary["choices"]] == ["rule"] * 3 + ["rate"] * 2 + ["method"]
+    study, _ = choose(images)
+    assert study.chosen == "scorecam 0.005 otp"
+    assert "Rule: otp beats rep; no difference between rep-a and otp-a;" in study.text
+    assert "0.005 beats 0.001 for gradcam" in study.text
+    assert [c.question for c in study.choices] == ["rule"] * 3 + ["rate"] * 2 + ["method"]
 
 
 def test_rule_errors_outrank_margins():
     erring = rows([0.9] * 40, conforms=[0.0] * 15 + [1.0] * 25)
-    assert choose(pd.concat([erring, rows([0.6] * 40, "otp")]))[0]["chosen"] == "gradcam 0.001 otp"
+    assert choose(pd.concat([erring, rows([0.6] * 40, "otp")]))[0].chosen == "gradcam 0.001 otp"
 
 
 def test_clear_rows_that_cancel_out_are_no_difference():
     first = rows([0.7] * 21 + [0.5] * 19, variability_agree=1, uncertainty_agree=2)
     second = rows([0.6] * 40, "otp", variability_agree=2, uncertainty_agree=1)
-    assert choose(pd.concat([first, second]))[0]["chosen"] is None
+    assert choose(pd.concat([first, second]))[0].chosen is None
 
 
 def test_many_images_of_one_patient_are_one_vote():

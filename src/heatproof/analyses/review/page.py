@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from heatproof.analyses.review.results import advice
-from heatproof.evidence.case_list import CaseList
+from heatproof.analyses.review.results import Review, advice
+from heatproof.evidence.case_list import CaseList, case_browser
 from heatproof.evidence.doubt import SCORES
-from heatproof.evidence.doubt_page import best_score, errors
+from heatproof.evidence.doubt_page import WHICH_SCORE, best_score, score_ranking
+from heatproof.files import typed
 from heatproof.report.blocks import (
     Block,
-    Browser,
-    Heading,
     Section,
     Text,
     Tile,
@@ -46,35 +45,33 @@ _LEFT_OUT = {
 
 
 def queue(source: Source) -> Section:
-    review = source.summary["review"]
+    review = typed(Review, source.summary["review"])
     text = sentences(
-        f"The most doubtful images come first, by {SCORES[review['score']]}.",
+        f"The most doubtful images come first, by {SCORES[review.score]}.",
         _to_review(review),
         "Tick each one off as you look at it.",
     )
-    browser = Browser(
-        lambda budget: _list(source).contents(budget),
-        lambda: _list(source).pages(),
-        partial(_figures, source),
+    browser = case_browser(
+        partial(_list, source, review.score), partial(_figures, source, review.score)
     )
     return Section("queue", "Cases", [Text(text), browser])
 
 
-def _to_review(review: Entry) -> str:
-    count, skipped, unscored = review["to_review"], review.get("skipped"), review.get("unscored")
+def _to_review(review: Review) -> str:
+    count, skipped, unscored = review.to_review, review.skipped, review.unscored
     return sentences(
-        f"{count:,} of the {counted(review['images'], 'image')} should get a look."
-        if review["threshold"] is not None
+        f"{count:,} of the {counted(review.images, 'image')} should get a look."
+        if review.threshold is not None
         else f"All {count:,} should get a look, since no threshold could be set.",
         skipped and f"That includes {skipped:,} that the run skipped, with no prediction.",
-        unscored and f"It includes {unscored:,} with no {SCORES[review['score']]}.",
-        review.get("not_predicted")
-        and f"So should {review['not_predicted']:,} more that were never predicted, because of "
+        unscored and f"It includes {unscored:,} with no {SCORES[review.score]}.",
+        review.not_predicted
+        and f"So should {review.not_predicted:,} more that were never predicted, because of "
         "--limit or the quick preset.",
     )
 
 
-def _list(source: Source) -> CaseList:
+def _list(source: Source, score: str) -> CaseList:
     def stored(picture: str) -> dict[str, Any]:
         arrays = source.pictures(f"review/{picture}")
         maps = {"heatmap": {"map": data_url(coloured(arrays["map"]))}} if "map" in arrays else {}
@@ -83,25 +80,22 @@ def _list(source: Source) -> CaseList:
     rows = source.table("review").rename(columns={"skipped": "reason"})
     if source.has(SCANS):
         rows = rows.drop(columns="picture")
-    if "sampled" not in rows:  # in format 1
-        rows["sampled"] = True
-    elif source.no_images:
+    if source.no_images:
         rows["reason"] = rows["reason"].where(rows["reason"].isna(), "see tables/review.csv")
-    return CaseList(
-        source, rows, stored, {"review": True, "score": source.summary["review"]["score"]}
-    )
+    return CaseList(source, rows, stored, {"review": True, "score": score})
 
 
-def _figures(source: Source) -> dict[str, Callable[[], "Figure"]]:
+def _figures(source: Source, score: str) -> dict[str, Callable[[], "Figure"]]:
     pictured = source.table("review").dropna(subset="picture")
+    sheet = partial(_sheet, source, score)
     return {
-        f"review-{start // _GALLERY + 1}": partial(_sheet, source, pictured.iloc[start:][:_GALLERY])
+        f"review-{start // _GALLERY + 1}": partial(sheet, pictured.iloc[start:][:_GALLERY])
         for start in range(0, len(pictured), _GALLERY)
     }
 
 
-def _sheet(source: Source, rows: pd.DataFrame) -> "Figure":
-    score, tiles = source.summary["review"]["score"], []
+def _sheet(source: Source, score: str, rows: pd.DataFrame) -> "Figure":
+    tiles = []
     for row in rows.to_dict("records"):
         arrays = source.pictures(f"review/{row['picture']}")
         caption = f"{row['rank']}. {clipped(row['predicted'], 40)}, {precise(row[score])}"
@@ -111,32 +105,28 @@ def _sheet(source: Source, rows: pd.DataFrame) -> "Figure":
 
 
 def threshold(source: Source) -> Section:
-    review = source.summary["review"]
-    counts = {name: review["left_out"][key] for key, name in _LEFT_OUT.items()}
+    review = typed(Review, source.summary["review"])
+    counts = {name: review.left_out[key] for key, name in _LEFT_OUT.items()}
     counts = {name: count for name, count in counts.items() if count} | {
-        "Used to set the threshold": review["calibration_images"],
-        "Worth, in unrelated images": review.get("calibration_worth", review["calibration_images"]),
-        "Needed at the least, for this promise": review["needed"],
+        "Used to set the threshold": review.calibration_images,
+        "Worth, in unrelated images": review.calibration_worth,
+        "Needed at the least, for this promise": review.needed,
     }
-    if review["threshold"] is not None:
-        counts["Accepted by the threshold"] = review["calibration_accepted"]
-        counts["Accepted, and wrong"] = review["calibration_errors"]
+    if review.threshold is not None:
+        counts["Accepted by the threshold"] = review.calibration_accepted
+        counts["Accepted, and wrong"] = review.calibration_errors
     blocks: list[Block] = [
-        Text(review["text"]),
+        Text(review.text),
         table(["Calibration images", "Count"], ([name, whole(n)] for name, n in counts.items())),
+        *score_ranking(source, review.errors_found),
     ]
-    if review["errors_found"]:
-        blocks += [
-            Heading("Which score finds the errors?"),
-            *errors(source, review["errors_found"]),
-        ]
     return Section("threshold", "Threshold", blocks)
 
 
 def _answers(summary: Entry) -> list[Answer]:
-    review = summary["review"]
-    promised, count = review["threshold"] is not None, review["to_review"]
-    partial_run = review.get("not_predicted")
+    review = typed(Review, summary["review"])
+    promised, count = review.threshold is not None, review.to_review
+    partial_run = review.not_predicted
     queue = Answer(
         "Which cases should be reviewed?",
         "info" if promised and not partial_run else "warning",
@@ -151,26 +141,25 @@ def _answers(summary: Entry) -> list[Answer]:
     promise = Answer(
         "Which predictions can be accepted?",
         "info" if promised else "warning",
-        review["text"],
+        review.text,
         advice(review),
         "threshold",
     )
-    topic = "Which score finds the errors?"
-    if found := review["errors_found"]:
-        return [queue, promise, Answer(topic, "info", best_score(found), "", "threshold")]
+    if found := review.errors_found:
+        return [queue, promise, Answer(WHICH_SCORE, "info", best_score(found), "", "threshold")]
     text = (
         "Not measured: it takes a random sample of images that the model has not met, with both "
         "right and wrong predictions."
     )
-    return [queue, promise, Answer(topic, "unmeasured", text, "", "threshold")]
+    return [queue, promise, Answer(WHICH_SCORE, "unmeasured", text, "", "threshold")]
 
 
 def _procedure(summary: Entry) -> str:
-    review = summary["review"]
+    review = typed(Review, summary["review"])
     return (
-        f"Predictions were ranked by {SCORES[review['score']]}. A threshold was sought by "
+        f"Predictions were ranked by {SCORES[review.score]}. A threshold was sought by "
         "binomial tests in a fixed sequence, on "
-        f"{counted(review['calibration_images'], 'distinct labelled image')}."
+        f"{counted(review.calibration_images, 'distinct labelled image')}."
     )
 
 

@@ -1,33 +1,28 @@
 """Ranking a run's images by doubt, with a threshold that bounds the errors in the rest."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
-from heatproof.analyses.review.calibration import Calibration, calibrate_on, fewest_images, was_met
-from heatproof.analyses.review.results import promise
+from heatproof.analyses.review.calibration import calibrate_on, fewest_images, was_seen
+from heatproof.analyses.review.results import Review, promise
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.differences import changes_predictions, run_differences
 from heatproof.evidence.doubt import DOUBT, doubt, errors_found, risk_coverage
-from heatproof.methods.protocol import scale_maps
-from heatproof.pictures import decode, display_map
+from heatproof.pictures import decode
 from heatproof.runner.responses import behave_alike
-from heatproof.spatial import resize
 from heatproof.stats import share_interval
 from heatproof.store.albums import SCAN_MAPS, SCANS, Album
 from heatproof.store.differences import Difference
 from heatproof.store.folder import RunFolder
 from heatproof.store.parts import Parts
 from heatproof.store.predictions import every_prediction
-from heatproof.store.sampled import passes_stand_for_split, stands_for_split
 from heatproof.task import Task
 
 _PICTURED = 200
-_PREDICTED = ["id", "label", "predicted", "confidence", "split", "unit"]
+_PREDICTED = ["id", "label", "predicted", "confidence", "log_odds", "split", "unit"]
 _HISTORY = ["pixel_hash", "seen", "leak"]
 _SAMPLING = ("passes", "target")
 _NOT_PREDICTED = "never predicted, because of --limit or the quick preset."
@@ -38,77 +33,63 @@ def rank_for_review(
 ) -> Findings:
     sampled = _scores(source)
     _require_alike(target, source)
-    has_odds = all("log_odds" in folder.table("predictions") for folder in (target, source))
-    columns = [*_PREDICTED, "log_odds"] if has_odds else _PREDICTED
-    labelled = _with_scores(source.table("predictions", [*columns, *_HISTORY]), sampled)
-    labelled = _with_check(source, labelled.dropna(subset="label"))
+    labelled = _with_scores(source.table("predictions", [*_PREDICTED, *_HISTORY]), sampled)
+    labelled = labelled.dropna(subset="label")
     if labelled.empty:
         raise UsageError(f"{source.path} has no labels. Give --calibration a labelled run.")
     own = _scores(target, sampled["configuration"].iloc[0])
-    images = _with_scores(every_prediction(target, columns), own)
+    images = _with_scores(every_prediction(target, _PREDICTED), own)
 
-    fair_passes = passes_stand_for_split(source.summary())
+    summary = source.summary()
+    fair_passes = summary["uncertainty"][0]["at_random"]
     if score == "auto" and not fair_passes:
         score = "confidence"
     found = calibrate_on(labelled, score, max_error, confidence)
-    even = not stands_for_split(source.summary()) or not (score == "confidence" or fair_passes)
+    even = not (summary["classification"]["at_random"] and (score == "confidence" or fair_passes))
     if even:
         found = replace(found, threshold=None)
-    if broken := _broken(images[_accepted(images, found)], max_error):
+    if broken := _broken(images[found.accepts(images)], max_error):
         found = replace(found, threshold=None)
 
-    images = images.assign(review=~_accepted(images, found))
+    images = images.assign(review=~found.accepts(images))
     ranked = images.iloc[np.argsort(-doubt(images, found.score), kind="stable")]
     unread = _unread(target, images)
     ranked = pd.concat([unread, ranked], ignore_index=True)
     left_out = _not_predicted(target, own, ranked)
     unlisted = target.summary()["data"]["in_split"] - len(target.table("predictions", ["id"]))
-    compared = labelled[labelled["record"].notna() & ~was_met(labelled) & labelled["leak"].isna()]
-    result = {
-        **_threshold(found),
-        "max_error": max_error,
-        "confidence": confidence,
-        "needed": fewest_images(max_error, confidence),
-        "even_sample": even,
-        "broken": broken,
-        "images": len(ranked),
-        "skipped": len(unread),
-        "unscored": int(images[found.score].isna().sum()),
-        "not_predicted": max(len(left_out), unlisted - len(unread)),
-        "to_review": int(ranked["review"].sum()),
-        "accepted_share": float(1 - ranked["review"].mean()),
-        "errors_found": errors_found(compared) if fair_passes else [],
-    }
-    runs = {"run": target.path.name, "calibration": source.path.name}
-    findings = Findings({"review": result | runs | {"text": promise(result)}})
+    compared = labelled[labelled["record"].notna() & ~was_seen(labelled) & labelled["leak"].isna()]
+    last = found.last_accepted
+    review = Review(
+        score=found.score,
+        threshold=last.get(found.score),
+        log_odds=last.get("log_odds") if found.score == "confidence" else None,
+        accepts="at least" if DOUBT[found.score] < 0 else "at most",
+        calibration_images=len(found.images),
+        calibration_worth=int(found.worth),
+        left_out=found.left_out,
+        calibration_accepted=found.threshold.accepted if found.threshold else 0,
+        calibration_errors=found.threshold.errors if found.threshold else 0,
+        max_error=max_error,
+        confidence=confidence,
+        needed=fewest_images(max_error, confidence),
+        even_sample=even,
+        broken=broken,
+        images=len(ranked),
+        skipped=len(unread),
+        unscored=int(images[found.score].isna().sum()),
+        not_predicted=max(len(left_out), unlisted - len(unread)),
+        to_review=int(ranked["review"].sum()),
+        accepted_share=float(1 - ranked["review"].mean()),
+        errors_found=errors_found(compared) if fair_passes else [],
+        run=target.path.name,
+        calibration=source.path.name,
+    )
+    findings = Findings({"review": replace(review, text=promise(review))})
     if fair_passes and len(compared):
         findings.tables["risk_coverage"] = risk_coverage(compared)
     every = pd.concat([ranked, left_out], ignore_index=True)
     findings.tables["review"] = _table(target, every, findings)
     return findings
-
-
-def _accepted(images: pd.DataFrame, found: Calibration) -> np.ndarray:
-    if found.threshold is None:
-        return np.zeros(len(images), bool)
-    return doubt(images, found.score) <= found.threshold.doubt
-
-
-def _threshold(found: Calibration) -> dict[str, Any]:
-    threshold, last = found.threshold, {}
-    if threshold:
-        last = found.images[doubt(found.images, found.score) == threshold.doubt].iloc[0].to_dict()
-    return {
-        "score": found.score,
-        "threshold": last.get(found.score),
-        "log_odds": last.get("log_odds") if found.score == "confidence" else None,
-        "accepts": "at least" if DOUBT[found.score] < 0 else "at most",
-        "calibration_images": len(found.images),
-        "calibration_worth": int(found.worth),
-        "left_out": found.left_out,
-        "calibration_accepted": threshold.accepted if threshold else 0,
-        "calibration_errors": threshold.errors if threshold else 0,
-    }
 
 
 def _broken(accepted: pd.DataFrame, max_error: float) -> dict[str, int] | None:
@@ -184,16 +165,6 @@ def _require_alike(target: RunFolder, source: RunFolder) -> None:
     raise UsageError(message)
 
 
-def _with_check(source: RunFolder, rows: pd.DataFrame) -> pd.DataFrame:
-    """In format 1, only the table `check` knows of near copies."""
-    if "check" not in source.table_names():
-        return rows
-    checked = source.table("check", ["id", "leak", "copy_set"]).set_index("id")
-    units = rows.groupby(rows["id"].map(checked["copy_set"]))["unit"].transform("min")
-    leaks = rows["leak"].where(rows["leak"].notna(), rows["id"].map(checked["leak"]))
-    return rows.assign(leak=leaks, unit=units.where(units.notna(), rows["unit"]))
-
-
 def _table(target: RunFolder, ranked: pd.DataFrame, findings: Findings) -> pd.DataFrame:
     """The ranked table. The run's own pictures come along, so that the review stands alone."""
     for name in (SCANS, SCAN_MAPS):
@@ -214,20 +185,14 @@ def _table(target: RunFolder, ranked: pd.DataFrame, findings: Findings) -> pd.Da
         sampled=ranked["record"].notna(),
         flipped=ranked["flipped"].eq(True),
     )
-    odds = table.columns.intersection(["log_odds"])
-    first = ["rank", "id", "review", "predicted", "label"]
-    return table[[*first, *DOUBT, "flipped", "picture", "sampled", "skipped", "split", *odds]]
+    first = ["rank", "id", "review", "predicted", "label", *DOUBT]
+    return table[[*first, "flipped", "picture", "sampled", "skipped", "split", "log_odds"]]
 
 
 def _thumbnails(target: RunFolder, sampled: pd.DataFrame) -> dict[str, dict[str, np.ndarray]]:
-    names, found = dict(zip(sampled["record"], sampled["id"], strict=True)), {}
-    for key, record in Parts(target, "sample").records(names):
-        arrays = {"image": decode(record["thumbnail"])}
-        if "thumbnail_map" in record:
-            arrays["map"] = decode(record["thumbnail_map"])
-        elif "maps" in record:  # of format 1
-            size = arrays["image"].shape[:2]
-            baseline = scale_maps(resize(torch.from_numpy(record["maps"][:1]), size))[0]
-            arrays["map"] = display_map(baseline.numpy(), max(size))
-        found[names[key]] = arrays
-    return found
+    names = dict(zip(sampled["record"], sampled["id"], strict=True))
+    kinds = {"image": "thumbnail", "map": "thumbnail_map"}
+    return {
+        names[key]: {kind: decode(record[name]) for kind, name in kinds.items() if name in record}
+        for key, record in Parts(target, "sample").records(names)
+    }

@@ -1,7 +1,12 @@
 """The first screen's answers on stability and on the cases to review."""
 
-from heatproof.analyses.stability.results import by_source, shown_entry, variation
-from heatproof.analyses.stability.scores import MANY, STABLE_CORRELATION
+from heatproof.analyses.stability.results import (
+    MANY,
+    STABLE_CORRELATION,
+    Configuration,
+    Stability,
+    StabilityResults,
+)
 from heatproof.evidence.doubt_page import best_score
 from heatproof.report.blocks import Status
 from heatproof.report.page import Answer, unmeasured
@@ -9,7 +14,6 @@ from heatproof.report.words import (
     Entry,
     counted,
     estimate,
-    known,
     listed,
     number,
     sentences,
@@ -26,38 +30,39 @@ _UNTESTED = {
 
 def stability(summary: Entry) -> Answer:
     topic = "How stable are the heatmaps?"
-    if not summary.get("uncertainty"):
+    if not (found := StabilityResults.of(summary)):
         return unmeasured(summary, topic, "uncertainty")
-    method, against = (shown_entry(summary)[key] for key in ("method", "warning"))
-    entries = [entry for entry in by_source(summary) if entry["method"] == method]
-    measured = sorted((e for e in entries if known(e["map_correlation"])), key=_held)
+    method, against = found.shown.method, found.shown.warning
+    entries = [entry for entry in found.stability if entry.method == method]
+    measured = sorted((e for e in entries if e.map_correlation is not None), key=_held)
     if not measured:
         text = f"No {method} map could be compared with another: they are empty, or every pass "
         advice = "Try a lower --dropout, another --layer or another --method."
         return Answer(topic, "unmeasured", text + "changed the class.", advice, "stability")
     weakest, *others = measured
-    if known(weakest["control"]) and weakest["control"] >= STABLE_CORRELATION:
+    control, (share, correlation) = weakest.control, _held(weakest)
+    if control is not None and control >= STABLE_CORRELATION:
         text = (
             f"{method} gives nearly one map for every image: the maps of different images "
-            f"correlate at {number(weakest['control'])}. So it means nothing that they do not move."
+            f"correlate at {number(control)}. So it means nothing that they do not move."
         )
         advice = "Do not read them as explanations of single cases."
         return Answer(topic, "serious", text, advice, "stability")
-    shaky = _held(weakest)[0] < 1 - MANY or weakest["map_correlation"] < STABLE_CORRELATION
+    shaky = share < 1 - MANY or correlation < STABLE_CORRELATION
     hidden = [] if shaky else [text for entry in measured for text in _moving(summary, entry)]
-    untested = [name for key, name in _UNTESTED.items() if all(e["source"] != key for e in entries)]
-    rest = (f"{number(entry['map_correlation'])} {variation(entry)}" for entry in others)
+    untested = [name for key, name in _UNTESTED.items() if all(e.source != key for e in entries)]
+    rest = (f"{number(entry.map_correlation)} {entry.variation}" for entry in others)
     text = sentences(
         shaky and "They move.",
         hidden and f"They move for {listed(hidden)}.",
-        f"The {method} map stays alike {variation(weakest)} on {weakest['holding']:,} of "
-        f"{counted(weakest['images'], 'image')}, with a mean correlation of "
-        f"{estimate(weakest, 'map_correlation')}.",
-        weakest["unmeasured"] and f"On {weakest['unmeasured']:,} it could not be measured.",
+        f"The {method} map stays alike {weakest.variation} on {weakest.holding:,} of "
+        f"{counted(weakest.images, 'image')}, with a mean correlation of "
+        f"{estimate(vars(weakest), 'map_correlation')}.",
+        weakest.unmeasured and f"On {weakest.unmeasured:,} it could not be measured.",
         others and f"The correlation is {listed(rest)}.",
-        known(weakest["control"])
-        and f"Maps of different images reach {number(weakest['control'])}"
-        + (", so much of each map is the same for all." if weakest["control"] >= _ALIKE else "."),
+        control is not None
+        and f"Maps of different images reach {number(control)}"
+        + (", so much of each map is the same for all." if control >= _ALIKE else "."),
         untested and f"Not tested: {listed(untested)}.",
         against and f"But {against}",
     )
@@ -70,39 +75,36 @@ def stability(summary: Entry) -> Answer:
     return Answer(topic, status, text, advice, "stability")
 
 
-def _moving(summary: Entry, entry: Entry) -> list[str]:
+def _moving(summary: Entry, entry: Stability) -> list[str]:
     return [
-        f"{summary['model']['classes'][one['place']]} ({one['images'] - one['holding']:,} of "
-        f"{counted(one['images'], 'map')} {variation(entry)})"
-        for one in entry.get("moving_classes", ())
+        f"{summary['model']['classes'][one.place]} ({one.images - one.holding:,} of "
+        f"{counted(one.images, 'map')} {entry.variation})"
+        for one in entry.moving_classes
     ]
 
 
-def _held(entry: Entry) -> tuple[float, float]:
-    return entry["holding"] / entry["images"], entry["map_correlation"]
+def _held(entry: Stability) -> tuple[float, float]:
+    return entry.holding / entry.images, entry.map_correlation or 0
 
 
-def flips(entry: Entry) -> str:
-    moved = entry["maps"]["unstable"]["kept"]
+def flips(entry: Configuration) -> str:
+    moved = entry.maps["unstable"]["kept"]
     return (
-        f"Of {counted(entry['images'], 'image')} tested {variation(entry)}, the predicted class "
-        f"changes on {entry['flipped']:,}"
+        f"Of {counted(entry.images, 'image')} tested {entry.variation}, the predicted class "
+        f"changes on {entry.flipped:,}"
         + (f", and on {moved:,} more only the map moves." if moved else ".")
     )
 
 
 def cases(summary: Entry) -> Answer:
     topic = "Which cases should be reviewed?"
-    if not summary.get("uncertainty"):
+    if not (found := StabilityResults.of(summary)):
         return unmeasured(summary, topic, "uncertainty")
-    entry, found = shown_entry(summary), summary["uncertainty"][0]["errors_found"]
-    flipped, text = entry["flipped"], flips(entry)
-    text = sentences(
-        text, best_score(found) if found else "Which score finds the errors was not measured."
-    )
+    entry, ranking = found.shown, found.errors_found
+    score = best_score(ranking) if ranking else "Which score finds the errors was not measured."
     advice = sentences(
         "Work down the list of cases: errors come first, then changed and unsure predictions.",
         "`heatproof review` sets a threshold for new images.",
     )
-    many = flipped > MANY * entry["images"]
-    return Answer(topic, "warning" if many else "info", text, advice, "cases")
+    status: Status = "warning" if entry.flipped > MANY * entry.images else "info"
+    return Answer(topic, status, sentences(flips(entry), score), advice, "cases")

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from heatproof.analyses.stability.measuring import Measured
+from heatproof.analyses.stability import StabilityOptions
+from heatproof.analyses.stability.measuring import Measured, label_of
 from heatproof.analyses.stability.rules import RULES, SampleSet
-from heatproof.analyses.stability.stages import thumbnails
+from heatproof.analyses.stability.stages import sample_set, thumbnails
 from heatproof.errors import MethodError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.doubt import by_need
@@ -41,7 +42,29 @@ _FORWARDS = {"quick": 60, "full": 600}
 _MOST_ERRORS = 300
 
 
-def pick_cases(images: pd.DataFrame, maps_are_stored: bool) -> pd.DataFrame:
+def store_cases(options: StabilityOptions, measured: Measured, findings: Findings) -> None:
+    """Pictures of the images that matter most, by the first rule."""
+    bench, rule = measured.sampling.bench, options.rule[0]
+    cases = _pick_cases(measured.rows[measured.rows["rule"] == rule], bool(measured.samples))
+    images = cases[["id"]].merge(bench.predictions, on="id")
+    samples = measured.samples or measured.sampling.store(
+        images, bench.model.class_index(options.target)
+    )
+    cases = cases.assign(picture=[f"case-{place}" for place in range(len(cases))])
+    for image, truth, name in zip(
+        bench.indexed(cases["id"]), images["truth"], cases["picture"], strict=True
+    ):
+        if image.name not in samples:
+            continue
+        maps = sample_set(samples[image.name], bench.loader.preprocessing.size)
+        if shown := bench.shown(image, maps.maps[0].reshape(maps.shape)):
+            findings.pictures[name] = _arrays(
+                *shown, maps, label_of(truth), rule, options.discard_dissent
+            )
+    findings.tables["cases"] = cases[cases["picture"].isin(findings.pictures)]
+
+
+def _pick_cases(images: pd.DataFrame, maps_are_stored: bool) -> pd.DataFrame:
     """The ids of the cases to show, and why. Each reason takes a turn, worst cases first."""
     wrong = images[images["label"].notna() & (images["label"] != images["predicted"])]
     by_map = images.sort_values("map_correlation", kind="stable", na_position="first")
@@ -59,7 +82,7 @@ def pick_cases(images: pd.DataFrame, maps_are_stored: bool) -> pd.DataFrame:
     return picks.drop_duplicates("id").head(count).reset_index(drop=True)
 
 
-def picture_of(
+def _arrays(
     levels: np.ndarray,
     view: View,
     samples: SampleSet,
@@ -108,9 +131,9 @@ def picture_of(
     for group, moments in samples.groups(reference).items():
         for kind, deviation in moments.deviations(consensus).items():
             # Stretching rounding error to full scale would draw a map of nothing.
-            moved = result.areas[f"{kind}_{group}"] > 0
-            arrays[f"unweighted/{kind}_{group}"] = small(deviation * moved)
-            arrays[f"weighted/{kind}_{group}"] = small(deviation * consensus * moved)
+            moved = deviation if result.areas[f"{kind}_{group}"] else np.zeros_like(deviation)
+            arrays[f"unweighted/{kind}_{group}"] = small(moved)
+            arrays[f"weighted/{kind}_{group}"] = small(moved * consensus)
     for name, region in result.regions.items():
         arrays[f"region/{name}"] = shrink(view.map(region), side) > 0.5
     return arrays
@@ -131,14 +154,14 @@ class _PictureStage(MapStage):
         return thumbnails(self.loader, question.image, loaded[0], raw)
 
 
-def picture_maps(
+def store_maps(
     shown: Measured, rated: Sequence[Method], target: int | None, findings: Findings
 ) -> None:
     """The sampled images have a map of the method that is `shown` already."""
-    bench, own = shown.sampling.benches[0], shown.sampling.method
+    bench, own = shown.sampling.bench, shown.sampling.method
     # By id and method: a record, and what that method's results in it begin with.
     found: dict[str, dict[str, tuple[Stored, str]]] = defaultdict(dict)
-    for name, stored in shown.firsts.items():
+    for name, stored in shown.thumbnails.items():
         found[name][own.name] = stored, ""
     others = None if bench.scope.only else bench.other_splits
     images = pd.concat([one.predictions for one in (bench, others) if one], ignore_index=True)
@@ -147,7 +170,9 @@ def picture_maps(
     families = in_families(list(dict.fromkeys([own, *rated])))
     quickest = min(families, key=lambda method: method.forwards)
     for method in families:
-        errors = min(wrong.sum(), _MOST_ERRORS) * (method is quickest or own in method.members)
+        errors = (
+            min(wrong.sum(), _MOST_ERRORS) if method is quickest or own in method.members else 0
+        )
         rows = images.head(max(1, int(max(budget, errors) / method.forwards)))
         rows = rows[~rows["id"].isin(found)] if method is own else rows
         targets = rows["predicted"] if target is None else [target] * len(rows)

@@ -10,14 +10,14 @@ import pandas as pd
 
 from heatproof.analyses.stability.answer_page import flips
 from heatproof.analyses.stability.regions import GROUPS, KINDS
-from heatproof.analyses.stability.results import shown_entry, variation
+from heatproof.analyses.stability.results import Configuration, StabilityResults
 from heatproof.analyses.stability.rules import RULES
-from heatproof.evidence.case_list import CaseList
+from heatproof.evidence.case_list import CaseList, case_browser
 from heatproof.evidence.doubt import DOUBT, by_need
 from heatproof.evidence.doubt_page import best_score
 from heatproof.models.run.outputs import Decision
 from heatproof.report import charts
-from heatproof.report.blocks import Browser, Section, Text, Tile
+from heatproof.report.blocks import Section, Text, Tile
 from heatproof.report.source import Source
 from heatproof.report.tiles import (
     PLANES,
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SAMPLED = ["id", "configuration", "flag", "flipped", "conforms", *list(DOUBT)[1:]]
-VIEWS = ("maps", "rules", "groups", "regions", "probabilities")
+_VIEWS = ("maps", "rules", "groups", "regions", "probabilities")
 
 _GROUP_NAMES = {"agree": "agreeing", "dissent": "dissenting"}
 _RULE_NAMES = {"rep": "ReP", "otp": "OtP", "rep-a": "ReP-A", "otp-a": "OtP-A"}
@@ -43,7 +43,7 @@ _Shown = tuple[str, str | None]
 
 
 @dataclass(frozen=True)
-class Case:
+class _CaseViews:
     """`arrays` are a case's stored pictures, and `classes` the model's names."""
 
     arrays: dict[str, np.ndarray]
@@ -165,32 +165,27 @@ class Case:
 
 
 def section(source: Source) -> Section | None:
-    if not source.summary.get("uncertainty"):
+    if not (found := StabilityResults.of(source.summary)):
         return None
-    entry = shown_entry(source.summary)
+    entry = found.shown
     text = sentences(
         "Every predicted image is here: the errors first, surest on top, then the doubtful ones.",
         flips(entry),
-        len(source.summary["uncertainty"]) > 1 and f"The passes are those of {entry['method']}.",
+        len(found.uncertainty) > 1 and f"The passes are those of {entry.method}.",
         source.of_volumes and PLANES,
         _threshold(source)
         and f"The class turns at a probability of {_threshold(source):g}. The bars show the "
         "model's own probabilities; confidence is rescaled so that 0.5 is that threshold.",
     )
-    browser = Browser(
-        lambda budget: _list(source).contents(budget),
-        lambda: _list(source).pages(),
-        partial(_figures, source),
-    )
-    found = source.summary["uncertainty"][0]["errors_found"]
-    ranking = [Text(best_score(found))] if found else []
+    browser = case_browser(partial(_list, source, entry), partial(_figures, source))
+    ranking = [Text(best_score(found.errors_found))] if found.errors_found else []
     return Section("cases", "Cases", [Text(text), *ranking, browser])
 
 
-def _case(source: Source, picture: str) -> Case:
+def _case(source: Source, picture: str) -> _CaseViews:
     arrays, classes = source.pictures(f"uncertainty/{picture}"), source.summary["model"]["classes"]
     positive = source.manifest["settings"]["model"].get("threshold_for", 1)
-    return Case(arrays, classes, Decision(threshold=_threshold(source), positive=positive))
+    return _CaseViews(arrays, classes, Decision(threshold=_threshold(source), positive=positive))
 
 
 def _threshold(source: Source) -> float | None:
@@ -204,16 +199,15 @@ def _figures(source: Source) -> dict[str, Callable[[], "Figure"]]:
     return {
         f"{picture}-{view}": partial(draw, picture, view)
         for picture in source.table("cases")["picture"]
-        for view in VIEWS
+        for view in _VIEWS
     }
 
 
-def _rows(source: Source) -> pd.DataFrame:
+def _rows(source: Source, entry: Configuration) -> pd.DataFrame:
     """Every predicted image: the errors, then the cases with stored passes, then the rest."""
     sampled = source.table("uncertainty", _SAMPLED)
-    sampled = sampled[sampled["configuration"] == shown_entry(source.summary)["configuration"]]
-    odds = source.table("predictions").columns.intersection(["log_odds"])
-    rows = source.predictions(["id", "label", "predicted", "confidence", "split", *odds])
+    sampled = sampled[sampled["configuration"] == entry.configuration]
+    rows = source.predictions(["id", "label", "predicted", "confidence", "log_odds", "split"])
     rows = rows.merge(sampled.assign(sampled=True), on="id", how="left")
     rows = rows.merge(source.table("cases"), on="id", how="left")
     wrong = rows["label"].notna() & (rows["label"] != rows["predicted"])
@@ -222,11 +216,11 @@ def _rows(source: Source) -> pd.DataFrame:
     return rows.sort_values(["later", "plain"], kind="stable")
 
 
-def _list(source: Source) -> CaseList:
+def _list(source: Source, entry: Configuration) -> CaseList:
     def stored(picture: str) -> dict[str, Any]:
         passes = _case(source, picture).for_browser() | {"name": picture}
         return {"image": passes["image"], "methods": {}, "passes": passes}
 
-    entry, verdict = shown_entry(source.summary), source.summary.get("verdict") or {}
-    settings = {"method": entry["method"], "variation": variation(entry)}
-    return CaseList(source, _rows(source), stored, settings | {"trusted": verdict.get("trusted")})
+    trusted = (source.summary.get("verdict") or {}).get("trusted")
+    settings = {"method": entry.method, "variation": entry.variation, "trusted": trusted}
+    return CaseList(source, _rows(source, entry), stored, settings)

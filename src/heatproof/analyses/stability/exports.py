@@ -1,18 +1,21 @@
-"""The consensus and its regions, for `--export`."""
+"""Files for other tools: the consensus and its regions (`--export`), and the samples (`--npz`)."""
 
+from collections.abc import Sequence
 from functools import lru_cache, partial
 
 import torch
 from torch import Tensor
 
 from heatproof.analyses.stability import StabilityOptions
-from heatproof.analyses.stability.measuring import StoredSamples, label_of
+from heatproof.analyses.stability.measuring import Measured, StoredSamples, label_of
 from heatproof.analyses.stability.regions import KINDS
 from heatproof.analyses.stability.rules import Consensus
-from heatproof.analyses.stability.stages import sample_set
+from heatproof.analyses.stability.stages import heatmaps, joined, sample_set
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.exports import export
+from heatproof.runner.runner import Stored
+from heatproof.store.folder import file_name, file_path, npz
 
 
 def export_consensus(
@@ -47,3 +50,18 @@ def export_consensus(
         for kind in ("consensus", *KINDS)
     }
     export(bench, kinds, findings)
+
+
+def export_samples(measured: Measured, findings: Findings) -> None:
+    sampling = measured.sampling
+    home = file_name(f"{sampling.method.name}-{sampling.name}")
+    for name, stored in measured.samples.items():
+        path = f"samples/{home}/{file_path(name)}.npz"
+        findings.files[path] = partial(_numbers, stored, sampling.bench.loader.preprocessing.size)
+
+
+def _numbers(stored: Sequence[Stored], size: tuple[int, ...]) -> bytes:
+    record = joined([one.read() for one in stored])
+    return npz(
+        {"heatmaps": heatmaps(record, size).numpy(), "probabilities": record["probabilities"]}
+    )

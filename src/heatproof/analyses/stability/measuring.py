@@ -10,7 +10,7 @@ from heatproof.analyses.stability.sampling import Jitter
 from heatproof.analyses.stability.scores import between_images
 from heatproof.analyses.stability.stages import (
     OWN_CLASS,
-    Labelled,
+    LabelledImage,
     SampleAndScoreStage,
     SampleStage,
     ScoreStage,
@@ -43,6 +43,10 @@ class Sampling:
     rate: float | None = None
 
     @property
+    def bench(self) -> Bench:
+        return self.benches[0]
+
+    @property
     def name(self) -> str:
         if self.source != "dropout":
             return self.source
@@ -58,14 +62,13 @@ class Sampling:
         return f"{what}, {self.method.name}"
 
     def stage(self) -> SampleStage:
-        bench = self.benches[0]
-        seed = bench.scope.seed
+        seed = self.bench.scope.seed
         variation = Dropout(self.rate, seed) if self.source == "dropout" else Jitter(seed)
-        return SampleStage(bench.loader, self.method, variation, self.passes)
+        return SampleStage(self.bench.loader, self.method, variation, self.passes)
 
     def store(self, images: pd.DataFrame, target: int | None) -> StoredSamples:
         """The samples of those `images` that every training could draw."""
-        asked = questions(self.benches[0].indexed(images["id"]), self.targets(images, target))
+        asked = questions(self.bench.indexed(images["id"]), self.targets(images, target))
         each = [
             bench.run(self.stage(), asked, self.title).or_fail(_NONE_SAMPLED).stored()
             for bench in self.benches
@@ -83,13 +86,13 @@ class Sampling:
 @dataclass(frozen=True)
 class Measured:
     """`rows` has one for each image and rule. `samples` is empty where the maps are not stored.
-    `firsts` are the records that hold each image's thumbnails."""
+    `thumbnails` has, by id, the record that holds an image's."""
 
     sampling: Sampling
     rows: pd.DataFrame
     samples: StoredSamples
     control: float
-    firsts: dict[str, Stored]
+    thumbnails: dict[str, Stored]
 
 
 def label_of(truth: int) -> int | None:
@@ -97,11 +100,9 @@ def label_of(truth: int) -> int | None:
 
 
 def measure(sampling: Sampling, options: StabilityOptions, masks: Masks | None) -> Measured:
-    bench, method, samples = sampling.benches[0], sampling.method, {}
-    target, images = (
-        bench.model.class_index(options.target),
-        bench.sample_at_random(bench.predictions, sampling.cap),
-    )
+    bench, method, samples = sampling.bench, sampling.method, {}
+    target = bench.model.class_index(options.target)
+    images = bench.sample_at_random(bench.predictions, sampling.cap)
     if method.coarse or options.npz or options.export or sampling.source == "weights":
         samples = sampling.store(images, target)
         images = images[images["id"].isin(samples)].reset_index(drop=True)
@@ -109,7 +110,7 @@ def measure(sampling: Sampling, options: StabilityOptions, masks: Masks | None) 
         images, masks, images["predicted"] if target is None else [target] * len(images)
     )
     subjects = [
-        Labelled(image, label_of(truth), explained, samples.get(image.name, ()))
+        LabelledImage(image, label_of(truth), explained, samples.get(image.name, ()))
         for image, truth, explained in zip(
             masked, images["truth"], sampling.targets(images, target), strict=True
         )
@@ -126,15 +127,15 @@ def measure(sampling: Sampling, options: StabilityOptions, masks: Masks | None) 
     scores, units = records.or_fail(_NONE_SAMPLED).table(), images["unit"].to_numpy()
     sketches = {place: record["sketch"] for place, record in records}
     control = between_images((units[place], sketches[place]) for place in sorted(sketches))
-    firsts = {
+    thumbnails = {
         subjects[place].name: (*subjects[place].samples, own)[0]
         for place, own in records.stored().items()
     }
-    images = images.loc[scores.index].assign(record=[stored.key for stored in firsts.values()])
+    images = images.loc[scores.index].assign(record=[stored.key for stored in thumbnails.values()])
     rows = pd.concat([_rows(sampling, rule, images, scores) for rule in options.rule])
     for name in ("label", "predicted", "consensus_class", "informed_class"):
         rows[name] = pd.array(bench.model.class_names(rows[name]), dtype="str")
-    return Measured(sampling, rows.reset_index(drop=True), samples, control, firsts)
+    return Measured(sampling, rows.reset_index(drop=True), samples, control, thumbnails)
 
 
 def _rows(

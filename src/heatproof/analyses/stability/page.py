@@ -1,11 +1,16 @@
-"""How maps and predictions move, and whether that finds the errors."""
+"""How maps and predictions move, whether that finds the errors, and what consensus does."""
 
 from typing import TYPE_CHECKING
 
 from heatproof.analyses.stability import answer_page, cases_page, study_page
-from heatproof.analyses.stability.results import REGION_NAMES, by_source, shown_entry, variation
-from heatproof.analyses.stability.scores import STABLE_CORRELATION
-from heatproof.evidence.doubt_page import errors
+from heatproof.analyses.stability.results import (
+    REGION_NAMES,
+    STABLE_CORRELATION,
+    Configuration,
+    StabilityResults,
+)
+from heatproof.evidence.doubt_page import score_ranking
+from heatproof.files import typed
 from heatproof.report import charts
 from heatproof.report.blocks import (
     MOST_ROWS,
@@ -38,7 +43,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MAP_KINDS = {"stable": "Map holds still", "unstable": "Map moves", "unmeasured": "Not measured"}
-_SOURCES = {
+_PREDICTIONS = {
     "network": "The network",
     "consensus": "Consensus without labels",
     "label-informed": "Label-informed consensus",
@@ -46,36 +51,36 @@ _SOURCES = {
 
 
 def section(source: Source) -> Section | None:
-    if not (entries := source.summary.get("uncertainty")):
+    if not (found := StabilityResults.of(source.summary)):
         return None
-    first = shown_entry(source.summary)
+    first = found.shown
     blocks: list[Block] = [
         Text(
             "Each image got a heatmap as it is (the baseline), and again after changes that should "
             "not matter (the passes). A map holds still if those correlate at "
             f"{STABLE_CORRELATION} or more. It can be wrong all the same."
         ),
-        *_sources(source.summary),
+        _sources(found),
     ]
-    warnings = dict.fromkeys(entry["warning"] for entry in entries if entry["warning"])
+    warnings = dict.fromkeys(entry.warning for entry in found.uncertainty if entry.warning)
     blocks += [Finding("warning", f"The rating speaks against it: {text}") for text in warnings]
-    if first["empty"]:
-        text = f"{counted(first['empty'], 'image has', 'images have')} at least one empty map."
+    if first.empty:
+        text = f"{counted(first.empty, 'image has', 'images have')} at least one empty map."
         blocks.append(Finding("warning", text))
     blocks += [
-        Heading(f"{first['method']} {variation(first)}"),
+        Heading(f"{first.method} {first.variation}"),
         Beside([_cross_table(first), _correlations(source, first)]),
         *_on_masks(first),
         _areas(first),
+        *score_ranking(source, found.errors_found),
+        *_consensus(source, found.uncertainty[0].rule),
     ]
-    if found := entries[0]["errors_found"]:
-        blocks += [Heading("Which score finds the errors?"), *errors(source, found)]
-    return Section("stability", "Stability", [*blocks, *consensus(source)])
+    return Section("stability", "Stability", blocks)
 
 
-def _cross_table(entry: Entry) -> Block:
+def _cross_table(entry: Configuration) -> Block:
     rows = (
-        [name, whole(entry["maps"][kind]["kept"]), whole(entry["maps"][kind]["flipped"])]
+        [name, whole(entry.maps[kind]["kept"]), whole(entry.maps[kind]["flipped"])]
         for kind, name in _MAP_KINDS.items()
     )
     note = (
@@ -85,41 +90,40 @@ def _cross_table(entry: Entry) -> Block:
     return table(["Images", "Class holds", "Class flips"], rows, note)
 
 
-def _correlations(source: Source, entry: Entry) -> Chart:
+def _correlations(source: Source, entry: Configuration) -> Chart:
     def draw() -> "Figure":
         rows = source.table("uncertainty", ["configuration", "map_correlation"])
-        values = rows["map_correlation"][rows["configuration"] == entry["configuration"]]
+        values = rows["map_correlation"][rows["configuration"] == entry.configuration]
         return charts.histogram(values.to_numpy(float), "Map correlation", STABLE_CORRELATION)
 
     caption = "Right of the dashed line, a map holds still."
     return Chart("stability", "How alike each image's maps are", caption, draw)
 
 
-def _on_masks(entry: Entry) -> list[Block]:
-    masks = entry["on_masks"]
-    if not masks or not masks["images"]:
+def _on_masks(entry: Configuration) -> list[Block]:
+    masks = entry.on_masks
+    if not masks or not masks.images:
         return []
     text = (
-        f"On {counted(masks['images'], 'image')} with a mask, {percent(masks['baseline'], 1)} of "
-        f"the baseline's heat lies inside it and {percent(masks['consensus'], 1)} of the "
+        f"On {counted(masks.images, 'image')} with a mask, {percent(masks.baseline, 1)} of "
+        f"the baseline's heat lies inside it and {percent(masks.consensus, 1)} of the "
         f"consensus's, made without labels: a change of "
-        f"{estimate(masks, 'difference', style='points')} points."
+        f"{estimate(vars(masks), 'difference', style='points')} points."
     )
     return [Text(text)]
 
 
-def _sources(summary: Entry) -> list[Block]:
-    shown = shown_entry(summary)["method"]
+def _sources(found: StabilityResults) -> Block:
     rows = (
         [
-            entry["method"],
-            capital(variation(entry)),
-            estimate(entry, "map_correlation"),
-            number(entry["control"]),
-            f"{entry['holding']:,} of {entry['images']:,}",
-            whole(entry["flipped"]),
+            entry.method,
+            capital(entry.variation),
+            estimate(vars(entry), "map_correlation"),
+            number(entry.control),
+            f"{entry.holding:,} of {entry.images:,}",
+            whole(entry.flipped),
         ]
-        for entry in sorted(by_source(summary), key=lambda entry: entry["method"] != shown)
+        for entry in sorted(found.stability, key=lambda entry: entry.method != found.shown.method)
     )
     columns = ["Method", "Change", "Map correlation", "Control", "Map holds", "Class flips"]
     note = (
@@ -127,11 +131,11 @@ def _sources(summary: Entry) -> list[Block]:
         "always lights the centre also reaches. Dropout at a low rate moves hardly any map; "
         "another training is the hardest test."
     )
-    return [table(columns, rows, note, words=2)]
+    return table(columns, rows, note, words=2)
 
 
-def _areas(entry: Entry) -> Block:
-    rows = ([name, percent(entry["area_shares"][key], 1)] for key, name in REGION_NAMES.items())
+def _areas(entry: Configuration) -> Block:
+    rows = ([name, percent(entry.area_shares[key], 1)] for key, name in REGION_NAMES.items())
     note = (
         "Each region's threshold is relative to its own image, so an area says where a map moves, "
         "not how much."
@@ -139,22 +143,11 @@ def _areas(entry: Entry) -> Block:
     return Fold("Sizes of the regions", [table(["Region", "Mean share of the image"], rows, note)])
 
 
-def _procedure(summary: Entry) -> str:
-    entries = by_source(summary)
-    methods = cited_methods(entry["method"] for entry in entries)
-    return (
-        f"The stability of heatmaps by {methods} was measured on up to "
-        f"{counted(max(e['images'] for e in entries), 'image')}, as the mean correlation between "
-        f"an image's maps {listed(dict.fromkeys(map(variation, entries)), 20)}. Those maps were "
-        "also blended into a consensus (Quattrocchio, 2023-24)."
-    )
-
-
-def consensus(source: Source) -> list[Block]:
+def _consensus(source: Source, rule: str) -> list[Block]:
     if not source.has("consensus_confusion"):
         return []
     cells, classes = source.table("consensus_confusion"), source.table("consensus_classes")
-    by_source = {name: cells[cells["source"] == name] for name in _SOURCES}
+    by_source = {name: cells[cells["source"] == name] for name in _PREDICTIONS}
     hits = {
         name: int(rows["images"][rows["label"] == rows["predicted"]].sum())
         for name, rows in by_source.items()
@@ -167,13 +160,12 @@ def consensus(source: Source) -> list[Block]:
     )
     matrices: list[Block] = [
         matrix(f"confusion-{name}", title, by_source[name], shown, captions[name])
-        for name, title in _SOURCES.items()
+        for name, title in _PREDICTIONS.items()
     ]
     tables: list[Block] = []
-    for name, title in _SOURCES.items():
+    for name, title in _PREDICTIONS.items():
         marked = f"{title} (not an accuracy)" if name == "label-informed" else title
         tables.append(per_class(classes[classes["source"] == name], MOST_ROWS, marked))
-    rule = source.summary["uncertainty"][0]["rule"]
     return [
         Heading("After consensus"),
         Text(
@@ -186,6 +178,18 @@ def consensus(source: Source) -> list[Block]:
         Fold("The three confusion matrices", [Beside(matrices)]),
         Fold("Precision, recall and F1 of each", [Beside(tables)]),
     ]
+
+
+def _procedure(summary: Entry) -> str:
+    entries = typed(StabilityResults, summary).stability
+    methods = cited_methods(entry.method for entry in entries)
+    variations = listed(dict.fromkeys(entry.variation for entry in entries), 20)
+    return (
+        f"The stability of heatmaps by {methods} was measured on up to "
+        f"{counted(max(e.images for e in entries), 'image')}, as the mean correlation between "
+        f"an image's maps {variations}. Those maps were "
+        "also blended into a consensus (Quattrocchio, 2023-24)."
+    )
 
 
 PAGE = (

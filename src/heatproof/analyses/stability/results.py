@@ -1,7 +1,15 @@
-"""What a reader calls the scores, the regions and the sources of variation."""
+"""What stability and the study put in the summary."""
 
+from dataclasses import dataclass, field
+
+from heatproof.evidence.doubt import ScoreAuroc
+from heatproof.files import typed
 from heatproof.report.words import Entry
 
+# Maps that correlate at least this well are called stable.
+STABLE_CORRELATION = 0.9
+# Above this share of the images, unstable maps or flipping classes call for a closer look.
+MANY = 0.1
 REGION_NAMES = {
     "variability_agree": "Variability, agreeing",
     "variability_dissent": "Variability, dissenting",
@@ -13,30 +21,114 @@ REGION_NAMES = {
 }
 
 
-def variation(entry: Entry) -> str:
-    """What an entry's samples differ in, for after a verb. Release 0.1.0 knew only dropout."""
-    if (source := entry.get("source", "dropout")) == "input":
-        return "when the image is shifted a little"
-    if source == "weights":
-        return f"between {entry.get('samples') or entry['passes'] + 1} trainings"
-    own = entry["dropout"] == "own"
-    return "under the model's own dropout" if own else f"under dropout at rate {entry['dropout']}"
+@dataclass(frozen=True)
+class MovingClass:
+    """A predicted class in which too many maps move, by its `place` among the model's."""
+
+    place: int
+    images: int
+    holding: int
 
 
-def shown_entry(summary: Entry) -> Entry:
-    """The configuration that a page shows first: the advised method's, if that was sampled."""
-    entries = summary["uncertainty"]
-    return next((entry for entry in entries if entry.get("shown")), entries[0])
+@dataclass(frozen=True, kw_only=True)
+class Stability:
+    """One method's maps under one source of variation."""
+
+    method: str
+    source: str
+    dropout: float | str | None
+    images: int
+    samples: int
+    map_correlation: float | None
+    low: float | None
+    high: float | None
+    control: float | None
+    holding: int
+    unmeasured: int
+    flipped: int
+    moving_classes: list[MovingClass] = field(default_factory=list)
+
+    @property
+    def variation(self) -> str:
+        """What the samples differ in, for after a verb."""
+        if self.source == "input":
+            return "when the image is shifted a little"
+        if self.source == "weights":
+            return f"between {self.samples} trainings"
+        own = self.dropout == "own"
+        return "under the model's own dropout" if own else f"under dropout at rate {self.dropout}"
 
 
-def by_source(summary: Entry) -> list[Entry]:
-    """The summary's `stability`; for a run of release 0.1.0, what it knew of that."""
-    distinct = {(entry["method"], entry["dropout"]): entry for entry in summary["uncertainty"]}
-    return summary.get("stability") or [
-        {**entry, "source": "dropout", "control": None}
-        | {
-            "holding": sum(entry["maps"]["stable"].values()),
-            "unmeasured": sum(entry["maps"]["unmeasured"].values()),
-        }
-        for entry in distinct.values()
-    ]
+@dataclass(frozen=True)
+class OnMasks:
+    """The shares of heat inside the masks, and what the consensus gains on the baseline."""
+
+    images: int
+    baseline: float
+    consensus: float
+    difference: float
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Configuration(Stability):
+    """An entry of `stability`, with what one rule makes of its samples.
+
+    `maps` counts the images by their map (stable, unstable, unmeasured) and class (kept, flipped).
+    """
+
+    rule: str
+    configuration: str
+    shown: bool = False
+    at_random: bool = True
+    passes: int
+    spread: float | None
+    empty: int
+    maps: dict[str, dict[str, int]]
+    area_shares: dict[str, float | None]
+    rule_errors: int | None
+    errors_found: list[ScoreAuroc]
+    warning: str | None
+    on_masks: OnMasks | None
+
+
+@dataclass(frozen=True)
+class StabilityResults:
+    """`uncertainty` has only the first source, so that a condition on it ignores further ones."""
+
+    stability: list[Stability]
+    uncertainty: list[Configuration]
+
+    @classmethod
+    def of(cls, summary: Entry) -> "StabilityResults | None":
+        return typed(cls, summary) if summary.get("uncertainty") else None
+
+    @property
+    def shown(self) -> Configuration:
+        """The one that a page shows first: the advised method's, if that was sampled."""
+        return next((entry for entry in self.uncertainty if entry.shown), self.uncertainty[0])
+
+    @property
+    def errors_found(self) -> list[ScoreAuroc]:
+        """Of the configuration that `review` takes."""
+        return self.uncertainty[0].errors_found
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Between two configurations. It is `decided` if the corrected tests support it."""
+
+    question: str
+    first: str
+    second: str
+    chosen: str
+    decided: bool
+    text: str
+
+
+@dataclass(frozen=True)
+class Study:
+    chosen: str | None
+    text: str
+    choices: list[Choice]

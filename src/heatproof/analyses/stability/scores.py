@@ -11,10 +11,6 @@ from scipy.special import entr
 from heatproof.analyses.stability.regions import REGIONS
 from heatproof.analyses.stability.rules import SampleSet, margin
 
-# Maps that correlate at least this well are called stable.
-STABLE_CORRELATION = 0.9
-# Above this share of the images, unstable maps or flipping classes call for a closer look.
-MANY = 0.1
 _PIXELS = 64 * 64
 
 
@@ -22,9 +18,11 @@ def label_free_scores(samples: SampleSet, compared: SampleSet | None = None) -> 
     """`compared` are maps that all explain one class; by default, those of the samples that
     predict the baseline's."""
     probabilities = samples.probabilities
-    loyal = samples.classes == samples.classes[0]
+    same_class = samples.classes == samples.classes[0]
     entropy = float(entr(probabilities.mean(0)).sum())
-    maps, alike = (samples, loyal) if compared is None else (compared, np.ones_like(loyal))
+    maps, alike = (
+        (samples, same_class) if compared is None else (compared, np.ones_like(same_class))
+    )
     correlation = spread = math.nan
     if alike.sum() > 1 and not maps.empty[alike].all():
         members = np.flatnonzero(alike)
@@ -34,12 +32,12 @@ def label_free_scores(samples: SampleSet, compared: SampleSet | None = None) -> 
     return {
         "predicted": int(samples.classes[0]),
         "confidence": float(probabilities[0].max()),
-        "vote_share": float(loyal.mean()),
+        "vote_share": float(same_class.mean()),
         "entropy": entropy,
         "mutual_information": max(0.0, entropy - float(entr(probabilities).sum(1).mean())),
         "map_correlation": correlation,
         "spread": spread,
-        "flipped": bool(not loyal.all()),
+        "flipped": bool(not same_class.all()),
         "empty_maps": int(samples.empty.sum()),
     }
 

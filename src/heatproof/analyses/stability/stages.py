@@ -124,7 +124,7 @@ class SampleStage(Stage):
 
 
 @dataclass(frozen=True, slots=True)
-class Labelled:
+class LabelledImage:
     image: Indexed
     label: int | None
     target: int
@@ -149,10 +149,12 @@ class ScoreStage(Stage):
     forwards = 0
     stays_here = True
 
-    def load(self, subject: Labelled) -> np.ndarray | None:
+    def load(self, subject: LabelledImage) -> np.ndarray | None:
         return self.loader.input_and_mask(subject.image)[1] if subject.image.mask else None
 
-    def compute(self, network: Any, subjects: list[Labelled], loaded: list[Any]) -> list[Record]:
+    def compute(
+        self, network: Any, subjects: list[LabelledImage], loaded: list[Any]
+    ) -> list[Record]:
         return [
             self.score(joined([one.read() for one in subject.samples]), subject.label, mask)
             for subject, mask in zip(subjects, loaded, strict=True)
@@ -196,11 +198,11 @@ class SampleAndScoreStage(Stage):
     def forwards(self) -> float:
         return self.sampling.forwards
 
-    def load(self, subject: Labelled) -> tuple[Tensor, np.ndarray | None]:
+    def load(self, subject: LabelledImage) -> tuple[Tensor, np.ndarray | None]:
         return self.sampling.loader.input_and_mask(subject.image)
 
     def compute(
-        self, network: Network, subjects: list[Labelled], loaded: list[tuple[Tensor, Any]]
+        self, network: Network, subjects: list[LabelledImage], loaded: list[tuple[Tensor, Any]]
     ) -> list[Outcome]:
         asked = [Question(subject.image, subject.target) for subject in subjects]
         outcomes = self.sampling.compute(network, asked, [x for x, _ in loaded])
@@ -212,14 +214,14 @@ class SampleAndScoreStage(Stage):
 
 
 @dataclass(frozen=True)
-class LoyaltyStage(Stage):
+class SameClassStage(Stage):
     """How many passes keep the baseline's class."""
 
     loader: Loader
     dropout: Dropout
     passes: int
 
-    name = "loyalty"
+    name = "same-class"
 
     @property
     def forwards(self) -> float:
@@ -233,4 +235,4 @@ class LoyaltyStage(Stage):
     ) -> list[Record]:
         contents = [image.pixel_hash for image in subjects]
         classes = pass_classes(network, torch.stack(loaded), contents, self.dropout, self.passes)
-        return [{"loyal": int((row[1:] == row[0]).sum())} for row in classes]
+        return [{"kept": int((row[1:] == row[0]).sum())} for row in classes]

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.stability.regions import REGIONS
+from heatproof.analyses.stability.results import Choice, Study
 from heatproof.stats import holm, sign_test, votes
 
 COLUMNS = ("correct, flag 0", "correct, flag 1", "misclassified, flag 0", "misclassified, flag 1")
@@ -85,15 +86,15 @@ def _row(column: str, measure: str, lead: pd.Series, images: pd.DataFrame) -> di
 
 
 @dataclass
-class _Contest:
+class _Comparisons:
     images: pd.DataFrame
-    choices: list[dict[str, Any]] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
     tables: list[pd.DataFrame] = field(default_factory=list)
 
     def best(self, question: str, names: Sequence[str]) -> str:
-        return reduce(lambda first, second: self._duel(question, first, second), names)
+        return reduce(lambda first, second: self._better(question, first, second), names)
 
-    def _duel(self, question: str, first: str, second: str) -> str:
+    def _better(self, question: str, first: str, second: str) -> str:
         sides = {"first": first, "second": second}
         table = paired_table(
             *(self.images[self.images["configuration"] == n] for n in sides.values())
@@ -116,61 +117,52 @@ class _Contest:
             f"{sum(clear[side])} to {sum(clear[other])}"
         )
         verb = f"Prefer {sides[side]} to" if decided else f"No difference between {sides[side]} and"
-        self.choices.append(
-            {
-                "question": question,
-                **sides,
-                "chosen": sides[side],
-                "decided": decided,
-                "text": f"{verb} {sides[other]} ({tally}).",
-            }
-        )
+        text = f"{verb} {sides[other]} ({tally})."
+        self.choices.append(Choice(question, first, second, sides[side], decided, text))
         self.tables.append(table.assign(**sides)[[*sides, *table.columns]])
         return sides[side]
 
 
-def choose(images: pd.DataFrame) -> tuple[dict[str, Any], pd.DataFrame]:
+def choose(images: pd.DataFrame) -> tuple[Study, pd.DataFrame]:
     """The rule, then each method's rate, then the method: the choices and their paired tables."""
     settings = images.drop_duplicates("configuration").set_index("configuration")
-    contest = _Contest(images)
+    pairs = _Comparisons(images)
     trials = [rows for _, rows in settings.groupby(["method", "dropout"], sort=False, dropna=False)]
     widest = max(trials, key=len)
-    brackets = _brackets(widest["rule"])
-    rule = settings["rule"][contest.best("rule", [contest.best("rule", b) for b in brackets])]
+    families = _families(widest["rule"])
+    rule = settings["rule"][pairs.best("rule", [pairs.best("rule", b) for b in families])]
     finalists = []
     for _, rows in settings.groupby("method", sort=False):
         with_rule = rows[rows["rule"] == rule]
-        finalists.append(contest.best("rate", list((with_rule if len(with_rule) else rows).index)))
-    chosen = contest.best("method", finalists)
-    decided = any(choice["decided"] for choice in contest.choices)
+        finalists.append(pairs.best("rate", list((with_rule if len(with_rule) else rows).index)))
+    chosen = pairs.best("method", finalists)
+    decided = any(choice.decided for choice in pairs.choices)
     text = "No difference: no comparison is clear after correction, so keep the defaults."
     if decided:
-        steps = (_step(question, contest.choices, settings) for question in _QUESTIONS)
+        steps = (_step(question, pairs.choices, settings) for question in _QUESTIONS)
         text = f"{''.join(steps)}The thesis's criteria lead to {chosen}."
     if len(finalists) > 1:
         text += " Margins do not measure a heatmap's quality: choose the method by its Focus."
-    summary = {"chosen": chosen if decided else None, "text": text, "choices": contest.choices}
-    return summary, pd.concat(contest.tables, ignore_index=True)
+    study = Study(chosen if decided else None, text, pairs.choices)
+    return study, pd.concat(pairs.tables, ignore_index=True)
 
 
-def _step(question: str, choices: list[dict[str, Any]], settings: pd.DataFrame) -> str:
+def _step(question: str, choices: list[Choice], settings: pd.DataFrame) -> str:
     """One question's answers in a sentence, each side named by what sets it apart."""
     answers = []
-    for choice in (entry for entry in choices if entry["question"] == question):
-        sides = sorted(
-            (choice["first"], choice["second"]), key=lambda name: name != choice["chosen"]
-        )
+    for choice in (entry for entry in choices if entry.question == question):
+        sides = sorted((choice.first, choice.second), key=lambda name: name != choice.chosen)
         words = [
             str(settings[_QUESTIONS[question]].astype(object).fillna("own")[name]) for name in sides
         ]
-        form = "{} beats {}" if choice["decided"] else "no difference between {} and {}"
+        form = "{} beats {}" if choice.decided else "no difference between {} and {}"
         many_methods = question == "rate" and settings["method"].nunique() > 1
         where = f" for {settings['method'][sides[0]]}" if many_methods else ""
         answers.append(form.format(*(words if words[0] != words[1] else sides)) + where)
     return f"{question.capitalize()}: {'; '.join(answers)}. " if answers else ""
 
 
-def _brackets(rules: pd.Series) -> Iterator[list[str]]:
+def _families(rules: pd.Series) -> Iterator[list[str]]:
     for family in (("rep", "otp"), ("rep-a", "otp-a")):
         if names := [name for rule in family for name in rules.index[rules == rule]]:
             yield names

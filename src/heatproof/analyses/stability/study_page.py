@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from heatproof.analyses.stability.results import REGION_NAMES
+from heatproof.analyses.stability.results import REGION_NAMES, Study
+from heatproof.files import typed
 from heatproof.report.blocks import Block, Fold, Heading, Section, Text, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
@@ -17,11 +18,12 @@ _MEASURES = {"rule_errors": "Fewer rule errors", "margin": "Better margin"} | {
 
 
 def section(source: Source) -> Section | None:
-    if not (study := source.summary.get("study")):
+    if not source.summary.get("study"):
         return None
-    choices = ([capital(choice["question"]), choice["text"]] for choice in study["choices"])
+    study = typed(Study, source.summary["study"])
+    choices = ([capital(choice.question), choice.text] for choice in study.choices)
     blocks: list[Block] = [
-        Text(study["text"]),
+        Text(study.text),
         Text(
             "A configuration is a method, a dropout rate and a consensus rule. They meet in pairs, "
             "ranked by rule errors, then margins, then the sizes of their regions. These tables "
@@ -99,10 +101,11 @@ def _paired(rows: pd.DataFrame) -> Block:
 
 
 def answer(summary: Entry) -> Answer | None:
-    if not (study := summary.get("study")):
+    if not summary.get("study"):
         return None
-    advice = "Check a choice on images that took no part in it." if study["chosen"] else ""
-    return Answer("Which rule and rate should be used?", "info", study["text"], advice, "study")
+    study = typed(Study, summary["study"])
+    advice = "Check a choice on images that took no part in it." if study.chosen else ""
+    return Answer("Which rule and rate should be used?", "info", study.text, advice, "study")
 
 
 PAGE = Page(

@@ -1,23 +1,30 @@
 """From the per-image table to its summary and study tables."""
 
 import math
-from typing import Any
 
 import pandas as pd
 
 from heatproof import metrics
-from heatproof.analyses.stability.measuring import Measured, Sampling
+from heatproof.analyses.stability.measuring import Measured
 from heatproof.analyses.stability.regions import REGIONS
-from heatproof.analyses.stability.scores import MANY, STABLE_CORRELATION
+from heatproof.analyses.stability.results import (
+    MANY,
+    STABLE_CORRELATION,
+    Configuration,
+    MovingClass,
+    OnMasks,
+    Stability,
+)
 from heatproof.analyses.stability.study import choose, study_table
 from heatproof.evidence.analysis import Findings
+from heatproof.evidence.bench import Bench
 from heatproof.evidence.doubt import errors_found, risk_coverage
 from heatproof.evidence.maps import speaks_against
 from heatproof.report.words import Entry
 from heatproof.stats import binomial_at_most, mean_interval
 
 _LEVEL = 0.05
-_SOURCES = {
+_PREDICTIONS = {
     "network": "predicted",
     "consensus": "consensus_class",
     "label-informed": "informed_class",
@@ -25,114 +32,106 @@ _SOURCES = {
 
 
 def summarise(
-    done: list[Measured],
-    leading: list[Measured],
-    shown: Measured,
-    verdict: Entry | None,
-    findings: Findings,
+    done: list[Measured], shown: Measured, verdict: Entry | None, findings: Findings
 ) -> None:
-    """`leading` are of the first source. Only they go under `uncertainty`, so that a condition on
-    it means what it did before there were other sources."""
-    bench = shown.sampling.benches[0]
-    findings.tables["stability"] = pd.concat([one.rows for one in done], ignore_index=True)
-    findings.summary["stability"] = [_stability(one) for one in done]
-    table = findings.tables["uncertainty"] = pd.concat(
-        [one.rows for one in leading], ignore_index=True
-    )
-    configurations = [rows for _, rows in table.groupby("configuration", sort=False)]
+    """`uncertainty`, as an entry and as a table, is the first source's part of `stability`."""
+    bench, source = shown.sampling.bench, shown.sampling.source
+    stabilities = [_stability(one) for one in done]
+    findings.summary["stability"] = stabilities
     findings.summary["uncertainty"] = [
-        _entry(rows, one.sampling, verdict) | {"shown": one is shown and not place}
-        for one in leading
+        _configuration(stability, rows, bench, verdict, shown=one is shown and not place)
+        for one, stability in zip(done, stabilities, strict=True)
         for place, (_, rows) in enumerate(one.rows.groupby("rule", sort=False))
+        if stability.source == source
     ]
-    labelled = configurations[0].dropna(subset="label")
+    every = findings.tables["stability"] = pd.concat([one.rows for one in done], ignore_index=True)
+    table = findings.tables["uncertainty"] = every[every["source"] == source]
+    names = table["configuration"].unique()
+    labelled = table[table["configuration"] == names[0]].dropna(subset="label")
     if labelled.empty:
         return
     findings.tables["risk_coverage"] = risk_coverage(labelled)
     findings.tables |= _consensus_results(bench.model.classes, labelled)
     findings.tables["study"] = study_table(table)
     # In a whole audit, several methods are named to have them rated.
-    varied = len(configurations) > (1 if bench.scope.only else table["method"].nunique())
-    if varied:
+    if len(names) > (1 if bench.scope.only else table["method"].nunique()):
         findings.summary["study"], findings.tables["study_pairs"] = choose(table)
 
 
-def _source(sampling: Sampling) -> dict[str, Any]:
-    rate = (sampling.rate or "own") if sampling.source == "dropout" else None
-    return {"method": sampling.method.name, "source": sampling.source, "dropout": rate}
-
-
-def _stability(drawn: Measured) -> dict[str, Any]:
-    rows = drawn.rows.drop_duplicates("id")
+def _map_kinds(rows: pd.DataFrame) -> dict[str, pd.Series]:
     correlations = rows["map_correlation"]
     return {
-        **_source(drawn.sampling),
-        "images": len(rows),
-        "samples": drawn.sampling.samples,
-        **mean_interval(correlations, rows["unit"]).within(-1, 1).fields("map_correlation"),
-        "control": drawn.control,
-        "holding": (correlations >= STABLE_CORRELATION).sum(),
-        "unmeasured": correlations.isna().sum(),
-        "flipped": rows["flipped"].sum(),
-        "moving_classes": _moving_classes(rows, drawn.sampling.benches[0].model.classes),
+        "stable": correlations >= STABLE_CORRELATION,
+        "unstable": correlations < STABLE_CORRELATION,
+        "unmeasured": correlations.isna(),
     }
 
 
-def _moving_classes(rows: pd.DataFrame, classes: list[str]) -> list[dict[str, Any]]:
+def _stability(measured: Measured) -> Stability:
+    sampling, rows = measured.sampling, measured.rows.drop_duplicates("id")
+    correlation = mean_interval(rows["map_correlation"], rows["unit"]).within(-1, 1)
+    kinds = _map_kinds(rows)
+    return Stability(
+        method=sampling.method.name,
+        source=sampling.source,
+        dropout=(sampling.rate or "own") if sampling.source == "dropout" else None,
+        images=len(rows),
+        samples=sampling.samples,
+        map_correlation=correlation.mean,
+        low=correlation.low,
+        high=correlation.high,
+        control=measured.control,
+        holding=kinds["stable"].sum(),
+        unmeasured=kinds["unmeasured"].sum(),
+        flipped=rows["flipped"].sum(),
+        moving_classes=_moving_classes(rows, sampling.bench.model.classes),
+    )
+
+
+def _moving_classes(rows: pd.DataFrame, classes: list[str]) -> list[MovingClass]:
     """The predicted classes in which clearly too many maps move, which the share over all images
-    would hide if they are rare. Each is given by its `place` among the model's."""
+    would hide if they are rare."""
     by_class = rows.dropna(subset="map_correlation").groupby("predicted")
     found = []
     for name, own in by_class:
-        holds = own["map_correlation"] >= STABLE_CORRELATION
+        holds = _map_kinds(own)["stable"]
         patients = holds.groupby(own["unit"]).mean()
         chance = binomial_at_most(math.ceil(patients.sum()), len(patients), 1 - MANY)
         if chance * by_class.ngroups < _LEVEL:
-            counts = {"images": len(own), "holding": holds.sum()}
-            found.append({"place": classes.index(str(name)), **counts})
+            found.append(MovingClass(classes.index(str(name)), len(own), holds.sum()))
     return found
 
 
-def _entry(rows: pd.DataFrame, sampling: Sampling, verdict: Entry | None) -> dict[str, Any]:
-    pixels = math.prod(sampling.benches[0].loader.preprocessing.size)
-    first, labelled = rows.iloc[0], rows.dropna(subset="label")
-    stable = rows["map_correlation"] >= STABLE_CORRELATION
-    unstable = rows["map_correlation"] < STABLE_CORRELATION
-    kinds = {"stable": stable, "unstable": unstable, "unmeasured": ~stable & ~unstable}
-    entry = {
-        **_source(sampling),
-        "rule": first["rule"],
-        "configuration": first["configuration"],
-        "images": len(rows),
-        "at_random": True,
-        "passes": sampling.samples - 1,
-        "flipped": rows["flipped"].sum(),
-        "map_correlation": rows["map_correlation"].mean(),
-        "spread": rows["spread"].mean(),
-        "empty": (rows["empty_maps"] > 0).sum(),
-        "maps": {
-            name: {
-                "kept": (kind & ~rows["flipped"]).sum(),
-                "flipped": (kind & rows["flipped"]).sum(),
-            }
-            for name, kind in kinds.items()
+def _configuration(
+    stability: Stability, rows: pd.DataFrame, bench: Bench, verdict: Entry | None, shown: bool
+) -> Configuration:
+    labelled, flipped = rows.dropna(subset="label"), rows["flipped"]
+    areas = rows[list(REGIONS)].mean() / math.prod(bench.loader.preprocessing.size)
+    return Configuration(
+        **vars(stability),
+        rule=rows["rule"].iloc[0],
+        configuration=rows["configuration"].iloc[0],
+        shown=shown,
+        passes=stability.samples - 1,
+        spread=rows["spread"].mean(),
+        empty=(rows["empty_maps"] > 0).sum(),
+        maps={
+            name: {"kept": (kind & ~flipped).sum(), "flipped": (kind & flipped).sum()}
+            for name, kind in _map_kinds(rows).items()
         },
-        "area_shares": (rows[list(REGIONS)].mean() / pixels).to_dict(),
-        "rule_errors": (rows["conforms"] == 0).sum() if len(labelled) else None,
-        "errors_found": errors_found(labelled),
-        "warning": speaks_against(verdict, first["method"]),
-        "on_masks": None,
-    }
-    if "consensus_inside" in rows:
-        masked = rows.dropna(subset=["baseline_inside", "consensus_inside"])
-        gain = masked["consensus_inside"] - masked["baseline_inside"]
-        entry["on_masks"] = {
-            "images": len(masked),
-            "baseline": masked["baseline_inside"].mean(),
-            "consensus": masked["consensus_inside"].mean(),
-            **mean_interval(gain, masked["unit"]).fields("difference"),
-        }
-    return entry
+        area_shares={name: areas[name] for name in REGIONS},
+        rule_errors=(rows["conforms"] == 0).sum() if len(labelled) else None,
+        errors_found=errors_found(labelled),
+        warning=speaks_against(verdict, stability.method),
+        on_masks=_on_masks(rows) if "consensus_inside" in rows else None,
+    )
+
+
+def _on_masks(rows: pd.DataFrame) -> OnMasks:
+    masked = rows.dropna(subset=["baseline_inside", "consensus_inside"])
+    before, after = masked["baseline_inside"], masked["consensus_inside"]
+    gain = mean_interval(after - before, masked["unit"])
+    return OnMasks(len(masked), before.mean(), after.mean(), gain.mean, gain.low, gain.high)
 
 
 def _consensus_results(classes: list[str], labelled: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -142,7 +141,7 @@ def _consensus_results(classes: list[str], labelled: pd.DataFrame) -> dict[str, 
     truth = labelled["label"].map(indices).to_numpy(int)
     calls = {
         source: labelled[column].fillna(labelled["predicted"]).map(indices).to_numpy(int)
-        for source, column in _SOURCES.items()
+        for source, column in _PREDICTIONS.items()
     }
     measures = {"consensus_confusion": metrics.confusion, "consensus_classes": metrics.per_class}
     return {

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Collection, Sequence
-from functools import partial
 
 import pandas as pd
 
 from heatproof.analyses.stability import StabilityOptions
-from heatproof.analyses.stability.cases import pick_cases, picture_maps, picture_of
-from heatproof.analyses.stability.exports import export_consensus
-from heatproof.analyses.stability.measuring import Measured, Sampling, label_of, measure
+from heatproof.analyses.stability.cases import store_cases, store_maps
+from heatproof.analyses.stability.exports import export_consensus, export_samples
+from heatproof.analyses.stability.measuring import Sampling, measure
 from heatproof.analyses.stability.sampling import UnvariedError
-from heatproof.analyses.stability.stages import LoyaltyStage, heatmaps, joined, sample_set
+from heatproof.analyses.stability.stages import SameClassStage
 from heatproof.analyses.stability.summary import summarise
 from heatproof.data.masks.sources import Masks
 from heatproof.errors import MethodError, UsageError
@@ -22,14 +21,12 @@ from heatproof.methods.protocol import Method
 from heatproof.methods.registry import METHOD_NAMES, get_method
 from heatproof.models.run.dropout import Dropout
 from heatproof.report.words import Entry
-from heatproof.runner.runner import Stored
-from heatproof.store.folder import file_name, file_path, npz
 
 _QUICK_IMAGES = 100
 _QUICK_SHIFTS = 2
 _AUTO_RATES = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05)
 _AUTO_IMAGES = 40
-_AUTO_LOYALTY = 0.95
+_AUTO_SAME_CLASS = 0.95
 
 
 def _samplings(
@@ -39,7 +36,8 @@ def _samplings(
     rates: Collection[float | None],
 ) -> list[Sampling]:
     scope, several = benches[0].scope, len(benches) > 1
-    sources = options.vary or ["dropout", *["input"] * (not scope.only), *["weights"] * several]
+    usual = {"dropout": True, "input": not scope.only, "weights": several}
+    sources = options.vary or [source for source, runs in usual.items() if runs]
     if "weights" in sources and not several:
         raise UsageError("--vary weights needs several trainings; give --weights once for each.")
     shifts = min(options.passes, _QUICK_SHIFTS) if scope.preset == "quick" else options.passes
@@ -101,22 +99,19 @@ def run(
         raise MethodError(reasons[0])
     for reason in dict.fromkeys(reasons):
         findings.omit("uncertainty", reason)
-    leading = [one for one in done if one.sampling.source == done[0].sampling.source]
-    shown = next((one for one in leading if one.sampling.method.name == advised), done[0])
-    summarise(done, leading, shown, verdict, findings)
-    _cases(options, shown, findings)
+    of_first_source = [one for one in done if one.sampling.source == done[0].sampling.source]
+    shown = next((one for one in of_first_source if one.sampling.method.name == advised), done[0])
+    summarise(done, shown, verdict, findings)
+    store_cases(options, shown, findings)
     if len(left_out := _not_predicted(bench)):
         findings.tables["not_predicted"] = left_out
     target = bench.model.class_index(options.target)
-    picture_maps(shown, [*methods, *_rated(verdict, methods)], target, findings)
-    firsts = {one.sampling.method.name: one.samples for one in reversed(leading)}
+    store_maps(shown, [*methods, *_rated(verdict, methods)], target, findings)
+    firsts = {one.sampling.method.name: one.samples for one in reversed(of_first_source)}
     for method, samples in firsts.items() if options.export else ():
         export_consensus(options, bench, method, samples, findings)
     for one in done if options.npz else ():
-        home = file_name(f"{one.sampling.method.name}-{one.sampling.name}")
-        for name, stored in one.samples.items():
-            path = f"samples/{home}/{file_path(name)}.npz"
-            findings.files[path] = partial(_numbers, stored, bench.loader.preprocessing.size)
+        export_samples(one, findings)
     return findings
 
 
@@ -143,35 +138,8 @@ def _automatic_rate(bench: Bench, passes: int) -> float:
     """The largest rate at which 95% of passes keep their baseline's class, else the smallest."""
     images = bench.indexed(bench.sample(bench.predictions, _AUTO_IMAGES)["id"])
     for rate in _AUTO_RATES[:0:-1]:
-        stage = LoyaltyStage(bench.loader, Dropout(rate, bench.scope.seed), passes)
-        loyal = bench.run(stage, images, f"Trying dropout {rate:g}").table().get("loyal", ())
-        if len(loyal) and sum(loyal) / (len(loyal) * passes) >= _AUTO_LOYALTY:
+        stage = SameClassStage(bench.loader, Dropout(rate, bench.scope.seed), passes)
+        kept = bench.run(stage, images, f"Trying dropout {rate:g}").table().get("kept", ())
+        if len(kept) and sum(kept) / (len(kept) * passes) >= _AUTO_SAME_CLASS:
             return rate
     return _AUTO_RATES[0]
-
-
-def _numbers(stored: Sequence[Stored], size: tuple[int, ...]) -> bytes:
-    record = joined([one.read() for one in stored])
-    return npz(
-        {"heatmaps": heatmaps(record, size).numpy(), "probabilities": record["probabilities"]}
-    )
-
-
-def _cases(options: StabilityOptions, drawn: Measured, findings: Findings) -> None:
-    """Pictures of the images that matter most, by the first rule."""
-    bench, rule = drawn.sampling.benches[0], options.rule[0]
-    cases = pick_cases(drawn.rows[drawn.rows["rule"] == rule], bool(drawn.samples))
-    images = cases[["id"]].merge(bench.predictions, on="id")
-    samples = drawn.samples or drawn.sampling.store(images, bench.model.class_index(options.target))
-    cases = cases.assign(picture=[f"case-{place}" for place in range(len(cases))])
-    for image, truth, name in zip(
-        bench.indexed(cases["id"]), images["truth"], cases["picture"], strict=True
-    ):
-        if image.name not in samples:
-            continue
-        maps = sample_set(samples[image.name], bench.loader.preprocessing.size)
-        if shown := bench.shown(image, maps.maps[0].reshape(maps.shape)):
-            findings.pictures[name] = picture_of(
-                *shown, maps, label_of(truth), rule, options.discard_dissent
-            )
-    findings.tables["cases"] = cases[cases["picture"].isin(findings.pictures)]
