@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,13 +9,15 @@ from PIL import Image
 from toy import QUIET
 
 import heatproof as hp
+from heatproof.analyses.stability import cases
 from heatproof.store.folder import RunFolder
 
 
 def scored(data, out, model=None, **options):
-    return hp.audit(
-        data, model or toy.classifier(), out=out, only="uncertainty", **options, **QUIET
-    )
+    options = {"only": "uncertainty", "passes": 2, **options, **QUIET}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cases, "_CASES", 1)  # A review takes none of their pictures.
+        return hp.audit(data, model or toy.classifier(), out=out, **options)
 
 
 @pytest.fixture(scope="module")
@@ -42,17 +45,14 @@ def test_images_that_choose_the_score_do_not_set_the_threshold(root):
 
 
 def test_copies_do_not_make_a_small_run_large_enough(tmp_path):
-    data = toy.write(tmp_path / "data", 10)
+    data = toy.write(tmp_path / "data", 7)
     for path in list(data.glob("*/*.png")):
         for copy in "ab":
             shutil.copy(path, path.with_stem(path.stem + copy))
     run = hp.review(scored(data, tmp_path / "run"), out=tmp_path / "out", report=False)
     result = run.summary["review"]
-    assert (result["calibration_images"], result["threshold"], result["to_review"]) == (
-        30,
-        None,
-        90,
-    )
+    assert (result["calibration_images"], result["to_review"]) == (21, 63)
+    assert result["threshold"] is None
     assert "too small" in result["text"]
 
 
@@ -107,7 +107,7 @@ def screening(tmp_path_factory):
         Image.fromarray(toy.draw(random, 0, rival)[0]).save(root / "data" / name / f"{number}.png")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("heatproof.evidence.corpus.QUICK_IMAGES", 200)
-        return scored(root / "data", root / "run", preset="quick", passes=2)
+        return scored(root / "data", root / "run", preset="quick")
 
 
 def test_a_quick_audit_keeps_the_prevalence_and_its_review_keeps_the_bound(screening, tmp_path):
@@ -138,27 +138,34 @@ def test_cases_that_were_never_predicted_are_left_to_review(screening, root, tmp
 
 
 @pytest.mark.parametrize(
-    ("in_split", "passes", "score", "promised"),
+    ("images_at_random", "passes_at_random", "score", "promised"),
     [
-        (180, 180, "confidence", True),
-        (180, 180, "entropy", True),
-        (5000, 100, "confidence", False),
-        (180, 100, "confidence", True),
-        (180, 100, "entropy", False),
+        (True, True, "entropy", True),
+        (False, False, "confidence", False),
+        (True, False, "confidence", True),
+        (True, False, "entropy", False),
     ],
 )
-def test_an_even_sample_of_an_earlier_release_promises_nothing(
-    root, tmp_path, in_split, passes, score, promised
+def test_a_sample_that_is_even_over_the_classes_promises_nothing(
+    root, tmp_path, images_at_random, passes_at_random, score, promised
 ):
     folder = RunFolder(shutil.copytree(root / "calibration", tmp_path / "run"))
     summary = folder.summary()
-    del summary["classification"]["at_random"], summary["uncertainty"][0]["at_random"]
-    summary["data"]["in_split"], summary["uncertainty"][0]["images"] = in_split, passes
+    summary["classification"]["at_random"] = images_at_random
+    summary["uncertainty"][0]["at_random"] = passes_at_random
     folder.write_summary(summary)
     review = hp.review(folder.path, score=score, out=tmp_path / "out", report=False)
     result = review.summary["review"]
     assert (result["threshold"] is not None, result["even_sample"]) == (promised, not promised)
-    assert ("risk_coverage" in review.tables) == (passes == in_split)
+    assert ("risk_coverage" in review.tables) == passes_at_random
+
+
+@pytest.mark.parametrize(("name", "even"), [("format-1", False), ("format-2", True)])
+def test_an_old_run_is_an_even_sample_unless_it_took_its_whole_split(tmp_path, name, even):
+    old = Path(__file__).parents[1] / "fixtures" / name / "audit"
+    review = hp.review(old, out=tmp_path / "out", report=False)
+    assert review.summary["review"]["even_sample"] == even
+    assert set(RunFolder(review.path).arrays("pictures/review/case-0")) == {"image", "map"}
 
 
 def test_no_bound_is_promised_where_the_labels_show_it_broken(root, tmp_path):

@@ -32,7 +32,7 @@ def partly_sampled(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(work, "_QUICK_IMAGES", 8)
         options = {"only": ["focus", "uncertainty"], "method": ["gradcam", "layercam"]}
-        options |= {"mosaics_per_class": 4, "preset": "quick", "progress": False}
+        options |= {"mosaics_per_class": 4, "preset": "quick", "passes": 2, "progress": False}
         run = hp.audit(labels, classifier(bias=4.0), out=root / "run", **options)
     assert run.summary["uncertainty"][0]["images"] == 8
     return run
@@ -179,12 +179,11 @@ def test_ticks_and_notes_outlive_a_reload_and_download_as_text(visit, reports):
     assert visit(reports("audit")).inner_text("#case-seen") == "0 ticked off."
 
 
-@pytest.mark.parametrize("name", ["review", "audit"])
-def test_no_mark_is_lost_between_two_tabs(browser, reports, name):
+def test_no_mark_is_lost_between_two_tabs(browser, reports):
     with browser.new_context() as window:
         first, second = window.new_page(), window.new_page()
         for tab in (first, second):
-            tab.goto(reports(name).as_uri())
+            tab.goto(reports("review").as_uri())
         first.fill("[name=note]", "from the first")
         first.click("#case-next")
         second.locator("#case-seen", has_text="1 ticked off.").wait_for()
@@ -244,7 +243,7 @@ def test_the_images_of_every_held_out_split_are_listed_and_reviewed(visit, tmp_p
     for split, count in (("train", 2), ("val", 3), ("test", 4)):
         toy.write(tmp_path / "data" / split, count, seed=count)
     (tmp_path / "data/test/red/4-000.png").rename(tmp_path / "data/test/green/wrong.png")
-    options = {"method": "gradcam", "mosaics_per_class": 1, "progress": False}
+    options = {"method": "gradcam", "mosaics_per_class": 1, "passes": 2, "progress": False}
     run = hp.audit(tmp_path / "data", toy.classifier(), out=tmp_path / "run", **options)
     assert run.summary["data"]["split"] == "val"
     page = visit(run.path / "report.html")

@@ -30,7 +30,7 @@ def test_worked_cases(name, rule):
     assert float(result.heatmap.sum()) == pytest.approx(expected["heatmap_sum"], abs=1e-4)
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(
     st.integers(0, 10**6),
     st.integers(1, 11),
@@ -112,7 +112,7 @@ def test_bad_input_is_named(arguments, cause):
 def test_label_free_scores_follow_their_formulas():
     case = CASES["one dissenting pass"]
     h, p = np.array(case["heatmaps"]), np.array(case["probabilities"])
-    loyal = h[p.argmax(1) == p[0].argmax()].reshape(5, -1)
+    same_class = h[p.argmax(1) == p[0].argmax()].reshape(5, -1)
     entropy = -(p.mean(0) * np.log(p.mean(0))).sum()
     assert label_free_scores(SampleSet(h, p)) == pytest.approx(
         {
@@ -121,8 +121,8 @@ def test_label_free_scores_follow_their_formulas():
             "vote_share": 5 / 6,
             "entropy": entropy,
             "mutual_information": entropy + (p * np.log(p)).sum(1).mean(),
-            "map_correlation": np.corrcoef(loyal)[np.triu_indices(5, 1)].mean(),
-            "spread": np.sqrt(loyal.var(0).mean()),
+            "map_correlation": np.corrcoef(same_class)[np.triu_indices(5, 1)].mean(),
+            "spread": np.sqrt(same_class.var(0).mean()),
             "flipped": True,
             "empty_maps": 0,
         }

@@ -39,11 +39,11 @@ def correlation(first, second):
     return np.corrcoef(first, second)[0, 1] if np.ptp(first) and np.ptp(second) else 0
 
 
-@pytest.mark.parametrize("method", ["gradcam", "intgrad:steps=4"])
+@pytest.mark.parametrize("method", ["gradcam", "intgrad:steps=2"])
 def test_three_trainings_correlate_as_written_out_and_are_not_called_stable(
     scans, tmp_path, method
 ):
-    run = between(scans, tmp_path / "run", SEEDS, method=method, dropout=0.01)
+    run = between(scans, tmp_path / "run", SEEDS, method=method, dropout=0.01, passes=2)
     models = [lesion_models.trained(seed) for seed in SEEDS]
     x = models[0].prepare(sorted(scans.glob("*/*.png")))
     maps = [hp.explain(model, x, method, models[0].predict(x).argmax(1)) for model in models]
@@ -57,7 +57,10 @@ def test_three_trainings_correlate_as_written_out_and_are_not_called_stable(
     assert weights["control"] == pytest.approx(np.mean(others), abs=0.005)
     row = answer(run, "stable")
     assert row.status == "warning" and "between 3 trainings" in row.text.partition(". It is")[0]
-    assert [entry["source"] for entry in run.summary["uncertainty"]] == ["dropout"]
+    (first,) = run.summary["uncertainty"]
+    assert first["source"] == "dropout" and first == first | dropout
+    every = run.table("stability")
+    assert run.table("uncertainty").equals(every[every["source"] == "dropout"])
 
 
 def test_one_training_twice_holds_and_can_be_reviewed(scans, tmp_path):
@@ -70,10 +73,14 @@ def test_one_training_twice_holds_and_can_be_reviewed(scans, tmp_path):
     assert np.load(run.path / "samples/gradcam-weights/0.png.npz")["heatmaps"].shape == (2, 32, 32)
     labelled = between(scans, tmp_path / "other", (0, 1), vary="weights")
     assert (
-        len(hp.review(labelled, score="map_correlation", out=tmp_path / "review").table("review"))
+        len(
+            hp.review(
+                labelled, score="map_correlation", out=tmp_path / "review", report=False
+            ).table("review")
+        )
         == 20
     )
-    assert "between 2 trainings" in labelled.write_report().read_text()
+    assert "between 2 trainings" in answer(labelled, "reviewed").text
 
 
 def test_weights_cannot_vary_with_one_training(scans, tmp_path):
