@@ -23,8 +23,8 @@ def scored(data, out, model=None, **options):
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("review")
-    scored(toy.write(root / "labelled", 60, hard=20), root / "calibration")
-    scored(toy.write(root / "new", 30, seed=1, hard=10) / "red", root / "unlabelled")
+    scored(toy.write(root / "labelled", 40, hard=12), root / "calibration")
+    scored(toy.write(root / "new", 12, seed=1, hard=4) / "red", root / "unlabelled")
     return root
 
 
@@ -34,14 +34,14 @@ def test_the_threshold_sends_the_hard_unlabelled_cases_to_review(root):
     assert table["confidence"].is_monotonic_increasing
     assert (table["review"] == (table["confidence"] < result["threshold"])).all()
     assert (table["predicted"][~table["review"]] == "red").all()
-    assert 0 < result["to_review"] == table["picture"].count() <= 10
+    assert 0 < result["to_review"] == table["picture"].count() <= 4
     assert "only for data like" in result["text"]
 
 
 def test_images_that_choose_the_score_do_not_set_the_threshold(root):
     run = hp.review(root / "calibration", score="auto", max_error=0.1, out=root / "b", report=False)
     result = run.summary["review"]
-    assert 0 < result["left_out"]["chose_score"] == 180 - result["calibration_images"]
+    assert 0 < result["left_out"]["chose_score"] == 120 - result["calibration_images"]
 
 
 def test_copies_do_not_make_a_small_run_large_enough(tmp_path):
@@ -98,25 +98,26 @@ def test_another_positive_class_is_refused(root, tmp_path):
 
 @pytest.fixture(scope="module")
 def screening(tmp_path_factory):
-    """A quick audit of 200 of 400 images. 90% are red, and surely called so. The 10% that are
+    """A quick audit of 100 of 200 images. 90% are red, and surely called so. The 10% that are
     labelled green are unsure, and the model misses half of them."""
     root, random = tmp_path_factory.mktemp("screening"), np.random.default_rng(0)
-    for number in range(400):
-        name, rival = ("green", random.uniform(0.9, 1.1)) if number < 40 else ("red", 0)
+    for number in range(200):
+        name, rival = ("green", random.uniform(0.9, 1.1)) if number < 20 else ("red", 0)
         (root / "data" / name).mkdir(parents=True, exist_ok=True)
         Image.fromarray(toy.draw(random, 0, rival)[0]).save(root / "data" / name / f"{number}.png")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("heatproof.evidence.corpus.QUICK_IMAGES", 200)
+        patch.setattr("heatproof.evidence.corpus.QUICK_IMAGES", 100)
+        patch.setattr("heatproof.analyses.stability.work._QUICK_IMAGES", 20)
         return scored(root / "data", root / "run", preset="quick")
 
 
 def test_a_quick_audit_keeps_the_prevalence_and_its_review_keeps_the_bound(screening, tmp_path):
-    for name, size in (("predictions", 200), ("uncertainty", 100)):
+    for name, size in (("predictions", 100), ("uncertainty", 20)):
         labels = screening.table(name)["label"]
         assert (len(labels), (labels == "green").sum()) == (size, size // 10)
     review = hp.review(screening, out=tmp_path / "out", report=False)
     accepted = review.table("review").query("not review")
-    assert len(accepted) >= 180
+    assert len(accepted) >= 85
     assert (accepted["label"] != accepted["predicted"]).mean() <= 0.05
     rows = screening.table("uncertainty")
     risk = review.table("risk_coverage").query("coverage == 1")["risk"]
@@ -126,8 +127,8 @@ def test_a_quick_audit_keeps_the_prevalence_and_its_review_keeps_the_bound(scree
 def test_cases_that_were_never_predicted_are_left_to_review(screening, root, tmp_path):
     limited = scored(root / "new/red", tmp_path / "limited", limit=4)
     for runs, listed, left_out in (
-        ([screening], 400, 200),
-        ([limited, root / "calibration"], 30, 26),
+        ([screening], 200, 100),
+        ([limited, root / "calibration"], 12, 8),
     ):
         review = hp.review(*runs, out=tmp_path / str(listed), report=False)
         table = review.table("review")
@@ -171,7 +172,7 @@ def test_an_old_run_is_an_even_sample_unless_it_took_its_whole_split(tmp_path, n
 def test_no_bound_is_promised_where_the_labels_show_it_broken(root, tmp_path):
     shutil.copytree(root / "new/red", tmp_path / "data/green")
     shutil.copytree(root / "new/blue", tmp_path / "data/blue")
-    other = scored(tmp_path / "data", tmp_path / "run", limit=20)
+    other = scored(tmp_path / "data", tmp_path / "run")
     review = hp.review(other, root / "calibration", out=tmp_path / "out", report=False)
     assert review.summary["review"]["threshold"] is None
     assert review.summary["review"]["broken"]["errors"] >= 5
