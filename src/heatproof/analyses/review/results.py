@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from heatproof.evidence.doubt import ScoreAuroc
 from heatproof.report.words import precise
-from heatproof.store.sampled import EVEN
 
 # Nearer to 1 than this, a probability no longer says where the threshold lies.
 _SATURATED = 1 - 1e-6
@@ -54,7 +53,10 @@ def promise(review: Review) -> str:
             f"This holds only for data like the {count:,} calibration images."
         )
     if review.even_sample:
-        return f"The calibration run cannot promise {rate}: {EVEN}. {_ALL}"
+        return (
+            f"The calibration run cannot promise {rate}: its sample was drawn evenly over the "
+            f"classes, and so lost their prevalence. {_ALL}"
+        )
     if broken := review.broken:
         return (
             f"The calibration's threshold does not keep to {rate} here: in one split, "

@@ -116,7 +116,7 @@ class StabilityResults:
 
 
 @dataclass(frozen=True)
-class Choice:
+class StudyChoice:
     """Between two configurations. It is `decided` if the corrected tests support it."""
 
     question: str
@@ -131,4 +131,4 @@ class Choice:
 class Study:
     chosen: str | None
     text: str
-    choices: list[Choice]
+    choices: list[StudyChoice]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.stability.regions import REGIONS
-from heatproof.analyses.stability.results import Choice, Study
+from heatproof.analyses.stability.results import Study, StudyChoice
 from heatproof.stats import holm, sign_test, votes
 
 COLUMNS = ("correct, flag 0", "correct, flag 1", "misclassified, flag 0", "misclassified, flag 1")
@@ -88,7 +88,7 @@ def _row(column: str, measure: str, lead: pd.Series, images: pd.DataFrame) -> di
 @dataclass
 class _Comparisons:
     images: pd.DataFrame
-    choices: list[Choice] = field(default_factory=list)
+    choices: list[StudyChoice] = field(default_factory=list)
     tables: list[pd.DataFrame] = field(default_factory=list)
 
     def best(self, question: str, names: Sequence[str]) -> str:
@@ -118,7 +118,7 @@ class _Comparisons:
         )
         verb = f"Prefer {sides[side]} to" if decided else f"No difference between {sides[side]} and"
         text = f"{verb} {sides[other]} ({tally})."
-        self.choices.append(Choice(question, first, second, sides[side], decided, text))
+        self.choices.append(StudyChoice(question, first, second, sides[side], decided, text))
         self.tables.append(table.assign(**sides)[[*sides, *table.columns]])
         return sides[side]
 
@@ -147,7 +147,7 @@ def choose(images: pd.DataFrame) -> tuple[Study, pd.DataFrame]:
     return study, pd.concat(pairs.tables, ignore_index=True)
 
 
-def _step(question: str, choices: list[Choice], settings: pd.DataFrame) -> str:
+def _step(question: str, choices: list[StudyChoice], settings: pd.DataFrame) -> str:
     """One question's answers in a sentence, each side named by what sets it apart."""
     answers = []
     for choice in (entry for entry in choices if entry.question == question):
