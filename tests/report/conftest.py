@@ -5,6 +5,7 @@ import pytest
 from report_runs import copy_of, make_runs
 
 from heatproof.api.reporting import write_report
+from heatproof.report.rendering import Embedder
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
@@ -14,6 +15,12 @@ QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-componen
 def runs(tmp_path_factory):
     """Run folders by name. Their data is gone; a test that changes one takes a copy."""
     return make_runs(tmp_path_factory.mktemp("runs"))
+
+
+@pytest.fixture
+def no_charts(monkeypatch):
+    """Drawing them is most of a report's time."""
+    monkeypatch.setattr(Embedder, "svg", lambda self, chart, again=False: "")
 
 
 @pytest.fixture

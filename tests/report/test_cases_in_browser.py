@@ -15,7 +15,7 @@ import heatproof as hp
 from heatproof.analyses.stability import work
 from heatproof.api.reporting import write_report
 from heatproof.evidence import case_list
-from heatproof.report import embedding, rendering
+from heatproof.report import rendering
 from heatproof.store.folder import RunFolder
 
 
@@ -207,7 +207,7 @@ def test_a_report_for_sharing_still_lists_its_cases(visit, runs, tmp_path):
 def test_pictures_that_do_not_fit_are_on_pages_beside_the_report(
     visit, runs, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(embedding, "CASE_BYTES", 40_000)
+    monkeypatch.setattr(rendering, "CASE_BYTES", 40_000)
     for module in (case_list, rendering):
         monkeypatch.setattr(module, "CASES_A_PAGE", 20)
     folder = copy_of(runs["audit"], tmp_path / "run")

@@ -13,63 +13,64 @@ from toy import QUIET
 
 import heatproof as hp
 
-TOKEN = "zqx"
-CLASSES = [f"{TOKEN}class{letter}" for letter in "abc"]
-SPLITS = [f"train_{TOKEN}", f"val_{TOKEN}split", f"{TOKEN} Doe", f"test_{TOKEN}site"]
+# A surname, and a word of our own source. So is each word that it is joined to.
+TOKEN = "white"
+CLASSES = [f"{TOKEN}_class_{letter}" for letter in "abc"]
+SPLITS = [f"train_{TOKEN}", f"val_{TOKEN}_split", f"{TOKEN} Page", f"test_{TOKEN}_site"]
 NET = """
 from collections import OrderedDict
 import torch, toy
 
-class ZqxNet(torch.nn.Sequential):
+class White_Net(torch.nn.Sequential):
     pass
 
-def zqxbuild():
-    return ZqxNet(OrderedDict((f"zqxlayer{n}", part) for n, part in enumerate(toy.build())))
+def white_build():
+    return White_Net(OrderedDict((f"white_layer{n}", part) for n, part in enumerate(toy.build())))
 """
 
 
-def zqxmethod(network, x, target):
+def white_method(network, x, target):
     return x[:, int(target)]
 
 
-def zqxbroken(network, x, target):
-    raise ValueError("zqxerror for Mark Long")
+def white_broken(network, x, target):
+    raise ValueError("white_error for Mark Long")
 
 
-def zqxtransform(path):
+def white_transform(path):
     return (hp.read_image(path) - 0.3) / 0.3
 
 
 def write_data(root):
     random, rows = np.random.default_rng(0), []
-    for home in ("zqximages", "zqxmasks"):
+    for home in ("white_images", "white_masks"):
         (root / home).mkdir()
     for number in range(60):
-        name, colour = f"zqxfile{number}.png", number % 3
+        name, colour = f"white_file{number}.png", number % 3
         drawn = toy.draw(random, colour, random.uniform(0, 1.3))
-        for home, array in zip(("zqximages", "zqxmasks"), drawn, strict=True):
+        for home, array in zip(("white_images", "white_masks"), drawn, strict=True):
             Image.fromarray(array).save(root / home / name)
         rows.append(
             {
-                "zqximage": name,
-                "zqxlabel": CLASSES[colour],
-                "zqxpart": SPLITS[(0, 1, 1, 1, 1, 1, 1, 2, 2, 3)[number // 6]],
-                "zqxpatient": f"zqxid{number % 57}",
-                "zqxcolumn": f"zqxvalue{number % 2}",
-                "fold": f"zqxfold{number % 2}",
+                "white_image": name,
+                "white_label": CLASSES[colour],
+                "white_part": SPLITS[(0, 1, 1, 1, 1, 1, 1, 2, 2, 3)[number // 6]],
+                "white_patient": f"white_id{number % 57}",
+                "white_column": f"white_value{number % 2}",
+                "fold": f"white_fold{number % 2}",
             }
         )
-    (root / "zqximages/zqxbad.png").write_text("no picture")
-    table = pd.DataFrame([*rows, rows[7] | {"zqximage": "zqxbad.png"}])
-    table.to_csv(root / "zqxlabels.csv", index=False)
+    (root / "white_images/white_bad.png").write_text("no picture")
+    table = pd.DataFrame([*rows, rows[7] | {"white_image": "white_bad.png"}])
+    table.to_csv(root / "white_labels.csv", index=False)
     shares = random.dirichlet([1, 1, 1], len(table))
-    for name in ("zqxfirst", "zqxsecond"):
+    for name in ("white_first", "white_second"):
         guesses = pd.DataFrame(shares := shares[::-1], columns=[f"prob_{c}" for c in CLASSES])
-        guesses.assign(image=table["zqximage"]).to_csv(root / f"{name}.csv", index=False)
-    (root / "zqxnet.py").write_text(NET)
-    for name, push in (("zqxweights", 0), ("zqxother", 3)):
-        parts = OrderedDict((f"zqxlayer{n}", part) for n, part in enumerate(toy.build()))
-        parts["zqxlayer6"].bias.data[0] += push
+        guesses.assign(image=table["white_image"]).to_csv(root / f"{name}.csv", index=False)
+    (root / "white_net.py").write_text(NET)
+    for name, push in (("white_weights", 0), ("white_other", 3)):
+        parts = OrderedDict((f"white_layer{n}", part) for n, part in enumerate(toy.build()))
+        parts["white_layer6"].bias.data[0] += push
         torch.save(torch.nn.Sequential(parts).state_dict(), root / f"{name}.pt")
 
 
@@ -77,20 +78,24 @@ def write_data(root):
 def planted(tmp_path_factory):
     root = tmp_path_factory.mktemp(TOKEN)
     write_data(root)
-    data = {"images": root / "zqximages", "image_column": "zqximage", "label_column": "zqxlabel"}
-    data |= {"split_column": "zqxpart", "group": "zqxpatient", "columns": ["zqxcolumn"]}
+    data = {
+        "images": root / "white_images",
+        "image_column": "white_image",
+        "label_column": "white_label",
+    }
+    data |= {"split_column": "white_part", "group": "white_patient", "columns": ["white_column"]}
     data |= {"split_role": [f"{SPLITS[2]}=test"], **QUIET}
-    first, second = root / "zqxweights.pt", root / "zqxother.pt"
-    model = {"model": f"{root}/zqxnet.py:zqxbuild", **toy.OPTIONS, "classes": CLASSES}
+    first, second = root / "white_weights.pt", root / "white_other.pt"
+    model = {"model": f"{root}/white_net.py:white_build", **toy.OPTIONS, "classes": CLASSES}
     model |= {"weights": first, "passes": 2, "dropout": 0.05, "mosaics_per_class": 2}
 
     def audit(name, **options):
-        return hp.audit(root / "zqxlabels.csv", out=root / f"zqx{name}", **data, **options)
+        return hp.audit(root / "white_labels.csv", out=root / f"white_{name}", **data, **options)
 
     whole = {"only": ["check", "evaluate", "explain", "focus", "uncertainty", "bias"]}
-    whole |= {"method": ["gradcam", zqxmethod, zqxbroken], "masks": root / "zqxmasks"}
-    whole |= {"layer": "zqxlayer3", "negative_class": CLASSES[2], "rule": ["rep", "otp"]}
-    transformed = {"mean": None, "std": None, "transform": zqxtransform, "weights": second}
+    whole |= {"method": ["gradcam", white_method, white_broken], "masks": root / "white_masks"}
+    whole |= {"layer": "white_layer3", "negative_class": CLASSES[2], "rule": ["rep", "otp"]}
+    transformed = {"mean": None, "std": None, "transform": white_transform, "weights": second}
     runs = {
         "audit": audit("audit", **model, **whole),
         "transform": audit("b", **model | transformed, only=["evaluate", "uncertainty"]),
@@ -100,21 +105,26 @@ def planted(tmp_path_factory):
         "findings": audit("d", **model, output=CLASSES[:2], only=["evaluate", "explain"], limit=6),
         "finding": audit("e", **model, output=CLASSES[1], only="evaluate"),
         "check": audit("f"),
-        "predictions": audit("g", only="evaluate", predictions=root / "zqxfirst.csv"),
-        "other file": audit("h", only="evaluate", predictions=root / "zqxsecond.csv"),
+        "predictions": audit("g", only="evaluate", predictions=root / "white_first.csv"),
+        "other file": audit("h", only="evaluate", predictions=root / "white_second.csv"),
     }
     for name, pair in {
         "models": ("audit", "transform"),
         "files": ("predictions", "other file"),
         "study": ("audit",),
     }.items():
-        runs[name] = hp.compare([runs[one] for one in pair], out=root / f"zqx{name}", report=False)
-    runs["review"] = hp.review(runs["audit"], max_error=0.4, out=root / "zqxreview", report=False)
+        runs[name] = hp.compare(
+            [runs[one] for one in pair], out=root / f"white_{name}", report=False
+        )
+    runs["review"] = hp.review(
+        runs["audit"], max_error=0.4, out=root / "white_review", report=False
+    )
     return runs
 
 
 def shared(run, **options):
     page = run.write_report(no_images=True, **options).read_text("utf-8")
+    page = re.sub(r"<style>.*?</style>|<script>.*?</script>", "", page, flags=re.DOTALL)
     return page + (run.path / "summary.md").read_text("utf-8")
 
 
@@ -128,7 +138,7 @@ def shared(run, **options):
 def test_no_token_is_on_the_page_or_in_its_summary(planted, kind):
     assert TOKEN in str(planted[kind].summary)
     page = shared(planted[kind])
-    assert re.findall(rf".{{,60}}(?:{TOKEN}|Doe\b|Mark Long).{{,30}}", page, re.IGNORECASE) == []
+    assert re.findall(rf".{{,60}}(?:(?i:{TOKEN})|Page\b|Mark Long).{{,30}}", page) == []
     assert "withheld" not in page.partition("<nav")[0].replace("[withheld]", "")
 
 

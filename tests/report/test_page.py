@@ -13,7 +13,6 @@ from report_runs import CLASSES, SECRET, copy_of
 from heatproof.api import reporting
 from heatproof.api.reporting import notebook_html, write_report
 from heatproof.errors import HeatproofError
-from heatproof.report.embedding import Embedder
 from heatproof.store.folder import RunFolder
 
 SECTIONS = {
@@ -25,12 +24,6 @@ SECTIONS = {
     "settings": "study warnings about",
     "review": "queue threshold about",
 }
-
-
-@pytest.fixture
-def no_charts(monkeypatch):
-    """Drawing them is most of a report's time."""
-    monkeypatch.setattr(Embedder, "svg", lambda self, chart: "")
 
 
 def page_of(folder, **options):

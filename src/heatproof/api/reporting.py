@@ -15,6 +15,8 @@ from heatproof.analyses.performance import pairing_page
 from heatproof.analyses.performance.set_up import set_up
 from heatproof.analyses.review import page as review_page
 from heatproof.analyses.stability import study_page
+from heatproof.api import left_out
+from heatproof.api.checklists import checklists
 from heatproof.api.reviewer_table import for_reviewers
 from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError
@@ -22,16 +24,14 @@ from heatproof.evidence.options import Scope
 from heatproof.flags import flags_of
 from heatproof.models.options import Hardware, ModelOptions
 from heatproof.repairing import page as repair_page
-from heatproof.report import about, gaps, outputs
-from heatproof.report.aliases import Aliases
-from heatproof.report.blocks import Browser, Section
-from heatproof.report.figures import figures_of
-from heatproof.report.heading import title
+from heatproof.report import about, charts, heading, outputs
+from heatproof.report.blocks import Browser, Chart, Gallery, Matrix, Section, walk
 from heatproof.report.markdown import summary_markdown
 from heatproof.report.page import Answer, Page, was_asked_for
-from heatproof.report.privacy import shareable_manifest, shareable_summary
+from heatproof.report.privacy import Anonymiser
 from heatproof.report.rendering import answers_html, cases_html, report_html
 from heatproof.report.source import Source
+from heatproof.report.tiles import gallery_figure
 from heatproof.report.words import Entry
 from heatproof.store.folder import (
     FIRST_SCREEN,
@@ -54,6 +54,26 @@ from heatproof.store.ownership import (
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# What a page for sharing shows of the tables, besides their classes, splits and methods.
+_TABLES = Page(
+    shareable={
+        "tables.cases": "picture reason",
+        "tables.changes": "change",
+        "tables.consensus_classes": "source",
+        "tables.consensus_confusion": "source",
+        "tables.curves": "curve",
+        "tables.risk_coverage": "score",
+        "tables.study": "configuration column",
+        "tables.study_pairs": "first second column measure winner",
+        "tables.uncertainty": "configuration",
+    }
+)
+# What it shows of the settings, besides those whose flags are `shareable`.
+_SETTINGS = (
+    "model_weights seed limit split layer size mode mean std channels spacing window interpolation "
+    "crop_share slice_axis workers max_error confidence score"
+)
+
 
 def page_of(summary: Entry) -> Page:
     reviewers = Page(sections=[for_reviewers])
@@ -71,35 +91,45 @@ def page_of(summary: Entry) -> Page:
         "review": [review_page.PAGE],
         "repair": [repair_page.PAGE],
     }[summary["kind"]]
-    titles = {key: analysis.title for analysis in ANALYSES for key in analysis.keys}
-    titles |= {"localisation": "Whether the maps lie on the finding"}
-    titles |= {"maps": "Likeness of the maps", "outputs": "Heatmaps of further outputs"}
-    left_out = Page([gaps.skipped_answer], [partial(gaps.left_out, titles=titles)])
-    return sum(pages, Page([about.model_answer, gaps.outdated_answer])) + left_out
+    headings = {"compare": heading.of_comparison, "review": heading.of_review}
+    frame = about.PAGE + Page(heading=headings.get(summary["kind"]))
+    return sum(pages, frame) + left_out.PAGE + _TABLES
 
 
 def source_of(folder: RunFolder, no_images: bool = False, keep_class_names: bool = False) -> Source:
-    return _source(folder, Aliases.of(folder, keep_class_names) if no_images else None)
+    if not no_images:
+        return _source(folder, None)
+    flags = flags_of(Scope, DataOptions, ModelOptions, Hardware, *(a.options for a in ANALYSES))
+    # What follows a switch in a command is no value of it.
+    shown = {flag.name for flag in flags if flag.shareable and flag.kind is not bool}
+    if not keep_class_names:
+        shown -= {"output", *(flag.name for flag in flags if flag.names_classes)}
+    # One output's run has the pages of every analysis.
+    page = page_of({"kind": folder.summary()["kind"]})
+    settings = {*shown, *_SETTINGS.split()}
+    return _source(
+        folder, Anonymiser(folder, page.shareable, page.disguised, settings, keep_class_names)
+    )
 
 
-def _source(folder: RunFolder, aliases: Aliases | None) -> Source:
+def _source(folder: RunFolder, anonymiser: Anonymiser | None) -> Source:
     summary, manifest = folder.summary(), folder.manifest
-    if aliases:
-        page = page_of(summary)
-        summary = shareable_summary(summary, page.shareable, page.disguised, aliases)
-        flags = flags_of(Scope, DataOptions, ModelOptions, Hardware, *(a.options for a in ANALYSES))
-        shown = {flag.name for flag in flags if flag.shareable}
-        if aliases.hides_classes:
-            shown -= {"output", *(flag.name for flag in flags if flag.names_classes)}
-        manifest = shareable_manifest(manifest, shown, aliases)
-    return Source(summary, manifest, folder, aliases)
+    if anonymiser:
+        summary, manifest = anonymiser.summary(summary), anonymiser.manifest(manifest)
+    return Source(summary, manifest, folder, anonymiser)
+
+
+def _heading(summary: Entry) -> tuple[str, str]:
+    of_its_kind = page_of(summary).heading
+    assert of_its_kind, "about.PAGE has one"
+    return of_its_kind(summary)
 
 
 def _outputs(source: Source) -> Iterator[tuple[str, Source, Page]]:
     """Each single output's run, and the pages of the analyses that it was about."""
     shown = source.summary.get("outputs") or {}
     for name, real in zip(shown, source.folder.summary()["outputs"] if shown else (), strict=True):
-        own = _source(RunFolder(output_folder(source.folder, real)), source.aliases)
+        own = _source(RunFolder(output_folder(source.folder, real)), source.anonymiser)
         asked = (a for a in ANALYSES if a.help and was_asked_for(own.summary, a.name))
         yield name, own, sum((import_module(analysis.page).PAGE for analysis in asked), Page())
 
@@ -109,11 +139,13 @@ def _sections(source: Source) -> list[Section]:
     sections = page.outline(source)
     closing = [section for section in sections if section.anchor == "not-run"]
     sections = [section for section in sections if section not in closing]
-    procedures = list(page.paragraph(source.summary))
+    has_maps = any(source.summary.get(key) for key in ("focus", "uncertainty", "explain"))
+    procedures = [about.layers_read(source) if has_maps else "", *page.paragraph(source.summary)]
     for name, own, pages in _outputs(source):
         sections += [outputs.section_of(name, section) for section in pages.outline(own)]
         procedures += [f"For {name}: {' '.join(pages.paragraph(own.summary))}"]
-    return [*sections, *closing, *about.sections(source, procedures)]
+    made = about.how_it_was_made(source, procedures, checklists(source.summary))
+    return [*sections, *closing, *about.glossary(source), made]
 
 
 def _answers(source: Source) -> list[Answer]:
@@ -138,7 +170,18 @@ def unasked(summary: Entry) -> set[str]:
 
 
 def figures(folder: RunFolder) -> dict[str, Callable[[], "Figure"]]:
-    return figures_of(_sections(source_of(folder)))
+    """In the order of the report. Each call gives a new figure that pyplot knows nothing of."""
+    found: dict[str, Callable[[], Figure]] = {}
+    for block in walk(b for section in _sections(source_of(folder)) for b in section.blocks):
+        if isinstance(block, Chart):
+            found[block.name] = block.draw
+        elif isinstance(block, Matrix):
+            found[block.name] = partial(charts.matrix, block.counts)
+        elif isinstance(block, Gallery):
+            found[block.name] = partial(lambda tiles: gallery_figure(tiles()), block.tiles)
+        elif isinstance(block, Browser):
+            found |= block.figures()
+    return found
 
 
 def write_report(
@@ -165,11 +208,11 @@ def write_report(
     refuse({page: why_page_stays(page) for page in replaced})
     with folder.reading():
         source = source_of(folder, no_images, keep_class_names)
-        answers, sections = _answers(source), _sections(source)
+        titles, answers, sections = _heading(source.summary), _answers(source), _sections(source)
         note_report(folder, path)
-        home = _write_pages(source, sections, path) if pages else None
-        html = report_html(source, answers, sections, home)
-        markdown = summary_markdown(title(source.summary), answers)
+        home = _write_pages(source, titles[0], sections, path) if pages else None
+        html = report_html(source, titles, answers, sections, home)
+        markdown = summary_markdown(titles[0], answers)
     if keeps_full:
         path.replace(full_report(path))
     write_page(path, html)
@@ -178,7 +221,7 @@ def write_report(
     return path
 
 
-def _write_pages(source: Source, sections: list[Section], report: Path) -> str:
+def _write_pages(source: Source, title: str, sections: list[Section], report: Path) -> str:
     """Returns the name of their folder, which lies beside the report."""
     blocks = (block for section in sections for block in section.blocks)
     browser = next((block for block in blocks if isinstance(block, Browser)), None)
@@ -190,7 +233,7 @@ def _write_pages(source: Source, sections: list[Section], report: Path) -> str:
     home, stale = pages_folder(report), set(case_pages(report))
     for number, contents in enumerate(browser.pages(), start=1):
         stale.discard(page := home / f"cases-{number}.html")
-        write_page(page, cases_html(source, contents, report.name))
+        write_page(page, cases_html(source, title, contents, report.name))
     for page in stale:
         page.unlink()
     return home.name
@@ -198,5 +241,5 @@ def _write_pages(source: Source, sections: list[Section], report: Path) -> str:
 
 def notebook_html(folder: RunFolder) -> str:
     with folder.reading():
-        report, heading = folder.locate(REPORT), title(folder.summary())
-        return answers_html(heading, first_screen(folder), report if report.is_file() else None)
+        report, (title, _) = folder.locate(REPORT), _heading(folder.summary())
+        return answers_html(title, first_screen(folder), report if report.is_file() else None)

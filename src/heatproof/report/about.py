@@ -1,18 +1,20 @@
-"""The methods paragraph, the settings and the command."""
+"""What a report says of the run itself: its title, its model, the methods and the settings."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from heatproof.errors import some
+from heatproof.files import typed
 from heatproof.flags import several
 from heatproof.report import guesses
 from heatproof.report.blocks import Block, Code, Fold, Heading, Section, Text, table
-from heatproof.report.checklists import checklists
 from heatproof.report.glossary import terms_in
-from heatproof.report.page import Answer
+from heatproof.report.overview import Overview
+from heatproof.report.page import Answer, Page
+from heatproof.report.privacy import nothing, public_model
 from heatproof.report.references import references
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, counted, listed, sentences
+from heatproof.report.words import Entry, clipped, counted, listed, sentences
 
 _MOST_NOTES = 40
 _FRAMINGS = {
@@ -22,12 +24,31 @@ _FRAMINGS = {
 }
 
 
-def sections(source: Source, procedures: Iterable[str]) -> list[Section]:
-    words = Section("words", "Words", [table(["Word", "Meaning"], terms_in(), words=2)])
-    return [*([words] if source.summary.get("model") else []), _made(source, procedures)]
+def _heading(summary: Entry) -> tuple[str, str]:
+    run = typed(Overview, summary)
+    assert run.data, "a kind of run with no data has a heading of its own"
+    data, name = run.data, clipped(run.data.name or "the data", 80)
+    if run.model:
+        model = clipped(run.model.name or "a model", 80)
+        kinds = "classes" if run.outputs is None else "findings"
+        part = f"{data.images:,} of the " if data.images < data.in_split else ""
+        images = counted(data.in_split, sentences(data.split, "image"))
+        return (
+            f"{run.kind.title()} of {model} on {name}",
+            f"{part}{images}, and a model of {len(run.model.classes):,} {kinds}.",
+        )
+    if run.predictions:
+        title = f"Performance of {clipped(run.predictions, 80)} on {name}"
+        return title, f"{counted(data.images, 'image')}, no model."
+    return f"Check of {name}", f"{counted(data.listed, 'image')}, no model."
 
 
-def _made(source: Source, procedures: Iterable[str]) -> Section:
+def glossary(source: Source) -> list[Section]:
+    words = table(["Word", "Meaning"], terms_in(), words=2)
+    return [Section("words", "Words", [words])] if source.overview.model else []
+
+
+def how_it_was_made(source: Source, procedures: Iterable[str], checklists: list[Block]) -> Section:
     manifest = source.manifest
     versions = manifest.get("versions") or {}
     paragraph = sentences(
@@ -37,9 +58,8 @@ def _made(source: Source, procedures: Iterable[str]) -> Section:
     )
     blocks: list[Block] = [Heading("Methods, for a paper"), Text(paragraph)]
     blocks += [Text(work, quiet=True) for work in references(paragraph)]
-    if source.summary["kind"] == "audit":
-        blocks += [Heading("Reporting checklists"), checklists(source.summary)]
-    if notes := source.summary.get("notes"):
+    blocks += checklists
+    if notes := source.overview.notes:
         if source.no_images:
             notes = [f"The run's summary.json has {counted(len(notes), 'note')}, withheld here."]
         blocks += [Heading("Notes on the data and the model"), *map(Text, notes[:_MOST_NOTES])]
@@ -67,19 +87,21 @@ def _spelt(value: Any) -> str:
 
 
 def _classifier(source: Source) -> str:
-    if not (model := source.summary.get("model")):
+    if not (model := source.overview.model):
         return ""
-    settings, layers = source.manifest["settings"].get("model", {}), several(model["layer"])
-    mapped = any(source.summary.get(key) for key in ("focus", "uncertainty", "explain"))
     return sentences(
-        _preparation(settings),
-        "and given to the classifier" + (f" ({model['name']})." if model["name"] else "."),
+        _preparation(source.manifest["settings"].get("model", {})),
+        "and given to the classifier" + (f" ({model.name})." if model.name else "."),
         guesses.caveat(source.summary),
-        mapped
-        and layers
-        and f"Class activation maps were taken at the layer{'s' * (len(layers) > 1)} named "
-        f"{listed(layers, 20)}.",
     )
+
+
+def layers_read(source: Source) -> str:
+    """For the methods paragraph of a run that drew maps."""
+    if not (layers := several(source.overview.model and source.overview.model.layer)):
+        return ""
+    noun = "layers" if len(layers) > 1 else "layer"
+    return f"Class activation maps were taken at the {noun} named {listed(layers, 20)}."
 
 
 def _preparation(settings: Entry) -> str:
@@ -108,10 +130,36 @@ def _figures(values: Any) -> str:
     )
 
 
-def model_answer(summary: Entry) -> list[Answer]:
-    answers = guesses.answers(summary)
-    if not (warnings := (summary.get("model") or {}).get("warnings")):
-        return answers
+def _model_answer(summary: Entry) -> Answer | None:
+    if not (model := typed(Overview, summary).model) or not model.warnings:
+        return None
     topic, advice = "Can this model's heatmaps be read as usual?", "Settle this before using a map."
-    text = sentences("No.", *warnings)
-    return [*answers, Answer(topic, "warning", text, advice, "about", first=True)]
+    return Answer(topic, "warning", sentences("No.", *model.warnings), advice, "about", first=True)
+
+
+def _outdated_answer(summary: Entry) -> Answer | None:
+    if not (names := typed(Overview, summary).outdated):
+        return None
+    text = f"No: those of {listed(names)} were made by another version of heatproof or a library."
+    advice = "Run their commands again into this folder."
+    return Answer("Are all results current?", "warning", text, advice, "about", first=True)
+
+
+PAGE = Page(
+    answers=[guesses.answers, _model_answer, _outdated_answer],
+    heading=_heading,
+    shareable={
+        "": "kind outdated",
+        "data": "split",
+        "not_run": "analysis reason",
+        "model": "classes layer",
+        "model.guesses": "guessed flags labels tied published better.flags options.classes",
+    },
+    disguised={
+        "data.name": nothing,
+        "predictions": lambda _: "predictions",
+        "model.name": public_model,
+        # They name any of the model's layers.
+        "model.warnings": lambda texts: texts and ["The run's summary.json says why."],
+    },
+)

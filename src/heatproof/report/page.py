@@ -41,10 +41,13 @@ class Page:
     sections: Sequence[Callable[[Source], Section | None]] = ()
     # For each key of the summary that holds something, a sentence of the methods paragraph.
     procedures: Mapping[str, Procedure] = field(default_factory=dict)
-    # With `no_images`: under each path of the summary, the fields whose text may be shown;
+    # With `no_images`: under each path of the summary, or `tables.NAME`, the fields whose text may
+    # be shown;
     shareable: Mapping[str, str] = field(default_factory=dict)
     # and the paths whose value is changed first. All other text is withheld.
     disguised: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    # The report's title and the sentence under it, where the run is of a kind of its own.
+    heading: Callable[[Entry], tuple[str, str]] | None = None
 
     def __add__(self, other: "Page") -> "Page":
         return Page(
@@ -53,6 +56,7 @@ class Page:
             {**self.procedures, **other.procedures},
             {**self.shareable, **other.shareable},
             {**self.disguised, **other.disguised},
+            other.heading or self.heading,
         )
 
     def first_screen(self, summary: Entry) -> list[Answer]:

@@ -34,7 +34,7 @@ _WORKS = {
     "Zhang et al., 2025": "Finer-CAM: Spotting the Difference Reveals Finer Details for "
     "Visual Explanation. CVPR.",
 }
-_METHODS = {
+METHODS = {
     "gradcam": ("Grad-CAM", "Selvaraju et al., 2017"),
     "gradcam++": ("Grad-CAM++", "Chattopadhay et al., 2018"),
     "layercam": ("LayerCAM", "Jiang et al., 2021"),
@@ -55,10 +55,10 @@ def cited_methods(names: Iterable[str]) -> str:
 
     def cited(name: str) -> str:
         plain, _, settings = name.partition(":")
-        if plain not in _METHODS:
+        if plain not in METHODS:
             return name
-        title, work = _METHODS[plain]
-        return f"{title} ({work}{settings and '; ' + settings})"
+        title, work = METHODS[plain]
+        return f"{title} ({work}; {settings})" if settings else f"{title} ({work})"
 
     return listed(map(cited, dict.fromkeys(names)), 20)
 

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import io
 import re
+import warnings
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -13,12 +15,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from heatproof.report.blocks import CASES_A_PAGE, STATUS_WORDS, Block, Chart, Gallery, Section, walk
-from heatproof.report.embedding import Embedder
 from heatproof.report.glossary import terms_in
-from heatproof.report.heading import subtitle, title
 from heatproof.report.page import Answer
 from heatproof.report.source import Source
-from heatproof.report.tiles import REGION_COLOURS, heat_colours
+from heatproof.report.tiles import REGION_COLOURS, data_url, flatten, heat_colours
 from heatproof.report.words import clipped
 from heatproof.store.folder import FOR_SHARING
 from heatproof.terminal import printable
@@ -28,15 +28,61 @@ _MOST_PICTURED = 2
 _LONGEST_TEXT = 4_000
 _COMMAND = re.compile(r"`([a-z][a-z -]+)`|(?<![\w-])(--[a-z][a-z-]+)")
 
+# With text and charts capped too, these keep the page under 15 MB.
+GALLERY_BYTES = 3_000_000
+CASE_BYTES = 10_000_000
+
+# The page has the styles, and needs none of a file's preamble or its groups' repeated ids.
+_FILE_ONLY = re.compile(
+    r'\A.*?(?=<svg)| xmlns(?::xlink)?="[^"]*"|<style.*?</style>|(?<=<g) id="[^"]*"', re.DOTALL
+)
+
+
+class Embedder:
+    """One for each page, since it counts the bytes of that page's pictures."""
+
+    def __init__(self) -> None:
+        self._left = GALLERY_BYTES
+
+    def svg(self, chart: Chart, again: bool = False) -> Markup:
+        """Text stays text, which Matplotlib escapes and the browser draws in any script."""
+        from matplotlib import rc_context, rcParamsDefault
+
+        text = io.StringIO()
+        # The page must not depend on the user's own style, or on having LaTeX.
+        style: Any = {k: rcParamsDefault[k] for k in rcParamsDefault if k != "backend"}
+        style |= {"svg.fonttype": "none", "svg.hashsalt": f"{chart.name}{again}"}
+        with rc_context(style), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            chart.draw().savefig(text, format="svg", metadata=metadata)
+        return Markup(_FILE_ONLY.sub("", text.getvalue()))
+
+    def gallery(self, gallery: Gallery, most: int | None = None) -> list[dict[str, Any]] | None:
+        """None once the page is full."""
+        if self._left <= 0:
+            return None
+        tiles = [
+            {"caption": t.caption, "url": data_url(flatten(t)), "heat": t.heatmap is not None}
+            for t in gallery.tiles()[:most]
+        ]
+        self._left -= sum(len(str(tile["url"])) for tile in tiles)
+        return tiles if self._left >= 0 else None
+
 
 def report_html(
-    source: Source, answers: list[Answer], sections: list[Section], pages: str | None = None
+    source: Source,
+    heading: tuple[str, str],
+    answers: list[Answer],
+    sections: list[Section],
+    pages: str | None,
 ) -> str:
     """`pages` is the folder, beside the report, that has every case's pictures."""
     return _page(
         "report.html",
         source,
-        subtitle=subtitle(source.summary),
+        title=heading[0],
+        subtitle=heading[1],
         answers=answers,
         figures=_figures_of(answers, sections),
         terms=terms_in(" ".join(f"{a.topic} {a.text} {a.advice}" for a in answers)),
@@ -45,9 +91,11 @@ def report_html(
     )
 
 
-def cases_html(source: Source, contents: dict[str, Any], report: str) -> str:
+def cases_html(source: Source, title: str, contents: dict[str, Any], report: str) -> str:
     """One page of the folder that lies beside `report`."""
-    return _page("cases.html", source, contents=contents, report=quote(report), pages=None)
+    return _page(
+        "cases.html", source, title=title, contents=contents, report=quote(report), pages=None
+    )
 
 
 def _page(template: str, source: Source, **values: Any) -> str:
@@ -56,11 +104,11 @@ def _page(template: str, source: Source, **values: Any) -> str:
         _templates()
         .get_template(template)
         .render(
-            title=title(source.summary),
             source=source,
             for_sharing=Markup(FOR_SHARING),
             a_page=CASES_A_PAGE,
             embed=Embedder(),
+            case_bytes=CASE_BYTES,
             heat=[f"#{bytes(colour).hex()}" for colour in heat_colours()[::51]],
             colours=heat_colours().tobytes().hex(),
             stylesheet=_asset("report.css") + _asset("cases.css"),

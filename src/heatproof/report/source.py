@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from heatproof.files import typed
-from heatproof.report.aliases import Aliases
 from heatproof.report.overview import Overview
+from heatproof.report.privacy import Anonymiser
 from heatproof.store.albums import Album
 from heatproof.store.folder import RunFolder
 from heatproof.store.predictions import every_prediction
@@ -23,7 +23,7 @@ class Source:
     manifest: dict[str, Any]
     folder: RunFolder
     # Only for a page for sharing.
-    aliases: Aliases | None = None
+    anonymiser: Anonymiser | None = None
 
     @cached_property
     def overview(self) -> Overview:
@@ -31,7 +31,7 @@ class Source:
 
     @property
     def no_images(self) -> bool:
-        return self.aliases is not None
+        return self.anonymiser is not None
 
     @property
     def of_volumes(self) -> bool:
@@ -41,13 +41,13 @@ class Source:
         return table in self.folder.table_names()
 
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
-        return self._shown(self.folder.table(name, columns))
+        return self._shown(name, self.folder.table(name, columns))
 
     def predictions(self, columns: list[str]) -> pd.DataFrame:
-        return self._shown(every_prediction(self.folder, columns))
+        return self._shown("predictions", every_prediction(self.folder, columns))
 
-    def _shown(self, table: pd.DataFrame) -> pd.DataFrame:
-        return self.aliases.table(table) if self.aliases else table
+    def _shown(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        return self.anonymiser.table(name, table) if self.anonymiser else table
 
     def pictures(self, name: str) -> dict[str, np.ndarray]:
         assert not self.no_images, "a report for sharing must not read a picture"

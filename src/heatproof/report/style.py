@@ -1,6 +1,8 @@
 """The look that every figure shares. Colours are Okabe and Ito's, which suit colour-blind eyes."""
 
+import io
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from heatproof.report.words import clipped
@@ -25,9 +27,18 @@ def label(text: object, length: int = 24) -> str:
 
 
 def blank(width: float, height: float) -> "Figure":
-    from heatproof.report.notebook_figure import NotebookFigure
+    from matplotlib.figure import Figure
 
-    return NotebookFigure((width, height), layout="constrained")
+    figure = Figure((width, height), layout="constrained")
+    # So that it shows itself in a notebook, where pyplot may never have been imported.
+    vars(figure)["_repr_png_"] = partial(_png, figure)
+    return figure
+
+
+def _png(figure: "Figure") -> bytes:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=120)
+    return picture.getvalue()
 
 
 def panel(height: float, x: str, y: str = "") -> tuple["Figure", "Axes"]:

@@ -1,19 +1,17 @@
-"""What was left out, and why."""
+"""The report's account of the analyses and the images that were left out, and why."""
 
-from collections.abc import Mapping
-
+from heatproof.analyses import ANALYSES
 from heatproof.report.blocks import Block, Finding, Heading, Section, Text, table
-from heatproof.report.page import Answer
+from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
-from heatproof.report.words import (
-    Entry,
-    capital,
-    counted,
-    listed,
-    sentences,
-)
+from heatproof.report.words import Entry, capital, counted, listed, sentences
 
 _MOST_LINES = 40
+_TITLES = {key: analysis.title for analysis in ANALYSES for key in analysis.keys} | {
+    "localisation": "Whether the maps lie on the finding",
+    "maps": "Likeness of the maps",
+    "outputs": "Heatmaps of further outputs",
+}
 # By cause: what is counted, and what is the matter with one of them and with several.
 _CAUSES = {
     "no_prediction": ("labelled image", "has no prediction", "have no prediction"),
@@ -30,13 +28,13 @@ _CAUSES = {
 _PARTLY = {"no_patient": "the figures by patient", "some_labels": "that finding's figures"}
 
 
-def left_out(source: Source, titles: Mapping[str, str]) -> Section | None:
-    summary = source.summary
-    if summary["kind"] != "audit" and not summary["not_run"] and not _rows_left_out(summary):
+def _section(source: Source) -> Section | None:
+    summary, run = source.summary, source.overview
+    if run.kind != "audit" and not run.not_run and not _rows_left_out(summary):
         return None
     blocks: list[Block] = [
-        Finding("unmeasured", f"{titles.get(e['analysis'], capital(e['analysis']))}: {e['reason']}")
-        for e in summary["not_run"][:_MOST_LINES]
+        Finding("unmeasured", f"{_TITLES.get(one.analysis, capital(one.analysis))}: {one.reason}")
+        for one in run.not_run[:_MOST_LINES]
     ]
     result = summary.get("classification")
     if result and result["accuracy"] is None:
@@ -44,9 +42,9 @@ def left_out(source: Source, titles: Mapping[str, str]) -> Section | None:
     blocks = blocks or [Text("Every analysis ran.")]
     if text := _rows_left_out(summary):
         blocks.append(Text(text))
-    if skipped := summary["skipped"]:
-        blocks.append(Heading(f"{counted(sum(e.get('rows', 1) for e in skipped), 'item')} skipped"))
-        rows = ([entry["path"], entry["reason"]] for entry in skipped)
+    if skipped := run.skipped:
+        blocks.append(Heading(f"{counted(sum(one.rows or 1 for one in skipped), 'item')} skipped"))
+        rows = ([one.path, one.reason] for one in skipped)
         withheld = Text("Their names and the reasons are in the run's summary.json.")
         blocks.append(withheld if source.no_images else table(["Item", "Reason"], rows, words=2))
     return Section("not-run", "Left out", blocks)
@@ -71,16 +69,11 @@ def _rows_left_out(summary: Entry) -> str:
     )
 
 
-def skipped_answer(summary: Entry) -> Answer | None:
+def _answer(summary: Entry) -> Answer | None:
     if not (text := _rows_left_out(summary)):
         return None
     advice = "See the reasons, and whether one class or site bears most of the loss."
     return Answer("Was anything skipped?", "warning", text, advice, "not-run")
 
 
-def outdated_answer(summary: Entry) -> Answer | None:
-    if not (names := summary.get("outdated")):
-        return None
-    text = f"No: those of {listed(names)} were made by another version of heatproof or a library."
-    advice = "Run their commands again into this folder."
-    return Answer("Are all results current?", "warning", text, advice, "about", first=True)
+PAGE = Page([_answer], [_section])

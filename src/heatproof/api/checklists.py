@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from heatproof.report.blocks import Block, table
+from heatproof.report.blocks import Block, Heading, table
 from heatproof.report.words import MISSING, Entry
 
 _NOTE = (
@@ -31,10 +31,13 @@ def _items(summary: Entry) -> Iterator[tuple[object, str, str, str, str]]:
     yield accuracy, "The wrong predictions", "39", "", "Accuracy"
 
 
-def checklists(summary: Entry) -> Block:
+def checklists(summary: Entry) -> list[Block]:
+    if summary["kind"] != "audit":
+        return []
     rows = (
         [topic, claim or MISSING, tripod or MISSING, where]
         for shown, topic, claim, tripod, where in _items(summary)
         if shown
     )
-    return table(["Evidence for", "CLAIM 2024", "TRIPOD+AI", "Section"], rows, _NOTE, words=4)
+    columns = ["Evidence for", "CLAIM 2024", "TRIPOD+AI", "Section"]
+    return [Heading("Reporting checklists"), table(columns, rows, _NOTE, words=4)]
