@@ -8,6 +8,7 @@ from PIL import Image
 from report_runs import CLASSES
 
 import heatproof as hp
+from heatproof.api.reporting import figures
 from heatproof.errors import UsageError
 from heatproof.report.tiles import region_marks
 
@@ -22,12 +23,11 @@ def saved(figure, kind):
 
 @pytest.mark.parametrize("run", ["audit", "unlabelled", "models", "review"])
 def test_every_figure_is_drawn_outside_pyplot(runs, run):
-    names = [
-        name for name in hp.open_run(runs[run].path).figures if not re.match(r"case-[1-9]", name)
-    ]
+    drawn = figures(runs[run])
+    names = [name for name in drawn if not re.match(r"case-[1-9]|mosaic-\w+-[2-9]", name)]
     assert names
     for name in names:
-        figure = hp.open_run(runs[run].path).figure(name)
+        figure = drawn[name]()
         assert isinstance(figure, Figure)
         assert figure.axes
         assert figure.canvas.manager is None
@@ -39,6 +39,7 @@ def test_figures_with_any_class_name_save_as_png_svg_and_pdf(runs, name):
     assert np.asarray(Image.open(io.BytesIO(saved(figure, "png"))).convert("L")).std() > 5
     assert b"<svg" in saved(figure, "svg")
     assert saved(figure, "pdf").startswith(b"%PDF")
+    assert figure._repr_png_().startswith(b"\x89PNG")
 
 
 def test_the_confusion_matrix_holds_the_counts_of_the_predictions(runs):

@@ -7,10 +7,9 @@ import re
 import numpy as np
 import pytest
 from PIL import Image
-from report_runs import CLASSES, SECRET, copy_of
+from report_runs import CLASSES, SECRET
 
 import heatproof as hp
-from heatproof.api.reporting import write_report
 
 KINDS = ["audit", "check", "unlabelled", "models", "settings", "review"]
 FIGURE = re.compile(r"(?<![\w.])\d+(?:[.,]\d+)*%?")
@@ -50,7 +49,9 @@ def test_the_worst_problem_comes_first_with_its_picture_and_its_words(page):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_answer_links_to_a_section_that_has_its_figures(visit, reports, kind):
+def test_each_answer_links_to_a_section_with_its_figures_and_a_phone_reaches_every_column(
+    visit, reports, kind
+):
     page = visit(reports(kind))
     unfold(page)
     answers = page.locator(".answer").all()
@@ -63,6 +64,16 @@ def test_each_answer_links_to_a_section_that_has_its_figures(visit, reports, kin
         assert page.locator("nav").bounding_box()["height"] <= top < page.viewport_size["height"]
         figures = FIGURE.findall(answer.locator("p").first.inner_text())
         assert set(figures) <= set(FIGURE.findall(section.inner_text())), answer.inner_text()
+
+    page.set_viewport_size({"width": 340, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
+    page.wait_for_function(
+        """() => [...document.querySelectorAll('.scroll')].every(frame =>
+            frame.previousElementSibling.hidden === frame.scrollWidth <= frame.clientWidth + 1)"""
+    )
+    assert page.locator(".sideways:visible").count() > 0 or kind == "check"
+    assert page.locator("table").count() == page.locator(".scroll > table").count()
+    assert "`" not in page.inner_text("main")
 
 
 def test_leaked_images_stand_beside_their_twins_under_one_count(page):
@@ -95,37 +106,6 @@ def test_a_comparison_pictures_what_changed_and_repeats_both_runs_warnings(visit
     assert {caption.split("\n")[-1] for caption in captions} == set(wrong) != set()
     assert page.locator("#warnings h3").all_inner_texts() == ["A", "B"]
     assert page.locator("#warnings .finding", has_text="Is the data sound?").count() == 2
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_phone_reaches_every_column_and_is_told_of_those_out_of_sight(visit, reports, kind):
-    page = visit(reports(kind))
-    page.set_viewport_size({"width": 340, "height": 700})
-    unfold(page)
-    assert page.evaluate("document.documentElement.scrollWidth") == 340
-    page.wait_for_function(
-        """() => [...document.querySelectorAll('.scroll')].every(frame =>
-            frame.previousElementSibling.hidden === frame.scrollWidth <= frame.clientWidth + 1)"""
-    )
-    assert page.locator(".sideways:visible").count() > 0 or kind == "check"
-    assert page.locator("table").count() == page.locator(".scroll > table").count()
-    assert "`" not in page.inner_text("main")
-
-
-def test_a_report_for_sharing_names_nobody_and_the_full_one_is_kept(visit, runs, tmp_path):
-    folder = copy_of(runs["audit"], tmp_path / "run")
-    full = write_report(folder).read_bytes()
-    for _ in range(2):
-        path = write_report(folder, no_images=True)
-    assert path.name == "report.html"
-    assert path.with_name("report-with-images.html").read_bytes() == full
-    page = visit(path)
-    unfold(page)
-    assert not re.search(rf"{SECRET}|green 猫|nosuch|b>x|b&gt;x|b\\u003ex", page.content())
-    assert "Class 3" in page.inner_text("#figure-confusion")
-    assert page.locator("img").count() == 0
-    page = visit(write_report(folder, no_images=True, keep_class_names=True))
-    assert CLASSES[2] in page.inner_text("#figure-confusion")
 
 
 def test_the_methods_are_prose_of_what_ran_with_a_reference_for_each_citation(visit, reports):

@@ -135,7 +135,9 @@ def shared(run, **options):
         *("models", "files", "study", "review"),
     ],
 )
-def test_no_token_is_on_the_page_or_in_its_summary(planted, kind):
+def test_no_token_is_on_the_page_or_in_its_summary(planted, request, kind):
+    if kind not in ("predictions", "review"):
+        request.getfixturevalue("no_charts")
     assert TOKEN in str(planted[kind].summary)
     page = shared(planted[kind])
     assert re.findall(rf".{{,60}}(?:(?i:{TOKEN})|Page\b|Mark Long).{{,30}}", page) == []
@@ -143,13 +145,15 @@ def test_no_token_is_on_the_page_or_in_its_summary(planted, kind):
 
 
 @pytest.mark.parametrize("kind", ["findings", "predictions"])
-def test_keeping_the_classes_keeps_nothing_else(planted, kind):
+def test_keeping_the_classes_keeps_nothing_else(planted, no_charts, kind):
     page = shared(planted[kind], keep_class_names=True)
     assert CLASSES[0] in page
     assert TOKEN not in re.sub("|".join(CLASSES), "", page, flags=re.IGNORECASE).lower()
 
 
-def test_folders_named_after_people_are_hidden_though_the_names_are_plain_words(tmp_path):
+def test_folders_named_after_people_are_hidden_though_the_names_are_plain_words(
+    tmp_path, no_charts
+):
     for seed, split in enumerate(("train", "test", "Violet", "Bright Long")):
         toy.write(tmp_path / "images" / split, 2, seed)
         (tmp_path / "images" / split / "red").rename(tmp_path / "images" / split / "Rich")
@@ -162,7 +166,7 @@ def test_folders_named_after_people_are_hidden_though_the_names_are_plain_words(
     assert [name for name in ("test_1", "Class 1") if name not in page] == []
 
 
-def test_what_was_guessed_is_told_without_names(tmp_path):
+def test_what_was_guessed_is_told_without_names(tmp_path, no_charts):
     data = toy.write(tmp_path / "images", 12)
     for old, new in zip(toy.CLASSES, CLASSES, strict=True):
         (data / old).rename(data / new)

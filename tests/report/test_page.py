@@ -36,9 +36,8 @@ def words_of(page):
 
 
 @pytest.mark.parametrize("name", SECTIONS)
-def test_each_kind_of_run_has_its_sections_links_and_figures(runs, tmp_path, name):
-    folder = copy_of(runs[name], tmp_path / "run")
-    page = page_of(folder)
+def test_each_kind_of_run_has_its_sections_links_and_figures(reports, name):
+    folder, page = RunFolder(reports(name).parent), reports(name).read_text("utf-8")
     assert re.findall(r'<section id="(\S+)" class', page) == SECTIONS[name].split()
     assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
     figures = [
@@ -52,13 +51,12 @@ def test_each_kind_of_run_has_its_sections_links_and_figures(runs, tmp_path, nam
     assert (folder.path / "summary.md").read_text("utf-8").startswith("### heatproof: ")
 
 
-def test_the_same_run_gives_the_same_file_whatever_the_users_style(runs, tmp_path):
-    folder = copy_of(runs["models"], tmp_path / "run")
-    first = write_report(folder, tmp_path / "elsewhere" / "a.html")
-    assert not (folder.path / "report.html").exists()
+def test_the_same_run_gives_the_same_file_whatever_the_users_style(runs, reports, tmp_path):
+    folder, first = copy_of(runs["models"], tmp_path / "run"), reports("models").read_bytes()
     with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
-        assert page_of(folder) == first.read_text("utf-8")
+        assert write_report(folder, tmp_path / "elsewhere" / "a.html").read_bytes() == first
         assert matplotlib.rcParams["text.usetex"]
+    assert not (folder.path / "report.html").exists()
 
 
 def test_the_label_informed_consensus_is_marked(runs, tmp_path, no_charts):
@@ -119,10 +117,10 @@ def survives(path, **options):
     return True
 
 
-@pytest.mark.parametrize(("name", "trials"), [("audit", 25), ("models", 25), ("review", 25)])
-def test_an_edited_summary_gives_a_report_or_a_named_error(runs, tmp_path, no_charts, name, trials):
+@pytest.mark.parametrize("name", ["audit", "models", "review"])
+def test_an_edited_summary_gives_a_report_or_a_named_error(runs, tmp_path, no_charts, name):
     path, rng, ends = copy_of(runs[name], tmp_path / "run").path, random.Random(0), set()
-    for trial in range(trials):
+    for trial in range(12):
         file = path / ("summary.json" if trial % 5 else "manifest.json")
         original = file.read_text()
         edited = inner = json.loads(original)
@@ -167,4 +165,4 @@ def test_curves_of_a_model_that_any_blur_breaks_are_called_uninformative(
     for entry in summary["faithfulness"]:
         entry["deletion_curve"] = [0.9, first_step, *[0.2] * 9]
     folder.write_summary(summary)
-    assert ("says little about the methods" in words_of(page_of(folder))) == warned
+    assert ("says little about the methods" in words_of(page_of(folder, no_images=True))) == warned

@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -27,6 +28,20 @@ def test_a_report_for_sharing_has_no_pixels_and_no_names_but_all_else(
     findings = page.partition('<section id="about"')[0].partition('id="case-data"')
     assert "withheld" not in findings[0] + findings[2].partition("</script>")[2]
     assert "says why" not in page
+
+
+def test_classes_are_numbered_unless_kept_and_the_full_report_is_kept(runs, tmp_path, no_charts):
+    folder = copy_of(runs["audit"], tmp_path / "run")
+    full = write_report(folder).read_bytes()
+    for _ in range(2):
+        path = write_report(folder, no_images=True)
+    assert path.name == "report.html"
+    assert path.with_name("report-with-images.html").read_bytes() == full
+    shared = path.read_text("utf-8")
+    assert not re.search(rf"{SECRET}|green 猫|nosuch|b>x|b&gt;x|b\\u003ex", shared)
+    assert '<th scope="row">Class 3</th>' in shared
+    kept = write_report(folder, no_images=True, keep_class_names=True).read_text("utf-8")
+    assert f'<th scope="row">{CLASSES[2]}</th>' in kept
 
 
 def test_values_of_a_column_become_numbers_and_keep_their_accuracy(runs, summary):

@@ -47,7 +47,14 @@ def test_a_row_warns_of_the_fault_and_not_without_it(tmp_path, row, only, spoil)
     toy.write(data / "test", 6, seed=1)
 
     def warns(name, **changes):
-        options = {"only": only, "dropout": 0.05, **toy.OPTIONS, **toy.QUIET, **changes}
+        options = {
+            "only": only,
+            "dropout": 0.05,
+            "passes": 3,
+            **toy.OPTIONS,
+            **toy.QUIET,
+            **changes,
+        }
         # In the toy data, brightness really does give the class away.
         options |= {"label_column": "none"} if only == "check" else {}
         found = answer(hp.audit(data, toy.build(), out=tmp_path / name, **options), row)

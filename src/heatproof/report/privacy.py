@@ -189,7 +189,9 @@ def _text_columns(table: pd.DataFrame) -> list[str]:
 def _names_in(folder: RunFolder) -> dict[str, set[str]]:
     """The run's classes, splits and other names."""
     found = [*_texts(folder.summary(), "")]
-    found += _texts([*folder.manifest["settings"].values()], "settings")
+    # A class or a split may be spelt otherwise there, and would get a second alias.
+    settings = _texts([*folder.manifest["settings"].values()], "settings")
+    found += [(role, text) for role, text in settings if role == "name"]
     for name in folder.table_names():
         table = folder.table(name)
         for column in _text_columns(table):
