@@ -101,14 +101,11 @@ def test_no_method_passes_without_a_leader(summary, status, weak, expected):
     ],
 )
 def test_a_stable_map_never_passes(summary, counts, warning, expected):
-    kinds = zip(("stable", "unstable", "unmeasured"), counts, strict=True)
-    maps = {kind: {"kept": count, "flipped": 0} for kind, count in kinds}
-    correlation = 0.95 if counts[0] else None
-    summary["uncertainty"][:] = [
-        summary["uncertainty"][0]
-        | {"maps": maps, "warning": warning, "map_correlation": correlation}
-    ]
-    del summary["stability"]  # as in a run of release 0.1.0
+    holding, _, unmeasured = counts
+    changed = {"holding": holding, "unmeasured": unmeasured}
+    changed["map_correlation"] = 0.95 if holding else None
+    summary["stability"][:] = [summary["stability"][0] | changed]
+    summary["uncertainty"][:] = [summary["uncertainty"][0] | changed | {"warning": warning}]
     answer = about(summary, "How stable")
     assert answer.status == expected
     assert (warning or "") in answer.text
