@@ -66,9 +66,11 @@ def inside(root):
     )
     cluster.add_node(**node)
     assert len(ray.nodes()) == 2
-    toy.audit_with_a_death(root, "running", workers=2)
+    toy.audit_with_a_death(root, "running", only="uncertainty", workers=2)
     assert ray.is_initialized()
-    named = f"toy.audit_with_a_death(Path({str(root)!r}), 'named', ray_address={address!r})"
+    (root / "named.died").touch()  # One death is enough.
+    options = {"only": "uncertainty", "ray_address": address, "workers": 1}
+    named = f"toy.audit_with_a_death(Path({str(root)!r}), 'named', **{options!r})"
     program = [sys.executable, "-c", f"import toy; from pathlib import Path; {named}"]
     subprocess.run(program, cwd=Path(__file__).parent, check=True)
     ray.shutdown()

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import write_stored_runs
 from scipy.special import expit
+from time_savers import no_charts, no_guesses  # noqa: F401
 from write_stored_runs import QUIET
 
 import heatproof as hp
@@ -36,12 +37,6 @@ def leaves(value, path=()):
 
 
 @pytest.fixture
-def no_charts(monkeypatch):
-    """Each figure is still laid out from the run; turning it into a file is the slow part."""
-    monkeypatch.setattr("matplotlib.figure.Figure.draw", lambda *_: None)
-
-
-@pytest.fixture
 def their_data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_stored_runs.write_data()
@@ -65,7 +60,6 @@ def test_a_stored_run_opens_whole_and_is_not_written_to(stored):
     assert contents(stored) == before
 
 
-@pytest.mark.usefixtures("no_charts")
 @pytest.mark.parametrize("stored", RUNS, ids=named)
 def test_the_report_of_a_stored_run_draws(stored, tmp_path):
     run = hp.open_run(shutil.copytree(stored, tmp_path / "run"))

@@ -10,6 +10,7 @@ import typer
 import write_stored_runs
 from cued_images import gullible
 from PIL import Image
+from time_savers import no_guesses  # noqa: F401
 from write_stored_runs import SMALL
 
 import heatproof as hp

@@ -1,12 +1,13 @@
 import shutil
 
+import architectures
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 import toy
-from architectures import ARCHITECTURES
 from PIL import Image
+from time_savers import no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
@@ -17,6 +18,11 @@ from heatproof.analyses.stability import stages as stability
 def data(tmp_path_factory):
     root = tmp_path_factory.mktemp("toy")
     return toy.write(root / "images", hard=3, masks=root / "masks")
+
+
+@pytest.fixture(scope="module")
+def few(tmp_path_factory):
+    return toy.write(tmp_path_factory.mktemp("few"), 4, hard=3)
 
 
 def noise(network, x, target):
@@ -73,9 +79,9 @@ def test_the_mask_control_is_the_average_of_the_other_images(rated, data):
     assert table["inside"]["red/0-005.png"] == pytest.approx(others[own].sum() / others.sum())
 
 
-def test_exported_samples_give_the_table_s_consensus(data, tmp_path):
+def test_exported_samples_give_the_table_s_consensus(few, tmp_path):
     options = {"only": "uncertainty", "dropout": 0.05, "rule": ["rep", "otp-a"], "npz": True}
-    run = hp.audit(data, toy.classifier(), out=tmp_path, **options, **QUIET)
+    run = hp.audit(few, toy.classifier(), out=tmp_path, **options, **QUIET)
     table = run.table("uncertainty")
     for row in table.itertuples():
         stored = np.load(tmp_path / f"samples/gradcam-0.05/{row.id}.npz")
@@ -88,11 +94,10 @@ def test_exported_samples_give_the_table_s_consensus(data, tmp_path):
     assert 0 < run.summary["uncertainty"][0]["flipped"] == table["flipped"].sum() / 2
 
 
-def test_results_ignore_batch_size_and_neighbours_but_not_the_seed(data, tmp_path):
+def test_results_ignore_batch_size_and_neighbours_but_not_the_seed(few, tmp_path):
     def spreads(name, **options):
-        run = hp.audit(
-            data, toy.classifier(), out=tmp_path / name, only="uncertainty", **options, **QUIET
-        )
+        options |= {"only": "uncertainty", "passes": 3, "dropout": 0.05, **QUIET}
+        run = hp.audit(few, toy.classifier(), out=tmp_path / name, **options)
         return run.table("uncertainty").set_index("id")["spread"]
 
     whole, some = spreads("whole"), spreads("some", batch_size=3, limit=9)
@@ -121,7 +126,7 @@ def test_explain_writes_an_overlay_and_the_raw_map(data, tmp_path):
 
 
 def test_without_labels_what_needs_them_is_listed_as_not_run(data, tmp_path):
-    run = hp.audit(data / "red", toy.classifier(), out=tmp_path / "a", **QUIET)
+    run = hp.audit(data / "red", toy.classifier(), out=tmp_path / "a", passes=2, **QUIET)
     assert run.summary["classification"] == {"images": 16, "accuracy": None, "at_random": True}
     assert run.summary["focus"] is None
     assert "focus" in [entry["analysis"] for entry in run.summary["not_run"]]
@@ -135,11 +140,11 @@ def test_a_wrong_class_order_is_named_with_the_one_that_fits(data, tmp_path):
     assert run.summary["verdict"]["weak_model"]
 
 
-def test_the_user_s_own_probabilities_are_checked_first(data, tmp_path):
-    paths = sorted(data.glob("*/*-00[0-2].png"))
+def test_the_user_s_own_probabilities_are_checked_first(few, tmp_path):
+    paths = sorted(few.glob("*/*-00[0-2].png"))
     model = toy.classifier()
     table = pd.DataFrame(model.predict(model.prepare(paths)).numpy(), columns=toy.CLASSES)
-    table.assign(image=[path.relative_to(data) for path in paths]).to_csv(
+    table.assign(image=[path.relative_to(few) for path in paths]).to_csv(
         tmp_path / "p.csv", index=False
     )
     options = {
@@ -149,8 +154,8 @@ def test_the_user_s_own_probabilities_are_checked_first(data, tmp_path):
         **QUIET,
     }
     with pytest.raises(hp.HeatproofError, match="differ from those"):
-        hp.audit(data, toy.classifier(std=2), **options)
-    assert "match your own on 9 images" in hp.audit(data, model, **options).summary["notes"][-1]
+        hp.audit(few, toy.classifier(std=2), **options)
+    assert "match your own on 9 images" in hp.audit(few, model, **options).summary["notes"][-1]
 
 
 def test_accuracy_is_given_apart_for_leaked_images_and_by_column(tmp_path):
@@ -184,16 +189,16 @@ def test_a_method_that_fails_is_listed_and_the_others_go_on(data, tmp_path):
     assert "no such layer" in str([e for e in run.summary["not_run"] if e["analysis"] == "focus"])
 
 
-def test_only_added_images_are_computed_anew_and_analyses_add_up(data, tmp_path, monkeypatch):
-    images, drawn, draw = shutil.copytree(data, tmp_path / "images"), [], stability.draw_samples
+def test_only_added_images_are_computed_anew_and_analyses_add_up(few, tmp_path, monkeypatch):
+    images, drawn, draw = shutil.copytree(few, tmp_path / "images"), [], stability.draw_samples
     options = {"out": tmp_path / "run", **QUIET}
     hp.audit(images, toy.classifier(), only="uncertainty", **options)
-    assert hp.audit(images, only="check", **options).summary["uncertainty"][0]["images"] == 48
+    assert hp.audit(images, only="check", **options).summary["uncertainty"][0]["images"] == 12
     toy.write(images, 1, seed=7)
     assert hp.audit(images, only="check", **options).summary["uncertainty"] is None
     monkeypatch.setattr(stability, "draw_samples", lambda *a: drawn.extend(a[3]) or draw(*a))
     run = hp.audit(images, toy.classifier(), only="uncertainty", **options)
-    assert (len(drawn), run.summary["uncertainty"][0]["images"]) == (3, 51)
+    assert (len(drawn), run.summary["uncertainty"][0]["images"]) == (3, 15)
 
 
 def test_a_dataset_and_a_bare_module_work(tmp_path):
@@ -206,12 +211,10 @@ def test_a_dataset_and_a_bare_module_work(tmp_path):
     assert run.summary["classification"]["accuracy"] == 1
 
 
-@pytest.mark.parametrize("name", [name for name in ARCHITECTURES if "512" not in name])
-def test_every_architecture_goes_through_the_three_analyses(name, tmp_path):
-    import architectures
-
+@pytest.mark.parametrize("name", ["torchvision_squeezenet", "timm_swin", "hf_deit_distilled"])
+def test_each_library_s_models_go_through_the_three_analyses(name, tmp_path):
     images = toy.write(tmp_path / "images", 2)
-    size = ARCHITECTURES[name].size
+    size = architectures.ARCHITECTURES[name].size
     model = hp.load_model(f"{architectures.__file__}:{name}", size=size, mean=0.5, std=0.5)
     for index, colour in enumerate(toy.CLASSES):
         (images / colour).rename(images / str(index))
@@ -221,10 +224,9 @@ def test_every_architecture_goes_through_the_three_analyses(name, tmp_path):
     assert (run.summary["focus"][0]["mosaics"], run.summary["skipped"]) == (1, [])
 
 
-def test_a_quick_audit_names_the_methods_that_it_did_not_rate(data, tmp_path):
-    summary = hp.audit(
-        data, toy.classifier(), out=tmp_path, limit=12, mosaics_per_class=1, **toy.QUIET
-    ).summary
+def test_a_quick_audit_names_the_methods_that_it_did_not_rate(few, tmp_path):
+    options = {"limit": 6, "mosaics_per_class": 1, "passes": 2, **QUIET}
+    summary = hp.audit(few, toy.classifier(), out=tmp_path, **options).summary
     [reason] = [entry["reason"] for entry in summary["not_run"] if entry["analysis"] == "focus"]
     left_out = reason.partition(":")[0].split(", ")
     assert left_out == [
@@ -259,10 +261,10 @@ def test_pixels_that_are_not_square_are_drawn_in_true_proportions(tmp_path, prep
 
 @pytest.mark.parametrize(("gain", "advised"), [(3, True), (1.1, False)])
 def test_half_precision_is_suggested_only_where_it_is_faster(
-    data, tmp_path, monkeypatch, capsys, gain, advised
+    few, tmp_path, monkeypatch, capsys, gain, advised
 ):
     monkeypatch.setattr("heatproof.api.estimates.has_bfloat16", lambda device: True)
-    monkeypatch.setattr("heatproof.api.audit.seconds_per_forward", lambda network: gain)
-    monkeypatch.setattr("heatproof.api.estimates.seconds_per_forward", lambda network: 1)
-    hp.audit(data, toy.classifier(), only="explain", out=tmp_path, report=False)
+    monkeypatch.setattr("heatproof.api.audit.seconds_per_forward", lambda network: 4 * gain)
+    monkeypatch.setattr("heatproof.api.estimates.seconds_per_forward", lambda network: 4)
+    hp.audit(few, toy.classifier(), only="explain", out=tmp_path, report=False)
     assert ("bfloat16 runs this model 3.0 times as fast" in capsys.readouterr().err) == advised

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import toy
+from time_savers import no_charts  # noqa: F401
 
 import heatproof as hp
 from heatproof.analyses.stability import stages as stability
@@ -14,7 +15,7 @@ from heatproof.cli.main import main
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    return str(toy.write(tmp_path_factory.mktemp("toy") / "images"))
+    return str(toy.write(tmp_path_factory.mktemp("toy") / "images", 4))
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +34,7 @@ def test_help_does_not_load_the_heavy_libraries():
 
 def test_json_is_alone_on_stdout_and_the_stored_command_reproduces_the_run(data, capsys):
     assert (
-        main(["focus", data, *toy.FLAGS, "--mosaics-per-class", "12", "--out", "a", "--json"]) == 0
+        main(["focus", data, *toy.FLAGS, "--mosaics-per-class", "2", "--out", "a", "--json"]) == 0
     )
     summary = json.loads(capsys.readouterr().out)
     assert summary == hp.open_run("a").summary

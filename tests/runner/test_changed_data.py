@@ -12,6 +12,7 @@ import pytest
 import torch
 import toy
 from PIL import Image
+from time_savers import no_charts, no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp

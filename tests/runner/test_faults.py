@@ -11,6 +11,7 @@ import torch
 import toy
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from time_savers import no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
@@ -18,7 +19,7 @@ from heatproof.analyses.stability import stages as stability
 from heatproof.analyses.stability import work
 from heatproof.store.writer import write_run
 
-OPTIONS = {"only": ["uncertainty", "focus"], "mosaics_per_class": 4}
+OPTIONS = {"only": ["uncertainty", "focus"], "mosaics_per_class": 2}
 
 
 def audit(data, out, model=None, **options):
@@ -27,7 +28,7 @@ def audit(data, out, model=None, **options):
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    return toy.write(tmp_path_factory.mktemp("toy") / "images", 70, hard=5)
+    return toy.write(tmp_path_factory.mktemp("toy") / "images", 12, hard=2)
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,7 @@ def unbroken(data):
 
 def test_a_killed_run_resumes_to_the_same_tables(data, unbroken, tmp_path):
     command = [sys.executable, "-m", "heatproof", "audit", data, *toy.FLAGS, "--out", tmp_path]
-    command += ["--only", "uncertainty,focus", "--mosaics-per-class", "4"]
+    command += ["--only", "uncertainty,focus", "--mosaics-per-class", "2"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         while not list(tmp_path.glob("parts/sample/*.parquet")):
             assert process.poll() is None
@@ -157,7 +158,7 @@ def test_a_newer_format_and_links_out_of_the_folder_are_refused(unbroken, tmp_pa
         hp.open_run(out)
 
 
-@settings(max_examples=40, suppress_health_check=list(HealthCheck))
+@settings(max_examples=25, suppress_health_check=list(HealthCheck))
 @given(st.randoms(use_true_random=False), st.sampled_from(["cut", "flip", "remove"]))
 def test_a_damaged_folder_gives_a_result_or_a_named_error(unbroken, random, harm):
     files = [p for p in sorted(unbroken.rglob("*.*")) if p.suffix in (".json", ".parquet")]

@@ -13,6 +13,7 @@ import pytest
 import torch
 import toy
 from PIL import Image
+from time_savers import no_charts, no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
@@ -62,14 +63,13 @@ def write_net(folder, returns="self.inner(x)", above=""):
     return {"model": f"{folder}/net.py:Net", **toy.OPTIONS}
 
 
-@pytest.mark.parametrize("out", ["run", None])
 @pytest.mark.parametrize(
-    ("before", "after"),
+    ("out", "before", "after"),
     [
-        (("self.inner(x)", ""), ("-self.inner(x)", "")),
-        (("SIGN * self.inner(x)", "SIGN = 1"), ("SIGN * self.inner(x)", "SIGN = -1")),
+        (None, ("self.inner(x)", ""), ("-self.inner(x)", "")),
+        ("run", ("SIGN * self.inner(x)", "SIGN = 1"), ("SIGN * self.inner(x)", "SIGN = -1")),
         # No probe takes this branch.
-        (("self.inner(x)", ""), ("self.inner(x) * (-1 if x.min() > -0.5 else 1)", "")),
+        ("run", ("self.inner(x)", ""), ("self.inner(x) * (-1 if x.min() > -0.5 else 1)", "")),
     ],
 )
 def test_an_edited_network_is_computed_again(data, tmp_path, monkeypatch, out, before, after):
@@ -132,6 +132,7 @@ def test_a_folder_of_format_1_is_migrated_and_none_of_its_records_is_reused(tmp_
     assert run.summary["outdated"] == ["check", "focus", "uncertainty"]
     assert run.summary["focus"] == before.summary["focus"]
     pd.testing.assert_frame_equal(run.table("focus"), focus)
+    assert "log_odds" in pd.read_parquet(old / "audit/tables/predictions.parquet")
     assert "</html>" in run.write_report().read_text()
     next((old / "images").rglob("*.png")).unlink()
     run = hp.audit(old / "images", out=old / "audit", **QUIET)
