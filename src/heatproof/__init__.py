@@ -27,40 +27,24 @@ _HOMES = {
     "train": "api.train",
 }
 
-__all__ = [
-    "Classifier",
-    "HeatproofError",
-    "audit",
-    "compare",
-    "consensus",
-    "explain",
-    "focus_score",
-    "load_model",
-    "open_run",
-    "read_image",
-    "repair",
-    "review",
-    "sample",
-    "show",
-    "train",
-]
+__all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from heatproof.analyses.stability.rules import consensus
-    from heatproof.analyses.stability.sampling import sample
-    from heatproof.api.audit import audit
-    from heatproof.api.compare import compare
-    from heatproof.api.repair import repair
-    from heatproof.api.results import open_run
-    from heatproof.api.review import review
-    from heatproof.api.show import show
-    from heatproof.api.train import train
-    from heatproof.data.images import read_image
-    from heatproof.errors import HeatproofError
-    from heatproof.evidence.mosaics.focus import focus_score
-    from heatproof.methods.explaining import explain
-    from heatproof.models.classifier import Classifier
-    from heatproof.models.load.loading import load_model
+    from heatproof.analyses.stability.rules import consensus as consensus
+    from heatproof.analyses.stability.sampling import sample as sample
+    from heatproof.api.audit import audit as audit
+    from heatproof.api.compare import compare as compare
+    from heatproof.api.repair import repair as repair
+    from heatproof.api.results import open_run as open_run
+    from heatproof.api.review import review as review
+    from heatproof.api.show import show as show
+    from heatproof.api.train import train as train
+    from heatproof.data.images import read_image as read_image
+    from heatproof.errors import HeatproofError as HeatproofError
+    from heatproof.evidence.mosaics.focus import focus_score as focus_score
+    from heatproof.methods.explaining import explain as explain
+    from heatproof.models.classifier import Classifier as Classifier
+    from heatproof.models.load.loading import load_model as load_model
 
 
 def __getattr__(name: str) -> Any:

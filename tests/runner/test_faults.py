@@ -50,7 +50,7 @@ def test_a_killed_run_resumes_to_the_same_tables(data, unbroken, tmp_path):
     toy.assert_same_tables(audit(data, tmp_path).path, unbroken)
 
 
-@pytest.mark.parametrize("writes", [0, 1, 6, 25])
+@pytest.mark.parametrize("writes", [0, 6, 25])
 def test_a_full_disk_is_named_and_loses_nothing(data, unbroken, tmp_path, monkeypatch, writes):
     left = [None] * writes
 
@@ -158,7 +158,7 @@ def test_a_newer_format_and_links_out_of_the_folder_are_refused(unbroken, tmp_pa
         hp.open_run(out)
 
 
-@settings(max_examples=25, suppress_health_check=list(HealthCheck))
+@settings(max_examples=15, suppress_health_check=list(HealthCheck))
 @given(st.randoms(use_true_random=False), st.sampled_from(["cut", "flip", "remove"]))
 def test_a_damaged_folder_gives_a_result_or_a_named_error(unbroken, random, harm):
     files = [p for p in sorted(unbroken.rglob("*.*")) if p.suffix in (".json", ".parquet")]

@@ -6,7 +6,7 @@ from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError
 from heatproof.evidence.options import Scope, Workers
 from heatproof.flags import Flag, dashed, flags_of
-from heatproof.models.options import Hardware, ModelOptions, WeightOptions
+from heatproof.models.options import FramingOptions, Hardware, ModelOptions, WeightOptions
 
 
 def converted(flag: Flag, value: Any) -> Any:
@@ -56,7 +56,7 @@ FINDING = Flag("finding", list[int], "Repair only this finding of the run. Repea
 TRAINING_FLAGS = (
     Flag("model", str, "A timm name, torchvision:NAME or monai:NAME.", "M"),
     Flag("recipe", str, "`thesis`: XCiT, 512, pad, 50 epochs, batch 8, 1e-5.", "NAME"),
-    *named("size", "preprocess", "z_score", "orientation", "spacing"),
+    *flags_of(FramingOptions),
     EPOCHS,
     LEARNING_RATE,
     Flag("validation", float, "The share of each class held out (default 0.15).", "SHARE"),

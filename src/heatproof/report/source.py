@@ -11,8 +11,7 @@ from heatproof.files import typed
 from heatproof.report.overview import Overview
 from heatproof.report.privacy import Anonymiser
 from heatproof.store.albums import Album
-from heatproof.store.folder import RunFolder
-from heatproof.store.predictions import every_prediction
+from heatproof.store.folder import RunFolder, every_prediction
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ class Runner:
         jobs = list(map(Job, keys, subjects))
         execute = in_process(None) if stage.stays_here else self.execute
         count = math.ceil(len(jobs) / self._part_size(stage))
-        count += count % 2 * (count > 1)  # so that two workers end together
+        count += count % 2 if count > 1 else 0  # so that two workers end together
         # Cut before leaving out what is done, so a resumed run batches as an unbroken one did.
         cuts = (
             jobs[len(jobs) * at // count : len(jobs) * (at + 1) // count] for at in range(count)

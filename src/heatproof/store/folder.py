@@ -28,6 +28,7 @@ MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
 REPORT = "report.html"
 FIRST_SCREEN = "summary.md"
+OTHER_PREDICTIONS = "other_predictions"
 # Near the top of a report that was made with `no_images`.
 FOR_SHARING = '<meta name="heatproof" content="no-images">'
 
@@ -176,6 +177,12 @@ class RunFolder:
 
 def _own_checksum(manifest: dict[str, Any]) -> str:
     return checksum(json_bytes(manifest | {"checksum": None}))
+
+
+def every_prediction(folder: RunFolder, columns: list[str]) -> pd.DataFrame:
+    """Those of the audited split, and of other held-out splits."""
+    names = ["predictions", *({OTHER_PREDICTIONS} & {*folder.table_names()})]
+    return pd.concat([folder.table(name, columns) for name in names], ignore_index=True)
 
 
 def is_for_sharing(report: Path) -> bool:

@@ -17,7 +17,7 @@ from heatproof.evidence.embeddings import embedding_files
 from heatproof.report.words import Entry
 from heatproof.stats import share_interval
 from heatproof.store.albums import SCANS
-from heatproof.store.predictions import OTHER_PREDICTIONS
+from heatproof.store.folder import OTHER_PREDICTIONS
 
 
 def plan(bench: Bench) -> Plan:

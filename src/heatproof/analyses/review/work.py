@@ -16,9 +16,8 @@ from heatproof.runner.responses import behave_alike
 from heatproof.stats import share_interval
 from heatproof.store.albums import SCAN_MAPS, SCANS, Album
 from heatproof.store.differences import Difference
-from heatproof.store.folder import RunFolder
+from heatproof.store.folder import RunFolder, every_prediction
 from heatproof.store.parts import Parts
-from heatproof.store.predictions import every_prediction
 from heatproof.task import Task
 
 _PICTURED = 200
