@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +16,6 @@ import torch
 from heatproof.errors import HeatproofError, UsageError, first_line
 from heatproof.runner.stage import Job, Outcome, Stage, work_through
 from heatproof.terminal import Terminal
-
-Opener = Callable[[], AbstractContextManager[Any]]
 
 _RETRIES = 3
 # One running and one waiting, so that a worker never waits for the command's process.
