@@ -26,7 +26,8 @@ from measuring import Table, correlations, in_turn, measure, verdict
 from peers import PASSES, Peer, available, plain_consensus
 
 import heatproof as hp
-from heatproof.analyses.stability.rules import RULES, SampleSet
+from heatproof.analyses.stability import RULES
+from heatproof.analyses.stability.rules import SampleSet
 from heatproof.methods.protocol import scale_maps
 from heatproof.stats import correlation
 from heatproof.store.folder import RunFolder

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from plain_consensus import combine
 
 import heatproof as hp
-from heatproof.analyses.stability.rules import RULES, SampleSet
+from heatproof.analyses.stability import RULES
+from heatproof.analyses.stability.rules import SampleSet
 from heatproof.analyses.stability.scores import label_free_scores, rule_outcome
 
 CASES = json.loads((Path(__file__).parents[2] / "fixtures/consensus.json").read_text())

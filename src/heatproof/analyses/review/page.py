@@ -11,25 +11,12 @@ from heatproof.evidence.case_list import CaseList, case_browser
 from heatproof.evidence.doubt import SCORES
 from heatproof.evidence.doubt_page import WHICH_SCORE, best_score, score_ranking
 from heatproof.files import typed
-from heatproof.report.blocks import (
-    Block,
-    Section,
-    Text,
-    Tile,
-    table,
-)
+from heatproof.report.blocks import Block, Section, Text, Tile, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.privacy import nothing
 from heatproof.report.source import Source
 from heatproof.report.tiles import coloured, data_url, gallery_figure
-from heatproof.report.words import (
-    Entry,
-    clipped,
-    counted,
-    precise,
-    sentences,
-    whole,
-)
+from heatproof.report.words import Entry, clipped, counted, precise, sentences, whole
 from heatproof.store.albums import SCANS
 
 if TYPE_CHECKING:

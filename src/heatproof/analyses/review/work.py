@@ -45,9 +45,8 @@ def rank_for_review(
         score = "confidence"
     found = calibrate_on(labelled, score, max_error, confidence)
     even = not (summary["classification"]["at_random"] and (score == "confidence" or fair_passes))
-    if even:
-        found = replace(found, threshold=None)
-    if broken := _broken(images[found.accepts(images)], max_error):
+    broken = None if even else _broken(images[found.accepts(images)], max_error)
+    if even or broken:
         found = replace(found, threshold=None)
 
     images = images.assign(review=~found.accepts(images))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,37 +10,51 @@ from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Analysis
 from heatproof.evidence.options import BOX_SIZE, EXPORT, MASKS, METHOD, NPZ, TARGET
 from heatproof.flags import Flag, distinct, option
+from heatproof.limits import MAX_PASSES
 
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method
 
 SOURCES = ("dropout", "input", "weights")
+RULES = ("rep", "otp", "rep-a", "otp-a")
+
+
+def check_rate(rate: float) -> float:
+    if not (isinstance(rate, Real) and 0 <= rate < 1):
+        raise UsageError(
+            f"dropout rate {rate!r} is not in [0, 1); use a small rate such as 0.001, "
+            "or 'own' for the model's own dropout."
+        )
+    if rate == 0:
+        raise UsageError(
+            "dropout rate 0 makes all passes identical, which would look like certainty; "
+            "use a small rate such as 0.001."
+        )
+    return float(rate)
 
 
 def _rate(rate: Any) -> float | str:
-    from heatproof.analyses.stability.sampling import check_sampling
-
     if (word := str(rate).lower()) in ("auto", "own"):
         return word
     try:
         number = float(rate)
     except (TypeError, ValueError):
         raise UsageError(f"dropout {rate!r} is not a rate such as 0.001, auto or own.") from None
-    check_sampling(number, 1)
-    return number
+    return check_rate(number)
 
 
-def _passes(passes: int) -> int:
-    from heatproof.analyses.stability.sampling import check_sampling
-
-    check_sampling(None, passes)
+def check_passes(passes: int) -> int:
+    if not (isinstance(passes, Integral) and 1 <= passes <= MAX_PASSES):
+        raise UsageError(
+            f"cannot draw {passes!r} passes; use a whole number from 1 to {MAX_PASSES:,}."
+        )
     return passes
 
 
-def _rule(rule: str) -> str:
-    from heatproof.analyses.stability.rules import check_rule
-
-    return check_rule(rule)
+def check_rule(rule: str) -> str:
+    if str(rule).lower() not in RULES:
+        raise UsageError(f"unknown rule {rule!r}. Use one of: {', '.join(RULES)}.")
+    return rule.lower()
 
 
 def _sources(given: Any) -> tuple[str, ...]:
@@ -82,7 +97,7 @@ _PASSES = Flag(
     "Passes for each image (default 10).",
     "N",
     default=10,
-    check=_passes,
+    check=check_passes,
     shareable=True,
 )
 # These two only combine the samples, so a folder takes other values and keeps its samples.
@@ -92,7 +107,7 @@ _RULE = Flag(
     "rep (default), otp, rep-a or otp-a. Repeatable.",
     "RULE",
     default="rep",
-    check=_some(_rule),
+    check=_some(check_rule),
     binds=False,
     shareable=True,
 )

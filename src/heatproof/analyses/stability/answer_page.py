@@ -10,14 +10,7 @@ from heatproof.analyses.stability.results import (
 from heatproof.evidence.doubt_page import best_score
 from heatproof.report.blocks import Status
 from heatproof.report.page import Answer, unmeasured
-from heatproof.report.words import (
-    Entry,
-    counted,
-    estimate,
-    listed,
-    number,
-    sentences,
-)
+from heatproof.report.words import Entry, counted, estimate, listed, number, sentences
 
 # From this correlation, half of a map's variance is shared with another image's.
 _ALIKE = 0.71

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from heatproof.analyses.stability import StabilityOptions
+from heatproof.analyses.stability import RULES, StabilityOptions
 from heatproof.analyses.stability.measuring import Measured, label_of
-from heatproof.analyses.stability.rules import RULES, SampleSet
+from heatproof.analyses.stability.rules import SampleSet
 from heatproof.analyses.stability.stages import sample_set, thumbnails
 from heatproof.errors import MethodError
 from heatproof.evidence.analysis import Findings

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from heatproof.analyses.stability import RULES
 from heatproof.analyses.stability.answer_page import flips
 from heatproof.analyses.stability.regions import GROUPS, KINDS
 from heatproof.analyses.stability.results import Configuration, StabilityResults
-from heatproof.analyses.stability.rules import RULES
 from heatproof.evidence.case_list import CaseList, case_browser
 from heatproof.evidence.doubt import DOUBT, by_need
 from heatproof.evidence.doubt_page import best_score

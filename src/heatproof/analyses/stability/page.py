@@ -28,16 +28,7 @@ from heatproof.report.confusion import matrix, per_class, shown_classes
 from heatproof.report.page import Page
 from heatproof.report.references import cited_methods
 from heatproof.report.source import Source
-from heatproof.report.words import (
-    Entry,
-    capital,
-    counted,
-    estimate,
-    listed,
-    number,
-    percent,
-    whole,
-)
+from heatproof.report.words import Entry, capital, counted, estimate, listed, number, percent, whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from heatproof.analyses.stability import check_rule
 from heatproof.analyses.stability.regions import GROUPS, Moments, find_regions, moments
 from heatproof.arrays import as_numbers, weighted_sum
 from heatproof.errors import UsageError
-
-RULES = ("rep", "otp", "rep-a", "otp-a")
 
 _CONSTANT = 1e-6
 # Correlations closer than this differ by rounding alone.
@@ -60,12 +59,6 @@ class Blend:
 
 def margin(probabilities: np.ndarray, reference: int) -> float:
     return float(probabilities[reference] - np.delete(probabilities, reference).max())
-
-
-def check_rule(rule: str) -> str:
-    if str(rule).lower() not in RULES:
-        raise UsageError(f"unknown rule {rule!r}. Use one of: {', '.join(RULES)}.")
-    return rule.lower()
 
 
 class SampleSet:

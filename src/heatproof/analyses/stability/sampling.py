@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor
 
+from heatproof.analyses.stability import check_passes, check_rate
 from heatproof.errors import UsageError
-from heatproof.limits import MAX_PASSES
 from heatproof.methods.arguments import (
     as_inputs,
     as_targets,
@@ -58,24 +57,6 @@ class Samples:
     probabilities: Tensor
 
 
-def check_sampling(rate: float | None, passes: int) -> None:
-    """Refuse settings that cannot give samples. A rate of None is the model's own dropout."""
-    if rate is not None and not (isinstance(rate, Real) and 0 <= rate < 1):
-        raise UsageError(
-            f"dropout rate {rate!r} is not in [0, 1); use a small rate such as 0.001, "
-            "or 'own' for the model's own dropout."
-        )
-    if rate == 0:
-        raise UsageError(
-            "dropout rate 0 makes all passes identical, which would look like certainty; "
-            "use a small rate such as 0.001."
-        )
-    if not (isinstance(passes, Integral) and 1 <= passes <= MAX_PASSES):
-        raise UsageError(
-            f"cannot draw {passes!r} passes; use a whole number from 1 to {MAX_PASSES:,}."
-        )
-
-
 def draw_samples(
     network: Network,
     method: Method,
@@ -86,7 +67,6 @@ def draw_samples(
     targets: Tensor | None = None,
 ) -> RawSamples:
     """1 + `passes` samples of each image. `contents` name the images and so decide the masks."""
-    check_sampling(dropout.rate, passes)
 
     def of_rows(bound: Network, images: list[int]) -> Attribution:
         chosen = None if targets is None else targets[images]
@@ -117,7 +97,6 @@ def pass_classes(
     network: Network, x: Tensor, contents: Sequence[str], dropout: Dropout, passes: int
 ) -> Tensor:
     """The top class (N, S) of the samples that `draw_samples` would give."""
-    check_sampling(dropout.rate, passes)
     return network.decision.classes(_pass_logits(network, x, contents, dropout, passes))
 
 
@@ -164,9 +143,8 @@ def sample(
     """
     if dropout is None:
         raise UsageError("dropout is None; use a small rate such as 0.001, or 'own'.")
-    rate = None if dropout == "own" else dropout
-    check_sampling(rate, passes)
-    noise = Dropout(None if rate is None else float(rate), seed)
+    noise = Dropout(None if dropout == "own" else check_rate(dropout), seed)
+    check_passes(passes)
     chosen, inputs = None if method is None else get_method(method), as_inputs(x)
     hardware = Hardware(device=str(device or "auto"), batch_size=batch_size)
     extras, contents = as_extra(extra, len(inputs)), contents_of(inputs)
@@ -190,12 +168,11 @@ def sample(
             for rows in (slice(start, start + step) for start in range(0, len(inputs), step))
         ]
         network.warn(inputs, reads_layer=chosen.coarse)
-    raw = RawSamples(
-        torch.cat([one.maps for one in parts]), torch.cat([one.probabilities for one in parts])
-    )
-    require_finite(raw.probabilities, raw.maps)
+    maps = torch.cat([one.maps for one in parts])
+    probabilities = torch.cat([one.probabilities for one in parts])
+    require_finite(probabilities, maps)
     size = inputs.shape[2:]
-    return Samples(scale_maps(resize(raw.maps, size), len(size)), raw.probabilities)
+    return Samples(scale_maps(resize(maps, size), len(size)), probabilities)
 
 
 def _over_passes(
