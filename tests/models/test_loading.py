@@ -1,5 +1,7 @@
+import os
 import pickle
 import socket
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from heatproof.data.images import read_image
 from heatproof.errors import UsageError
 from heatproof.models.class_names import imagenet_names, published_names
 from heatproof.models.classifier import details, fingerprint
+from heatproof.models.input_options import without_framer
 from heatproof.models.load.libraries import DownloadError, build_architecture
 from heatproof.models.load.loading import build_backbone, load_model
 from heatproof.models.load.processors import preprocessing_of
@@ -56,16 +59,16 @@ def in_project(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.fixture(params=["drawn", "photographs"])
-def pictures(request, tmp_path):
-    if request.param == "photographs":
-        paths = sorted((request.getfixturevalue("real_data") / "imagenette").rglob("*.JPEG"))
-        return paths[:: len(paths) // 3][:3]
+@pytest.fixture(scope="module")
+def pictures(tmp_path_factory):
+    """Two real photographs, where there are any, and two drawn ones."""
+    tmp_path, real = tmp_path_factory.mktemp("pictures"), os.environ.get("HEATPROOF_DATA")
+    photographs = sorted(Path(real, "imagenette").rglob("*.JPEG")) if real else []
     paths = [tmp_path / "wide.png", tmp_path / "tall.png"]
     for path, size in zip(paths, [(403, 301), (150, 203)], strict=True):
         coarse = np.random.default_rng(0).integers(20, 236, (40, 40, 3), dtype=np.uint8)
         Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC).save(path)
-    return paths
+    return [*photographs[:1], *photographs[-1:], *paths]
 
 
 def assert_same_input(preprocessing, theirs, paths, most_levels=1e-3):
@@ -112,13 +115,18 @@ def test_torchvisions_preprocessing(name, pictures):
 def test_hugging_faces_preprocessing(family, settings, pictures):
     processor = getattr(transformers, f"{family}ImageProcessor")(**settings)
     preprocessing = preprocessing_of(processor)
-    assert preprocessing.framer is None
 
     def theirs(image):
         return processor(image, return_tensors="pt").pixel_values[0]
 
-    # transformers resizes with torch, which rounds a few pixels otherwise than Pillow.
-    assert_same_input(preprocessing, theirs, pictures, most_levels=2.5)
+    assert_same_input(preprocessing, theirs, pictures)
+    # Our own steps, for another --size. transformers rounds a few pixels otherwise than Pillow.
+    ours = without_framer(preprocessing)
+    assert_same_input(ours, theirs, pictures, most_levels=2.5)
+    image = read_image(pictures[-1])
+    mask = torch.zeros(image.shape[1:])
+    mask[40:90, 50:100] = 1
+    assert torch.equal(*(one.example(image).place(mask) for one in (preprocessing, ours)))
 
 
 def test_imagenet_names_are_unique_and_know_their_wordnet_ids():

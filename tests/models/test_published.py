@@ -14,10 +14,11 @@ from safetensors.torch import save_file
 from small_classifiers import noise
 
 from heatproof.data.images import read_image
-from heatproof.errors import UsageError
+from heatproof.errors import ImageError, UsageError
 from heatproof.models.classifier import details
 from heatproof.models.load.loading import load_model
 from heatproof.runner.keys import Keys
+from heatproof.session.guesses.checking import _against_published
 
 SQUARE = {"height": 64, "width": 64}
 OWN_SIZES = {
@@ -61,21 +62,12 @@ def with_processor(folder, family, settings):
     return lambda path: processor(Image.open(path), return_tensors="pt").pixel_values.float()
 
 
-def assert_within_rounding(model, path, expected):
-    std = torch.tensor(details(model).preprocessing.std)[:, None, None]
-    x = model.prepare(path)
-    assert x.shape == expected.shape
-    levels = 255 * std * (x - expected).abs()
-    assert levels.mean() < 0.3
-    assert levels.max() < 2.5
-
-
 @pytest.mark.parametrize("name", OWN_SIZES | ONE_SIZE)
 def test_a_processors_own_tensor(tmp_path, photos, name):
     theirs = with_processor(tmp_path, *(OWN_SIZES | ONE_SIZE)[name])
     model = load_model(tmp_path)
     for path in photos:
-        assert_within_rounding(model, path, theirs(path))
+        torch.testing.assert_close(model.prepare(path), theirs(path), atol=1e-4, rtol=1e-5)
     assert any("its own size" in note for note in details(model).notes) == (name in OWN_SIZES)
 
 
@@ -102,6 +94,25 @@ def test_a_processor_in_use_takes_masks_keeps_its_key_and_travels(tmp_path):
         assert torch.equal(preprocessing.example(image).place(image[0]), expected)
     assert Keys("").describe(first) == Keys("").describe(second)
     assert json.dumps(first.to_dict()) == json.dumps(second.to_dict())
+
+
+@pytest.mark.parametrize(("given", "differs"), [({"preprocess": "resize"}, 0), ({"size": 32}, 1)])
+def test_restating_a_processor_overrides_nothing_and_keeps_an_images_depth(
+    tmp_path, given, differs
+):
+    with_processor(tmp_path, "ViT", {"size": SQUARE})
+    known = details(load_model(tmp_path, **given))
+    assert bool(_against_published(known.preprocessing, known.published)) == differs
+    image = torch.rand(3, *known.preprocessing.size)
+    torch.testing.assert_close(known.preprocessing.frame(image), image)
+
+
+def test_a_thin_strip_is_refused_before_a_processor_enlarges_it(tmp_path):
+    with_processor(tmp_path, *ONE_SIZE["crop_pct"])
+    strip = torch.zeros(1, 2, 20_000)
+    with pytest.raises(ImageError, match="--preprocess"):
+        load_model(tmp_path).prepare(strip)
+    assert load_model(tmp_path, preprocess="crop").prepare(strip).shape == (1, 3, 64, 64)
 
 
 def test_a_processor_that_gives_no_image_is_refused_unless_a_transform_replaces_it(tmp_path):

@@ -136,7 +136,17 @@ def _overruling_framer(
     """A library's own framing stays only where it can give what the user asked for."""
     if preprocess is None and (base.own_sizes or size in (None, base.size)):
         return replace(base, own_sizes=base.own_sizes and size is None)
-    return replace(base, mode="crop", framer=None, own_sizes=False)
+    return without_framer(base)
+
+
+def without_framer(base: Preprocessing) -> Preprocessing:
+    """The nearest that our own steps come to a library's framing."""
+    if base.framer is None:
+        return base
+    plain = replace(base, mode="crop", framer=None, own_sizes=False)
+    if base.squash and base.crop_share == 1:
+        return replace(plain, mode="resize", squash=False, crop_share=Preprocessing.crop_share)
+    return plain
 
 
 def _read_spacing(spacing: Numbers) -> tuple[float, ...]:

@@ -1,8 +1,6 @@
-"""What a transformers image processor does.
+"""A transformers image processor as a `Preprocessing`. The processor itself frames each image.
 
-Processors share the names of their settings but not the meanings, so they are measured. Where a
-description of ours gives the same result on pictures of many shapes, it is used, since it also
-serves deep images. Otherwise the processor itself is.
+Processors share the names of their settings but not the meanings, so the rest is measured.
 """
 
 from contextlib import suppress
@@ -19,13 +17,14 @@ from torch import Tensor
 from heatproof.data.preprocessing import PUBLISHED, Framer, Preprocessing
 from heatproof.errors import ImageError, UsageError, first_line
 from heatproof.models.input_options import read_size
-from heatproof.spatial import resize
 
 _SQUARES = ((48, 48), (301, 301))
-_OBLONGS = ((400, 531), (467, 301), (61, 90), (97, 70), (250, 333), (90, 700), (1100, 150))
+_OBLONGS = ((400, 531), (467, 301), (61, 90))
+# Of a measured share, at small sizes.
+_ERROR = 0.02
+# A thinner strip would be enlarged to gigabytes.
+_LONGEST_ASPECT = 200
 _FILTERS = {0: "nearest-exact", 2: "bilinear"}
-# In grey levels. torch and Pillow round after each axis, and may take them in another order.
-_MEAN_ERROR, _MOST_ERROR = 0.4, 3.5
 
 
 def preprocessing_of(processor: Any, model_size: Any = None) -> Preprocessing:
@@ -41,33 +40,23 @@ def preprocessing_of(processor: Any, model_size: Any = None) -> Preprocessing:
         ) from error
     settings = version("transformers") + processor.to_json_string()
     framer = Framer(name, settings, partial(_framed, processor, base))
-    pictures = {shape: _picture(shape) for shape in (*_SQUARES, *_OBLONGS)}
     framed = {}
-    for shape, picture in pictures.items():
+    for shape in (*_SQUARES, *_OBLONGS):
         with suppress(ImageError):  # One that pads may refuse a picture that is too large.
-            framed[shape] = framer(picture)
+            framed[shape] = framer(_ramps(shape))
     sizes = {shape: (one.shape[1], one.shape[2]) for shape, one in framed.items()}
+    base = replace(base, mode=PUBLISHED, framer=framer, floor_margin=True)
     if len(set(sizes.values())) != 1:
         squares = {sizes[shape] for shape in _SQUARES if shape in sizes}
         size = squares.pop() if len(squares) == 1 else read_size(model_size or base.size)
-        whole = replace(base, size=size, crop_share=1, floor_margin=True)
-        return replace(whole, mode=PUBLISHED, framer=framer, own_sizes=True)
-
-    def levels_off(option: Preprocessing, shape: tuple[int, int]) -> Tensor:
-        return 255 * (option.frame(pictures[shape]) - framed[shape]).abs()
-
-    def agrees(option: Preprocessing) -> bool:
-        errors = (levels_off(option, shape) for shape in framed)
-        return all(off.mean() < _MEAN_ERROR and off.max() < _MOST_ERROR for off in errors)
-
-    base = replace(base, size=next(iter(sizes.values())))
-    crops = _crops(processor, base)
-    if len(framed) == len(pictures) and (same := next(filter(agrees, [base, *crops]), None)):
-        return same
-    # The nearest is what --size starts from.
-    oblong = next((shape for shape in _OBLONGS if shape in framed), next(iter(framed)))
-    nearest = min(crops, key=lambda option: float(levels_off(option, oblong).mean()))
-    return replace(nearest, mode=PUBLISHED, framer=framer)
+        return replace(base, size=size, crop_share=1, own_sizes=True)
+    # The crop that --size and --preprocess start from.
+    shape = next((shape for shape in _OBLONGS if shape in framed), next(iter(framed)))
+    down, across = _seen(framed[shape][0]), _seen(framed[shape][1].T)
+    share = sizes[shape][0] / round(sizes[shape][0] / down)
+    return replace(
+        base, size=sizes[shape], crop_share=share, squash=abs(down - across) < 2 * _ERROR
+    )
 
 
 def _process(processor: Any, picture: Image.Image) -> Tensor:
@@ -79,6 +68,8 @@ def _process(processor: Any, picture: Image.Image) -> Tensor:
 
 def _framed(processor: Any, colours: Preprocessing, picture: Image.Image) -> Tensor:
     """The processor's result with its normalisation undone."""
+    if max(picture.size) > _LONGEST_ASPECT * min(picture.size):
+        raise ValueError(f"one side is over {_LONGEST_ASPECT} times the other; give --preprocess.")
     mean, std = (torch.tensor(values)[:, None, None] for values in (colours.mean, colours.std))
     framed = _process(processor, picture) * std + mean
     return framed.flip(0) if colours.blue_first else framed
@@ -100,21 +91,17 @@ def _colours(processor: Any) -> Preprocessing:
     )
 
 
-def _picture(shape: tuple[int, int]) -> Tensor:
-    """Blotches show the framing, and fine noise the filter."""
-    random = torch.Generator().manual_seed(0)
-    blotches = resize(torch.rand(3, 23, 23, generator=random), shape)
-    return (30 + 100 * blotches + 100 * torch.rand(3, *shape, generator=random)).round() / 255
+def _ramps(shape: tuple[int, int]) -> Tensor:
+    """Red rises from the top to the bottom, and green from left to right."""
+    down, across = torch.meshgrid([(torch.arange(n) + 0.5) / n for n in shape], indexing="ij")
+    # Noise of one grey level lets a mean see between the levels.
+    noise = torch.rand(3, *shape, generator=torch.Generator().manual_seed(0)) - 0.5
+    return (torch.stack([down, across, across]) + noise / 255).clamp(0, 1)
 
 
-def _crops(processor: Any, base: Preprocessing) -> list[Preprocessing]:
-    asked = dict(getattr(processor, "size", None) or {})
-    shares = [base.size[0] / asked[key] for key in ("shortest_edge", "height") if asked.get(key)]
-    shares += [getattr(processor, "crop_pct", None) or 1, 1, 0.875, 0.95]
-    return [
-        replace(base, mode="crop", crop_share=share, squash=squash, floor_margin=floor)
-        for share in dict.fromkeys(shares)
-        for squash in (False, True)
-        for floor in (True, False)
-        if share <= 2
-    ]
+def _seen(ramp: Tensor) -> float:
+    """The share of its height that is kept, by the slope in the middle, away from any padding."""
+    height, width = ramp.shape
+    middle = ramp[height // 3 : -height // 3, width // 3 : -width // 3].mean(1).numpy()
+    share = np.polyfit(np.arange(len(middle)), middle, 1)[0] * height
+    return float(share) if 0.05 < share < 2 and abs(share - 1) > _ERROR else 1

@@ -104,4 +104,4 @@ class Reading:
 
     @property
     def _read(self) -> str:
-        return f"layer{'s' * (len(self.names) > 1)} {some(self.names)}"
+        return f"{'layers' if len(self.names) > 1 else 'layer'} {some(self.names)}"

@@ -54,7 +54,7 @@ class Probes:
         return Probes(class_count=self.class_count)
 
 
-_FINDINGS: WeakKeyDictionary[nn.Module, Probes] = WeakKeyDictionary()
+_PROBED: WeakKeyDictionary[nn.Module, Probes] = WeakKeyDictionary()
 
 
 class Engine:
@@ -88,24 +88,12 @@ class Engine:
     def trace(self, spec: InputSpec) -> Trace:
         if spec not in self.probes.traces:
             try:
-                self.probes.traces[spec] = self._trace(spec)
+                with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
+                    self.probes.traces[spec] = self._trace(spec)
             except Exception as error:
-                if is_out_of_memory(error):
-                    raise out_of_memory(self.device) from error
-                if other := _flat_for_volumes(self.module, spec) or mismatch(
-                    self.module, self.extra, error
-                ):
-                    raise UsageError(other) from error
-                if isinstance(error, HeatproofError):
+                if (explained := self._explained(error, spec)) is None:
                     raise
-                beside = "" if self.extra is None else f" with {len(self.extra)} extra values each"
-                flat = len(spec.size) == 3 and not _has_3d_convolutions(self.module)
-                raise UsageError(
-                    f"the model fails on a batch of {sides(spec.shape)} inputs{beside}: "
-                    f"{first_line(error).rstrip('.')}. Check --size and the number of channels"
-                    f"{beside and ', and --inputs or extra='}."
-                    f"{flat * ' A size of three numbers means volumes, and holds no channels.'}"
-                ) from error
+                raise explained from error
         return self.probes.traces[spec]
 
     def rows_per_batch(self, spec: InputSpec, gradients: bool = False) -> int:
@@ -179,34 +167,44 @@ class Engine:
 
     def _trace(self, spec: InputSpec) -> Trace:
         image = probe_image(spec, self.device)
-        with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
-            try:
-                trace = self._trace_rows(image, ROWS)
-            except Exception as error:
-                alone = None if is_out_of_memory(error) else self._trace_alone(spec, image, error)
-                if alone is None:
-                    raise
-                return alone
-            if trace.squeezes:
-                # A forward that copes with a batch of one may count on losing that axis.
-                with suppress(Exception), torch.no_grad():
-                    self._scores(
-                        replace(trace, squeezes=()),
-                        arguments_for(image.clone(), self.extra),
-                        None,
-                        0,
-                        True,
-                    )
-                    return replace(trace, squeezes=())
-            return trace
+        try:
+            trace = self._trace_rows(image, ROWS)
+        except Exception as error:
+            # Wrong outputs, and 3-D convolutions on flat images, can pass for right with one row.
+            wrong = isinstance(error, HeatproofError) or _is_flat_for_volumes(self.module, spec)
+            if not wrong and not is_out_of_memory(error):
+                with suppress(Exception):  # It may squeeze its batch away, to run over slices.
+                    return replace(self._trace_rows(image, 1), squeezes=())
+            raise
+        if trace.squeezes:
+            # A forward that copes with a batch of one may count on losing that axis.
+            plain = replace(trace, squeezes=())
+            with suppress(Exception), torch.no_grad():
+                self._scores(plain, arguments_for(image.clone(), self.extra), None, 0, True)
+                return plain
+        return trace
 
-    def _trace_alone(self, spec: InputSpec, image: Tensor, error: Exception) -> Trace | None:
-        """For a model that squeezes its batch away to run over the slices of one case."""
-        # Wrong outputs, and 3-D convolutions on flat images, can pass for right with one row.
-        if not isinstance(error, HeatproofError) and not _flat_for_volumes(self.module, spec):
-            with suppress(Exception):
-                return replace(self._trace_rows(image, 1), squeezes=())
-        return None
+    def _explained(self, error: Exception, spec: InputSpec) -> HeatproofError | None:
+        """Why the model could not be traced, unless `error` says that already."""
+        if is_out_of_memory(error):
+            return out_of_memory(self.device)
+        if _is_flat_for_volumes(self.module, spec):
+            return UsageError(
+                "the model takes volumes (it has 3-D convolutions), and was given flat images; "
+                "give its depth, height and width, such as --size 32x64x64."
+            )
+        if other := mismatch(self.module, self.extra, error):
+            return UsageError(other)
+        if isinstance(error, HeatproofError):
+            return None
+        inputs, advice = f"{sides(spec.shape)} inputs", "Check --size and the number of channels."
+        if self.extra is not None:
+            inputs += f" with {len(self.extra)} extra values each"
+            advice = "Check --size and the number of channels, and --inputs or extra=."
+        if len(spec.size) == 3 and not _has_3d_convolutions(self.module):
+            advice += " A size of three numbers means volumes, and holds no channels."
+        cause = first_line(error).rstrip(".")
+        return UsageError(f"the model fails on a batch of {inputs}: {cause}. {advice}")
 
     def _trace_rows(self, image: Tensor, rows: int) -> Trace:
         traced = partial(trace_model, self.module, image, self.extra, rows)
@@ -237,7 +235,7 @@ def open_engine(
 ) -> Iterator[Engine]:
     """`class_count`, where it is known, tells the class scores from the model's other heads."""
     device = choose_device(hardware.device)
-    probes = _findings_for(unwrap(module), class_count, None if extra is None else len(extra))
+    probes = _probes_of(unwrap(module), class_count, None if extra is None else len(extra))
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
@@ -264,11 +262,11 @@ def module_signature(module: nn.Module) -> int:
     return hash(tuple(parts))
 
 
-def _findings_for(module: nn.Module, class_count: int | None, extra_count: int | None) -> Probes:
+def _probes_of(module: nn.Module, class_count: int | None, extra_count: int | None) -> Probes:
     signature = hash((module_signature(module), class_count, extra_count))
-    known = _FINDINGS.get(module)
+    known = _PROBED.get(module)
     if known is None or known.signature != signature or len(known.traces) > _MOST_SHAPES_KEPT:
-        known = _FINDINGS[module] = Probes(signature, class_count)
+        known = _PROBED[module] = Probes(signature, class_count)
     return known
 
 
@@ -281,10 +279,5 @@ def _has_3d_convolutions(module: nn.Module) -> bool:
     return any(isinstance(layer, nn.Conv3d) for layer in module.modules())
 
 
-def _flat_for_volumes(module: nn.Module, spec: InputSpec) -> str | None:
-    if len(spec.size) == 2 and _has_3d_convolutions(module):
-        return (
-            "the model takes volumes (it has 3-D convolutions), and was given flat images; "
-            "give its depth, height and width, such as --size 32x64x64."
-        )
-    return None
+def _is_flat_for_volumes(module: nn.Module, spec: InputSpec) -> bool:
+    return len(spec.size) == 2 and _has_3d_convolutions(module)

@@ -52,7 +52,8 @@ def mismatch(module: nn.Module, extra: Tensor | None, error: Exception) -> str |
     if extra is not None and second is None:
         return "the model takes only the image, and no second input; leave out --inputs or extra=."
     # An optional input is needed after all if its None is what the model tripped over.
-    unset = (inspect.Parameter.empty, *[None] * ("NoneType" in str(error)))
+    empty = inspect.Parameter.empty
+    unset = (empty, None) if "NoneType" in str(error) else (empty,)
     needed = [
         other
         for other in others[extra is not None :]

@@ -10,6 +10,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from heatproof.data.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from heatproof.models.input_options import without_framer
 from heatproof.session.guesses.sample import Sample
 
 # 1/255, in digits that a user can type.
@@ -111,8 +112,8 @@ class Candidates:
         size, (mean, std, z_score, by_colour), mode, blue_first = candidate
         base, step = self.base, -1 if by_colour and blue_first else 1
         if base.framer is not None and (size, mode) != (base.size, base.mode):
-            mode = "crop" if mode == base.mode else mode
-            base = replace(base, mode="crop", framer=None, own_sizes=False)
+            base = without_framer(base)
+            mode = base.mode if mode == self.base.mode else mode
         levels: dict[str, Any] = {"mean": mean[::step], "std": std[::step], "z_score": z_score}
         return replace(base, size=size, mode=mode, blue_first=blue_first, **levels)
 
@@ -171,6 +172,8 @@ def _modes(base: Preprocessing, spelt_out: bool) -> dict[str, float]:
     """A tie goes to the plain resize, which hides no part of an image from the audit."""
     if base.volumes:
         return {} if base.spacing else {"resize": 0, "crop": _UNMENTIONED}
-    if base.mode in ("resize", "pad"):
-        return {"resize": 0, "crop": _UNMENTIONED if spelt_out else -2, "pad": 2 * _RARE}
+    if (nearest := without_framer(base).mode) in ("resize", "pad"):
+        # A library's own plain resize stands for ours.
+        stretch = base.mode if nearest == "resize" else "resize"
+        return {stretch: 0, "crop": _UNMENTIONED if spelt_out else -2, "pad": 2 * _RARE}
     return {"resize": 0, base.mode: -0.5, "pad": 2 * _RARE}

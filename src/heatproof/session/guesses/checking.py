@@ -26,7 +26,7 @@ from heatproof.models.classifier import (
     with_guesses,
 )
 from heatproof.models.guesses import BetterFit, Guesses
-from heatproof.models.input_options import as_flags, as_options
+from heatproof.models.input_options import as_flags, as_options, without_framer
 from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.engine import Engine
 from heatproof.models.run.extra_inputs import arguments_for
@@ -88,9 +88,9 @@ def check_guesses(
 
 
 def _against_published(used: Preprocessing, published: Preprocessing) -> Guesses:
-    theirs = as_options(published)
-    differs = used.transform is None and not published.own_sizes and as_options(used) != theirs
-    return Guesses(published=as_flags(theirs) if differs else None)
+    ours, theirs = (as_options(without_framer(one)) for one in (used, published))
+    differs = used.transform is None and not published.own_sizes and ours != theirs
+    return Guesses(published=as_flags(as_options(published)) if differs else None)
 
 
 def _response(classifier: Classifier, hardware: Hardware) -> list[float]:
