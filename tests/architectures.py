@@ -94,7 +94,8 @@ def torchvision_alexnet():
 
 @architecture(64, "features", 2)
 def torchvision_vgg16():
-    return _narrow_head(partial(tv.vgg16, init_weights=False), 512 * 49)
+    widths = [width if width == "M" else width // 8 for width in tv.vgg.cfgs["D"]]
+    return _narrow_head(lambda: tv.VGG(tv.vgg.make_layers(widths), init_weights=False), 64 * 49)
 
 
 @architecture(96, "layer4", 3)
@@ -139,7 +140,7 @@ def timm_resnet():
 
 @architecture(96, "bn2", 3)
 def timm_efficientnet():
-    return _timm("efficientnet_b0")
+    return _timm("test_efficientnet")
 
 
 @architecture(96, "stages", 3)
@@ -149,7 +150,7 @@ def timm_convnext():
 
 @architecture(96, "s4", 3)
 def timm_regnet():
-    return _timm("regnety_002")
+    return _timm("regnety_002", depth=6, w0=8, wa=12, wm=2)
 
 
 @architecture(64, "blocks.1.norm1", 4, "tokens", 1)

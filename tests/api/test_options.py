@@ -2,6 +2,11 @@
 
 import inspect
 import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import toy
@@ -105,3 +110,37 @@ def test_keywords_show_in_the_signature_and_a_misspelt_one_is_named():
     assert {"weights", "z_score"} <= inspect.signature(hp.load_model).parameters.keys()
     with pytest.raises(UsageError, match="no option zscore; the nearest are z_score"):
         hp.Classifier(toy.build(), zscore=True)
+
+
+NEW_OPTION = """    warmth: float | None = option(Flag("warmth", float, "A new option.", "T"))\n"""
+ITS_USE = """
+import inspect, json, sys, toy
+import heatproof as hp
+from heatproof.cli.main import main
+from heatproof.models.classifier import details
+
+data, out = sys.argv[1:]
+for build in (hp.load_model, hp.Classifier):
+    assert "warmth" in inspect.signature(build).parameters
+for model in (hp.load_model(toy.MODEL, warmth=2), hp.Classifier(toy.build(), warmth=2)):
+    assert details(model).options.warmth == 2
+assert details(details(hp.load_model(toy.MODEL, warmth=2)).recipe()).options.warmth == 2
+hp.audit(data, toy.MODEL, out=out, only="evaluate", warmth=2, **toy.OPTIONS, **toy.QUIET)
+assert json.load(open(f"{out}/manifest.json"))["settings"]["model"]["warmth"] == 2
+sys.exit(main(["evaluate", data, *toy.FLAGS, "--out", out, "--warmth", "3"]))
+"""
+
+
+def test_a_new_option_of_the_model_is_one_line(table, tmp_path):
+    source = shutil.copytree(Path(hp.__file__).parent, tmp_path / "heatproof") / "models/options.py"
+    before = "    output: "
+    source.write_text(source.read_text().replace(before, NEW_OPTION + before))
+    done = subprocess.run(
+        [sys.executable, "-c", ITS_USE, table, tmp_path / "run"],
+        env=os.environ
+        | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(Path(toy.__file__).parent)])},
+        capture_output=True,
+        text=True,
+    )
+    assert "warmth was 2, is now 3.0" in " ".join(done.stderr.split()), done.stderr
+    assert done.returncode != 0

@@ -155,7 +155,7 @@ def test_a_crop_of_fixed_size_gets_shrunk_mosaics():
         assert "77% of the input" in network.notes[0]
 
 
-@pytest.mark.parametrize("name", ["torchvision_resnet", "timm_vit", "timm_swin"])
+@pytest.mark.parametrize("name", ["timm_resnet", "timm_vit", "timm_swin"])
 def test_a_real_backbone_on_two_views_gives_its_own_two_maps(name):
     net, size = ARCHITECTURES[name].build(), ARCHITECTURES[name].size
     x = noise(2, 3, size, size)

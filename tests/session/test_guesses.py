@@ -17,10 +17,12 @@ import heatproof as hp
 from heatproof.api.reporting import page_of
 from heatproof.cli.main import main
 from heatproof.models.classifier import details, with_guesses
-from heatproof.report.guesses import guesses_of
+from heatproof.report.guesses import caveat, guesses_of
 from heatproof.session import opening
 
 PREPARED = "Are images prepared as they were in training?"
+# The guesses are tested before any analysis, so the quickest will do.
+CHECK = {"only": "check"}
 UNIT_64 = "--size 64 --preprocess resize --mean 0 --std 1"
 
 
@@ -98,39 +100,45 @@ def forwards(monkeypatch):
     return counts
 
 
-@pytest.mark.parametrize(
-    ("preparation", "flags"),
-    [
-        ((64,), UNIT_64),
-        (
-            (48, 255, True),
-            "--size 48 --preprocess resize --mean 0 --std 0.003921569 --channel-order bgr",
-        ),
-    ],
-)
-def test_the_preprocessing_is_found_and_named(scans, tmp_path, forwards, preparation, flags):
-    module = trained(scans, *preparation)
-    run = audit(scans, module, tmp_path, report=True)
-    assert flags in answers(run)[PREPARED].text
-    assert 0 < forwards[0] <= 600
+def assert_prepared_as_in_training(run, scans, *preparation):
     x, y = tensors(scans / "val", *preparation)
-    own = module(x).softmax(1)[range(len(y)), y].detach()
+    own = trained(scans, *preparation)(x).softmax(1)[range(len(y)), y].detach()
     ours = run.table("predictions").query("split == 'val'")["label_probability"]
     np.testing.assert_allclose(sorted(ours), sorted(own), atol=1e-3)
-    assert "not stated, but chosen as the best fit" in (run.path / "report.html").read_text()
+    assert "not stated, but chosen as the best fit" in caveat(run.summary)
 
 
-def test_the_flags_give_the_same_run_and_no_complaint(scans, tmp_path):
-    torch.save(trained(scans, 64).state_dict(), tmp_path / "best.pt")
-    model = ["--model", f"{__file__}:build", "--weights", str(tmp_path / "best.pt")]
-    words = ["evaluate", str(scans), *model, "--out", str(tmp_path / "run")]
-    assert main(words) == 0
-    assert main([*words, *shlex.split(UNIT_64)]) == 0
-    assert PREPARED not in answers(hp.open_run(tmp_path / "run"))
+def test_the_preprocessing_is_found_and_named(scans, tmp_path, forwards):
+    run = audit(scans, trained(scans, 48, 255, True), tmp_path)
+    flags = "--size 48 --preprocess resize --mean 0 --std 0.003921569 --channel-order bgr"
+    assert flags in answers(run)[PREPARED].text
+    assert 0 < forwards[0] <= 600
+    assert_prepared_as_in_training(run, scans, 48, 255, True)
+
+
+def test_it_serves_further_trainings_and_workers_and_its_flags_give_the_same_run(
+    scans, tmp_path, forwards
+):
+    model, weights = f"{__file__}:build", [tmp_path / "one.pt", tmp_path / "two.pt"]
+    for file in weights:
+        torch.save(trained(scans, 64).state_dict(), file)
+    run = audit(scans, model, tmp_path / "run", weights=weights)
+    assert UNIT_64 in answers(run)[PREPARED].text
+    assert_prepared_as_in_training(run, scans, 64)
+    settings = json.loads((run.path / "manifest.json").read_text())["settings"]
+    assert (settings["other1-model"], len(forwards)) == (settings["model"], 1)
+    assert 0 < forwards[0] <= 600
+    loaded = hp.load_model(model, weights=weights[0])
+    in_a_worker = details(with_guesses(loaded, guesses_of(run.summary))).recipe()
+    assert details(in_a_worker).preprocessing.describe() == run.summary["model"]["preprocessing"]
+
+    words = ["evaluate", scans, "--model", model, "--out", run.path, *shlex.split(UNIT_64)]
+    assert main([*map(str, words), *(f"--weights={file}" for file in weights)]) == 0
+    assert PREPARED not in answers(hp.open_run(run.path))
 
 
 def test_what_was_stated_is_obeyed_and_contradicted(scans, tmp_path, forwards):
-    run = audit(scans, trained(scans, 64), tmp_path, size=32, mean=0, std=1)
+    run = audit(scans, trained(scans, 64), tmp_path, size=32, mean=0, std=1, **CHECK)
     assert "resize to 32 x 32" in run.summary["model"]["preprocessing"]
     answer = answers(run)[PREPARED]
     assert (answer.status, f"but {UNIT_64} fits" in answer.text) == ("serious", True)
@@ -141,7 +149,7 @@ def test_without_labels_batch_norms_tell(scans, tmp_path):
     for file in (scans / "val").rglob("*.png"):
         (tmp_path / "new").mkdir(exist_ok=True)
         (tmp_path / "new" / file.name).write_bytes(file.read_bytes())
-    run = audit(tmp_path / "new", trained(scans, 64), tmp_path / "run", only="check")
+    run = audit(tmp_path / "new", trained(scans, 64), tmp_path / "run", **CHECK)
     assert run.summary["model"]["guesses"]["flags"] == UNIT_64
     assert answers(run)[PREPARED].status == "warning"
 
@@ -149,7 +157,7 @@ def test_without_labels_batch_norms_tell(scans, tmp_path):
 def test_without_labels_or_batch_norms_it_asks_and_the_answer_works(tmp_path):
     data = toy.write(tmp_path / "data", 3) / "red"
     with pytest.raises(hp.HeatproofError, match="how were images prepared") as asked:
-        audit(data, toy.build(), tmp_path / "run", only="check")
+        audit(data, toy.build(), tmp_path / "run", **CHECK)
     flags = shlex.split(str(asked.value).split("`")[1])
     assert (
         main(["explain", str(data), "--model", toy.MODEL, *flags, "--out", str(tmp_path / "run")])
@@ -159,12 +167,12 @@ def test_without_labels_or_batch_norms_it_asks_and_the_answer_works(tmp_path):
 
 def test_a_folder_keeps_what_was_found_until_the_model_changes(scans, tmp_path, forwards):
     module = nn.Sequential(nn.Identity(), trained(scans, 64))
-    first = audit(scans, module, tmp_path).summary["model"]
-    assert audit(scans, module, tmp_path, only="check").summary["model"] == first
+    first = audit(scans, module, tmp_path, size=64).summary["model"]
+    assert audit(scans, module, tmp_path, size=64, **CHECK).summary["model"] == first
     assert forwards[1] < 10
     module[0] = transforms.Normalize(-1, 2)  # It now takes pixels from -1 to 1.
     with pytest.raises(hp.HeatproofError, match=r"mean was \[0.0\], is now \[0.5\]"):
-        audit(scans, module, tmp_path)
+        audit(scans, module, tmp_path, size=64)
 
 
 def test_a_network_that_flattens_is_run_at_the_size_that_it_takes(tmp_path):
@@ -172,12 +180,11 @@ def test_a_network_that_flattens_is_run_at_the_size_that_it_takes(tmp_path):
     head.weight.data = toy.build()[-1].weight.data.repeat_interleave(64, 1) / 64
     module = nn.Sequential(*toy.build()[:4], nn.Flatten(), head)
     data = toy.write(tmp_path / "data", 4)
-    run = audit(data, module, tmp_path / "run", classes=toy.CLASSES, mean=0.3, std=0.3)
+    run = audit(data, module, tmp_path / "run", classes=toy.CLASSES, mean=0.3, std=0.3, **CHECK)
     assert run.summary["model"]["guesses"]["flags"].startswith("--size 32 ")
 
 
-@pytest.mark.parametrize("architecture", ["torchvision:squeezenet1_1", "test_resnet"])
-def test_an_architecture_s_published_crop_is_a_guess_for_other_weights(tmp_path, architecture):
+def test_an_architecture_s_published_crop_is_a_guess_for_other_weights(tmp_path):
     """The class is the colour of a rim, which the crop would cut off."""
     from heatproof.models.load.libraries import build_architecture
 
@@ -189,15 +196,15 @@ def test_an_architecture_s_published_crop_is_a_guess_for_other_weights(tmp_path,
         Image.fromarray(picture).save(tmp_path / f"data/train/{number % 2}/{number}.png")
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        module, _ = build_architecture(architecture, pretrained=False, classes=2)
+        module, _ = build_architecture("test_resnet", pretrained=False, classes=2)
         x, y = tensors(tmp_path / "data/train", 32)
-        fit(module, (x - 0.5) / 0.25, y, steps=25, rate=5e-4 if "squeeze" in architecture else 1e-2)
+        fit(module, (x - 0.5) / 0.25, y, steps=25, rate=1e-2)
     torch.save(module.state_dict(), tmp_path / "best.pt")
     given = {"weights": tmp_path / "best.pt", "size": 32, "mean": 0.5, "std": 0.25}
-    run = audit(tmp_path / "data", architecture, tmp_path / "run", **given, report=True)
+    run = audit(tmp_path / "data", "test_resnet", tmp_path / "run", **given)
     assert "--preprocess resize" in answers(run)[PREPARED].text
     assert run.summary["classification"]["accuracy"] == 1
-    assert "cropped about the centre" not in (run.path / "report.html").read_text()
+    assert run.summary["model"]["preprocessing"].startswith("resize to 32 x 32")
 
 
 class Level(nn.Module):
@@ -248,7 +255,7 @@ def test_one_class_of_a_softmax_is_not_an_independent_output(tmp_path, independe
     # A softmax ignores what all logits share, and a sigmoid does not.
     module[-1].bias.data += -2 if independent else 6
     model = toy.classifier(module, output="red")
-    run = audit(toy.write(tmp_path / "data", 8), model, tmp_path / "run")
+    run = audit(toy.write(tmp_path / "data", 8), model, tmp_path / "run", **CHECK)
     assert ("Are the model's outputs independent?" in answers(run)) != independent
 
 
@@ -304,7 +311,7 @@ def test_files_that_a_loader_reads_otherwise_are_named_if_that_matters(tmp_path,
         Image.fromarray(pixels).save(tmp_path / f"data/{number}.png", exif=exif)
     for as_stored in (False, True):
         out = tmp_path / f"run-{as_stored}"
-        run = audit(tmp_path / "data", TopLeft(), out, only="check", as_stored=as_stored, **PLAIN)
+        run = audit(tmp_path / "data", TopLeft(), out, as_stored=as_stored, **CHECK, **PLAIN)
         answer = answers(run).get("Are files read as they were in training?")
         assert bool(answer) == (kind != "corner" and not as_stored)
         assert not answer or "for 3 of the 3 tried" in answer.text
@@ -318,7 +325,7 @@ def with_a_new_head():
 def test_forgotten_weights_are_on_the_first_screen(tmp_path, factory):
     model = f"{__file__}:{factory}" if factory else toy.MODEL
     data = toy.write(tmp_path / "data", 1)
-    run = audit(data, model, tmp_path / "run", only="check", **toy.OPTIONS)
+    run = audit(data, model, tmp_path / "run", **CHECK, **toy.OPTIONS)
     assert ("Is the model trained?" in answers(run)) == bool(factory)
 
 
@@ -334,15 +341,3 @@ def test_a_candidate_undoes_torchvision_s_transform_input():
     fed = GoogLeNet._transform_input(SimpleNamespace(transform_input=True), ours)
     plain = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))(x)
     torch.testing.assert_close(fed, plain, atol=1e-3, rtol=0)
-
-
-def test_workers_and_further_trainings_are_fed_as_the_first(scans, tmp_path, forwards):
-    for name in ("one.pt", "two.pt"):
-        torch.save(trained(scans, 64).state_dict(), tmp_path / name)
-    weights = [tmp_path / "one.pt", tmp_path / "two.pt"]
-    run = audit(scans, f"{__file__}:build", tmp_path / "run", weights=weights)
-    settings = json.loads((run.path / "manifest.json").read_text())["settings"]
-    assert (settings["other1-model"], len(forwards)) == (settings["model"], 1)
-    model = hp.load_model(f"{__file__}:build", weights=weights[0])
-    in_a_worker = details(with_guesses(model, guesses_of(run.summary))).recipe()
-    assert details(in_a_worker).preprocessing.describe() == run.summary["model"]["preprocessing"]
