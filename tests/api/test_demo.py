@@ -6,7 +6,11 @@ from heatproof.api.demo import MARKED_CLASS, SIZE, demo
 from heatproof.data.phantoms import draw_phantom, write_phantoms
 
 
-def test_the_demo_learns_lesions_and_marker_and_finds_and_repairs_the_marker(tmp_path):
+def test_the_demo_learns_lesions_and_marker_and_finds_and_repairs_the_marker(tmp_path, monkeypatch):
+    less = {"method": "gradcam", "mosaics_per_class": 4, "passes": 2}
+    monkeypatch.setattr(
+        "heatproof.api.demo.audit", lambda *given, **options: hp.audit(*given, **options | less)
+    )
     run = demo(tmp_path, progress=False)
     assert (run.path / "report.html").is_file()
     model = hp.load_model(tmp_path / "model")

@@ -42,7 +42,7 @@ def splits(root, cues, shares=(0.05, 0.95), held_out=40, trained=60):
 
 
 def found(root, model):
-    return hp.audit(root / "data", model, only="bias", out=root / "run", **QUIET)
+    return hp.audit(root / "data", model, only="bias", target="lesion", out=root / "run", **QUIET)
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +85,7 @@ def test_the_letter_is_trained_out_of_a_copy(fooled, mended):
 
 
 def test_an_interrupted_repair_ends_as_an_unbroken_one(
-    fooled, mended, tmp_path, monkeypatch, capsys
+    fooled, mended, tmp_path, monkeypatch, capsys, without_a_new_search
 ):
     root, _, run = fooled
     words = f"""repair {root}/data --model {root}/net.py:build --weights {root}/best.pt
@@ -108,14 +108,7 @@ def test_an_interrupted_repair_ends_as_an_unbroken_one(
     weights = [(path / "weights.safetensors").read_bytes() for path in (tmp_path, mended.path)]
     assert weights[0] == weights[1]
     command = shlex.split(printed.out.split("Audit the new weights: ")[1].splitlines()[0])
-    checked = [
-        "--only",
-        "bias",
-        "--out",
-        f"{tmp_path}/audit",
-        "--fail-if",
-        "shortcuts.confirmed==1",
-    ]
+    checked = f"--only bias --out {tmp_path}/audit --fail-if shortcuts.confirmed==1".split()
     assert main([*command[1:], *checked]) == 0
 
 
@@ -142,46 +135,45 @@ class Switch(Reader):
         return 0 * x.mean((1, 2, 3)) - 1
 
 
-@pytest.fixture
-def without_a_new_search(monkeypatch):
-    """It takes a third of the time, and two other tests hold it."""
-    monkeypatch.setattr("heatproof.repairing.findings.fresh_findings", lambda *_: [])
-
-
-def verdict(root, cue, after, shares=(0.05, 0.95), held_out=40, cues=None):
+def verdict(root, run, cue, after, shares=(0.05, 0.95), held_out=30, cues=None):
+    """Of a model that reads the `cue` of that `run`, and once it is trained reads `after`."""
     splits(root / "data", cues or [cue], shares, held_out, trained=16)
     model = hp.Classifier(Switch(cue, after), **READING)
     options = SHORT | {"epochs": 1, "out": root / "mended", "report": False}
-    run = hp.repair(root / "data", model, cues=found(root, model), **options)
-    return run.summary["repair"], first_screen(RunFolder(run.path))[0]
+    mended = hp.repair(root / "data", model, cues=run, **options)
+    return mended.summary["repair"], first_screen(RunFolder(mended.path))[0]
 
 
 @pytest.mark.usefixtures("without_a_new_search")
 @pytest.mark.parametrize(
     ("after", "failure"), [("mark", "effect"), ("no_mark", "effect"), ("nothing", "accuracy")]
 )
-def test_a_model_that_keeps_its_cue_or_knows_nothing_else_is_not_repaired(tmp_path, after, failure):
-    repair, answer = verdict(tmp_path, "mark", after)
+def test_a_model_that_keeps_its_cue_or_knows_nothing_else_is_not_repaired(
+    fooled, tmp_path, after, failure
+):
+    repair, answer = verdict(tmp_path, fooled[2], "mark", after)
     assert repair["repaired"] is False and failure in repair["cues"][0]["failed"]
     assert (answer.status, answer.text[:13]) == ("serious", "Not repaired.")
 
 
-def test_a_model_that_takes_up_another_shortcut_is_not_repaired(tmp_path):
-    repair, _ = verdict(tmp_path, "mark", "tone", cues=["mark", "tone"])
+def test_a_model_that_takes_up_another_shortcut_is_not_repaired(fooled, tmp_path):
+    repair, _ = verdict(tmp_path, fooled[2], "mark", "tone", cues=["mark", "tone"])
     assert (repair["cues"][0]["repaired"], repair["repaired"]) == (True, False)
     assert [finding["kind"] for finding in repair["fresh"]] == ["tone"]
 
 
 @pytest.mark.usefixtures("without_a_new_search")
 def test_a_tone_is_verified_only_by_real_images_that_break_the_link(tmp_path):
-    repair, answer = verdict(tmp_path / "few", "tone", "lesion")
+    splits(tmp_path / "data", ["tone"], held_out=30, trained=2)
+    run = found(tmp_path, reader("tone"))
+    repair, answer = verdict(tmp_path / "few", run, "tone", "lesion")
     assert repair["repaired"] is None and "healthy images with the cue" in answer.advice
-    repair, _ = verdict(tmp_path / "many", "tone", "lesion", (0.2, 0.8), held_out=90)
+    repair, _ = verdict(tmp_path / "many", run, "tone", "lesion", (0.2, 0.8), held_out=90)
     assert repair["repaired"] is True
 
 
 @pytest.mark.usefixtures("without_a_new_search")
-def test_a_model_that_sees_through_the_test_is_not_repaired(tmp_path, monkeypatch):
+def test_a_model_that_sees_through_the_test_is_not_repaired(fooled, tmp_path, monkeypatch):
     paste = Graft.__call__
 
     def paste_with_a_seam(graft, image):
@@ -190,7 +182,7 @@ def test_a_model_that_sees_through_the_test_is_not_repaired(tmp_path, monkeypatc
         return pasted
 
     monkeypatch.setattr(Graft, "__call__", paste_with_a_seam)
-    repair, _ = verdict(tmp_path, "mark", "seamless lesion")
+    repair, _ = verdict(tmp_path, fooled[2], "mark", "seamless lesion")
     (cue,) = repair["cues"]
     assert cue["after"]["high"] < 0.1
     assert (repair["repaired"], cue["failed"]) == (False, ["evidence"])

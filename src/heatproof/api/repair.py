@@ -11,12 +11,14 @@ import pandas as pd
 from safetensors.torch import load_file, save
 
 from heatproof.analyses.shortcuts import SHORTCUTS, kinds
+from heatproof.analyses.shortcuts.cues.cure import cures_for
 from heatproof.analyses.shortcuts.stored import read_cues
 from heatproof.api.command_line import command_line
 from heatproof.api.memory import memory_named
 from heatproof.api.results import Run, finished
 from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError, some
+from heatproof.files import typed
 from heatproof.flags import distinct, flags_of, several
 from heatproof.models.classifier import Classifier, details, model_settings, with_extra, with_module
 from heatproof.models.options import ModelOptions, WeightOptions
@@ -24,8 +26,8 @@ from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.hardware import choose_device
 from heatproof.models.tuning import TrainableCopy
 from heatproof.repairing.choosing import choose, picked
-from heatproof.repairing.cures import cures_for
 from heatproof.repairing.findings import held_out, prove
+from heatproof.repairing.results import FineTuning
 from heatproof.repairing.training import TrainingSet, fine_tune, fitted_recipe
 from heatproof.runner.keys import code_version
 from heatproof.seeds import digest
@@ -99,7 +101,7 @@ def repair(
         probed = with_extra(original, [1.0] * len(inputs)) if inputs else original
         trainable = TrainableCopy(probed, choose_device(request.hardware.device))
         mended = with_module(original, copy.deepcopy(original.module))
-        settings = _settings(original, request, given, [cue.entry["cue"] for cue in wanted])
+        settings = _settings(original, request, given, [str(cue.finding.cue) for cue in wanted])
         name = details(original).name
         path = (
             default_folder(["repair", name], [str(source), settings]) if out is None else Path(out)
@@ -118,7 +120,7 @@ def repair(
         introduce_run(terminal, before.results.summary, path)
         images, cohort = TrainingSet.of(before.benches[0]), held_out(before.benches[0])
         choices = choose(stored, wanted, cohort, images)
-        tests = [choice.before for choice in choices if not choice.reason]
+        tests = [choice.before.candidate for choice in choices if not choice.reason]
         cures = cures_for(
             [t.cue for t in tests], [images.donors(t.target, t.source) for t in tests]
         )
@@ -137,21 +139,24 @@ def repair(
             done = fine_tune(trainable, images, cures, recipe, scratch, terminal)
             unwrap(mended.module).load_state_dict(trainable.module.state_dict())
             history = pd.DataFrame(done.history)
-            training = {"epochs": recipe.epochs, "best_epoch": done.best["epoch"], "data": taught}
-            training |= {"images": len(images.rows), "learning_rate": recipe.learning_rate}
+            training = FineTuning(
+                epochs=recipe.epochs,
+                best_epoch=done.best["epoch"],
+                data=taught,
+                images=len(images.rows),
+                learning_rate=recipe.learning_rate,
+            )
         weights = save(snapshot(mended.module.state_dict()))
 
         after = opened(mended, "after")
-        findings = prove([cohort, held_out(after.benches[0])], choices, cures, left_alone)
         reading = {
             key: v for key, v in options.items() if key not in ("weights_prefix", "allow_pickle")
         }
         found = details(original).guesses.options
         audit = {"model": model, **reading, **found, "weights": path / WEIGHTS, "cues": source}
-        findings.summary["repair"] |= {
-            "training": training,
-            "audit_command": command_line("audit", [data], audit | {"expected": left_alone}),
-        }
+        command = command_line("audit", [data], audit | {"expected": left_alone})
+        cohorts = cohort, held_out(after.benches[0])
+        findings = prove(cohorts, choices, cures, left_alone, training, command)
         findings.tables["training"], findings.files[WEIGHTS] = history, lambda: weights
         opening = {key: before.results.summary[key] for key in ("data", "model", "notes")}
         results = RunResults(writing, opening)
@@ -182,15 +187,16 @@ def _settings(
     }
 
 
-def _kept(writing: RunWriter, data: str) -> dict[str, Any] | None:
+def _kept(writing: RunWriter, data: str) -> FineTuning | None:
     """What the folder says of its finished training, whose weights are never made anew."""
     training = (writing.earlier.get("repair") or {}).get("training")
     file = writing.folder.locate(WEIGHTS)
     if not training or not file.is_file():
         return None
-    if training.get("data", data) != data:
+    kept = typed(FineTuning, training)
+    if kept.data not in (None, data):
         raise UsageError(
             f"the weights in {file} were trained on other images or labels, and stay. "
             "Give --out another folder."
         )
-    return training
+    return kept

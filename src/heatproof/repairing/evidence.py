@@ -16,11 +16,13 @@ from scipy import stats
 from torch import Tensor
 
 from heatproof.analyses.shortcuts.cohort import Cohort
-from heatproof.analyses.shortcuts.cues.cue import Cue, Edit, Groups, Property, Scan
+from heatproof.analyses.shortcuts.cues.cue import Cue, Edit, Groups, Scan
 from heatproof.analyses.shortcuts.cues.margin import Margin, border_of
 from heatproof.analyses.shortcuts.cues.marks import Erase, Mark, ink
+from heatproof.analyses.shortcuts.results import Effect
 from heatproof.analyses.shortcuts.swaps import FEWEST_BLOCKS, Planned, Swap, effect_of, run_swaps
 from heatproof.limits import LEAST_SHORTCUT
+from heatproof.repairing.results import Evidence
 from heatproof.spatial import grown
 from heatproof.stats import Estimate
 
@@ -29,35 +31,21 @@ FEWEST_REAL = 10
 _MOST_SWAPS, _MOST_BLOCKS = 96, 32
 
 
-def clearly_reacts(effect: Estimate) -> bool:
+def clearly_reacts(effect: Effect) -> bool:
     """Or has turned the cue into a sign of the other class.
 
     That takes more, since a control that hides the lesion or adds a seam leans the same way.
     """
-    lean = effect.mean if effect.mean > 0 else -effect.mean / 2
-    sure = effect.low if effect.mean > 0 else -effect.high / 2
+    lean = effect.effect if effect.effect > 0 else -effect.effect / 2
+    sure = effect.low if effect.effect > 0 else -effect.high / 2
     return lean > LEAST_SHORTCUT and sure > LEAST_SHORTCUT / 2
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What the cue adds to the target's probability, for the model before and after."""
-
-    name: str
-    before: Estimate
-    after: Estimate
-
-    @property
-    def telling(self) -> bool:
-        return self.before.low > LEAST_SHORTCUT
-
-    @property
-    def against(self) -> bool:
-        return clearly_reacts(self.after)
-
-    @property
-    def agrees(self) -> bool:
-        return abs(self.after.mean) < LEAST_SHORTCUT and self.after.high < 2 * LEAST_SHORTCUT
+def settles(pair: Sequence[Evidence]) -> bool:
+    """Both agree, and the first, in which the cue is on the other class, could have failed."""
+    after = [one.after for one in pair]
+    agree = all(abs(one.effect) < LEAST_SHORTCUT and one.high < 2 * LEAST_SHORTCUT for one in after)
+    return len(pair) == 2 and pair[0].before.holds and agree
 
 
 @dataclass(frozen=True)
@@ -102,7 +90,8 @@ def made_evidence(
     }
     results = [run_swaps(model, list(tests.values()), "Other evidence") for model in models]
     return [
-        Evidence(name, *map(effect_of, own)) for name, *own in zip(tests, *results, strict=True)
+        Evidence(name, *(Effect.of(effect_of(table)) for table in own))
+        for name, *own in zip(tests, *results, strict=True)
     ]
 
 
@@ -134,12 +123,11 @@ def real_evidence(
     found = []
     rare: list[int] = []
     for name, scans in zip(("real, other class", "real, own class"), classes, strict=True):
-        assert isinstance(cue, Mark | Property)
-        has = cue.carried(scans) if isinstance(cue, Mark) else cue.scores(scans) > 0
+        has = cue.carried(scans)
         rare.append(int((~has if rare else has).sum()))
         if min(has.sum(), (~has).sum()) >= FEWEST_REAL:
             chances = (model.chances([scan.name for scan in scans], target) for model in models)
-            found.append(Evidence(name, *(_gap(own[has], own[~has]) for own in chances)))
+            found.append(Evidence(name, *(Effect.of(_gap(own[has], own[~has])) for own in chances)))
     return found, rare
 
 

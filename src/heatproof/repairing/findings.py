@@ -1,20 +1,19 @@
 """The repair's entry in the summary, and its pictures."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from dataclasses import astuple
 
-from heatproof.analyses.shortcuts.cohort import Cohort, unrelated
-from heatproof.analyses.shortcuts.content.sides import available
-from heatproof.analyses.shortcuts.stored import retest
+from heatproof.analyses.shortcuts.cohort import Cohort, available, unrelated
+from heatproof.analyses.shortcuts.cues.cure import Cure
+from heatproof.analyses.shortcuts.testing import put_all_to_test
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.bench import Bench
 from heatproof.repairing.choosing import PROOF, Choice
-from heatproof.repairing.cures import Cure
 from heatproof.repairing.proof import case_pictures, fresh_findings, judge
+from heatproof.repairing.results import Accuracy, AccuracyChange, FineTuning, LeftAlone, Repair
 from heatproof.stats import share_interval
 
-_NAMES = ("finding", "kind", "target", "source", "description")
 _MOST_PREDICTED = 2_000
 
 
@@ -35,41 +34,39 @@ def prove(
     choices: Sequence[Choice],
     cures: Sequence[Cure],
     expected: Collection[str],
+    training: FineTuning,
+    audit_command: str,
 ) -> Findings:
     """`models` are the cohorts before and after."""
     findings, cues = Findings(), []
     chosen = [choice for choice in choices if not choice.reason]
-    others = [choice for choice in choices if choice.reason]
-    for choice, after in zip(
-        chosen, retest(models[1], [c.stored for c in chosen], PROOF), strict=True
-    ):
-        entry = {key: choice.stored.entry[key] for key in _NAMES}
-        entry["cure"] = next(cure.words for cure in cures if cure.cue is choice.before.cue)
-        entry["picture"] = f"cue-{entry['finding']}"
-        findings.pictures[entry["picture"]] = case_pictures(models, choice.before)
-        cues.append(entry | judge(models, choice.before, after))
-    fresh = fresh_findings(models[1], [choice.before.cue for choice in others], expected)
-    verdicts = [cue["repaired"] for cue in cues] + [None if fresh is None else not fresh]
-    findings.summary["repair"] = {
-        "repaired": False if False in verdicts else None if None in verdicts else True,
-        "cues": cues,
-        "left_alone": [
-            {key: choice.stored.entry[key] for key in _NAMES} | {"reason": choice.reason}
-            for choice in others
+    again = put_all_to_test(models[1], [one.stored.candidate(models[1]) for one in chosen], PROOF)
+    for choice, after in zip(chosen, again, strict=True):
+        cure = next(cure for cure in cures if cure.cue is choice.before.candidate.cue)
+        cues.append(judge(models, choice, after, cure))
+        findings.pictures[cues[-1].picture] = case_pictures(models, choice.before)
+    others = [choice.before.candidate.cue for choice in choices if choice.reason]
+    fresh = fresh_findings(models[1], others, expected)
+    verdicts = [cue.repaired for cue in cues] + [None if fresh is None else not fresh]
+    findings.summary["repair"] = Repair(
+        repaired=False if False in verdicts else None if None in verdicts else True,
+        cues=cues,
+        left_alone=[
+            LeftAlone(**vars(one.named), reason=one.reason) for one in choices if one.reason
         ],
-        "fresh": fresh,
-        "accuracy": _accuracy(models),
-    }
+        fresh=fresh,
+        accuracy=_accuracy(models),
+        training=training,
+        audit_command=audit_command,
+    )
     return findings
 
 
-def _accuracy(models: Sequence[Cohort]) -> dict[str, Any]:
+def _accuracy(models: Sequence[Cohort]) -> AccuracyChange:
     images = available(models[0].bench)
     images = models[0].bench.sample_at_random(images[images["leak"].isna()], _MOST_PREDICTED)
-    found: dict[str, Any] = {"images": len(images)}
-    for name, model in zip(("before", "after"), models, strict=True):
-        rows = model.bench.predict(images)
-        found[name] = share_interval(rows["predicted"] == rows["truth"], rows["unit"]).fields(
-            "accuracy"
-        )
-    return found
+    before, after = (
+        Accuracy(*astuple(share_interval(rows["predicted"] == rows["truth"], rows["unit"])))
+        for rows in (model.bench.predict(images) for model in models)
+    )
+    return AccuracyChange(len(images), before, after)

@@ -2,7 +2,10 @@
 
 from functools import partial
 
-from heatproof.analyses.shortcuts.wording import ADVICE
+from heatproof.analyses.shortcuts.page import kind_named
+from heatproof.analyses.shortcuts.results import Shortcut
+from heatproof.files import typed
+from heatproof.repairing.results import Accuracy, AccuracyChange, CuredCue, NamedCue, Repair
 from heatproof.report.blocks import (
     Block,
     Code,
@@ -48,75 +51,80 @@ _EVIDENCE = {
 _SIDES = ("before", "after")
 
 
-def _name(cue: Entry) -> str:
-    return f"{cue['kind']} for {cue['target']}"
+def _read(summary: Entry) -> Repair:
+    return typed(Repair, summary["repair"])
 
 
-def _outcome(cue: Entry) -> str:
-    before, after = (estimate(cue[side], "effect", style="signed") for side in _SIDES)
+def _percent(one: Accuracy) -> str:
+    return estimate(vars(one), "accuracy", style="percent")
+
+
+def _name(cue: NamedCue | Shortcut) -> str:
+    return f"{cue.kind} for {cue.target}"
+
+
+def _outcome(cue: CuredCue) -> str:
     return sentences(
-        f"The effect of the {_name(cue)} goes from {before} to {after}.",
-        *(_FAILURES[failure] for failure in cue["failed"]),
-        cue["repaired"] is None
+        f"The effect of the {_name(cue)} goes from {cue.before.in_words} to {cue.after.in_words}.",
+        *(_FAILURES[failure] for failure in cue.failed),
+        cue.repaired is None
         and "But a model can learn to see through the test that it was trained on, and no other "
         "evidence settles it.",
     )
 
 
-def _advice(cue: Entry) -> str:
-    if cue["repaired"] is False:
-        return f"Try more --epochs, or mend the data. {ADVICE[cue['kind']]}"
-    if cue["repaired"]:
+def _advice(cue: CuredCue) -> str:
+    if cue.repaired is False:
+        return f"Try more --epochs, or mend the data. {kind_named(cue.kind).advice}"
+    if cue.repaired:
         return ""
-    have, other = cue["counterexamples"], cue["source"] or "other"
+    have, other = cue.counterexamples, cue.source or "other"
     return (
         f"Held-out images that break the link would settle it: {other} images with the cue, and "
-        f"{cue['target']} images without. There are about {have['source_with']} and "
-        f"{have['target_without']}; it takes {have['needed']} of each at the least, and often 50."
+        f"{cue.target} images without. There are about {have.source_with} and "
+        f"{have.target_without}; it takes {have.needed} of each at the least, and often 50."
     )
 
 
-def _fresh(repair: Entry) -> str | None:
-    if repair["fresh"] is None:
+def _fresh(repair: Repair) -> str | None:
+    if repair.fresh is None:
         return "Too few held-out patients are unrelated to the training images for a new search."
-    return repair["fresh"] and f"A new search confirms {listed(map(_name, repair['fresh']))}."
+    return f"A new search confirms {listed(map(_name, repair.fresh))}." if repair.fresh else None
 
 
 def _verdict(summary: Entry) -> Answer:
-    repair = summary["repair"]
-    status, word = _VERDICTS[repair["repaired"]]
-    cues = sorted(
-        repair["cues"], key=lambda cue: (cue["repaired"] is True, cue["repaired"] is None)
-    )
+    repair = _read(summary)
+    status, word = _VERDICTS[repair.repaired]
+    cues = sorted(repair.cues, key=lambda cue: (cue.repaired is True, cue.repaired is None))
     text = sentences(
         f"{word}.",
         *map(_outcome, cues[:2]),
         _fresh(repair),
-        repair["left_alone"] and f"Left alone: {listed(map(_name, repair['left_alone']))}.",
+        repair.left_alone and f"Left alone: {listed(map(_name, repair.left_alone))}.",
     )
     advice = _advice(cues[0]) or sentences(
         "Audit the new weights before you use them.",
-        repair["fresh"] and "Then repair those, or say --expected if their kind is the task.",
+        repair.fresh and "Then repair those, or say --expected if their kind is the task.",
     )
     return Answer("Is the shortcut gone?", status, text, advice, "repair")
 
 
 def _accuracy(summary: Entry) -> Answer:
-    repair = summary["repair"]
-    cue, plain = repair["cues"][0], repair["accuracy"]
-    wrong = [percent(cue[side]["wrong_class"]["accuracy"]) for side in _SIDES]
+    repair = _read(summary)
+    cue, plain = repair.cues[0], repair.accuracy
+    wrong = [percent(side.wrong_class.accuracy) for side in (cue.before, cue.after)]
     text = (
-        f"On {counted(plain['images'], 'held-out image')} as they are, it goes from "
-        f"{percent(plain['before']['accuracy'])} to {percent(plain['after']['accuracy'])}. With "
+        f"On {counted(plain.images, 'held-out image')} as they are, it goes from "
+        f"{percent(plain.before.accuracy)} to {percent(plain.after.accuracy)}. With "
         f"the cue on the wrong class, it goes from {wrong[0]} to {wrong[1]}."
     )
-    fell = plain["after"]["accuracy"] < plain["before"]["accuracy"]
+    fell = plain.after.accuracy < plain.before.accuracy
     advice = "The first may well fall: the shortcut had inflated it." if fell else ""
     return Answer("What became of the accuracy?", "info", text, advice, "repair")
 
 
 def _section(source: Source) -> Section:
-    repair = source.summary["repair"]
+    repair = _read(source.summary)
     blocks: list[Block] = [
         Text(
             "A copy of the model was trained on images in which the cue no longer tells the class. "
@@ -126,55 +134,47 @@ def _section(source: Source) -> Section:
             "chance with the cue on the wrong class."
         )
     ]
-    for cue in repair["cues"]:
-        blocks += _cue(source, cue)
-    for cue in repair["left_alone"]:
-        text = f"The {_name(cue)}: {cue['reason']}"
-        blocks.append(Finding("unmeasured", text, label="Left alone"))
+    for cue in repair.cues:
+        blocks += _cue(source, cue, repair.accuracy)
+    for other in repair.left_alone:
+        blocks.append(
+            Finding("unmeasured", f"The {_name(other)}: {other.reason}", label="Left alone")
+        )
     blocks += [Heading("A new search"), Text(_fresh(repair) or "It confirms no other shortcut.")]
     if not source.no_images:
-        blocks += [Heading("To audit the new weights"), Code(repair["audit_command"])]
+        blocks += [Heading("To audit the new weights"), Code(repair.audit_command)]
     return Section("repair", "Repair", blocks)
 
 
-def _cue(source: Source, cue: Entry) -> list[Block]:
-    status, word = _VERDICTS[cue["repaired"]]
-    names = {"source": cue["source"] or "other", "target": cue["target"]}
-    plain = source.summary["repair"]["accuracy"]
-    effects = [("The transfer test", cue)]
-    effects += [(_EVIDENCE[one["name"]].format(**names), one) for one in cue["evidence"]]
+def _cue(source: Source, cue: CuredCue, plain: AccuracyChange) -> list[Block]:
+    status, word = _VERDICTS[cue.repaired]
+    names = {"source": cue.source or "other", "target": cue.target}
+    effects = [["The transfer test", cue.before.in_words, cue.after.in_words]]
+    effects += [
+        [_EVIDENCE[one.name].format(**names), one.before.in_words, one.after.in_words]
+        for one in cue.evidence
+    ]
+    wrong = cue.before.wrong_class, cue.after.wrong_class
     accuracies = [
-        ("As the images are", plain),
-        ("With the cue on the wrong class", {side: cue[side]["wrong_class"] for side in _SIDES}),
+        ["As the images are", _percent(plain.before), _percent(plain.after)],
+        ["With the cue on the wrong class", *map(_percent, wrong)],
     ]
     blocks: list[Block] = [
-        Heading(f"{cue['finding']}. {capital(_name(cue))}"),
-        Text(f"The cue is {cue['description']}. {cue['cure']}"),
+        Heading(f"{cue.finding}. {capital(_name(cue))}"),
+        Text(f"The cue is {cue.description}. {cue.cure}"),
         Finding(status, _outcome(cue), _advice(cue), word),
-        table(
-            [f"Effect on {clipped(cue['target'], 40)}", "Before", "After"],
-            (
-                [name, *(estimate(one[s], "effect", style="signed") for s in _SIDES)]
-                for name, one in effects
-            ),
-        ),
-        table(
-            ["Accuracy", "Before", "After"],
-            (
-                [name, *(estimate(one[s], "accuracy", style="percent") for s in _SIDES)]
-                for name, one in accuracies
-            ),
-        ),
+        table([f"Effect on {clipped(cue.target, 40)}", "Before", "After"], effects),
+        table(["Accuracy", "Before", "After"], accuracies),
     ]
     if source.no_images:
         return blocks
     caption = (
         f"Typical {names['source']} images that were given the cue. Each map and number is for "
-        f"{clipped(cue['target'], 60)}, and each map is scaled by itself."
+        f"{clipped(cue.target, 60)}, and each map is scaled by itself."
     )
     galleries = [
         Gallery(
-            f"{cue['picture']}-{side}",
+            f"{cue.picture}-{side}",
             f"Where it looks, {side}",
             caption,
             partial(_maps, source, cue, side),
@@ -185,8 +185,8 @@ def _cue(source: Source, cue: Entry) -> list[Block]:
     return [*blocks, *galleries]
 
 
-def _maps(source: Source, cue: Entry, side: str) -> list[Tile]:
-    arrays = source.pictures(f"repair/{cue['picture']}")
+def _maps(source: Source, cue: CuredCue, side: str) -> list[Tile]:
+    arrays = source.pictures(f"repair/{cue.picture}")
     cases = zip(
         arrays[f"probabilities_{side}"], arrays["images"], arrays[f"maps_{side}"], strict=True
     )
@@ -194,11 +194,11 @@ def _maps(source: Source, cue: Entry, side: str) -> list[Tile]:
 
 
 def _procedure(summary: Entry) -> str:
-    training = summary["repair"]["training"]
+    training = _read(summary).training
     return sentences(
-        f"A copy was fine-tuned for {counted(training['epochs'], 'epoch')} on "
-        f"{counted(training['images'], 'training image')}.",
-        *dict.fromkeys(cue["cure"] for cue in summary["repair"]["cues"]),
+        f"A copy was fine-tuned for {counted(training.epochs, 'epoch')} on "
+        f"{counted(training.images, 'training image')}.",
+        *dict.fromkeys(cue.cure for cue in _read(summary).cues),
     )
 
 

@@ -1,31 +1,35 @@
 """Is the shortcut gone? True, false, or None where the evidence cannot be had."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from dataclasses import astuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 import torch
 
 from heatproof.analyses.shortcuts.cohort import Cohort, choose_contrasts
-from heatproof.analyses.shortcuts.cues.cue import Cue
-from heatproof.analyses.shortcuts.findings import case_view, entry_of, typical_swap
-from heatproof.analyses.shortcuts.screening import EFFORTS
+from heatproof.analyses.shortcuts.cues.cue import Cue, Property
+from heatproof.analyses.shortcuts.cues.cure import Cure
+from heatproof.analyses.shortcuts.findings import shortcut_of
+from heatproof.analyses.shortcuts.pictures import case_view, side_of, stacked, tile, typical_swap
+from heatproof.analyses.shortcuts.results import Shortcut
 from heatproof.analyses.shortcuts.search import Search
-from heatproof.analyses.shortcuts.testing import Tested
-from heatproof.analyses.shortcuts.tiles import side_of, stacked, tile
+from heatproof.analyses.shortcuts.testing import EFFORTS, Tested
 from heatproof.evidence.predicting import probabilities
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.methods.explaining import attribute
 from heatproof.methods.registry import default_method
 from heatproof.pictures import display_map
+from heatproof.repairing.choosing import Choice
 from heatproof.repairing.evidence import (
     FEWEST_REAL,
-    Evidence,
     clearly_reacts,
     made_evidence,
     real_evidence,
+    settles,
 )
+from heatproof.repairing.results import Accuracy, Counterexamples, CuredCue, Reliance
 from heatproof.stats import Estimate, auroc, share_interval
 
 # How far above chance the interval of the accuracy must lie, and that of a single output's AUROC.
@@ -33,48 +37,38 @@ _WELL_ABOVE, _LEAST_AUROC = 0.05, 0.6
 _CASES = 4
 
 
-def judge(models: Sequence[Cohort], before: Tested, after: Tested) -> dict[str, Any]:
+def judge(models: Sequence[Cohort], choice: Choice, after: Tested, cure: Cure) -> CuredCue:
     """One cue's figures and verdict. `models` are the cohorts before and after."""
-    cue, target, cohort = before.cue, before.target, models[0]
-    targets = cohort.members(target)
-    sources = cohort.sources(target, before.source)
+    before, candidate = choice.before, choice.before.candidate
+    cue, target = candidate.cue, candidate.target
+    targets, sources = models[0].members(target), models[0].sources(target, candidate.source)
     made = made_evidence(models, cue, cue.groups(targets, sources), target) if targets else []
     real, rare = real_evidence(models, cue, (sources, targets), target) if targets else ([], [0, 0])
-    failed = []
-    if after.effect.high >= LEAST_SHORTCUT or clearly_reacts(after.effect):
+    left = _reliance(after)
+    failed: list[Literal["effect", "evidence", "accuracy"]] = []
+    if left.high >= LEAST_SHORTCUT or clearly_reacts(left):
         failed.append("effect")
-    if any(evidence.against for evidence in (*made, *real)):
+    if any(clearly_reacts(evidence.after) for evidence in (*made, *real)):
         failed.append("evidence")
     if not _well_above_chance(models[1], after):
         failed.append("accuracy")
-    verified = np.isfinite(after.effect.high) and (_settles(made) or _settles(real))
-    return {
-        "repaired": False if failed else True if verified else None,
-        "failed": failed,
-        **{
-            name: one.effect.fields("effect")
-            | {"wrong_class": _on_wrong_class(one).fields("accuracy")}
-            for name, one in (("before", before), ("after", after))
-        },
-        "evidence": [
-            {
-                "name": one.name,
-                "before": one.before.fields("effect"),
-                "after": one.after.fields("effect"),
-            }
-            for one in (*made, *real)
-        ],
-        "counterexamples": {
-            "source_with": rare[0],
-            "target_without": rare[1],
-            "needed": FEWEST_REAL,
-        },
-    }
+    verified = np.isfinite(left.high) and (settles(made) or settles(real))
+    return CuredCue(
+        **vars(choice.named),
+        cure=cure.words,
+        picture=f"cue-{choice.named.finding}",
+        repaired=False if failed else True if verified else None,
+        failed=failed,
+        before=_reliance(before),
+        after=left,
+        evidence=[*made, *real],
+        counterexamples=Counterexamples(rare[0], rare[1], FEWEST_REAL),
+    )
 
 
-def _settles(pair: Sequence[Evidence]) -> bool:
-    """Both agree, and the first, in which the cue is on the other class, could have failed."""
-    return len(pair) == 2 and pair[0].telling and all(evidence.agrees for evidence in pair)
+def _reliance(tested: Tested) -> Reliance:
+    wrong_class = Accuracy(*astuple(_on_wrong_class(tested)))
+    return Reliance(**tested.effect.fields("effect"), wrong_class=wrong_class)
 
 
 def _on_wrong_class(tested: Tested) -> Estimate:
@@ -103,21 +97,21 @@ def _well_above_chance(cohort: Cohort, tested: Tested) -> bool:
 
 def fresh_findings(
     cohort: Cohort, left_alone: Sequence[Cue], expected: Collection[str]
-) -> list[dict[str, Any]] | None:
+) -> list[Shortcut] | None:
     """What a new search confirms, but for what the user left alone; None with too few images."""
     effort = EFFORTS["quick"]
     contrasts = choose_contrasts(cohort, None, effort.classes, effort.pairs)
     if not contrasts:
         return None
-    kinds = {*expected, *(cue.kind for cue in left_alone if cue.kind != "mark")}
+    kinds = {*expected, *(cue.kind for cue in left_alone if isinstance(cue, Property))}
     found = Search(cohort, effort, None, left_alone).run(contrasts).tested
-    entries = [entry_of(cohort, one, kinds) for one in found]
-    return [entry for entry in entries if entry["confirmed"]]
+    entries = [shortcut_of(cohort, one, kinds) for one in found]
+    return [entry for entry in entries if entry.confirmed]
 
 
 def case_pictures(models: Sequence[Cohort], before: Tested) -> dict[str, np.ndarray]:
     """Typical images with the cue on the wrong class, and each model's map and probability."""
-    cohort, results = models[0], before.results
+    cohort, results, target = models[0], before.results, before.candidate.target
     inputs, views, extras, pictures = [], [], [], []
     for _ in range(min(_CASES, len(results))):
         swap = before.swaps[place := typical_swap(results)]()
@@ -134,8 +128,8 @@ def case_pictures(models: Sequence[Cohort], before: Tested) -> dict[str, np.ndar
         for seed, (x, view, extra) in enumerate(zip(inputs, views, extras, strict=True)):
             network = model.bench.network.given(extra)
             method = default_method(network)
-            found = attribute(network, method, x[None], torch.tensor([before.target]), [seed])
+            found = attribute(network, method, x[None], torch.tensor([target]), [seed])
             maps.append(display_map(view.map(found.maps[0].nan_to_num(0, 0, 0)), side_of(view)))
-            chances.append(probabilities(network, x[None])[0, before.target].numpy())
+            chances.append(probabilities(network, x[None])[0, target].numpy())
         arrays[f"maps_{name}"], arrays[f"probabilities_{name}"] = stacked(maps), np.stack(chances)
     return arrays

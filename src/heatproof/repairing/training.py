@@ -12,10 +12,10 @@ from torch import Tensor
 
 from heatproof.analyses.shortcuts.cohort import Cohort, unrelated
 from heatproof.analyses.shortcuts.cues.cue import Cue, Side
+from heatproof.analyses.shortcuts.cues.cure import Cure, cured
 from heatproof.errors import HeatproofError, ImageError, UsageError
 from heatproof.evidence.bench import Bench
 from heatproof.models.tuning import TrainableCopy
-from heatproof.repairing.cures import Cure, cured
 from heatproof.seeds import derive_seed
 from heatproof.terminal import Terminal
 from heatproof.training.checkpoint import Progress

@@ -1,13 +1,12 @@
-"""Each operation against its formula, and the interval against simulation."""
+"""Each operation against its formula."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from planted_scans import draw
-from scipy import ndimage, stats
+from scipy import ndimage
 
 from heatproof.analyses.shortcuts.cues.cue import Scan, Side
 from heatproof.analyses.shortcuts.cues.framing import Reframe
@@ -15,8 +14,7 @@ from heatproof.analyses.shortcuts.cues.mark_search import find_marks
 from heatproof.analyses.shortcuts.cues.sameness import edges_of, match
 from heatproof.analyses.shortcuts.cues.texture import Grain, Refilter
 from heatproof.analyses.shortcuts.cues.tone import Regrade
-from heatproof.analyses.shortcuts.search import PROPERTIES
-from heatproof.analyses.shortcuts.swaps import effect_of
+from heatproof.analyses.shortcuts.search import properties
 from heatproof.data.phantoms import draw_phantom
 
 
@@ -70,7 +68,7 @@ def test_a_piece_is_found_wherever_it_moved_and_whatever_its_contrast(down, acro
     assert found.shifts[0, 0].tolist() == [down, across] and found.sameness > 0.9
 
 
-@pytest.mark.parametrize("kind", PROPERTIES)
+@pytest.mark.parametrize("kind", properties())
 @pytest.mark.parametrize("shape", [(1, 5, 7), (3, 20, 64), (2, 12, 16, 10)])
 def test_any_shape_keeps_its_shape_and_stays_finite(kind, shape):
     targets = scans(noise(*shape, seed=seed) for seed in range(5))
@@ -92,15 +90,3 @@ def test_a_lesion_is_no_mark_and_a_letter_beside_it_is(label, marked):
     assert len(marks) == marked
     for mark in marks:
         assert all(mark.region(targets[at])[drawn[at].marker].all() for at in range(60))
-
-
-def test_the_interval_is_students_over_blocks_and_covers_when_donors_differ():
-    random, covered = np.random.default_rng(0), 0
-    for _ in range(300):
-        gaps = 0.3 + random.normal(0, 0.1, 12).repeat(4) + random.normal(0, 0.1, 48)
-        results = pd.DataFrame({"with_cue": gaps, "control": 0, "block": np.arange(48) // 4})
-        effect = effect_of(results)
-        covered += effect.low < 0.3 < effect.high
-    expected = stats.ttest_1samp(gaps.reshape(12, 4).mean(1), 0).confidence_interval(1 - 0.05 / 3)
-    assert (effect_of(results, 3).low, effect_of(results, 3).high) == pytest.approx(expected)
-    assert covered >= 0.92 * 300

@@ -26,11 +26,11 @@ def test_a_map_without_positive_relevance_has_no_peak():
 def test_one_hot_pixel_lies_in_its_box_and_every_box_in_the_image(size, data):
     heatmap = torch.zeros(size)
     heatmap[tuple(data.draw(st.integers(0, side - 1)) for side in size)] = 1
-    box, other = peak_box(heatmap), tuple(data.draw(sides) for _ in size)
+    box = peak_box(heatmap)
     assert box.cut(heatmap).sum() == 1
     assert all(fits(moved, heatmap.shape) for moved in boxes_around(box, heatmap.shape))
     assert fits(random_box(box.size, heatmap.shape, np.random.default_rng(0)), heatmap.shape)
-    assert fits(box.rescaled(heatmap.shape, other), other)
+    assert Box.around(box.region(heatmap.shape)) == box
 
 
 def test_pasting_changes_the_box_of_a_copy_only():
@@ -38,4 +38,3 @@ def test_pasting_changes_the_box_of_a_copy_only():
     expected = torch.zeros(3, 6, 8)
     expected[:, 1:3, 4:7] = 1
     assert torch.equal(box.paste(torch.ones(3, 2, 3), x), expected) and not x.any()
-    assert torch.equal(box.alone(torch.ones(3, 2, 3), (6, 8)), expected)

@@ -1,14 +1,17 @@
 """The verdict on shortcuts, held to models that must fail it and models that must pass."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from cued_images import gullible, write_images
 from PIL import Image
 from planted_scans import CLASSES, LETTER, QUIET, SIDE, Reader, draw, reader, true_effect, write
 
 import heatproof as hp
-from heatproof.analyses.shortcuts import KINDS
+from heatproof.analyses.shortcuts.cues import registered
 from heatproof.api.reporting import first_screen
 from heatproof.cli.conditions import Condition
 from heatproof.errors import UsageError
@@ -36,14 +39,14 @@ def fails(run):
 @pytest.fixture(scope="module")
 def marked(tmp_path_factory, without_content):
     root = tmp_path_factory.mktemp("marked")
-    data = write(root / "data", ["mark"])
+    data = write(root / "data", ["mark"], count=36)
     return data, bias(data, reader("mark"), root / "run")
 
 
-@pytest.mark.parametrize("kind", KINDS[1:])
+@pytest.mark.parametrize("kind", ["framing", "tone", "texture", "margin"])
 def test_a_cue_is_one_finding_of_its_own_kind_and_size(tmp_path, kind):
     model = reader(kind)
-    run = bias(write(tmp_path / "data", [kind]), model, tmp_path / "run")
+    run = bias(write(tmp_path / "data", [kind], count=36), model, tmp_path / "run")
     (finding,) = confirmed(run)
     assert (finding["kind"], finding["target"], finding["source"]) == (kind, "lesion", "healthy")
     assert finding["effect"] == pytest.approx(true_effect(model, kind), abs=0.25)
@@ -71,7 +74,8 @@ def test_a_mark_is_found_pictured_and_tabled(marked):
 
 
 def test_a_roaming_mark_on_part_of_a_class_is_not_diluted(tmp_path):
-    run = bias(write(tmp_path / "data", ["roaming"], (0, 0.35)), reader("mark"), tmp_path / "run")
+    data = write(tmp_path / "data", ["roaming"], (0, 0.35))
+    run = bias(data, reader("mark"), tmp_path / "run", target="lesion")
     (finding,) = confirmed(run)
     assert finding["effect"] > 0.4 and "no fixed place" in finding["description"]
     assert finding["prevalence"] == pytest.approx({"target": 0.35, "source": 0}, abs=0.12)
@@ -80,9 +84,9 @@ def test_a_roaming_mark_on_part_of_a_class_is_not_diluted(tmp_path):
 
 def test_two_cues_are_two_findings_and_one_may_be_expected(tmp_path):
     data = write(tmp_path / "data", ["mark", "tone"], (0, 0.7), count=70)
-    run = bias(data, reader("mark", "tone"), tmp_path / "run")
+    run = bias(data, reader("mark", "tone"), tmp_path / "run", target="lesion")
     assert sorted(finding["kind"] for finding in confirmed(run)) == ["mark", "tone"]
-    run = bias(data, reader("mark", "tone"), tmp_path / "run", expected="Tone")
+    run = bias(data, reader("mark", "tone"), tmp_path / "again", cues=run, expected="Tone")
     assert [finding["kind"] for finding in confirmed(run)] == ["mark"]
     (tone,) = (finding for finding in run.summary["shortcuts"] if finding["kind"] == "tone")
     assert tone["expected"] and tone["low"] > 0.1
@@ -98,7 +102,7 @@ def test_two_cues_are_two_findings_and_one_may_be_expected(tmp_path):
     ids=["no cue", "cues that the model ignores", "a cue that goes with no class"],
 )
 def test_no_alarm(tmp_path, cues, shares, reading):
-    run = bias(write(tmp_path / "data", cues, shares), reader(reading), tmp_path / "run")
+    run = bias(write(tmp_path / "data", cues, shares, count=30), reader(reading), tmp_path / "run")
     assert not confirmed(run) and not fails(run)
     assert "mark, framing, tone, texture and margin" in answer(run).text
     assert answer(run).status == "info"
@@ -112,7 +116,7 @@ def test_one_class_of_a_thousand_within_2000_forwards(tmp_path):
     model, rows = reader("mark", classes=classes), []
     model.module.gain.data *= 4
     model.module.register_forward_pre_hook(lambda _, x: rows.append(len(x[0])))
-    data = write(tmp_path / "data", ["mark"], count=20, classes=classes[:5])
+    data = write(tmp_path / "data", ["mark"], count=20, classes=classes[:4])
     run = bias(data, model, tmp_path / "run")
     (finding,) = confirmed(run)
     assert (finding["kind"], finding["target"], finding["source"]) == ("mark", "lesion", None)
@@ -133,7 +137,7 @@ def test_one_output_of_several_through_a_transform(tmp_path):
 
     options = {"classes": ["other", "mass"], "output": "mass", "size": SIDE}
     model = hp.Classifier(Scaled("margin"), transform=transform, **options)
-    (finding,) = confirmed(bias(tmp_path / "a.csv", model, tmp_path / "run"))
+    (finding,) = confirmed(bias(tmp_path / "a.csv", model, tmp_path / "run", target="mass"))
     assert (finding["kind"], finding["target"]) == ("margin", "mass")
 
 
@@ -165,7 +169,7 @@ def test_compare_says_which_went_away(marked, tmp_path):
 
 def test_another_model_shares_a_shortcut_or_not(marked, tmp_path):
     models = [reader("mark"), reader("lesion"), reader("mark", size=2 * SIDE)]
-    (finding,) = confirmed(bias(marked[0], models, tmp_path))
+    (finding,) = confirmed(bias(marked[0], models, tmp_path, cues=marked[1]))
     assert finding["shared_with"] == ["Reader (3)"]
 
 
@@ -181,11 +185,11 @@ def test_a_users_patch_goes_where_the_class_has_it(marked, tmp_path, zoom):
 
     options = {"patches": tmp_path / "patches", "target": "lesion"}
     model = hp.Classifier(InTheCorner("mark"), classes=CLASSES, size=SIDE, mean=0, std=1)
-    (finding,) = bias(marked[0], model, tmp_path / "run", **options).summary["shortcuts"]
+    run = bias(marked[0], [model, reader("lesion")], tmp_path / "run", **options)
+    (finding,), (other,) = run.summary["shortcuts"], run.summary["bias"][0]["other_models"]
     assert (finding["placement"], finding["confirmed"]) == ("found", True)
     assert finding["effect"] == pytest.approx(true_effect(model, "mark"), abs=0.1)
-    (mended,) = bias(marked[0], reader("lesion"), tmp_path / "b", **options).summary["shortcuts"]
-    assert mended["high"] < 0.1
+    assert other["model"] == "Reader" and other["high"] < 0.1
 
 
 def test_a_patch_that_the_data_lacks_goes_to_random_places(tmp_path):
@@ -199,7 +203,7 @@ def test_a_patch_that_the_data_lacks_goes_to_random_places(tmp_path):
 
 def test_with_masks_a_patch_off_them_is_a_mark(tmp_path):
     random = np.random.default_rng(0)
-    for path in sorted(write(tmp_path / "data").glob("lesion/*.png")):
+    for path in sorted(write(tmp_path / "data", count=36).glob("lesion/*.png")):
         image, mask = np.array(Image.open(path)), np.zeros((SIDE, SIDE), np.uint8)
         image[36:44, 6:14][random.random((8, 8)) < 0.4] = 255
         mask[16:32, 16:32] = 255
@@ -212,13 +216,15 @@ def test_with_masks_a_patch_off_them_is_a_mark(tmp_path):
             return torch.relu(x[..., 35:43, 5:43] - 0.7).sum((1, 2, 3)) - 1
 
     model = hp.Classifier(Scribbles("mark"), classes=CLASSES, size=SIDE, mean=0, std=1)
-    run = bias(tmp_path / "data", model, tmp_path / "run", masks=tmp_path / "masks")
+    run = bias(
+        tmp_path / "data", model, tmp_path / "run", masks=tmp_path / "masks", target="lesion"
+    )
     assert "off the lesion" in next(f for f in confirmed(run) if f["kind"] == "mark")["description"]
 
 
 def test_a_finding_is_linked_to_the_data_check(tmp_path):
     data = write(tmp_path / "data", ["margin"], count=24)
-    run = bias(data, reader("margin"), tmp_path / "run", only=["check", "bias"])
+    run = bias(data, reader("margin"), tmp_path / "run", only=["check", "bias"], target="lesion")
     assert confirmed(run)[0]["check_feature"] == "border"
     assert '<a href="#data">The data check tells the class' in run.write_report().read_text()
     assert "a brighter edge" in run.write_report(no_images=True).read_text()
@@ -237,3 +243,19 @@ def test_wrong_use_is_refused_with_the_reason(marked, tmp_path):
     for number, (images, model, options, reason) in enumerate(cases):
         with pytest.raises(UsageError, match=reason):
             bias(images, model, tmp_path / str(number), **options)
+
+
+def test_the_cues_that_0_2_0_stored_are_tested_again(tmp_path):
+    old = Path(__file__).parents[2] / "fixtures/release-0.2.0/audit"
+    write_images(tmp_path / "data", 24, cues=())
+    run = bias(tmp_path / "data", gullible(red=150, blue=100), tmp_path / "run", cues=old)
+    kept = {one["cue"]: one for one in hp.open_run(old).summary["shortcuts"] if one["cue"]}
+    again = {one["cue"]: one for one in run.summary["shortcuts"]}
+    assert len(kept) == 2 and again.keys() == kept.keys()
+    for name, finding in again.items():
+        assert (finding["kind"], finding["confirmed"]) == (kept[name]["kind"], True)
+
+
+def test_the_names_that_runs_store_stay():
+    stored = ["Repeating", "Spots", "Framing", "Tone", "Texture", "Grain", "Detail", "Margin"]
+    assert set(stored) <= {cue.stored_as for cue in registered()}

@@ -29,7 +29,6 @@ from heatproof.analyses.shortcuts.cues.cue import Scan, Side
 from heatproof.analyses.shortcuts.cues.mark_search import find_marks
 from heatproof.analyses.shortcuts.cues.marks import Erase
 from heatproof.errors import UsageError
-from heatproof.evidence.analysis import Findings
 from heatproof.spatial import warp
 from heatproof.store.folder import RunFolder
 
@@ -46,7 +45,7 @@ def confirmed(run):
 
 def transfer_alone():
     """The search for content would double the time."""
-    return mock.patch("heatproof.analyses.shortcuts.content.work.run", lambda *_: Findings())
+    return mock.patch("heatproof.analyses.shortcuts.content.search.propose", lambda *_: None)
 
 
 @pytest.fixture(scope="module")
@@ -131,14 +130,14 @@ def test_a_sound_model_raises_no_alarm_and_its_content_is_the_lesion(tmp_path):
 def test_a_cue_is_one_finding_of_its_own_kind(tmp_path, monkeypatch, kind, channels):
     # As with large volumes, only a few swaps are held at a time.
     monkeypatch.setattr("heatproof.analyses.shortcuts.swaps.PILE_BYTES", 2**20)
-    data = write(tmp_path / "data", [kind], channels=channels)
+    data = write(tmp_path / "data", [kind], count=24, channels=channels)
     run = bias(data, Reader(kind, channels), tmp_path / "run", target="lesion")
     (finding,) = confirmed(run)
     assert finding["kind"] == kind
     assert finding["effect"] == pytest.approx(true_effect(Reader(kind), kind), abs=0.3)
 
 
-def test_the_mark_is_trained_out(fooled, tmp_path):
+def test_the_mark_is_trained_out(fooled, tmp_path, without_a_new_search):
     root, net, run = fooled
     options = {"epochs": 10, "learning_rate": 0.03, "device": "cpu", "progress": False} | AS_STORED
     mended = hp.repair(
@@ -151,7 +150,6 @@ def test_the_mark_is_trained_out(fooled, tmp_path):
     assert "cue-1-after" in mended.figures
 
 
-@transfer_alone()
 def test_a_users_patch_is_a_box_of_a_volume(fooled, tmp_path):
     root, net, _ = fooled
     (tmp_path / "box").mkdir()
@@ -181,8 +179,8 @@ class Gated(nn.Module):
 SEEN = []
 
 
-def test_a_receiver_keeps_its_own_second_input(fooled, tmp_path, monkeypatch):
-    monkeypatch.setattr("heatproof.repairing.findings.fresh_findings", lambda *_: [])
+@transfer_alone()
+def test_a_receiver_keeps_its_own_second_input(fooled, tmp_path, without_a_new_search):
     files = sorted((fooled[0] / "data").glob("*/*/*.npy"))
     rows = pd.DataFrame({"image": files, "label": [file.parent.name for file in files]})
     rows["split"] = [file.parts[-3] for file in files]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from heatproof.analyses.shortcuts.cues import by_kind
 from heatproof.errors import UsageError, some
 from heatproof.evidence.analysis import Analysis
 from heatproof.evidence.options import BOX_SIZE, MASKS, METHOD, TARGET
@@ -12,15 +13,13 @@ from heatproof.flags import Flag, distinct, option, path_flag
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method
 
-# In the order of their tests. Each is measured so that those after it hardly disturb it.
-KINDS = ("mark", "framing", "tone", "texture", "margin")
-
 
 def kinds(given: Any) -> tuple[str, ...]:
     words = [word.strip().lower() for text in distinct(given, str) for word in text.split(",")]
-    if unknown := [word for word in words if word not in KINDS]:
-        raise UsageError(f"{unknown[0]!r} is no kind of cue; use some of {some(KINDS, 5)}.")
-    return tuple(kind for kind in KINDS if kind in words)
+    known = list(by_kind()) if words else []
+    if unknown := [word for word in words if word not in known]:
+        raise UsageError(f"{unknown[0]!r} is no kind of cue; use some of {some(known, 12)}.")
+    return tuple(kind for kind in known if kind in words)
 
 
 _PATCHES = path_flag("patches", "A folder of patches that you suspect; needs --target.", "DIR")

@@ -19,6 +19,12 @@ class Box:
     start: tuple[int, ...]
     size: Size
 
+    @classmethod
+    def around(cls, region: Tensor) -> "Box":
+        cells = region.nonzero()
+        start = cells.amin(0)
+        return cls(tuple(start.tolist()), tuple((cells.amax(0) + 1 - start).tolist()))
+
     def cut(self, x: Tensor) -> Tensor:
         for axis in range(-len(self.size), 0):
             x = x.narrow(axis, self.start[axis], self.size[axis])
@@ -30,21 +36,12 @@ class Box:
         self.cut(pasted).copy_(patch)
         return pasted
 
-    def alone(self, patch: Tensor, size: Size) -> Tensor:
-        """`patch` on zeros, which in a normalised input are the mean colour."""
-        return self.paste(patch, patch.new_zeros(len(patch), *size))
-
     def region(self, size: Size) -> Tensor:
         return self.paste(torch.tensor(True), torch.zeros(size, dtype=torch.bool))
 
     def moved(self, start: np.ndarray, size: Size) -> "Box":
         """As near to `start` as it can lie in an input of `size`."""
         return replace(self, start=tuple(start.clip(0, np.subtract(size, self.size)).tolist()))
-
-    def rescaled(self, old: Size, new: Size) -> "Box":
-        """The same share of an input of another size."""
-        start, size = (np.array([self.start, self.size]) * np.divide(new, old)).round().astype(int)
-        return replace(self, size=tuple(size.clip(1).tolist())).moved(start, new)
 
 
 def box_columns(rank: int) -> list[str]:

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from heatproof.analyses.shortcuts.cues.cue import PILE_BYTES, Cue, Scan, Side
 from heatproof.analyses.shortcuts.cues.sameness import working_grid
-from heatproof.analyses.shortcuts.drawing import across_units, confused_pairs
 from heatproof.analyses.shortcuts.input_scale import input_scale_of
 from heatproof.errors import ImageError
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.indexing import Indexed
 from heatproof.evidence.predicting import PredictStage
+from heatproof.seeds import derive_seed
 
 # Four to screen on, and two for each of the four blocks that an interval takes.
 FEWEST_UNITS = 12
@@ -45,7 +45,7 @@ class Cohort:
             voxels = prod(working_grid(spec.size)) * max(1, len(large_classes(rows)))
             most = min(most, max(_FEWEST_VOLUMES, _KEPT_VOXELS // voxels))
         self.bench, self._most, self.rows = bench, most, rows
-        self._truths = dict(zip(self.rows["id"], self.rows["truth"], strict=True))
+        self._truths = dict(zip(bench.everything["id"], bench.everything["truth"], strict=True))
         self.scale = input_scale_of(bench, bench.indexed(self.rows["id"].head(16)))
         # A flat image is quick to read again.
         room = PILE_BYTES if len(spec.size) == 3 else PILE_BYTES // 6
@@ -121,6 +121,12 @@ class Cohort:
         return replace(contrast, screening=screening, confirming=confirming)
 
 
+def available(bench: Bench) -> pd.DataFrame:
+    """The labelled images that may be drawn on, with those that only the preset left out."""
+    ids = bench.even.chosen if bench.scope.limit else bench.corpus.selection.in_split
+    return bench.everything[bench.everything["id"].isin(ids) & (bench.everything["truth"] >= 0)]
+
+
 def unrelated(images: pd.DataFrame, seed: int) -> pd.DataFrame:
     """In a random order. A patient with images of two classes counts for the rarer one."""
     images = across_units(images.drop_duplicates("pixel_hash"), len(images), seed)
@@ -161,3 +167,26 @@ def _divided(scans: list[Scan]) -> tuple[list[Scan], list[Scan]]:
 
 def _in_turn(classes: list[list[Scan]], most: int) -> list[Scan]:
     return [scan for scan in chain(*zip_longest(*classes)) if scan is not None][:most]
+
+
+def across_units(images: pd.DataFrame, most: int, seed: int) -> pd.DataFrame:
+    """At most `most` rows in a random order, in which no unit comes twice before all have."""
+    draws = np.array([derive_seed(seed, "order", name) for name in images["pixel_hash"]])
+    shuffled = images.iloc[np.argsort(draws, kind="stable")]
+    return shuffled.iloc[np.argsort(shuffled.groupby("unit").cumcount(), kind="stable")[:most]]
+
+
+def confused_pairs(images: pd.DataFrame, target: int | None = None) -> list[tuple[int, int]]:
+    """(target, source), ranked by the probability that a source image loses to the target.
+
+    `images` are rows of a bench's predictions.
+    An image's loss goes to its strongest other class. With `target`, every other class is listed.
+    """
+    sizes = images.groupby("truth")["truth"].transform("size")
+    lost = (1 - images["truth_probability"]) / sizes
+    if target is not None:
+        lost = lost.where(images["rival"] == target, 0)[images["truth"] != target]
+        images = images.assign(rival=target)
+    totals = lost.groupby([images["rival"], images["truth"]]).sum()
+    ranked = totals.sort_values(ascending=False, kind="stable")
+    return [(int(rival), int(truth)) for rival, truth in ranked.index]

@@ -1,8 +1,17 @@
-"""What the transfer test found."""
+"""What the test found: first the shortcuts, then what the model takes for each class."""
 
-from heatproof.analyses.shortcuts import wording
-from heatproof.analyses.shortcuts.content import page as content_page
-from heatproof.analyses.shortcuts.pictures_page import case_gallery, patient_galleries
+from heatproof.analyses.shortcuts.cues import by_kind
+from heatproof.analyses.shortcuts.cues.cue import Cue
+from heatproof.analyses.shortcuts.pictures_page import cue_galleries, patch_galleries
+from heatproof.analyses.shortcuts.results import (
+    CandidateResult,
+    Content,
+    ContentSearch,
+    Shortcut,
+    ShortcutResults,
+    ShortcutSearch,
+)
+from heatproof.files import typed
 from heatproof.report.blocks import (
     Block,
     Finding,
@@ -15,14 +24,17 @@ from heatproof.report.blocks import (
     table,
 )
 from heatproof.report.page import Answer, Page, unmeasured, was_asked_for, why_not
+from heatproof.report.privacy import without_paths
 from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,
     capital,
     counted,
-    estimate,
+    known,
     listed,
     number,
+    p_value,
+    percent,
     sentences,
     whole,
 )
@@ -34,10 +46,13 @@ _HOW = (
     "control, it is given the same property of its own class. The effect is the difference in "
     "the model's probability, and it is confirmed if its whole interval lies above 0.1."
 )
-_PROCEDURE = (
-    "Shortcuts were tested by giving held-out images a mark, the margin, the tone, the texture or "
-    "the framing of another class's images, against the same from their own class."
+_HOW_CONTENT = (
+    "These patches were cut from the images that the model finds hardest, grouped by how they look "
+    "to it, and pasted into other images, against random patches of the same size. They are mostly "
+    "things that look like the class, and no verdict on shortcuts. If a group shares something "
+    "that should not matter, crop that tightly and test it with --patches."
 )
+_MOST_PICTURED = 8
 _FEATURES = {
     "border": "the border's brightness",
     "mode": "the colour mode",
@@ -45,87 +60,167 @@ _FEATURES = {
 }
 
 
-def section(source: Source) -> Section | None:
-    findings = source.summary.get("shortcuts")
+def kind_named(name: str) -> type[Cue]:
+    """A run may have a kind that was never registered here."""
+    return by_kind().get(name, Cue)
+
+
+def _answer(summary: Entry) -> Answer:
+    found = typed(ShortcutResults, summary)
+    if found.shortcuts is None:
+        left_out = {entry["analysis"] for entry in summary.get("not_run") or ()}
+        if found.bias is None:
+            own = was_asked_for(summary, "bias") and "bias" not in left_out
+            return unmeasured(summary, _TOPIC, "shortcuts" if own else "bias")
+        reason, advice = "this run is older than the test.", "Run `heatproof bias` again."
+        if "shortcuts" in left_out:
+            reason, advice = why_not(summary, "shortcuts"), ""
+        return Answer(_TOPIC, "unmeasured", f"Not measured: {reason}", advice, "content")
+    confirmed, search = [one for one in found.shortcuts if one.confirmed], found.shortcut_search
+    if not confirmed:
+        advice = sentences(
+            search
+            and search.unsettled
+            and "See what it takes for each class: a pen mark or a device shows there.",
+            "Test a suspicion of your own with --patches.",
+        )
+        return Answer(_TOPIC, "info", _none_found(found.shortcuts, search), advice, "shortcuts")
+    first, *more = confirmed
+    text = sentences(
+        "Yes." if _status(first) == "serious" else "Probably.",
+        _cue_sentences(first),
+        more and "Also confirmed: " + listed(f"{one.kind} for {one.target}" for one in more) + ".",
+    )
+    advice = sentences(_advice(first), "`heatproof repair` can try to train it out.")
+    status: Status = "serious" if "serious" in map(_status, confirmed) else "warning"
+    return Answer(_TOPIC, status, text, advice, "shortcuts", figure=f"{first.picture}-case")
+
+
+def _shortcuts_section(source: Source) -> Section | None:
+    found = typed(ShortcutResults, source.summary)
+    findings, search = found.shortcuts, found.shortcut_search
     if findings is None:
         return None
     blocks: list[Block] = [Text(_HOW)]
-    shown = [finding for finding in findings if finding["picture"]]
-    for finding in sorted(shown, key=lambda finding: not finding["confirmed"]):
-        blocks += _finding(source, finding)
-    if not any(finding["confirmed"] for finding in findings):
-        blocks.append(Finding("info", _none_found(source.summary)))
+    for finding in sorted(findings, key=lambda finding: not finding.confirmed):
+        blocks += _shortcut(source, finding) if finding.picture else []
+    if not any(finding.confirmed for finding in findings):
+        blocks.append(Finding("info", _none_found(findings, search)))
     if findings:
-        blocks.append(Fold("Every cue that was tested", [_overview(findings)]))
-    if search := source.summary.get("shortcut_search"):
+        rows = (
+            [f"{one.finding}. {one.kind}", one.target, *_cells(one, _label(one)), whole(one.images)]
+            for one in findings
+        )
+        columns = ["Cue", "For", "Given to", "Result", "Effect", "Images"]
+        note = "The intervals allow for the number of tests."
+        blocks.append(Fold("Every cue that was tested", [table(columns, rows, note, words=4)]))
+    if search:
         blocks.append(Text(_reach(search), quiet=True))
     return Section("shortcuts", "Shortcuts", blocks)
 
 
-def _finding(source: Source, finding: Entry) -> list[Block]:
-    shared, feature = finding["shared_with"], finding["check_feature"]
+def _shortcut(source: Source, finding: Shortcut) -> list[Block]:
+    shares, feature = finding.prevalence, finding.check_feature
     text = sentences(
-        wording.cue_sentences(finding),
-        wording.prevalence_sentence(finding),
-        f"It was tested on {counted(finding['images'], 'image')}.",
-        finding["origin"] == "cues" and "An earlier run found it.",
-        shared and f"Also relied on by {listed(shared)}.",
-        shared == [] and "No other model was found to share it.",
+        _cue_sentences(finding),
+        known(shares.target)
+        and f"It is in about {percent(shares.target)} of the {finding.target} images and "
+        f"{percent(shares.source)} of the {finding.source or 'other'} ones.",
+        f"It was tested on {counted(finding.images, 'image')}.",
+        finding.origin == "cues" and "An earlier run found it.",
+        _sharing(finding.shared_with),
     )
-    advice = wording.advice(finding) if finding["confirmed"] else ""
+    advice = _advice(finding) if finding.confirmed else ""
     blocks: list[Block] = [
-        Heading(f"{finding['finding']}. {capital(finding['kind'])}, for {finding['target']}"),
-        Finding(wording.status(finding), text, advice, wording.label(finding)),
+        Heading(f"{finding.finding}. {capital(finding.kind)}, for {finding.target}"),
+        Finding(_status(finding), text, advice, _label(finding)),
     ]
-    if feature and wording.holds(finding):
+    if feature and finding.holds:
         found = f"The data check tells the class by {_FEATURES.get(feature, 'image ' + feature)}"
         blocks.append(Link(f"{found}, which may well be the cause", "data"))
     if not source.no_images:
-        blocks += [*patient_galleries(source, finding), case_gallery(source, finding)]
+        blocks += cue_galleries(source, finding, kind_named(finding.kind).outlined)
     return blocks
 
 
-def _overview(findings: list[Entry]) -> Block:
-    rows = (
-        [
-            f"{finding['finding']}. {finding['kind']}",
-            finding["target"],
-            finding["source"] or "other classes",
-            wording.label(finding).lower(),
-            estimate(finding, "effect", style="signed"),
-            whole(finding["images"]),
-        ]
-        for finding in findings
-    )
-    note = "The intervals allow for the number of tests."
-    return table(["Cue", "For", "Given to", "Result", "Effect", "Images"], rows, note, words=4)
+def _status(finding: Shortcut) -> Status:
+    if not finding.confirmed:
+        return "info"
+    return "serious" if kind_named(finding.kind).serious else "warning"
 
 
-def _reach(search: Entry) -> str:
-    classes, cues = search["classes_left_out"], search["left_out"]
+def _label(finding: Shortcut) -> str:
+    if finding.confirmed:
+        return "Confirmed"
+    return "Expected" if finding.expected and finding.holds else "Not confirmed"
+
+
+def _advice(finding: Shortcut) -> str:
+    kind = kind_named(finding.kind)
     return sentences(
-        f"The search screened {counted(search['screened'], 'cue')}",
-        f"for {listed(search['classes'])}.",
+        kind.advice, kind.doubt and f"{kind.doubt}: if so here, say --expected {kind.kind}."
+    )
+
+
+def _cue_sentences(finding: Shortcut) -> str:
+    """What it is, how much it moves the prediction, and what accuracy it costs."""
+    cost, words, effect = (
+        finding.accuracy_cost,
+        finding.description,
+        f"Given to {_effect(finding)}.",
+    )
+    if not finding.holds:
+        return f"The cue that was tested is {words}. {effect}"
+    return sentences(
+        f"The model takes {words}{',' if ',' in words else ''} as a sign of {finding.target}.",
+        effect,
+        known(cost)
+        and f"With the cue on the wrong class, accuracy falls by {number(100 * cost, 0)} points.",
+    )
+
+
+def _effect(finding: CandidateResult, subject: str = "it") -> str:
+    into = f"{finding.source} images" if finding.source else "images of other classes"
+    return f"{into}, {subject} changes the probability of {finding.target} by {finding.in_words}"
+
+
+def _cells(finding: CandidateResult, label: str) -> list[str]:
+    return [finding.source or "other classes", label.lower(), finding.in_words]
+
+
+def _sharing(models: list[str] | None) -> str | None:
+    if models is None:
+        return None
+    return (
+        f"Also relied on by {listed(models)}."
+        if models
+        else "No other model was found to share it."
+    )
+
+
+def _reach(search: ShortcutSearch) -> str:
+    classes, cues = search.classes_left_out, search.left_out
+    return sentences(
+        f"The search screened {counted(search.screened, 'cue')} for {listed(search.classes)}.",
         classes and f"It left out {counted(classes, 'class', 'classes')}; --target names one.",
         cues and f"It had no time for {counted(cues, 'weaker cue')}; --preset full goes further.",
         "It cannot see a cue that these images lack, or one that works only with another.",
     )
 
 
-def _none_found(summary: Entry) -> str:
-    search, findings = summary.get("shortcut_search"), summary["shortcuts"]
-    expected = [f["kind"] for f in findings if f["expected"] and wording.holds(f)]
-    given = [finding for finding in findings if finding["origin"] != "search"]
-    gone = [finding for finding in given if wording.is_gone(finding)]
+def _none_found(findings: list[Shortcut], search: ShortcutSearch | None) -> str:
+    expected = [one.kind for one in findings if one.expected and one.holds]
+    given = [one for one in findings if one.origin != "search"]
+    gone = [one for one in given if one.is_gone]
     return sentences(
         search
-        and f"None was found among {listed(search['kinds'])}. An effect of about "
-        f"{number(search['smallest_effect'], 1)} on a class's probability would have shown.",
+        and f"None was found among {listed(search.kinds)}. An effect of about "
+        f"{number(search.smallest_effect, 1)} on a class's probability would have shown.",
         search
-        and search["classes_left_out"]
-        and f"That holds for {listed(search['classes'])} alone: no other class was searched.",
+        and search.classes_left_out
+        and f"That holds for {listed(search.classes)} alone: no other class was searched.",
         expected and f"The model relies on {listed(dict.fromkeys(expected))}, as you expected.",
-        len(given) == 1 and not expected and wording.cue_sentences(given[0]),
+        len(given) == 1 and not expected and _cue_sentences(given[0]),
         len(given) > 1
         and f"Of the {len(given)} cues that you gave, {len(gone)} have no effect to speak of.",
         len(gone) < len(given)
@@ -134,68 +229,114 @@ def _none_found(summary: Entry) -> str:
     )
 
 
-def _answer(summary: Entry) -> Answer:
-    findings = summary.get("shortcuts")
-    if findings is None and summary.get("bias") is not None:
-        earlier = "shortcuts" not in summary or "bias" in summary.get("outdated", ())
-        reason = "this run is older than the test." if earlier else why_not(summary, "shortcuts")
-        advice = "Run `heatproof bias` again." if earlier else ""
-        return Answer(_TOPIC, "unmeasured", f"Not measured: {reason}", advice, "content")
-    if findings is None:
-        left_out = {entry["analysis"] for entry in summary.get("not_run") or ()}
-        own = was_asked_for(summary, "bias") and "bias" not in left_out
-        return unmeasured(summary, _TOPIC, "shortcuts" if own else "bias")
-    confirmed = [finding for finding in findings if finding["confirmed"]]
-    if not confirmed:
-        unsettled = (summary.get("shortcut_search") or {}).get("unsettled")
-        advice = sentences(
-            unsettled and "See what it takes for each class: a pen mark or a device shows there.",
-            "Test a suspicion of your own with --patches.",
-        )
-        return Answer(_TOPIC, "info", _none_found(summary), advice, "shortcuts")
-    first, *more = confirmed
-    text = sentences(
-        "Yes." if wording.status(first) == "serious" else "Probably.",
-        wording.cue_sentences(first),
-        more and "Also confirmed: " + listed(f"{f['kind']} for {f['target']}" for f in more) + ".",
-    )
-    serious = any(wording.status(finding) == "serious" for finding in confirmed)
-    advice = sentences(wording.advice(first), "`heatproof repair` can try to train it out.")
-    status: Status = "serious" if serious else "warning"
-    return Answer(_TOPIC, status, text, advice, "shortcuts", figure=f"{first['picture']}-case")
-
-
-def _content(source: Source) -> Section | None:
+def _content_section(source: Source) -> Section | None:
+    found = typed(ShortcutResults, source.summary)
     blocks: list[Block] = []
-    for finding in (source.summary.get("shortcut_search") or {}).get("unsettled") or ():
-        text = sentences(
-            f"What the model looks at in {finding['target']} images differs between patients.",
-            wording.effect_sentence(finding).replace(" it changes", " that patch changes"),
-            "It is the finding itself or an artefact, such as a pen mark: judge it.",
+    for finding in found.shortcut_search.unsettled if found.shortcut_search else ():
+        text = (
+            f"What the model looks at in {finding.target} images differs between patients. "
+            f"Given to {_effect(finding, 'that patch')}. "
+            "It is the finding itself or an artefact, such as a pen mark: judge it."
         )
         blocks += [
-            Heading(f"What makes an image {finding['target']}"),
+            Heading(f"What makes an image {finding.target}"),
             Finding("info", text, label="Judge it"),
+            *([] if source.no_images else cue_galleries(source, finding, outlined=True)),
         ]
-        if not source.no_images:
-            blocks += [*patient_galleries(source, finding), case_gallery(source, finding)]
-    blocks += content_page.blocks_of(source)
+    if found.bias is not None and found.bias_search:
+        blocks += _groups_of_patches(source, found.bias, found.bias_search)
     return Section("content", "What the model takes for each class", blocks) if blocks else None
 
 
-_WORDS = "kind target source origin description placement picture check_feature cue"
-
-PAGE = (
-    Page(
-        answers=[_answer],
-        sections=[section, _content],
-        procedures={"shortcut_search": _PROCEDURE},
-        shareable={
-            "shortcuts": _WORDS,
-            "shortcut_search": "kinds classes",
-            "shortcut_search.unsettled": "target source picture",
-        },
-        disguised={"shortcuts.shared_with": content_page.other_models},
+def _groups_of_patches(
+    source: Source, findings: list[Content], search: ContentSearch
+) -> list[Block]:
+    blocks: list[Block] = [Heading("What draws it to a wrong class"), Text(_HOW_CONTENT)]
+    if search.warning:
+        blocks.append(Finding("warning", search.warning))
+    numbered = list(enumerate(findings, start=1))
+    clear = [(place, finding) for place, finding in numbered if finding.confirmed]
+    others = [(place, finding) for place, finding in numbered if not finding.confirmed]
+    for entry in clear[:_MOST_PICTURED]:
+        blocks += _group(source, *entry)
+    if not clear:
+        blocks.append(Finding("info", "No group of patches clearly moves the prediction."))
+    if findings:
+        rows = (
+            [
+                f"{at}. {one.target}",
+                *_cells(one, "clear" if one.confirmed else "not clear"),
+                p_value(one.p),
+                whole(one.images),
+            ]
+            for at, one in numbered
+        )
+        columns = ["Taken for", "Pasted into", "Result", "Effect", "p", "Images"]
+        note = (
+            "The effect is on the class's probability; "
+            "the test allows for the number of candidates."
+        )
+        blocks.append(Fold("Every group of patches", [table(columns, rows, note, words=3)]))
+    if others:
+        shown = [block for entry in others[:3] for block in _group(source, *entry)]
+        blocks.append(Fold("The strongest groups without a clear effect", shown))
+    pairs = [f"{pair.source} taken for {pair.target}" for pair in search.pairs]
+    tested = f"tested {counted(search.candidates, 'group')} on {search.test_images:,} others"
+    reach = sentences(
+        f"The search used {counted(search.search_images, 'image')} and "
+        f"{tested if search.candidates else 'found no group of patches to test'}.",
+        pairs and f"It looked at {listed(pairs)}.",
     )
-    + content_page.PAGE
+    return [*blocks, Text(reach, quiet=True)]
+
+
+def _group(source: Source, place: int, finding: Content) -> list[Block]:
+    text = sentences(
+        f"Pasted into {_effect(finding)} beyond what a random patch does.",
+        f"It was tested on {counted(finding.images, 'image')}.",
+        known(finding.alone) and f"Alone, it gets a probability of {number(finding.alone)}.",
+        finding.own and "These are the patches that you supplied.",
+        finding.confirmed and _sharing(finding.shared_with),
+    )
+    pictured = finding.picture and not source.no_images
+    return [
+        Heading(f"{place}. Taken for {finding.target}"),
+        Finding("info", text, label="Clear effect" if finding.confirmed else "No clear effect"),
+        *(patch_galleries(source, finding, place) if pictured else []),
+    ]
+
+
+def _procedure(summary: Entry) -> str:
+    kinds = listed(typed(ShortcutSearch, summary["shortcut_search"]).kinds)
+    return (
+        "Shortcuts were tested by giving held-out images one property of another class's images, "
+        f"against the same from their own class. The properties were {kinds}."
+    )
+
+
+def _other_models(names: list[str]) -> list[str]:
+    """Their number, for a report that names no file."""
+    return names and [counted(len(names), "other model")]
+
+
+PAGE = Page(
+    answers=[_answer],
+    sections=[_shortcuts_section, _content_section],
+    procedures={
+        "shortcut_search": _procedure,
+        "bias_search": "Patches that draw the model to a wrong class were tested by pasting them "
+        "into images that took no part in the search, against random patches.",
+    },
+    shareable={
+        "shortcuts": "kind target source origin description placement picture check_feature cue",
+        "shortcut_search": "kinds classes",
+        "shortcut_search.unsettled": "target source picture",
+        "bias": "target source picture",
+        "bias_search": "method pairs.target pairs.source",
+    },
+    disguised={
+        "shortcuts.shared_with": _other_models,
+        "bias.shared_with": _other_models,
+        "bias_search.warning": without_paths,
+    },
 )

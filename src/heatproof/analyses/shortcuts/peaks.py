@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 from torch import Tensor
 
 from heatproof.analyses.shortcuts.cohort import Contrast
@@ -49,9 +48,7 @@ def try_peaks(
     lesions = lesion_masks(cohort, side.targets, masks) if is_mark else {}
     tester.look_at([scan for scan in side.targets if scan.name in lesions or not is_mark][:donors])
     tested = tester.test(replace(lead, cue=spots(side, lesions)), donors)
-    # Every donor has a peak, so their share says nothing of how common the thing is.
-    tested.groups = replace(tested.groups, prevalence=(np.nan, np.nan), share=1)
-    tester.forwards += tested.holds
+    tester.forwards += int(tested.holds)  # for its picture
     if is_mark and tested.holds:
         tester.add_cost(tested)
     return tested, is_mark

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from heatproof.analyses.shortcuts.boxes import Box
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.content.features import odds_of
 from heatproof.analyses.shortcuts.cues.cue import Scan, cells_of
@@ -92,9 +93,8 @@ def spots_at_peaks(
             free = ~grown(lesions[scan.name], round(max(size) * _AROUND_MASKS))
         heat = gaussian(resize(maps[scan.name].prod(0), size) * free, max(sides) / 5, len(size))
         peak = np.unravel_index(int(heat.argmax()), size)
-        starts = np.clip(np.array(peak) - np.array(sides) // 2, 0, np.subtract(size, sides))
-        region = torch.zeros(size, dtype=torch.bool)
-        region[tuple(map(slice, starts, starts + sides))] = True
+        box = Box(tuple(map(int, peak)), tuple(sides))
+        region = box.moved(np.array(peak) - np.array(sides) // 2, size).region(size)
         if (region & free).any():
             regions[scan.name] = region & free
     words = "something off the lesion that differs between patients"

@@ -2,42 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from math import nan
 
 from torch import Tensor
 
 from heatproof.analyses.shortcuts.cohort import Cohort, Contrast
 from heatproof.analyses.shortcuts.cues.cue import Cue, Property, Scan, Side
-from heatproof.analyses.shortcuts.relevance import (
-    FORWARDS_PER_DONOR,
-    relevance,
-)
+from heatproof.analyses.shortcuts.cues.marks import Spots
+from heatproof.analyses.shortcuts.relevance import FORWARDS_PER_DONOR, relevance
 from heatproof.analyses.shortcuts.swaps import effect_of, plan_swaps, run_swaps
-from heatproof.analyses.shortcuts.testing import Tested, add_accuracy_cost, put_to_test
+from heatproof.analyses.shortcuts.testing import (
+    Candidate,
+    Effort,
+    Tested,
+    add_accuracy_cost,
+    put_to_test,
+)
 
 MOST_DONORS = 24
 _WORTH_A_TEST = 0.08
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How far a preset goes. `images` are of one class; the last three count swaps of one cue."""
-
-    forwards: int
-    classes: int
-    pairs: int
-    images: int
-    donors: int
-    leads: int
-    tests: int
-    screening: int
-    confirming: int
-    reversed: int
-
-
-EFFORTS = {
-    "quick": Effort(2_000, 10, 1, 100, 80, 30, 6, 10, 48, 16),
-    "full": Effort(14_000, 30, 4, 200, 480, 170, 14, 20, 120, 80),
-}
 
 
 @dataclass(frozen=True)
@@ -89,12 +72,16 @@ class Tester:
         return self.forwards + forwards <= self.effort.forwards
 
     def test(self, lead: Lead, count: int | None = None) -> Tested:
-        side, classes = lead.contrast.confirming, (lead.contrast.target, lead.contrast.source)
+        contrast, side = lead.contrast, lead.contrast.confirming
         groups = lead.cue.groups(side.targets, side.sources)
-        count = count or self.effort.confirming
-        tested = put_to_test(self.cohort, lead.cue, groups, classes, count, self.tests)
+        if isinstance(lead.cue, Spots):
+            # Every donor has a peak, so their share says nothing of how common the thing is.
+            groups = replace(groups, prevalence=(nan, nan), share=1)
+        candidate = Candidate(lead.cue, contrast.target, contrast.source, groups)
+        tested = put_to_test(self.cohort, candidate, count or self.effort.confirming, self.tests)
         self.forwards += 2 * len(tested.swaps)
         return tested
 
     def add_cost(self, tested: Tested) -> None:
-        self.forwards += add_accuracy_cost(self.cohort, tested, tested.groups, self.effort.reversed)
+        groups = tested.candidate.groups
+        self.forwards += add_accuracy_cost(self.cohort, tested, groups, self.effort.reversed)

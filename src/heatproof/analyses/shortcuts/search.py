@@ -1,29 +1,23 @@
-"""From every kind of cue, through a cheap screening, to one test for each cause."""
+"""The proposer of every kind of cue: through a cheap screening, to one test for each cause."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from heatproof.analyses.shortcuts import KINDS
 from heatproof.analyses.shortcuts.cohort import Cohort, Contrast
+from heatproof.analyses.shortcuts.cues import registered
 from heatproof.analyses.shortcuts.cues.cue import Cue, Property
-from heatproof.analyses.shortcuts.cues.framing import Framing
 from heatproof.analyses.shortcuts.cues.margin import Margin
 from heatproof.analyses.shortcuts.cues.mark_search import find_marks
 from heatproof.analyses.shortcuts.cues.marks import Mark
 from heatproof.analyses.shortcuts.cues.sameness import kept_edges, working_grid
-from heatproof.analyses.shortcuts.cues.texture import Detail, Grain, Texture
-from heatproof.analyses.shortcuts.cues.tone import Tone
 from heatproof.analyses.shortcuts.peaks import try_peaks
-from heatproof.analyses.shortcuts.relevance import (
-    lesion_masks,
-)
-from heatproof.analyses.shortcuts.screening import MOST_DONORS, Effort, Lead, Tester
-from heatproof.analyses.shortcuts.testing import Tested
+from heatproof.analyses.shortcuts.relevance import lesion_masks
+from heatproof.analyses.shortcuts.screening import MOST_DONORS, Lead, Tester
+from heatproof.analyses.shortcuts.testing import Effort, Tested
 from heatproof.data.masks.sources import Masks
 
-PROPERTIES: list[type[Property]] = [Framing, Tone, Texture, Grain, Detail, Margin]
 # A cue is the echo of an earlier one if less than this share of its effect is left without that.
 _ECHO = 0.4
 # Two classes differ from the others in one way if their differences have this cosine, or its
@@ -31,6 +25,10 @@ _ECHO = 0.4
 _ONE_AXIS = 0.7
 # A pattern with this share of its area on the masks is the lesion.
 _ON_LESIONS = 0.3
+
+
+def properties() -> list[type[Property]]:
+    return [cue for cue in registered() if issubclass(cue, Property)]
 
 
 class Search:
@@ -56,12 +54,12 @@ class Search:
         self.tester.look_at([scan for c in each_class for scan in c.screening.targets[:count]])
         _survey(contrasts)
         leads = [lead for contrast in each_class for lead in self._marks(contrast)]
-        properties = [Lead.of(contrast, kind) for contrast in contrasts for kind in PROPERTIES]
-        leads += sorted(properties, key=lambda lead: -lead.cue.separation)
+        fitted = [Lead.of(contrast, kind) for contrast in contrasts for kind in properties()]
+        leads += sorted(fitted, key=lambda lead: -lead.cue.separation)
         self.screened = min(len(leads), effort.leads)
         self.unscreened = len(leads) - self.screened
         leads = self._distinct(self.tester.screen(leads[: effort.leads], "Screening cues"))
-        leads.sort(key=lambda lead: KINDS.index(lead.cue.kind))
+        leads.sort(key=lambda lead: lead.cue.order)
         # One more for the patches at the peaks.
         self.tester.tests = min(len(leads), effort.tests) + 1
         for lead in leads:
@@ -103,7 +101,8 @@ class Search:
 
         kept: list[Lead] = []
         for lead in sorted(leads, key=rank):
-            kept += [lead] * (not any(_one_axis(lead.cue, other.cue) for other in kept))
+            if not any(_one_axis(lead.cue, other.cue) for other in kept):
+                kept.append(lead)
         return kept
 
     def _follow(self, lead: Lead) -> None:
@@ -136,9 +135,9 @@ class Search:
 
     def _drop_echoes_of_margins(self) -> None:
         """A margin is tested last, so one that holds all the same may be behind an earlier cue."""
-        margins = [one.cue for one in self._held if isinstance(one.cue, Margin)]
+        margins = [cue for one in self._held if isinstance(cue := one.candidate.cue, Margin)]
         for one, lead in self._held.items() if margins else ():
-            earlier = isinstance(one.cue, Property) and one.cue not in margins
+            earlier = isinstance(lead.cue, Property) and not isinstance(lead.cue, Margin)
             if (
                 earlier
                 and self.tester.affords(2 * self._effort.screening)
@@ -152,7 +151,7 @@ def _survey(contrasts: Sequence[Contrast]) -> None:
     for side in (contrast.screening for contrast in contrasts):
         for scan in (*side.targets, *side.sources):
             kept_edges(scan, working_grid(scan.size))
-            for kind in PROPERTIES:
+            for kind in properties():
                 kind.survey(scan)
 
 

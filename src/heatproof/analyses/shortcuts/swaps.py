@@ -5,13 +5,14 @@ Images are dealt into blocks that share none, so that receivers and donors both 
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, chain, pairwise
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import special
 from torch import Tensor
 
 from heatproof.analyses.shortcuts.cohort import Cohort
@@ -21,13 +22,14 @@ from heatproof.evidence.indexing import Indexed, Loader
 from heatproof.evidence.predicting import probabilities
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.models.network import Network
+from heatproof.runner.keys import unkeyed
 from heatproof.runner.stage import NOT_FINITE, Outcome, Stage
 from heatproof.seeds import derive_seed
 from heatproof.stats import Estimate, t_quantile
 
 FEWEST_BLOCKS = 4
-_ERROR_RATE = 0.05
-_MOST_BLOCKS, _MOST_POOLED = 24, 8
+ERROR_RATE = 0.05
+MOST_BLOCKS, _MOST_POOLED = 24, 8
 _POOLED = 4
 COLUMNS = ["id", "block", "with_cue", "control", "right_with_cue", "right_control"]
 
@@ -40,6 +42,8 @@ class Swap:
     target: int
     truth: int
     block: int
+    # The name of the first carrier that gives it the cue.
+    donor: str | None = unkeyed(default=None)
 
     @property
     def name(self) -> str:
@@ -97,7 +101,7 @@ def plan_swaps(
     """At most `count`. In `reverse` the receivers are the carriers, which lose their own cue."""
     sources = list(dict.fromkeys([*groups.controls, *groups.receivers]))
     sizes = len(groups.carriers), len(groups.controls)
-    blocks = min(*sizes, len(sources) // 2, _MOST_BLOCKS, count)
+    blocks = min(*sizes, len(sources) // 2, MOST_BLOCKS, count)
     if cue.pools:
         blocks = min(blocks, max(min(sizes) // _POOLED, 2 * FEWEST_BLOCKS))
     home, swaps = groups.carriers if reverse else groups.receivers, []
@@ -115,7 +119,7 @@ def plan_swaps(
         given, control = cue.edits(home, donors, controls, seed)
         first = cue.removal(receiver) if reverse else ()
         edits = (*first, given), (*first, control)
-        return Swap(image, edits, target, cohort.truth(receiver), block)
+        return Swap(image, edits, target, cohort.truth(receiver), block, donors[0].name)
 
     return [partial(made, *swap[1:]) for swap in sorted(swaps, key=lambda swap: swap[:2])[:count]]
 
@@ -126,15 +130,32 @@ def _others(scans: list[Scan], receiver: Scan, turn: int) -> list[Scan]:
     return [scan for scan in turned if scan.name != receiver.name][:_MOST_POOLED]
 
 
+def on_mean_colour(cohort: Cohort, swap: Swap) -> Swap:
+    """The same with nothing left of the receiver."""
+    zeros = torch.zeros(cohort.bench.loader.preprocessing.spec.channels, 1)
+    blank = _Fill(cohort.scale.image(zeros).numpy())
+    return replace(swap, edits=((blank, *swap.edits[0]), (blank, *swap.edits[1])))
+
+
+@dataclass(frozen=True)
+class _Fill:
+    colour: np.ndarray
+
+    def __call__(self, image: Tensor) -> Tensor:
+        return torch.from_numpy(self.colour).expand_as(image.flatten(1)).reshape(image.shape)
+
+
 def run_swaps(cohort: Cohort, tests: Sequence[Sequence[Planned]], title: str) -> list[pd.DataFrame]:
-    """For each list of swaps, the `COLUMNS` of those that ran, indexed by position."""
+    """For each list of swaps, the `COLUMNS` and `donor` of those that ran, by position."""
     stage = _SwapStage(cohort.bench.loader, cohort.scale)
     tables, done = [], 0
     for swaps in _piles(chain(*tests)):
         table = cohort.bench.run(stage, swaps, title).table()
+        table["donor"] = [swaps[place].donor for place in table.index]
         tables.append(table.set_axis(table.index + done))
         done += len(swaps)
-    whole = pd.concat([table for table in tables if len(table)] or tables).reindex(columns=COLUMNS)
+    whole = pd.concat([table for table in tables if len(table)] or tables)
+    whole = whole.reindex(columns=[*COLUMNS, "donor"])
     starts = pairwise(accumulate(map(len, tests), initial=0))
     return [whole.set_axis(whole.index - start).loc[0 : end - start - 1] for start, end in starts]
 
@@ -155,17 +176,33 @@ def _piles(planned: Iterable[Planned]) -> Iterator[list[Swap]]:
 
 def effect_of(results: pd.DataFrame, tests: int = 1) -> Estimate:
     """A t-interval over the blocks, corrected for the number of `tests` as Bonferroni does."""
-    gaps = (results["with_cue"] - results["control"]).groupby(results["block"]).mean()
+    gaps = _gaps(results)
     if len(gaps) < FEWEST_BLOCKS:
         return Estimate(float(gaps.mean()))
-    reach = t_quantile(len(gaps), _ERROR_RATE / tests) * float(gaps.sem())
+    reach = t_quantile(len(gaps), ERROR_RATE / tests) * float(gaps.sem())
     mean = float(gaps.mean())
     return Estimate(mean, mean - reach, mean + reach).within(-1, 1)
+
+
+def p_value_of(results: pd.DataFrame, tests: int) -> float:
+    """Two-sided, and corrected as the interval is."""
+    gaps = _gaps(results)
+    students = 2 * special.stdtr(len(gaps) - 1, -abs(gaps.mean()) / max(gaps.sem(), 1e-12))
+    return float(np.clip(tests * students, least_p_value(results, tests), 1))
+
+
+def least_p_value(results: pd.DataFrame, tests: int) -> float:
+    """The chance that all blocks lean one way. On a few that do, Student's test is too sure."""
+    return min(1.0, tests * 2 * 0.5 ** results["block"].nunique())
+
+
+def _gaps(results: pd.DataFrame) -> pd.Series:
+    return (results["with_cue"] - results["control"]).groupby(results["block"]).mean()
 
 
 def smallest_visible(swaps: int, tests: int) -> float:
     """The least effect that would be confirmed if it took each image all the way or not at all."""
     effects = np.arange(LEAST_SHORTCUT, 1.001, 0.01)
-    quantile = t_quantile(min(swaps // 2, _MOST_BLOCKS), _ERROR_RATE / tests)
+    quantile = t_quantile(min(swaps // 2, MOST_BLOCKS), ERROR_RATE / tests)
     lows = effects - quantile * np.sqrt((effects * (1 - effects)).clip(0) / max(swaps, 1))
     return round(float(effects[lows > LEAST_SHORTCUT].min(initial=1)), 2) if swaps else math.nan

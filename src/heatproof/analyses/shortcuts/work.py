@@ -1,37 +1,39 @@
-"""Running the transfer test, and beside it the search for what the model takes for each class."""
+"""Proposers hand their candidates to one test: the kinds of cue (`search`), the search for content,
+a user's `patches`, and the `stored` cues of an earlier run."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
-from heatproof.analyses.shortcuts import KINDS, ShortcutOptions
+from heatproof.analyses.shortcuts import ShortcutOptions
 from heatproof.analyses.shortcuts.cohort import (
     FEWEST_UNITS,
     Cohort,
+    available,
     choose_contrasts,
     large_classes,
     unrelated,
 )
-from heatproof.analyses.shortcuts.content import work as content
-from heatproof.analyses.shortcuts.content.own import own_candidate
-from heatproof.analyses.shortcuts.content.sides import available
-from heatproof.analyses.shortcuts.findings import enter_shortcuts, entry_of, pictures_of
-from heatproof.analyses.shortcuts.own_patches import read_patches
-from heatproof.analyses.shortcuts.screening import EFFORTS
+from heatproof.analyses.shortcuts.content import search as content
+from heatproof.analyses.shortcuts.content_findings import enter_content
+from heatproof.analyses.shortcuts.cues import by_kind
+from heatproof.analyses.shortcuts.findings import enter_shortcuts, result_of
+from heatproof.analyses.shortcuts.other_models import model_names, try_on_others
+from heatproof.analyses.shortcuts.patches import checked_patches, propose_patches
+from heatproof.analyses.shortcuts.pictures import pictures_of
+from heatproof.analyses.shortcuts.results import ClassPair, ContentSearch, ShortcutSearch
 from heatproof.analyses.shortcuts.search import Search
-from heatproof.analyses.shortcuts.several_models import label_of, model_names
-from heatproof.analyses.shortcuts.stored import StoredCue, kept_findings, pack, read_cues, retest
-from heatproof.analyses.shortcuts.suspicion import try_patches
+from heatproof.analyses.shortcuts.stored import StoredCue, kept_findings, read_cues
 from heatproof.analyses.shortcuts.swaps import smallest_visible
-from heatproof.analyses.shortcuts.testing import Tested
+from heatproof.analyses.shortcuts.testing import EFFORTS, Tested, put_all_to_test
 from heatproof.data.masks.sources import Masks
-from heatproof.errors import UsageError, some
+from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
-from heatproof.evidence.maps import for_model
-from heatproof.report.words import Entry
+from heatproof.evidence.maps import for_model, speaks_against
+from heatproof.report.words import Entry, listed
 
-_OF_A_PATCH = ("target", "source", "effect", "low", "high", "images", "picture")
 _TOO_FEW = (
     f"the test for shortcuts needs two classes with {FEWEST_UNITS} distinct images or patients "
     "each. Give more labelled data, or another --split."
@@ -57,7 +59,7 @@ def obstacle(options: ShortcutOptions, bench: Bench) -> str | None:
     bench = bench.even
     cues = _stored(options, bench)
     if options.patches is not None:
-        own_candidate(options, bench)
+        checked_patches(options, bench)
     return None if cues or options.patches is not None else content.obstacle(options, bench)
 
 
@@ -66,13 +68,16 @@ def plan(
 ) -> Plan:
     options, bench = for_model(options, bench.network, named), bench.even
     effort, searching = EFFORTS[bench.scope.preset], _searching(options, bench)
-    rest = content.plan(options, bench, others, searching)
-    given = len(kept_findings(options.cues)) if options.cues is not None else 0
-    given += options.patches is not None
-    texts = ["marks, margins, tone, texture and framing"] * searching
-    texts += ["the shortcuts of --cues"] * (options.cues is not None) + [rest.text]
-    forwards = searching * effort.forwards / 2 + given * 2 * (effort.confirming + effort.reversed)
-    return Plan("; ".join(filter(None, texts)), forwards + rest.forwards)
+    parts, given = [], 2 * (effort.confirming + effort.reversed)
+    if searching:
+        parts.append(Plan(listed(by_kind()), effort.forwards / 2))
+    if options.cues is not None:
+        parts.append(Plan("the shortcuts of --cues", given * len(kept_findings(options.cues))))
+    if searching and not content.obstacle(options, bench):
+        parts.append(content.plan(options, bench, 1 + len(others)))
+    if options.patches is not None:
+        parts.append(Plan("your own patches", given))
+    return Plan("; ".join(part.text for part in parts), sum(part.forwards for part in parts))
 
 
 def run(
@@ -85,23 +90,33 @@ def run(
     named: Collection[str],
 ) -> Findings:
     options, bench = for_model(options, bench.network, named), bench.even
+    findings, cohort, effort = Findings(), open_cohort(bench), EFFORTS[bench.scope.preset]
     searching = _searching(options, bench)
-    findings = content.run(options, bench, others, verdict, searching)
-    effort, target = EFFORTS[bench.scope.preset], bench.model.class_index(options.target)
-    cohort = open_cohort(bench)
-    tested = retest(cohort, _stored(options, bench), effort)
-    if options.patches is not None:
-        assert target is not None
-        patches = read_patches(bench, options.patches, effort.confirming)
-        tested.append(try_patches(cohort, patches, target, effort))
-    tested = [one for one in tested if not one.results.empty]
-    if searching:
-        search = search_for_shortcuts(cohort, target, masks, tested, findings)
-        if search is None and not tested:
-            return findings
-        tested += search.tested if search else []
-    _share(cohort, others, tested, findings)
-    enter_shortcuts(cohort, tested, options.expected, check, findings)
+
+    proposal = content.propose(options, cohort, findings) if searching else None
+    stored = [cue.candidate(cohort) for cue in _stored(options, bench)]
+    given = [] if options.patches is None else [propose_patches(options, cohort)]
+    clusters, cues, own = (
+        [one for one in put_all_to_test(cohort, candidates, effort) if not one.results.empty]
+        for candidates in (proposal.clusters if proposal else [], stored, given)
+    )
+    if given and not own:
+        raise HeatproofError("a patch could not be tested: the model fails on every image with it.")
+    cues += own
+    target = bench.model.class_index(options.target)
+    search = _search_kinds(cohort, target, masks, cues, findings) if searching else None
+    cues += search.tested if search else []
+
+    worth_sharing = [one for one in (*clusters, *cues) if one.holds or one.candidate.patches]
+    try_on_others(bench, list(map(open_cohort, others)), worth_sharing, findings)
+    if search or cues or not searching:
+        enter_shortcuts(cohort, cues, options.expected, check, findings)
+    if proposal or own:
+        enter_content(cohort, own + clusters, findings)
+        searched = proposal or content.Proposal([], [], [])
+        _enter_content_search(
+            options, [bench, *others], searched, own + clusters, verdict, findings
+        )
     return findings
 
 
@@ -112,7 +127,7 @@ def open_cohort(bench: Bench) -> Cohort:
     return Cohort(bench, EFFORTS[bench.scope.preset].images, unrelated(images, bench.scope.seed))
 
 
-def search_for_shortcuts(
+def _search_kinds(
     cohort: Cohort,
     target: int | None,
     masks: Masks | None,
@@ -125,7 +140,8 @@ def search_for_shortcuts(
     if not contrasts:
         findings.omit("shortcuts", _TOO_FEW)
         return None
-    search = Search(cohort, effort, masks, [one.cue for one in known if one.holds]).run(contrasts)
+    causes = [one.candidate.cue for one in known if one.holds]
+    search = Search(cohort, effort, masks, causes).run(contrasts)
     targets = list(dict.fromkeys(contrast.target for contrast in contrasts))
     labelled = set(cohort.rows["truth"]) - {-1}
     if target is None and (small := sorted(labelled - set(large_classes(cohort.rows)))):
@@ -134,41 +150,46 @@ def search_for_shortcuts(
         findings.omit("shortcut_search", reason)
     unsettled = []
     for number, one in enumerate(search.unsettled, start=1):
-        entry = entry_of(cohort, one) | {"picture": f"unsettled-{number}"}
-        unsettled.append({key: entry[key] for key in _OF_A_PATCH})
-        findings.pictures[unsettled[-1]["picture"]] = pictures_of(cohort, one)
+        unsettled.append(replace(result_of(cohort, one), picture=f"unsettled-{number}"))
+        findings.pictures[f"unsettled-{number}"] = pictures_of(cohort, one)
     sides = [contrast.confirming for contrast in contrasts]
     swaps = min(effort.confirming, *(min(2 * len(s.targets), len(s.sources)) for s in sides))
-    findings.summary["shortcut_search"] = {
-        "kinds": list(KINDS),
-        "classes": [classes[truth] for truth in targets],
-        "classes_left_out": 0 if target is not None else len(labelled) - len(targets),
-        "screened": search.screened,
-        "left_out": search.unscreened + search.untested,
-        "smallest_effect": smallest_visible(swaps, search.tester.tests),
-        "forwards": search.tester.forwards,
-        "unsettled": unsettled,
-    }
+    findings.summary["shortcut_search"] = ShortcutSearch(
+        kinds=list(by_kind()),
+        classes=[classes[truth] for truth in targets],
+        classes_left_out=0 if target is not None else len(labelled) - len(targets),
+        screened=search.screened,
+        left_out=search.unscreened + search.untested,
+        smallest_effect=smallest_visible(swaps, search.tester.tests),
+        forwards=search.tester.forwards,
+        unsettled=unsettled,
+    )
     return search
 
 
-def _share(cohort: Cohort, others: list[Bench], tested: list[Tested], findings: Findings) -> None:
-    """Which other models fall for each cue that holds."""
-    held = [one for one in tested if one.holds] if others else []
-    for one in held:
-        one.stored, one.notes["shared_with"] = one.stored or pack(one), []
-    for name, other in zip(model_names([cohort.bench, *others])[1:], others, strict=True):
-        theirs = open_cohort(other)
-        for one in held:
-            assert one.stored is not None
-            entry = entry_of(cohort, one) | {"cue": one.stored[0]}
-            for key, index in (("target", one.target), ("source", one.source)):
-                entry[key] = None if index is None else label_of(cohort.bench, index)
-            try:
-                stored = StoredCue(entry, one.stored[1])
-                stored.check(other)
-                (again,) = retest(theirs, [stored], EFFORTS[other.scope.preset])
-            except UsageError as error:
-                findings.omit("shortcut_search", f"{name} was not tested: {error}")
-            else:
-                one.notes["shared_with"] += [name] * again.holds
+def _enter_content_search(
+    options: ShortcutOptions,
+    benches: list[Bench],
+    proposal: content.Proposal,
+    tested: Sequence[Tested],
+    verdict: Entry | None,
+    findings: Findings,
+) -> None:
+    # A user's patches come from no search, so they may go into images that it used.
+    hosts = {
+        (name, "own test" if one.candidate.origin == "patches" else "test")
+        for one in tested
+        for name in one.results["id"]
+    }
+    rows = sorted(hosts | {(name, "search") for name in proposal.searched})
+    findings.tables["bias_images"] = pd.DataFrame(rows, columns=["id", "role"])
+    method, classes = options.method[0].name, benches[0].model.classes
+    findings.summary["bias_search"] = ContentSearch(
+        method=method,
+        pairs=[ClassPair(classes[target], classes[source]) for target, source in proposal.pairs],
+        candidates=len(tested),
+        search_images=len(proposal.searched),
+        test_images=len({name for name, _ in hosts}),
+        models=model_names(benches),
+        warning=speaks_against(verdict, method) if proposal.pairs else None,
+    )

@@ -63,6 +63,7 @@ def test_the_one_cue_that_the_model_uses_is_the_one_finding(cued, red_run):
     assert 0.3 < finding["low"] < finding["effect"] < finding["high"]
     assert set(cues_shown(red_run, cued[1], 1)) == {"red"}
     trials = red_run.table("bias_trials").query("finding == 1")
+    assert not red_run.summary["shortcuts"]
     assert finding["effect"] == pytest.approx((trials["after"] - trials["control"]).mean())
 
 
@@ -134,7 +135,11 @@ def test_a_users_patch_is_confirmed_if_the_model_uses_it(cued, tmp_path, cue, ex
     (patches / "broken.png").write_text("not a picture")
     run = search(cued[0], gullible(red=150), tmp_path / "run", patches=patches, target="light")
     (finding,) = run.summary["bias"]
-    assert (finding["own"], finding["source"], finding["images"]) == (True, "dark", 60)
+    assert (finding["own"], finding["source"], finding["images"]) == (True, "dark", 48)
+    (same,) = run.summary["shortcuts"]
+    assert all(finding[key] == same[key] for key in ("effect", "low", "high", "control"))
+    assert list(run.table("bias_trials")["after"]) == list(run.table("shortcut_swaps")["with_cue"])
+    assert set(run.table("bias_trials")["patch"]) == {"patch.png"}
     assert finding["confirmed"] == expected
     assert [entry["path"] for entry in run.summary["skipped"]] == ["patch broken.png"]
 
@@ -157,14 +162,15 @@ def test_an_interrupted_search_ends_as_an_unbroken_one(cued, red_run, tmp_path, 
     def add_and_stop(parts, records):
         add(parts, records)
         added.append(records)
-        raise KeyboardInterrupt
+        if len(added) % 2 == 0:
+            raise KeyboardInterrupt
 
     monkeypatch.setattr(Parts, "add", add_and_stop)
     run = None
     while run is None:
         with suppress(KeyboardInterrupt):
             run = search(cued[0], gullible(red=150), tmp_path)
-    assert len(added) >= 6 and run.summary["bias"] == red_run.summary["bias"]
+    assert len(added) >= 5 and run.summary["bias"] == red_run.summary["bias"]
     for name in ("bias", "bias_patches", "bias_trials", "bias_images"):
         pd.testing.assert_frame_equal(run.table(name), red_run.table(name), check_exact=True)
 

@@ -3,11 +3,11 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
+from heatproof.analyses.shortcuts.cohort import across_units, confused_pairs
 from heatproof.analyses.shortcuts.content.suspects import (
     hold_out,
     worst_first,
 )
-from heatproof.analyses.shortcuts.drawing import across_units, confused_pairs
 
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 2)), min_size=1, max_size=150))

@@ -1,7 +1,8 @@
-"""The search: from a pair of confused classes, through suspects and patches, to candidates."""
+"""The proposer of content: from confused classes, through suspects and patches, to clusters."""
 
 import math
 from dataclasses import astuple, dataclass, replace
+from itertools import cycle, islice
 from operator import itemgetter
 
 import numpy as np
@@ -11,12 +12,23 @@ from torch import Tensor
 
 from heatproof.analyses.shortcuts import ShortcutOptions
 from heatproof.analyses.shortcuts.boxes import Box, boxes_around, peak_box
+from heatproof.analyses.shortcuts.cohort import Cohort, across_units
 from heatproof.analyses.shortcuts.content.clusters import cluster_patches
 from heatproof.analyses.shortcuts.content.features import describe_change, log_odds
-from heatproof.analyses.shortcuts.content.sides import Sides, effort
-from heatproof.analyses.shortcuts.content.suspects import worst_first
-from heatproof.analyses.shortcuts.content.trials import Candidate, Cut, members
-from heatproof.analyses.shortcuts.drawing import across_units
+from heatproof.analyses.shortcuts.content.suspects import (
+    FEWEST_PER_CLASS,
+    Sides,
+    divide,
+    effort,
+    source_classes,
+    worst_first,
+)
+from heatproof.analyses.shortcuts.cues.cue import Groups, Scan
+from heatproof.analyses.shortcuts.cues.marks import Spots
+from heatproof.analyses.shortcuts.swaps import MOST_BLOCKS
+from heatproof.analyses.shortcuts.testing import Candidate, Patch
+from heatproof.errors import UsageError
+from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.indexing import Indexed
 from heatproof.evidence.maps import MapStage, Question, questions
@@ -29,8 +41,33 @@ from heatproof.spatial import resize
 
 _BACKDROPS = 3
 # Up to nine boxes on one backdrop; then each backdrop plain, blanked, and patched with a gradient.
-FORWARDS_PER_SUSPECT = 9 + 4 * _BACKDROPS
-_MOST_DONORS = 256
+_FORWARDS_PER_SUSPECT = 9 + 4 * _BACKDROPS
+_MOST_CONTROLS = 100
+_ONE_CLASS = (
+    "the search for shortcuts needs labelled images of two classes, or of one and a --target. "
+    "Give class folders or a label file, or test --patches of your own."
+)
+_TOO_FEW = (
+    f"the search for shortcuts needs a class with {FEWEST_PER_CLASS} distinct images or patients, "
+    "some to search and the rest to test on. Give more labelled data, or another --split."
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Cluster(Candidate):
+    """`features` has a row for each patch; `mosaic` is one with a suspect in it, and its map."""
+
+    features: np.ndarray
+    mosaic: tuple[MosaicJob, np.ndarray] | None
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """`pairs` are the targets and sources that were searched, and `searched` the images' ids."""
+
+    clusters: list[Cluster]
+    pairs: list[tuple[int, int]]
+    searched: list[str]
 
 
 class _PairMosaicStage(MosaicStage):
@@ -47,7 +84,7 @@ class _PatchStage(MapStage):
 
     @property
     def forwards(self) -> float:
-        return super().forwards + FORWARDS_PER_SUSPECT
+        return super().forwards + _FORWARDS_PER_SUSPECT
 
     def load(self, subject: Question) -> tuple[Tensor, Tensor]:
         backdrops = [self.loader.borrowed(source) for source in self.backdrops]
@@ -82,9 +119,45 @@ class _PatchStage(MapStage):
         return {"lift": lift, "box": np.array(astuple(box)), "features": features.numpy()}
 
 
-def find_candidates(
-    options: ShortcutOptions, sides: Sides, target: int, source: int
-) -> list[Candidate]:
+def obstacle(options: ShortcutOptions, bench: Bench) -> str | None:
+    classes = set(bench.images["truth"]) - {-1}
+    if len(classes | {bench.model.class_index(options.target)} - {None}) < 2:
+        return _ONE_CLASS
+    return None if source_classes(options, bench) else _TOO_FEW
+
+
+def plan(options: ShortcutOptions, bench: Bench, models: int) -> Plan:
+    amount, cost = effort(options, bench), options.method[0].forwards
+    pairs = min(amount.pairs, len(source_classes(options, bench)) * (len(bench.model.classes) - 1))
+    suspects = (amount.by_probability + amount.by_focus) * (cost + _FORWARDS_PER_SUSPECT)
+    tests = amount.candidates * 2 * amount.hosts * models
+    text = f"what it takes for the most confused classes, up to {pairs} pair(s)"
+    return Plan(text, pairs * (4 * cost * amount.mosaics + suspects + tests))
+
+
+def propose(options: ShortcutOptions, cohort: Cohort, findings: Findings) -> Proposal | None:
+    """None, with the reason among the `findings`, if the data cannot be searched."""
+    bench = cohort.bench
+    reason = obstacle(options, bench)
+    sides = None if reason else divide(options, bench)
+    if sides is None:
+        alone = options.patches is None and options.cues is None
+        if alone and "bias" in bench.scope.only:
+            raise UsageError(_TOO_FEW)
+        findings.omit("bias" if alone else "bias_search", reason or _TOO_FEW)
+        return None
+    clusters, pairs = [], []
+    for pair in sides.pairs:
+        pairs.append(pair)
+        clusters += _clusters(options, cohort, sides, *pair)
+        if clusters and bench.scope.preset == "quick":
+            break
+    return Proposal(clusters, pairs, list(sides.search["id"]))
+
+
+def _clusters(
+    options: ShortcutOptions, cohort: Cohort, sides: Sides, target: int, source: int
+) -> list[Cluster]:
     bench, method, seed = sides.bench, options.method[0], sides.bench.scope.seed
     amount = effort(options, bench)
     title = f"{bench.model.classes[target]} in {bench.model.classes[source]}"
@@ -95,15 +168,35 @@ def find_candidates(
     suspects = list(dict.fromkeys(suspects))[: amount.by_probability + amount.by_focus]
     ordinary = across_units(ranked.iloc[len(ranked) // 2 :], _BACKDROPS, seed)
     cuts, features, lifts = _patches(bench, method, suspects, target, ordinary, title)
-    kept_back = sides.test[sides.test["truth"] == source]
-    hosts = members(bench, across_units(kept_back, amount.hosts, seed))
-    donors = members(bench, across_units(ranked, _MOST_DONORS, seed))
-    candidates = []
+
+    def one_of_each_patient(images: pd.DataFrame, most: int) -> list[Scan]:
+        return list(
+            map(cohort.scan, across_units(images, most, seed).drop_duplicates("unit")["id"])
+        )
+
+    receivers = one_of_each_patient(sides.test[sides.test["truth"] == source], amount.hosts)
+    controls, clusters = one_of_each_patient(ranked, _MOST_CONTROLS), []
     for rows in cluster_patches(features, lifts)[: amount.candidates]:
-        patches = [cuts[row] for row in rows]
-        mosaic = next(filter(None, (mosaics.get(cut.source.name) for cut in patches)), None)
-        candidates.append(Candidate(target, source, patches, hosts, donors, features[rows], mosaic))
-    return candidates
+        patches = {cuts[row].name: cuts[row] for row in rows}
+        size = bench.loader.preprocessing.size
+        regions = {name: patch.box.region(size) for name, patch in patches.items() if patch.box}
+        # The question is what these very patches do, so they take turns through all blocks.
+        turns = max(len(patches), min(MOST_BLOCKS, len(controls), len(receivers)))
+        carriers = list(map(cohort.scan, islice(cycle(patches), turns)))
+        groups = Groups(carriers, controls, receivers, (math.nan, math.nan), 1)
+        clusters.append(
+            Cluster(
+                Spots(regions, "a patch"),
+                target,
+                source,
+                groups,
+                "content",
+                patches=patches,
+                features=features[rows],
+                mosaic=next(filter(None, map(mosaics.get, patches)), None),
+            )
+        )
+    return clusters
 
 
 def _mosaics(
@@ -135,7 +228,7 @@ def _patches(
     target: int,
     ordinary: pd.DataFrame,
     title: str,
-) -> tuple[list[Cut], np.ndarray, np.ndarray]:
+) -> tuple[list[Patch], np.ndarray, np.ndarray]:
     """The patch of each suspect that has one, its features, and its lift of the log-odds."""
     images, backdrops = bench.indexed(suspects), tuple(bench.indexed(ordinary["id"]))
     stage = _PatchStage(bench.loader, method, bench.scope.seed, backdrops)
@@ -143,10 +236,7 @@ def _patches(
     ordered = sorted(records, key=itemgetter(0))
     found = [(images[place], record) for place, record in ordered if "box" in record]
     return (
-        [
-            Cut(source, Box(*map(tuple, record["box"].tolist())), bench.loader)
-            for source, record in found
-        ],
+        [Patch(image.name, Box(*map(tuple, record["box"].tolist()))) for image, record in found],
         np.array([record["features"] for _, record in found]),
         np.array([record["lift"] for _, record in found]),
     )

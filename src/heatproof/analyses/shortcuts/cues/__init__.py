@@ -1,1 +1,40 @@
-"""The five kinds of cue: how each is measured in an image, and handed to another."""
+"""The kinds of cue. Each is one file, which registers its classes, and one line of `_FILES`."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from heatproof.analyses.shortcuts.cues.cue import Cue
+
+C = TypeVar("C", bound="type[Cue]")
+
+_FILES = [
+    ".marks",
+    ".framing",
+    ".tone",
+    ".texture",
+    ".margin",
+]
+_REGISTERED: "dict[str, type[Cue]]" = {}
+
+
+def register(stored_as: str) -> Callable[[C], C]:
+    """Run folders know the cue by `stored_as`, so that never changes."""
+
+    def enter(cue: C) -> C:
+        cue.stored_as, _REGISTERED[stored_as] = stored_as, cue
+        return cue
+
+    return enter
+
+
+def registered() -> "list[type[Cue]]":
+    """In the order of their tests. A kind may have several, one for each way to hand it on."""
+    for file in _FILES:
+        import_module(file, __name__)
+    return sorted(_REGISTERED.values(), key=lambda cue: cue.order)
+
+
+def by_kind() -> "dict[str, type[Cue]]":
+    return {cue.kind: cue for cue in registered()}

@@ -1,17 +1,20 @@
 """What every kind of cue has in common. Images here are (C, *size), with black 0 and white 1."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from math import prod
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from heatproof.spatial import Size
+
+if TYPE_CHECKING:
+    from heatproof.analyses.shortcuts.cues.cure import Cure
 
 # A frozen dataclass, so that a record's key can be made of it.
 Edit = Callable[[Tensor], Tensor]
@@ -77,11 +80,30 @@ class Groups:
 
 
 class Cue(ABC):
+    """Its class attributes are all that the search, the page and the repair know of a kind."""
+
     kind: ClassVar[str]
+    stored_as: ClassVar[str]
+    # Lower is tested earlier. Each kind is measured so that those after it hardly disturb it.
+    order: ClassVar[int] = 100
+    # How to mend the data; and why it may be no shortcut at all, if it may.
+    advice: ClassVar[str] = "Make it as common in every class, and train again."
+    doubt: ClassVar[str | None] = None
+    # Whether it is seldom part of a task, so that a confirmed one is serious.
+    serious: ClassVar[bool] = False
+    # The features by which the data check may tell the same class.
+    check_features: ClassVar[tuple[str, ...]] = ()
+    # Whether pictures outline its `region`. Any other cue shows only beside images that lack it.
+    outlined: ClassVar[bool] = False
+    cure: "ClassVar[type[Cure] | None]" = None
     # Whether one transfer takes the mean of several donors. One image's is mostly its content.
     pools: ClassVar[bool] = False
     # How well it told the classes apart when it was fitted: from 0, by chance, to 1.
     separation: float = 0.0
+
+    @abstractmethod
+    def carried(self, scans: Sequence[Scan]) -> np.ndarray:
+        """Which of the scans have it."""
 
     @abstractmethod
     def groups(self, targets: Sequence[Scan], sources: Sequence[Scan]) -> Groups: ...
@@ -104,9 +126,18 @@ class Cue(ABC):
         """What a carrier needs before `edits`, if they do not replace its own cue."""
         return ()
 
+    def region(self, scan: Scan) -> Tensor:
+        """Where a scan that has it does."""
+        return torch.ones(scan.size, dtype=torch.bool)
+
     def state(self, carriers: Sequence[Scan]) -> dict[str, np.ndarray]:
         """What it takes to test these carriers again, besides their pixels."""
         return {}
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, state: Mapping[str, np.ndarray], kept: Side) -> "Cue":
+        """From its `state`, and the carriers and controls that a run `kept`."""
 
 
 class Property(Cue):
@@ -128,6 +159,10 @@ class Property(Cue):
         self.separation = float(shares[best] - others[best])
         self._share = max(float(shares[best]), _LEAST_SHARE)
         self._threshold = (scores[best] + scores[scores < scores[best]].max(initial=-1)) / 2
+
+    @classmethod
+    def restored(cls, state: Mapping[str, np.ndarray], kept: Side) -> Cue:
+        return cls(kept.targets, kept.sources)
 
     @staticmethod
     @abstractmethod
@@ -151,6 +186,9 @@ class Property(Cue):
     def scores(self, scans: Sequence[Scan]) -> np.ndarray:
         """Above 0 for those that have the cue."""
         return (self.traits(scans) - self._centre) @ self._weights - self._threshold
+
+    def carried(self, scans: Sequence[Scan]) -> np.ndarray:
+        return self.scores(scans) > 0
 
     def groups(self, targets: Sequence[Scan], sources: Sequence[Scan]) -> Groups:
         scores = self.scores(targets), self.scores(sources)

@@ -13,7 +13,9 @@ from scipy.stats import qmc
 from torch import Tensor
 from torch.nn import functional
 
+from heatproof.analyses.shortcuts.cues import register
 from heatproof.analyses.shortcuts.cues.cue import Edit, Groups, Property, Scan, cells_of, in_range
+from heatproof.analyses.shortcuts.cues.cure import Cure, Random
 from heatproof.analyses.shortcuts.cues.margin import band
 from heatproof.report.words import listed
 from heatproof.spatial import pooled, warp
@@ -73,8 +75,24 @@ def _posed(template: Tensor, ground: Tensor) -> Tensor:
     return (posed + ground)[:, None]
 
 
+class FramingCure(Cure):
+    words = "Every image got the framing of a random other one, and a random zoom and shift."
+
+    def scramble(self, name: str, plain: Tensor, image: Tensor, random: Random) -> Tensor:
+        rank, own = image.ndim - 1, self._traits(name, plain)
+        jitter = random.uniform(-0.1, 0.1, 2 * rank)
+        jitter[:rank] += random.uniform(-0.15, 0.15)
+        return self.cue.transfer(own + jitter, [self._donor(random)], 0)(image)
+
+
+@register("Framing")
 class Framing(Property):
     kind = "framing"
+    order = 20
+    advice = "Crop every class to its subject alike, and train again."
+    doubt = "Size and place can be true signs of a class"
+    check_features = ("size", "shape")
+    cure = FramingCure
     pools = True
 
     def __init__(self, targets: Sequence[Scan], sources: Sequence[Scan]) -> None:

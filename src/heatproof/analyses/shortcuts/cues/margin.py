@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from heatproof.analyses.shortcuts.cues import register
 from heatproof.analyses.shortcuts.cues.cue import (
     INTERIOR,
     Edit,
@@ -14,11 +15,13 @@ from heatproof.analyses.shortcuts.cues.cue import (
     Groups,
     Property,
     Scan,
+    Side,
     cells_of,
     inner,
     pile,
 )
-from heatproof.spatial import Size, pooled
+from heatproof.analyses.shortcuts.cues.cure import Cure, Random
+from heatproof.spatial import Size, grown, pooled
 
 BAND = 0.1
 _WIDEST = 0.25
@@ -45,8 +48,27 @@ def border_of(groups: Groups) -> Tensor:
     return (far > 3 * near + 0.02) & band(middle.shape[1:], _WIDEST)
 
 
+class MarginCure(Cure):
+    words = "Every image got the margin of a random other one."
+
+    def __init__(self, cue: "Margin", donors: Side) -> None:
+        super().__init__(cue, donors)
+        self._region = grown(border_of(self.groups), 1)
+        self._region |= band(self._region.shape)
+
+    def scramble(self, name: str, plain: Tensor, image: Tensor, random: Random) -> Tensor:
+        return torch.where(self._region, self._donor(random).load(), image)
+
+
+@register("Margin")
 class Margin(Property):
     kind = "margin"
+    order = 50
+    advice = "Crop or pad every class alike, and train again."
+    doubt = "In a photo the subject itself can reach the edge"
+    serious = True
+    check_features = ("border", "size", "shape")
+    cure = MarginCure
 
     def __init__(self, targets: Sequence[Scan], sources: Sequence[Scan]) -> None:
         super().__init__(targets, sources)

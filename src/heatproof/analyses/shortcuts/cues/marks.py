@@ -1,6 +1,5 @@
 """Letters, rulers, pen marks and devices: a piece of a donor, pasted where it lay."""
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,9 +8,11 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from heatproof.analyses.shortcuts.cues.cue import Cue, Edit, Graft, Groups, Scan
-from heatproof.analyses.shortcuts.cues.sameness import match_in, rolled
-from heatproof.spatial import Size, crop, gaussian, resize
+from heatproof.analyses.shortcuts.cues import register
+from heatproof.analyses.shortcuts.cues.cue import Cue, Edit, Graft, Groups, Scan, Side
+from heatproof.analyses.shortcuts.cues.cure import Cure, Random, any_of
+from heatproof.analyses.shortcuts.cues.sameness import chance_level, match_in, rolled
+from heatproof.spatial import Size, crop, gaussian, grown, resize
 
 # A mark whose centre varies by more than this share of the side has no one place.
 _ROAMING = 0.1
@@ -52,14 +53,9 @@ def spans(region: Tensor) -> Tensor:
 
 class Mark(Cue):
     kind = "mark"
-
-    @abstractmethod
-    def carried(self, scans: Sequence[Scan]) -> np.ndarray:
-        """Which of the scans have it."""
-
-    @abstractmethod
-    def region(self, scan: Scan) -> Tensor:
-        """Where a scan that has it does."""
+    order = 10
+    advice = "Remove the mark from the images, or put it on every class alike, and train again."
+    serious = outlined = True
 
     def groups(self, targets: Sequence[Scan], sources: Sequence[Scan]) -> Groups:
         has, others = self.carried(targets), self.carried(sources)
@@ -95,8 +91,36 @@ class Mark(Cue):
         return f"at the {' '.join(filter(None, words)) or 'centre'}"
 
 
+class MarkCure(Cure):
+    words = "The mark was erased from every image, and pasted into a random half."
+    last = True
+
+    def __init__(self, cue: "Repeating", donors: Side) -> None:
+        super().__init__(cue, donors)
+        # A mark that is missed would go on telling the class, while a needless scar does no harm.
+        self._doubtful = min(cue.threshold, chance_level(cue.sameness(donors.sources)))
+
+    def wipe(self, name: str, image: Tensor, random: Random) -> Tensor:
+        if name not in self._measured:
+            self._measured[name] = self.cue.find(Scan.of(name, image))
+        sameness, shift = self._measured[name]
+        # Those without it get the same scar, or the scar would be the next shortcut.
+        if sameness < self._doubtful:
+            shift = self.cue.shift(any_of(self.groups.carriers, random))
+        return Erase(grown(self.cue.laid(shift, image.shape[1:]), 1).numpy())(image)
+
+    def scramble(self, name: str, plain: Tensor, image: Tensor, random: Random) -> Tensor:
+        if random.random() < 0.5:
+            return image
+        carrier = any_of(self.groups.carriers, random)
+        return Graft.of(carrier.load(), self.cue.region(carrier))(image)
+
+
+@register("Repeating")
 class Repeating(Mark):
     """The same in every patient: a `pattern` of edges (E, *grid), and the `window` around it."""
+
+    cure = MarkCure
 
     def __init__(self, pattern: Tensor, window: Tensor, threshold: float) -> None:
         self.pattern, self.window, self.threshold = pattern, window, threshold
@@ -144,7 +168,13 @@ class Repeating(Mark):
         held = {"pattern": self.pattern, "window": self.window, "threshold": self.threshold}
         return {name: np.asarray(value) for name, value in held.items()}
 
+    @classmethod
+    def restored(cls, state: Mapping[str, np.ndarray], kept: Side) -> Cue:
+        pattern, window = (torch.from_numpy(state[name]) for name in ("pattern", "window"))
+        return cls(pattern, window, float(state["threshold"]))
 
+
+@register("Spots")
 class Spots(Mark):
     """Another piece in every donor: `regions` holds each one's, by its name."""
 
@@ -162,3 +192,8 @@ class Spots(Mark):
 
     def state(self, carriers: Sequence[Scan]) -> dict[str, np.ndarray]:
         return {"regions": torch.stack([self.region(scan) for scan in carriers]).numpy()}
+
+    @classmethod
+    def restored(cls, state: Mapping[str, np.ndarray], kept: Side) -> Cue:
+        regions = resize(torch.from_numpy(state["regions"]).float(), kept.targets[0].size) > 0.25
+        return cls(dict(zip((scan.name for scan in kept.targets), regions, strict=True)), "a patch")

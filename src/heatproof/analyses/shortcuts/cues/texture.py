@@ -10,6 +10,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from heatproof.analyses.shortcuts.cues import register
 from heatproof.analyses.shortcuts.cues.cue import (
     INTERIOR,
     Edit,
@@ -21,6 +22,7 @@ from heatproof.analyses.shortcuts.cues.cue import (
     inner,
     interior,
 )
+from heatproof.analyses.shortcuts.cues.cure import Cure, Random
 from heatproof.spatial import Size, crop, gaussian
 
 _MOST_TILES = {2: 12, 3: 5}
@@ -100,10 +102,26 @@ def _radii(tile: Size) -> np.ndarray:
     return np.sqrt(sum(axis**2 for axis in axes))
 
 
+class TextureCure(Cure):
+    words = "Every image was blurred, and got the fine detail of a random other one."
+
+    def scramble(self, name: str, plain: Tensor, image: Tensor, random: Random) -> Tensor:
+        rank, donor, sigma = image.ndim - 1, self._donor(random).load(), random.uniform(1.1, 2.0)
+        detail = (donor - gaussian(donor, sigma, rank)) * random.uniform(0, 1.3)
+        noise = random.standard_normal(image.shape[1:], np.float32) * random.uniform(0, 0.03)
+        return in_range(gaussian(image, sigma, rank) + detail + torch.from_numpy(noise), image)
+
+
+@register("Texture")
 class Texture(Property):
     """More fine detail comes from sharpening the image's own."""
 
     kind = "texture"
+    order = 40
+    advice = "Resample and compress every class alike, and train again."
+    doubt = "Texture can be a true sign of a class"
+    check_features = ("size", "format")
+    cure = TextureCure
     pools = True
 
     def __init__(self, targets: Sequence[Scan], sources: Sequence[Scan]) -> None:
@@ -155,6 +173,7 @@ class Texture(Property):
         return np.exp(np.where(self._coarse, 0, change - change[self._coarse].mean()) / 2)
 
 
+@register("Grain")
 class Grain(Texture):
     """More fine detail comes from added noise, with the spectrum that the donors have in excess."""
 
@@ -164,6 +183,7 @@ class Grain(Texture):
         return Refilter(gain.clip(0, 1), excess, seed)
 
 
+@register("Detail")
 class Detail(Texture):
     """The finest detail of one donor, for a pattern that no spectrum gives, such as blocks."""
 

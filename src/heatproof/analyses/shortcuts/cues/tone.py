@@ -1,5 +1,6 @@
 """Window, gamma, stain and tint: each channel's curve of quantiles, and the strength of colour."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from heatproof.analyses.shortcuts.cues import register
 from heatproof.analyses.shortcuts.cues.cue import (
     Edit,
     Groups,
@@ -17,6 +19,7 @@ from heatproof.analyses.shortcuts.cues.cue import (
     interior,
     is_picture,
 )
+from heatproof.analyses.shortcuts.cues.cure import Cure, Random
 from heatproof.report.words import listed
 from heatproof.spatial import pooled
 
@@ -61,8 +64,30 @@ def _mapped(values: Tensor, old: np.ndarray, new: np.ndarray) -> Tensor:
     return torch.from_numpy(np.interp(values.numpy(), knots, levels)).to(values)
 
 
+class ToneCure(Cure):
+    words = "Every image got the tone of a random other one, and a random gamma, contrast and tint."
+
+    def scramble(self, name: str, plain: Tensor, image: Tensor, random: Random) -> Tensor:
+        graded = self.cue.transfer(self._traits(name, plain), [self._donor(random)], 0)(image)
+        graded = graded.clamp_min(0) ** math.exp(random.uniform(-0.5, 0.5))
+        graded = 0.5 + (graded - 0.5) * math.exp(random.uniform(-0.4, 0.4))
+        if self.cue.has_colour:
+            grey = graded.mean(0)
+            tint = random.uniform(0.85, 1.15, (len(image), *[1] * grey.ndim))
+            if is_picture(image.shape):
+                graded = grey + (graded - grey) * max(0, random.uniform(-0.5, 1.3))
+            graded = graded * image.new_tensor(tint) if random.random() < 0.5 else graded
+        return in_range(graded + random.uniform(-0.1, 0.1), image)
+
+
+@register("Tone")
 class Tone(Property):
     kind = "tone"
+    order = 30
+    advice = "Window or normalise every class alike, and train again."
+    doubt = "Tone can be a true sign of a class"
+    check_features = ("brightness", "mode")
+    cure = ToneCure
     pools = True
 
     def __init__(self, targets: Sequence[Scan], sources: Sequence[Scan]) -> None:

@@ -1,4 +1,4 @@
-"""A user's own patches in the transfer test: where the target's images have them, or anywhere."""
+"""The proposer of a user's --patches: where the target's images have them, or anywhere."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,17 +8,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from heatproof.analyses.shortcuts import ShortcutOptions
 from heatproof.analyses.shortcuts.boxes import Box
 from heatproof.analyses.shortcuts.cohort import Cohort
-from heatproof.analyses.shortcuts.cues.cue import Cue, Graft, Groups, Scan
+from heatproof.analyses.shortcuts.cues.cue import Groups, Scan
 from heatproof.analyses.shortcuts.cues.marks import Repeating, Spots
 from heatproof.analyses.shortcuts.cues.sameness import edges_of, lengths, match_in, working_grid
-from heatproof.analyses.shortcuts.own_patches import OwnPatch, enlargement
-from heatproof.analyses.shortcuts.screening import Effort
+from heatproof.analyses.shortcuts.patch_files import OwnPatch, enlargement, read_patches
 from heatproof.analyses.shortcuts.stored import conformed
 from heatproof.analyses.shortcuts.swaps import FEWEST_BLOCKS
-from heatproof.analyses.shortcuts.testing import Tested, add_accuracy_cost, put_to_test
+from heatproof.analyses.shortcuts.testing import EFFORTS, Candidate, Patch
 from heatproof.data.preprocessing import InputSpec
+from heatproof.errors import UsageError
+from heatproof.evidence.bench import Bench
 from heatproof.seeds import derive_seed
 from heatproof.spatial import Size, crop, resample
 
@@ -30,40 +32,48 @@ _SMALLEST = 4
 _MOST_SOUGHT, _COMPARED = 3, 24
 _SAME, _LEAD = 0.45, 0.18
 _FLAT = 0.25
+_FEWEST_UNITS = 6
 
 
-def try_patches(cohort: Cohort, patches: list[OwnPatch], target: int, effort: Effort) -> Tested:
+def checked_patches(options: ShortcutOptions, bench: Bench) -> tuple[list[OwnPatch], int]:
+    """And their target. It runs no model."""
+    target = bench.model.class_index(options.target)
+    if target is None:
+        raise UsageError("--patches needs --target, the class that you suspect them to raise.")
+    if bench.model.details.preprocessing.transform is not None:
+        raise UsageError(
+            "patches cannot be scaled for a --transform, whose geometry is unknown; "
+            "describe it with --size, --mean, --std and --preprocess instead."
+        )
+    images = bench.images[bench.images["truth"] != target].drop_duplicates("pixel_hash")
+    if images["unit"].nunique() < _FEWEST_UNITS:
+        raise UsageError(
+            f"testing patches needs {_FEWEST_UNITS} distinct images or patients that are not "
+            f"{bench.model.classes[target]}. Give more data, or another --split."
+        )
+    return read_patches(bench, options.patches, EFFORTS[bench.scope.preset].confirming), target
+
+
+def propose_patches(options: ShortcutOptions, cohort: Cohort) -> Candidate:
+    patches, target = checked_patches(options, cohort.bench)
     targets, sources = cohort.members(target), cohort.others(target)
-    pictures = [_as_image(cohort, own, sources[0]) for own in patches[:_MOST_SOUGHT]]
-    found = (
-        _seek(pictures, _scales(cohort, sources[0]), targets, sources)
-        if len(targets) >= FEWEST_BLOCKS
-        else None
-    )
-    cue: Cue
-    if found:
-        mark, picture = found
-        cue, own = mark, mark.groups(targets, sources)
-        given = [Scan(s.name, partial(_with, picture, mark, s), s.size) for s in own.carriers]
-        groups = replace(own, carriers=given)
-    else:
-        cue, groups = _anywhere(cohort, patches, sources, effort.confirming)
     truths = {cohort.truth(scan) for scan in sources}
     source = truths.pop() if len(truths) == 1 and min(truths) >= 0 else None
-    tested = put_to_test(cohort, cue, groups, (target, source), effort.confirming, 1)
-    if found and not tested.results.empty:
-        add_accuracy_cost(cohort, tested, own, effort.reversed)
-    where = (
-        f"where the images of its class have it, {found[0].place(groups)}"
-        if found
-        else "at random places"
-    )
-    tested.notes = {
-        "origin": "patches",
-        "placement": "found" if found else "random",
-        "description": f"your patch, {where}",
-    }
-    return tested
+    pictures = [_as_image(cohort, own, sources[0]) for own in patches[:_MOST_SOUGHT]]
+    found = None
+    if len(targets) >= FEWEST_BLOCKS:
+        found = _seek(pictures, _scales(cohort, sources[0]), targets, sources)
+    if found is None:
+        spots, groups, given = _anywhere(cohort, patches, sources)
+        words = "your patch, at random places"
+        return Candidate(spots, target, source, groups, "patches", words, "random", patches=given)
+    mark, at = found
+    own = mark.groups(targets, sources)
+    carriers = [Scan(s.name, partial(_with, pictures[at], mark, s), s.size) for s in own.carriers]
+    groups = replace(own, carriers=carriers)
+    words = f"your patch, where the images of its class have it, {mark.place(groups)}"
+    given = {scan.name: Patch(patches[at].source.name) for scan in carriers}
+    return Candidate(mark, target, source, groups, "patches", words, "found", own, given)
 
 
 def _as_image(cohort: Cohort, patch: OwnPatch, host: Scan) -> Tensor:
@@ -77,14 +87,14 @@ def _as_image(cohort: Cohort, patch: OwnPatch, host: Scan) -> Tensor:
 
 def _seek(
     pictures: list[Tensor], scales: np.ndarray | None, targets: list[Scan], sources: list[Scan]
-) -> tuple[Repeating, Tensor] | None:
-    """The picture and the size at which the targets have it most clearly."""
+) -> tuple[Repeating, int] | None:
+    """The picture that the targets have most clearly: its pattern at that size, and its place."""
     grid = working_grid(targets[0].size)
     level = float(np.median([float(scan.load().median()) for scan in sources[:_COMPARED]]))
-    tried = [(picture, sides) for picture in pictures for sides in _sizes(picture, grid, scales)]
+    tried = [(at, sides) for at, own in enumerate(pictures) for sides in _sizes(own, grid, scales)]
     if not tried:
         return None
-    marks = [_pattern(resample(picture, sides), grid, level) for picture, sides in tried]
+    marks = [_pattern(resample(pictures[at], sides), grid, level) for at, sides in tried]
     count = max(len(mark.pattern) for mark in marks)
     patterns = torch.stack(
         [crop(mark.pattern, [0] * (1 + len(grid)), (count, *grid)) for mark in marks]
@@ -138,26 +148,27 @@ def _pattern(picture: Tensor, grid: Size, level: float) -> Repeating:
 
 def _with(picture: Tensor, mark: Repeating, scan: Scan) -> Tensor:
     region = mark.region(scan)
-    cells = region.nonzero()
-    start, size = cells.amin(0), tuple((cells.amax(0) + 1 - cells.amin(0)).tolist())
-    laid = crop(resample(picture, size), (-start).tolist(), region.shape)
-    return Graft.of(laid, region)(scan.load())
+    box, image = Box.around(region), scan.load()
+    return torch.where(region, box.paste(resample(picture, box.size), image), image)
 
 
 def _anywhere(
-    cohort: Cohort, patches: list[OwnPatch], sources: list[Scan], count: int
-) -> tuple[Spots, Groups]:
+    cohort: Cohort, patches: list[OwnPatch], sources: list[Scan]
+) -> tuple[Spots, Groups, dict[str, Patch]]:
     """At the scale that the preprocessing gives the data's own pixels."""
-    donors, regions, loader = [], {}, cohort.bench.loader
-    for place, host in enumerate(sources[:count]):
+    donors, regions, given, loader = [], {}, {}, cohort.bench.loader
+    for place, host in enumerate(sources[: EFFORTS[cohort.bench.scope.preset].confirming]):
         own, image = patches[place % len(patches)], cohort.indexed(host.name)
-        seed = derive_seed(cohort.bench.scope.seed, "place", image.pixel_hash, own.key)
+        seed = derive_seed(
+            cohort.bench.scope.seed, "place", image.pixel_hash, own.source.pixel_hash
+        )
         x, box = own.fitted(loader, image, np.random.default_rng(seed))
         name = f"patch {place}"
         patched = partial(_pasted, box, cohort.scale.image(x), host)
         donors.append(Scan(name, patched, host.size))
-        regions[name] = box.region(host.size)
-    return Spots(regions, "your patch"), Groups(donors, sources, sources, (np.nan, np.nan), 1)
+        regions[name], given[name] = box.region(host.size), Patch(own.source.name)
+    groups = Groups(donors, sources, sources, (np.nan, np.nan), 1)
+    return Spots(regions, "your patch"), groups, given
 
 
 def _pasted(box: Box, patch: Tensor, host: Scan) -> Tensor:

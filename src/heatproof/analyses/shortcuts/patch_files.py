@@ -21,14 +21,8 @@ from heatproof.spatial import Size
 
 @dataclass(frozen=True)
 class OwnPatch:
-    """It goes to a random place."""
-
     source: Indexed
     reader: Loader
-
-    @property
-    def key(self) -> str:
-        return self.source.pixel_hash
 
     def pixels(self, loader: Loader) -> Tensor:
         """Along the axes that `loader` gives its model."""

@@ -1,0 +1,138 @@
+"""What the test for shortcuts puts in a run's summary. docs/shortcuts.md explains each field."""
+
+from dataclasses import dataclass, field
+from math import nan
+
+from heatproof.limits import LEAST_SHORTCUT
+from heatproof.report.words import direction, estimate
+from heatproof.stats import Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """What a cue adds to the target's probability, beyond what its control does."""
+
+    effect: float
+    low: float = nan
+    high: float = nan
+
+    @staticmethod
+    def of(interval: Estimate) -> "Effect":
+        return Effect(effect=interval.mean, low=interval.low, high=interval.high)
+
+    @property
+    def holds(self) -> bool:
+        return direction(vars(self), LEAST_SHORTCUT) > 0
+
+    @property
+    def is_gone(self) -> bool:
+        return direction(vars(self), LEAST_SHORTCUT) < 0
+
+    @property
+    def in_words(self) -> str:
+        return estimate(vars(self), "effect", style="signed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CandidateResult(Effect):
+    """Of one candidate, whoever proposed it. `source` is None for all other classes."""
+
+    target: str
+    source: str | None
+    images: int
+    picture: str | None = None
+
+
+@dataclass(frozen=True)
+class Prevalence:
+    target: float
+    source: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shortcut(CandidateResult):
+    finding: int = 0
+    kind: str
+    description: str
+    confirmed: bool
+    expected: bool
+    prevalence: Prevalence
+    accuracy_cost: float = nan
+    with_cue: float = nan
+    control: float = nan
+    origin: str
+    placement: str | None = None
+    shared_with: list[str] | None = None
+    cue: str | None = None
+    check_feature: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShortcutSearch:
+    kinds: list[str]
+    classes: list[str]
+    classes_left_out: int
+    screened: int
+    left_out: int
+    smallest_effect: float
+    forwards: int = 0
+    # Patches that move the prediction and do not repeat: the finding itself, or an artefact.
+    unsettled: list[CandidateResult] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContentEffect(Effect):
+    """Here `confirmed` is no verdict on shortcuts: it says that the patches have an effect."""
+
+    p: float = nan
+    confirmed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnOtherModel(ContentEffect):
+    model: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Merged(ContentEffect):
+    source: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Content(CandidateResult, ContentEffect):
+    finding: int = 0
+    patches: int
+    before: float = nan
+    after: float = nan
+    control: float = nan
+    alone: float = nan
+    control_alone: float = nan
+    own: bool
+    shared_with: list[str] | None = None
+    other_models: list[OnOtherModel] = field(default_factory=list)
+    merged: list[Merged] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ClassPair:
+    target: str
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContentSearch:
+    method: str
+    pairs: list[ClassPair]
+    candidates: int
+    search_images: int
+    test_images: int
+    models: list[str]
+    warning: str | None
+
+
+@dataclass(frozen=True)
+class ShortcutResults:
+    shortcuts: list[Shortcut] | None
+    shortcut_search: ShortcutSearch | None
+    bias: list[Content] | None
+    bias_search: ContentSearch | None
