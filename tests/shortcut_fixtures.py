@@ -22,4 +22,4 @@ def without_content():
 
 @pytest.fixture
 def without_a_new_search(monkeypatch):
-    monkeypatch.setattr("heatproof.repairing.findings.fresh_findings", lambda *_: [])
+    monkeypatch.setattr("heatproof.repairing.proof.fresh_findings", lambda *_: [])

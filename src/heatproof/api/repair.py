@@ -26,7 +26,7 @@ from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.hardware import choose_device
 from heatproof.models.tuning import TrainableCopy
 from heatproof.repairing.choosing import choose, picked
-from heatproof.repairing.findings import held_out, prove
+from heatproof.repairing.proof import held_out, prove
 from heatproof.repairing.results import FineTuning
 from heatproof.repairing.training import TrainingSet, fine_tune, fitted_recipe
 from heatproof.runner.keys import code_version

@@ -8,20 +8,23 @@ import numpy as np
 import pandas as pd
 import torch
 
-from heatproof.analyses.shortcuts.cohort import Cohort, choose_contrasts
+from heatproof.analyses.shortcuts.cohort import Cohort, available, choose_contrasts, unrelated
 from heatproof.analyses.shortcuts.cues.cue import Cue, Property
 from heatproof.analyses.shortcuts.cues.cure import Cure
 from heatproof.analyses.shortcuts.findings import shortcut_of
 from heatproof.analyses.shortcuts.pictures import case_view, side_of, stacked, tile, typical_swap
 from heatproof.analyses.shortcuts.results import Shortcut
 from heatproof.analyses.shortcuts.search import Search
-from heatproof.analyses.shortcuts.testing import EFFORTS, Tested
+from heatproof.analyses.shortcuts.testing import EFFORTS, Tested, put_all_to_test
+from heatproof.errors import UsageError
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.bench import Bench
 from heatproof.evidence.predicting import probabilities
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.methods.explaining import attribute
 from heatproof.methods.registry import default_method
 from heatproof.pictures import display_map
-from heatproof.repairing.choosing import Choice
+from heatproof.repairing.choosing import PROOF, Choice
 from heatproof.repairing.evidence import (
     FEWEST_REAL,
     clearly_reacts,
@@ -29,15 +32,80 @@ from heatproof.repairing.evidence import (
     real_evidence,
     settles,
 )
-from heatproof.repairing.results import Accuracy, Counterexamples, CuredCue, Reliance
+from heatproof.repairing.results import (
+    Accuracy,
+    AccuracyChange,
+    Counterexamples,
+    CuredCue,
+    FineTuning,
+    LeftAlone,
+    Reliance,
+    Repair,
+)
 from heatproof.stats import Estimate, auroc, share_interval
 
 # How far above chance the interval of the accuracy must lie, and that of a single output's AUROC.
 _WELL_ABOVE, _LEAST_AUROC = 0.05, 0.6
 _CASES = 4
+_MOST_PREDICTED = 2_000
 
 
-def judge(models: Sequence[Cohort], choice: Choice, after: Tested, cure: Cure) -> CuredCue:
+def held_out(bench: Bench) -> Cohort:
+    """Of the images that have neither a copy nor their patient in the training split."""
+    images = available(bench)
+    unseen = images[images["leak"].isna()]
+    if unseen["truth"].nunique() < 2:
+        raise UsageError(
+            "the proof needs labelled held-out images of two classes that have neither a copy "
+            "nor their patient among the training images. `heatproof check` lists the leaks."
+        )
+    return Cohort(bench.even, PROOF.images, unrelated(unseen, bench.scope.seed))
+
+
+def prove(
+    models: Sequence[Cohort],
+    choices: Sequence[Choice],
+    cures: Sequence[Cure],
+    expected: Collection[str],
+    training: FineTuning,
+    audit_command: str,
+) -> Findings:
+    """`models` are the cohorts before and after."""
+    findings, cues = Findings(), []
+    chosen = [choice for choice in choices if not choice.reason]
+    again = put_all_to_test(models[1], [one.stored.candidate(models[1]) for one in chosen], PROOF)
+    for choice, after in zip(chosen, again, strict=True):
+        cure = next(cure for cure in cures if cure.cue is choice.before.candidate.cue)
+        cues.append(_judge(models, choice, after, cure))
+        findings.pictures[cues[-1].picture] = _case_pictures(models, choice.before)
+    others = [choice.before.candidate.cue for choice in choices if choice.reason]
+    fresh = fresh_findings(models[1], others, expected)
+    verdicts = [cue.repaired for cue in cues] + [None if fresh is None else not fresh]
+    findings.summary["repair"] = Repair(
+        repaired=False if False in verdicts else None if None in verdicts else True,
+        cues=cues,
+        left_alone=[
+            LeftAlone(**vars(one.named), reason=one.reason) for one in choices if one.reason
+        ],
+        fresh=fresh,
+        accuracy=_accuracy(models),
+        training=training,
+        audit_command=audit_command,
+    )
+    return findings
+
+
+def _accuracy(models: Sequence[Cohort]) -> AccuracyChange:
+    images = available(models[0].bench)
+    images = models[0].bench.sample_at_random(images[images["leak"].isna()], _MOST_PREDICTED)
+    before, after = (
+        Accuracy(*astuple(share_interval(rows["predicted"] == rows["truth"], rows["unit"])))
+        for rows in (model.bench.predict(images) for model in models)
+    )
+    return AccuracyChange(len(images), before, after)
+
+
+def _judge(models: Sequence[Cohort], choice: Choice, after: Tested, cure: Cure) -> CuredCue:
     """One cue's figures and verdict. `models` are the cohorts before and after."""
     before, candidate = choice.before, choice.before.candidate
     cue, target = candidate.cue, candidate.target
@@ -109,7 +177,7 @@ def fresh_findings(
     return [entry for entry in entries if entry.confirmed]
 
 
-def case_pictures(models: Sequence[Cohort], before: Tested) -> dict[str, np.ndarray]:
+def _case_pictures(models: Sequence[Cohort], before: Tested) -> dict[str, np.ndarray]:
     """Typical images with the cue on the wrong class, and each model's map and probability."""
     cohort, results, target = models[0], before.results, before.candidate.target
     inputs, views, extras, pictures = [], [], [], []

@@ -52,9 +52,7 @@ class TrainingSet:
         return cls(rows, Cohort(bench, _DONORS, unrelated(rows, bench.scope.seed)))
 
     def donors(self, target: int, source: int | None) -> Side:
-        cohort = self.cohort
-        sources = cohort.sources(target, source)
-        return Side(cohort.members(target), sources)
+        return Side(self.cohort.members(target), self.cohort.sources(target, source))
 
     def has(self, cue: Cue, target: int, source: int | None) -> bool:
         """Whether there are images with the cue and without it to draw on."""

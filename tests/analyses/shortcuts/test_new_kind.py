@@ -41,7 +41,7 @@ def test_it_is_found_drawn_stored_retested_and_cured(
         (found,) = (one for one in run.summary["shortcuts"] if one["confirmed"])
         assert found["kind"] == "shading" and found["effect"] > 0.7
         page = run.write_report().read_text()
-        assert "light that falls off to one side" in page and "say --expected shading" in page
+        assert "light that falls off to one side" in page and "One side can truly be darker" in page
         assert {"shortcut-1-patients", "shortcut-1-others", "shortcut-1-case"} <= set(run.figures)
         assert np.load(run.path / f"cues/{found['cue']}.npz")["operation"] == "shading-1"
 

@@ -130,7 +130,7 @@ def test_a_sound_model_raises_no_alarm_and_its_content_is_the_lesion(tmp_path):
 def test_a_cue_is_one_finding_of_its_own_kind(tmp_path, monkeypatch, kind, channels):
     # As with large volumes, only a few swaps are held at a time.
     monkeypatch.setattr("heatproof.analyses.shortcuts.swaps.PILE_BYTES", 2**20)
-    data = write(tmp_path / "data", [kind], count=24, channels=channels)
+    data = write(tmp_path / "data", [kind], channels=channels)
     run = bias(data, Reader(kind, channels), tmp_path / "run", target="lesion")
     (finding,) = confirmed(run)
     assert finding["kind"] == kind

@@ -80,11 +80,10 @@ class Cohort:
     def members(self, truth: int) -> list[Scan]:
         return self._readable(self.rows["id"][self.rows["truth"] == truth])
 
-    def others(self, truth: int) -> list[Scan]:
-        return self._readable(self.rows["id"][self.rows["truth"] != truth])
-
     def sources(self, target: int, source: int | None) -> list[Scan]:
-        return self.others(target) if source is None else self.members(source)
+        if source is None:
+            return self._readable(self.rows["id"][self.rows["truth"] != target])
+        return self.members(source)
 
     def _readable(self, names: pd.Series) -> list[Scan]:
         return [self.scan(name) for name in names.head(self._most) if self._has(name)]

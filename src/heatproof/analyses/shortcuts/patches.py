@@ -56,7 +56,7 @@ def checked_patches(options: ShortcutOptions, bench: Bench) -> tuple[list[OwnPat
 
 def propose_patches(options: ShortcutOptions, cohort: Cohort) -> Candidate:
     patches, target = checked_patches(options, cohort.bench)
-    targets, sources = cohort.members(target), cohort.others(target)
+    targets, sources = cohort.members(target), cohort.sources(target, None)
     truths = {cohort.truth(scan) for scan in sources}
     source = truths.pop() if len(truths) == 1 and min(truths) >= 0 else None
     pictures = [_as_image(cohort, own, sources[0]) for own in patches[:_MOST_SOUGHT]]

@@ -1,21 +1,34 @@
 """The proposer of every kind of cue: through a cheap screening, to one test for each cause."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from math import nan
 
 import numpy as np
+from torch import Tensor
 
 from heatproof.analyses.shortcuts.cohort import Cohort, Contrast
 from heatproof.analyses.shortcuts.cues import registered
-from heatproof.analyses.shortcuts.cues.cue import Cue, Property
+from heatproof.analyses.shortcuts.cues.cue import Cue, Property, Scan, Side
+from heatproof.analyses.shortcuts.cues.framing import Framing
 from heatproof.analyses.shortcuts.cues.margin import Margin
 from heatproof.analyses.shortcuts.cues.mark_search import find_marks
-from heatproof.analyses.shortcuts.cues.marks import Mark
+from heatproof.analyses.shortcuts.cues.marks import Mark, Spots
 from heatproof.analyses.shortcuts.cues.sameness import kept_edges, working_grid
-from heatproof.analyses.shortcuts.peaks import try_peaks
-from heatproof.analyses.shortcuts.relevance import lesion_masks
-from heatproof.analyses.shortcuts.screening import MOST_DONORS, Lead, Tester
-from heatproof.analyses.shortcuts.testing import Effort, Tested
+from heatproof.analyses.shortcuts.relevance import (
+    FORWARDS_PER_DONOR,
+    lesion_masks,
+    relevance,
+    spots_at_peaks,
+)
+from heatproof.analyses.shortcuts.swaps import effect_of, plan_swaps, run_swaps
+from heatproof.analyses.shortcuts.testing import (
+    Candidate,
+    Effort,
+    Tested,
+    add_accuracy_cost,
+    put_to_test,
+)
 from heatproof.data.masks.sources import Masks
 
 # A cue is the echo of an earlier one if less than this share of its effect is left without that.
@@ -25,10 +38,33 @@ _ECHO = 0.4
 _ONE_AXIS = 0.7
 # A pattern with this share of its area on the masks is the lesion.
 _ON_LESIONS = 0.3
+_MOST_DONORS = 24
+_WORTH_A_TEST = 0.08
 
 
 def properties() -> list[type[Property]]:
     return [cue for cue in registered() if issubclass(cue, Property)]
+
+
+@dataclass(frozen=True)
+class Lead:
+    """`fit` makes the cue from a screening side, which may have lost other cues meanwhile."""
+
+    contrast: Contrast
+    fit: Callable[[Side], Cue]
+    cue: Cue
+    effect: float = 0.0
+
+    @classmethod
+    def of(cls, contrast: Contrast, kind: type[Property]) -> "Lead":
+        def fit(side: Side) -> Cue:
+            return kind(side.targets, side.sources)
+
+        return cls(contrast, fit, fit(contrast.screening))
+
+    @classmethod
+    def fixed(cls, contrast: Contrast, cue: Cue) -> "Lead":
+        return cls(contrast, lambda side: cue, cue)
 
 
 class Search:
@@ -38,9 +74,11 @@ class Search:
         self, cohort: Cohort, effort: Effort, masks: Masks | None, causes: Collection[Cue] = ()
     ) -> None:
         self._cohort, self._effort, self._masks = cohort, effort, masks
-        self.tester, self.causes = Tester(cohort, effort), list(causes)
+        self.causes = list(causes)
+        # `tests` is the number that an interval is corrected for.
+        self.forwards = self.tests = 0
+        self._maps: dict[str, Tensor] = {}
         self.tested: list[Tested] = []
-        # Patches that move the prediction and do not repeat: the finding itself, or an artefact.
         self.unsettled: list[Tested] = []
         self.screened = self.unscreened = self.untested = 0
         self._held: dict[Tested, Lead] = {}
@@ -49,33 +87,28 @@ class Search:
         effort = self._effort
         each_class = list({c.target: c for c in reversed(contrasts)}.values())[::-1]
         # Seeking a window in a volume costs as much as many forwards.
-        most = MOST_DONORS // (2 if self._cohort.bench.loader.preprocessing.volumes else 1)
+        most = _MOST_DONORS // (2 if self._cohort.bench.loader.preprocessing.volumes else 1)
         count = min(most, effort.donors // len(each_class))
-        self.tester.look_at([scan for c in each_class for scan in c.screening.targets[:count]])
+        self._look_at([scan for c in each_class for scan in c.screening.targets[:count]])
         _survey(contrasts)
         leads = [lead for contrast in each_class for lead in self._marks(contrast)]
         fitted = [Lead.of(contrast, kind) for contrast in contrasts for kind in properties()]
         leads += sorted(fitted, key=lambda lead: -lead.cue.separation)
         self.screened = min(len(leads), effort.leads)
         self.unscreened = len(leads) - self.screened
-        leads = self._distinct(self.tester.screen(leads[: effort.leads], "Screening cues"))
+        leads = self._distinct(self._screen(leads[: effort.leads], "Screening cues"))
         leads.sort(key=lambda lead: lead.cue.order)
         # One more for the patches at the peaks.
-        self.tester.tests = min(len(leads), effort.tests) + 1
+        self.tests = min(len(leads), effort.tests) + 1
         for lead in leads:
             self._follow(lead)
         self._drop_echoes_of_margins()
-        if found := try_peaks(self.tester, each_class, self.causes, self._masks):
-            patches, are_marks = found
-            if are_marks and not patches.results.empty:
-                self.tested.append(patches)
-            elif patches.holds:
-                self.unsettled.append(patches)
+        self._try_peaks(each_class)
         return self
 
     def _marks(self, contrast: Contrast) -> list[Lead]:
         side = contrast.screening
-        marks = find_marks(side, contrast.confirming, self.tester.maps)
+        marks = find_marks(side, contrast.confirming, self._maps)
         lesions = lesion_masks(self._cohort, side.targets, self._masks) if marks else {}
 
         def on_lesions(mark: Mark) -> bool:
@@ -108,7 +141,7 @@ class Search:
     def _follow(self, lead: Lead) -> None:
         effort, unlevelled = self._effort, lead
         cost = 2 * (effort.screening + effort.confirming + effort.reversed) + 1
-        if len(self.tested) == effort.tests or not self.tester.affords(cost):
+        if len(self.tested) == effort.tests or not self._affords(cost):
             self.untested += 1
             return
         if causes := [c for c in self.causes if c.kind != lead.cue.kind or isinstance(c, Mark)]:
@@ -116,21 +149,21 @@ class Search:
             if left is None:
                 return
             lead = left
-        tested = self.tester.test(lead)
+        tested = self._test(lead)
         if tested.results.empty:
             return
         self.tested.append(tested)
         if tested.holds:
             self.causes.append(lead.cue)
             self._held[tested] = unlevelled
-            self.tester.forwards += 1  # for its picture
-            self.tester.add_cost(tested)
+            self.forwards += 1  # for its picture
+            self._add_cost(tested)
 
     def _without(self, causes: Sequence[Cue], lead: Lead) -> Lead | None:
         """The lead with these causes taken out of its donors; None if it was only their echo."""
         contrast = self._cohort.levelled(causes, lead.contrast)
         again = replace(lead, contrast=contrast, cue=lead.fit(contrast.screening))
-        left = self.tester.screen([again], f"Is it a cue of its own: {lead.cue.kind}")
+        left = self._screen([again], f"Is it a cue of its own: {lead.cue.kind}")
         return left[0] if left and left[0].effect >= _ECHO * lead.effect else None
 
     def _drop_echoes_of_margins(self) -> None:
@@ -140,10 +173,78 @@ class Search:
             earlier = isinstance(lead.cue, Property) and not isinstance(lead.cue, Margin)
             if (
                 earlier
-                and self.tester.affords(2 * self._effort.screening)
+                and self._affords(2 * self._effort.screening)
                 and not self._without(margins, lead)
             ):
                 self.tested.remove(one)
+
+    def _try_peaks(self, contrasts: Sequence[Contrast]) -> None:
+        """What the model looks at in the strongest class, when all known cues are taken out."""
+        effort, cohort = self._effort, self._cohort
+        donors = min(_MOST_DONORS, effort.confirming // 2)
+        room = effort.forwards - self.forwards - (FORWARDS_PER_DONOR + 2) * donors - 1
+        room -= 2 * effort.reversed
+        task = cohort.bench.model.task
+        contrasts = sorted(contrasts, key=lambda contrast: task.seems_absent(contrast.target))
+        # Maps and masks are of the images as they are framed.
+        causes = [cause for cause in self.causes if not isinstance(cause, Framing)]
+        leads, masked = [], set()
+        for original in contrasts[: max(0, room // (2 * effort.screening))]:
+            contrast = cohort.levelled(causes, original)
+            targets = contrast.screening.targets
+            if lesions := lesion_masks(cohort, targets, self._masks):
+                masked.add(contrast.target)
+            leads.append(Lead.fixed(contrast, spots_at_peaks(targets, self._maps, lesions)))
+        if not (leads := self._screen(leads, "Screening patches")):
+            return
+        lead = max(leads, key=lambda lead: (lead.contrast.target in masked, lead.effect))
+        # Off the masks, it is a mark.
+        targets, is_mark = lead.contrast.confirming.targets, lead.contrast.target in masked
+        lesions = lesion_masks(cohort, targets, self._masks) if is_mark else {}
+        self._look_at([scan for scan in targets if scan.name in lesions or not is_mark][:donors])
+        tested = self._test(replace(lead, cue=spots_at_peaks(targets, self._maps, lesions)), donors)
+        if is_mark and not tested.results.empty:
+            self.tested.append(tested)
+        if tested.holds:
+            self.forwards += 1  # for its picture
+            if is_mark:
+                self._add_cost(tested)
+            else:
+                self.unsettled.append(tested)
+
+    def _look_at(self, donors: Sequence[Scan]) -> None:
+        self._maps |= relevance(self._cohort, donors)
+        self.forwards += FORWARDS_PER_DONOR * len(donors)
+
+    def _screen(self, leads: Sequence[Lead], title: str) -> list[Lead]:
+        """Those that are worth a test, with their rough effects."""
+        tests = []
+        for lead in leads:
+            side, target = lead.contrast.screening, lead.contrast.target
+            groups = lead.cue.groups(side.targets, side.sources)
+            tests.append(plan_swaps(self._cohort, lead.cue, groups, target, self._effort.screening))
+        self.forwards += 2 * sum(map(len, tests))
+        effects = (effect_of(results).mean for results in run_swaps(self._cohort, tests, title))
+        screened = [replace(lead, effect=e) for lead, e in zip(leads, effects, strict=True)]
+        return [lead for lead in screened if lead.effect >= _WORTH_A_TEST]
+
+    def _affords(self, forwards: int) -> bool:
+        return self.forwards + forwards <= self._effort.forwards
+
+    def _test(self, lead: Lead, count: int | None = None) -> Tested:
+        contrast, side = lead.contrast, lead.contrast.confirming
+        groups = lead.cue.groups(side.targets, side.sources)
+        if isinstance(lead.cue, Spots):
+            # Every donor has a peak, so their share says nothing of how common the thing is.
+            groups = replace(groups, prevalence=(nan, nan), share=1)
+        candidate = Candidate(lead.cue, contrast.target, contrast.source, groups)
+        tested = put_to_test(self._cohort, candidate, count or self._effort.confirming, self.tests)
+        self.forwards += 2 * len(tested.swaps)
+        return tested
+
+    def _add_cost(self, tested: Tested) -> None:
+        groups = tested.candidate.groups
+        self.forwards += add_accuracy_cost(self._cohort, tested, groups, self._effort.reversed)
 
 
 def _survey(contrasts: Sequence[Contrast]) -> None:

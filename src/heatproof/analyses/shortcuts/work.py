@@ -160,8 +160,8 @@ def _search_kinds(
         classes_left_out=0 if target is not None else len(labelled) - len(targets),
         screened=search.screened,
         left_out=search.unscreened + search.untested,
-        smallest_effect=smallest_visible(swaps, search.tester.tests),
-        forwards=search.tester.forwards,
+        smallest_effect=smallest_visible(swaps, search.tests),
+        forwards=search.forwards,
         unsettled=unsettled,
     )
     return search

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.cluster import hierarchy
 
 FEWEST_PATCHES = 3
 # Patches show one thing if the mean cosine of their features is above this.
@@ -17,8 +18,6 @@ def directions(features: np.ndarray) -> np.ndarray:
 
 def cluster_patches(features: np.ndarray, lifts: np.ndarray) -> list[np.ndarray]:
     """Rows of each cluster; clusters and their rows come by falling `lifts`."""
-    from scipy.cluster import hierarchy
-
     rows = np.flatnonzero(lifts > 0)
     if len(rows) < FEWEST_PATCHES:
         return []

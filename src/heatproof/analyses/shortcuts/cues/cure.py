@@ -31,7 +31,6 @@ class Cure(ABC):
     def __init__(self, cue: Any, donors: Side) -> None:
         self.cue = cue
         self.groups: Groups = cue.groups(donors.targets, donors.sources)
-        self._donors = donors
         self._measured: dict[str, Any] = {}
 
     def wipe(self, name: str, image: Tensor, random: Random) -> Tensor:
