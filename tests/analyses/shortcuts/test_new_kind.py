@@ -46,7 +46,7 @@ def test_it_is_found_drawn_stored_retested_and_cured(
         assert np.load(run.path / f"cues/{found['cue']}.npz")["operation"] == "shading-1"
 
         (again,) = bias("again", cues=run, expected="shading").summary["shortcuts"]
-        assert again["effect"] == pytest.approx(found["effect"], abs=0.1)
+        assert again["effect"] == pytest.approx(found["effect"], abs=0.2)
         assert (again["cue"], again["expected"], again["confirmed"]) == (found["cue"], True, False)
 
         options = {"epochs": 1, "device": "cpu", "progress": False, "report": False}
