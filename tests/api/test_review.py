@@ -6,6 +6,7 @@ import pytest
 import torch
 import toy
 from PIL import Image
+from time_savers import no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp

@@ -4,7 +4,7 @@ from method_subjects import EVERY_METHOD, assert_same_maps, blobs, small_cnn
 from torch import nn
 
 import heatproof as hp
-from heatproof.analyses.stability.sampling import draw_samples, pass_classes
+from heatproof.analyses.stability.sampling import draw_samples, pass_logits
 from heatproof.errors import UsageError
 from heatproof.methods.registry import get_method
 from heatproof.models.network import open_network
@@ -57,12 +57,12 @@ def test_each_sample_explains_the_class_that_it_predicts():
     with open_network(hp.Classifier(model), example=x) as network:
         draws = (x, ["image"], Dropout(0.05, 0), 10)
         free = draw_samples(network, get_method("layercam"), *draws)
-        classes = pass_classes(network, *draws)[0]
-        assert torch.equal(classes, free.probabilities[0].argmax(1))
+        classes = pass_logits(network, *draws)[0].argmax(1)
+        assert torch.equal(classes, free.logits.argmax(1))
         assert len(classes.unique()) > 1
         for target in classes.unique():
             fixed = draw_samples(network, get_method("layercam"), *draws, target[None])
-            assert_same_maps(free.maps[0, classes == target], fixed.maps[0, classes == target])
+            assert_same_maps(free.maps[classes == target], fixed.maps[classes == target])
 
 
 def test_own_dropout_uses_the_models_sites():

@@ -150,10 +150,17 @@ def _procedure(summary: Entry) -> str:
     )
 
 
+def _heading(summary: Entry) -> tuple[str, str]:
+    review = typed(Review, summary["review"])
+    origin = f"The run {review.run}, calibrated on {review.calibration}." if review.run else ""
+    return "Cases to review", origin
+
+
 PAGE = Page(
+    heading=_heading,
     answers=[_answers],
     sections=[queue, threshold],
     procedures={"review": _procedure},
-    shareable={"review": "score accepts text errors_found.score"},
+    shareable={"review": "score text errors_found.score"},
     disguised={"review.run": nothing, "review.calibration": nothing},
 )

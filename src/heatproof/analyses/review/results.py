@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from heatproof.evidence.doubt import ScoreAuroc
+from heatproof.evidence.doubt import DOUBT, ScoreAuroc
 from heatproof.report.words import precise
 
 # Nearer to 1 than this, a probability no longer says where the threshold lies.
@@ -18,7 +18,6 @@ class Review:
     score: str
     threshold: float | None
     log_odds: float | None
-    accepts: str
     calibration_images: int
     calibration_worth: int
     left_out: dict[str, int]
@@ -83,8 +82,8 @@ def promise(review: Review) -> str:
 def _rule(review: Review, threshold: float) -> str:
     if review.log_odds is not None and threshold > _SATURATED:
         return f"log odds are at least {review.log_odds:.2f}"
-    score = review.score.replace("_", " ")
-    return f"{score} is {review.accepts} {precise(threshold, 4)}"
+    score, side = review.score.replace("_", " "), "least" if DOUBT[review.score] < 0 else "most"
+    return f"{score} is at {side} {precise(threshold, 4)}"
 
 
 def advice(review: Review) -> str:

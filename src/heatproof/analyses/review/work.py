@@ -61,7 +61,6 @@ def rank_for_review(
         score=found.score,
         threshold=last.get(found.score),
         log_odds=last.get("log_odds") if found.score == "confidence" else None,
-        accepts="at least" if DOUBT[found.score] < 0 else "at most",
         calibration_images=len(found.images),
         calibration_worth=int(found.worth),
         left_out=found.left_out,

@@ -67,13 +67,13 @@ def store_cases(options: StabilityOptions, measured: Measured, findings: Finding
 def _pick_cases(images: pd.DataFrame, maps_are_stored: bool) -> pd.DataFrame:
     """The ids of the cases to show, and why. Each reason takes a turn, worst cases first."""
     wrong = images[images["label"].notna() & (images["label"] != images["predicted"])]
-    by_map = images.sort_values("map_correlation", kind="stable", na_position="first")
+    by_map = images.dropna(subset="map_correlation").sort_values("map_correlation", kind="stable")
     queues = {
-        "least stable map": by_map[by_map["map_correlation"].notna()],
+        "least stable map": by_map,
         "class flips": images[images["flipped"]].sort_values("vote_share", kind="stable"),
         "confidently wrong": wrong.sort_values("log_odds", ascending=False, kind="stable"),
         "least confident": images.sort_values("log_odds", kind="stable"),
-        "most stable map": by_map[by_map["map_correlation"].notna()][::-1].head(3),
+        "most stable map": by_map[::-1].head(3),
         "empty map": images[images["empty_maps"] > 0].head(3),
     }
     count = _CASES if maps_are_stored else _RESAMPLED_CASES

@@ -42,14 +42,6 @@ class UnvariedError(UsageError):
 
 
 @dataclass(frozen=True)
-class RawSamples:
-    """Raw maps (N, S, h, w) at the method's own grid, and probabilities (N, S, K)."""
-
-    maps: Tensor
-    probabilities: Tensor
-
-
-@dataclass(frozen=True)
 class Samples:
     """Heatmaps (N, S, H, W) in [0, 1] and probabilities (N, S, K). Sample 0 is the baseline."""
 
@@ -65,8 +57,8 @@ def draw_samples(
     dropout: Dropout,
     passes: int,
     targets: Tensor | None = None,
-) -> RawSamples:
-    """1 + `passes` samples of each image. `contents` name the images and so decide the masks."""
+) -> Attribution:
+    """1 + `passes` rows for each image. `contents` name the images and so decide the masks."""
 
     def of_rows(bound: Network, images: list[int]) -> Attribution:
         chosen = None if targets is None else targets[images]
@@ -88,16 +80,13 @@ def draw_samples(
     logits = result.logits.unflatten(0, (len(x), 1 + passes))
     if _identical(logits) and not network.behaviour.constant:
         _require_variation(network, x, dropout)
-    return RawSamples(
-        result.maps.unflatten(0, (len(x), 1 + passes)), network.decision.probabilities(logits)
-    )
+    return result
 
 
-def pass_classes(
-    network: Network, x: Tensor, contents: Sequence[str], dropout: Dropout, passes: int
-) -> Tensor:
-    """The top class (N, S) of the samples that `draw_samples` would give."""
-    return network.decision.classes(_pass_logits(network, x, contents, dropout, passes))
+def by_image(network: Network, rows: Attribution, passes: int) -> tuple[Tensor, Tensor]:
+    """Raw maps (N, S, *grid) and probabilities (N, S, K)."""
+    maps, logits = (values.unflatten(0, (-1, 1 + passes)) for values in (rows.maps, rows.logits))
+    return maps, network.decision.probabilities(logits)
 
 
 def sample(
@@ -141,8 +130,6 @@ def sample(
         >>> samples.heatmaps.shape, samples.probabilities.shape
         (torch.Size([2, 5, 32, 32]), torch.Size([2, 5, 3]))
     """
-    if dropout is None:
-        raise UsageError("dropout is None; use a small rate such as 0.001, or 'own'.")
     noise = Dropout(None if dropout == "own" else check_rate(dropout), seed)
     check_passes(passes)
     chosen, inputs = None if method is None else get_method(method), as_inputs(x)
@@ -168,8 +155,7 @@ def sample(
             for rows in (slice(start, start + step) for start in range(0, len(inputs), step))
         ]
         network.warn(inputs, reads_layer=chosen.coarse)
-    maps = torch.cat([one.maps for one in parts])
-    probabilities = torch.cat([one.probabilities for one in parts])
+    maps, probabilities = by_image(network, join(parts), passes)
     require_finite(probabilities, maps)
     size = inputs.shape[2:]
     return Samples(scale_maps(resize(maps, size), len(size)), probabilities)
@@ -195,7 +181,7 @@ def _over_passes(
     return network.in_batches(batch, len(x) * (1 + passes), x.shape[1:], gradients=gradients)
 
 
-def _pass_logits(
+def pass_logits(
     network: Network, x: Tensor, contents: Sequence[str], dropout: Dropout, passes: int
 ) -> Tensor:
     with torch.no_grad():
@@ -216,7 +202,7 @@ def _identical(logits: Tensor) -> bool:
 def _require_variation(network: Network, x: Tensor, dropout: Dropout) -> None:
     """Tell dropout that does nothing from a blank image or a few passes that dropped nothing."""
     noise = torch.randn(1, *x.shape[1:], generator=torch.Generator().manual_seed(0))
-    if _identical(_pass_logits(network, noise, ["probe"], dropout, _PROBE_PASSES)):
+    if _identical(pass_logits(network, noise, ["probe"], dropout, _PROBE_PASSES)):
         cause = (
             "the model has no dropout of its own; give a rate such as 0.001"
             if dropout.rate is None

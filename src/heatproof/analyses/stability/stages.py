@@ -12,10 +12,11 @@ from torch import Tensor
 from heatproof.analyses.stability.rules import SampleSet
 from heatproof.analyses.stability.sampling import (
     Jitter,
+    by_image,
     draw_samples,
     moved_back,
     overlap,
-    pass_classes,
+    pass_logits,
 )
 from heatproof.analyses.stability.scores import label_free_scores, rule_outcome, sketch
 from heatproof.evidence.indexing import Indexed, Loader
@@ -87,40 +88,27 @@ class SampleStage(Stage):
     def compute(
         self, network: Network, subjects: list[Question], loaded: list[Tensor]
     ) -> list[Outcome]:
-        records = self._draw(network, subjects, torch.stack(loaded))
-        return [
-            {name: values.numpy() for name, values in record.items()}
-            | thumbnails(self.loader, subject.image, x, record["maps"][0])
-            if all(values.isfinite().all() for values in record.values())
-            else NOT_FINITE
-            for subject, x, record in zip(subjects, loaded, records, strict=True)
-        ]
-
-    def _draw(
-        self, network: Network, subjects: list[Question], x: Tensor
-    ) -> list[dict[str, Tensor]]:
-        contents = [subject.image.pixel_hash for subject in subjects]
+        x, contents = torch.stack(loaded), [subject.image.pixel_hash for subject in subjects]
         targets, count = torch.tensor([subject.target for subject in subjects]), 1 + self.passes
-        if isinstance(self.variation, Dropout):
+        variation, drawn = self.variation, {}
+        if isinstance(variation, Dropout):
             chosen = None if subjects[0].target == OWN_CLASS else targets
-            raw = draw_samples(
-                network, self.method, x, contents, self.variation, self.passes, chosen
-            )
-            drawn = {"maps": raw.maps, "probabilities": raw.probabilities}
+            found = draw_samples(network, self.method, x, contents, variation, self.passes, chosen)
         else:
-            jitter = self.variation
-            both = [jitter.samples(*image, self.passes) for image in zip(x, contents, strict=True)]
+            both = [variation.samples(*one, self.passes) for one in zip(x, contents, strict=True)]
             rows = torch.cat([variants for variants, _ in both])
-            seeds = [noise_seed(jitter.seed, name) for name in contents for _ in range(count)]
+            seeds = [noise_seed(variation.seed, name) for name in contents for _ in range(count)]
             found = attribute(network, self.method, rows, targets.repeat_interleave(count), seeds)
-            drawn = {
-                "maps": found.maps,
-                "probabilities": network.decision.probabilities(found.logits),
-            }
-            drawn = {name: values.unflatten(0, (-1, count)) for name, values in drawn.items()}
             if self.passes:
                 drawn["moves"] = torch.stack([moves for _, moves in both])
-        return [{name: values[row] for name, values in drawn.items()} for row in range(len(x))]
+        drawn["maps"], drawn["probabilities"] = by_image(network, found, self.passes)
+        return [
+            {name: values[row].numpy() for name, values in drawn.items()}
+            | thumbnails(self.loader, subject.image, x[row], drawn["maps"][row, 0])
+            if all(values[row].isfinite().all() for values in drawn.values())
+            else NOT_FINITE
+            for row, subject in enumerate(subjects)
+        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -234,5 +222,6 @@ class SameClassStage(Stage):
         self, network: Network, subjects: list[Indexed], loaded: list[Tensor]
     ) -> list[Record]:
         contents = [image.pixel_hash for image in subjects]
-        classes = pass_classes(network, torch.stack(loaded), contents, self.dropout, self.passes)
+        logits = pass_logits(network, torch.stack(loaded), contents, self.dropout, self.passes)
+        classes = network.decision.classes(logits)
         return [{"kept": int((row[1:] == row[0]).sum())} for row in classes]
