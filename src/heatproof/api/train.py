@@ -17,10 +17,10 @@ from heatproof.data.options import DataOptions
 from heatproof.data.sources import ImageSet, open_data
 from heatproof.errors import ImageError, UsageError, some
 from heatproof.files import read_json, write_json
-from heatproof.flags import read_options, recorded, refuse_unknown, require_count
+from heatproof.flags import read_options, recorded, refuse_unknown, require_count, with_keywords
 from heatproof.models.input_options import choose_preprocessing, read_size
 from heatproof.models.load.folder import DESCRIPTION, FORMAT, UNFINISHED, VERSION, save_model
-from heatproof.models.options import ModelOptions, Numbers, Size
+from heatproof.models.options import FramingOptions, ModelOptions
 from heatproof.models.run.hardware import choose_device
 from heatproof.seeds import digest
 from heatproof.store.claiming import claim
@@ -37,14 +37,13 @@ from heatproof.training.splitting import choose_images, hold_out
 _PROBED_IMAGES = 8
 
 
+@with_keywords(FramingOptions, DataOptions)
 def train(
     data: Any,
     model: str | None = None,
     *,
     out: str | Path | None = None,
     recipe: str | None = None,
-    size: Size | None = None,
-    preprocess: str | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
@@ -57,10 +56,7 @@ def train(
     seed: int = 0,
     device: str = "auto",
     progress: bool = True,
-    z_score: bool = False,
-    orientation: str | None = None,
-    spacing: Numbers | None = None,
-    **data_options: Any,
+    **options: Any,
 ) -> Path:
     """Fine-tune a classifier on `data`, and return its folder. The same call resumes.
 
@@ -75,8 +71,8 @@ def train(
         weights: A file to start from instead.
         split: The split to train on. It is never a test or hold-out split.
         limit: At most this many images, evenly over the classes.
-        z_score, orientation, spacing: As for `Classifier`; the folder keeps them.
-        data_options: How to read the data, as for `audit`.
+        options: `size` and the rest of the framing, as for `Classifier`, which the folder keeps;
+            and how to read the data, as for `audit`.
 
     docs/training.md gives the defaults of the other options.
 
@@ -88,11 +84,12 @@ def train(
     """
     if model is not None and not isinstance(model, str | Path):
         raise UsageError("train builds its model by name; give timm's, torchvision's or MONAI's.")
+    framing, reading = _read(options)
     plan = choose_recipe(
         recipe,
         model=None if model is None else str(model),
-        size=None if size is None else read_size(size),
-        preprocess=preprocess,
+        size=None if framing.size is None else read_size(framing.size),
+        preprocess=framing.preprocess,
         epochs=epochs,
         batch_size=batch_size,
         learning_rate=learning_rate,
@@ -100,20 +97,16 @@ def train(
         random_split=random_split or None,
     )
     require_count("limit", limit)
-    terminal, hardware, options = Terminal(progress), choose_device(device), _options(data_options)
-    images = open_data(data, options, volumes=len(plan.size) == 3)
+    terminal, hardware = Terminal(progress), choose_device(device)
+    images = open_data(data, reading, volumes=len(plan.size) == 3)
     classes, pool, own = choose_images(images.items, split, limit, seed)
     file = None if weights is None else Path(weights).expanduser()
     start = starting_model(
         plan, len(classes), _channels(images, pool), pretrained=pretrained, weights=file, seed=seed
     )
-    module, framing = (
-        start.module,
-        {"z_score": z_score, "orientation": orientation, "spacing": spacing},
-    )
-    chosen = read_options(ModelOptions, framing | {"preprocess": preprocess})
+    module, chosen = start.module, ModelOptions(**vars(framing))
     preprocessing, _ = choose_preprocessing(module, start.preprocessing, chosen)
-    preprocessing = replace(preprocessing, window=options.intensity_range)
+    preprocessing = replace(preprocessing, window=reading.intensity_range)
     plan = plan.fitted_to(module)
     settings = {
         **asdict(plan),
@@ -123,8 +116,8 @@ def train(
         "split": split,
         "limit": limit,
         "seed": seed,
-        **recorded(options),
-        **{name: getattr(preprocessing, name) for name in framing},
+        **recorded(reading),
+        **{name: getattr(preprocessing, name) for name in recorded(framing)},
     }
     folder = _default_folder(data, images.name, settings) if out is None else Path(out)
     terminal.say(f"Data   {images.name}, {len(classes):,} classes: {some(classes, 12)}")
@@ -136,7 +129,7 @@ def train(
         require_same(folder, stored, settings)
         index, frames, unread = read_images(images.read, [*pool, *own], preprocessing, terminal)
         _require_every_class(index, pool, classes, unread)
-        if not (preprocessing.orientation or options.as_stored):
+        if not (preprocessing.orientation or reading.as_stored):
             require_one_axis_order(index)
         table, origin, notes = _split(index, own, plan, seed)
         settings["data"] = f"{len(table):,} images, {digest(*table.to_numpy().ravel())[:12]}"
@@ -186,16 +179,16 @@ def train(
     return folder
 
 
-def _options(given: dict[str, Any]) -> DataOptions:
+def _read(given: dict[str, Any]) -> tuple[FramingOptions, DataOptions]:
     given = {name: value for name, value in given.items() if value is not None}
-    refuse_unknown("train", given, DataOptions)
+    refuse_unknown("train", given, FramingOptions, DataOptions)
     options = read_options(DataOptions, given)
     if options.inputs:
         raise UsageError(
             "the networks that train builds take the image alone; leave out --inputs. "
             "`audit` and `repair` take it, for a model of your own."
         )
-    return options
+    return read_options(FramingOptions, given), options
 
 
 def _channels(images: ImageSet, items: Sequence[Item]) -> int:

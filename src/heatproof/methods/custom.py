@@ -23,10 +23,8 @@ class CustomMethod(Method):
 
     function: MapFunction
 
-    @property
-    def forwards(self) -> float:
-        # Unknown; most attribution methods are one forward and one backward.
-        return 3
+    # Unknown; most attribution methods are one forward and one backward.
+    forwards = 3
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         with torch.no_grad():

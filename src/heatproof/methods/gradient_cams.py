@@ -24,10 +24,7 @@ class GradientCam(Method):
     batched = True
     # The weights are summed over the cells, so that a finer grid gives larger values.
     grows_with_cells: ClassVar[bool] = False
-
-    @property
-    def forwards(self) -> float:
-        return 1
+    forwards = 1
 
     @property
     def score(self) -> Score | None:
@@ -128,9 +125,7 @@ class CamFamily(Method):
     def members(self) -> Sequence[Method]:
         return self.cams
 
-    @property
-    def forwards(self) -> float:
-        return 1
+    forwards = 1
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         logits, branches, gradients = network.branches_and_gradients(x, targets)

@@ -22,10 +22,7 @@ class Lrp(Method):
     batched = True
     full_graph = True
     error_name = "conservation"
-
-    @property
-    def forwards(self) -> float:
-        return 6
+    forwards = 6
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         image = x.detach().to(network.device).requires_grad_()

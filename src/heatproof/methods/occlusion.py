@@ -21,9 +21,7 @@ class Occlusion(Method):
     window: int | None = option(None, 1, 10_000)
     stride: int | None = option(None, 1, 10_000)
 
-    @property
-    def forwards(self) -> float:
-        return (2 * _WINDOWS[2] - 1) ** 2
+    forwards = (2 * _WINDOWS[2] - 1) ** 2
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         from captum.attr import Occlusion as CaptumOcclusion

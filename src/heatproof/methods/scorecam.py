@@ -16,11 +16,8 @@ class ScoreCam(Method):
     """
 
     coarse = True
-
-    @property
-    def forwards(self) -> float:
-        # As many as the layer has channels; this is ResNet-18's count.
-        return 512
+    # As many as the layer has channels; this is ResNet-18's count.
+    forwards = 512
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         logits, channels = varying_channels(network, x)

@@ -48,10 +48,7 @@ class FastScoreCam(Method):
 
     coarse = True
     error_name = "estimate"
-
-    @property
-    def forwards(self) -> float:
-        return 64
+    forwards = 64
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         return self.run_passes([network], x, targets, seed)
