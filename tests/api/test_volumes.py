@@ -9,6 +9,7 @@ import torch
 import toy
 from PIL import Image
 from sample_volumes import AFFINE, LESION, LESION_MM, ORDERS, SHAPE, save_nifti, save_series, scan
+from time_savers import no_charts, no_guesses  # noqa: F401
 from volume_models import PLAIN, Finder
 
 import heatproof as hp
@@ -163,7 +164,6 @@ def test_the_analyses_find_a_lesion_in_volumes(cohort, tmp_path):
     options = {
         "masks": cohort / "masks",
         "mosaics_per_class": 6,
-        "limit": 24,
         "negative_class": "clear",
         "passes": 3,
     }

@@ -5,6 +5,7 @@ import torch
 import toy
 from PIL import Image, ImageOps
 from sample_files import write_dicom, write_nifti
+from time_savers import no_guesses  # noqa: F401
 from torchvision.datasets import ImageFolder
 
 import heatproof as hp

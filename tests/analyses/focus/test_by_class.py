@@ -7,6 +7,7 @@ import torch
 import toy
 from answers import answer
 from PIL import Image
+from time_savers import no_charts, no_guesses  # noqa: F401
 from torch import nn
 from torch.nn import functional
 

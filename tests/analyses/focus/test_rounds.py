@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import toy
+from time_savers import no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp

@@ -9,6 +9,7 @@ import pytest
 import torch
 import toy
 from answers import answer
+from time_savers import no_charts, no_guesses  # noqa: F401
 from torch import nn
 from toy import QUIET
 
@@ -27,7 +28,7 @@ def rated(method, mean, alike=0.0, forwards=1):
 
 
 def verdict(ratings, differences=(), weak=False, faithfulness=None, localisation=None):
-    mosaics = Verdict(weak, differences, 1, 100, 100, shrunk=False, shown=[], shown_among=0)
+    mosaics = Verdict(weak, differences, 1, 100, shrunk=False, shown=[], shown_among=0)
     return judge(FocusResults(ratings, mosaics, faithfulness, localisation), {})
 
 

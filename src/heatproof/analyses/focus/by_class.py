@@ -13,6 +13,10 @@ from heatproof.task import Task
 FEWEST_UNITS = 4
 
 
+def _mean_of_others(values: pd.Series) -> pd.Series:
+    return (values.sum() - values) / max(1, len(values) - 1)
+
+
 def lagging(
     rows: pd.DataFrame, estimate: Callable[[pd.DataFrame], tuple[Estimate, int]]
 ) -> list[Lag]:
@@ -26,15 +30,14 @@ def lagging(
     """
     by_class = rows.groupby("class")
     means, found = by_class["lead"].mean(), []
-    others = (means.sum() - means) / max(1, len(means) - 1)
+    others = _mean_of_others(means)
     for name in means.index[(others > 0) & (means < others / 4)]:
-        own = by_class.get_group(name)
-        lead, units = estimate(own)
+        lead, units = estimate(by_class.get_group(name))
         if lead.low > 0:
             continue
         strict = lead.widened(t_quantile(units, 0.05 / len(means)) / t_quantile(units))
         fails = bool(strict.high < others[name] / 2 and units >= FEWEST_UNITS)
-        found.append(Lag(name, len(own), lead.mean, lead.low, lead.high, others[name], fails))
+        found.append(Lag(name, lead.mean, lead.low, lead.high, others[name], fails))
     return found
 
 
@@ -64,8 +67,7 @@ def absent_by_name(task: Task) -> set[str]:
 def absent_by_removal(curves: pd.DataFrame) -> set[str]:
     """The classes that the model keeps, unlike the others, when the whole image is removed."""
     falls = curves.groupby("class")["fall"].mean()
-    others = (falls.sum() - falls) / max(1, len(falls) - 1)
-    return set(falls.index[(falls < others / 4) & (falls == falls.min())])
+    return set(falls.index[(falls < _mean_of_others(falls) / 4) & (falls == falls.min())])
 
 
 def unlearnt(predictions: pd.DataFrame, classes: Sequence[str]) -> set[str]:

@@ -16,7 +16,6 @@ class Lag:
     """A class with little `lead` over the control, where the `others` have much."""
 
     class_: str
-    count: int
     lead: float
     low: float
     high: float
@@ -175,7 +174,6 @@ class Verdict:
     differences: list[FocusDifference]
     tile_accuracy: float
     images: int
-    units: int
     shrunk: bool
     shown: list[ShownMosaic]
     shown_among: int | None

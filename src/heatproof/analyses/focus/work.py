@@ -150,7 +150,6 @@ def _rate(
         differences=differences,
         tile_accuracy=(truth == predicted).mean(),
         images=len(np.unique(recipes[TILES][:used])),
-        units=len(np.unique(recipes[UNITS][:used])),
         shrunk=bench.network.for_mosaics()[1],
         shown=shown,
         shown_among=among,

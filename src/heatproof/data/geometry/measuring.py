@@ -1,4 +1,4 @@
-"""WarpOrReason where someone else's preprocessing moves pixels, by passing stripes through it."""
+"""Finding where someone else's preprocessing moves pixels, by passing stripes through it."""
 
 import tempfile
 from collections.abc import Callable, Hashable
@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from heatproof.data.geometry.probe_files import ProbeFormat, template_of
+from heatproof.data.geometry.probe_files import ProbeFormat, probe_format
 from heatproof.data.geometry.stripes import Stripes
 from heatproof.data.geometry.warps import Warp
 from heatproof.data.images import decode
@@ -40,12 +40,12 @@ class WarpFinder:
     ) -> Warp:
         """The way from `image`, as heatproof reads `path`, to the `x` that `transform` gave."""
         try:
-            template = template_of(path)
+            like = probe_format(path)
         except Exception as error:
             raise _refusal(_cannot_imitate(error)) from None
-        kind = (template.grid, template.layout, image.shape)
+        kind = (like.grid, like.layout, image.shape)
         return self._checked(
-            kind, lambda: _through_files(transform, template, path.name, image, x), image, x
+            kind, lambda: _through_files(transform, like, path.name, image, x), image, x
         )
 
     def of_pixels(self, frame: Callable[[Tensor], Tensor], image: Tensor, x: Tensor) -> Warp:
@@ -87,11 +87,11 @@ def _ever_finer(grid: Size, x: Tensor) -> list[Stripes]:
 
 
 def _through_files(
-    transform: Callable[[Path], Tensor], template: ProbeFormat, name: str, image: Tensor, x: Tensor
+    transform: Callable[[Path], Tensor], like: ProbeFormat, name: str, image: Tensor, x: Tensor
 ) -> WarpOrReason:
     """Our own reader sees each probe too, since it may turn a file that the transform does not."""
     source = tuple(image.shape[1:])
-    for stripes in _ever_finer(template.grid, x):
+    for stripes in _ever_finer(like.grid, x):
         preview = tuple(min(side, max(_PREVIEW, 4 << stripes.bits)) for side in source)
         theirs, ours = [], []
         with tempfile.TemporaryDirectory(prefix="heatproof-") as folder:
@@ -100,7 +100,7 @@ def _through_files(
                 probe = Path(folder, str(number), name)
                 probe.parent.mkdir()
                 try:
-                    template.write(pattern, probe)
+                    like.write(pattern, probe)
                     ours.append(resample(decode(probe).pixels, preview))
                 except Exception as error:
                     return _cannot_imitate(error)

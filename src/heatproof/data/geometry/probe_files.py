@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 from heatproof.data.formats import tiff
@@ -27,7 +28,7 @@ class ProbeFormat:
     write: Callable[[np.ndarray, Path], None]
 
 
-def template_of(path: Path) -> ProbeFormat:
+def probe_format(path: Path) -> ProbeFormat:
     """Reads only the header; the pixels are read when a probe needs their range."""
     if is_nifti(path):
         return _like_nifti(path)
@@ -72,15 +73,11 @@ def _like_picture(path: Path) -> ProbeFormat:
 
 
 def _like_tiff(path: Path) -> ProbeFormat:
-    import tifffile
-
     with tifffile.TiffFile(path) as file:
         page: Any = file.pages[0]
         shape, axes, dtype = page.shape, page.axes, page.dtype
-        grid, orientation = (
-            (page.imagelength, page.imagewidth),
-            page.tags.valueof(ORIENTATION_TAG, 1),
-        )
+        grid = page.imagelength, page.imagewidth
+        orientation = page.tags.valueof(ORIENTATION_TAG, 1)
 
     @cache
     def levels() -> np.ndarray:

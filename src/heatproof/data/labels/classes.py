@@ -128,7 +128,8 @@ def truths_of(
     distinct = sorted(set(labels))
     answers = all(answer(label) is not None for label in distinct)
     worded = any(whole_number(label) is None for label in distinct)
-    if len(classes) != 2 or not (answers and worded) or _all_named(distinct, classes, aliases):
+    is_yes_or_no = len(classes) == 2 and answers and worded
+    if not is_yes_or_no or len(find_classes(distinct, classes, aliases)) == len(distinct):
         return match_classes(distinct, classes, aliases)
     yes = positive_by_name(classes) if positive is None else positive
     if yes is None:
@@ -137,7 +138,3 @@ def truths_of(
             f"{classes[1]!r}? The names do not tell. Give --positive-class the one that it is."
         )
     return {label: yes if answer(label) else 1 - yes for label in distinct}
-
-
-def _all_named(labels: list[str], classes: Sequence[str], aliases: Sequence[Sequence[str]]) -> bool:
-    return len(find_classes(labels, classes, aliases)) == len(labels)

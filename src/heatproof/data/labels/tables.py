@@ -208,8 +208,8 @@ def _first_row(rows: list[list[str]], listed: bool, known: set[str]) -> tuple[in
     return (0, False) if listed else (next(p for p, n in enumerate(filled) if n >= usual), True)
 
 
-def read_table(path: Path, image_column: str | None = None) -> Table:
-    return only_table(path, read_tables(path, image_column))
+def read_table(path: Path) -> Table:
+    return only_table(path, read_tables(path))
 
 
 def only_table(path: Path, tables: list[Table]) -> Table:

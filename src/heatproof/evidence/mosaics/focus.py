@@ -70,8 +70,3 @@ def mosaic_mean(mosaics: pd.DataFrame, values: str | pd.Series = "focus") -> Est
     variance = linked_variance(scores.to_numpy(float) - mean, defined[UNITS].to_numpy())
     reach = Z95 * math.sqrt(variance) / len(scores)
     return Estimate(mean, mean - reach, mean + reach)
-
-
-def mosaic_change(mosaics: pd.DataFrame, gaps: pd.Series) -> dict[str, float]:
-    """A paired difference in Focus, over the mosaics where both sides are defined."""
-    return {"mosaics": int(gaps.count()), **mosaic_mean(mosaics, gaps).fields("difference")}
