@@ -73,11 +73,11 @@ def open_model(
     # Packed now: while it is open, the module holds stand-ins on this process's device.
     parcel = packed(_parcel(classifier, known)) if travels else b""
     with open_network(classifier, hardware) as network:
-        task, truths = _task(known, classes, network, sorted(set(labels)), scope)
+        task, truths = task_of(known, classes, network.has_one_logit, sorted(set(labels)), scope)
         network.decision = replace(network.decision, positive=task.positive)
         settings = model_settings(classifier) | recorded(hardware)
         settings |= {"classes": list(task.classes), "layer": network.layer_name}
-        # Where this is not set, as in every run of 0.2.0, a threshold is the second class's.
+        # Where this is not set, a threshold is the second class's.
         if known.threshold is not None and task.positive != 1:
             settings["threshold_for"] = task.positive
         responses = _responses(network, settings["model_weights"], hardware)
@@ -86,8 +86,8 @@ def open_model(
         yield OpenModel(known, task, truths, network, settings, responses, opener)
 
 
-def _task(
-    known: Details, classes: list[str], network: Network, labels: list[str], scope: Scope
+def task_of(
+    known: Details, classes: list[str], has_one_logit: bool, labels: list[str], scope: Scope
 ) -> tuple[Task, dict[str, int]]:
     """With the class of each label. A model that names no classes takes the labels' names."""
     truths = {} if known.named else match_classes(labels, classes, named=False)
@@ -104,7 +104,7 @@ def _task(
         class_of,
         positive_class=scope.positive_class,
         negative_classes=scope.negative_class,
-        lone_output=1 if network.has_one_logit else None,
+        lone_output=1 if has_one_logit else None,
         finding=known.output is not None,
         threshold=known.threshold,
     )

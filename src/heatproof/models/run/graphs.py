@@ -59,6 +59,11 @@ def upstream(
     return order[::-1]
 
 
+def nearest_of(start: Node, ends: Collection[Node]) -> set[Node]:
+    """The first of `ends` on each path back from `start`."""
+    return {node for node in upstream([start], ends) if node in ends}
+
+
 def operands_but_gates(node: Node) -> list[Edge]:
     """Of features times a mask, only the features. A mask is squashed, or else the smaller."""
     edges = operands(node)

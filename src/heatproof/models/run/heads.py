@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from heatproof.models.run.graphs import Node, upstream
+from heatproof.models.run.graphs import Node, nearest_of
 
 # A head on a flattened grid may take millions.
 MOST_FEATURES = 8192
@@ -121,7 +121,7 @@ class HeadFinder(_WeightedCalls):
 
         `makers` names the module that gave each node, and `outer_of` finds a layout.
         """
-        nearest = set(upstream([scores.grad_fn], {call.node for call in self._calls}))
+        nearest = nearest_of(scores.grad_fn, {call.node for call in self._calls})
         last = [call for call in self._calls if call.node in nearest]
         side_by_side = sum(call.outputs for call in last) == scores.shape[1]
         giving = [call for call in last if side_by_side or call.outputs == scores.shape[1]]

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from heatproof.data.preprocessing import InputSpec
 from heatproof.models.run.dropout import Site, first_of_each_channel
 from heatproof.models.run.extra_inputs import arguments_for
+from heatproof.models.run.graphs import nearest_of, operation, upstream
 from heatproof.models.run.grids import Grid, find_grid
 from heatproof.models.run.heads import Head, HeadFinder
 from heatproof.models.run.interception import (
@@ -236,33 +237,16 @@ class _Recorder:
 
     def scoring(self, scores: Tensor) -> set[Call]:
         """The calls that give class scores: no layer with weights lies between them and those."""
-        last = [self._weighted[node] for node in _nearest(scores, self._weighted.__contains__)]
+        last = [self._weighted[node] for node in nearest_of(scores.grad_fn, self._weighted)]
         side_by_side = sum(features for _, features in last) == scores.shape[1]
         return {call for call, features in last if side_by_side or features == scores.shape[1]}
 
     def squashed(self, scores: Tensor) -> bool:
         """Whether a softmax or a sigmoid lies on every path from a layer to the scores."""
-        ends = _nearest(scores, lambda node: node in self._weighted or _is_squash(node))
-        return bool(ends) and all(map(_is_squash, ends))
-
-
-def _is_squash(node: Any) -> bool:
-    return node.name().startswith(("SoftmaxBackward", "SigmoidBackward"))
-
-
-def _nearest(scores: Tensor, is_end: Callable[[Any], bool]) -> list[Any]:
-    """The first graph node that `is_end` on each path back from `scores`."""
-    ends, visited, pending = [], set(), [scores.grad_fn]
-    while pending:
-        node = pending.pop()
-        if node is None or node in visited:
-            continue
-        visited.add(node)
-        if is_end(node):
-            ends.append(node)
-        else:
-            pending += [parent for parent, _ in node.next_functions]
-    return ends
+        every = upstream([scores.grad_fn])
+        squashes = {node for node in every if operation(node) in ("softmax", "sigmoid")}
+        ends = nearest_of(scores.grad_fn, {*squashes, *self._weighted})
+        return bool(ends) and ends <= squashes
 
 
 def _elements_outside_batch(values: Tensor) -> int | None:

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from heatproof import metrics
-from heatproof.data.labels.classes import distinct_names, find_classes, match_classes, truths_of
+from heatproof.data.labels.classes import distinct_names, find_classes
 from heatproof.data.labels.numbers import whole_number
 from heatproof.errors import UsageError
+from heatproof.evidence.opened import task_of
 from heatproof.evidence.options import Scope
 from heatproof.models.classifier import Classifier, details
 from heatproof.models.guesses import TRAINING
@@ -17,7 +18,6 @@ from heatproof.session.guesses.candidates import Candidate
 from heatproof.session.guesses.evidence import CLEAR, Labels
 from heatproof.session.guesses.sample import Sample
 from heatproof.session.guesses.search import Search
-from heatproof.task import Task
 
 
 def read_labels(
@@ -30,17 +30,7 @@ def read_labels(
     known, count = details(classifier), decision.class_count(scores)
     names = distinct_names(classifier.classes) if known.named else list(map(str, range(count)))
     labels = sorted({item.label for item in sample.data.items if item.label is not None})
-    if known.named:
-        task = Task.of_classes(
-            names,
-            lambda name, positive: truths_of([name], names, positive, known.aliases)[name],
-            positive_class=scope.positive_class,
-            negative_classes=scope.negative_class,
-            lone_output=1 if decision.is_binary(scores) else None,
-        )
-        truths = truths_of(labels, names, task.positive, known.aliases)
-    else:
-        truths = match_classes(labels, names, named=False)
+    _, truths = task_of(known, names, decision.is_binary(scores), labels, scope)
     if sample.labels is None:
         return None
     orders = [names]
