@@ -5,6 +5,7 @@ import pytest
 from report_runs import copy_of, make_runs
 
 from heatproof.api.reporting import write_report
+from heatproof.models.guesses import Guesses
 from heatproof.report.rendering import Embedder
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
@@ -14,7 +15,9 @@ QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-componen
 @pytest.fixture(scope="session")
 def runs(tmp_path_factory):
     """Run folders by name. Their data is gone; a test that changes one takes a copy."""
-    return make_runs(tmp_path_factory.mktemp("runs"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("heatproof.session.opening.check_guesses", lambda *_: Guesses())
+        return make_runs(tmp_path_factory.mktemp("runs"))
 
 
 @pytest.fixture

@@ -8,11 +8,21 @@ import numpy as np
 import pytest
 from PIL import Image
 from report_runs import CLASSES, SECRET
+from time_savers import no_guesses  # noqa: F401
 
 import heatproof as hp
 
 KINDS = ["audit", "check", "unlabelled", "models", "settings", "review"]
 FIGURE = re.compile(r"(?<![\w.])\d+(?:[.,]\d+)*%?")
+
+
+@pytest.fixture(scope="module")
+def read_only(browser, reports):
+    """The audit's report, unfolded, for the tests that change nothing in it."""
+    page = browser.new_page()
+    page.goto(reports("audit").as_uri())
+    unfold(page)
+    return page
 
 
 def unfold(page):
@@ -34,7 +44,8 @@ def test_a_class_named_like_markup_is_shown_as_text(page):
     assert set(CLASSES) <= set(page.locator("#figure-focus-classes text").all_text_contents())
 
 
-def test_the_worst_problem_comes_first_with_its_picture_and_its_words(page):
+def test_the_worst_problem_comes_first_with_its_picture_and_its_words(read_only):
+    page = read_only
     statuses = page.locator(".answer").evaluate_all("all => all.map(one => one.classList[1])")
     ranks = [{"serious": 0, "warning": 1, "unmeasured": 3}.get(status, 2) for status in statuses]
     assert ranks == sorted(ranks)
@@ -76,7 +87,8 @@ def test_each_answer_links_to_a_section_with_its_figures_and_a_phone_reaches_eve
     assert "`" not in page.inner_text("main")
 
 
-def test_leaked_images_stand_beside_their_twins_under_one_count(page):
+def test_leaked_images_stand_beside_their_twins_under_one_count(read_only):
+    page = read_only
     tiles = page.locator("#figure-leaks .tile")
     assert tiles.count() == 6
     for tile in tiles.all():
@@ -89,14 +101,13 @@ def test_leaked_images_stand_beside_their_twins_under_one_count(page):
     assert re.findall(r"(\d+) (?:leaked|of (?:the )?\d+ test)", said) == ["6", "6"]
 
 
-def test_the_worst_mosaic_is_the_worst_of_all(page, runs):
+def test_the_worst_mosaic_is_the_worst_of_all(read_only, runs):
     means = runs["audit"].table("focus").groupby("number")["focus"].mean()
     worst = next(
         one for one in runs["audit"].summary()["verdict"]["shown"] if one["end"] == "worst"
     )
     assert worst["number"] == means.idxmin()
-    unfold(page)
-    assert f"of all {len(means)}" in page.inner_text("#rating")
+    assert f"of all {len(means)}" in read_only.inner_text("#rating")
 
 
 def test_a_comparison_pictures_what_changed_and_repeats_both_runs_warnings(visit, reports, runs):
@@ -108,12 +119,9 @@ def test_a_comparison_pictures_what_changed_and_repeats_both_runs_warnings(visit
     assert page.locator("#warnings .finding", has_text="Is the data sound?").count() == 2
 
 
-def test_the_methods_are_prose_of_what_ran_with_a_reference_for_each_citation(visit, reports):
-    def methods(kind):
-        page = visit(reports(kind))
-        return page.locator("#about > p").first.inner_text(), page.inner_text("#about")
-
-    paragraph, section = methods("audit")
+def test_the_methods_are_prose_of_what_ran_with_a_reference_for_each_citation(read_only, reports):
+    paragraph = read_only.locator("#about > p").first.inner_text()
+    section = read_only.inner_text("#about")
     assert "resized to 32 \N{MULTIPLICATION SIGN} 32 pixels" in paragraph
     assert not re.search(r"--|=|\bTrue\b", paragraph)
     cited = re.findall(r"\(([\w-]+)(?: et al\.)?, (\d{4})\)", paragraph)
@@ -122,7 +130,8 @@ def test_the_methods_are_prose_of_what_ran_with_a_reference_for_each_citation(vi
         assert re.search(rf"^{author}.*{year}", section, re.MULTILINE)
     assert "CLAIM 2024" in section
     assert "TRIPOD+AI" in section
-    assert "Focus" not in methods("unlabelled")[0]
+    other = re.search("<p>All analyses were run.*", reports("unlabelled").read_text("utf-8"))
+    assert "Focus" not in other[0]
 
 
 def test_print_opens_what_is_folded_and_closes_it_again(page):

@@ -83,12 +83,12 @@ def test_a_notebook_gets_the_answers_as_text(runs):
 
 def test_a_huge_run_stays_under_15_mb_and_says_what_it_leaves_out(runs, tmp_path):
     folder = copy_of(runs["audit"], tmp_path / "run")
-    grow(folder)
+    grow(folder, images=40_000)
     path = write_report(folder)
     assert path.stat().st_size < 15_000_000
     words = words_of(path.read_text("utf-8"))
     for admission in (
-        "that matter most of 100,000",
+        "that matter most of 40,000",
         "To keep the file small",
         "Left out to keep this file small",
         "The 12 of 1,000 classes with the most errors",

@@ -2,8 +2,10 @@ import re
 import shlex
 
 import pytest
+import toy
 from report_runs import CLASSES, SECRET, copy_of
 
+import heatproof as hp
 from heatproof.api.reporting import source_of, write_report
 from heatproof.report.privacy import public_model
 from heatproof.report.vocabulary import is_usual
@@ -145,6 +147,17 @@ def test_only_listed_names_of_columns_layers_and_methods_are_usual():
         "age of Иванов",
     ]
     assert list(filter(is_usual, usual + others)) == usual
+
+
+def test_what_was_guessed_is_told_without_names(tmp_path, no_charts):
+    data = toy.write(tmp_path / "images", 12)
+    for name in toy.CLASSES:
+        (data / name).rename(data / f"{SECRET}-{name}")
+    run = hp.audit(data, toy.build(), size=toy.SIZE, only="evaluate", out=tmp_path / "run", **toy.QUIET)
+    assert run.summary["model"]["guesses"]
+    page = run.write_report(no_images=True).read_text("utf-8")
+    assert SECRET not in page
+    assert not re.search(r"withheld|NAME\d", page.partition("<nav")[0])
 
 
 def test_a_file_that_is_named_like_a_public_model_is_withheld():

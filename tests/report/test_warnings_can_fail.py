@@ -11,6 +11,7 @@ import shutil
 import pytest
 import toy
 from answers import answer
+from time_savers import no_guesses  # noqa: F401
 
 import heatproof as hp
 

@@ -120,9 +120,7 @@ def _source(folder: RunFolder, anonymiser: Anonymiser | None) -> Source:
 
 
 def _heading(summary: Entry) -> tuple[str, str]:
-    of_its_kind = page_of(summary).heading
-    assert of_its_kind, "about.PAGE has one"
-    return of_its_kind(summary)
+    return (page_of(summary).heading or about.heading)(summary)
 
 
 def _outputs(source: Source) -> Iterator[tuple[str, Source, Page]]:

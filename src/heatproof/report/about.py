@@ -24,7 +24,7 @@ _FRAMINGS = {
 }
 
 
-def _heading(summary: Entry) -> tuple[str, str]:
+def heading(summary: Entry) -> tuple[str, str]:
     run = typed(Overview, summary)
     assert run.data, "a kind of run with no data has a heading of its own"
     data, name = run.data, clipped(run.data.name or "the data", 80)
@@ -147,7 +147,6 @@ def _outdated_answer(summary: Entry) -> Answer | None:
 
 PAGE = Page(
     answers=[guesses.answers, _model_answer, _outdated_answer],
-    heading=_heading,
     shareable={
         "": "kind outdated",
         "data": "split",

@@ -20,7 +20,6 @@ class ModelOverview:
     classes: list[str]
     layer: str | list[str] | None
     warnings: list[str] = field(default_factory=list)
-    guesses: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
