@@ -93,7 +93,10 @@ def planted(tmp_path_factory):
     def audit(name, **options):
         return hp.audit(root / "white_labels.csv", out=root / f"white_{name}", **data, **options)
 
-    whole = {"only": ["check", "evaluate", "explain", "focus", "uncertainty", "bias"], "preset": "quick"}
+    whole = {
+        "only": ["check", "evaluate", "explain", "focus", "uncertainty", "bias"],
+        "preset": "quick",
+    }
     whole |= {"method": ["gradcam", white_method, white_broken], "masks": root / "white_masks"}
     whole |= {"layer": "white_layer3", "negative_class": CLASSES[2], "rule": ["rep", "otp"]}
     transformed = {"mean": None, "std": None, "transform": white_transform, "weights": second}

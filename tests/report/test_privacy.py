@@ -153,7 +153,9 @@ def test_what_was_guessed_is_told_without_names(tmp_path, no_charts):
     data = toy.write(tmp_path / "images", 12)
     for name in toy.CLASSES:
         (data / name).rename(data / f"{SECRET}-{name}")
-    run = hp.audit(data, toy.build(), size=toy.SIZE, only="evaluate", out=tmp_path / "run", **toy.QUIET)
+    run = hp.audit(
+        data, toy.build(), size=toy.SIZE, only="evaluate", out=tmp_path / "run", **toy.QUIET
+    )
     assert run.summary["model"]["guesses"]
     page = run.write_report(no_images=True).read_text("utf-8")
     assert SECRET not in page
