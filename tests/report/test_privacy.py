@@ -151,8 +151,8 @@ def test_only_listed_names_of_columns_layers_and_methods_are_usual():
 
 def test_what_was_guessed_is_told_without_names(tmp_path, no_charts):
     data = toy.write(tmp_path / "images", 12)
-    for name in toy.CLASSES:
-        (data / name).rename(data / f"{SECRET}-{name}")
+    for number, name in enumerate(toy.CLASSES):
+        (data / name).rename(data / f"{SECRET}-{number}")
     run = hp.audit(
         data, toy.build(), size=toy.SIZE, only="evaluate", out=tmp_path / "run", **toy.QUIET
     )
