@@ -141,7 +141,7 @@ def repair(
             history = pd.DataFrame(done.history)
             training = FineTuning(
                 epochs=recipe.epochs,
-                best_epoch=done.best["epoch"],
+                best_epoch=int(done.best["epoch"]),
                 data=taught,
                 images=len(images.rows),
                 learning_rate=recipe.learning_rate,

@@ -25,7 +25,7 @@ def try_on_others(
 ) -> None:
     """Fills in each one's `elsewhere`."""
     names = model_names([bench, *(other.bench for other in others)])[1:]
-    tests, left_out = Counter(one.candidate.origin for one in tested), {}
+    tests, left_out = Counter(one.candidate.origin for one in tested), []
     for one in tested if others else ():
         origin, arrays, one.elsewhere = one.candidate.origin, pack(one.candidate)[1], {}
         for name, other in zip(names, others, strict=True):
@@ -33,12 +33,12 @@ def try_on_others(
                 carried = _carried(one.candidate, arrays, bench, other)
             except UsageError as error:
                 key = "bias_search" if origin == "content" else "shortcut_search"
-                left_out[key, f"{name} was not tested: {error}"] = None
+                left_out.append((key, f"{name} was not tested: {error}"))
                 continue
             again = put_to_test(other, carried, len(one.swaps), tests[origin])
             if not again.results.empty:
                 one.elsewhere[name] = again
-    for key, reason in left_out:
+    for key, reason in dict.fromkeys(left_out):
         findings.omit(key, reason)
 
 

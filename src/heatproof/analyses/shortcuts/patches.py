@@ -166,7 +166,7 @@ def _anywhere(
         name = f"patch {place}"
         patched = partial(_pasted, box, cohort.scale.image(x), host)
         donors.append(Scan(name, patched, host.size))
-        regions[name], given[name] = box.region(host.size), Patch(own.source.name)
+        regions[name], given[name] = box, Patch(own.source.name)
     groups = Groups(donors, sources, sources, (np.nan, np.nan), 1)
     return Spots(regions, "your patch"), groups, given
 

@@ -178,8 +178,7 @@ def _clusters(
     controls, clusters = one_of_each_patient(ranked, _MOST_CONTROLS), []
     for rows in cluster_patches(features, lifts)[: amount.candidates]:
         patches = {cuts[row].name: cuts[row] for row in rows}
-        size = bench.loader.preprocessing.size
-        regions = {name: patch.box.region(size) for name, patch in patches.items() if patch.box}
+        regions = {name: patch.box for name, patch in patches.items() if patch.box}
         # The question is what these very patches do, so they take turns through all blocks.
         turns = max(len(patches), min(MOST_BLOCKS, len(controls), len(receivers)))
         carriers = list(map(cohort.scan, islice(cycle(patches), turns)))

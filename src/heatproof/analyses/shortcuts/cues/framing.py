@@ -141,7 +141,8 @@ class Framing(Property):
     def levelling(self, scan: Scan) -> Edit:
         # To the closer of the two views: what lay outside the frame cannot be brought back.
         is_closer = self.direction[: self._rank].mean() > 0
-        return Reframe(self.traits([scan])[0], self.usual + is_closer * self.direction, self._fill)
+        closer = self.usual + self.direction if is_closer else self.usual
+        return Reframe(self.traits([scan])[0], closer, self._fill)
 
     def in_words(self, groups: Groups) -> str:
         change = self.traits(groups.carriers).mean(0) - self.traits(groups.receivers).mean(0)

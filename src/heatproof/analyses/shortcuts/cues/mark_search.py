@@ -70,7 +70,8 @@ def find_marks(seen: Side, unseen: Side, relevance: Mapping[str, Tensor]) -> lis
         tried, key=lambda pair: (not is_a_frame(pair[0]), -pair[0].separation)
     ):
         if is_a_frame(mark):
-            taken |= places * (mark.separation > 0.2)
+            if mark.separation > 0.2:
+                taken |= places
         elif (taken & places).sum() < places.sum() / 3 and is_a_mark(
             mark, [*targets, *unseen.targets], [*sources, *unseen.sources]
         ):

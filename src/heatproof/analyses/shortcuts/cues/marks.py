@@ -8,6 +8,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from heatproof.analyses.shortcuts.boxes import Box
 from heatproof.analyses.shortcuts.cues import register
 from heatproof.analyses.shortcuts.cues.cue import Cue, Edit, Graft, Groups, Scan, Side
 from heatproof.analyses.shortcuts.cues.cure import Cure, Random, any_of
@@ -178,14 +179,15 @@ class Repeating(Mark):
 class Spots(Mark):
     """Another piece in every donor: `regions` holds each one's, by its name."""
 
-    def __init__(self, regions: Mapping[str, Tensor], words: str) -> None:
+    def __init__(self, regions: Mapping[str, Tensor | Box], words: str) -> None:
         self.regions, self._words = dict(regions), words
 
     def carried(self, scans: Sequence[Scan]) -> np.ndarray:
         return np.array([scan.name in self.regions for scan in scans], dtype=bool)
 
     def region(self, scan: Scan) -> Tensor:
-        return self.regions[scan.name]
+        found = self.regions[scan.name]
+        return found.region(scan.size) if isinstance(found, Box) else found
 
     def in_words(self, groups: Groups) -> str:
         return f"{self._words}, {self.place(groups)}"

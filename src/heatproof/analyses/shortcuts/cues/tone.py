@@ -123,11 +123,12 @@ class Tone(Property):
         theirs, ours = (self.traits(scans).mean(0) for scans in (groups.carriers, groups.receivers))
         change = (_curves(theirs) - _curves(ours))[:, 1:]
         tint = "a tint" if self._of_pictures else "another balance of the channels"
+        is_greyer = _colour_kept(ours, theirs) < 0.6
         sizes = {
             ("brighter greys", "darker greys"): change.mean(),
             ("more contrast", "less contrast"): (change[:, -1] - change[:, 0]).mean() / 2,
-            (tint, ""): np.ptp(change.mean(1)) * (_colour_kept(ours, theirs) >= 0.6),
-            ("less colour", ""): float(_colour_kept(ours, theirs) < 0.6),
+            (tint, ""): 0 if is_greyer else np.ptp(change.mean(1)),
+            ("less colour", ""): float(is_greyer),
         }
         least = max(_PLAIN_DIFFERENCE, max(map(abs, sizes.values())) / 2)
         found = [words[int(size < 0)] for words, size in sizes.items() if abs(size) >= least]
