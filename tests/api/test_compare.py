@@ -9,6 +9,8 @@ import heatproof as hp
 from heatproof.api.reporting import first_screen
 from heatproof.store.folder import RunFolder
 
+SAMPLED = {"method": "gradcam", "passes": 3, **QUIET}
+
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
@@ -17,7 +19,7 @@ def runs(tmp_path_factory):
     data, blind = toy.write(root / "data"), toy.build()
     with torch.no_grad():
         blind[-1].weight[2] *= -1
-    options = {"only": ["uncertainty", "focus"], "mosaics_per_class": 12, **QUIET}
+    options = {"only": ["uncertainty", "focus"], "mosaics_per_class": 12, **SAMPLED}
     for name, module in (("sound", toy.build()), ("blind", blind)):
         hp.audit(data, toy.classifier(module), out=root / name, **options)
     return root
@@ -37,7 +39,7 @@ def test_two_models_are_paired_image_by_image(runs):
 
 
 def test_one_model_s_runs_give_the_study(runs):
-    options = {"only": "uncertainty", "dropout": 0.05, "rule": ["rep", "otp"], **QUIET}
+    options = {"only": "uncertainty", "dropout": 0.05, "rule": ["rep", "otp"], **SAMPLED}
     hp.audit(runs / "data", toy.classifier(), out=runs / "more", **options)
     result = hp.compare([runs / "sound", runs / "more"], out=runs / "study", report=False)
     assert result.summary["study"]["choices"][0]["question"] == "rule"
@@ -46,7 +48,7 @@ def test_one_model_s_runs_give_the_study(runs):
 
 def test_runs_that_cannot_be_paired_are_refused(runs):
     other = toy.write(runs / "other data", 2, seed=5)
-    hp.audit(other, toy.classifier(), out=runs / "other", only="explain", **QUIET)
+    hp.audit(other, toy.classifier(), out=runs / "other", only="check", **QUIET)
     with pytest.raises(hp.HeatproofError, match="share no image"):
         hp.compare(runs / "sound", runs / "other", out=runs / "never")
     with pytest.raises(hp.HeatproofError, match="nothing to compare"):
@@ -67,7 +69,7 @@ def answer(run, topic):
     ],
 )
 def test_any_difference_is_allowed_and_listed(runs, tmp_path, model, options, name, values):
-    options = {"only": "explain", "limit": 6, **options, **QUIET}
+    options = {"only": "check", "limit": 6, **options, **QUIET}
     other = hp.audit(runs / "data", toy.classifier(**model), out=tmp_path / "b", **options)
     result = hp.compare(runs / "sound", other, out=tmp_path / "pair", report=False)
     found = {one["name"]: (one["first"], one["second"]) for one in result.summary["differences"]}

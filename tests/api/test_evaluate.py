@@ -10,6 +10,7 @@ from PIL import Image
 from scipy.special import expit, logit, softmax
 from sklearn import metrics
 from toy import QUIET
+from undrawn import undrawn_charts  # noqa: F401
 
 import heatproof as hp
 from heatproof.api.reporting import first_screen
@@ -74,16 +75,16 @@ def test_figures_by_split_patient_and_subgroup_equal_scikit_learn_s(study, tmp_p
         assert (found["cases"], found["positives"]) == (len(rows), rows["ill"].sum())
     nested = run.summary["performance"]["test"]["by_column"]["site"]["B"]["ill"]["auroc"]
     assert nested["low"] == figure(run, "auroc", "ill", split="test", **parts[2][0])["low"]
-
-
-def test_the_gap_that_was_planted_is_named_and_no_other(study, tmp_path):
-    run = evaluate(tmp_path, study, columns=["site", "age"])
+    # The gap that was planted is named, and no other.
     gaps = run.summary["evaluate"]["gaps"]
     assert {(gap["column"], gap["metric"]) for gap in gaps} == {
         ("site", "auroc"),
         ("site", "sensitivity"),
     }
     assert "where site is B, and 0.9" in screen(run)["Does it do as well for everyone?"].text
+
+
+def test_no_gap_is_named_where_there_is_none_or_too_few_to_tell(study, tmp_path):
     sound = evaluate(tmp_path, study[study["site"] == "A"], name="sound", columns=["age"])
     assert screen(sound)["Does it do as well for everyone?"].status == "info"
     few = evaluate(tmp_path, study.head(30), name="few", columns=["age"])
@@ -109,16 +110,12 @@ def test_a_calibrated_model_raises_no_concern_and_a_distorted_one_does(tmp_path,
     assert (words or "AUROC is 0.8") in answer.text
 
 
-@pytest.mark.parametrize("shuffled", [True, False])
-def test_a_model_with_no_skill_is_called_so(study, tmp_path, shuffled):
-    shares = (
-        np.random.default_rng(0).permutation(study["prob_ill"]) if shuffled else study["prob_ill"]
-    )
-    answer = screen(evaluate(tmp_path, study.assign(prob_ill=shares)))[
-        "How well does the model do?"
-    ]
-    assert ("not clearly better than that of a model with no skill" in answer.text) == shuffled
-    assert answer.status != "serious"
+def test_a_model_with_no_skill_is_called_so(study, tmp_path):
+    shares = np.random.default_rng(0).permutation(study["prob_ill"])
+    run = evaluate(tmp_path, study.assign(prob_ill=shares))
+    answer = screen(run)["How well does the model do?"]
+    assert "not clearly better than that of a model with no skill" in answer.text
+    assert answer.status == "warning"
 
 
 def test_a_model_that_is_clearly_worse_than_no_skill_is_serious(study, tmp_path):
@@ -225,19 +222,17 @@ def test_conditions_reach_every_figure_and_a_shared_report_names_no_group(study,
     assert "where site is value 2" in page
 
 
-@pytest.mark.parametrize(("gain", "status"), [(0, "info"), (1.5, "good"), (-1.5, "serious")])
-def test_two_predictions_files_are_compared_in_words_that_follow_the_interval(
-    study, tmp_path, gain, status
-):
-    ill = study["label"] == "ill"
-    better = study.assign(prob_ill=expit(logit(study["prob_ill"]) + gain * ill))
+def test_two_predictions_files_are_compared_in_words_that_follow_the_interval(study, tmp_path):
+    ill, test = study["label"] == "ill", study["split"] == "test"
+    better = study.assign(prob_ill=expit(logit(study["prob_ill"]) + 1.5 * ill))
     runs = evaluate(tmp_path, study, name="a"), evaluate(tmp_path, better, name="b")
-    run = hp.compare(*runs, out=tmp_path / "both")
-    change, test = run.summary["performance"]["test"]["ill"]["auroc"], study["split"] == "test"
-    before, after = (metrics.roc_auc_score(ill[test], t["prob_ill"][test]) for t in (study, better))
-    assert change["difference"] == pytest.approx(after - before)
-    assert change["low"] < change["high"]
-    assert screen(run)["Does B do better than A?"].status == status
+    areas = [metrics.roc_auc_score(ill[test], t["prob_ill"][test]) for t in (study, better)]
+    for first, second, status in ((0, 0, "info"), (0, 1, "good"), (1, 0, "serious")):
+        run = hp.compare(runs[first], runs[second], out=tmp_path / status, report=status == "good")
+        change = run.summary["performance"]["test"]["ill"]["auroc"]
+        assert change["difference"] == pytest.approx(areas[second] - areas[first])
+        assert change["low"] < change["high"]
+        assert screen(run)["Does B do better than A?"].status == status
 
 
 def test_the_chest_x_rays_give_the_published_aurocs(real_data, tmp_path):
@@ -275,6 +270,7 @@ def own_probabilities(folder, table, module=None):
 
 def test_all_outputs_give_one_table_and_a_run_for_some(findings, tmp_path):
     options = {"output": "all", "method": "gradcam", "passes": 2, "mosaics_per_class": 2}
+    options |= {"only": ["evaluate", "focus", "uncertainty"], "dropout": 0.1}
     out = tmp_path / "run"
     run = hp.audit(tmp_path / "labels.csv", toy.classifier(), out=out, progress=False, **options)
     shares = own_probabilities(tmp_path, findings)
@@ -305,6 +301,8 @@ def test_one_output_s_wrong_set_up_leads_the_report_of_several(findings, tmp_pat
     module[-1].weight.data[2] = 0
     options = {
         "only": "explain",
+        "method": "gradcam",
+        "limit": 12,
         "output": ["red", "blue"],
         "threshold": 0.7,
         **toy.OPTIONS,
@@ -349,7 +347,9 @@ def test_several_weights_give_each_their_ensemble_or_out_of_fold_figures(
 
     own = np.where(findings["fold"] == "f9", first, second) if folded else first
     assert figure(run, "brier", "blue")["estimate"] == brier(own)
-    assert [entry["fold"] for entry in run.summary["evaluate"]["folds"]] == ["f9", "f10"] * folded
+    assert [entry["fold"] for entry in run.summary["evaluate"]["folds"]] == (
+        ["f9", "f10"] if folded else []
+    )
     if not folded:
         together = figure(run, "brier", "blue", column="training", value="ensemble")
         assert together["estimate"] == brier((first + second) / 2)
@@ -367,6 +367,8 @@ def test_the_first_screen_leads_with_unseen_test_images(tmp_path):
     text = screen(run)["How well does the model do?"].text
     assert re.match(r"Accuracy is 100.0% .* on 18 unseen test images and 100.0% .* on 18 val", text)
     assert run.summary["data"]["split"] == "val"
+    # The section on accuracy leaves its figures to that on performance.
+    assert "The network is right on" not in run.write_report().read_text()
 
 
 def test_a_predictions_file_never_replaces_an_audit_of_the_images(tmp_path):

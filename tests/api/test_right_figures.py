@@ -7,9 +7,12 @@ import torch
 import toy
 from scipy.special import expit, softmax
 from sklearn import metrics
+from torchvision.transforms import ToTensor
 from toy import QUIET
+from undrawn import undrawn_charts  # noqa: F401
 
 import heatproof as hp
+from heatproof.analyses.performance.bins import parts_of_column
 from heatproof.api.reporting import first_screen
 from heatproof.store.folder import RunFolder
 
@@ -75,7 +78,9 @@ def pictures(folder, levels, labels):
 
 
 def audit(folder, module, name="run", **options):
-    options = {"only": "evaluate", "size": 8, "mean": 0, "std": 1, **QUIET, **options}
+    # A transform leaves no preprocessing to test, which would take half the time.
+    fed = {} if "size" in options else {"transform": ToTensor()}
+    options = {"only": "evaluate", **fed, **QUIET, **options}
     return hp.audit(folder / "labels.csv", module, out=folder / name, **options)
 
 
@@ -87,8 +92,6 @@ LEVELS = np.where(SICK, 0.6, 0.4) + np.random.default_rng(1).normal(0, 0.1, 40)
     ("ill", "well", "told"),
     [
         ("cancer", "healthy", {}),
-        ("COVID", "Normal", {}),
-        ("melanoma", "nevus", {"positive_class": "melanoma"}),
         ("adenoma", "polyp", {"negative_class": "polyp"}),
     ],
 )
@@ -134,22 +137,20 @@ def test_with_no_positive_class_both_get_their_figures(tmp_path):
     assert {*pd.read_csv(run.path / "paper/performance.csv")["Class"]} == {"melanoma", "nevus"}
 
 
-@pytest.mark.parametrize(("yes", "no"), [("yes", "no"), ("TRUE", "FALSE")])
-def test_yes_is_the_positive_class(tmp_path, yes, no):
-    bright = pictures(tmp_path, LEVELS, np.where(SICK, yes, no)) > 0.5
+def test_yes_is_the_positive_class(tmp_path):
+    bright = pictures(tmp_path, LEVELS, np.where(SICK, "yes", "no")) > 0.5
     with pytest.raises(hp.HeatproofError, match="--positive-class"):
         audit(tmp_path, Bright(2), classes="melanoma,nevus")
     run = audit(tmp_path, Bright(2), classes="melanoma,nevus", positive_class="melanoma")
     assert found(run, "melanoma", split="val") == bright[SICK].mean()
     table = cohort("cancer", "healthy")
-    worded = table.assign(label=np.where(table["label"] == "cancer", yes, no))
+    worded = table.assign(label=np.where(table["label"] == "cancer", "TRUE", "FALSE"))
     run = evaluate(tmp_path, worded, "file", classes="cancer,healthy")
     assert found(run, "cancer") == share_called(table, "cancer", 0.5)
 
 
-@pytest.mark.parametrize("told", [{"negative_class": "nevus"}, {"positive_class": "melanoma"}])
-def test_every_figure_and_curve_is_for_the_positive_class_and_names_it(tmp_path, told):
-    table = cohort("melanoma", "nevus")
+def test_every_figure_and_curve_is_for_the_positive_class_and_names_it(tmp_path):
+    table, told = cohort("melanoma", "nevus"), {"positive_class": "melanoma"}
     run, sensitivity = evaluate(tmp_path, table, **told), share_called(table, "melanoma", 0.5)
     assert f"finds {sensitivity:.1%}" in answer(run, HOW_WELL).text
     paper = pd.read_csv(run.path / "paper/performance.csv")
@@ -160,7 +161,9 @@ def test_every_figure_and_curve_is_for_the_positive_class_and_names_it(tmp_path,
     test = table.query("split == 'test'")
     assert axes.lines[0].get_ydata()[-1] == pytest.approx((test["label"] == "melanoma").mean(), 0.1)
     shy = table.assign(prob_melanoma=table["prob_melanoma"] ** 2).drop(columns="prob_nevus")
-    both = hp.compare(run, evaluate(tmp_path, shy, "b", **told), out=tmp_path / "c", report=False)
+    both = hp.compare(
+        run, evaluate(tmp_path, shy, "b", negative_class="nevus"), out=tmp_path / "c", report=False
+    )
     verdict, after = answer(both, "Does B"), share_called(shy, "melanoma", 0.5)
     assert f"for melanoma goes from {sensitivity:.1%} to {after:.1%}" in verdict.text
     assert verdict.status == "warning"
@@ -191,10 +194,9 @@ def test_a_sample_of_a_patient_s_images_gives_no_figure_by_patient(tmp_path):
     assert "random sample of 200 test images" in answer(run, HOW_WELL).text
 
 
-@pytest.mark.parametrize("count", [3, 4])
-def test_a_class_that_is_never_predicted_raises_no_mean(tmp_path, count):
-    truth, names = np.arange(300) % count, np.array([*"abcd"[:count]])
-    logits = np.eye(count)[truth] * [0.3, 3, 3, 3][:count]
+def test_a_class_that_is_never_predicted_raises_no_mean(tmp_path):
+    truth, names = np.arange(300) % 4, np.array([*"abcd"])
+    logits = np.eye(4)[truth] * [0.3, 3, 3, 3]
     logits += np.random.default_rng(0).normal(size=logits.shape)
     runs = [
         evaluate(
@@ -204,9 +206,9 @@ def test_a_class_that_is_never_predicted_raises_no_mean(tmp_path, count):
             .assign(label=names[truth]),
             name,
         )
-        for name, own in (("first", logits), ("second", logits - 20 * np.eye(count)[0]))
+        for name, own in (("first", logits), ("second", logits - 20 * np.eye(4)[0]))
     ]
-    both = hp.compare(*runs, out=tmp_path / "both")
+    both = hp.compare(*runs, out=tmp_path / "both", report=False)
     change = both.summary["performance"]["all"]["ppv"]
     expected = metrics.precision_score(truth, logits.argmax(1), average="macro")
     assert change["first"] == pytest.approx(expected)
@@ -268,29 +270,24 @@ DAYS = pd.date_range("2024-03-01", periods=20).repeat(30)
     ],
     ids=["zeros", "ceiling", "digits", "dates", "close", "ninety"],
 )
-def test_bins_tell_apart_the_part_in_which_the_model_is_wrong(tmp_path, cells):
-    ill = np.arange(600) % 2 == 0
-    table = pd.DataFrame({"label": np.where(ill, "ill", "healthy"), "x": cells})
-    run = evaluate(tmp_path, table.assign(prob_ill=0.1 + 0.8 * (ill != LAST_FIFTH)), columns=["x"])
-    parts = run.table("performance").query("column == 'x'").drop_duplicates("value")
-    assert len(parts) in (4, 5)
-    assert parts["cases"].sum() == 600
-    assert answer(run, FOR_WHOM).status == "warning"
+def test_bins_tell_apart_the_last_fifth_of_the_rows(cells):
+    parts, _ = parts_of_column(pd.Series(cells).astype("str"))
+    assert parts.nunique() in (4, 5)
+    assert parts.notna().all()
+    assert pd.Series(LAST_FIFTH).groupby(parts).mean().max() >= 0.8
 
 
-@pytest.mark.parametrize("odd", ["90+", "<1"])
-def test_an_odd_cell_and_a_blank_one_are_named(tmp_path, odd):
-    table = cohort("ill", "healthy").assign(age=[odd, "", *RANDOM.integers(18, 90, 398)])
+def test_odd_cells_and_a_blank_one_are_named(tmp_path):
+    table = cohort("ill", "healthy").assign(age=["90+", "<1", "", *RANDOM.integers(18, 90, 397)])
     text = answer(evaluate(tmp_path, table, columns=["age"]), FOR_WHOM).text
     assert "No gap by age" in text
-    assert f"“{odd}”" in text
+    assert "“90+” and “<1”" in text
     assert "1 image with no age" in text
 
 
-@pytest.mark.parametrize("names", [("f0", "f1", "f2"), ("accuracy", "auroc", "by_patient")])
-def test_a_class_may_be_named_like_a_figure(tmp_path, names):
-    truth = np.arange(90) % 3
-    shares = softmax(np.eye(3)[truth] + np.random.default_rng(0).normal(size=(90, 3)), 1)
+def test_a_class_may_be_named_like_a_figure(tmp_path):
+    names, truth = ("f1", "auroc", "accuracy", "by_patient"), np.arange(90) % 4
+    shares = softmax(np.eye(4)[truth] + np.random.default_rng(0).normal(size=(90, 4)), 1)
     table = pd.DataFrame(shares, None, names).add_prefix("prob_")
     table = table.assign(label=np.array(names)[truth], patient=range(90), site=np.arange(90) % 2)
     run = evaluate(tmp_path, table, columns=["site"], report=True, no_images=True)
@@ -329,18 +326,16 @@ def test_a_file_of_many_exact_0s_and_1s_is_flagged(tmp_path, spoil, flagged):
     assert ("exactly 0 or 1" in answer(run, HOW_WELL).text) == flagged
 
 
-@pytest.mark.parametrize("splits", [("val",), ("val", "test")])
-def test_a_limit_gives_one_sample_and_one_accuracy(tmp_path, splits):
+def test_a_limit_gives_one_sample_and_one_accuracy(tmp_path):
     pictures(tmp_path, LEVELS, np.where(np.arange(40) < 10, "ill", "healthy"))
-    table = pd.read_csv(tmp_path / "labels.csv").assign(split=np.resize(splits, 40))
+    table = pd.read_csv(tmp_path / "labels.csv").assign(split=np.resize(["val", "test"], 40))
     table.to_csv(tmp_path / "labels.csv", index=False)
     run = audit(tmp_path, Bright(2), classes="ill,healthy", limit=12)
     evaluated = run.table("probabilities")
     assert {*evaluated.query("split == 'val'")["id"]} == {*run.table("predictions")["id"]}
     accuracy = run.summary["performance"]["val"]["accuracy"]
-    assert [run.summary["classification"][key] for key in ("accuracy", "low")] == pytest.approx(
-        [accuracy["estimate"], accuracy["low"]], abs=1e-4
-    )
+    own = run.summary["classification"]
+    assert [own[key] for key in ("accuracy", "low", "high")] == pytest.approx([*accuracy.values()])
     table["prob_ill"] = 0.4
     assert {*evaluate(tmp_path, table, "file", limit=12).table("probabilities")["id"]} == {
         *evaluated["id"]

@@ -68,7 +68,7 @@ def test_training_images_among_the_figures_are_named(tmp_path, split, warned):
 def test_constant_outputs_give_a_report_that_says_so(tmp_path, labelled):
     data, module = toy.write(tmp_path / "data", 10), toy.build()
     module[-1].weight.data.zero_()
-    options = {"out": tmp_path / "run", "mosaics_per_class": 2, "progress": False}
+    options = {"out": tmp_path / "run", "mosaics_per_class": 2, "passes": 2, "progress": False}
     run = hp.audit(data if labelled else data / "red", toy.classifier(module), **options)
     first = next(iter(answers(run).values()))
     assert (first.status, "constant" in first.text) == ("serious", True)
@@ -136,7 +136,7 @@ def test_copies_of_one_mistake_are_pictured_once(tmp_path):
     mislabelled = sorted(first.iterdir())[0]
     for name in "abc":
         (second / f"copy-{name}.png").write_bytes(mislabelled.read_bytes())
-    run = hp.audit(data, toy.classifier(), only="uncertainty", out=tmp_path / "run", **QUIET)
+    run = hp.audit(data, toy.classifier(), only="check", out=tmp_path / "run", **QUIET)
     predictions = run.table("predictions")
     assert (predictions["label"] != predictions["predicted"]).sum() == 3
     assert sum(len(axes.images) for axes in run.figure("mistakes").axes) == 1
