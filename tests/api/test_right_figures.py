@@ -7,7 +7,6 @@ import torch
 import toy
 from scipy.special import expit, softmax
 from sklearn import metrics
-from torchvision.transforms import ToTensor
 from toy import QUIET
 from undrawn import undrawn_charts  # noqa: F401
 
@@ -77,9 +76,13 @@ def pictures(folder, levels, labels):
     return np.array(means)
 
 
+def as_saved(path):
+    return torch.tensor(np.array(toy.Image.open(path))).permute(2, 0, 1) / 255
+
+
 def audit(folder, module, name="run", **options):
     # A transform leaves no preprocessing to test, which would take half the time.
-    fed = {} if "size" in options else {"transform": ToTensor()}
+    fed = {} if "size" in options else {"transform": as_saved, "size": 8}
     options = {"only": "evaluate", **fed, **QUIET, **options}
     return hp.audit(folder / "labels.csv", module, out=folder / name, **options)
 
