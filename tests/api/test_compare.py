@@ -3,6 +3,7 @@ import shutil
 import pytest
 import torch
 import toy
+from time_savers import no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp

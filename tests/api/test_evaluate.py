@@ -9,8 +9,8 @@ import toy
 from PIL import Image
 from scipy.special import expit, logit, softmax
 from sklearn import metrics
+from time_savers import no_charts, no_guesses  # noqa: F401
 from toy import QUIET
-from undrawn import undrawn_charts  # noqa: F401
 
 import heatproof as hp
 from heatproof.api.reporting import first_screen
@@ -270,8 +270,7 @@ def own_probabilities(folder, table, module=None):
 
 def test_all_outputs_give_one_table_and_a_run_for_some(findings, tmp_path):
     options = {"output": "all", "method": "gradcam", "passes": 2, "mosaics_per_class": 2}
-    options |= {"only": ["evaluate", "focus", "uncertainty"], "dropout": 0.1}
-    out = tmp_path / "run"
+    options, out = options | {"dropout": 0.1}, tmp_path / "run"
     run = hp.audit(tmp_path / "labels.csv", toy.classifier(), out=out, progress=False, **options)
     shares = own_probabilities(tmp_path, findings)
     for place, name in enumerate(toy.CLASSES):

@@ -7,8 +7,8 @@ import torch
 import toy
 from scipy.special import expit, softmax
 from sklearn import metrics
+from time_savers import no_charts, no_guesses  # noqa: F401
 from toy import QUIET
-from undrawn import undrawn_charts  # noqa: F401
 
 import heatproof as hp
 from heatproof.analyses.performance.bins import parts_of_column
@@ -76,14 +76,8 @@ def pictures(folder, levels, labels):
     return np.array(means)
 
 
-def as_saved(path):
-    return torch.tensor(np.array(toy.Image.open(path))).permute(2, 0, 1) / 255
-
-
 def audit(folder, module, name="run", **options):
-    # A transform leaves no preprocessing to test, which would take half the time.
-    fed = {} if "size" in options else {"transform": as_saved, "size": 8}
-    options = {"only": "evaluate", **fed, **QUIET, **options}
+    options = {"only": "evaluate", "size": 8, "mean": 0, "std": 1, **QUIET, **options}
     return hp.audit(folder / "labels.csv", module, out=folder / name, **options)
 
 

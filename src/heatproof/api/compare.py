@@ -65,7 +65,7 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
         for folder, own in zip(folders, summaries, strict=True)
     ]
     differences = findings.summary["differences"] = [
-        SettingDifference(number, **asdict(one), changes_predictions=changes_predictions(one))
+        SettingDifference(**asdict(one), run=number, changes_predictions=changes_predictions(one))
         for number, other in enumerate(folders[1:], start=2)
         for one in run_differences(folders[0], other)
     ]

@@ -33,6 +33,7 @@ from heatproof.report.words import (
     clipped,
     counted,
     estimate,
+    listed,
     number,
     percent,
     precise,
@@ -187,6 +188,20 @@ def _likeness(source: Source) -> "Figure":
     return charts.histogram(same.to_numpy(float), "Correlation of the two models' maps")
 
 
+def _heading(summary: Entry) -> tuple[str, str]:
+    results = typed(CompareResults, summary)
+    if not (results.models or summary.get("evaluate")):
+        names = listed(run.name for run in results.runs if run.name)
+        names = names or counted(len(results.runs), "run")
+        return "Comparison of settings", f"One model, from {names}."
+    first, second = (
+        f"{run.model or 'the model'} from the run "
+        + (f"“{run.name}”" if run.name else f"given {place}")
+        for run, place in zip(results.runs, ("first", "second"), strict=False)
+    )
+    return "Comparison of two models", f"A is {first}, and B is {second}."
+
+
 def _procedure(summary: Entry) -> str:
     return f"Two models were compared on {counted(summary['models']['images'], 'image')}, paired."
 
@@ -196,6 +211,7 @@ PAGE = (
         answers=[answers],
         sections=[predictions, heatmaps],
         procedures={"models": _procedure},
+        heading=_heading,
         shareable={"models": "focus.method maps.method worse.class focus.worse.class"},
         disguised={"runs.name": nothing, "runs.model": public_model},
     )

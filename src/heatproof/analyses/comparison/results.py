@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from heatproof.store.differences import Difference
+
 
 @dataclass(frozen=True)
 class Change:
@@ -69,12 +71,8 @@ class ShortcutChange:
 
 
 @dataclass(frozen=True)
-class SettingDifference:
+class SettingDifference(Difference):
     run: int
-    section: str
-    name: str
-    first: Any
-    second: Any
     changes_predictions: bool
 
 

@@ -38,7 +38,7 @@ class EvaluateOptions:
 EVALUATE = Analysis(
     "evaluate",
     "Performance",
-    work=f"{__name__}.evaluation",
+    work=f"{__name__}.from_model",
     page=f"{__name__}.evaluation_page",
     more_keys=("performance",),
     help="AUROC, calibration, sensitivity and more, from a model or from --predictions alone.",

@@ -68,7 +68,7 @@ def _on_split(results: EvaluateResults, split: Split) -> str:
     return f"{spelt(figure_of(figures, lead), lead)} on {_images(split.images, name)}{leaked}"
 
 
-def context(results: EvaluateResults) -> str:
+def _context(results: EvaluateResults) -> str:
     """What the leading figure is to be set against, or what it comes to at the decision."""
     about, figures = results.evaluate, results.quoted()
     where = f"on the {_leading_images(about)}s, " if len(about.splits) > 1 else ""
@@ -183,7 +183,7 @@ def performance(summary: Entry) -> Answer | None:
         more and f"The table has {counted(len(more), 'more split')}.",
         _samples(splits[:_MOST_SPLITS]),
         about.ranges and _of_trainings(about),
-        context(results),
+        _context(results),
         *worries,
     )
     trained = sum(split.training_images for split in splits)

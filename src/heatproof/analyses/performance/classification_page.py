@@ -1,7 +1,6 @@
 """How often the network is right."""
 
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
@@ -193,10 +192,7 @@ def _numbered_values(slices: list[Entry]) -> list[Entry]:
     for entry in slices:
         values = numbers.setdefault(entry["by"], {})
         place = values.setdefault(entry["value"], len(values) + 1)
-        names = ("split", "by", "images", "accuracy", "low", "high")
-        kept: dict[str, Any] = {key: entry[key] for key in names}
-        value = entry["value"] if entry["by"] == LEAKAGE else f"value {place}"
-        shared.append(kept | {"value": value})
+        shared.append(entry if entry["by"] == LEAKAGE else {**entry, "value": f"value {place}"})
     return shared
 
 

@@ -5,70 +5,32 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from heatproof.analyses.performance import EvaluateOptions, from_model
+from heatproof.analyses.performance import EvaluateOptions
 from heatproof.analyses.performance.curves import curves_table
 from heatproof.analyses.performance.gathering import MOST_CLASSES, SAMPLED_FROM
-from heatproof.analyses.performance.operating_point import choose_thresholds, places_to_choose
+from heatproof.analyses.performance.operating_point import choose_thresholds
 from heatproof.analyses.performance.paper import paper_files
 from heatproof.analyses.performance.patients import is_sampled_apart, mixed_patients
-from heatproof.analyses.performance.results import LEAKAGE, TRAINING, Concern, Evaluation, Split
+from heatproof.analyses.performance.results import (
+    ENSEMBLE,
+    LEAKAGE,
+    TRAINING,
+    Concern,
+    Evaluation,
+    Split,
+)
 from heatproof.analyses.performance.scores import Scores
 from heatproof.analyses.performance.subgroups import MOST_VALUES, find_gaps, subgroups, too_few
 from heatproof.analyses.performance.tabulating import nested, parts_of, performance_table
-from heatproof.data.labels.multilabel import FindingLabels
 from heatproof.data.splits import is_for_testing, is_validation
 from heatproof.errors import some
-from heatproof.evidence.analysis import Findings, Plan
-from heatproof.evidence.bench import Bench
+from heatproof.evidence.analysis import Findings
 
 # Calibration is poor if the whole interval lies outside these.
 _SOUND = {"calibration_slope": (0.8, 1.25), "calibration_intercept": (-0.4, 0.4)}
 _FEWEST_TO_MISS = 5
 # Where the largest class is more than this many times the smallest, accuracy misleads.
 _UNEVEN = 2
-
-
-def obstacle(
-    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
-) -> str | None:
-    if _rows(options, bench, trainings, findings).empty:
-        return "the images have no labels. Give class folders or a label file."
-    if options.operating_point is not None and not findings:
-        places_to_choose(bench.model.task)  # It asks now, not once every image is predicted.
-    return None
-
-
-def plan(
-    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
-) -> Plan:
-    rows = _rows(options, bench, trainings, findings)
-    text = f"performance on {len(rows):,} images of {', '.join(rows['split'].unique())}"
-    predicted = 0 if findings else rows["id"].isin(bench.chosen).sum()
-    pairs = (f"fold {e['fold']} by training {e['training']}" for e in _pairing(bench, trainings))
-    return Plan("; ".join([text, *pairs]), len(rows) * (1 + len(trainings)) - predicted)
-
-
-def run(
-    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
-) -> Findings:
-    rows = _rows(options, bench, trainings, findings)
-    scores = from_model.model_scores(bench, trainings, findings, rows)
-    left_out = from_model.rows_left_out(bench, findings)
-    return evaluate(scores, options, left_out, folds=_pairing(bench, trainings))
-
-
-def _rows(
-    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
-) -> pd.DataFrame:
-    return from_model.chosen_rows(bench, trainings, findings, options.operating_point is not None)
-
-
-def _pairing(bench: Bench, trainings: list[Bench]) -> list[dict[str, str]]:
-    names, (_, folds) = (
-        from_model.training_names([bench, *trainings]),
-        from_model.folds(bench, trainings),
-    )
-    return [{"fold": fold, "training": name} for fold, name in zip(folds, names, strict=False)]
 
 
 def evaluate(
@@ -145,7 +107,7 @@ def _lead(scores: Scores) -> tuple[str, float]:
 
 
 def _ranges(table: pd.DataFrame, lead: str) -> dict[str, list[float]]:
-    rows = table[(table["column"] == TRAINING) & (table["value"] != from_model.ENSEMBLE)]
+    rows = table[(table["column"] == TRAINING) & (table["value"] != ENSEMBLE)]
     estimates = rows[rows["class"].isna() & (rows["metric"] == lead)].groupby("split")["estimate"]
     return {str(split): [values.min(), values.max()] for split, values in estimates}
 

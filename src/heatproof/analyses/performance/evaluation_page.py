@@ -9,6 +9,7 @@ from heatproof.analyses.performance.curves_page import curves
 from heatproof.analyses.performance.results import (
     BY_COLUMN,
     BY_PATIENT,
+    ENSEMBLE,
     LEAKAGE,
     OVER_CLASSES,
     TRAINING,
@@ -65,7 +66,6 @@ def section(source: Source) -> Section | None:
         ),
         *(Finding("warning", text) for text in answer_page.concerns(results)),
         _table(first, rows, overall, _overall_note(about, positive)),
-        Text(answer_page.context(results)),
     ]
     if positive:
         blocks.append(Fold("Further figures", [_table(first, rows, own) for own in _FURTHER]))
@@ -234,9 +234,7 @@ def _numbered_values(splits: Entry) -> Entry:
     def numbered(column: str, parts: Entry) -> Entry:
         word = "training" if column == TRAINING else "value"
         return {
-            name
-            if column == LEAKAGE or (word, name) == (TRAINING, "ensemble")
-            else f"{word} {n}": p
+            name if column == LEAKAGE or (word, name) == (TRAINING, ENSEMBLE) else f"{word} {n}": p
             for n, (name, p) in enumerate(parts.items(), start=1)
         }
 

@@ -84,8 +84,10 @@ def file_scores(
     if findings:
         if scope.positive_class is not None:
             raise UsageError("each --output is a positive class. Leave --positive-class out.")
-        task, truth = Task.of_findings(findings.names, threshold), findings.truth(rows["id"])
-        scores = gathering.of_findings(rows, task, truth, log_odds, probability)
+        truth = findings.truth(rows["id"])
+        scores = gathering.of_findings(
+            rows, findings.names, threshold, truth, log_odds, probability
+        )
     else:
         task = _task(columns, scope, threshold)
         truths = truths_of(labels, task.classes, task.positive)

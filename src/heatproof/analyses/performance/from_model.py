@@ -1,4 +1,4 @@
-"""Scores from a model: of one training or several, for its classes or for several findings."""
+"""`evaluate` with a model: of one training or several, for its classes or for several findings."""
 
 import re
 from dataclasses import replace
@@ -6,19 +6,49 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from heatproof.analyses.performance import gathering
+from heatproof.analyses.performance import EvaluateOptions, gathering
+from heatproof.analyses.performance.evaluation import evaluate
+from heatproof.analyses.performance.operating_point import places_to_choose
+from heatproof.analyses.performance.results import ENSEMBLE
 from heatproof.analyses.performance.scores import Scores, both_chances, log_odds_of_mean
 from heatproof.data.copies.related import disagree
 from heatproof.data.items import COLUMN
 from heatproof.data.labels.multilabel import FindingLabels, column_of
 from heatproof.errors import UsageError, some
+from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
-from heatproof.task import Task
-
-ENSEMBLE = "ensemble"
 
 
-def folds(bench: Bench, trainings: list[Bench]) -> tuple[dict[str, str], list[str]]:
+def obstacle(
+    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
+) -> str | None:
+    if _chosen_rows(options, bench, trainings, findings).empty:
+        return "the images have no labels. Give class folders or a label file."
+    if options.operating_point is not None and not findings:
+        places_to_choose(bench.model.task)  # It asks now, not once every image is predicted.
+    return None
+
+
+def plan(
+    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
+) -> Plan:
+    rows = _chosen_rows(options, bench, trainings, findings)
+    text = f"performance on {len(rows):,} images of {', '.join(rows['split'].unique())}"
+    predicted = 0 if findings else rows["id"].isin(bench.chosen).sum()
+    pairs = (f"fold {e['fold']} by training {e['training']}" for e in _pairing(bench, trainings))
+    return Plan("; ".join([text, *pairs]), len(rows) * (1 + len(trainings)) - predicted)
+
+
+def run(
+    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
+) -> Findings:
+    rows = _chosen_rows(options, bench, trainings, findings)
+    scores = _model_scores(bench, trainings, findings, rows)
+    left_out = rows_left_out(bench, findings)
+    return evaluate(scores, options, left_out, folds=_pairing(bench, trainings))
+
+
+def _folds(bench: Bench, trainings: list[Bench]) -> tuple[dict[str, str], list[str]]:
     """Each image's fold by its id, and the folds in the order of their trainings."""
     by_image = column_of(bench.corpus.data, "fold") if trainings else {}
     ordered = sorted(set(by_image.values()), key=_naturally)
@@ -52,22 +82,27 @@ def _naturally(text: str) -> list[tuple[int, str]]:
     return [(int(p), "") if p.isdecimal() else (-1, p) for p in re.findall(r"\d+|\D+", text)]
 
 
-def training_names(benches: list[Bench]) -> list[str]:
+def _training_names(benches: list[Bench]) -> list[str]:
     return [f"{place}: {one.model.details.name}" for place, one in enumerate(benches, start=1)]
 
 
-def chosen_rows(
-    bench: Bench, trainings: list[Bench], findings: FindingLabels | None, with_validation: bool
+def _pairing(bench: Bench, trainings: list[Bench]) -> list[dict[str, str]]:
+    pairs = zip(_folds(bench, trainings)[1], _training_names([bench, *trainings]), strict=False)
+    return [{"fold": fold, "training": name} for fold, name in pairs]
+
+
+def _chosen_rows(
+    options: EvaluateOptions, bench: Bench, trainings: list[Bench], findings: FindingLabels | None
 ) -> pd.DataFrame:
     scope, index = bench.scope, bench.corpus.index
     rows = bench.everything.join(index[[name for name in index if name.startswith(COLUMN)]])
     rows = rows[_labelled(rows, findings)]
-    if by_image := folds(bench, trainings)[0]:
+    if by_image := _folds(bench, trainings)[0]:
         fold = rows["id"].map(by_image)
         # A patient or a copy in a second fold has trained the model that predicts this one.
         shared = disagree(rows["unit"], fold) & rows["leak"].isna()
         rows = rows.assign(fold=fold, leak=rows["leak"].mask(shared, "group"))
-    drawn = bench.sampled(rows)["id"]
+    drawn, with_validation = bench.sampled(rows)["id"], options.operating_point is not None
     rows = gathering.held_out(rows, scope.split, bench.corpus.selection.split, with_validation)
     return gathering.sampled(rows, rows["id"].isin(drawn))
 
@@ -83,7 +118,7 @@ def rows_left_out(bench: Bench, findings: FindingLabels | None) -> dict[str, int
     return gathering.left_out(bench.corpus.data, every, _labelled(every, findings), in_use)
 
 
-def model_scores(
+def _model_scores(
     bench: Bench, trainings: list[Bench], findings: FindingLabels | None, rows: pd.DataFrame
 ) -> Scores:
     benches = [bench, *trainings]
@@ -95,21 +130,17 @@ def model_scores(
     def scored(log_odds: np.ndarray) -> Scores:
         if findings:
             truth, own = findings.truth(rows["id"]), log_odds[:, findings.places]
-            return gathering.of_findings(
-                rows, Task.of_findings(findings.names, threshold), truth, own
-            )
+            return gathering.of_findings(rows, findings.names, threshold, truth, own)
         if model.details.output is not None:
             truth, own = rows[["truth"]].to_numpy(np.float32), log_odds[:, 1:]
-            return gathering.of_findings(
-                rows, Task.of_findings(model.classes[1:], threshold), truth, own
-            )
+            return gathering.of_findings(rows, model.classes[1:], threshold, truth, own)
         return gathering.of_classes(rows, model.task, log_odds, np.array([*model.truths.values()]))
 
     own = each[0].copy()
-    for values, fold in zip(each, folds(bench, trainings)[1], strict=False):
+    for values, fold in zip(each, _folds(bench, trainings)[1], strict=False):
         held = (rows["fold"] == fold).to_numpy()
         own[held] = values[held]
-    named = dict(zip(training_names(benches), each, strict=True)) if trainings else {}
+    named = dict(zip(_training_names(benches), each, strict=True)) if trainings else {}
     if trainings:
         named[ENSEMBLE] = log_odds_of_mean(*np.mean([both_chances(values) for values in each], 0))
     others = {name: scored(values) for name, values in named.items()}

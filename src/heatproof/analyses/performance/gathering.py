@@ -1,6 +1,6 @@
 """Which images are evaluated, and their scores from labels and a full row of log odds."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -89,15 +89,16 @@ def of_classes(
 
 def of_findings(
     rows: pd.DataFrame,
-    task: Task,
+    names: Sequence[str],
+    threshold: float | None,
     truth: np.ndarray,
     log_odds: np.ndarray,
     probability: np.ndarray | None = None,
 ) -> Scores:
+    task = _named_apart(Task.of_findings(names, threshold))
     cuts, odds = logit(task.thresholds()), log_odds.astype(float)
     shares = expit(odds) if probability is None else probability
-    rows = rows.reset_index(drop=True)
-    return Scores(rows, _named_apart(task), truth, shares, calls(odds, cuts), odds, cuts)
+    return Scores(rows.reset_index(drop=True), task, truth, shares, calls(odds, cuts), odds, cuts)
 
 
 def _named_apart(task: Task) -> Task:

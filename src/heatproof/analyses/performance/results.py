@@ -10,6 +10,7 @@ from heatproof.report.words import Entry
 BY_PATIENT, BY_COLUMN = "by_patient", "by_column"
 # The columns that are heatproof's own: images that have not leaked, and the trainings.
 LEAKAGE, UNSEEN, TRAINING = "leakage", "unseen", "training"
+ENSEMBLE = "ensemble"
 # Before classes are numbered for sharing, a metric whose key a class shares gets this ending.
 OVER_CLASSES = " over classes"
 
