@@ -15,7 +15,6 @@ from heatproof.analyses.performance import gathering
 from heatproof.analyses.performance.subgroups import find_gaps, subgroups
 from heatproof.metrics import BY_NAME, Cases
 from heatproof.stats import interval, paired_change
-from heatproof.task import Task
 
 # How far two models set the ill apart, in deviations, and where they call an image ill.
 FIRST, SECOND, CUT = 1.5, 1.8, 0.8
@@ -63,9 +62,7 @@ def gaps_named(patients, prevalence, trials, harm=0.0, seed=0):
         columns = {"column:site": site, "column:view": random.choice(["AP", "PA"], len(unit))}
         rows = pd.DataFrame({"unit": unit, **columns})
         odds = (scores - CUT - harm * truth * (site == "B"))[:, None]
-        found = gathering.of_findings(
-            rows, Task.of_findings(["ill"]), truth[:, None].astype(float), odds
-        )
+        found = gathering.of_findings(rows, ["ill"], None, truth[:, None].astype(float), odds)
         named += bool(find_gaps({"all": (found, subgroups(rows)[0])})[0])
     return named / trials
 
