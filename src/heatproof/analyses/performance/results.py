@@ -12,7 +12,7 @@ BY_PATIENT, BY_COLUMN = "by_patient", "by_column"
 LEAKAGE, UNSEEN, TRAINING = "leakage", "unseen", "training"
 ENSEMBLE = "ensemble"
 # Before classes are numbered for sharing, a metric whose key a class shares gets this ending.
-OVER_CLASSES = " over classes"
+OVER_CLASSES = "_over_classes"
 
 
 @dataclass(frozen=True)
