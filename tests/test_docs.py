@@ -12,6 +12,7 @@ import torch
 import toy
 import typer
 from PIL import Image
+from time_savers import no_charts  # noqa: F401
 
 import heatproof as hp
 from heatproof.cli.main import _application, main
