@@ -32,7 +32,7 @@ from heatproof.repairing.training import TrainingSet, fine_tune, fitted_recipe
 from heatproof.runner.keys import code_version
 from heatproof.seeds import digest
 from heatproof.session.model_set import ModelSet
-from heatproof.session.opening import OpenAudit, checked_cast, introduce_run, open_audit
+from heatproof.session.opening import OpenAudit, checked_models, introduce_run, open_audit
 from heatproof.session.request import Request
 from heatproof.session.summary import RunResults
 from heatproof.store.folder import default_folder
@@ -93,7 +93,7 @@ def repair(
     terminal = Terminal(progress)
     request = Request.of({**options, "only": SHORTCUTS.name, "preset": "quick"})
     with memory_named(), ExitStack() as stack:
-        [original] = checked_cast(data, _one_model(model, request), request, out, terminal).models
+        [original] = checked_models(data, _one_model(model, request), request, out, terminal).models
         # For volumes the batch follows their size.
         recipe = choose_recipe(None, size=details(original).preprocessing.size, **given)
         # Any row serves to see whether it can be trained; the data is not open yet.

@@ -5,7 +5,6 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
 from typing import Any
 
 import pandas as pd
@@ -55,14 +54,6 @@ class Records:
     def table(self) -> pd.DataFrame:
         """All but the arrays."""
         return self._parts.table(self._keys).drop(columns="key")
-
-    def tables(self, counts: Sequence[int], columns: Sequence[str]) -> list[pd.DataFrame]:
-        """`table`, cut into runs of so many subjects; each is indexed from 0 again."""
-        table, starts = self.table().reindex(columns=columns), accumulate(counts, initial=0)
-        return [
-            table.set_axis(table.index - start).loc[0 : count - 1]
-            for count, start in zip(counts, starts, strict=False)
-        ]
 
     def stored(self) -> dict[int, Stored]:
         places = enumerate(self._keys)

@@ -160,7 +160,7 @@ def open_audit(
     return OpenAudit(request, whole, corpus, benches, trainings, findings, masks, results, folder)
 
 
-def checked_cast(
+def checked_models(
     data: Any, model_set: ModelSet, request: Request, out: str | Path | None, terminal: Terminal
 ) -> ModelSet:
     """For a command that must know how its model is fed before it opens an audit."""
