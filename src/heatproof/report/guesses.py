@@ -24,7 +24,7 @@ def answers(summary: Entry) -> list[Answer]:
 
 def _evidence(guesses: Guesses) -> str:
     labels = guesses.labels and f"the labels of {guesses.images} {guesses.labels} images"
-    norms = guesses.batch_norm and "what the model's batch norms remember"
+    norms = "what the model's batch norms remember" if guesses.batch_norm else None
     return " and ".join(filter(None, [labels, norms]))
 
 
