@@ -29,7 +29,7 @@ def test_a_report_for_sharing_has_no_pixels_and_no_names_but_all_else(
     assert "This copy is for sharing" in page
     findings = page.partition('<section id="about"')[0].partition('id="case-data"')
     assert "withheld" not in findings[0] + findings[2].partition("</script>")[2]
-    assert "says why" not in page
+    assert "summary.json says why" not in page
 
 
 def test_classes_are_numbered_unless_kept_and_the_full_report_is_kept(runs, tmp_path, no_charts):

@@ -24,7 +24,7 @@ from heatproof.evidence.options import Scope
 from heatproof.flags import flags_of
 from heatproof.models.options import Hardware, ModelOptions
 from heatproof.repairing import page as repair_page
-from heatproof.report import about, charts, heading, outputs
+from heatproof.report import about, charts, outputs
 from heatproof.report.blocks import Browser, Chart, Gallery, Matrix, Section, walk
 from heatproof.report.markdown import summary_markdown
 from heatproof.report.page import Answer, Page, was_asked_for
@@ -91,9 +91,7 @@ def page_of(summary: Entry) -> Page:
         "review": [review_page.PAGE],
         "repair": [repair_page.PAGE],
     }[summary["kind"]]
-    headings = {"compare": heading.of_comparison, "review": heading.of_review}
-    frame = about.PAGE + Page(heading=headings.get(summary["kind"]))
-    return sum(pages, frame) + left_out.PAGE + _TABLES
+    return sum(pages, about.PAGE) + left_out.PAGE + _TABLES
 
 
 def source_of(folder: RunFolder, no_images: bool = False, keep_class_names: bool = False) -> Source:
