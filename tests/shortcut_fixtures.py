@@ -2,16 +2,6 @@
 
 import pytest
 
-from heatproof.models.guesses import Guesses
-
-
-@pytest.fixture(scope="module", autouse=True)
-def without_guessing():
-    """These models say how they are fed, and challenging that would take a third of the time."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("heatproof.session.guesses.checking._test", lambda *_: Guesses())
-        yield
-
 
 @pytest.fixture(scope="module")
 def without_content():
