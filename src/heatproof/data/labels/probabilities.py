@@ -152,7 +152,7 @@ class ProbabilityFile:
             values = np.full(len(cells), np.nan)
         values = np.array(values)
         # Decimal commas and the like, or else an error that names the cell.
-        for place in np.flatnonzero(~np.isfinite(values)):
+        for place in np.flatnonzero(~np.isfinite(values)).tolist():
             values[place] = self._table.number(rows[place], column)
         return values
 
