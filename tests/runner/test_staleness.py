@@ -324,10 +324,18 @@ TIMED = ("guesses", "timing", "seconds_per_mosaic", "text", "warning")
 NAMES = ["check", "explain", "focus", "uncertainty"]
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_after_any_edit_a_reused_folder_equals_a_fresh_one_or_is_refused(tmp_path, seed):
+# The first world has masks, and the second a transform.
+@pytest.mark.parametrize(
+    ("seed", "kinds"),
+    [
+        (0, "mask label column by_adding code rule weights"),
+        (1, "transform pixels patient by_removing method setting"),
+    ],
+    ids=["masks", "transform"],
+)
+def test_after_any_edit_a_reused_folder_equals_a_fresh_one_or_is_refused(tmp_path, seed, kinds):
     world, out = World(tmp_path, seed), "reused"
-    edits = sorted(name for name in vars(World) if name.startswith("edit_"))
+    edits = [f"edit_{kind}" for kind in kinds.split()]
     world.audit(out, NAMES)
     for step, edit in enumerate(world.random.sample(edits, len(edits))):
         getattr(world, edit)()
