@@ -183,12 +183,12 @@ class RunWriter:
                     continue
                 if (table := folder.table(name)).equals(folder.stored_table(name)):
                     continue
-                for file, make in files_of("", {name: table}, {}).items():
-                    if not written.why_it_stays(file):
-                        sums[file] = None  # So that it is ours after a kill, old or new.
+                for path, make in ((file, parquet), (f"tables/{name}.csv", spreadsheet)):
+                    if not written.why_it_stays(path):
+                        sums[path] = None  # So that it is ours after a kill, old or new.
                         folder.note(results=self.results)
-                        write_file(folder.locate(file), content := make())
-                        sums[file] = checksum(content)
+                        write_file(folder.locate(path), content := make(table))
+                        sums[path] = checksum(content)
 
     def withdraw(self) -> None:
         """Remove every result and page, and leave the folder unfinished."""
