@@ -150,7 +150,7 @@ def timm_convnext():
 
 @architecture(96, "s4", 3)
 def timm_regnet():
-    return _timm("regnety_002", depth=6, w0=8, wa=12, wm=2)
+    return _timm("regnety_002")
 
 
 @architecture(64, "blocks.1.norm1", 4, "tokens", 1)

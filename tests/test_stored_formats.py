@@ -17,7 +17,7 @@ from heatproof.store.folder import VERSION, RunFolder
 FIXTURES = Path(__file__).parent / "fixtures"
 RUNS = sorted(path.parent for path in FIXTURES.glob("*/*/manifest.json"))
 AUDITS = [path for path in RUNS if path.name == "audit"]
-RELEASES = sorted(FIXTURES.glob("release-*"))
+RELEASES = sorted(path.parent for path in FIXTURES.glob("*/second"))  # By write_stored_runs.py
 
 
 def named(path):

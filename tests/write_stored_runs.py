@@ -1,6 +1,6 @@
-"""Write a run folder of each kind from made-up images, as the fixtures of a release.
+"""Write a run folder of each kind from made-up images, as the fixtures of a format.
 
-    python tests/write_stored_runs.py tests/fixtures/release-X.Y.Z
+    python tests/write_stored_runs.py tests/fixtures/format-N
 
 It uses documented names only, so it also runs with an earlier release's source on PYTHONPATH.
 """

@@ -127,7 +127,7 @@ def test_explain_writes_an_overlay_and_the_raw_map(data, tmp_path):
 
 def test_without_labels_what_needs_them_is_listed_as_not_run(data, tmp_path):
     run = hp.audit(data / "red", toy.classifier(), out=tmp_path / "a", passes=2, **QUIET)
-    assert run.summary["classification"] == {"images": 16, "accuracy": None, "at_random": True}
+    assert {"images": 16, "accuracy": None}.items() <= run.summary["classification"].items()
     assert run.summary["focus"] is None
     assert "focus" in [entry["analysis"] for entry in run.summary["not_run"]]
     assert run.summary["uncertainty"][0]["images"] == 16

@@ -23,7 +23,7 @@ def answers(summary: Entry) -> list[Answer]:
 
 
 def _evidence(guesses: Guesses) -> str:
-    labels = guesses.labels and f"the labels of {guesses.images} {guesses.labels} images"
+    labels = f"the labels of {guesses.images} {guesses.labels} images" if guesses.labels else None
     norms = "what the model's batch norms remember" if guesses.batch_norm else None
     return " and ".join(filter(None, [labels, norms]))
 
