@@ -5,16 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from math import prod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from heatproof.spatial import Size
-
-if TYPE_CHECKING:
-    from heatproof.analyses.shortcuts.cues.cure import Cure
 
 # A frozen dataclass, so that a record's key can be made of it.
 Edit = Callable[[Tensor], Tensor]
@@ -95,7 +92,7 @@ class Cue(ABC):
     check_features: ClassVar[tuple[str, ...]] = ()
     # Whether pictures outline its `region`. Any other cue shows only beside images that lack it.
     outlined: ClassVar[bool] = False
-    cure: "ClassVar[type[Cure] | None]" = None
+    cure: ClassVar[type | None] = None  # A subclass of `Cure`.
     # Whether one transfer takes the mean of several donors. One image's is mostly its content.
     pools: ClassVar[bool] = False
     # How well it told the classes apart when it was fitted: from 0, by chance, to 1.
