@@ -64,6 +64,8 @@ def test_masks_that_one_classes_maps_miss_fail_it_by_name(tmp_path):
     assert (verdict["trusted"], verdict["looks_elsewhere_for"]) == ([], ["green"])
     assert row.status == "serious" and "shown by no method for green" in row.text
     assert "Failed for green" in (run.path / "report.html").read_text()
+    pooled, green = run.figure("localisation").axes[0].lines[-1].get_xdata()
+    assert green < 0.05 < pooled
 
 
 def colour_map(network, x, target):

@@ -52,9 +52,10 @@ def answer(summary: Entry) -> Answer:
         )
     else:
         advice = "Do not rely on these heatmaps. Rate other methods (--method)."
-    return Answer(
-        topic, status, text, advice, "rating", figure="localisation" if masked else "focus"
-    )
+    figure = "localisation" if masked else "focus"
+    if not elsewhere and verdict.failing_classes(*of_the_model):
+        figure = ""  # Its mean over the classes would look like a pass.
+    return Answer(topic, status, text, advice, "rating", figure=figure)
 
 
 def _shown(what: str, verdict: Verdict, *tests: str) -> str:

@@ -81,7 +81,10 @@ def localisation(control: Localisation, *methods: Localisation) -> list[Block]:
         for e in [*methods, control]
     )
     leads = ([e.method, *(_lead(getattr(e, name)) for name in _MEASURES)] for e in methods)
-    charted = [(entry.method, vars(entry.auprc)) for entry in methods]
+    charted = []
+    for entry in methods:
+        charted.append((entry.method, vars(entry.auprc)))
+        charted += [(f"{entry.method}, {lag.class_} alone", vars(lag)) for lag in entry.lagging]
     draw = partial(charts.intervals, charted, "lead", "Difference in pixel AUPRC", 0)
     note = (
         "The pointing game is won where the hottest pixel lies on the mask. Pixel AUPRC is 1 if "
