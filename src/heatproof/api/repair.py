@@ -31,8 +31,9 @@ from heatproof.repairing.results import FineTuning
 from heatproof.repairing.training import TrainingSet, fine_tune, fitted_recipe
 from heatproof.runner.keys import code_version
 from heatproof.seeds import digest
+from heatproof.session.introduction import introduce_run
 from heatproof.session.model_set import ModelSet
-from heatproof.session.opening import OpenAudit, checked_models, introduce_run, open_audit
+from heatproof.session.opening import OpenAudit, checked_models, open_audit
 from heatproof.session.request import Request
 from heatproof.session.summary import RunResults
 from heatproof.store.folder import default_folder

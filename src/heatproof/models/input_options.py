@@ -14,6 +14,7 @@ from heatproof.data.geometry.space import read_orientation
 from heatproof.data.geometry.transforms import run_transform
 from heatproof.data.preprocessing import PUBLISHED, InputSpec, Preprocessing
 from heatproof.errors import ImageError, UsageError
+from heatproof.flags import dashed
 from heatproof.models.options import ModelOptions, Numbers, Size
 from heatproof.models.probe.channels import input_channels
 from heatproof.models.user_code import UserFunction
@@ -119,7 +120,7 @@ def as_flags(options: Mapping[str, Any]) -> str:
     """Options from `as_options`, as a user types them."""
     words = []
     for name, value in options.items():
-        words.append("--" + name.replace("_", "-"))
+        words.append(dashed(name))
         if name == "size":
             square = len(value) == 2 and value[0] == value[1]
             words.append("x".join(map(str, value[:1] if square else value)))

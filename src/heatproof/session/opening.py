@@ -17,7 +17,7 @@ from heatproof.data.labels.multilabel import FindingLabels, open_findings
 from heatproof.data.masks.sources import Masks, open_masks
 from heatproof.data.options import DataOptions
 from heatproof.data.sources import ImageSet, open_data
-from heatproof.errors import HeatproofError, UsageError, some
+from heatproof.errors import HeatproofError, UsageError
 from heatproof.evidence.analysis import Analysis
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.boxes import labels_by_class
@@ -25,11 +25,9 @@ from heatproof.evidence.corpus import Corpus, Selection, select
 from heatproof.evidence.indexing import index_images, require_whole_files
 from heatproof.evidence.opened import OpenModel, open_model
 from heatproof.files import plain, read_json
-from heatproof.flags import several
 from heatproof.models.classifier import Classifier, details, with_extra, with_guesses
 from heatproof.models.guesses import Guesses
 from heatproof.models.input_options import read_size
-from heatproof.models.probe.behaviour import CONSTANT
 from heatproof.report import guesses
 from heatproof.runner.cluster import find_hosts
 from heatproof.runner.responses import KnownResponses
@@ -39,6 +37,7 @@ from heatproof.seeds import digest
 from heatproof.session.fingerprints import bases, input_paths, vouch_for_functions
 from heatproof.session.guesses.checking import check_guesses
 from heatproof.session.guesses.two_ways import read_both_ways
+from heatproof.session.introduction import describe_run, introduce_run
 from heatproof.session.model_set import ModelSet
 from heatproof.session.own_predictions import check_predictions
 from heatproof.session.request import Request
@@ -111,7 +110,7 @@ def open_audit(
     title = [images.name, models[0].details.name if models else "check"]
     path = default_folder(title, [_origin(data), settings]) if out is None else Path(out)
     writing = stack.enter_context(write_run(path, "audit", settings, request.free))
-    opening = _opening(images, selection, models[0] if models else None)
+    opening = describe_run(images, selection, models[0] if models else None)
     if findings:
         opening["model"]["classes"] = findings.names
     if model_set.trainings and not any(
@@ -280,7 +279,7 @@ def _check_reading(
 
 def _runners(
     stack: ExitStack,
-    plain: Runner,
+    base: Runner,
     request: Request,
     models: list[OpenModel],
     known: KnownResponses,
@@ -291,11 +290,11 @@ def _runners(
         found = find_hosts(
             request.workers.ray_address, request.workers.workers, request.hardware.device
         )
-        pool = Pool(stack.enter_context(found), [model.opener for model in models], plain.terminal)
+        pool = Pool(stack.enter_context(found), [model.opener for model in models], base.terminal)
         stack.callback(pool.close)
-    return [replace(plain, execute=partial(pool.execute, 0)) if pool else plain] + [
+    return [replace(base, execute=partial(pool.execute, 0)) if pool else base] + [
         replace(
-            plain,
+            base,
             execute=partial(pool.execute, at) if pool else in_process(model.network),
             model=digest(known.name(f"{_prefix(at)}model", model.responses), model.settings),
             scale=model.scale,
@@ -324,63 +323,3 @@ def _settings(
             more = {"further_models": len(models[1:]) or None} if takes_more else {}
             sections[analysis.name] = own | more
     return sections | {f"{_prefix(at)}model": model.settings for at, model in enumerate(models)}
-
-
-def _opening(images: ImageSet, selection: Selection, model: OpenModel | None) -> dict[str, Any]:
-    """What the summary says of the data and the model."""
-    opening: dict[str, Any] = {
-        "listing": digest(*(digest(i.id, i.label, i.split, i.group) for i in images.items)),
-        "data": {
-            "name": images.name,
-            "listed": len(images.items),
-            "split": selection.split,
-            "in_split": len(selection.in_split),
-            "images": len(selection.chosen),
-        },
-        "model": None,
-        "notes": list(images.notes),
-    }
-    if model is not None:
-        opening["model"] = {
-            "name": model.details.name,
-            "classes": model.classes,
-            "layer": model.network.layer_name,
-            "head": model.network.head,
-            "preprocessing": model.details.preprocessing.describe(),
-            "guesses": plain(model.details.guesses or None),
-            "device": model.network.device.type,
-            # Whether the output is constant shows on the data, where a probe could mislead.
-            "warnings": [text for text in model.network.warnings if text != CONSTANT],
-        }
-        opening["notes"] += [*model.details.notes, *model.network.notes]
-        trained = sum(selection.items[name].split == "train" for name in selection.chosen)
-        if trained and selection.split != "train":
-            note = f"The figures include {trained:,} training images, which flatters the model."
-            opening["notes"].append(note)
-        known = model.details
-        told = "classes" in known.stated or (known.named and known.published is not None)
-        if not told and not known.guesses.fits and (known.named or model.truths):
-            opening["notes"].append("No label confirms these classes and their order (--classes).")
-    return opening
-
-
-def introduce_run(terminal: Terminal, opening: dict[str, Any], path: Path) -> None:
-    data, model = opening["data"], opening["model"]
-    split = f"split {data['split']}" if data["split"] else "all splits"
-    terminal.say(
-        f"Data   {data['name']}, {split}: {data['images']:,} of {data['in_split']:,} images"
-    )
-    if model:
-        names = model["classes"]
-        listed = ", ".join(names) if len(names) <= 12 else f"{', '.join(names[:3])}, ..."
-        layer = some(several(model["layer"]), 8) or "none"
-        terminal.say(f"Model  {model['name']} on {model['device']}, layer {layer}")
-        terminal.say(f"       {len(names):,} classes: {listed}")
-        terminal.say(f"       {model['preprocessing']}")
-    terminal.say(f"Folder {path}")
-    for answer in guesses.answers(opening):
-        terminal.say(f"Note   {answer.topic} {answer.text}", "yellow")
-    for note in opening["notes"]:
-        terminal.say(f"Note   {note}", "yellow")
-    for warning in model["warnings"] if model else ():
-        terminal.say(f"Note   {warning}", "bold yellow")

@@ -4,6 +4,7 @@ The head is the last layer with weights, as a module or as a function. An ensemb
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -60,7 +61,7 @@ class _Call:
     summary: Tensor  # one number for each row of features
 
 
-class _WeightedCalls(TorchFunctionMode):
+class _WeightedCalls(TorchFunctionMode, ABC):
     """Hands each call that applies weights to `on_call`."""
 
     def __init__(self, module: nn.Module) -> None:
@@ -85,8 +86,8 @@ class _WeightedCalls(TorchFunctionMode):
                 self.on_call((name, tuple(weight.shape)), x, output, grid_rank)
         return output
 
-    def on_call(self, weights: Weights, x: Tensor, output: Tensor, grid_rank: int) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def on_call(self, weights: Weights, x: Tensor, output: Tensor, grid_rank: int) -> None: ...
 
 
 def _as_rows(x: Tensor, output: Tensor, grid_rank: int) -> Tensor:
