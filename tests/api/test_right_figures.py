@@ -11,8 +11,8 @@ from time_savers import no_charts, no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.analyses.performance.bins import parts_of_column
 from heatproof.api.reporting import first_screen
+from heatproof.data.labels.bins import parts_of_column
 from heatproof.store.folder import RunFolder
 
 HOW_WELL, FOR_WHOM, SKIPPED = "How well", "Does it do as well", "Was anything"

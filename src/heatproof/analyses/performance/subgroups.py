@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from heatproof.analyses.performance.bins import parts_of_column
 from heatproof.analyses.performance.gathering import MOST_CLASSES
 from heatproof.analyses.performance.results import LEAKAGE, TRAINING, ColumnRemarks, Gap, Subgroup
 from heatproof.analyses.performance.scores import Scores
 from heatproof.data.items import COLUMN
+from heatproof.data.labels.bins import parts_of_column
 from heatproof.metrics import BY_NAME
 from heatproof.stats import subgroup_gap
 from heatproof.task import Task

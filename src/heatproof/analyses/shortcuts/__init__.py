@@ -54,7 +54,7 @@ SHORTCUTS = Analysis(
     "Search for shortcuts",
     work=f"{__name__}.work",
     page=f"{__name__}.page",
-    more_keys=("bias_search", "shortcuts", "shortcut_search"),
+    more_keys=("bias_search", "shortcuts", "shortcut_search", "attribute_search"),
     help="Search for cues that the model relies on, and test them.",
     options=ShortcutOptions,
     models="several",

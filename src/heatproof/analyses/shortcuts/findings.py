@@ -8,11 +8,12 @@ import pandas as pd
 
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.pictures import pictures_of
-from heatproof.analyses.shortcuts.results import CandidateResult, Effect, Prevalence, Shortcut
+from heatproof.analyses.shortcuts.results import CandidateResult, Effect, Shortcut
 from heatproof.analyses.shortcuts.stored import pack
 from heatproof.analyses.shortcuts.swaps import COLUMNS
 from heatproof.analyses.shortcuts.testing import Tested
 from heatproof.evidence.analysis import Findings
+from heatproof.evidence.attributes.results import Prevalence
 from heatproof.report.words import Entry
 from heatproof.store.folder import npz
 

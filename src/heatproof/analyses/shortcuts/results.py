@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from math import nan
 
+from heatproof.evidence.attributes.results import Prevalence
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.report.words import direction, estimate
 from heatproof.stats import Estimate
@@ -41,12 +42,6 @@ class CandidateResult(Effect):
     source: str | None
     images: int
     picture: str | None = None
-
-
-@dataclass(frozen=True)
-class Prevalence:
-    target: float
-    source: float
 
 
 @dataclass(frozen=True, kw_only=True)

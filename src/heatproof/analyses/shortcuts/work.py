@@ -7,6 +7,7 @@ from dataclasses import replace
 import pandas as pd
 
 from heatproof.analyses.shortcuts import ShortcutOptions
+from heatproof.analyses.shortcuts.attributes.testing import enter_attributes, search_attributes
 from heatproof.analyses.shortcuts.cohort import (
     FEWEST_UNITS,
     Cohort,
@@ -89,7 +90,7 @@ def run(
     check: Entry | None,
     named: Collection[str],
 ) -> Findings:
-    options, bench = for_model(options, bench.network, named), bench.even
+    options, sample, bench = for_model(options, bench.network, named), bench, bench.even
     findings, cohort, effort = Findings(), open_cohort(bench), EFFORTS[bench.scope.preset]
     searching = _searching(options, bench)
 
@@ -107,10 +108,13 @@ def run(
     search = _search_kinds(cohort, target, masks, cues, findings) if searching else None
     cues += search.tested if search else []
 
+    attributes = search_attributes(sample, cohort, masks, options.expected, findings)
+
     worth_sharing = [one for one in (*clusters, *cues) if one.holds or one.candidate.patches]
     try_on_others(bench, list(map(open_cohort, others)), worth_sharing, findings)
     if search or cues or not searching:
         enter_shortcuts(cohort, cues, options.expected, check, findings)
+    enter_attributes(attributes, findings)
     if proposal or own:
         enter_content(cohort, own + clusters, findings)
         searched = proposal or content.Proposal([], [], [])

@@ -24,16 +24,23 @@ def parts_of_column(column: pd.Series) -> tuple[pd.Series, list[str]]:
     odd = [cell for cell in distinct if cell not in known]
     if len(known) <= max(_MOST_UNBINNED, len(odd)):
         return cells.astype(pd.CategoricalDtype(distinct)), []
-    values = cells.map(known).dropna().astype(float)
+    ranges = ranges_of(cells.map(known).astype(float), known is dates)
+    parts = cells.astype(object).mask(cells.isin(known), ranges.astype(object))
+    return parts.astype(pd.CategoricalDtype([*dict.fromkeys([*ranges.cat.categories, *odd])])), odd
+
+
+def ranges_of(numbers: pd.Series, dates: bool = False) -> pd.Series:
+    """Each number's quartile, as an ordered category that is named by its ends."""
+    values = numbers.dropna()
     bins = pd.Series(_bins(values.to_numpy()), values.index)
     ends = values.groupby(bins).agg(["min", "max"])
-    spelt = _spelt(np.unique(ends), known is dates)
+    spelt = _spelt(np.unique(ends), dates)
     names = {
         at: spelt[low] if low == high else f"{spelt[low]} to {spelt[high]}"
         for at, low, high in ends.itertuples()
     }
-    parts = cells.astype(object).mask(cells.isin(known), bins.map(names))
-    return parts.astype(pd.CategoricalDtype(list(dict.fromkeys([*names.values(), *odd])))), odd
+    order = pd.CategoricalDtype(list(names.values()), ordered=True)
+    return bins.map(names).reindex(numbers.index).astype(order)
 
 
 def _numbers(cells: list[str]) -> dict[str, float]:

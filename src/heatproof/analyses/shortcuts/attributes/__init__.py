@@ -1,0 +1,1 @@
+"""Attributes in the search for shortcuts: those that pixels tell, and what follows the test."""

@@ -1,0 +1,37 @@
+"""Proposers hand their attributes to one test, whose findings join the cues' in `shortcuts`."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from heatproof.analyses.shortcuts.cohort import Cohort
+from heatproof.data.masks.sources import Masks
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.attributes.attribute import Attribute
+from heatproof.evidence.attributes.cases import cases_of
+from heatproof.evidence.attributes.testing import TestedAttribute, put_to_test
+from heatproof.evidence.bench import Bench
+
+
+def search_attributes(
+    bench: Bench,
+    cohort: Cohort,
+    masks: Masks | None,
+    expected: Collection[str],
+    findings: Findings,
+) -> list[TestedAttribute]:
+    """`bench` has the random sample, on which performance is measured too."""
+    cases = cases_of(bench)
+    attributes: list[Attribute] = []
+
+    tested, search = put_to_test(attributes, cases, expected)
+    findings.summary["attribute_search"] = search
+
+    return tested
+
+
+def enter_attributes(tested: list[TestedAttribute], findings: Findings) -> None:
+    """After the cues."""
+    cues = findings.summary.get("shortcuts", [])
+    rows = [replace(one.row, finding=at) for at, one in enumerate(tested, start=len(cues) + 1)]
+    if rows:
+        findings.summary["shortcuts"] = [*cues, *rows]

@@ -1,0 +1,98 @@
+"""An attribute, and the labelled cases that it is tested on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from heatproof.data.labels.bins import ranges_of
+
+Origin = Literal["column", "file", "frame", "found", "words", "examples"]
+# The others are inferred from pixels, and so may be the disease itself.
+DECLARED = ("column", "file")
+
+
+@dataclass(frozen=True, eq=False)
+class Attribute:
+    """`values` are by image id, of training images too where they are known.
+
+    Floats are a score, which is tested in quartiles. An ordered category is tested at each cut,
+    and anything else value by value. An image with a missing value is left out.
+    """
+
+    name: str
+    origin: Origin
+    values: pd.Series
+    # What it is, as a noun phrase for the pages. By default, its name.
+    description: str = ""
+    # A class and the groups that went with it in an earlier run. It is then tested just so, and
+    # gets a row whatever its link is now.
+    stated: tuple[str, tuple[str, ...]] | None = None
+
+    @cached_property
+    def groups(self) -> pd.Series:
+        """Each image's group, as a category of text."""
+        if pd.api.types.is_float_dtype(self.values):
+            return ranges_of(self.values.where(np.isfinite(self.values)))
+        return self.values.astype("category").cat.rename_categories(str)
+
+    def codes(self, ids: Iterable[str]) -> np.ndarray:
+        """Each image's place among the categories of `groups`, or -1."""
+        return self.groups.cat.codes.reindex(ids, fill_value=-1).to_numpy(np.int64)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Related images share a number in `unit`. `truth` is (images, classes): 1, 0, or NaN where
+    a finding has no label."""
+
+    ids: pd.Index
+    unit: np.ndarray
+    truth: np.ndarray
+
+    @staticmethod
+    def of(rows: pd.DataFrame, truth: np.ndarray) -> "Labelled":
+        return Labelled(pd.Index(rows["id"]), pd.factorize(rows["unit"])[0], truth)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Held-out images with the model's answers, which are (images, classes) like their `truth`.
+
+    `learnt` has the images in which a link is looked for: the training split's, or else all.
+    """
+
+    held_out: Labelled
+    log_odds: np.ndarray
+    called: np.ndarray
+    classes: tuple[str, ...]
+    # Whether an image has exactly one of the classes.
+    exclusive: bool
+    positive: int | None
+    learnt: Labelled
+    learnt_in_training: bool
+
+    @property
+    def targets(self) -> list[int]:
+        """Of two classes, one's test is the other's mirrored."""
+        if self.exclusive and len(self.classes) == 2:
+            return [1 if self.positive is None else self.positive]
+        return np.flatnonzero((self.held_out.truth == 1).any(0)).tolist()
+
+    def true_classes(self, target: int, rows: Labelled | None = None) -> np.ndarray:
+        """Each image's place among `class_names`, or -1. By default, of the held-out images."""
+        truth = (rows or self.held_out).truth
+        if self.exclusive:
+            return np.where((truth == 1).any(1), (truth == 1).argmax(1), -1)
+        return np.nan_to_num(truth[:, target], nan=-1).astype(int)
+
+    def class_names(self, target: int) -> tuple[str, ...]:
+        name = self.classes[target]
+        return self.classes if self.exclusive else (f"not {name}", name)
+
+    def right(self, target: int) -> np.ndarray:
+        agrees = self.called == (self.held_out.truth == 1)
+        return agrees.all(1) if self.exclusive else agrees[:, target]

@@ -1,0 +1,105 @@
+"""Link, pull and cost, from arrays. Related rows have the same number in `unit`."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from heatproof.stats import Estimate, linked_variance, wilson
+
+
+def quantile(tests: float) -> float:
+    """Of the normal curve, for intervals that all hold together 95 times in 100."""
+    return float(-ndtri(0.025 / tests))
+
+
+def effective_count(unit: np.ndarray) -> float:
+    """Kish's: so many unrelated rows say as much, if a patient's rows are all alike."""
+    return len(unit) ** 2 / float((np.bincount(unit) ** 2).sum()) if len(unit) else 0
+
+
+def link(shares: tuple[float, float], counts: tuple[float, float], tests: float) -> Estimate:
+    """The AUROC of having a value, from its `shares` in the class and outside it, which rest on
+    so many unrelated rows. Their Wilson intervals are joined as Newcombe does."""
+    ours, theirs = (wilson(*side, quantile(tests)) for side in zip(shares, counts, strict=True))
+    value = (1 + ours.mean - theirs.mean) / 2
+    down = math.hypot(ours.mean - ours.low, theirs.high - theirs.mean) / 2
+    up = math.hypot(ours.high - ours.mean, theirs.mean - theirs.low) / 2
+    return Estimate(value, value - down, value + up)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The rows that are `marked` against the others, only ever within a stratum.
+
+    It keeps the strata that have both sides, numbered from 0. `sizes` is (strata, 2): the rows
+    that are not marked, and those that are.
+    """
+
+    kept: np.ndarray
+    marked: np.ndarray
+    stratum: np.ndarray
+    unit: np.ndarray
+    sizes: np.ndarray
+
+    @staticmethod
+    def of(marked: np.ndarray, stratum: np.ndarray, unit: np.ndarray) -> "Comparison":
+        """A row whose `stratum` is negative is left out."""
+        known = stratum >= 0
+        kept = np.isin(stratum, np.intersect1d(stratum[known & marked], stratum[known & ~marked]))
+        strata, place = np.unique(stratum[kept], return_inverse=True)
+        sizes = np.bincount(2 * place + marked[kept], minlength=2 * len(strata)).reshape(-1, 2)
+        return Comparison(kept, marked[kept], place, unit[kept], sizes)
+
+    @property
+    def crossed(self) -> int:
+        """The unrelated images or patients on the smaller side of each stratum."""
+        units = pd.Series(self.unit).groupby(self._cell).nunique()
+        return int(units.to_numpy().reshape(-1, 2).min(1).sum())
+
+    @property
+    def _cell(self) -> np.ndarray:
+        return 2 * self.stratum + self.marked
+
+    def pull(self, scores: np.ndarray, tests: float = 1) -> Estimate:
+        """The mean of the strata's AUROCs, each weighed by the count of its smaller side."""
+        return self._auroc(scores, self.sizes.min(1), tests)
+
+    def auroc(self, scores: np.ndarray) -> Estimate:
+        """Over all pairs of rows that share a stratum."""
+        return self._auroc(scores, self.sizes.prod(1), 1)
+
+    def _auroc(self, scores: np.ndarray, weights: np.ndarray, tests: float) -> Estimate:
+        if not len(weights):
+            return Estimate(math.nan)
+        values, weights, cell = pd.Series(scores[self.kept]), weights / weights.sum(), self._cell
+        below = (values.groupby(self.stratum).rank() - values.groupby(cell).rank()).to_numpy()
+        beats = below / self.sizes.ravel()[cell ^ 1]
+        areas, influence = self._means(np.where(self.marked, beats, 1 - beats), weights)
+        area = float(np.clip(weights @ areas[:, 1], 0, 1))
+        # DeLong's variance vanishes for a few cases that all agree, so Mann and Whitney's for no
+        # difference is its floor.
+        counts = pd.Series(self.unit).groupby(cell).agg(effective_count).to_numpy().reshape(-1, 2)
+        count = 0.25 / float(weights**2 @ ((counts.sum(1) + 1) / (12 * counts.prod(1))))
+        if (variance := linked_variance(influence, self.unit)) > 1e-20:
+            count = min(count, area * (1 - area) / variance)
+        return wilson(area, count, quantile(tests))
+
+    def means(self, values: np.ndarray, tests: float = 1) -> tuple[float, float, Estimate]:
+        """Of the marked rows and of the others, weighed as in `pull`; and their difference."""
+        if not len(self.sizes):
+            return math.nan, math.nan, Estimate(math.nan)
+        weights = self.sizes.min(1) / self.sizes.min(1).sum()
+        means, influence = self._means(values[self.kept], weights)
+        others, ours = map(float, weights @ means)
+        variance = linked_variance(np.where(self.marked, influence, -influence), self.unit)
+        gap, reach = ours - others, quantile(tests) * math.sqrt(variance)
+        return ours, others, Estimate(gap, gap - reach, gap + reach).within(-1, 1)
+
+    def _means(self, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of each side of each stratum, and each row's influence on their weighted sum."""
+        cell, sizes = self._cell, self.sizes.ravel()
+        means = np.bincount(cell, values) / sizes
+        return means.reshape(-1, 2), (values - means[cell]) * weights[self.stratum] / sizes[cell]

@@ -1,0 +1,168 @@
+"""What the test of attributes puts in a run's summary. docs/shortcuts.md explains each field."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import nan
+from typing import Any, Literal
+
+from heatproof.files import typed
+
+KIND = "attribute"
+QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+Verdict = Literal[
+    "followed",  # It goes with the label, and the model follows it.
+    "untestable",  # It goes with the label so closely that no case can tell.
+    "unclear",  # It goes with the label, and the cases are too few to tell.
+    "explained",  # The model follows it only as far as it goes with `explained_by`.
+    "not_followed",  # It goes with the label, and the model does not follow it.
+    "unlinked",  # It was not shown to go with the label.
+]
+
+# Why an attribute is not tested, as the end of a sentence that begins with its name.
+REASONS = {
+    "identifier": "names or numbers single cases",
+    "date": "holds dates",
+    "text": "holds paths or free text",
+    "fold": "divides the data into folds",
+    "label": "is another label, or an outcome",
+    "refines": "only restates or refines the label",
+    "input": "is an input of the model",
+    "constant": "has one value in the held-out images",
+}
+
+
+@dataclass(frozen=True)
+class Prevalence:
+    target: float
+    source: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """The held-out images of one class in one group. `with_value` says that the group is among
+    those that go with the target, and `quantiles` are the `QUANTILES` of the target's probability.
+    `link_images` counts those of the images that the link was measured on."""
+
+    class_: str
+    group: str
+    with_value: bool
+    images: int
+    link_images: int
+    accuracy: float = nan
+    quantiles: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Through:
+    """The property through which an attribute acts. `within` is the class whose images gave and
+    took it; None for a cue that the search confirmed between the classes."""
+
+    kind: str
+    description: str
+    target: str
+    source: str | None
+    within: str | None = None
+    effect: float
+    low: float = nan
+    high: float = nan
+    images: int
+    picture: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttributeShortcut:
+    """A row of `shortcuts`. `groups` are those that go with `target`; `value` has them in words.
+
+    `effect` is `with_cue` less `control`: within a class, the target's mean probability in those
+    groups and in the others.
+    """
+
+    finding: int = 0
+    kind: str = KIND
+    attribute: str
+    origin: str
+    description: str
+    value: str
+    groups: list[str]
+    target: str
+    source: str | None
+    verdict: Verdict
+    confirmed: bool = False
+    suspected: bool = False
+    expected: bool = False
+    # For one that was inferred from pixels: what shows that it is not the disease.
+    confirmed_by: str | None = None
+    # Other attributes that divide the images alike, and so are this finding too.
+    together_with: list[str] = field(default_factory=list)
+    explained_by: str | None = None
+    link: float = nan
+    link_low: float = nan
+    link_high: float = nan
+    link_in_training: bool
+    prevalence: Prevalence
+    pull: float = nan
+    pull_low: float = nan
+    pull_high: float = nan
+    effect: float = nan
+    low: float = nan
+    high: float = nan
+    with_cue: float = nan
+    control: float = nan
+    images: int
+    auroc: float = nan
+    auroc_low: float = nan
+    auroc_high: float = nan
+    auroc_within: float = nan
+    auroc_within_low: float = nan
+    auroc_within_high: float = nan
+    auroc_alone: float = nan
+    auroc_alone_low: float = nan
+    auroc_alone_high: float = nan
+    worst_group: float = nan
+    worst_cell: Cell | None = None
+    cells: list[Cell] = field(default_factory=list)
+    through: Through | None = None
+    picture: str | None = None
+    cue: str | None = None
+    # Fields that every row of `shortcuts` has.
+    accuracy_cost: float = nan
+    placement: str | None = None
+    shared_with: list[str] | None = None
+    check_feature: str | None = None
+
+
+@dataclass(frozen=True)
+class Tried:
+    """Its gravest verdict, for any class."""
+
+    attribute: str
+    origin: str
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class NotTried:
+    attribute: str
+    origin: str
+    # A key of `REASONS`.
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttributeSearch:
+    images: int
+    # The unrelated images or patients among them.
+    units: int
+    tested: list[Tried]
+    not_tested: list[NotTried]
+
+
+def attribute_rows(summary: Mapping[str, Any]) -> list[AttributeShortcut]:
+    rows = summary.get("shortcuts") or ()
+    return [typed(AttributeShortcut, row) for row in rows if row["kind"] == KIND]
+
+
+def attribute_search(summary: Mapping[str, Any]) -> AttributeSearch | None:
+    stored = summary.get("attribute_search")
+    return typed(AttributeSearch, stored) if stored else None

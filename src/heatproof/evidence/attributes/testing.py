@@ -1,0 +1,253 @@
+"""The one test of an attribute: does it go with the label, does the model follow it, and what
+does that cost?"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from heatproof.errors import some
+from heatproof.evidence.attributes.attribute import DECLARED, Attribute, Cases, Origin
+from heatproof.evidence.attributes.links import LEAST, Link, holds, links_of
+from heatproof.evidence.attributes.measures import Comparison
+from heatproof.evidence.attributes.results import (
+    QUANTILES,
+    AttributeSearch,
+    AttributeShortcut,
+    Cell,
+    NotTried,
+    Tried,
+    Verdict,
+)
+from heatproof.stats import Estimate, correlation
+
+# With fewer unrelated cases than this against the link, or in a cell, nothing is concluded.
+FEWEST = 5
+# Where so small a share of the cases goes against the link, more of the same data would not help.
+_HARDLY_ANY = 0.03
+# A model is said not to follow an attribute only if the pull is surely below this.
+_SURELY_WEAK = 0.7
+# Two attributes whose divisions of the images correlate so well are one finding.
+_ALIKE = 0.7
+_GRAVEST_FIRST = get_args(Verdict)
+
+
+@dataclass(frozen=True)
+class TestedAttribute:
+    """`target` is the place of the row's class among the cases' classes."""
+
+    attribute: Attribute
+    target: int
+    row: AttributeShortcut
+    # The attributes that the row names as `together_with`.
+    together: tuple[Attribute, ...] = ()
+
+    @property
+    def has_value(self) -> pd.Series:
+        """By id, for each image whose group is known: whether that goes with the target."""
+        return self.attribute.groups.dropna().isin(self.row.groups)
+
+    def changed(self, **fields: Any) -> "TestedAttribute":
+        return replace(self, row=replace(self.row, **fields))
+
+
+def put_to_test(
+    attributes: Sequence[Attribute], cases: Cases, expected: Collection[str] = ()
+) -> tuple[list[TestedAttribute], AttributeSearch]:
+    """The attributes that go with a class or were asked for, gravest first; and what was tested.
+
+    Of several classes, an attribute is reported for the one that it bears on most. Of findings,
+    it is reported for each.
+    """
+    varied = [one for one in attributes if len(set(one.codes(cases.held_out.ids)) - {-1}) > 1]
+    tests = len(varied) * len(cases.targets)
+    links = {one: links_of(one, cases, tests) for one in varied}
+    tested = _pulled(links, cases)
+    if cases.exclusive:
+        tested = list({one.attribute: one for one in reversed(tested)}.values())[::-1]
+    verdicts = {one.attribute: one.row.verdict for one in reversed(tested)}
+    tested = sorted(
+        (_judged(one, expected) for one in _one_for_each_cause(tested, cases)), key=_rank
+    )
+    verdicts |= {one.attribute: one.row.verdict for one in reversed(tested)}
+    search = AttributeSearch(
+        images=len(cases.held_out.ids),
+        units=len(np.unique(cases.held_out.unit)),
+        tested=[Tried(a.name, a.origin, verdicts.get(a, "unlinked")) for a in varied if links[a]],
+        not_tested=[NotTried(a.name, a.origin, "constant") for a in attributes if not links.get(a)],
+    )
+    return tested, search
+
+
+def _pulled(links: dict[Attribute, list[list[Link]]], cases: Cases) -> list[TestedAttribute]:
+    """Links rest on no prediction, so only those that hold count as tests of a pull. The inferred
+    attributes are counted apart, or looking for them would hide a column."""
+    linked = [
+        (attribute, held or own[:1])
+        for attribute, by_target in links.items()
+        for own in by_target
+        if (held := [link for link in own if holds(link.strength)]) or attribute.stated
+    ]
+    declared = [attribute.origin in DECLARED for attribute, _ in linked]
+    found = []
+    for attribute, own in linked:
+        tests = declared.count(attribute.origin in DECLARED) * len(own)
+        found.append(min((_test(attribute, link, cases, tests) for link in own), key=_rank))
+    return sorted(found, key=_rank)
+
+
+def _rank(one: TestedAttribute) -> tuple[int, int, float]:
+    """A column is named before a fact of the file, and that before a guess from the pixels."""
+    row, origin = one.row, get_args(Origin).index(one.attribute.origin)
+    return _GRAVEST_FIRST.index(row.verdict), min(origin, 2), -np.nan_to_num(row.pull_low)
+
+
+def _test(attribute: Attribute, link: Link, cases: Cases, tests: int) -> TestedAttribute:
+    target, held_out = link.target, cases.held_out
+    codes, scores = attribute.codes(held_out.ids), cases.log_odds[:, target]
+    truth, classes = cases.true_classes(target), cases.class_names(target)
+    known, marked = (codes >= 0) & (truth >= 0), link.chosen[codes]
+    is_target = held_out.truth[:, target] == 1
+    in_class = Comparison.of(marked, np.where(known, truth, -1), held_out.unit)
+    in_group = Comparison.of(is_target, np.where(known, codes, -1), held_out.unit)
+    pull, within = in_class.pull(scores, tests), in_group.auroc(scores)
+    with_cue, control, effect = in_class.means(expit(scores), tests)
+    names = attribute.groups.cat.categories
+    cells = _cells(attribute, link, cases)
+    filled = (cell for cell in cells if cell.images)
+    worst = min(filled, key=lambda cell: (cell.images < FEWEST, cell.accuracy), default=None)
+    whole = Comparison.of(is_target, np.where(truth >= 0, 0, -1), held_out.unit)
+    valued = Comparison.of(is_target, np.where(known, 0, -1), held_out.unit)
+    sides = [len(np.unique(held_out.unit[known & side])) for side in (marked, ~marked)]
+    row = AttributeShortcut(
+        attribute=attribute.name,
+        origin=attribute.origin,
+        description=attribute.description or attribute.name,
+        value=_in_words(attribute, link.chosen),
+        groups=list(names[link.chosen]),
+        target=cases.classes[target],
+        source=classes[1 - target] if cases.exclusive and len(classes) == 2 else None,
+        verdict=_verdict(link.strength, pull, in_class.crossed, sides),
+        **_named("link", link.strength),
+        link_in_training=link.in_training,
+        prevalence=link.prevalence,
+        **_named("pull", pull),
+        **effect.fields("effect"),
+        with_cue=with_cue,
+        control=control,
+        images=int(known.sum()),
+        **_named("auroc", whole.auroc(scores)),
+        **_named("auroc_within", within),
+        **_named("auroc_alone", valued.auroc(link.rates[codes])),
+        worst_group=worst.accuracy if worst else np.nan,
+        worst_cell=worst,
+        cells=cells,
+    )
+    return TestedAttribute(attribute, target, row)
+
+
+def _named(name: str, figure: Estimate) -> dict[str, Any]:
+    return {name: figure.mean, f"{name}_low": figure.low, f"{name}_high": figure.high}
+
+
+def _verdict(link: Estimate, pull: Estimate, crossed: int, sides: list[int]) -> Verdict:
+    """`sides` counts the unrelated cases with the value and without, and `crossed` those of them
+    that go against the link."""
+    if not holds(link):
+        return "unlinked"
+    if crossed < FEWEST:
+        return (
+            "untestable"
+            if min(sides) >= FEWEST and crossed <= _HARDLY_ANY * sum(sides)
+            else "unclear"
+        )
+    if holds(pull):
+        return "followed"
+    return "not_followed" if pull.mean < LEAST and pull.high < _SURELY_WEAK else "unclear"
+
+
+def _cells(attribute: Attribute, link: Link, cases: Cases) -> list[Cell]:
+    """Each class by each group that the held-out images have, empty ones too."""
+    target, groups = link.target, attribute.groups.cat.categories
+    truth, codes = cases.true_classes(target), attribute.codes(cases.held_out.ids)
+    linked = cases.learnt if link.in_training else cases.held_out
+    counts = Counter(
+        zip(cases.true_classes(target, linked), attribute.codes(linked.ids), strict=True)
+    )
+    right, chances = cases.right(target), expit(cases.log_odds[:, target])
+    return [
+        Cell(
+            class_=cases.class_names(target)[place],
+            group=groups[group],
+            with_value=bool(link.chosen[group]),
+            images=len(own),
+            link_images=counts[place, group],
+            accuracy=float(right[own].mean()) if len(own) else np.nan,
+            quantiles=np.quantile(chances[own], QUANTILES).tolist() if len(own) else [],
+        )
+        for place in np.unique(truth[truth >= 0])
+        for group in np.unique(codes[codes >= 0])
+        for own in [np.flatnonzero((truth == place) & (codes == group))]
+    ]
+
+
+def _in_words(attribute: Attribute, chosen: np.ndarray) -> str:
+    kinds = attribute.groups.cat
+    ours, others = list(kinds.categories[chosen]), list(kinds.categories[~chosen])
+    if kinds.ordered and len(ours) > 1:
+        return f"{ours[0].partition(' to ')[0]} to {ours[-1].rpartition(' to ')[2]}"
+    return f"not {some(others)}" if len(others) < len(ours) else some(ours)
+
+
+def _one_for_each_cause(tested: Iterable[TestedAttribute], cases: Cases) -> list[TestedAttribute]:
+    """`tested` come gravest first, and each is held against the findings before it."""
+    kept: list[TestedAttribute] = []
+    for one in tested:
+        for at, earlier in enumerate(kept):
+            if not cases.exclusive and earlier.target != one.target:
+                continue
+            if earlier.row.verdict != one.row.verdict or one.attribute.stated:
+                continue
+            if _go_together(earlier, one, cases):
+                names = [*earlier.row.together_with, one.attribute.name]
+                together = (*earlier.together, one.attribute)
+                kept[at] = replace(earlier.changed(together_with=names), together=together)
+                break
+            if one.row.verdict == "followed" and _explains(earlier, one, cases):
+                kept.append(one.changed(verdict="explained", explained_by=earlier.attribute.name))
+                break
+        else:
+            kept.append(one)
+    return kept
+
+
+def _go_together(first: TestedAttribute, second: TestedAttribute, cases: Cases) -> bool:
+    """Any two that go with the label are somewhat alike, so the label's part is taken out."""
+    sides = pd.DataFrame({0: first.has_value, 1: second.has_value}, dtype=float)
+    sides = sides.reindex(cases.held_out.ids).assign(truth=cases.true_classes(first.target))
+    sides = sides.dropna()
+    if first.row.verdict != "untestable":
+        sides = sides - sides.groupby("truth")[[0, 1]].transform("mean")
+    return len(sides) > 1 and abs(correlation(sides[0].to_numpy(), sides[1].to_numpy())) >= _ALIKE
+
+
+def _explains(cause: TestedAttribute, one: TestedAttribute, cases: Cases) -> bool:
+    """Whether the pull of `one` is gone between cases of one class and one group of `cause`."""
+    ids, truth = cases.held_out.ids, cases.true_classes(one.target)
+    marked, groups = one.has_value.astype(float).reindex(ids), cause.attribute.codes(ids) + 1
+    strata = np.where(marked.notna() & (truth >= 0), truth * (groups.max() + 1) + groups, -1)
+    alike = Comparison.of((marked == 1).to_numpy(), strata, cases.held_out.unit)
+    return not holds(alike.pull(cases.log_odds[:, one.target]))
+
+
+def _judged(one: TestedAttribute, expected: Collection[str]) -> TestedAttribute:
+    row, declared = one.row, one.attribute.origin in DECLARED
+    if {row.attribute, *row.together_with} & set(expected):
+        return one.changed(expected=True)
+    if row.verdict == "followed":
+        return one.changed(confirmed=declared, suspected=not declared)
+    return one.changed(suspected=row.verdict == "untestable")
