@@ -14,6 +14,7 @@ from heatproof.errors import UsageError, some
 from heatproof.flags import dashed, read_options
 from heatproof.models.class_names import read_class_names
 from heatproof.models.options import ModelOptions
+from heatproof.session.expected import with_expected_settled
 from heatproof.session.fingerprints import input_paths
 from heatproof.session.request import Request
 from heatproof.session.summary import NO_MODEL, RunResults
@@ -52,7 +53,8 @@ def evaluate_file(
         threshold=threshold,
         with_validation=options.operating_point is not None,
     )
-    findings = evaluate(read.scores, options, read.left_out, tied=read.tied)
+    options = with_expected_settled(request, read.data).options[EVALUATE.name]
+    findings = evaluate(read.scores, options, read.left_out, read.declared, tied=read.tied)
     images, file = read.data, absolute(request.scope.predictions)
     if read.splits_without_rows:
         findings.omit("evaluate", f"the file has no row for {some(read.splits_without_rows)}.")

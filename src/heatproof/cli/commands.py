@@ -9,12 +9,12 @@ from typing import Any
 
 import heatproof
 from heatproof.analyses import ANALYSES
-from heatproof.analyses.shortcuts import CUES, EXPECTED
+from heatproof.analyses.shortcuts import CUES
 from heatproof.cli import options as flag
 from heatproof.cli.conditions import Condition
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Analysis
-from heatproof.evidence.options import Workers
+from heatproof.evidence.options import EXPECTED, Workers
 from heatproof.flags import Flag, flags_of
 
 CONDITION_HELD = 3

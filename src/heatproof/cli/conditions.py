@@ -31,6 +31,7 @@ _NAMES = (
     "value",
     "layout",
     "source",
+    "attribute",
 )
 
 

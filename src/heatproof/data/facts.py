@@ -42,6 +42,7 @@ def describe(decoded: Decoded) -> dict[str, Any]:
         "border": float(np.mean([edge.mean(dtype=np.float64) for edge in edges])),
         "thumbnail": thumbnail,
         "detail": detail,
+        **dict(decoded.technical),
     } | (_volume_facts(len(grey), decoded.space) if grey.ndim == 3 else {})
 
 

@@ -12,7 +12,13 @@ import torch
 from torch import Tensor
 
 from heatproof.data.formats import arrays, dicom, nifti, pictures, tiff
-from heatproof.data.formats.decoding import ImageGrid, Range, check_axis, check_range
+from heatproof.data.formats.decoding import (
+    ImageGrid,
+    Range,
+    TechnicalFields,
+    check_axis,
+    check_range,
+)
 from heatproof.data.formats.volumes import open_voxels, same_grid
 from heatproof.data.formats.voxels import check_voxels, unit_channels
 from heatproof.data.geometry.space import Space
@@ -36,6 +42,7 @@ class Decoded:
     space: Space | None = None
     # Whether an EXIF orientation or transparency makes --as-stored change these pixels.
     differs_as_stored: bool = False
+    technical: TechnicalFields = ()
 
 
 def image_suffix(name: str) -> str:
@@ -137,6 +144,7 @@ def decode(
         shown.mode,
         shown.aspect,
         differs_as_stored=shown.differs_as_stored,
+        technical=shown.technical,
     )
 
 
@@ -199,7 +207,7 @@ def decode_volume(paths: Sequence[str], intensity_range: Range | None = None) ->
             )
             channels.append(values if volume is first else geometry.apply(values))
     pixels = channels[0] if len(channels) == 1 else torch.cat(channels)
-    return Decoded(pixels, first.format, first.mode, space=first.space)
+    return Decoded(pixels, first.format, first.mode, space=first.space, technical=first.technical)
 
 
 def read_volume(

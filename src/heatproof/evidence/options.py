@@ -177,6 +177,15 @@ EXPORT = Flag(
     default=False,
     record=None,
 )
+EXPECTED = Flag(
+    "expected",
+    list[str],
+    "A kind of cue, or an attribute such as age, that is rightly part of the task: shown, never "
+    "confirmed. Repeatable.",
+    "NAME",
+    check=lambda given: distinct(given, str),
+    binds=False,
+)
 MASKS = path_flag("masks", "A folder of masks, or a CSV of boxes.", "PATH")
 BOX_SIZE = Flag(
     "box_size",

@@ -11,8 +11,10 @@ import pandas as pd
 from heatproof.analyses import ANALYSES
 from heatproof.analyses.check import CHECK
 from heatproof.analyses.performance import EVALUATE
+from heatproof.analyses.shortcuts import SHORTCUTS
 from heatproof.data.items import item_stamp
 from heatproof.data.labels.multilabel import FindingLabels, column_of
+from heatproof.data.labels.other_columns import other_columns
 from heatproof.data.sources import ImageSet
 from heatproof.evidence.indexing import Indexed, Loader
 from heatproof.evidence.opened import OpenModel
@@ -85,14 +87,18 @@ def bases(
     of_models |= _given_to_models(images, models)
     labels = {"findings' labels": digest(findings.labels.to_csv())} if findings else {}
     sheets = ((sheet.table.header, sheet.table.rows) for sheet in images.sheets)
+    columns = {"label file's columns": digest(other_columns(images).to_csv())}
     own = {
+        SHORTCUTS.name: columns,
         # It copies every column into the label file that it writes.
         CHECK.name: {"label file": digest(*sheets)},
-        EVALUATE.name: labels | {"folds": digest(sorted(column_of(images, "fold").items()))},
+        EVALUATE.name: labels
+        | columns
+        | {"folds": digest(sorted(column_of(images, "fold").items()))},
     }
     paths = {flag.name: path for flag, path in request.values() if flag.names_files and path}
     files = {name: _files_of(name, path) for name, path in paths.items()}
-    resting = {OUTPUTS: common | of_models | labels}
+    resting = {OUTPUTS: common | of_models | labels | columns}
     for entries in files.values():
         resting[OUTPUTS] |= entries
     for analysis in ANALYSES:

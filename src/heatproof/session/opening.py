@@ -34,6 +34,7 @@ from heatproof.runner.responses import KnownResponses
 from heatproof.runner.runner import Runner, in_process
 from heatproof.runner.workers import Pool
 from heatproof.seeds import digest
+from heatproof.session.expected import with_expected_settled
 from heatproof.session.fingerprints import bases, input_paths, vouch_for_functions
 from heatproof.session.guesses.checking import check_guesses
 from heatproof.session.guesses.two_ways import read_both_ways
@@ -91,6 +92,7 @@ def open_audit(
     The run of one output among several takes the index from its `parent`.
     """
     scope, (images, options, findings) = request.scope, _open_data(data, model_set, request)
+    request = with_expected_settled(request, images)
     whole = _checked(model_set, images, findings, request, out, terminal)
     model_set = whole.for_output(findings.first) if findings else whole
     classifiers = [_fed(one, images) for one in (*model_set.models, *model_set.trainings)]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from heatproof.analyses import ANALYSES
 from heatproof.data.facts import SIGNATURES
+from heatproof.data.formats.dicom import TECHNICAL_FIELDS
 from heatproof.data.items import COLUMN
 from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.evidence.analysis import Analysis, Findings
@@ -27,7 +28,7 @@ from heatproof.terminal import Terminal
 # Written only on request. A command that does not ask for them again leaves them.
 _ON_REQUEST = ("exports/", "mosaics/")
 # What an image's file says of it. Two indexes are compared by those of these that both have.
-_HEADERS = ("pixel_aspect", "space", "mode", "format")
+_HEADERS = ("pixel_aspect", "space", "mode", "format", *TECHNICAL_FIELDS)
 
 Bases = Mapping[str, dict[str, str]]
 

@@ -12,6 +12,17 @@ from heatproof.store.writer import Result, RunWriter, files_of
 NO_MODEL = "no model was given. Add --model."
 
 
+def _shortcuts_of_evaluation(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """`evaluate` tests the declared attributes too. They are the run's, where `bias` has none."""
+    evaluation = summary.get("evaluate") or {}
+    search = evaluation.get("attribute_search")
+    if not search or summary.get("shortcuts") is not None:
+        return {}
+    # With nothing tested, an empty list would read as a clean result.
+    rows = evaluation["shortcuts"] if search["tested"] else None
+    return {"shortcuts": rows, "attribute_search": search}
+
+
 class RunResults:
     """`opening` is what the summary says of the data and the model."""
 
@@ -44,5 +55,6 @@ class RunResults:
         """`kept` are the earlier results that stay, and `notes` go into the manifest."""
         not_run = [entry for entries in self._not_run.values() for entry in entries]
         summary = self.summary | {"skipped": skipped, "not_run": not_run}
+        summary |= _shortcuts_of_evaluation(summary)
         self._writing.publish(summary, self._made, kept, command=command, **notes)
         return self._writing.folder.path

@@ -6,6 +6,7 @@ from typing import Any
 
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Analysis
+from heatproof.evidence.options import EXPECTED
 from heatproof.flags import Flag, option
 
 
@@ -33,6 +34,7 @@ _OPERATING_POINT = Flag(
 @dataclass(frozen=True)
 class EvaluateOptions:
     operating_point: str | float | None = option(_OPERATING_POINT)
+    expected: tuple[str, ...] = option(EXPECTED)
 
 
 EVALUATE = Analysis(

@@ -1,11 +1,13 @@
 """`evaluate`: from scores to the table of performance, and what in it needs saying."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from heatproof.analyses.performance import EvaluateOptions
+from heatproof.analyses.performance.attribute_cases import Declared
 from heatproof.analyses.performance.curves import curves_table
 from heatproof.analyses.performance.gathering import MOST_CLASSES, SAMPLED_FROM
 from heatproof.analyses.performance.operating_point import choose_thresholds
@@ -25,6 +27,7 @@ from heatproof.analyses.performance.tabulating import nested, parts_of, performa
 from heatproof.data.splits import is_for_testing, is_validation
 from heatproof.errors import some
 from heatproof.evidence.analysis import Findings
+from heatproof.evidence.attributes.testing import put_to_test
 
 # Calibration is poor if the whole interval lies outside these.
 _SOUND = {"calibration_slope": (0.8, 1.25), "calibration_intercept": (-0.4, 0.4)}
@@ -37,6 +40,7 @@ def evaluate(
     scores: Scores,
     options: EvaluateOptions,
     left_out: dict[str, int],
+    declared: Declared,
     *,
     folds: Sequence[dict[str, str]] = (),
     tied: int = 0,
@@ -62,6 +66,9 @@ def evaluate(
         reason = f"no figures by patient for {some(cut)}: the sample has only some of a patient's"
         findings.omit("evaluate", f"{reason} images. Give --preset full, and no --limit.")
     (lead, no_skill), (gaps, gap_tests) = _lead(next(iter(whole.values()))), find_gaps(splits)
+    cases = declared.cases(next(iter(whole.values())))
+    tested, search = put_to_test(declared.attributes(cases), cases, options.expected)
+    shortcuts = [replace(one.row, finding=at) for at, one in enumerate(tested, start=1)]
     findings.summary["performance"] = nested(table, ("estimate", "low", "high"))
     findings.summary["evaluate"] = Evaluation(
         classes=scores.classes,
@@ -85,6 +92,8 @@ def evaluate(
         too_few=list(too_few(splits)),
         ranges=_ranges(table, lead),
         folds=list(folds),
+        shortcuts=shortcuts,
+        attribute_search=search,
     )
     findings.tables["performance"] = table
     if len(scores.classes) <= MOST_CLASSES:

@@ -1,6 +1,7 @@
 """Scores from a file of predictions, with neither model nor images."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy.special import logit
 
 from heatproof.analyses.performance import gathering
+from heatproof.analyses.performance.attribute_cases import Declared
 from heatproof.analyses.performance.scores import Scores
 from heatproof.data.copies.related import leaks
 from heatproof.data.items import COLUMN, choose_split, split_frame
@@ -20,6 +22,7 @@ from heatproof.data.sampling import sample_at_random
 from heatproof.data.sources import ImageSet, open_data
 from heatproof.data.splits import TRAIN, by_preference
 from heatproof.errors import UsageError, some
+from heatproof.evidence.attributes.columns import column_attributes
 from heatproof.evidence.options import Scope
 from heatproof.seeds import digest
 from heatproof.task import Task
@@ -40,6 +43,7 @@ class FileScores:
     left_out: dict[str, int]
     splits_without_rows: list[str]
     tied: int
+    declared: Declared
 
 
 def file_scores(
@@ -54,8 +58,10 @@ def file_scores(
     with_validation: bool,
 ) -> FileScores:
     file = ProbabilityFile(path)
+    all_outputs: list[str] = []
     if outputs:
         columns = file.of_findings(classes, outputs)
+        all_outputs = list(columns)
         wanted = wanted_outputs(outputs, list(columns))
         images, findings = open_findings(data, options, list(columns), wanted, files=False)
         columns = {name: columns[name] for name in findings.names}
@@ -81,10 +87,11 @@ def file_scores(
     rows = _sampled(rows[rows["line"] >= 0], images, scope)
     probability = file.values(columns.values(), rows["line"].tolist(), exclusive=findings is None)
     log_odds = _log_odds(probability, columns)
+    listed = every[labelled]
     if findings:
         if scope.positive_class is not None:
             raise UsageError("each --output is a positive class. Leave --positive-class out.")
-        truth = findings.truth(rows["id"])
+        truth, listed_truth = findings.truth(rows["id"]), findings.truth(listed["id"])
         scores = gathering.of_findings(
             rows, findings.names, threshold, truth, log_odds, probability
         )
@@ -93,6 +100,8 @@ def file_scores(
         truths = truths_of(labels, task.classes, task.positive)
         rows, had = rows.assign(truth=rows["label"].map(truths)), np.array([*truths.values()])
         scores = gathering.of_classes(rows, task, log_odds, had, probability)
+        listed = listed.assign(truth=listed["label"].map(truths))
+        listed_truth = gathering.class_truth(listed, task, had)
     tied = int(np.isinf(log_odds).any(1).sum())
     others = {*every["split"][labelled].dropna()} - {TRAIN, *(splits or ())}
     return FileScores(
@@ -103,6 +112,7 @@ def file_scores(
         {cause: count for cause, count in counts.items() if count},
         sorted(others) if splits and not scope.split else [],
         tied if tied >= max(_FEWEST_TIED, _TIED_SHARE * len(rows)) else 0,
+        Declared(listed, listed_truth, partial(column_attributes, images, outputs=all_outputs)),
     )
 
 

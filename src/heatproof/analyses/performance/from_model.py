@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from heatproof.analyses.performance import EvaluateOptions, gathering
+from heatproof.analyses.performance.attribute_cases import Declared
 from heatproof.analyses.performance.evaluation import evaluate
 from heatproof.analyses.performance.operating_point import places_to_choose
 from heatproof.analyses.performance.results import ENSEMBLE
@@ -16,6 +18,7 @@ from heatproof.data.items import COLUMN
 from heatproof.data.labels.multilabel import FindingLabels, column_of
 from heatproof.errors import UsageError, some
 from heatproof.evidence.analysis import Findings, Plan
+from heatproof.evidence.attributes.cases import declared_attributes, listed_images
 from heatproof.evidence.bench import Bench
 
 
@@ -45,7 +48,21 @@ def run(
     rows = _chosen_rows(options, bench, trainings, findings)
     scores = _model_scores(bench, trainings, findings, rows)
     left_out = rows_left_out(bench, findings)
-    return evaluate(scores, options, left_out, folds=_pairing(bench, trainings))
+    return evaluate(
+        scores, options, left_out, _declared(bench, findings), folds=_pairing(bench, trainings)
+    )
+
+
+def _declared(bench: Bench, findings: FindingLabels | None) -> Declared:
+    listed, model = listed_images(bench), bench.model
+    listed = listed[_labelled(listed, findings)]
+    if findings:
+        truth = findings.truth(listed["id"])
+    elif model.details.output is not None:
+        truth = listed[["truth"]].to_numpy()
+    else:
+        truth = gathering.class_truth(listed, model.task, np.array([*model.truths.values()]))
+    return Declared(listed, truth, partial(declared_attributes, bench))
 
 
 def _folds(bench: Bench, trainings: list[Bench]) -> tuple[dict[str, str], list[str]]:

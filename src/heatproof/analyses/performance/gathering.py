@@ -70,6 +70,15 @@ def left_out(
     return {cause: int(count) for cause, count in counts.items() if count}
 
 
+def _kept(task: Task, labelled: np.ndarray) -> np.ndarray:
+    count = len(task.classes)
+    return np.arange(count) if count <= MOST_CLASSES else np.unique(labelled)
+
+
+def class_truth(rows: pd.DataFrame, task: Task, labelled: np.ndarray) -> np.ndarray:
+    return rows["truth"].to_numpy()[:, None] == _kept(task, labelled)
+
+
 def of_classes(
     rows: pd.DataFrame,
     task: Task,
@@ -78,9 +87,7 @@ def of_classes(
     probability: np.ndarray | None = None,
 ) -> Scores:
     """`rows` has each image's class index, `truth`. `labelled` are the classes of any label."""
-    count = len(task.classes)
-    kept = np.arange(count) if count <= MOST_CLASSES else np.unique(labelled)
-    truth = (rows["truth"].to_numpy()[:, None] == kept).astype(np.float32)
+    kept, truth = _kept(task, labelled), class_truth(rows, task, labelled).astype(np.float32)
     cuts, odds = logit(task.thresholds()), log_odds[:, kept].astype(float)
     shares = expit(odds) if probability is None else probability[:, kept]
     called, own = calls(log_odds, cuts)[:, kept], _named_apart(task.among(kept.tolist()))

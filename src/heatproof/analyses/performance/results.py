@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import Any
 
+from heatproof.evidence.attributes.results import AttributeSearch, AttributeShortcut
 from heatproof.report.words import Entry
 
 # The keys of `performance` that stand beside the classes' names.
@@ -117,6 +118,9 @@ class Evaluation(Scored):
     ranges: dict[str, list[float]]
     # Each `fold`, with the `training` that held it out.
     folds: list[dict[str, str]]
+    # The summary's keys of these names show them, unless `bias` has searched further.
+    shortcuts: list[AttributeShortcut] = field(default_factory=list)
+    attribute_search: AttributeSearch | None = None
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from heatproof.analyses.shortcuts.cues import by_kind
 from heatproof.errors import UsageError, some
 from heatproof.evidence.analysis import Analysis
-from heatproof.evidence.options import BOX_SIZE, MASKS, METHOD, TARGET
-from heatproof.flags import Flag, distinct, option, path_flag
+from heatproof.evidence.options import BOX_SIZE, EXPECTED, MASKS, METHOD, TARGET
+from heatproof.flags import distinct, option, path_flag
 
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method
@@ -26,15 +26,6 @@ _PATCHES = path_flag("patches", "A folder of patches that you suspect; needs --t
 CUES = replace(
     path_flag("cues", "An earlier run, whose shortcuts this model is tested for.", "RUN"),
     check=lambda run: getattr(run, "path", run),
-)
-EXPECTED = Flag(
-    "expected",
-    list[str],
-    "A kind of cue that is rightly part of the task: shown, never confirmed. Repeatable.",
-    "KIND",
-    check=kinds,
-    binds=False,
-    shareable=True,
 )
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from heatproof import limits
 from heatproof.errors import ImageError, UsageError
 
+# Names and values of what a DICOM header says of the device.
+TechnicalFields = tuple[tuple[str, str], ...]
 Range = tuple[float, float]
 ORIENTATION_TAG = 274
 # The shares of red, green and blue in grey.
@@ -26,6 +28,7 @@ class ScaledPixels:
     mode: str
     aspect: float = 1.0
     differs_as_stored: bool = False
+    technical: TechnicalFields = ()
 
 
 @dataclass(frozen=True)

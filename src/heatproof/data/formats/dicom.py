@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from heatproof.data.formats.decoding import (
     Range,
     RawPixels,
     ScaledPixels,
+    TechnicalFields,
     check_size,
     choose_frame,
     medical_package,
@@ -26,7 +27,18 @@ from heatproof.errors import ImageError
 
 SUFFIXES = frozenset({".dcm", ".dicom", ".ima"})
 GREY = ("MONOCHROME1", "MONOCHROME2")
+# They describe the device and the view. None is among the fields that identify a patient, a
+# place or a time (PS3.15, table E.1-1).
+TECHNICAL_FIELDS = (
+    "Manufacturer",
+    "ManufacturerModelName",
+    "Modality",
+    "ViewPosition",
+    "ConvolutionKernel",
+    "MagneticFieldStrength",
+)
 _COLOUR = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
+_LONGEST_FIELD = 64
 _PALETTE = "PALETTE COLOR"
 # What scanners and their users call the views on which a scan is planned.
 LOCALISER = re.compile(
@@ -107,7 +119,19 @@ def read(path: Path, frame: int | None, bounds: Range | None) -> ScaledPixels:
             pixels = _without_padding(values, dataset, index, bounds)
         else:
             pixels = _colours(values, dataset)
-        return ScaledPixels(pixels, "DICOM", mode, _aspect(dataset, index))
+        aspect = _aspect(dataset, index)
+        return ScaledPixels(pixels, "DICOM", mode, aspect, technical=technical_fields(dataset))
+
+
+def technical_fields(dataset: Any) -> TechnicalFields:
+    """A damaged field can run on into the next, so only short, plain text is taken."""
+    found = []
+    for name in TECHNICAL_FIELDS:
+        with suppress(Exception):
+            text = str(dataset[name].value or "").strip()
+            if 0 < len(text) <= _LONGEST_FIELD and text.isprintable():
+                found.append((name, text))
+    return tuple(found)
 
 
 def measured(file: DicomFile, index: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from heatproof.data.formats import dicom
+from heatproof.data.formats.decoding import TechnicalFields
 from heatproof.data.formats.voxels import Voxels, flat_image
 from heatproof.data.geometry.space import Space
 from heatproof.errors import ImageError
@@ -43,6 +44,7 @@ class Slice:
     position: tuple[float, ...] | None
     spacing: tuple[float | None, ...]
     is_localiser: bool
+    technical: TechnicalFields = ()
 
 
 def _numbers(value: Any, count: int) -> tuple[float, ...] | None:
@@ -79,6 +81,7 @@ def _slice(path: Path, dataset: Any, frame: int) -> Slice:
         _numbers(position, 3),
         (step, *(within if within and min(within) > 0 else (None, None))),
         dicom.is_localiser(dataset),
+        dicom.technical_fields(dataset),
     )
 
 
@@ -187,4 +190,5 @@ def voxels(slices: Sequence[Slice]) -> Voxels:
                     values[:, place] = plane if grey else np.moveaxis(plane, -1, 0)
         return values
 
-    return Voxels(grid, 1 if grey else 3, space, "DICOM", first.mode, load, grey and first.inverted)
+    channels, inverted = 1 if grey else 3, grey and first.inverted
+    return Voxels(grid, channels, space, "DICOM", first.mode, load, inverted, first.technical)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from heatproof import limits
-from heatproof.data.formats.decoding import Range
+from heatproof.data.formats.decoding import Range, TechnicalFields
 from heatproof.data.geometry.space import Space
 from heatproof.errors import ImageError
 from heatproof.spatial import Size, sides
@@ -27,6 +27,7 @@ class Voxels:
     mode: str
     load: Callable[[], np.ndarray]
     inverted: bool = False
+    technical: TechnicalFields = ()
 
     def __post_init__(self) -> None:
         if min(*self.grid, self.channels) < 1:

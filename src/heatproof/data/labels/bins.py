@@ -19,7 +19,7 @@ def parts_of_column(column: pd.Series) -> tuple[pd.Series, list[str]]:
     """Each row's part, as an ordered category; and the cells that fit in no range, as `90+`."""
     cells = column.where(~column.isin(GAPS))
     distinct = sorted(cells.dropna().unique())
-    numbers, dates = _numbers(distinct), _dates(distinct)
+    numbers, dates = numbers_in(distinct), _dates(distinct)
     known = max(numbers, dates, key=len)
     odd = [cell for cell in distinct if cell not in known]
     if len(known) <= max(_MOST_UNBINNED, len(odd)):
@@ -43,7 +43,7 @@ def ranges_of(numbers: pd.Series, dates: bool = False) -> pd.Series:
     return bins.map(names).reindex(numbers.index).astype(order)
 
 
-def _numbers(cells: list[str]) -> dict[str, float]:
+def numbers_in(cells: list[str]) -> dict[str, float]:
     """`1,024` is a thousand and more, unless other cells show a decimal comma."""
     mark = "," if decimal_marks(cells) == {","} else "."
     read = {cell: readings(age[1] if (age := _YEARS.fullmatch(cell)) else cell) for cell in cells}

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from heatproof.data.labels.bins import ranges_of
+from heatproof.data.splits import TRAIN
 
 Origin = Literal["column", "file", "frame", "found", "words", "examples"]
 # The others are inferred from pixels, and so may be the disease itself.
 DECLARED = ("column", "file")
+_MOST_TARGETS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,14 @@ class Labelled:
         return Labelled(pd.Index(rows["id"]), pd.factorize(rows["unit"])[0], truth)
 
 
+def learnt_from(listed: pd.DataFrame, truth: np.ndarray) -> tuple[Labelled, bool]:
+    """Of all labelled images, those of the training split; and whether there is one."""
+    trained = (listed["split"] == TRAIN).to_numpy()
+    if trained.any():
+        return Labelled.of(listed[trained], truth[trained]), True
+    return Labelled.of(listed, truth), False
+
+
 @dataclass(frozen=True)
 class Cases:
     """Held-out images with the model's answers, which are (images, classes) like their `truth`.
@@ -75,12 +85,14 @@ class Cases:
     learnt: Labelled
     learnt_in_training: bool
 
-    @property
+    @cached_property
     def targets(self) -> list[int]:
-        """Of two classes, one's test is the other's mirrored."""
+        """Of two classes, one's test is the other's mirrored. Of many, the commonest."""
         if self.exclusive and len(self.classes) == 2:
             return [1 if self.positive is None else self.positive]
-        return np.flatnonzero((self.held_out.truth == 1).any(0)).tolist()
+        sizes = (self.held_out.truth == 1).sum(0)
+        commonest = np.argsort(-sizes, kind="stable")[:_MOST_TARGETS]
+        return sorted(commonest[sizes[commonest] > 0].tolist())
 
     def true_classes(self, target: int, rows: Labelled | None = None) -> np.ndarray:
         """Each image's place among `class_names`, or -1. By default, of the held-out images."""

@@ -1,10 +1,14 @@
 """The cases of a model's bench, and the attributes that its data declares."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from heatproof.data.splits import TRAIN
-from heatproof.evidence.attributes.attribute import Cases, Labelled
+from heatproof.evidence.attributes.attribute import Attribute, Cases, Labelled, learnt_from
+from heatproof.evidence.attributes.columns import column_attributes
+from heatproof.evidence.attributes.files import file_attributes
+from heatproof.evidence.attributes.results import NotTried
 from heatproof.evidence.bench import Bench
 
 
@@ -20,13 +24,21 @@ def listed_images(bench: Bench) -> pd.DataFrame:
     )
 
 
+def declared_attributes(bench: Bench, cases: Cases) -> list[Attribute | NotTried]:
+    """The label file's columns and the files' facts. A column keeps a name that both have."""
+    known = bench.model.details
+    outputs = known.outputs if known.output is not None else ()
+    columns = column_attributes(bench.corpus.data, cases, outputs)
+    taken = {one.name for one in columns if isinstance(one, Attribute)}
+    facts = file_attributes(bench.corpus.index)
+    return [*columns, *(replace(a, name=f"file {a.name}") if a.name in taken else a for a in facts)]
+
+
 def cases_of(bench: Bench) -> Cases:
     """Those of the headline figure: the chosen images, less any that training has seen."""
     rows = bench.predictions[bench.predictions["truth"] >= 0]
     rows = rows[rows["leak"].isna()] if rows["leak"].isna().any() else rows
-    listed = listed_images(bench).query("truth >= 0")
-    trained = listed[listed["split"] == TRAIN]
-    learnt, task = trained if len(trained) else listed, bench.model.task
+    listed, task = listed_images(bench).query("truth >= 0"), bench.model.task
     places = np.arange(len(task.classes))
     odds = bench.stacked(rows, "log_odds") if len(rows) else np.empty((0, len(places)))
     return Cases(
@@ -36,6 +48,5 @@ def cases_of(bench: Bench) -> Cases:
         task.classes,
         True,
         task.positive,
-        Labelled.of(learnt, learnt[["truth"]].to_numpy() == places),
-        len(trained) > 0,
+        *learnt_from(listed, listed[["truth"]].to_numpy() == places),
     )

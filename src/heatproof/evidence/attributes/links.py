@@ -28,6 +28,7 @@ class Link:
     strength: Estimate
     prevalence: Prevalence
     in_training: bool
+    images: int
 
 
 def links_of(attribute: Attribute, cases: Cases, tests: int) -> list[list[Link]]:
@@ -61,7 +62,7 @@ def _links(
     overall, seen = ours.sum() / (ours + theirs).sum(), ours + theirs > 0
     rates = np.where(seen, ours / np.maximum(ours + theirs, 1), overall)
     counts = measures.effective_count(sides[0][1]), measures.effective_count(sides[1][1])
-    places = np.arange(len(seen))
+    places, images = np.arange(len(seen)), int((ours + theirs).sum())
     if attribute.stated:
         divisions = [(kinds.categories.isin(attribute.stated[1]), 1.0)]
     elif kinds.ordered:
@@ -77,5 +78,7 @@ def _links(
         chosen = division if leans or attribute.stated else ~division
         shares = float(ours[chosen].sum() / ours.sum()), float(theirs[chosen].sum() / theirs.sum())
         strength = measures.link(shares, counts, tests * len(divisions) * choices)
-        found.append(Link(target, chosen, rates, strength, Prevalence(*shares), in_training))
+        found.append(
+            Link(target, chosen, rates, strength, Prevalence(*shares), in_training, images)
+        )
     return sorted(found, key=lambda link: -link.strength.mean)

@@ -63,21 +63,18 @@ class Comparison:
     def _cell(self) -> np.ndarray:
         return 2 * self.stratum + self.marked
 
-    def pull(self, scores: np.ndarray, tests: float = 1) -> Estimate:
+    @property
+    def _weights(self) -> np.ndarray:
+        return self.sizes.min(1) / self.sizes.min(1).sum()
+
+    def auroc(self, scores: np.ndarray, tests: float = 1) -> Estimate:
         """The mean of the strata's AUROCs, each weighed by the count of its smaller side."""
-        return self._auroc(scores, self.sizes.min(1), tests)
-
-    def auroc(self, scores: np.ndarray) -> Estimate:
-        """Over all pairs of rows that share a stratum."""
-        return self._auroc(scores, self.sizes.prod(1), 1)
-
-    def _auroc(self, scores: np.ndarray, weights: np.ndarray, tests: float) -> Estimate:
-        if not len(weights):
+        if not len(self.sizes):
             return Estimate(math.nan)
-        values, weights, cell = pd.Series(scores[self.kept]), weights / weights.sum(), self._cell
+        values, weights, cell = pd.Series(scores[self.kept]), self._weights, self._cell
         below = (values.groupby(self.stratum).rank() - values.groupby(cell).rank()).to_numpy()
         beats = below / self.sizes.ravel()[cell ^ 1]
-        areas, influence = self._means(np.where(self.marked, beats, 1 - beats), weights)
+        areas, influence = self._means(np.where(self.marked, beats, 1 - beats))
         area = float(np.clip(weights @ areas[:, 1], 0, 1))
         # DeLong's variance vanishes for a few cases that all agree, so Mann and Whitney's for no
         # difference is its floor.
@@ -88,18 +85,19 @@ class Comparison:
         return wilson(area, count, quantile(tests))
 
     def means(self, values: np.ndarray, tests: float = 1) -> tuple[float, float, Estimate]:
-        """Of the marked rows and of the others, weighed as in `pull`; and their difference."""
+        """Of the marked rows and of the others, weighed as in `auroc`; and their difference."""
         if not len(self.sizes):
             return math.nan, math.nan, Estimate(math.nan)
-        weights = self.sizes.min(1) / self.sizes.min(1).sum()
-        means, influence = self._means(values[self.kept], weights)
-        others, ours = map(float, weights @ means)
+        means, influence = self._means(values[self.kept])
+        others, ours = map(float, self._weights @ means)
         variance = linked_variance(np.where(self.marked, influence, -influence), self.unit)
         gap, reach = ours - others, quantile(tests) * math.sqrt(variance)
         return ours, others, Estimate(gap, gap - reach, gap + reach).within(-1, 1)
 
-    def _means(self, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _means(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean of each side of each stratum, and each row's influence on their weighted sum."""
         cell, sizes = self._cell, self.sizes.ravel()
         means = np.bincount(cell, values) / sizes
-        return means.reshape(-1, 2), (values - means[cell]) * weights[self.stratum] / sizes[cell]
+        return means.reshape(-1, 2), (values - means[cell]) * self._weights[self.stratum] / sizes[
+            cell
+        ]

@@ -100,10 +100,13 @@ class AttributeShortcut:
     link_low: float = nan
     link_high: float = nan
     link_in_training: bool
+    link_images: int = 0
     prevalence: Prevalence
     pull: float = nan
     pull_low: float = nan
     pull_high: float = nan
+    # The unrelated images or patients that go against the link, on which the pull rests.
+    crossed: int = 0
     effect: float = nan
     low: float = nan
     high: float = nan

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from heatproof.data.labels.tables import column_key
 from heatproof.errors import some
 from heatproof.evidence.attributes.attribute import DECLARED, Attribute, Cases, Origin
 from heatproof.evidence.attributes.links import LEAST, Link, holds, links_of
@@ -55,14 +56,20 @@ class TestedAttribute:
         return replace(self, row=replace(self.row, **fields))
 
 
+def expected_name(attribute: str) -> str:
+    """How `expected` lists an attribute, apart from the kinds of cue."""
+    return f"attribute:{column_key(attribute)}"
+
+
 def put_to_test(
-    attributes: Sequence[Attribute], cases: Cases, expected: Collection[str] = ()
+    proposed: Sequence[Attribute | NotTried], cases: Cases, expected: Collection[str] = ()
 ) -> tuple[list[TestedAttribute], AttributeSearch]:
     """The attributes that go with a class or were asked for, gravest first; and what was tested.
 
     Of several classes, an attribute is reported for the one that it bears on most. Of findings,
     it is reported for each.
     """
+    attributes = [one for one in proposed if isinstance(one, Attribute)]
     varied = [one for one in attributes if len(set(one.codes(cases.held_out.ids)) - {-1}) > 1]
     tests = len(varied) * len(cases.targets)
     links = {one: links_of(one, cases, tests) for one in varied}
@@ -78,7 +85,8 @@ def put_to_test(
         images=len(cases.held_out.ids),
         units=len(np.unique(cases.held_out.unit)),
         tested=[Tried(a.name, a.origin, verdicts.get(a, "unlinked")) for a in varied if links[a]],
-        not_tested=[NotTried(a.name, a.origin, "constant") for a in attributes if not links.get(a)],
+        not_tested=[one for one in proposed if isinstance(one, NotTried)]
+        + [NotTried(a.name, a.origin, "constant") for a in attributes if not links.get(a)],
     )
     return tested, search
 
@@ -114,7 +122,7 @@ def _test(attribute: Attribute, link: Link, cases: Cases, tests: int) -> TestedA
     is_target = held_out.truth[:, target] == 1
     in_class = Comparison.of(marked, np.where(known, truth, -1), held_out.unit)
     in_group = Comparison.of(is_target, np.where(known, codes, -1), held_out.unit)
-    pull, within = in_class.pull(scores, tests), in_group.auroc(scores)
+    pull, within = in_class.auroc(scores, tests), in_group.auroc(scores)
     with_cue, control, effect = in_class.means(expit(scores), tests)
     names = attribute.groups.cat.categories
     cells = _cells(attribute, link, cases)
@@ -131,7 +139,9 @@ def _test(attribute: Attribute, link: Link, cases: Cases, tests: int) -> TestedA
         groups=list(names[link.chosen]),
         target=cases.classes[target],
         source=classes[1 - target] if cases.exclusive and len(classes) == 2 else None,
-        verdict=_verdict(link.strength, pull, in_class.crossed, sides),
+        verdict=_verdict(pull, in_class.crossed, sides),
+        crossed=in_class.crossed,
+        link_images=link.images,
         **_named("link", link.strength),
         link_in_training=link.in_training,
         prevalence=link.prevalence,
@@ -154,11 +164,9 @@ def _named(name: str, figure: Estimate) -> dict[str, Any]:
     return {name: figure.mean, f"{name}_low": figure.low, f"{name}_high": figure.high}
 
 
-def _verdict(link: Estimate, pull: Estimate, crossed: int, sides: list[int]) -> Verdict:
+def _verdict(pull: Estimate, crossed: int, sides: list[int]) -> Verdict:
     """`sides` counts the unrelated cases with the value and without, and `crossed` those of them
     that go against the link."""
-    if not holds(link):
-        return "unlinked"
     if crossed < FEWEST:
         return (
             "untestable"
@@ -241,12 +249,12 @@ def _explains(cause: TestedAttribute, one: TestedAttribute, cases: Cases) -> boo
     marked, groups = one.has_value.astype(float).reindex(ids), cause.attribute.codes(ids) + 1
     strata = np.where(marked.notna() & (truth >= 0), truth * (groups.max() + 1) + groups, -1)
     alike = Comparison.of((marked == 1).to_numpy(), strata, cases.held_out.unit)
-    return not holds(alike.pull(cases.log_odds[:, one.target]))
+    return not holds(alike.auroc(cases.log_odds[:, one.target]))
 
 
 def _judged(one: TestedAttribute, expected: Collection[str]) -> TestedAttribute:
     row, declared = one.row, one.attribute.origin in DECLARED
-    if {row.attribute, *row.together_with} & set(expected):
+    if any(expected_name(name) in expected for name in (row.attribute, *row.together_with)):
         return one.changed(expected=True)
     if row.verdict == "followed":
         return one.changed(confirmed=declared, suspected=not declared)

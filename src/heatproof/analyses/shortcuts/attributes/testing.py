@@ -6,8 +6,7 @@ from dataclasses import replace
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.data.masks.sources import Masks
 from heatproof.evidence.analysis import Findings
-from heatproof.evidence.attributes.attribute import Attribute
-from heatproof.evidence.attributes.cases import cases_of
+from heatproof.evidence.attributes.cases import cases_of, declared_attributes
 from heatproof.evidence.attributes.testing import TestedAttribute, put_to_test
 from heatproof.evidence.bench import Bench
 
@@ -21,7 +20,7 @@ def search_attributes(
 ) -> list[TestedAttribute]:
     """`bench` has the random sample, on which performance is measured too."""
     cases = cases_of(bench)
-    attributes: list[Attribute] = []
+    attributes = declared_attributes(bench, cases)
 
     tested, search = put_to_test(attributes, cases, expected)
     findings.summary["attribute_search"] = search

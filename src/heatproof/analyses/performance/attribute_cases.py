@@ -1,0 +1,35 @@
+"""The scores of `evaluate`, as the test of attributes takes them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from heatproof.analyses.performance.scores import Scores
+from heatproof.evidence.attributes.attribute import Attribute, Cases, Labelled, learnt_from
+from heatproof.evidence.attributes.results import NotTried
+
+
+@dataclass(frozen=True)
+class Declared:
+    """`listed` are all the labelled images with their id, split and unit, and `truth` is as the
+    scores'."""
+
+    listed: pd.DataFrame
+    truth: np.ndarray
+    attributes: Callable[[Cases], Sequence[Attribute | NotTried]]
+
+    def cases(self, split: Scores) -> Cases:
+        """Those of the split's quoted figure, which leaves leaked images out."""
+        unseen = split.rows["leak"].isna()
+        scores, task = split.take(unseen) if unseen.any() else split, split.task
+        return Cases(
+            Labelled.of(scores.rows, scores.truth),
+            scores.log_odds,
+            scores.called,
+            task.classes,
+            task.exclusive,
+            task.positive,
+            *learnt_from(self.listed, self.truth),
+        )
