@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import chain, zip_longest
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ from heatproof.evidence.bench import Bench
 from heatproof.evidence.indexing import Indexed
 from heatproof.evidence.predicting import PredictStage
 from heatproof.seeds import derive_seed
+
+T = TypeVar("T")
 
 # Four to screen on, and two for each of the four blocks that an interval takes.
 FEWEST_UNITS = 12
@@ -78,14 +81,14 @@ class Cohort:
         return found
 
     def members(self, truth: int) -> list[Scan]:
-        return self._readable(self.rows["id"][self.rows["truth"] == truth])
+        return self.readable(self.rows["id"][self.rows["truth"] == truth])
 
     def sources(self, target: int, source: int | None) -> list[Scan]:
         if source is None:
-            return self._readable(self.rows["id"][self.rows["truth"] != target])
+            return self.readable(self.rows["id"][self.rows["truth"] != target])
         return self.members(source)
 
-    def _readable(self, names: pd.Series) -> list[Scan]:
+    def readable(self, names: pd.Series) -> list[Scan]:
         return [self.scan(name) for name in names.head(self._most) if self._has(name)]
 
     def _has(self, name: str) -> bool:
@@ -96,10 +99,10 @@ class Cohort:
             return False
 
     def contrast(self, target: int, sources: Sequence[int]) -> Contrast:
-        ours, *theirs = (_divided(self.members(truth)) for truth in (target, *sources))
+        ours, *theirs = (divided(self.members(truth)) for truth in (target, *sources))
         counts = round(self._most * _SCREENED_SHARE), round(self._most * (1 - _SCREENED_SHARE))
         screening, confirming = (
-            Side(ours[at], _in_turn([own[at] for own in theirs], count))
+            Side(ours[at], in_turn([own[at] for own in theirs], count))
             for at, count in enumerate(counts)
         )
         return Contrast(target, sources[0] if len(sources) == 1 else None, screening, confirming)
@@ -159,13 +162,14 @@ def choose_contrasts(
     return contrasts + [cohort.contrast(one, [other]) for one, other in confused[:pairs]]
 
 
-def _divided(scans: list[Scan]) -> tuple[list[Scan], list[Scan]]:
+def divided(scans: list[Scan]) -> tuple[list[Scan], list[Scan]]:
+    """Those to screen on, and those to confirm on."""
     count = int(len(scans) * _SCREENED_SHARE)
     return scans[:count], scans[count:]
 
 
-def _in_turn(classes: list[list[Scan]], most: int) -> list[Scan]:
-    return [scan for scan in chain(*zip_longest(*classes)) if scan is not None][:most]
+def in_turn(classes: list[list[T]], most: int) -> list[T]:
+    return [one for one in chain(*zip_longest(*classes)) if one is not None][:most]
 
 
 def across_units(images: pd.DataFrame, most: int, seed: int) -> pd.DataFrame:

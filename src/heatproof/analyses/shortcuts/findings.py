@@ -13,11 +13,14 @@ from heatproof.analyses.shortcuts.stored import pack
 from heatproof.analyses.shortcuts.swaps import COLUMNS
 from heatproof.analyses.shortcuts.testing import Tested
 from heatproof.evidence.analysis import Findings
-from heatproof.evidence.attributes.results import Prevalence
+from heatproof.evidence.attributes.results import AttributeShortcut, Prevalence
 from heatproof.report.words import Entry
 from heatproof.store.folder import npz
 
-_FIGURES = "finding kind target source effect low high confirmed accuracy_cost images origin"
+_FIGURES = (
+    "finding kind target source effect low high confirmed accuracy_cost images origin "
+    "attribute value link pull pull_low pull_high auroc auroc_within worst_group"
+)
 
 
 def enter_shortcuts(
@@ -27,30 +30,43 @@ def enter_shortcuts(
     check: Entry | None,
     findings: Findings,
 ) -> None:
-    """Strongest first. Those that hold get pictures, and keep their cue."""
+    """Strongest first."""
     entries, swaps = [], []
     for number, one in enumerate(sorted(tested, key=lambda one: -one.effect.mean), start=1):
-        entry, picture, cue = shortcut_of(cohort, one, expected), None, None
-        if one.holds or entry.origin != "search":
-            picture = f"shortcut-{number}"
-            findings.pictures[picture] = pictures_of(cohort, one)
-        if one.holds or one.candidate.stored:
-            cue, arrays = pack(one.candidate)
-            findings.files[f"cues/{cue}.npz"] = partial(npz, arrays)
-        telling = _telling_features(entry, check, len(cohort.bench.model.classes))
-        feature = next((name for name in one.candidate.cue.check_features if name in telling), None)
-        entries.append(
-            replace(entry, finding=number, picture=picture, cue=cue, check_feature=feature)
-        )
+        entry = kept_shortcut(cohort, one, f"shortcut-{number}", expected, check, findings)
+        entries.append(replace(entry, finding=number))
         swaps += one.results.assign(finding=number).to_dict("records")
     findings.summary["shortcuts"] = entries
-    findings.tables["shortcuts"] = pd.DataFrame(
-        map(vars, entries), columns=_FIGURES.split()
-    ).assign(
+    findings.tables["shortcut_swaps"] = pd.DataFrame(swaps, columns=["finding", *COLUMNS])
+
+
+def kept_shortcut(
+    cohort: Cohort,
+    one: Tested,
+    picture: str,
+    expected: Collection[str],
+    check: Entry | None,
+    findings: Findings,
+) -> Shortcut:
+    """One that holds gets pictures of that name, and keeps its cue."""
+    entry = shortcut_of(cohort, one, expected)
+    if one.holds or entry.origin != "search":
+        findings.pictures[picture] = pictures_of(cohort, one)
+        entry = replace(entry, picture=picture)
+    if one.holds or one.candidate.stored:
+        cue, arrays = pack(one.candidate)
+        findings.files[f"cues/{cue}.npz"] = partial(npz, arrays)
+        entry = replace(entry, cue=cue)
+    telling = _telling_features(entry, check, len(cohort.bench.model.classes))
+    feature = next((name for name in one.candidate.cue.check_features if name in telling), None)
+    return replace(entry, check_feature=feature)
+
+
+def shortcuts_table(entries: Sequence[Shortcut | AttributeShortcut]) -> pd.DataFrame:
+    return pd.DataFrame(map(vars, entries), columns=_FIGURES.split()).assign(
         prevalence_target=[entry.prevalence.target for entry in entries],
         prevalence_source=[entry.prevalence.source for entry in entries],
     )
-    findings.tables["shortcut_swaps"] = pd.DataFrame(swaps, columns=["finding", *COLUMNS])
 
 
 def result_of(cohort: Cohort, one: Tested) -> CandidateResult:
@@ -80,6 +96,7 @@ def shortcut_of(cohort: Cohort, one: Tested, expected: Collection[str]) -> Short
         origin=candidate.origin,
         placement=candidate.placement,
         shared_with=shared,
+        restated_by=one.restated_by,
     )
 
 

@@ -25,7 +25,7 @@ from heatproof.spatial import gaussian, grown, pooled, resize
 FORWARDS_PER_DONOR = 4
 _SPOT_SHARE = 0.3
 # A mask seldom holds all that a lesion changes.
-_AROUND_MASKS = 0.06
+AROUND_MASKS = 0.06
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def spots_at_peaks(
         sides = [max(1, round(side * _SPOT_SHARE)) for side in size]
         free = torch.ones(size, dtype=torch.bool)
         if lesions:
-            free = ~grown(lesions[scan.name], round(max(size) * _AROUND_MASKS))
+            free = ~grown(lesions[scan.name], round(max(size) * AROUND_MASKS))
         heat = gaussian(resize(maps[scan.name].prod(0), size) * free, max(sides) / 5, len(size))
         peak = np.unravel_index(int(heat.argmax()), size)
         box = Box(tuple(map(int, peak)), tuple(sides))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from math import nan
+from typing import Literal
 
 from heatproof.evidence.attributes.results import Prevalence
 from heatproof.limits import LEAST_SHORTCUT
@@ -60,6 +61,8 @@ class Shortcut(CandidateResult):
     shared_with: list[str] | None = None
     cue: str | None = None
     check_feature: str | None = None
+    # Attributes that say no more than this cue, and so have no rows.
+    restated_by: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,9 +128,27 @@ class ContentSearch:
     warning: str | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class WithoutFinding:
+    """One class against the others, on the same images as they are and painted over."""
+
+    target: str
+    images: int
+    # The images that are left out, since the box would not hide their finding.
+    too_large: int
+    painted_share: float
+    auroc: Estimate
+    auroc_painted: Estimate
+    verdict: Literal["needed", "not needed", "unclear"]
+    # Classes without masks, whose own findings may be what the model still tells.
+    unmasked: list[str] = field(default_factory=list)
+    picture: str | None = None
+
+
 @dataclass(frozen=True)
 class ShortcutResults:
     shortcuts: list[Shortcut] | None
     shortcut_search: ShortcutSearch | None
     bias: list[Content] | None
     bias_search: ContentSearch | None
+    without_finding: list[WithoutFinding] | None

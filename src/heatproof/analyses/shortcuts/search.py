@@ -1,6 +1,6 @@
 """The proposer of every kind of cue: through a cheap screening, to one test for each cause."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import nan
 
@@ -91,7 +91,11 @@ class Search:
         count = min(most, effort.donors // len(each_class))
         self._look_at([scan for c in each_class for scan in c.screening.targets[:count]])
         _survey(contrasts)
-        leads = [lead for contrast in each_class for lead in self._marks(contrast)]
+        leads = [
+            Lead.fixed(contrast, mark)
+            for contrast in each_class
+            for mark in marks_of(self._cohort, contrast, self._maps, self._masks)
+        ]
         fitted = [Lead.of(contrast, kind) for contrast in contrasts for kind in properties()]
         leads += sorted(fitted, key=lambda lead: -lead.cue.separation)
         self.screened = min(len(leads), effort.leads)
@@ -105,22 +109,6 @@ class Search:
         self._drop_echoes_of_margins()
         self._try_peaks(each_class)
         return self
-
-    def _marks(self, contrast: Contrast) -> list[Lead]:
-        side = contrast.screening
-        marks = find_marks(side, contrast.confirming, self._maps)
-        lesions = lesion_masks(self._cohort, side.targets, self._masks) if marks else {}
-
-        def on_lesions(mark: Mark) -> bool:
-            masked = [
-                s for s in mark.groups(side.targets, side.sources).carriers if s.name in lesions
-            ]
-            shares = [
-                float(lesions[scan.name][mark.region(scan)].float().mean()) for scan in masked
-            ]
-            return bool(shares and np.median(shares) > _ON_LESIONS)
-
-        return [Lead.fixed(contrast, mark) for mark in marks if not on_lesions(mark)]
 
     def _distinct(self, leads: list[Lead]) -> list[Lead]:
         """The strongest first, and of those that tell one difference from either end, one."""
@@ -245,6 +233,22 @@ class Search:
     def _add_cost(self, tested: Tested) -> None:
         groups = tested.candidate.groups
         self.forwards += add_accuracy_cost(self._cohort, tested, groups, self._effort.reversed)
+
+
+def marks_of(
+    cohort: Cohort, contrast: Contrast, maps: Mapping[str, Tensor], masks: Masks | None
+) -> list[Mark]:
+    """Those that recur among its targets, and lie off the `masks`."""
+    side = contrast.screening
+    marks = find_marks(side, contrast.confirming, maps)
+    lesions = lesion_masks(cohort, side.targets, masks) if marks else {}
+
+    def on_lesions(mark: Mark) -> bool:
+        masked = [s for s in mark.groups(side.targets, side.sources).carriers if s.name in lesions]
+        shares = [float(lesions[scan.name][mark.region(scan)].float().mean()) for scan in masked]
+        return bool(shares and np.median(shares) > _ON_LESIONS)
+
+    return [mark for mark in marks if not on_lesions(mark)]
 
 
 def _survey(contrasts: Sequence[Contrast]) -> None:

@@ -16,12 +16,14 @@ from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.cues import registered
 from heatproof.analyses.shortcuts.cues.cue import Cue, Scan, Side, is_picture, pile
 from heatproof.analyses.shortcuts.cues.marks import Spots
-from heatproof.analyses.shortcuts.results import Shortcut, ShortcutResults
+from heatproof.analyses.shortcuts.results import Shortcut
 from heatproof.analyses.shortcuts.testing import Candidate
 from heatproof.data.preprocessing import InputSpec
 from heatproof.errors import UsageError
+from heatproof.evidence.attributes.results import cue_rows
 from heatproof.evidence.bench import Bench
 from heatproof.files import typed
+from heatproof.report.words import Entry
 from heatproof.seeds import digest
 from heatproof.spatial import resample, sides
 from heatproof.store.folder import SUMMARY, RunFolder
@@ -133,7 +135,13 @@ def read_cues(run: str | Path) -> list[StoredCue]:
 
 
 def kept_findings(run: str | Path) -> list[Shortcut]:
-    """Every finding that the run keeps a cue of, strongest first."""
+    """Every finding that the run keeps a cue of."""
+    summary = finished_summary(run)
+    with RunFolder(Path(run).expanduser()).reading():
+        return [typed(Shortcut, row) for row in cue_rows(summary) if row.get("cue")]
+
+
+def finished_summary(run: str | Path) -> Entry:
     folder = RunFolder(Path(run).expanduser())
     if not (folder.path / SUMMARY).exists():
         raise UsageError(
@@ -145,8 +153,7 @@ def kept_findings(run: str | Path) -> list[Shortcut]:
         raise UsageError(f"{folder.path} is of several outputs. Give one under its outputs folder.")
     if summary.get("shortcuts") is None:
         raise UsageError(
-            f"{folder.path} has no test for shortcuts. Give --cues a run of `audit` or `bias` "
-            "that this version made."
+            f"{folder.path} has no test for shortcuts. Give --cues a run of `audit`, `bias` or "
+            "`evaluate` that this version made."
         )
-    with folder.reading():
-        return [one for one in typed(ShortcutResults, summary).shortcuts or () if one.cue]
+    return summary

@@ -18,7 +18,8 @@ from heatproof.stats import Estimate
 
 @dataclass(frozen=True)
 class Effort:
-    """How far a preset goes. `images` are of one class; the last three count swaps of one cue."""
+    """How far a preset goes. `images` are of one class. `screening`, `confirming` and `reversed`
+    count swaps of one cue. So many `attributes` get swaps, and so many images are `painted`."""
 
     forwards: int
     classes: int
@@ -30,11 +31,13 @@ class Effort:
     screening: int
     confirming: int
     reversed: int
+    attributes: int
+    painted: int
 
 
 EFFORTS = {
-    "quick": Effort(2_000, 10, 1, 100, 80, 30, 6, 10, 48, 16),
-    "full": Effort(14_000, 30, 4, 200, 480, 170, 14, 20, 120, 80),
+    "quick": Effort(2_000, 10, 1, 100, 80, 30, 6, 10, 48, 16, 2, 120),
+    "full": Effort(14_000, 30, 4, 200, 480, 170, 14, 20, 120, 80, 5, 600),
 }
 
 
@@ -80,6 +83,7 @@ class Tested:
     reversed: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
     # The same test on each other model, by its name; None if there was none to try.
     elsewhere: "dict[str, Tested] | None" = None
+    restated_by: list[str] = field(default_factory=list)
 
     @cached_property
     def effect(self) -> Estimate:

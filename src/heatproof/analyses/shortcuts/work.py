@@ -7,6 +7,8 @@ from dataclasses import replace
 import pandas as pd
 
 from heatproof.analyses.shortcuts import ShortcutOptions
+from heatproof.analyses.shortcuts.attributes import through
+from heatproof.analyses.shortcuts.attributes.causes import merge_causes, trace_causes
 from heatproof.analyses.shortcuts.attributes.testing import enter_attributes, search_attributes
 from heatproof.analyses.shortcuts.cohort import (
     FEWEST_UNITS,
@@ -19,8 +21,9 @@ from heatproof.analyses.shortcuts.cohort import (
 from heatproof.analyses.shortcuts.content import search as content
 from heatproof.analyses.shortcuts.content_findings import enter_content
 from heatproof.analyses.shortcuts.cues import by_kind
-from heatproof.analyses.shortcuts.findings import enter_shortcuts, result_of
+from heatproof.analyses.shortcuts.findings import enter_shortcuts, result_of, shortcuts_table
 from heatproof.analyses.shortcuts.other_models import model_names, try_on_others
+from heatproof.analyses.shortcuts.painting import enter_without_finding
 from heatproof.analyses.shortcuts.patches import checked_patches, propose_patches
 from heatproof.analyses.shortcuts.pictures import pictures_of
 from heatproof.analyses.shortcuts.results import ClassPair, ContentSearch, ShortcutSearch
@@ -72,6 +75,9 @@ def plan(
     parts, given = [], 2 * (effort.confirming + effort.reversed)
     if searching:
         parts.append(Plan(listed(by_kind()), effort.forwards / 2))
+        parts.append(Plan("attributes", effort.attributes * through.forwards(effort)))
+    if searching and options.masks is not None:
+        parts.append(Plan("the finding painted over", effort.painted))
     if options.cues is not None:
         parts.append(Plan("the shortcuts of --cues", given * len(kept_findings(options.cues))))
     if searching and not content.obstacle(options, bench):
@@ -112,9 +118,14 @@ def run(
 
     worth_sharing = [one for one in (*clusters, *cues) if one.holds or one.candidate.patches]
     try_on_others(bench, list(map(open_cohort, others)), worth_sharing, findings)
+    attributes, cues = merge_causes(cohort, attributes, cues, options.expected, check, findings)
     if search or cues or not searching:
         enter_shortcuts(cohort, cues, options.expected, check, findings)
-    enter_attributes(attributes, findings)
+    enter_attributes(trace_causes(cohort, attributes, masks, findings), findings)
+    if "shortcuts" in findings.summary:
+        findings.tables["shortcuts"] = shortcuts_table(findings.summary["shortcuts"])
+    if masks and searching:
+        enter_without_finding(cohort, masks, target, effort.painted, findings)
     if proposal or own:
         enter_content(cohort, own + clusters, findings)
         searched = proposal or content.Proposal([], [], [])

@@ -166,6 +166,12 @@ def attribute_rows(summary: Mapping[str, Any]) -> list[AttributeShortcut]:
     return [typed(AttributeShortcut, row) for row in rows if row["kind"] == KIND]
 
 
+def cue_rows(summary: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The other rows, and the cue of each attribute that keeps one as if it had its own."""
+    rows = [row for row in summary.get("shortcuts") or () if row["kind"] != KIND or row["cue"]]
+    return [row | row["through"] if row["kind"] == KIND else row for row in rows]
+
+
 def attribute_search(summary: Mapping[str, Any]) -> AttributeSearch | None:
     stored = summary.get("attribute_search")
     return typed(AttributeSearch, stored) if stored else None

@@ -1,0 +1,154 @@
+"""One cause is one finding: a cue and an attribute that are the same thing share a row."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import fields, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from heatproof.analyses.shortcuts.attributes.through import acts_through
+from heatproof.analyses.shortcuts.cohort import Cohort
+from heatproof.analyses.shortcuts.cues.cue import Property
+from heatproof.analyses.shortcuts.cues.marks import Spots
+from heatproof.analyses.shortcuts.findings import kept_shortcut, shortcut_of
+from heatproof.analyses.shortcuts.pictures import pictures_of
+from heatproof.analyses.shortcuts.results import Shortcut
+from heatproof.analyses.shortcuts.testing import EFFORTS, Tested
+from heatproof.data.masks.sources import Masks
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.attributes.attribute import DECLARED
+from heatproof.evidence.attributes.measures import Comparison
+from heatproof.evidence.attributes.results import Through
+from heatproof.evidence.attributes.testing import TestedAttribute
+from heatproof.report.words import Entry
+from heatproof.stats import correlation
+
+# Inside a class, a cue tells an attribute at this AUROC: if it shows it, and if it is all but it.
+_SHOWS, _IS = 0.75, 0.9
+# An attribute is more than a cue whose swap gives less than this share of its effect.
+_MOST_OF_IT = 0.5
+_NO_WORSE = 0.05
+
+
+def merge_causes(
+    cohort: Cohort,
+    attributes: Sequence[TestedAttribute],
+    cues: Sequence[Tested],
+    expected: Collection[str],
+    check: Entry | None,
+    findings: Findings,
+) -> tuple[list[TestedAttribute], list[Tested]]:
+    """Those that keep a row of their own.
+
+    A guess or a fact of the file that says no more than a cue gives way to it. A cue gives way to
+    a declared attribute that it shows, whose row then keeps the cue.
+    """
+    readings = cache(lambda cue: _readings(cohort, cue))
+    # Patches that differ between patients cannot be looked for in other images.
+    held = [one for one in cues if one.holds and not isinstance(one.candidate.cue, Spots)]
+    held.sort(key=lambda one: -one.effect.mean)
+    kept: list[TestedAttribute] = []
+    merged: list[Tested] = []
+    absorbed: dict[str | None, Tested] = {}
+    for one in attributes:
+        row = one.row
+        restated = (cue for cue in held if cue not in merged and _restates(one, cue, readings(cue)))
+        if row.origin != "column" and (
+            cue := absorbed.get(row.explained_by) or next(restated, None)
+        ):
+            cue.restated_by += [row.attribute, *row.together_with]
+            absorbed[row.attribute] = cue
+            continue
+        free = [c for c in held if c not in merged and c.candidate.cue.kind not in expected]
+        if cue := next((cue for cue in free if _shows(one, readings(cue))), None):
+            merged.append(cue)
+            entry = kept_shortcut(cohort, cue, f"through-{len(kept) + 1}", (), check, findings)
+            shared = ("cue", "accuracy_cost", "shared_with", "check_feature")
+            one = _confirmed(one).changed(
+                through=_through(entry), **{name: getattr(entry, name) for name in shared}
+            )
+        kept.append(one)
+    return kept, [cue for cue in cues if cue not in merged]
+
+
+def trace_causes(
+    cohort: Cohort, attributes: Sequence[TestedAttribute], masks: Masks | None, findings: Findings
+) -> list[TestedAttribute]:
+    """With the property through which each acts, for the gravest that name none yet."""
+    effort, traced = EFFORTS[cohort.bench.scope.preset], list(attributes)
+    places = [
+        place
+        for place, one in enumerate(attributes)
+        if (one.row.confirmed or one.row.suspected) and not one.row.through
+    ]
+    for place in places[: effort.attributes]:
+        one = traced[place]
+        if not (swapped := acts_through(cohort, one.has_value, one.target, effort, masks)):
+            continue
+        entry = replace(shortcut_of(cohort, swapped, ()), picture=f"through-{place + 1}")
+        findings.pictures[str(entry.picture)] = pictures_of(cohort, swapped)
+        # Tone, texture and framing can be the disease: among nevi, the darker are more alarming.
+        if swapped.holds and swapped.candidate.cue.serious:
+            one = _confirmed(one)
+        traced[place] = one.changed(through=replace(_through(entry), within=entry.source))
+    return traced
+
+
+def _confirmed(one: TestedAttribute) -> TestedAttribute:
+    if one.row.confirmed or one.row.expected:
+        return one
+    return one.changed(verdict="followed", confirmed=True, suspected=False, confirmed_by="swap")
+
+
+def _through(entry: Shortcut) -> Through:
+    return Through(**{one.name: getattr(entry, one.name, None) for one in fields(Through)})
+
+
+def _readings(cohort: Cohort, tested: Tested) -> pd.DataFrame:
+    """By id: each image's class, whether it has the cue, and how much of it."""
+    cue, target = tested.candidate.cue, tested.candidate.target
+    scans = [*cohort.members(target), *cohort.sources(target, tested.candidate.source)]
+    carried = cue.carried(scans)
+    readings = {
+        "truth": [cohort.truth(scan) for scan in scans],
+        "carried": carried.astype(float),
+        "amount": cue.scores(scans) if isinstance(cue, Property) else carried.astype(float),
+    }
+    rows = pd.DataFrame(readings, [scan.name for scan in scans])
+    return rows.assign(is_target=(rows["truth"] == target).astype(float))
+
+
+def _beside(one: TestedAttribute, readings: pd.DataFrame) -> pd.DataFrame:
+    """With `has`, for the side of the attribute that goes with the cue's class."""
+    rows = readings.join(one.has_value.rename("has"), how="inner")
+    leans = len(rows) < 2 or _correlation(rows, "is_target") >= 0
+    return rows if leans else rows.assign(has=~rows["has"])
+
+
+def _correlation(rows: pd.DataFrame, column: str) -> float:
+    return correlation(rows["has"].to_numpy(float), rows[column].to_numpy())
+
+
+def _agreement(rows: pd.DataFrame) -> float:
+    """Inside a class, since any two things that go with the label are somewhat alike."""
+    within = Comparison.of(rows["has"].to_numpy(), rows["truth"].to_numpy(), np.arange(len(rows)))
+    area = within.pull(rows["amount"].to_numpy())
+    return area.mean if area.low > 0.5 else 0.5
+
+
+def _shows(one: TestedAttribute, readings: pd.DataFrame) -> bool:
+    """Where the cases are too few for a pull, the cue's swaps stand in, if it is the attribute."""
+    least = {"followed": _SHOWS, "unclear": _IS, "untestable": _IS}.get(one.row.verdict)
+    if least is None or one.row.origin not in DECLARED:
+        return False
+    return _agreement(_beside(one, readings)) >= least
+
+
+def _restates(one: TestedAttribute, cue: Tested, readings: pd.DataFrame) -> bool:
+    rows = _beside(one, readings)
+    if len(rows) < 2 or cue.effect.mean < _MOST_OF_IT * one.row.effect:
+        return False
+    # A cue on a whole class does not vary inside it.
+    as_well = _correlation(rows, "carried") >= _correlation(rows, "is_target") - _NO_WORSE
+    return as_well or _agreement(rows) >= _SHOWS
