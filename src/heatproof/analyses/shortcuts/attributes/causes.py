@@ -133,7 +133,7 @@ def _correlation(rows: pd.DataFrame, column: str) -> float:
 def _agreement(rows: pd.DataFrame) -> float:
     """Inside a class, since any two things that go with the label are somewhat alike."""
     within = Comparison.of(rows["has"].to_numpy(), rows["truth"].to_numpy(), np.arange(len(rows)))
-    area = within.pull(rows["amount"].to_numpy())
+    area = within.auroc(rows["amount"].to_numpy())
     return area.mean if area.low > 0.5 else 0.5
 
 
