@@ -28,6 +28,8 @@ def _items(summary: Entry) -> Iterator[tuple[object, str, str, str, str]]:
     yield check, "Numbers of images used and left out", "35", "21", "Data; Left out"
     yield evaluate or accuracy, "Performance, with intervals", "37, 38", "23a", figures
     yield evaluate.get("gap_tests"), "Performance in subgroups", "", "23a", figures
+    tested = (summary.get("attribute_search") or {}).get("tested")
+    yield tested, "Reliance on site, device and the like", "30", "23a", "Shortcuts: attributes"
     yield accuracy, "The wrong predictions", "39", "", "Accuracy"
 
 

@@ -77,7 +77,10 @@ _SETTINGS = (
 
 def page_of(summary: Entry) -> Page:
     reviewers = Page(sections=[for_reviewers])
-    own = [analysis for analysis in ANALYSES if analysis.joint or "outputs" not in summary]
+    # Of several outputs, `evaluate` tests the attributes for all at once.
+    own = [
+        a for a in ANALYSES if a.joint or "outputs" not in summary or any(map(summary.get, a.keys))
+    ]
     pages = {
         "audit": [*(import_module(analysis.page).PAGE for analysis in own), reviewers],
         "compare": [
@@ -174,10 +177,14 @@ def figures(folder: RunFolder) -> dict[str, Callable[[], "Figure"]]:
         elif isinstance(block, Matrix):
             found[block.name] = partial(charts.matrix, block.counts)
         elif isinstance(block, Gallery):
-            found[block.name] = partial(lambda tiles: gallery_figure(tiles()), block.tiles)
+            found[block.name] = partial(_gallery_figure, block)
         elif isinstance(block, Browser):
             found |= block.figures()
     return found
+
+
+def _gallery_figure(gallery: Gallery) -> "Figure":
+    return gallery_figure(gallery.tiles(), of_sheets=gallery.size == "pairs")
 
 
 def write_report(

@@ -1,4 +1,4 @@
-"""One table for a journal reviewer: the four usual tests of a heatmap, for each method."""
+"""For a journal reviewer: the four usual tests of a heatmap, and performance within groups."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,11 +8,13 @@ import pandas as pd
 from heatproof.analyses.comparison.answer_page import map_likeness
 from heatproof.analyses.focus.results import FocusResults
 from heatproof.analyses.stability.results import StabilityResults
+from heatproof.evidence.attributes.results import attribute_rows
+from heatproof.evidence.attributes.wording import by_harm, figure, named, standing
 from heatproof.files import typed
-from heatproof.report.blocks import Section, Text, table
+from heatproof.report.blocks import Block, Section, Text, table
 from heatproof.report.page import why_not
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, capital, counted, estimate, known, listed, number
+from heatproof.report.words import Entry, capital, counted, estimate, known, listed, number, whole
 
 LOCALISATION = "localisation"
 WEIGHTS = "dependence on the weights"
@@ -85,9 +87,38 @@ def _results(summary: Entry) -> Iterator[_Result]:
 
 
 def for_reviewers(source: Source) -> Section | None:
-    tests = reviewer_table(source.summary)
+    blocks = [*_heatmap_tests(source.summary), *_attribute_tests(source.summary)]
+    return Section("reviewer", "For reviewers", blocks) if blocks else None
+
+
+def _attribute_tests(summary: Entry) -> list[Block]:
+    """Those that the model follows, or may."""
+    rows = [row for row in by_harm(attribute_rows(summary)) if row.verdict != "not_followed"]
+    cells = (
+        [
+            named(row),
+            row.target,
+            standing(row),
+            whole(row.images),
+            number(row.auroc, 3),
+            figure(row, "auroc_within"),
+            figure(row, "auroc_alone"),
+        ]
+        for row in rows
+    )
+    columns = ["Attribute", "For", "Result", "Images", "AUROC", "Within groups", "Attribute alone"]
+    text = "Does performance hold between images of one site, device or other group?"
+    note = (
+        "Within groups, AUROC counts only pairs of images that share the attribute's value. Alone, "
+        "the attribute takes the model's place."
+    )
+    return [Text(text), table(columns, cells, note, words=3)] if rows else []
+
+
+def _heatmap_tests(summary: Entry) -> list[Block]:
+    tests = reviewer_table(summary)
     if not tests["tested"].any():
-        return None
+        return []
     # Methods that went untested for one reason share a row.
     rows = (
         [capital(criterion), listed(same["method"], 20), result]
@@ -95,4 +126,4 @@ def for_reviewers(source: Source) -> Section | None:
     )
     text = "The four tests that are commonly asked of a heatmap in a paper."
     results = table(["Test", "Method", "Result"], rows, words=3, most=100)
-    return Section("reviewer", "For reviewers", [Text(text), results])
+    return [Text(text), results]

@@ -113,7 +113,8 @@ class Gallery:
     title: str
     caption: str
     tiles: Callable[[], list[Tile]]
-    size: Literal["small", "medium", "wide"] = "medium"
+    # With "pairs", each tile is a sheet of images, and two stand side by side.
+    size: Literal["small", "medium", "wide", "pairs"] = "medium"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The kinds of chart, each from plain numbers to a Matplotlib figure."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,13 +9,27 @@ import pandas as pd
 
 from heatproof.report import style
 from heatproof.report.style import BLUE, FONT, GREY, INK, ORANGE, label
-from heatproof.report.words import Entry, number
+from heatproof.report.words import Entry, counted, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 Curve = tuple[Any, Any]
+
+# The ticks of a stretched scale of probabilities, in the order in which they get room.
+_TICKS = (0.5, 0.1, 0.9, 0.01, 0.99, 0.001, 0.999, 0.25, 0.75, 0.03, 0.97)
+_NEAREST_AN_END = 1e-4
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Five quantiles of the probabilities of so many images: two tails, a box and its middle."""
+
+    name: str
+    images: int
+    quantiles: Sequence[float]
+    marked: bool
 
 
 def _reference(axes: "Axes", value: float | None) -> None:
@@ -62,6 +77,42 @@ def distributions(
     _estimates(axes, entries, "mean", INK)
     axes.set_xlim(0, 1)
     return figure
+
+
+def spreads(panels: Mapping[str, Sequence[Spread]], x: str) -> "Figure":
+    """A box for each spread, under its panel's name. The scale is that of log odds, on which a
+    rare finding's scores can be told apart too."""
+    rows: list[str | Spread] = [row for name, own in panels.items() for row in (name, *own)]
+    names = ["" if isinstance(row, str) else row.name for row in rows]
+    figure, axes = style.rows_panel(names, label(x, 50), extra=-0.04 * len(rows))
+    ends: list[float] = []
+    for place, row in enumerate(rows):
+        beside = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
+        if isinstance(row, str):
+            ground = {"color": "white", "pad": 1}
+            axes.text(0, place + 0.1, label(row, 36), weight="bold", bbox=ground, **beside)
+            continue
+        axes.text(1.02, place, counted(row.images, "image"), color=GREY, **beside)
+        if row.quantiles:
+            low, first, middle, third, high = _log_odds(row.quantiles)
+            colour = ORANGE if row.marked else BLUE
+            axes.hlines(place, low, high, color=colour, linewidth=1.2)
+            axes.hlines(place, first, third, color=colour, linewidth=9)
+            axes.plot(middle, place, "o", color=colour, markerfacecolor="white", markersize=5)
+            ends += [low, high]
+    least, most = min(ends, default=0) - 0.6, max(ends, default=0) + 0.6
+    ticks: dict[float, str] = {}
+    for tick, at in zip(_TICKS, _log_odds(_TICKS), strict=True):
+        if least <= at <= most and all(abs(at - other) > (most - least) / 7 for other in ticks):
+            ticks[at] = f"{100 * tick:g}%"
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.set_xlim(least, most)
+    return figure
+
+
+def _log_odds(chances: Sequence[float]) -> np.ndarray:
+    inside = np.clip(chances, _NEAREST_AN_END, 1 - _NEAREST_AN_END)
+    return np.log(inside / (1 - inside))
 
 
 def dots(

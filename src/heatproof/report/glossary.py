@@ -57,6 +57,11 @@ _TERMS = (
         "Something that goes with a class in this data without being the thing to find.",
     ),
     (
+        "Attribute",
+        r"\battributes?\b",
+        "Something known of an image besides its label, such as the hospital, device or view.",
+    ),
+    (
         "Vote share, entropy, mutual information, spread",
         r"(?i)vote share|entropy|mutual information|map spread",
         "Measures of how much the prediction, or its map, changes when it is made again.",

@@ -5,7 +5,7 @@ import hashlib
 import io
 import re
 import warnings
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -62,8 +62,9 @@ class Embedder:
         """None once the page is full."""
         if self._left <= 0:
             return None
+        url = partial(data_url, is_sheet=gallery.size == "pairs")
         tiles = [
-            {"caption": t.caption, "url": data_url(flatten(t)), "heat": t.heatmap is not None}
+            {"caption": t.caption, "url": url(flatten(t)), "heat": t.heatmap is not None}
             for t in gallery.tiles()[:most]
         ]
         self._left -= sum(len(str(tile["url"])) for tile in tiles)

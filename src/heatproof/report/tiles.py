@@ -22,6 +22,7 @@ PLANES = (
 )
 
 _SMALL_SIDE, _MARKED_SIDE, _LONGEST_SIDE = 64, 224, 320
+_EMPTY = 235
 _FRAME = np.array([86, 220, 255], np.uint8)
 
 
@@ -65,10 +66,21 @@ def flatten(tile: Tile) -> np.ndarray:
     return np.asarray(Image.alpha_composite(under, over).convert("RGB"))
 
 
-def data_url(picture: np.ndarray) -> str:
+def sheet(images: np.ndarray) -> np.ndarray:
+    """(N, h, w, 3) in rows of three, or of two if they are wide. An empty place is grey."""
+    count, height, width, _ = images.shape
+    across = 2 if width > 1.5 * height else 3
+    rows, gap = max(1, -(-count // across)), max(1, width // 60)
+    places = np.full((rows * across, height, width, 3), _EMPTY, np.uint8)
+    places[:count] = images
+    places = np.pad(places, ((0, 0), (0, gap), (0, gap), (0, 0)), constant_values=255)
+    return np.vstack([np.hstack(list(row)) for row in np.split(places, rows)])[:-gap, :-gap]
+
+
+def data_url(picture: np.ndarray, is_sheet: bool = False) -> str:
     """JPEG, but for transparency and for small pictures, whose blocks would be magnified."""
     exact = picture.shape[-1] == 4 or max(picture.shape) <= _SMALL_SIDE
-    pair = picture.shape[1] >= 2 * picture.shape[0]
+    pair = is_sheet or picture.shape[1] >= 2 * picture.shape[0]
     return _url(shrink(picture, _LONGEST_SIDE * (1 + pair)), exact)
 
 
@@ -90,17 +102,18 @@ def _embedded(encoded: np.ndarray, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(encoded.tobytes()).decode()}"
 
 
-def gallery_figure(tiles: Sequence[Tile], columns: int = 6) -> "Figure":
+def gallery_figure(tiles: Sequence[Tile], columns: int = 6, of_sheets: bool = False) -> "Figure":
     from matplotlib.cm import ScalarMappable
     from matplotlib.patches import Patch
 
-    columns = max(1, min(columns, len(tiles)))
+    most, width, letters = (2, 5.1, 80) if of_sheets else (columns, 1.7, 28)
+    columns = max(1, min(most, len(tiles)))
     rows = max(1, -(-len(tiles) // columns))
-    figure = style.blank(1.7 * columns + 0.8, 2.05 * rows + 0.3)
+    figure = style.blank(width * columns + 0.8, 2.05 * rows + 0.3)
     for place, tile in enumerate(tiles, start=1):
         axes = figure.add_subplot(rows, columns, place)
         axes.imshow(flatten(tile))
-        caption = "\n".join(style.label(line, 28) for line in tile.caption.split("\n"))
+        caption = "\n".join(style.label(line, letters) for line in tile.caption.split("\n"))
         axes.set_title(caption, size=style.FONT - 1, color=style.INK)
         axes.set_axis_off()
     if any(tile.heatmap is not None for tile in tiles):

@@ -14,12 +14,15 @@ NAMES = ("class", "split", "name")
 
 _FIELDS = {
     "class": "class classes target source label predicted predicted_first predicted_second "
+    "through.within unmasked "
     "consensus_class informed_class fitting_order classes_not_in_training classes_lost_to_copies",
     "split": "split splits",
-    "name": "method layer block column columns fold",
+    "name": "method layer block column columns fold attribute together_with explained_by "
+    "restated_by",
     # Pages branch on these, and a class may be called `serious` or `mark`.
     "choice": "kind kinds status level metric lead analysis feature check_feature by score origin "
     "placement layout end size rule question leak test failed name section guessed labels curve "
+    "verdict confirmed_by not_tested.reason "
     "change measure removal outdated uncertainty.source stability.source study_pairs.winner "
     "consensus_classes.source consensus_confusion.source study.column study_pairs.column",
     # It may quote an error, and so anything.
@@ -46,7 +49,9 @@ _USUAL = (
     # Of columns and folds.
     "age sex gender race ethnicity site hospital centre center scanner vendor manufacturer device "
     "view position laterality density stage year annotation patient group modality protocol "
-    "region size fold leakage training "
+    "region size fold leakage training source clinic "
+    # Of the attributes that are ours.
+    "shape format mode depth spacing edge colour grain marks look "
     # Of layers.
     "features layer layers block blocks stages stem head classifier fc conv bn norm ln relu pool "
     "encoder backbone model net denseblock denselayer transition mixed downsample attn mlp "

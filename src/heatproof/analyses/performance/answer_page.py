@@ -15,6 +15,15 @@ from heatproof.analyses.performance.results import (
 )
 from heatproof.analyses.performance.subgroups import MOST_VALUES
 from heatproof.data.splits import is_for_testing
+from heatproof.evidence.attributes.results import attribute_rows
+from heatproof.evidence.attributes.wording import (
+    by_harm,
+    fall,
+    flatters,
+    named,
+    standing,
+    within_groups,
+)
 from heatproof.files import typed
 from heatproof.metrics import BY_NAME
 from heatproof.report.blocks import Status
@@ -99,7 +108,7 @@ def _context(results: EvaluateResults) -> str:
 def concerns(results: EvaluateResults) -> list[str]:
     about, figures = results.evaluate, results.quoted()
 
-    def named(kind: str) -> list[Concern]:
+    def of_kind(kind: str) -> list[Concern]:
         return [entry for entry in about.concerns if entry.kind == kind]
 
     def share_found(entry: Concern) -> str:
@@ -107,9 +116,9 @@ def concerns(results: EvaluateResults) -> list[str]:
         where = f" in {split}" if len(about.splits) > 1 else ""
         return f"{entry.class_} ({percent(entry.estimate, 1)} found{where})"
 
-    found = list(map(share_found, sorted(named("missed"), key=lambda entry: entry.estimate)))
-    absent, unchosen = ([str(one.class_) for one in named(k)] for k in ("absent", "unchosen"))
-    off = dict.fromkeys(entry.class_ for entry in named("calibration"))
+    found = list(map(share_found, sorted(of_kind("missed"), key=lambda entry: entry.estimate)))
+    absent, unchosen = ([str(one.class_) for one in of_kind(k)] for k in ("absent", "unchosen"))
+    off = dict.fromkeys(entry.class_ for entry in of_kind("calibration"))
     images = sentences(about.splits[0].sampled_from and "sampled", _leading_images(about))
     cleared = {name: figures[name]["specificity"]["estimate"] for name in absent}
     called = [
@@ -121,7 +130,7 @@ def concerns(results: EvaluateResults) -> list[str]:
         *(
             f"{counted(entry.images, 'image')} have a probability of exactly 0 or 1. They tie, "
             "which distorts AUROC and the curves: save the probabilities unrounded, in float64."
-            for entry in named("tied")
+            for entry in of_kind("tied")
         ),
         found and f"It misses most cases of {listed(found, 4)}.",
         absent
@@ -168,6 +177,22 @@ def _of_trainings(about: Evaluation) -> str:
     return f"{subject} predicted by the first training; the trainings range from {spread}{where}."
 
 
+def shortcut_warning(summary: Entry) -> str:
+    """The most harmful attribute. Its AUROC may be of one class or split, so it says which."""
+    rows = by_harm(attribute_rows(summary))
+    if not rows:
+        return ""
+    row, how = rows[0], standing(rows[0])
+    if how == "untestable":
+        return f"The figures may say nothing of the disease: {named(row)} gives the label away."
+    if how == "confirmed" and flatters(row):
+        between = f"between {within_groups(row)}, the AUROC for {row.target}"
+        return f"A shortcut flatters the figures: {between} is {fall(row)}."
+    if how == "confirmed":
+        return f"The model follows {named(row)}, so expect other figures where that differs."
+    return "A shortcut is suspected, and may flatter the figures." if how == "suspected" else ""
+
+
 def performance(summary: Entry) -> Answer | None:
     if not summary.get("evaluate"):
         quiet = summary.get("classification") or not summary["model"]
@@ -184,6 +209,7 @@ def performance(summary: Entry) -> Answer | None:
         _samples(splits[:_MOST_SPLITS]),
         about.ranges and _of_trainings(about),
         _context(results),
+        shortcut := shortcut_warning(summary),
         *worries,
     )
     trained = sum(split.training_images for split in splits)
@@ -198,7 +224,7 @@ def performance(summary: Entry) -> Answer | None:
         and about.operating_point is None
         and "For a rare finding, choose the threshold with --operating-point.",
     )
-    status: Status = "serious" if worse else "warning" if worries or advice else "info"
+    status: Status = "serious" if worse else "warning" if worries or shortcut or advice else "info"
     return Answer(TOPIC, status, text, advice, "performance", figure="mistakes")
 
 

@@ -67,6 +67,8 @@ def section(source: Source) -> Section | None:
         *(Finding("warning", text) for text in answer_page.concerns(results)),
         _table(first, rows, overall, _overall_note(about, positive)),
     ]
+    if shortcut := answer_page.shortcut_warning(source.summary):
+        blocks.append(Finding("warning", shortcut, label="Shortcut"))
     if positive:
         blocks.append(Fold("Further figures", [_table(first, rows, own) for own in _FURTHER]))
     else:

@@ -1,27 +1,36 @@
 """The table for a paper: each estimate with its interval in one cell."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import pandas as pd
 
 from heatproof.analyses.performance.results import LEAKAGE
-from heatproof.metrics import METRICS
+from heatproof.evidence.attributes.results import AttributeShortcut
+from heatproof.evidence.attributes.wording import by_harm, figure
+from heatproof.metrics import BY_NAME, METRICS
 from heatproof.report.markdown import escaped
-from heatproof.report.words import estimate
+from heatproof.report.words import MISSING, estimate
 from heatproof.store.folder import spreadsheet
 from heatproof.task import Task
 
 _MARK = "*"
 _NOTE = "Brackets hold 95% intervals, for which related images count as one."
 _MARKED = f" {_MARK} The threshold was chosen on this split, which flatters the figure."
+_UNSEEN = " without leaks"
+_OF_ATTRIBUTES = (
+    " Within groups, AUROC counts only pairs of images that share the attribute's value. Alone, "
+    "the attribute takes the model's place."
+)
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\N{EN DASH}": "--"}
 _LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}"}
 
 
-def paper_files(table: pd.DataFrame, task: Task) -> dict[str, Callable[[], bytes | None]]:
+def paper_files(
+    table: pd.DataFrame, task: Task, shortcuts: Sequence[AttributeShortcut] = ()
+) -> dict[str, Callable[[], bytes | None]]:
     rows = table[table["column"].isna() | (table["column"] == LEAKAGE)]
     # One class's figures mirror the other's, and their mean is neither's.
     if task.exclusive and len(task.classes) == 2:
@@ -29,6 +38,9 @@ def paper_files(table: pd.DataFrame, task: Task) -> dict[str, Callable[[], bytes
             rows["class"].isin([task.positive_name] if task.positive_name else task.classes)
         ]
     cells, note = _cells(rows), _NOTE + (_MARKED if rows["chose_threshold"].any() else "")
+    if lines := list(_within_groups(shortcuts, cells)):
+        cells = pd.concat([cells, pd.DataFrame(lines)]).fillna(MISSING)
+        note += _OF_ATTRIBUTES
     return {
         "paper/performance.csv": partial(spreadsheet, cells),
         "paper/performance.md": partial(_markdown, cells, note),
@@ -43,7 +55,7 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
     for row in table.to_dict("records"):
         if alone and pd.isna(row["class"]):
             continue
-        split = row["split"] + (" without leaks" if pd.notna(row["column"]) else "")
+        split = row["split"] + (_UNSEEN if pd.notna(row["column"]) else "")
         name = "All classes" if pd.isna(row["class"]) else row["class"]
         positives = "" if pd.isna(row["positives"]) else str(row["positives"])
         front = {"Split": split, "Level": row["level"], "Class": name, "N": str(row["cases"])}
@@ -51,6 +63,26 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
         mark = _MARK if row["chose_threshold"] else ""
         line[titles[row["metric"]]] = estimate(row, "estimate", style="fine") + mark
     return pd.DataFrame(lines.values())
+
+
+def _within_groups(
+    rows: Sequence[AttributeShortcut], cells: pd.DataFrame
+) -> Iterator[dict[str, str]]:
+    """Two more lines for each attribute that the model follows, or may. They are of the leading
+    split."""
+    for row in by_harm(rows):
+        if row.verdict in ("followed", "untestable", "unclear"):
+            first = cells["Split"].iloc[0]
+            split = next(name for name in (f"{first}{_UNSEEN}", first) if name in {*cells["Split"]})
+            parts = {"auroc_within": "within groups of {}", "auroc_alone": "{} alone"}
+            for name, part in parts.items():
+                yield {
+                    "Split": f"{split}, {part.format(row.description)}",
+                    "Level": "image",
+                    "Class": row.target,
+                    "N": str(row.images),
+                    BY_NAME["auroc"].title: figure(row, name),
+                }
 
 
 def _markdown(cells: pd.DataFrame, note: str) -> bytes:

@@ -1,5 +1,10 @@
 """What the test found: first the shortcuts, then what the model takes for each class."""
 
+from functools import partial
+
+from heatproof.analyses.shortcuts.attributes import page as attributes_page
+from heatproof.analyses.shortcuts.attributes import sentences as words
+from heatproof.analyses.shortcuts.attributes.cells_page import figure_name
 from heatproof.analyses.shortcuts.cues import by_kind
 from heatproof.analyses.shortcuts.cues.cue import Cue
 from heatproof.analyses.shortcuts.pictures_page import cue_galleries, patch_galleries
@@ -11,6 +16,8 @@ from heatproof.analyses.shortcuts.results import (
     ShortcutResults,
     ShortcutSearch,
 )
+from heatproof.evidence.attributes.results import KIND, attribute_rows, attribute_search
+from heatproof.evidence.attributes.wording import by_harm, is_inferred, named, standing
 from heatproof.files import typed
 from heatproof.report.blocks import (
     Block,
@@ -52,7 +59,7 @@ _HOW_CONTENT = (
     "things that look like the class, and no verdict on shortcuts. If a group shares something "
     "that should not matter, crop that tightly and test it with --patches."
 )
-_MOST_PICTURED = 8
+_MOST_PICTURED, _MOST_NAMED = 8, 6
 _FEATURES = {
     "border": "the border's brightness",
     "mode": "the colour mode",
@@ -65,39 +72,96 @@ def kind_named(name: str) -> type[Cue]:
     return by_kind().get(name, Cue)
 
 
-def _answer(summary: Entry) -> Answer:
-    found = typed(ShortcutResults, summary)
-    if found.shortcuts is None:
-        left_out = {entry["analysis"] for entry in summary.get("not_run") or ()}
-        if found.bias is None:
-            own = was_asked_for(summary, "bias") and "bias" not in left_out
-            return unmeasured(summary, _TOPIC, "shortcuts" if own else "bias")
-        reason, advice = "this run is older than the test.", "Run `heatproof bias` again."
-        if "shortcuts" in left_out:
-            reason, advice = why_not(summary, "shortcuts"), ""
-        return Answer(_TOPIC, "unmeasured", f"Not measured: {reason}", advice, "content")
-    confirmed, search = [one for one in found.shortcuts if one.confirmed], found.shortcut_search
-    if not confirmed:
-        advice = sentences(
-            search
-            and search.unsettled
-            and "See what it takes for each class: a pen mark or a device shows there.",
-            "Test a suspicion of your own with --patches.",
-        )
-        return Answer(_TOPIC, "info", _none_found(found.shortcuts, search), advice, "shortcuts")
-    first, *more = confirmed
-    text = sentences(
-        "Yes." if _status(first) == "serious" else "Probably.",
-        _cue_sentences(first),
-        more and "Also confirmed: " + listed(f"{one.kind} for {one.target}" for one in more) + ".",
+def _cue_results(summary: Entry) -> ShortcutResults:
+    """Without the rows of attributes. `shortcuts` is None where no cue was sought."""
+    rows = summary.get("shortcuts")
+    cues = [row for row in rows or () if row["kind"] != KIND]
+    sought = cues or summary.get("shortcut_search") or not summary.get("attribute_search")
+    return typed(
+        ShortcutResults, {**summary, "shortcuts": cues if sought and rows is not None else None}
     )
+
+
+def _answer(summary: Entry) -> Answer:
+    """The most harmful finding in full, and a sentence for the others."""
+    found, rows = _cue_results(summary), by_harm(attribute_rows(summary))
+    search = attribute_search(summary)
+    if found.shortcuts is None and not (search and search.tested):
+        return _not_measured(summary, found)
+    cues = [one for one in found.shortcuts or () if one.confirmed]
+    brief = partial(words.in_brief, with_targets=len({row.target for row in rows}) > 1)
+    status = words.STATUS.get(standing(rows[0])) if rows else None
+    if status and (status == "serious" or not cues):
+        first = rows[0]
+        text = sentences(
+            words.OPENINGS[standing(first)],
+            words.in_full(first),
+            _also_confirmed(cues),
+            *brief(rows[1:]),
+        )
+        shown = "images" if first.picture and is_inferred(first) else "scores"
+        figure = figure_name(first, shown)
+        return Answer(
+            _TOPIC, status, text, words.advice(first), attributes_page.ANCHOR, figure=figure
+        )
+    if cues:
+        return _cue_answer(cues, sentences(*brief(rows)))
+    return _none_answer(summary, found, sentences(*brief(rows)))
+
+
+def _not_measured(summary: Entry, found: ShortcutResults) -> Answer:
+    left_out = {entry["analysis"] for entry in summary.get("not_run") or ()}
+    if found.bias is None:
+        own = was_asked_for(summary, "bias") and "bias" not in left_out
+        return unmeasured(summary, _TOPIC, "shortcuts" if own else "bias")
+    reason, advice = "this run is older than the test.", "Run `heatproof bias` again."
+    if "shortcuts" in left_out:
+        reason, advice = why_not(summary, "shortcuts"), ""
+    return Answer(_TOPIC, "unmeasured", f"Not measured: {reason}", advice, "content")
+
+
+def _none_answer(summary: Entry, found: ShortcutResults, remarks: str) -> Answer:
+    search, attributes = found.shortcut_search, attribute_search(summary)
+    tested = attributes and words.what_was_tested(attributes, _MOST_NAMED)
+    has_columns = attributes and any(one.origin == "column" for one in attributes.tested)
+    is_sought = found.shortcuts is not None
+    text = sentences(
+        (search or not is_sought) and "None was found.",
+        remarks,
+        tested and f"Attributes tested: {tested}. No other was.",
+        is_sought and _no_cue(found.shortcuts or [], search),
+        not is_sought and "outputs" not in summary and "The pictures themselves were not searched.",
+    )
+    advice = sentences(
+        search
+        and search.unsettled
+        and "See what it takes for each class: a pen mark or a device shows there.",
+        not has_columns
+        and "A column for the hospital or device in the label file would be tested.",
+        "Test a suspicion of your own with --patches."
+        if is_sought
+        else "`heatproof bias` searches them, given the model.",
+    )
+    anchor = attributes_page.ANCHOR if tested and (search or not is_sought) else "shortcuts"
+    return Answer(_TOPIC, "info", text, advice, anchor)
+
+
+def _cue_answer(confirmed: list[Shortcut], remarks: str) -> Answer:
+    first, *more = confirmed
+    opening = "Yes." if _status(first) == "serious" else "Probably."
+    text = sentences(opening, _cue_sentences(first), _also_confirmed(more), remarks)
     advice = sentences(_advice(first), "`heatproof repair` can try to train it out.")
     status: Status = "serious" if "serious" in map(_status, confirmed) else "warning"
     return Answer(_TOPIC, status, text, advice, "shortcuts", figure=f"{first.picture}-case")
 
 
+def _also_confirmed(cues: list[Shortcut]) -> str:
+    names = listed(f"{one.kind} for {one.target}" for one in cues)
+    return names and f"Also confirmed: {names}."
+
+
 def _shortcuts_section(source: Source) -> Section | None:
-    found = typed(ShortcutResults, source.summary)
+    found = _cue_results(source.summary)
     findings, search = found.shortcuts, found.shortcut_search
     if findings is None:
         return None
@@ -105,7 +169,11 @@ def _shortcuts_section(source: Source) -> Section | None:
     for finding in sorted(findings, key=lambda finding: not finding.confirmed):
         blocks += _shortcut(source, finding) if finding.picture else []
     if not any(finding.confirmed for finding in findings):
-        blocks.append(Finding("info", _none_found(findings, search)))
+        blocks.append(
+            Finding(
+                "info", sentences(search and _no_cue_opening(source), _no_cue(findings, search))
+            )
+        )
     if findings:
         rows = (
             [f"{one.finding}. {one.kind}", one.target, *_cells(one, _label(one)), whole(one.images)]
@@ -116,7 +184,13 @@ def _shortcuts_section(source: Source) -> Section | None:
         blocks.append(Fold("Every cue that was tested", [table(columns, rows, note, words=4)]))
     if search:
         blocks.append(Text(_reach(search), quiet=True))
-    return Section("shortcuts", "Shortcuts", blocks)
+    return Section("shortcuts", "Shortcuts: cues", blocks)
+
+
+def _no_cue_opening(source: Source) -> str:
+    if seen := [named(row) for row in attribute_rows(source.summary) if row.through]:
+        return f"No cue was confirmed, besides what the model sees of {listed(seen)}."
+    return "No cue was confirmed."
 
 
 def _shortcut(source: Source, finding: Shortcut) -> list[Block]:
@@ -208,14 +282,15 @@ def _reach(search: ShortcutSearch) -> str:
     )
 
 
-def _none_found(findings: list[Shortcut], search: ShortcutSearch | None) -> str:
+def _no_cue(findings: list[Shortcut], search: ShortcutSearch | None) -> str:
     expected = [one.kind for one in findings if one.expected and one.holds]
     given = [one for one in findings if one.origin != "search"]
     gone = [one for one in given if one.is_gone]
     return sentences(
         search
-        and f"None was found among {listed(search.kinds)}. An effect of about "
-        f"{number(search.smallest_effect, 1)} on a class's probability would have shown.",
+        and f"The pictures were searched for a {listed(search.kinds, last='or')} that the model "
+        f"relies on. One that moves a probability by about {number(search.smallest_effect, 1)} "
+        "would have shown.",
         search
         and search.classes_left_out
         and f"That holds for {listed(search.classes)} alone: no other class was searched.",
@@ -230,7 +305,7 @@ def _none_found(findings: list[Shortcut], search: ShortcutSearch | None) -> str:
 
 
 def _content_section(source: Source) -> Section | None:
-    found = typed(ShortcutResults, source.summary)
+    found = _cue_results(source.summary)
     blocks: list[Block] = []
     for finding in found.shortcut_search.unsettled if found.shortcut_search else ():
         text = (
@@ -319,16 +394,17 @@ def _other_models(names: list[str]) -> list[str]:
     return names and [counted(len(names), "other model")]
 
 
-PAGE = Page(
+_CUES = Page(
     answers=[_answer],
-    sections=[_shortcuts_section, _content_section],
+    sections=[_shortcuts_section],
     procedures={
         "shortcut_search": _procedure,
         "bias_search": "Patches that draw the model to a wrong class were tested by pasting them "
         "into images that took no part in the search, against random patches.",
     },
     shareable={
-        "shortcuts": "kind target source origin description placement picture check_feature cue",
+        "shortcuts": "kind target source origin description placement picture check_feature cue "
+        "attribute verdict together_with explained_by confirmed_by",
         "shortcut_search": "kinds classes",
         "shortcut_search.unsettled": "target source picture",
         "bias": "target source picture",
@@ -340,3 +416,4 @@ PAGE = Page(
         "bias_search.warning": without_paths,
     },
 )
+PAGE = attributes_page.PAGE + _CUES + Page(sections=[_content_section])

@@ -3,6 +3,7 @@
 from functools import partial
 
 from heatproof.analyses.shortcuts.results import CandidateResult, Content
+from heatproof.evidence.attributes.results import Through
 from heatproof.report.blocks import Block, Gallery, Tile
 from heatproof.report.source import Source
 from heatproof.report.words import clipped, number
@@ -12,11 +13,7 @@ def cue_galleries(source: Source, finding: CandidateResult, outlined: bool) -> l
     """A cue that is not outlined shows only beside images that lack it."""
     name, other = finding.picture, finding.source or "other classes"
     carriers, others = (partial(_row, source, finding, side) for side in ("carriers", "others"))
-    caption = (
-        f"Each number is the probability of {clipped(finding.target, 60)}. This is the image "
-        "nearest the mean effect, not the most striking one."
-    )
-    case = Gallery(f"{name}-case", "A typical case", caption, partial(_case, source, finding))
+    case = swap_gallery(source, finding, f"{name}-case")
     if outlined:
         return [
             Gallery(f"{name}-patients", "In several patients", "It is outlined.", carriers),
@@ -27,6 +24,14 @@ def cue_galleries(source: Source, finding: CandidateResult, outlined: bool) -> l
         Gallery(f"{name}-others", f"Without it: {other}", "", others),
         case,
     ]
+
+
+def swap_gallery(source: Source, finding: CandidateResult | Through, name: str) -> Gallery:
+    caption = (
+        f"Each number is the probability of {clipped(finding.target, 60)}. This is the image "
+        "nearest the mean effect, not the most striking one."
+    )
+    return Gallery(name, "A typical case", caption, partial(_case, source, finding))
 
 
 def patch_galleries(source: Source, finding: Content, place: int) -> list[Block]:
@@ -46,7 +51,7 @@ def _row(source: Source, finding: CandidateResult, key: str) -> list[Tile]:
     return [Tile("", image, frames=line) for image, line in zip(arrays[key], outlines, strict=True)]
 
 
-def _case(source: Source, finding: CandidateResult) -> list[Tile]:
+def _case(source: Source, finding: CandidateResult | Through) -> list[Tile]:
     arrays, tiles = source.pictures(f"bias/{finding.picture}"), []
     if "mosaic" in arrays:
         tiles.append(Tile("A mosaic", arrays["mosaic"]))

@@ -1,0 +1,109 @@
+"""An attribute's (class, group) cells: their counts and accuracy, their scores and their images."""
+
+from functools import partial
+
+import numpy as np
+
+from heatproof.analyses.shortcuts.attributes.pictures import PICTURED_CLASSES, chief_cells
+from heatproof.evidence.attributes.results import AttributeShortcut, Cell
+from heatproof.evidence.attributes.wording import is_inferred, named, where
+from heatproof.report import charts
+from heatproof.report.blocks import MOST_ROWS, Block, Chart, Gallery, Tile, table
+from heatproof.report.source import Source
+from heatproof.report.tiles import sheet
+from heatproof.report.words import capital, clipped, counted, percent, sentences
+
+_TABLE_CLASSES, _CHART_CLASSES, _CHART_GROUPS = 4, 3, 6
+_NO_IMAGE = "no image"
+
+
+def figure_name(row: AttributeShortcut, part: str) -> str:
+    return f"shortcut-{row.finding}-{part}"
+
+
+def group_name(row: AttributeShortcut, cell: Cell) -> str:
+    """The groups of an inferred attribute are ranges of a score that means nothing to a reader."""
+    if not is_inferred(row):
+        return cell.group
+    groups = list(dict.fromkeys(own.group for own in row.cells))
+    if len(groups) == 2:
+        return "with that look" if cell.with_value else "without it"
+    return f"level {groups.index(cell.group) + 1} of {len(groups)}"
+
+
+def _left_out(row: AttributeShortcut, shown: list[list[Cell]]) -> str:
+    count, every = sum(map(len, shown)), len(row.cells)
+    text = f"These are {count:,} of {every:,} cells; `shortcuts` in summary.json has them all."
+    return text if count < every else ""
+
+
+def cell_table(row: AttributeShortcut) -> Block:
+    shown = chief_cells(row, _TABLE_CLASSES, MOST_ROWS)
+    rows = (
+        [group_name(row, cells[0])]
+        + [f"{percent(c.accuracy)} of {c.images:,}" if c.images else _NO_IMAGE for c in cells]
+        for cells in zip(*shown, strict=True)
+    )
+    first = "Images" if is_inferred(row) else capital(named(row))
+    columns = [first, *(clipped(cells[0].class_, 40) for cells in shown)]
+    note = sentences(
+        "The share of images that the model gets right, by group and true class.",
+        _left_out(row, shown),
+    )
+    return table(columns, rows, note, title="How often it is right")
+
+
+def score_chart(row: AttributeShortcut) -> Chart:
+    shown = chief_cells(row, _CHART_CLASSES, _CHART_GROUPS)
+    panels = {
+        f"Truly {cells[0].class_}": [
+            charts.Spread(group_name(row, c), c.images, c.quantiles, c.with_value) for c in cells
+        ]
+        for cells in shown
+    }
+    caption = sentences(
+        f"Orange is for images {where(row)}. If the model ignored that, the bars of one true class "
+        "would line up. A bar spans the middle half of the images, and its line nine in ten.",
+        _left_out(row, shown),
+    )
+    draw = partial(charts.spreads, panels, f"Probability of {row.target}")
+    return Chart(figure_name(row, "scores"), "The model's scores", caption, draw)
+
+
+def gallery(source: Source, row: AttributeShortcut) -> Gallery:
+    if is_inferred(row):
+        title, tiles = "The images that score highest and lowest", _extremes
+        caption = (
+            f"They are ranked by {named(row)}. Does one end differ from the other in the disease, "
+            "or in how the image was made?"
+        )
+    else:
+        title, tiles = "Typical images", _typical
+        caption = "Those whose probability is nearest the middle of their class and group."
+    return Gallery(figure_name(row, "images"), title, caption, partial(tiles, source, row), "pairs")
+
+
+def _typical(source: Source, row: AttributeShortcut) -> list[Tile]:
+    tiles = {
+        f"cell-{row.cells.index(cell)}": f"Truly {cell.class_}, where {named(row)} is "
+        f"{clipped(cell.group, 60)}: {counted(cell.images, 'image') if cell.images else _NO_IMAGE}"
+        for cells in chief_cells(row, PICTURED_CLASSES, 2)
+        for cell in cells
+    }
+    return _sheets(source, row, tiles)
+
+
+def _extremes(source: Source, row: AttributeShortcut) -> list[Tile]:
+    tiles = {
+        f"{end}-{row.cells.index(cell)}": f"Truly {cell.class_}: the {end}"
+        for cell, *_ in chief_cells(row, PICTURED_CLASSES, 2)
+        for end in ("highest", "lowest")
+    }
+    return _sheets(source, row, tiles)
+
+
+def _sheets(source: Source, row: AttributeShortcut, captions: dict[str, str]) -> list[Tile]:
+    """An empty cell is a blank, so that each class keeps its row."""
+    arrays = source.pictures(f"bias/{row.picture}")
+    blank: list[np.ndarray] = [images[:0] for images in arrays.values()]
+    return [Tile(text, sheet(arrays.get(key, blank[0]))) for key, text in captions.items() if blank]

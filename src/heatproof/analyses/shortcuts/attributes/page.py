@@ -1,0 +1,229 @@
+"""The section on attributes: each finding with its evidence, and what was tested."""
+
+from collections.abc import Iterator
+
+from heatproof.analyses.shortcuts.attributes import cells_page
+from heatproof.analyses.shortcuts.attributes.sentences import (
+    STATUS,
+    advice,
+    in_full,
+    shares,
+    what_was_tested,
+)
+from heatproof.analyses.shortcuts.pictures_page import swap_gallery
+from heatproof.evidence.attributes.attribute import DECLARED
+from heatproof.evidence.attributes.links import LEAST
+from heatproof.evidence.attributes.results import (
+    REASONS,
+    AttributeSearch,
+    AttributeShortcut,
+    attribute_rows,
+    attribute_search,
+)
+from heatproof.evidence.attributes.wording import (
+    by_harm,
+    figure,
+    is_inferred,
+    named,
+    quoted,
+    standing,
+    where,
+    within_groups,
+)
+from heatproof.report.blocks import Beside, Block, Finding, Fold, Heading, Section, Text, table
+from heatproof.report.page import Page
+from heatproof.report.privacy import nothing
+from heatproof.report.source import Source
+from heatproof.report.words import (
+    Entry,
+    capital,
+    counted,
+    estimate,
+    known,
+    listed,
+    number,
+    percent,
+    sentences,
+)
+
+ANCHOR = "attributes"
+_HOW = (
+    "An attribute is something known of an image besides its label, such as the hospital, the "
+    "device or the view. It is a confirmed shortcut if it goes with the label (the link) and the "
+    f"model follows it (the pull). Each must reach {LEAST}, with an interval above 0.5 that allows "
+    "for the number of tests. A pull is observed, not caused: sicker patients get portable films."
+)
+_MOST_OPEN, _MOST_FOLDED, _MOST_LISTED = 2, 8, 40
+_EVIDENCE = {
+    "swap": "a swap of something that is not the subject moves the prediction",
+    "masks": "it lies off the finding, by the masks",
+    "column": "it matches a column of the label file",
+    "file": "it matches a fact of the files",
+}
+
+
+def _section(source: Source) -> Section | None:
+    search, rows = attribute_search(source.summary), by_harm(attribute_rows(source.summary))
+    if not search:
+        return None
+    problems = [row for row in rows if standing(row) in STATUS]
+    opened = problems[: _MOST_OPEN if len(problems) <= _MOST_OPEN else 1]
+    folded, others = rows[len(opened) :][:_MOST_FOLDED], rows[len(problems) :]
+    blocks: list[Block] = [_overview(problems)] if len(problems) > _MOST_OPEN else []
+    for row in opened:
+        blocks += [Heading(_title(row)), *_finding(source, row)]
+    if folded:
+        blocks.append(Heading("The others" if opened else "What goes with the label"))
+        blocks += [Fold(f"{_title(r)}: {standing(r)}", [*_finding(source, r)]) for r in folded]
+    if others and len(opened) + len(folded) < len(rows):
+        blocks.append(Fold("Those that go with the label, and are no problem", [_overview(others)]))
+    blocks += [Heading("What was tested"), Text(_reach(search)), Text(_HOW, quiet=True)]
+    return Section(ANCHOR, "Shortcuts: attributes", blocks)
+
+
+def _title(row: AttributeShortcut) -> str:
+    return f"{capital(named(row))}, for {row.target}"
+
+
+def _overview(rows: list[AttributeShortcut]) -> Block:
+    cells = (
+        [
+            row.target,
+            named(row),
+            standing(row),
+            number(row.link),
+            figure(row, "pull"),
+            number(row.auroc, 3),
+            number(row.auroc_within, 3),
+        ]
+        for row in rows
+    )
+    columns = ["For", "Attribute", "Result", "Link", "Pull", "AUROC", "Within groups"]
+    note = (
+        "The link is how well the attribute tells the label, and the pull how closely the model "
+        "follows it; 0.5 is none. Within groups, AUROC compares only images that are alike in the "
+        "attribute. All are of held-out images, but for a link that training images show."
+    )
+    return table(columns, cells, note, words=3)
+
+
+def _finding(source: Source, row: AttributeShortcut) -> Iterator[Block]:
+    how = standing(row)
+    names = listed(map(quoted, row.together_with))
+    text = sentences(
+        in_full(row),
+        names and f"The images divide alike by {names}, so that is the same finding.",
+        row.confirmed_by in _EVIDENCE
+        and f"It was inferred from the pixels, and is confirmed as {_EVIDENCE[row.confirmed_by]}.",
+    )
+    yield Finding(STATUS.get(how, "info"), text, advice(row), capital(how))
+    pictured = bool(row.picture) and not source.no_images
+    if pictured:
+        yield cells_page.gallery(source, row)
+    yield Beside([cells_page.score_chart(row), cells_page.cell_table(row)])
+    yield Finding("info", _link(row), label="Link")
+    yield Finding("info" if known(row.pull) else "unmeasured", _pull(row), label="Pull")
+    yield Finding("info", _cost(row), label="Cost")
+    if through := row.through:
+        among = f"between images of {through.within}" if through.within else "between the classes"
+        text = (
+            f"The model sees it as {through.description}. Swapping that one property {among} "
+            f"changes the probability of {through.target} by "
+            f"{estimate(vars(through), 'effect', style='signed')}, on "
+            f"{counted(through.images, 'image')}."
+        )
+        yield Finding("info", text, label="Seen as")
+        if through.picture and not source.no_images:
+            yield swap_gallery(source, through, cells_page.figure_name(row, "case"))
+
+
+def _link(row: AttributeShortcut) -> str:
+    kind = "training image" if row.link_in_training else "image"
+    images = counted(sum(cell.link_images for cell in row.cells), kind)
+    return (
+        f"Does it go with the label? {capital(shares(row))}. That is a link of "
+        f"{figure(row, 'link')}, on {images}: 0.5 is none, and 1 gives the label away."
+    )
+
+
+def _pull(row: AttributeShortcut) -> str:
+    question = "Does the model follow it?"
+    if row.verdict == "untestable" or not known(row.pull):
+        return (
+            f"{question} That takes images of one true class on either side of it, and the "
+            f"{counted(row.images, 'held-out image')} have too few."
+        )
+    return (
+        f"{question} Take two images of one true class: one {where(row)}, and one not. The first "
+        f"gets the higher probability of {row.target} in {percent(row.pull)} of such pairs. That "
+        f"is a pull of {figure(row, 'pull')}, on {counted(row.images, 'held-out image')}: 0.5 is "
+        "none."
+    )
+
+
+def _cost(row: AttributeShortcut) -> str:
+    within = f"Between {within_groups(row)}, it"
+    return sentences(
+        f"How much does it flatter? On the {counted(row.images, 'image')}, the AUROC for "
+        f"{row.target} is {number(row.auroc, 3)}.",
+        f"{within} is {figure(row, 'auroc_within')}."
+        if known(row.auroc_within)
+        else f"{within} cannot be measured: no group has both sides.",
+        f"With no model, {named(row)} alone gets {figure(row, 'auroc_alone')}.",
+        is_inferred(row) and not row.confirmed and "If it is the disease, nothing is flattered.",
+    )
+
+
+def _reach(search: AttributeSearch) -> str:
+    tested = what_was_tested(search, _MOST_LISTED)
+    unlinked = [
+        quoted(one.attribute)
+        for one in search.tested
+        if one.verdict == "unlinked" and one.origin in DECLARED
+    ]
+    reasons = [
+        f"{quoted(one.attribute)} {REASONS[one.reason]}"
+        for one in search.not_tested
+        if one.origin == "column"
+    ]
+    more = len(reasons) - _MOST_LISTED
+    return sentences(
+        f"Tested, on {counted(search.images, 'held-out image')}: {tested}."
+        if tested
+        else "No attribute could be tested.",
+        unlinked and f"No link with the label was shown for {listed(unlinked, _MOST_LISTED)}.",
+        reasons and f"Not tested: {'; '.join(reasons[:_MOST_LISTED])}.",
+        more > 0 and f"`attribute_search` in summary.json has {more:,} more.",
+        "Any other attribute needs a column in the label file.",
+    )
+
+
+def _procedure(summary: Entry) -> str:
+    search = attribute_search(summary)
+    if not search or not (tested := what_was_tested(search, _MOST_LISTED)):
+        return ""
+    return (
+        f"Attributes were tested as shortcuts ({tested}). One was confirmed if it told the label, "
+        "and if the model's score told it among held-out images of one true class, each with an "
+        f"AUROC of at least {LEAST} and a Bonferroni-corrected interval above 0.5, for which "
+        "related images counted as one. AUROC was also computed between images that shared the "
+        "attribute's value."
+    )
+
+
+def _numbered_groups(cells: list[Entry]) -> list[Entry]:
+    """A column may hold patients. Every class has a cell for every group, in one order."""
+    groups = {group: at for at, group in enumerate(dict.fromkeys(c["group"] for c in cells), 1)}
+    return [{**cell, "group": f"group {groups[cell['group']]}"} for cell in cells]
+
+
+PAGE = Page(
+    sections=[_section],
+    procedures={"attribute_search": _procedure},
+    shareable={
+        "shortcuts.through": "kind description target source within picture",
+        "attribute_search.tested": "attribute origin verdict",
+        "attribute_search.not_tested": "attribute origin reason",
+    },
+    disguised={"shortcuts.cells": _numbered_groups, "evaluate.shortcuts": nothing},
+)

@@ -1,0 +1,104 @@
+"""The pictures that a run keeps of an attribute: typical images of its cells, or for one that was
+inferred from pixels, the images of each class that score highest and lowest."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from heatproof.analyses.shortcuts.pictures import SIDE, stacked
+from heatproof.errors import ImageError
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.attributes.attribute import Cases
+from heatproof.evidence.attributes.results import AttributeShortcut, Cell
+from heatproof.evidence.attributes.testing import TestedAttribute
+from heatproof.evidence.attributes.wording import by_harm, is_inferred, worst_cell
+from heatproof.evidence.bench import Bench
+from heatproof.pictures import shrink
+
+_MOST_PICTURED = 6
+PICTURED_CLASSES = 3
+_TYPICAL, _EXTREME = 3, 6
+
+
+def chief_cells(row: AttributeShortcut, classes: int, groups: int) -> list[list[Cell]]:
+    """For each of at most so many `classes`, its cells of at most so many `groups`.
+
+    The target and the worst cell are among them, and groups of either side. Size settles the rest.
+    """
+    worst = worst_cell(row)
+    of_class, of_group = Counter[str](), Counter[tuple[bool, str]]()
+    for cell in row.cells:
+        weight = row.images if cell is worst else cell.images
+        of_class[cell.class_] += weight
+        of_group[cell.with_value, cell.group] += weight
+    names = sorted(of_class, key=lambda name: (name != row.target, -of_class[name]))[:classes]
+    sides = [[g for (own, g), _ in of_group.most_common() if own == side] for side in (True, False)]
+    kept = sorted((turn, group) for side in sides for turn, group in enumerate(side))[:groups]
+    chosen = {group for _, group in kept}
+    cells = sorted((c for c in row.cells if c.group in chosen), key=lambda c: not c.with_value)
+    return [[cell for cell in cells if cell.class_ == name] for name in names]
+
+
+def with_pictures(
+    bench: Bench, cases: Cases, tested: list[TestedAttribute], findings: Findings
+) -> list[TestedAttribute]:
+    """The scores of inferred attributes are those of the table `attributes`."""
+    shown = by_harm(one.row for one in tested)[:_MOST_PICTURED]
+    pictured = []
+    for number, one in enumerate(tested, start=1):
+        if one.row in shown:
+            name, rows = f"attribute-{number}", _held_out(one, cases)
+            if is_inferred(one.row):
+                chosen = _extremes(one, rows, findings.tables["attributes"])
+            else:
+                chosen = _typical(one, rows)
+            arrays = {key: list(_scans(bench, ids)) for key, ids in chosen}
+            findings.pictures[name] = {key: stacked(own) for key, own in arrays.items() if own}
+            one = one.changed(picture=name)
+        pictured.append(one)
+    return pictured
+
+
+def _held_out(one: TestedAttribute, cases: Cases) -> pd.DataFrame:
+    ids, names = cases.held_out.ids, dict(enumerate(cases.class_names(one.target)))
+    return pd.DataFrame(
+        {
+            "unit": cases.held_out.unit,
+            "label": pd.Series(cases.true_classes(one.target), ids).map(names),
+            "group": one.attribute.groups.reindex(ids),
+            "odds": cases.log_odds[:, one.target],
+        },
+        ids,
+    )
+
+
+def _typical(one: TestedAttribute, rows: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
+    """Those whose probability is nearest their cell's median, each of another patient."""
+    for cells in chief_cells(one.row, PICTURED_CLASSES, 2):
+        for cell in cells:
+            own = rows[(rows["label"] == cell.class_) & (rows["group"] == cell.group)]
+            off = (own["odds"].rank(method="first") - (len(own) + 1) / 2).abs()
+            own = own.loc[off.sort_values(kind="stable").index].drop_duplicates("unit")
+            yield f"cell-{one.row.cells.index(cell)}", own.index[:_TYPICAL]
+
+
+def _extremes(
+    one: TestedAttribute, rows: pd.DataFrame, table: pd.DataFrame
+) -> Iterator[tuple[str, pd.Index]]:
+    """Each is named by the place of its class's first cell."""
+    scores = table[table["attribute"] == one.row.attribute].set_index("id")["value"]
+    rows = rows.assign(score=scores.astype(float)).dropna(subset="score").sort_values("score")
+    for cell, *_ in chief_cells(one.row, PICTURED_CLASSES, 2):
+        own, place = rows[rows["label"] == cell.class_], one.row.cells.index(cell)
+        for end, ranked in (("lowest", own), ("highest", own[::-1])):
+            half = ranked[: len(ranked) // 2]
+            yield f"{end}-{place}", half.drop_duplicates("unit").index[:_EXTREME]
+
+
+def _scans(bench: Bench, ids: Iterable[str]) -> Iterator[np.ndarray]:
+    for image in bench.indexed(ids):
+        with suppress(ImageError):  # The file may have gone.
+            yield shrink(bench.loader.input_and_scan(image)[1], SIDE)

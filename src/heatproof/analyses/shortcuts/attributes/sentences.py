@@ -1,0 +1,171 @@
+"""What the first screen says of attributes, and what to do about each."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from heatproof.analyses.shortcuts.attributes.cells_page import group_name
+from heatproof.evidence.attributes.results import AttributeSearch, AttributeShortcut
+from heatproof.evidence.attributes.wording import (
+    Standing,
+    fall,
+    flatters,
+    is_inferred,
+    named,
+    quoted,
+    standing,
+    where,
+    within_groups,
+    worst_cell,
+)
+from heatproof.report.blocks import Status
+from heatproof.report.words import (
+    capital,
+    clipped,
+    counted,
+    known,
+    listed,
+    number,
+    percent,
+    sentences,
+)
+
+STATUS: dict[Standing, Status] = {
+    "untestable": "serious",
+    "confirmed": "serious",
+    "suspected": "warning",
+    "unclear": "warning",
+}
+OPENINGS: dict[Standing, str] = {
+    "untestable": "This data cannot show that it has not.",
+    "confirmed": "Yes.",
+    "suspected": "Perhaps.",
+    "unclear": "It is not settled.",
+}
+_IN_BRIEF: dict[Standing, str] = {
+    "untestable": "The label is also given away by {}.",
+    "confirmed": "The model also follows {}.",
+    "suspected": "Suspected, and for you to judge: {}.",
+    "unclear": "Too few cases tell whether the model follows {}.",
+    "expected": "As you expected, the label and the model's scores go with {}.",
+    "not followed": "The label goes with {}, but the model does not follow that.",
+    "no link": "The label no longer goes with {}.",
+}
+# The worst cell is named if it falls so far behind the rest of its class.
+_NOTABLE_GAP = 0.1
+_MOST_NAMED = 4
+
+
+def in_full(row: AttributeShortcut) -> str:
+    name, how = named(row), standing(row)
+    seen = f", seen as {row.through.description}" if row.through else ""
+    which = f"for those {where(row)}" if is_inferred(row) else where(row)
+    leans = f"Among images of one true class, it leans to {row.target} {which}."
+    linked = f"{capital(name)} goes with {row.target} in this data"
+    if row.verdict == "untestable":
+        return sentences(
+            f"{capital(name)} gives the label away: {shares(row)}.",
+            "That could be the disease itself."
+            if is_inferred(row)
+            else "A model that saw nothing else would score well, and too few held-out cases "
+            "break the pattern to tell it from one that sees the disease.",
+            row.expected and "You expected that.",
+        )
+    if how == "suspected":
+        return (
+            f"The model's probability of {row.target} goes with {name}{seen}, even among images of "
+            "one true class. That may be a hospital or a device, or the disease itself: it was "
+            "inferred from the pixels, and nothing confirms it."
+        )
+    if how in ("confirmed", "expected"):
+        follows = f"The model follows {name}{seen}{', as you expected' if row.expected else ''}."
+        return sentences(follows, leans, _cost(row), worst_in_words(row))
+    if how == "explained":
+        cause = quoted(row.explained_by or "")
+        return f"{linked}, but the model follows it only as far as it goes with {cause}."
+    if how == "unclear":
+        return f"{linked}, and the cases are too few to tell whether the model follows it."
+    if how == "no link":
+        return f"{capital(name)} was not shown to go with {row.target} in this data."
+    return f"{linked}, but the model does not follow it."
+
+
+def shares(row: AttributeShortcut) -> str:
+    found, kind = row.prevalence, "training images" if row.link_in_training else "images"
+    return (
+        f"{kind} {where(row)} make up {percent(found.target)} of {row.target}, and "
+        f"{percent(found.source)} of {row.source or 'the rest'}"
+    )
+
+
+def _cost(row: AttributeShortcut) -> str:
+    text = f"Between {within_groups(row)}, its AUROC for {row.target} is {fall(row)}."
+    return text if flatters(row) else ""
+
+
+def worst_in_words(row: AttributeShortcut) -> str:
+    """Beside the rest of its class, since a rare finding may be missed in every group."""
+    if not (worst := worst_cell(row)):
+        return ""
+    rest = [c for c in row.cells if c.class_ == worst.class_ and c is not worst and c.images]
+    others = sum(cell.images for cell in rest)
+    elsewhere = sum(cell.images * cell.accuracy for cell in rest) / others if others else None
+    if elsewhere is None or elsewhere - worst.accuracy < _NOTABLE_GAP:
+        return ""
+    group = clipped(group_name(row, worst), 60)
+    place = f"({group})" if is_inferred(row) else f"where {named(row)} is {group}"
+    return (
+        f"It is right on only {percent(worst.accuracy)} of the "
+        f"{counted(worst.images, 'image')} labelled {worst.class_} {place}, against "
+        f"{percent(elsewhere)} of the other {others:,}."
+    )
+
+
+def in_brief(rows: Sequence[AttributeShortcut], with_targets: bool) -> Iterator[str]:
+    """A sentence for each standing. `with_targets` is for a model of several findings."""
+    for how, sentence in _IN_BRIEF.items():
+        targets: dict[str, list[str]] = {}
+        for row in rows:
+            if standing(row) == how:
+                targets.setdefault(named(row), []).append(row.target)
+        names = [
+            f"{name} (for {listed(own, _MOST_NAMED)})" if with_targets else name
+            for name, own in targets.items()
+        ]
+        if names:
+            yield sentence.format(listed(names, _MOST_NAMED))
+
+
+def advice(row: AttributeShortcut) -> str:
+    how, name = standing(row), named(row)
+    expected = f"--expected {shlex.quote(clipped(row.attribute, 200))}"
+    if how == "untestable":
+        return (
+            f"Do not quote this model's figures until it is tested on images where {name} does "
+            "not tell the class."
+        )
+    if how == "confirmed":
+        return sentences(
+            known(row.auroc_within)
+            and f"Quote the AUROC within groups ({number(row.auroc_within, 3)}).",
+            f"Train on data in which {name} does not tell the class.",
+            f"If the model should use it, say {expected}.",
+        )
+    if how == "suspected":
+        return (
+            "Look at the images that score highest and lowest. To settle it, add a column for the "
+            "hospital or device to the label file, or give --masks."
+        )
+    return "Test on more cases that break the pattern." if how == "unclear" else ""
+
+
+def what_was_tested(search: AttributeSearch, most: int) -> str:
+    """As a list that can follow `Tested:`. It is empty if nothing was."""
+    columns = [quoted(one.attribute) for one in search.tested if one.origin == "column"]
+    facts = [one.attribute for one in search.tested if one.origin == "file"]
+    inferred = len(search.tested) - len(columns) - len(facts)
+    parts = [
+        columns and f"the {'column' if len(columns) == 1 else 'columns'} {listed(columns, most)}",
+        facts and f"the files' {listed(facts, most)}",
+        inferred and f"{counted(inferred, 'look')} inferred from the pixels",
+    ]
+    return "; ".join(part for part in parts if part)

@@ -1,0 +1,107 @@
+"""A tested attribute in the words that every page uses for it."""
+
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+from heatproof.evidence.attributes.attribute import DECLARED
+from heatproof.evidence.attributes.results import AttributeShortcut, Cell
+from heatproof.report.privacy import WITHHELD
+from heatproof.report.words import clipped, estimate, known, listed, number
+
+# What a row means for the reader, the most harmful first.
+Standing = Literal[
+    "untestable",
+    "confirmed",
+    "suspected",
+    "unclear",
+    "expected",
+    "explained",
+    "not followed",
+    "no link",
+]
+LONGEST_NAME = 60
+# AUROC is said to be flattered if it falls by this much within groups.
+_LEAST_COST = 0.01
+
+
+def is_inferred(row: AttributeShortcut) -> bool:
+    return row.origin not in DECLARED
+
+
+def standing(row: AttributeShortcut) -> Standing:
+    if row.confirmed:
+        return "confirmed"
+    if row.verdict == "untestable" or row.verdict == "followed":
+        if row.expected:
+            return "expected"
+        return "suspected" if is_inferred(row) or row.verdict == "followed" else "untestable"
+    if row.verdict == "not_followed":
+        return "not followed"
+    return "no link" if row.verdict == "unlinked" else row.verdict
+
+
+def cost(row: AttributeShortcut) -> float:
+    return row.auroc - row.auroc_within if known(row.auroc) and known(row.auroc_within) else 0
+
+
+def flatters(row: AttributeShortcut) -> bool:
+    return cost(row) >= _LEAST_COST
+
+
+def by_harm(rows: Iterable[AttributeShortcut]) -> list[AttributeShortcut]:
+    """Pixels tell the label wherever the disease shows, so an attribute that was inferred from
+    them is news only if the model follows it, or if it was asked for."""
+    news = (
+        row
+        for row in rows
+        if not is_inferred(row)
+        or row.cue
+        or standing(row) in ("confirmed", "suspected", "expected")
+    )
+    order = get_args(Standing)
+    return sorted(news, key=lambda row: (order.index(standing(row)), is_inferred(row), -cost(row)))
+
+
+def worst_cell(row: AttributeShortcut) -> Cell | None:
+    """As it stands among the `cells`, since a page for sharing has its names only there."""
+    if not (worst := row.worst_cell):
+        return None
+    figures = worst.images, worst.accuracy, worst.quantiles
+    return next((c for c in row.cells if (c.images, c.accuracy, c.quantiles) == figures), None)
+
+
+def quoted(name: str) -> str:
+    return f"“{clipped(name, LONGEST_NAME)}”"
+
+
+def named(row: AttributeShortcut) -> str:
+    return quoted(row.attribute) if row.origin == "column" else row.description
+
+
+def where(row: AttributeShortcut) -> str:
+    """The images that go with the target, to follow a noun: `where “view” is AP`."""
+    if is_inferred(row):
+        return "with that look"
+    value = row.value
+    if value == WITHHELD:
+        value = listed(dict.fromkeys(cell.group for cell in row.cells if cell.with_value), 4, "or")
+    return f"where {named(row)} is {clipped(value, LONGEST_NAME)}"
+
+
+def within_groups(row: AttributeShortcut) -> str:
+    """To follow `between`."""
+    if row.origin != "column":
+        return f"images that are alike in {'that look' if is_inferred(row) else row.attribute}"
+    has_ranges = any(" to " in cell.group for cell in row.cells)
+    return f"images with {'similar' if has_ranges else 'the same'} {named(row)}"
+
+
+def figure(row: AttributeShortcut, name: str) -> str:
+    """`link`, `pull` or an AUROC, with its interval."""
+    value, low, high = (getattr(row, name + end) for end in ("", "_low", "_high"))
+    style = "fine" if name.startswith("auroc") else "number"
+    return estimate({"mean": value, "low": low, "high": high}, style=style)
+
+
+def fall(row: AttributeShortcut) -> str:
+    return f"{number(row.auroc_within, 3)}, not {number(row.auroc, 3)}"
