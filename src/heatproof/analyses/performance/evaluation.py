@@ -98,7 +98,7 @@ def evaluate(
     findings.tables["performance"] = table
     if len(scores.classes) <= MOST_CLASSES:
         findings.tables |= {"curves": curves_table(whole), "probabilities": scores.table()}
-    findings.files |= paper_files(table, task)
+    findings.files |= paper_files(table, task, shortcuts)
     return findings
 
 

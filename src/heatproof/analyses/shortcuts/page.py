@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from heatproof.analyses.shortcuts import painting_page
 from heatproof.analyses.shortcuts.attributes import page as attributes_page
 from heatproof.analyses.shortcuts.attributes import sentences as words
 from heatproof.analyses.shortcuts.attributes.cells_page import figure_name
@@ -416,4 +417,4 @@ _CUES = Page(
         "bias_search.warning": without_paths,
     },
 )
-PAGE = attributes_page.PAGE + _CUES + Page(sections=[_content_section])
+PAGE = attributes_page.PAGE + _CUES + painting_page.PAGE + Page(sections=[_content_section])

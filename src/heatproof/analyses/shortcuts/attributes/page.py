@@ -139,7 +139,7 @@ def _finding(source: Source, row: AttributeShortcut) -> Iterator[Block]:
 
 def _link(row: AttributeShortcut) -> str:
     kind = "training image" if row.link_in_training else "image"
-    images = counted(sum(cell.link_images for cell in row.cells), kind)
+    images = counted(row.link_images, kind)
     return (
         f"Does it go with the label? {capital(shares(row))}. That is a link of "
         f"{figure(row, 'link')}, on {images}: 0.5 is none, and 1 gives the label away."

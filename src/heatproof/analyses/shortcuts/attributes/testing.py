@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from heatproof.analyses.shortcuts.attributes.pictures import with_pictures
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.data.masks.sources import Masks
 from heatproof.evidence.analysis import Findings
@@ -25,7 +26,7 @@ def search_attributes(
     tested, search = put_to_test(attributes, cases, expected)
     findings.summary["attribute_search"] = search
 
-    return tested
+    return with_pictures(bench, cases, tested, findings)
 
 
 def enter_attributes(tested: list[TestedAttribute], findings: Findings) -> None:
