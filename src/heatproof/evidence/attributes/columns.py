@@ -19,7 +19,6 @@ from heatproof.evidence.attributes import headings
 from heatproof.evidence.attributes.attribute import Attribute, Cases
 from heatproof.evidence.attributes.grouping import BLANK, groups_of, mostly_rare, numbered
 from heatproof.evidence.attributes.results import NotTried
-from heatproof.stats import auroc
 
 _DATE = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}|(19|20)\d\d[01]\d[0-3]\d|\d?\d:\d\d"
@@ -155,11 +154,13 @@ def _of_one_class(filled: np.ndarray, is_target: np.ndarray) -> bool:
 
 
 def _decides(numbers: pd.Series, cases: Cases) -> bool:
-    return any(
-        _of_one_class(own.notna().to_numpy(), is_target)
-        or abs(auroc(own, is_target).mean - 0.5) > 0.5 - _SLIPS / 2
-        for own, is_target in _by_target(numbers, cases)
-    )
+    """As a measure does from which the label was computed."""
+    for own, is_target in _by_target(numbers, cases):
+        ours, theirs = (own[side].quantile([_SLIPS, 1 - _SLIPS]) for side in (is_target, ~is_target))
+        apart = ours.min() > theirs.max() or theirs.min() > ours.max()
+        if apart or _of_one_class(own.notna().to_numpy(), is_target):
+            return True
+    return False
 
 
 def _refines(groups: pd.Series, cells: pd.Series, cases: Cases) -> bool:
