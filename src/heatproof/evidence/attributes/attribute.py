@@ -43,7 +43,8 @@ class Attribute:
 
     def codes(self, ids: Iterable[str]) -> np.ndarray:
         """Each image's place among the categories of `groups`, or -1."""
-        return self.groups.cat.codes.reindex(ids, fill_value=-1).to_numpy(np.int64)
+        places = self.groups.index.get_indexer(pd.Index(ids))
+        return np.append(self.groups.cat.codes.to_numpy(np.int64), -1)[places]
 
 
 @dataclass(frozen=True)

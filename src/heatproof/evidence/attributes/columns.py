@@ -62,7 +62,8 @@ def column_attributes(
         if column_key(heading) in inputs:
             return "input"
         reason = headings.reason_against(heading, labels) or _reason_in(cells, labels)
-        if not reason and wide and not headings.is_circumstance(heading) and _yes_or_no(cells):
+        opinion = headings.names_people(heading) or (wide and not headings.is_circumstance(heading))
+        if not reason and opinion and _yes_or_no(cells):
             return "label"
         return reason or _unasked(heading, cells, patients, cases)
 
@@ -125,6 +126,8 @@ def _unasked(heading: str, cells: pd.Series, patients: pd.Series, cases: Cases) 
         return "refines" if not known and _decides(numbers, cases) else ranges_of(numbers)
     groups = groups_of(cells, patients)
     count = groups.nunique()
+    # Values such as `Hospital 2` say what a heading in another language does not.
+    known = known or all(map(headings.is_circumstance, set(groups.unique()) - {BLANK}))
     if mostly_rare(groups) or (not known and count > _MOST_UNKNOWN):
         return "identifier"
     if not known and _refines(groups, cells, cases):
@@ -156,7 +159,9 @@ def _of_one_class(filled: np.ndarray, is_target: np.ndarray) -> bool:
 def _decides(numbers: pd.Series, cases: Cases) -> bool:
     """As a measure does from which the label was computed."""
     for own, is_target in _by_target(numbers, cases):
-        ours, theirs = (own[side].quantile([_SLIPS, 1 - _SLIPS]) for side in (is_target, ~is_target))
+        ours, theirs = (
+            own[side].quantile([_SLIPS, 1 - _SLIPS]) for side in (is_target, ~is_target)
+        )
         apart = ours.min() > theirs.max() or theirs.min() > ours.max()
         if apart or _of_one_class(own.notna().to_numpy(), is_target):
             return True

@@ -61,7 +61,7 @@ def _words(heading: str) -> list[str]:
     """`StudyDate`, `study_dates` and `study date 2` all end in `date`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", heading))
     words = re.findall(r"[^\W\d_]+", spaced.casefold())
-    known = _OUTCOMES.union(*_ALWAYS.values(), *_UNLESS_CIRCUMSTANCE.values())
+    known = _OUTCOMES.union(_OF_THE_FINDING, *_ALWAYS.values(), *_UNLESS_CIRCUMSTANCE.values())
     return [word if word in known else word.removesuffix("s") for word in words]
 
 
@@ -90,9 +90,13 @@ def reason_against(heading: str, labels: Collection[str]) -> str | None:
     # `hospital_mortality` is an outcome, and `age_at_diagnosis` is not.
     if column_key(heading) in labels or ({*words[-1:]} & _OUTCOMES and "age" not in words):
         return "label"
-    if is_circumstance(heading):
+    if "patient" in words and words[-1] in ("name", "id"):
+        return "identifier"
+    if not _CIRCUMSTANCES.isdisjoint(words):
         return None
     named = {label for label in labels if len(label) > 3}
     if not (_OUTCOMES | _OF_THE_FINDING | named).isdisjoint(words):
         return "label"
+    if names_people(heading):
+        return None
     return next((why for why, own in _UNLESS_CIRCUMSTANCE.items() if own & {*words}), None)

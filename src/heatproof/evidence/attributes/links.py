@@ -36,10 +36,13 @@ def links_of(attribute: Attribute, cases: Cases, tests: int) -> list[list[Link]]
     first. `tests` counts the attributes times the targets."""
     sources = [(cases.learnt, cases.learnt_in_training), (cases.held_out, False)]
     coded = [(attribute.codes(rows.ids), rows, in_training) for rows, in_training in sources]
+    learnt, held_out = (codes[codes >= 0] for codes, _, _ in coded)
+    if np.isin(held_out, learnt).sum() < len(held_out) / 2 and not attribute.stated:
+        # Training says nothing of groups that it lacks, such as the sites of an external test.
+        coded = coded[1:]
     found = []
     stated = [at for at, name in enumerate(cases.classes) if name in (attribute.stated or ())[:1]]
     for target in stated if attribute.stated else cases.targets:
-        # A column may be filled in for the held-out images alone.
         for codes, rows, in_training in coded:
             sides = [(codes >= 0) & (rows.truth[:, target] == side) for side in (1, 0)]
             if all(map(np.any, sides)) and np.ptp(codes[sides[0] | sides[1]]):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -56,12 +57,24 @@ class Comparison:
     @property
     def crossed(self) -> int:
         """The unrelated images or patients on the smaller side of each stratum."""
-        units = pd.Series(self.unit).groupby(self._cell).nunique()
-        return int(units.to_numpy().reshape(-1, 2).min(1).sum())
+        return int(np.bincount(self._members[0]).reshape(-1, 2).min(1).sum())
 
-    @property
+    @cached_property
     def _cell(self) -> np.ndarray:
         return 2 * self.stratum + self.marked
+
+    @cached_property
+    def _members(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each unit in each cell: the cell, and how many rows the unit has there."""
+        cells = max(self.sizes.size, 1)
+        pairs, rows = np.unique(self.unit * cells + self._cell, return_counts=True)
+        return pairs % cells, rows
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        """Each cell's `effective_count`."""
+        cell, rows = self._members
+        return self.sizes**2 / np.bincount(cell, rows**2).reshape(-1, 2)
 
     @property
     def _weights(self) -> np.ndarray:
@@ -78,7 +91,7 @@ class Comparison:
         area = float(np.clip(weights @ areas[:, 1], 0, 1))
         # DeLong's variance vanishes for a few cases that all agree, so Mann and Whitney's for no
         # difference is its floor.
-        counts = pd.Series(self.unit).groupby(cell).agg(effective_count).to_numpy().reshape(-1, 2)
+        counts = self._counts
         count = 0.25 / float(weights**2 @ ((counts.sum(1) + 1) / (12 * counts.prod(1))))
         if (variance := linked_variance(influence, self.unit)) > 1e-20:
             count = min(count, area * (1 - area) / variance)
@@ -97,7 +110,7 @@ class Comparison:
     def _means(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean of each side of each stratum, and each row's influence on their weighted sum."""
         cell, sizes = self._cell, self.sizes.ravel()
-        means = np.bincount(cell, values) / sizes
-        return means.reshape(-1, 2), (values - means[cell]) * self._weights[self.stratum] / sizes[
-            cell
-        ]
+        means, counts = np.bincount(cell, values) / sizes, self._counts.ravel().clip(2)
+        # Rows lie nearer their own mean than the true one, the more so the fewer they are.
+        scale = self._weights.repeat(2) / sizes * np.sqrt(counts / (counts - 1))
+        return means.reshape(-1, 2), (values - means[cell]) * scale[cell]

@@ -30,8 +30,9 @@ from heatproof.stats import Estimate, correlation
 FEWEST = 5
 # Where so small a share of the cases goes against the link, more of the same data would not help.
 _HARDLY_ANY = 0.03
-# A model is said not to follow an attribute only if the pull is surely below this.
-_SURELY_WEAK = 0.7
+# A model is said not to follow an attribute if the pull is surely below the least that counts, or
+# else is estimated below the first of these and is surely below the second.
+_WEAK, _SURELY_WEAK = 0.55, 0.7
 # Two attributes whose divisions of the images correlate so well are one finding.
 _ALIKE = 0.7
 _GRAVEST_FIRST = get_args(Verdict)
@@ -175,7 +176,8 @@ def _verdict(pull: Estimate, crossed: int, sides: list[int]) -> Verdict:
         )
     if holds(pull):
         return "followed"
-    return "not_followed" if pull.mean < LEAST and pull.high < _SURELY_WEAK else "unclear"
+    weak = pull.high < LEAST or (pull.mean < _WEAK and pull.high < _SURELY_WEAK)
+    return "not_followed" if weak else "unclear"
 
 
 def _cells(attribute: Attribute, link: Link, cases: Cases) -> list[Cell]:
@@ -249,7 +251,9 @@ def _explains(cause: TestedAttribute, one: TestedAttribute, cases: Cases) -> boo
     marked, groups = one.has_value.astype(float).reindex(ids), cause.attribute.codes(ids) + 1
     strata = np.where(marked.notna() & (truth >= 0), truth * (groups.max() + 1) + groups, -1)
     alike = Comparison.of((marked == 1).to_numpy(), strata, cases.held_out.unit)
-    return not holds(alike.auroc(cases.log_odds[:, one.target]))
+    left = alike.auroc(cases.log_odds[:, one.target])
+    # Many small groups widen the interval, which alone explains nothing.
+    return not (holds(left) or left.mean >= one.row.pull)
 
 
 def _judged(one: TestedAttribute, expected: Collection[str]) -> TestedAttribute:
