@@ -77,6 +77,7 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
                 f"run that has `evaluate`, and at most {MOST_CLASSES} classes."
             )
         compare_performance(folders[0], folders[1], findings)
+        findings.summary["shortcut_changes"] = shortcut_changes(*summaries)
         return findings
     for other in folders[1:]:
         shared_images(folders[0], other)

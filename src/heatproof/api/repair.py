@@ -25,7 +25,7 @@ from heatproof.models.options import ModelOptions, WeightOptions
 from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.hardware import choose_device
 from heatproof.models.tuning import TrainableCopy
-from heatproof.repairing.choosing import choose, picked
+from heatproof.repairing.choosing import attributes_left, choose, picked
 from heatproof.repairing.proof import held_out, prove
 from heatproof.repairing.results import FineTuning
 from heatproof.repairing.training import TrainingSet, fine_tune, fitted_recipe
@@ -157,7 +157,8 @@ def repair(
         audit = {"model": model, **reading, **found, "weights": path / WEIGHTS, "cues": source}
         command = command_line("audit", [data], audit | {"expected": left_alone})
         cohorts = cohort, held_out(after.benches[0])
-        findings = prove(cohorts, choices, cures, left_alone, training, command)
+        attributes = attributes_left(source, distinct(finding), after.benches[0])
+        findings = prove(cohorts, choices, cures, attributes, left_alone, training, command)
         findings.tables["training"], findings.files[WEIGHTS] = history, lambda: weights
         opening = {key: before.results.summary[key] for key in ("data", "model", "notes")}
         results = RunResults(writing, opening)

@@ -4,6 +4,7 @@ from functools import partial
 
 from heatproof.analyses.shortcuts.page import kind_named
 from heatproof.analyses.shortcuts.results import Shortcut
+from heatproof.evidence.attributes.results import KIND
 from heatproof.files import typed
 from heatproof.repairing.results import Accuracy, AccuracyChange, CuredCue, NamedCue, Repair
 from heatproof.report.blocks import (
@@ -60,6 +61,8 @@ def _percent(one: Accuracy) -> str:
 
 
 def _name(cue: NamedCue | Shortcut) -> str:
+    if cue.kind == KIND:
+        return f"attribute “{clipped(cue.description, 60)}” for {cue.target}"
     return f"{cue.kind} for {cue.target}"
 
 
@@ -103,6 +106,8 @@ def _verdict(summary: Entry) -> Answer:
         repair.left_alone and f"Left alone: {listed(map(_name, repair.left_alone))}.",
     )
     advice = _advice(cues[0]) or sentences(
+        any(one.kind == KIND for one in repair.left_alone)
+        and "An attribute cannot be trained out, so the model may still follow it.",
         "Audit the new weights before you use them.",
         repair.fresh and "Then repair those, or say --expected if their kind is the task.",
     )
@@ -208,7 +213,7 @@ PAGE = Page(
     procedures={"repair": _procedure},
     shareable={
         "repair.cues": "kind target source description cure failed picture evidence.name",
-        "repair.left_alone": "kind target reason",
+        "repair.left_alone": "kind target description reason",
         "repair.fresh": "kind target",
     },
 )

@@ -66,11 +66,12 @@ def prove(
     models: Sequence[Cohort],
     choices: Sequence[Choice],
     cures: Sequence[Cure],
+    attributes: Sequence[LeftAlone],
     expected: Collection[str],
     training: FineTuning,
     audit_command: str,
 ) -> Findings:
-    """`models` are the cohorts before and after."""
+    """`models` are the cohorts before and after. Any of the `attributes` leaves it unverified."""
     findings, cues = Findings(), []
     chosen = [choice for choice in choices if not choice.reason]
     again = put_all_to_test(models[1], [one.stored.candidate(models[1]) for one in chosen], PROOF)
@@ -81,11 +82,13 @@ def prove(
     others = [choice.before.candidate.cue for choice in choices if choice.reason]
     fresh = fresh_findings(models[1], others, expected)
     verdicts = [cue.repaired for cue in cues] + [None if fresh is None else not fresh]
+    verdicts += [None] * len(attributes)
     findings.summary["repair"] = Repair(
         repaired=False if False in verdicts else None if None in verdicts else True,
         cues=cues,
         left_alone=[
-            LeftAlone(**vars(one.named), reason=one.reason) for one in choices if one.reason
+            *(LeftAlone(**vars(one.named), reason=one.reason) for one in choices if one.reason),
+            *attributes,
         ],
         fresh=fresh,
         accuracy=_accuracy(models),

@@ -60,7 +60,7 @@ class Models:
 class ShortcutChange:
     """`status` is `stays`, `gone`, `unclear` or `new`; or `not found`, where the second run only
     searched, which says nothing of a cue that its images lack. Each side is an `effect` with its
-    interval."""
+    interval, or an attribute's `pull`."""
 
     kind: str
     target: str
@@ -68,6 +68,10 @@ class ShortcutChange:
     status: str
     first: dict[str, float] | None
     second: dict[str, float] | None
+    # For --fail-if: whether the second run confirms it; and whether only that run does.
+    confirmed: bool = False
+    new: bool = False
+    attribute: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Which of the first run's shortcuts the second model still has."""
 
+from heatproof.analyses.comparison.attributes import attribute_changes
 from heatproof.analyses.comparison.results import ShortcutChange
+from heatproof.evidence.attributes.results import cue_rows
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.report.words import Entry, direction
 
@@ -8,14 +10,28 @@ from heatproof.report.words import Entry, direction
 def shortcut_changes(first: Entry, second: Entry) -> list[ShortcutChange] | None:
     if first.get("shortcuts") is None or second.get("shortcuts") is None:
         return None
+    attributes = attribute_changes(first, second)
+    if not all(cue_rows(run) or run.get("shortcut_search") for run in (first, second)):
+        return attributes  # `evaluate` alone looks for no cue.
+    # A cue in an attribute's row is told by the attribute, unless it has outlasted that.
+    told = {change.attribute: change.confirmed for change in attributes}
+    cues = [
+        change
+        for change in _cue_changes(cue_rows(first), cue_rows(second), second)
+        if change.attribute not in told or (change.confirmed and not told[change.attribute])
+    ]
+    return cues + attributes
+
+
+def _cue_changes(before: list[Entry], after: list[Entry], second: Entry) -> list[ShortcutChange]:
     changes, matched = [], []
-    for old in (finding for finding in first["shortcuts"] if finding["confirmed"]):
-        again = [new for new in second["shortcuts"] if old["cue"] and new["cue"] == old["cue"]]
-        alike = [new for new in second["shortcuts"] if new["confirmed"] and _alike(old, new)]
+    for old in (finding for finding in before if finding["confirmed"]):
+        again = [new for new in after if old["cue"] and new["cue"] == old["cue"]]
+        alike = [new for new in after if new["confirmed"] and _alike(old, new)]
         new = next(iter(again or [one for one in alike if one not in matched]), None)
         matched.append(new)
         changes.append(_change(old, old, new, _status(new, second)))
-    fresh = [new for new in second["shortcuts"] if new["confirmed"] and new not in matched]
+    fresh = [new for new in after if new["confirmed"] and new not in matched]
     return changes + [_change(new, None, new, "new") for new in fresh]
 
 
@@ -35,4 +51,14 @@ def _change(cue: Entry, old: Entry | None, new: Entry | None, status: str) -> Sh
     first, second = (
         {key: one[key] for key in ("effect", "low", "high")} if one else None for one in (old, new)
     )
-    return ShortcutChange(cue["kind"], cue["target"], cue["description"], status, first, second)
+    return ShortcutChange(
+        cue["kind"],
+        cue["target"],
+        cue["description"],
+        status,
+        first,
+        second,
+        confirmed=bool(new and new["confirmed"]),
+        new=status == "new",
+        attribute=cue.get("attribute"),
+    )

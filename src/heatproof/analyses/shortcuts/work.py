@@ -9,6 +9,7 @@ import pandas as pd
 from heatproof.analyses.shortcuts import ShortcutOptions
 from heatproof.analyses.shortcuts.attributes import through
 from heatproof.analyses.shortcuts.attributes.causes import merge_causes, trace_causes
+from heatproof.analyses.shortcuts.attributes.stored import kept_attributes, require_any
 from heatproof.analyses.shortcuts.attributes.testing import enter_attributes, search_attributes
 from heatproof.analyses.shortcuts.cohort import (
     FEWEST_UNITS,
@@ -34,6 +35,7 @@ from heatproof.analyses.shortcuts.testing import EFFORTS, Tested, put_all_to_tes
 from heatproof.data.masks.sources import Masks
 from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.evidence.analysis import Findings, Plan
+from heatproof.evidence.attributes.results import AttributeShortcut
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.maps import for_model, speaks_against
 from heatproof.report.words import Entry, listed
@@ -49,9 +51,14 @@ def _searching(options: ShortcutOptions, bench: Bench) -> bool:
     return bench.scope.only != ("bias",) or (options.patches is None and options.cues is None)
 
 
+def _earlier_attributes(options: ShortcutOptions) -> list[AttributeShortcut]:
+    return [] if options.cues is None else kept_attributes(options.cues)
+
+
 def _stored(options: ShortcutOptions, bench: Bench) -> list[StoredCue]:
     cues = [] if options.cues is None else read_cues(options.cues)
-    if options.cues is not None and not cues and not _searching(options, bench):
+    kept = cues or _earlier_attributes(options)
+    if options.cues is not None and not kept and not _searching(options, bench):
         raise UsageError(f"the run in {options.cues} found no shortcut, so there is none to test.")
     for cue in cues:
         cue.check(bench)
@@ -60,11 +67,13 @@ def _stored(options: ShortcutOptions, bench: Bench) -> list[StoredCue]:
 
 def obstacle(options: ShortcutOptions, bench: Bench) -> str | None:
     """Wrong use is refused here, before the other analyses take their time."""
-    bench = bench.even
-    cues = _stored(options, bench)
+    cues, earlier = _stored(options, bench.even), _earlier_attributes(options)
+    if options.cues is not None and earlier and not cues:
+        require_any(options.cues, bench)
     if options.patches is not None:
-        checked_patches(options, bench)
-    return None if cues or options.patches is not None else content.obstacle(options, bench)
+        checked_patches(options, bench.even)
+    given = cues or earlier or options.patches is not None
+    return None if given else content.obstacle(options, bench.even)
 
 
 def plan(
@@ -75,7 +84,8 @@ def plan(
     parts, given = [], 2 * (effort.confirming + effort.reversed)
     if searching:
         parts.append(Plan(listed(by_kind()), effort.forwards / 2))
-        parts.append(Plan("attributes", effort.attributes * through.forwards(effort)))
+    if traced := effort.attributes if searching else len(_earlier_attributes(options)):
+        parts.append(Plan("attributes", min(traced, effort.attributes) * through.forwards(effort)))
     if searching and options.masks is not None:
         parts.append(Plan("the finding painted over", effort.painted))
     if options.cues is not None:
@@ -114,7 +124,9 @@ def run(
     search = _search_kinds(cohort, target, masks, cues, findings) if searching else None
     cues += search.tested if search else []
 
-    attributes = search_attributes(sample, cohort, masks, options.expected, findings)
+    attributes = []
+    if searching or _earlier_attributes(options):
+        attributes = search_attributes(sample, cohort, masks, options, searching, findings)
 
     worth_sharing = [one for one in (*clusters, *cues) if one.holds or one.candidate.patches]
     try_on_others(bench, list(map(open_cohort, others)), worth_sharing, findings)

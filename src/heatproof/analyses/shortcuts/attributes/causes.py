@@ -145,9 +145,17 @@ def _shows(one: TestedAttribute, readings: pd.DataFrame) -> bool:
     return _agreement(_beside(one, readings)) >= least
 
 
+def _undiluted(cue: Tested) -> float:
+    """A property's controls are the far end of their class, so some of them have it too."""
+    groups = cue.candidate.groups
+    if not isinstance(cue.candidate.cue, Property):
+        return cue.effect.mean
+    return cue.effect.mean / (1 - np.fmin(groups.prevalence[1] / groups.share, 0.5))
+
+
 def _restates(one: TestedAttribute, cue: Tested, readings: pd.DataFrame) -> bool:
     rows = _beside(one, readings)
-    if len(rows) < 2 or cue.effect.mean < _MOST_OF_IT * one.row.effect:
+    if len(rows) < 2 or _undiluted(cue) < _MOST_OF_IT * one.row.effect:
         return False
     # A cue on a whole class does not vary inside it.
     as_well = _correlation(rows, "carried") >= _correlation(rows, "is_target") - _NO_WORSE

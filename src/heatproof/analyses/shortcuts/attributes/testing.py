@@ -1,9 +1,10 @@
 """Proposers hand their attributes to one test, whose findings join the cues' in `shortcuts`."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
+from heatproof.analyses.shortcuts import ShortcutOptions
 from heatproof.analyses.shortcuts.attributes.pictures import with_pictures
+from heatproof.analyses.shortcuts.attributes.stored import stated_attributes, with_stated
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.data.masks.sources import Masks
 from heatproof.evidence.analysis import Findings
@@ -16,14 +17,21 @@ def search_attributes(
     bench: Bench,
     cohort: Cohort,
     masks: Masks | None,
-    expected: Collection[str],
+    options: ShortcutOptions,
+    searching: bool,
     findings: Findings,
 ) -> list[TestedAttribute]:
-    """`bench` has the random sample, on which performance is measured too."""
+    """`bench` has the random sample, on which performance is measured too. Unless `searching`,
+    only the attributes of --cues are tested."""
     cases = cases_of(bench)
     attributes = declared_attributes(bench, cases)
 
-    tested, search = put_to_test(attributes, cases, expected)
+    if options.cues is not None:
+        stated, reasons = stated_attributes(options.cues, bench, attributes)
+        attributes = with_stated(attributes if searching else [], stated)
+        for reason in reasons:
+            findings.omit("attribute_search", reason)
+    tested, search = put_to_test(attributes, cases, options.expected)
     findings.summary["attribute_search"] = search
 
     return with_pictures(bench, cases, tested, findings)
