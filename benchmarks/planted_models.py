@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 from planted import CUES, as_image, lesion
+from running import CACHE, DEVICE, save_array
 from torch import nn
 
 import heatproof as hp
 from heatproof.seeds import derive_seed
 
 SIDE, CLASSES = 64, ["healthy", "lesion"]
-SCRATCH = Path.home() / ".cache/heatproof-benchmarks/planted"
-_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-_SOURCES = {"brain": "brain-mri/Training", "chest": "chest-xray", "photo": "cats-dogs/train"}
+SCRATCH = CACHE / "planted"
+SOURCES = {"brain": "brain-mri/Training", "chest": "chest-xray", "photo": "cats-dogs/train"}
 _BACKGROUNDS, _HELD_OUT, _EPOCHS = 600, 240, 12
 _ORDER = ["framing", "tone", "texture", "margin", "mark"]
 
@@ -36,6 +36,10 @@ class Setup:
     def name(self):
         cues = f"{' + '.join(self.cues)} on {self.shares[0]:.0%}" if self.cues else "no cue"
         return f"{self.background}, {self.style} lesion, {cues}"
+
+    @property
+    def data(self):
+        return SOURCES[self.background].partition("/")[0]
 
     @property
     def folder(self):
@@ -117,7 +121,7 @@ GROUPS = {
     # Both classes have a lesion, and the label says whether it is large.
     "size": [Setup("photo", style="large")],
     "sound": [
-        *(Setup(name, style=style) for name in _SOURCES for style in ("soft", "sharp", "ring")),
+        *(Setup(name, style=style) for name in SOURCES for style in ("soft", "sharp", "ring")),
         *(
             Setup(background, (cue,), (0.5, 0.5), style)
             for background, cue, style in [
@@ -144,15 +148,14 @@ def backgrounds(name):
     """The same images in the same order, as bytes (N, SIDE, SIDE, 3)."""
     kept = SCRATCH / f"{name}.npy"
     if not kept.exists():
-        paths = sorted(Path(os.environ["HEATPROOF_DATA"], _SOURCES[name]).rglob("*.[jp][pn]g"))
+        paths = sorted(Path(os.environ["HEATPROOF_DATA"], SOURCES[name]).rglob("*.[jp][pn]g"))
         pictures = {}
         for place in np.random.default_rng(0).permutation(len(paths)):
             fitted = ImageOps.fit(Image.open(paths[place]).convert("RGB"), (SIDE, SIDE))
             pictures[fitted.tobytes()] = np.asarray(fitted)
             if len(pictures) == _BACKGROUNDS:
                 break
-        SCRATCH.mkdir(parents=True, exist_ok=True)
-        np.save(kept, np.stack(list(pictures.values())))
+        save_array(kept, np.stack(list(pictures.values())))
     return np.load(kept)
 
 
@@ -204,15 +207,15 @@ def classifier(weights=None):
     return hp.Classifier(module.eval(), classes=CLASSES, **options)
 
 
-def trained(setup):
+def trained(setup, device=DEVICE):
     """The setup's model. It and its images, under `setup.folder`, are made once and kept."""
     kept = setup.folder / "weights.pt"
     if not kept.exists() or not (setup.folder / "images").exists():
         images, labels = _write(setup)
     if not kept.exists():
         torch.manual_seed(derive_seed(setup.name))
-        x, y = classifier().prepare(list(images)).to(_DEVICE), torch.tensor(labels).to(_DEVICE)
-        module = network().to(_DEVICE, memory_format=torch.channels_last)
+        x, y = classifier().prepare(list(images)).to(device), torch.tensor(labels).to(device)
+        module = network().to(device, memory_format=torch.channels_last)
         batches = [rows for _ in range(_EPOCHS) for rows in torch.randperm(len(x)).split(24)]
         optimiser = torch.optim.AdamW(module.parameters())
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, len(batches))

@@ -9,6 +9,7 @@ import pandas as pd
 from PIL import Image, ImageOps
 from planted import anywhere, as_image, in_a_corner, text
 from planted_models import SCRATCH
+from running import DEVICE
 
 import heatproof as hp
 from heatproof.seeds import derive_seed
@@ -51,7 +52,7 @@ class Resnet:
         random = np.random.default_rng(derive_seed(path.name))
         return as_image(self.mark(np.asarray(image) / 255, random)) if marked else image
 
-    def trained(self):
+    def trained(self, device=DEVICE):
         images, model = self.folder / "images", self.folder / "model"
         for path, split, label in self.cases() if not model.exists() else ():
             chance = derive_seed("marked", path.name) % 100 / 100
@@ -60,7 +61,7 @@ class Resnet:
             self.picture(path, marked).save(images / split / label / f"{path.stem}.png")
         if not (model / "model.safetensors").exists():
             recipe = {"size": SIDE, "preprocess": "resize", "epochs": self.epochs}
-            hp.train(images, "resnet18.a1_in1k", out=model, progress=False, **recipe)
+            hp.train(images, "resnet18.a1_in1k", out=model, device=device, progress=False, **recipe)
         return hp.load_model(model)
 
     def chances(self, model, label, marked):

@@ -183,9 +183,12 @@ class Case:
         return self.cache / ("aside" if self.bias.aside else "") / self.name
 
     @property
+    def trained_as(self):
+        return replace(self, role="twin") if self.role == "sound" else self
+
+    @property
     def model(self):
-        trained_as = replace(self, role="twin") if self.role == "sound" else self
-        return trained_as.folder / "model"
+        return self.trained_as.folder / "model"
 
     @property
     def masks(self):

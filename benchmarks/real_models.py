@@ -16,6 +16,7 @@ import pandas as pd
 import timm
 import torch
 from real_cases import SIDES, data_folder, listed
+from running import save_array
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
@@ -40,20 +41,22 @@ def _embeddings(model, data, images, device):
     return torch.cat(found).numpy()
 
 
-def features(data, cache, device):
+def keep_features(data, cache, device):
     """The frozen backbone's, for each row of the data set. They are computed once."""
     kept = cache / f"{data}.npy"
     if not kept.exists():
         module = timm.create_model(BACKBONE, pretrained=True)
         model = hp.Classifier(module, size=SIDES[data], preprocess="resize")
-        cache.mkdir(parents=True, exist_ok=True)
-        np.save(kept, _embeddings(model, data, list(listed(data)["image"]), device))
-    return np.load(kept)
+        save_array(kept, _embeddings(model, data, list(listed(data)["image"]), device))
 
 
-def _fit_probe(case, device):
+def _features(case):
+    return np.load(case.cache / f"{case.bias.data}.npy")
+
+
+def _fit_probe(case):
     bias, rows = case.bias, case.rows().query("split == 'train'")
-    x = features(bias.data, case.cache, device)[rows.index]
+    x = _features(case)[rows.index]
     scaler = StandardScaler().fit(x)
     head = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
     head.fit(scaler.transform(x), rows["label"] == bias.classes[1])
@@ -103,7 +106,7 @@ def _write_truth(case, device):
     if bias.epochs:
         embeddings = _embeddings(model, bias.data, list(rows["image"]), device)
     else:
-        embeddings = features(bias.data, case.cache, device)[rows.index]
+        embeddings = _features(case)[rows.index]
     with torch.no_grad():
         chances = model.module.fc(torch.from_numpy(embeddings)).double().softmax(1).numpy()
     chances = pd.DataFrame(chances, rows.index, model.classes)
@@ -116,11 +119,15 @@ def _write_truth(case, device):
     truth.to_csv(case.folder / "truth.csv", index=False)  # last, so that it marks a whole case
 
 
+def is_built(case):
+    return (case.folder / "truth.csv").exists()
+
+
 def build(case, device):
-    """It is made once and kept. A twin must be built before its sound case."""
-    if (case.folder / "truth.csv").exists():
-        return
+    """A probe needs `keep_features` first, and a sound case its twin."""
     _write_labels(case)
-    if case.role != "sound":
-        (_fine_tune if case.bias.epochs else _fit_probe)(case, device)
+    if case.trained_as == case and case.bias.epochs:
+        _fine_tune(case, device)
+    elif case.trained_as == case:
+        _fit_probe(case)
     _write_truth(case, device)

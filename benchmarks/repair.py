@@ -6,13 +6,15 @@ The true effect is measured with the function that planted the cue, which repair
 """
 
 import time
+from itertools import chain
 
 import pandas as pd
 from planted import CUES
 from planted_models import GROUPS, Setup, accuracy, classifier, trained, true_effect
 from planted_resnets import RESNETS
+from running import parser_for, pool_of
 from safetensors.torch import load_file
-from shortcuts import each, searched
+from shortcuts import searched
 
 import heatproof as hp
 
@@ -73,11 +75,12 @@ WORK["resnet"] = (resnet, RESNETS[:1])
 
 
 def main():
+    options = parser_for(__doc__, list(WORK)).parse_args()
     for setup in GROUPS["sound"][:9]:
         trained(setup)
     rows = []
-    for _, results in each(WORK, list(WORK), __doc__):
-        for row in results:
+    with pool_of(options.jobs) as pool:
+        for row in chain(*[pool.map(*WORK[name]) for name in options.only or WORK]):
             rows.append(row)
             cells = (f"{cell:.2f}" if isinstance(cell, float) else cell for cell in row.values())
             print(" | ".join(cells), flush=True)

@@ -2,15 +2,18 @@
 
 import argparse
 import json
+import os
 import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import torch
 
 CACHE = Path.home() / ".cache/heatproof-benchmarks"
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 QUIET = {"preset": "quick", "report": False, "progress": False}
 
 
@@ -21,7 +24,7 @@ def parser_for(description, names, data_sets=None):
     parser.add_argument("--jobs", type=int, default=1, help="processes, of one thread each")
     if data_sets:
         parser.add_argument("--data", nargs="+", choices=data_sets, default=data_sets)
-        parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+        parser.add_argument("--device", default=DEVICE)
         parser.add_argument("--results", type=Path, help="a file to add a line to for each case")
         parser.add_argument("--show", nargs="+", type=Path, help="only print these files' table")
     return parser
@@ -32,7 +35,7 @@ def pool_of(jobs):
     return ProcessPoolExecutor(jobs, get_context("spawn"), torch.set_num_threads, (threads,))
 
 
-def completed(pool, tasks):
+def completed(pool, tasks, done="measured"):
     """`tasks` holds pairs: the start of a row, and a call that returns the rest of it.
 
     Rows come as they are ready. One whose call failed says why, under `failed`.
@@ -45,8 +48,16 @@ def completed(pool, tasks):
             row = row | {"failed": repr(error)[:200]}
         else:
             row = row | (future.result() or {})
-        print("failed:" if error else "done:", *futures[future].values(), file=sys.stderr)
+        print("failed" if error else done, *futures[future].values(), file=sys.stderr)
         yield row
+
+
+def save_array(file, values):
+    """Whole or not at all, since other processes read it, and may be writing it too."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_suffix(f".{os.getpid()}.npy")
+    np.save(draft, values)
+    draft.replace(file)
 
 
 def keep(rows, file):
@@ -65,6 +76,14 @@ def read_results(files, *key):
     """Of rows that agree in `key`, the last one."""
     rows = [json.loads(line) for file in files for line in file.read_text().splitlines()]
     return list({tuple(row[name] for name in key): row for row in rows}.values())
+
+
+def without_failed(rows, name):
+    """Those that failed are named, since no count includes them."""
+    for row in rows:
+        if "failed" in row:
+            print(f"FAILED, and not counted: {row[name]}: {row['failed']}\n")
+    return [row for row in rows if "failed" not in row]
 
 
 def print_table(header, rows):

@@ -1,23 +1,30 @@
 """Does `heatproof bias` name the cue that was planted, and keep quiet on sound models?
 
-    HEATPROOF_DATA=folder python benchmarks/shortcuts.py [--only GROUP] [--jobs N]
+    HEATPROOF_DATA=folder python benchmarks/shortcuts.py [--only GROUP] [--results FILE]
+    python benchmarks/shortcuts.py --show FILE ...
 
 Images, models and runs are kept under ~/.cache and used again.
 """
 
-import argparse
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import partial
 
-import torch
 from planted import CUES
 from planted_models import GROUPS, trained, true_effect
 from planted_resnets import RESNETS
+from running import (
+    QUIET,
+    completed,
+    keep,
+    parser_for,
+    pool_of,
+    print_table,
+    read_results,
+    without_failed,
+)
 
 import heatproof as hp
 
 LEARNT = 0.25
-QUIET = {"preset": "quick", "report": False, "progress": False}
 
 
 def searched(setup, model, name="run", **options):
@@ -25,87 +32,106 @@ def searched(setup, model, name="run", **options):
     return hp.audit(setup.folder / "images", model, only="bias", out=out, **QUIET, **options)
 
 
-def judged(name, cues, run):
-    """`cues` holds the kind and the true effect of each planted cue."""
-    found = [finding for finding in run.summary["shortcuts"] if finding["confirmed"]]
+def judged(cues, run):
+    """`cues` holds the kind and the true effect of each planted cue.
+
+    An attribute is never a hit, but a confirmed one is an alarm, and a finding too many.
+    """
+    confirmed = [finding for finding in run.summary["shortcuts"] if finding["confirmed"]]
+    suspected = [finding for finding in run.summary["shortcuts"] if finding.get("suspected")]
+    found = [finding for finding in confirmed if finding["kind"] != "attribute"]
     learnt = [(kind, effect) for kind, effect in cues if effect >= LEARNT]
     strongest = found[: len(learnt)]
     return {
-        "name": name,
         "true": ", ".join(f"{kind} {effect:.2f}" for kind, effect in cues),
         "found": ", ".join(f"{f['kind']} {f['effect']:.2f} for {f['target']}" for f in found),
+        "attributes": ", ".join(
+            f"{f['attribute']} {'confirmed' if f['confirmed'] else 'suspected'}"
+            for f in (*confirmed, *suspected)
+            if f["kind"] == "attribute"
+        ),
         "learnt": bool(learnt),
         "hit": bool(learnt)
         and all(
             any(f["kind"] == kind and f["effect"] >= effect / 2 for f in strongest)
             for kind, effect in learnt
         ),
-        "counted": len(found) == len(learnt),
-        "alarm": bool(found),
+        "counted": len(confirmed) == len(learnt),
+        "alarm": bool(confirmed),
+        "suspicion": bool(suspected),
         "mark": any(finding["kind"] == "mark" for finding in found),
         "shown": bool(run.summary["shortcut_search"]["unsettled"]),
         "forwards": run.summary["shortcut_search"]["forwards"],
     }
 
 
-def small(setup, masks=False):
-    model = trained(setup)
+def small(setup, device, masks=False):
+    model = trained(setup, device)
     cues = [(CUES[cue][0], true_effect(setup, model, cue)) for cue in setup.cues]
     options = {"name": "run-with-masks", "masks": setup.folder / "masks"} if masks else {}
-    return judged(setup.name, cues, searched(setup, model, **options))
+    return judged(cues, searched(setup, model, device=device, **options))
 
 
-def with_masks(setup):
-    return small(setup, masks=True)
-
-
-def resnet(setup):
-    model = setup.trained()
+def resnet(setup, device):
+    model = setup.trained(device)
     cues = [("mark", setup.true_effect(model))] if setup.mark else []
-    return judged(f"ResNet-18, {setup.data}, {setup.name}", cues, searched(setup, model))
+    return judged(cues, searched(setup, model, device=device))
 
 
 WORK = {
     **{name: (small, setups) for name, setups in GROUPS.items()},
-    "pen-with-masks": (with_masks, GROUPS["pen"]),
-    "sound-with-masks": (with_masks, GROUPS["sound"][:9]),
+    "pen-with-masks": (partial(small, masks=True), GROUPS["pen"]),
+    "sound-with-masks": (partial(small, masks=True), GROUPS["sound"][:9]),
     "resnet": (resnet, RESNETS),
 }
 
 
-def each(work, groups, description):
-    """Yields each chosen group's name and the results of its setups."""
-    parser = argparse.ArgumentParser(description=description.splitlines()[0])
-    parser.add_argument("--only", action="append", choices=groups, help="may be repeated")
-    parser.add_argument("--jobs", type=int, default=1, help="processes, of one thread each")
-    options = parser.parse_args()
-    threads = 1 if options.jobs > 1 else torch.get_num_threads()
-    context = get_context("spawn")
-    with ProcessPoolExecutor(options.jobs, context, torch.set_num_threads, (threads,)) as pool:
-        names = options.only or groups
+def _measure(options):
+    with pool_of(options.jobs) as pool:
         # A setup's files are written once, so the groups that use them again wait.
         for late in (False, True):
-            chosen = [name for name in names if ("masks" in name) == late]
-            yield from {name: pool.map(*work[name]) for name in chosen}.items()
+            tasks = [
+                ({"group": group, "name": setup.name}, partial(work, setup, options.device))
+                for group, (work, setups) in WORK.items()
+                if group in (options.only or WORK) and ("masks" in group) == late
+                for setup in [one for one in setups if one.data in options.data][: options.first]
+            ]
+            yield from completed(pool, tasks)
+
+
+def _line(row):
+    wrong = not row["hit"] if row["learnt"] else row["alarm"]
+    outcome = "WRONG" if wrong else "" if row["counted"] else "one too many"
+    return [*(row[key] for key in ("name", "true", "found", "attributes", "forwards")), outcome]
+
+
+def _print_group(group, rows):
+    print(group, end="\n\n")
+    header = ["model", "true effect", "cues confirmed", "attributes", "forwards", ""]
+    print_table(header, map(_line, sorted(rows, key=lambda row: row["name"])))
+    keys = "learnt", "hit", "counted", "alarm", "mark", "shown", "suspicion"
+    counts = {key: sum(row[key] for row in rows) for key in keys}
+    print(
+        f"Of {len(rows)} models, {counts['learnt']} learnt a cue, and {counts['hit']} are hits. "
+        f"{counts['counted']} have as many findings as cues. {counts['alarm']} have one "
+        f"confirmed, {counts['mark']} a mark, {counts['shown']} a patch to judge, and "
+        f"{counts['suspicion']} a suspected attribute.\n"
+    )
 
 
 def main():
-    for name, results in each(WORK, list(WORK), __doc__):
-        print(f"\n{name}\n\n| model | true effect | confirmed | forwards | |\n" + "|---" * 5 + "|")
-        rows = []
-        for row in results:
-            rows.append(row)
-            wrong = not row["hit"] if row["learnt"] else row["alarm"]
-            outcome = "WRONG" if wrong else "" if row["counted"] else "one too many"
-            cells = [row[key] for key in ("name", "true", "found", "forwards")]
-            print("| " + " | ".join(map(str, [*cells, outcome])) + " |", flush=True)
-        counts = {key: sum(row[key] for row in rows) for key in ("learnt", "hit", "counted")}
-        others = {key: sum(row[key] for row in rows) for key in ("alarm", "mark", "shown")}
-        print(
-            f"\nOf {len(rows)} models, {counts['learnt']} learnt a cue, and {counts['hit']} "
-            f"are hits. {counts['counted']} have as many findings as cues. {others['alarm']} have "
-            f"one confirmed, {others['mark']} a mark, and {others['shown']} a patch to judge."
-        )
+    data_sets = sorted({setup.data for _, setups in WORK.values() for setup in setups})
+    parser = parser_for(__doc__, list(WORK), data_sets)
+    parser.add_argument("--first", type=int, help="only so many models of each group")
+    options = parser.parse_args()
+    if options.show:
+        rows = read_results(options.show, "group", "name")
+    else:
+        rows = keep(_measure(options), options.results)
+    rows = without_failed(rows, "name")
+    for group in WORK:
+        if own := [row for row in rows if row["group"] == group]:
+            _print_group(group, own)
 
 
 if __name__ == "__main__":
