@@ -55,6 +55,10 @@ class Condition:
     def failure(self, summary: Mapping[str, Any]) -> str | None:
         """Why the run fails on this condition, or None. What was not measured fails too."""
         values = _follow(summary, self.path)
+        if _begins(self.path, "shortcuts"):
+            # With several outputs, each one's cues are in its own run.
+            runs = (summary.get("outputs") or {}).values()
+            values += [v for run in runs if run.get("shortcuts") for v in _follow(run, self.path)]
         held = [v for v in values if _is_number(v) and _OPERATORS[self.comparison](v, self.bound)]
         if held:
             return f"{self.text} holds: {self.path} is {held[0]:.4g}."

@@ -53,6 +53,7 @@ def test_only_circumstances_are_tested_and_nothing_private_is_stored(tmp_path, l
         "nom": ("identifier", "Secret" + numbers.astype(str)),
         "nr": ("identifier", numbers + 7_770_000 + 1000 * ill),
         "taken": ("date", np.where(north, "2020-03-01", "2019-11-05")),
+        "day": ("date", np.where(north, 43905, 43794)),
         "other": ("text", "Secret/" + labels["image"]),
         "fold": ("fold", draw),
         "second": ("label", np.where(opinion, "Tumour", "Healthy")),
@@ -138,3 +139,9 @@ def test_results_go_when_a_column_changes(tmp_path):
     assert audit(tied, "check")["shortcuts"] == first["shortcuts"]
     changed = audit(np.arange(len(files)) % 2, "check")
     assert changed["shortcuts"] is changed["attribute_search"] is changed["evaluate"] is None
+
+
+def test_sound_attributes_do_not_hide_the_cue_of_one_output():
+    outputs = {"Edema": {"shortcuts": [{"confirmed": True}]}}
+    summary = {"shortcuts": [{"confirmed": False}], "outputs": outputs}
+    assert "holds" in Condition.parse("shortcuts.confirmed==1").failure(summary)

@@ -25,6 +25,8 @@ _DATE = re.compile(
     r"|(\d?\d[ -]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -]?(\d?\d,? )?\d\d",
     re.IGNORECASE,
 )
+# Days since 1900, from 1982 to 2036.
+_SPREADSHEET_DAY = re.compile(r"[34]\d{4}([.,]\d+)?")
 _LONGEST_VALUE = 64
 _MOST_UNBINNED = 6
 # Under a heading that says nothing, more values than this may be people's names: they are
@@ -120,6 +122,8 @@ def _asked_for(heading: str, cells: pd.Series, patients: pd.Series) -> pd.Series
 
 def _unasked(heading: str, cells: pd.Series, patients: pd.Series, cases: Cases) -> pd.Series | str:
     known = headings.is_circumstance(heading)
+    if not known and all(map(_SPREADSHEET_DAY.fullmatch, _filled(cells).unique())):
+        return "date"
     if (numbers := _measures(heading, cells)) is not None:
         if _are_ids(numbers.dropna(), patients) and not known:
             return "identifier"

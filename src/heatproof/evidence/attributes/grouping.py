@@ -18,7 +18,9 @@ def spelling(cell: str) -> str:
     """`Site A`, `site_a` and `SITE-A` are one value, as are `1` and `1.0`."""
     if (number := whole_number(cell)) is not None:
         return str(number)
-    return re.sub(r"[\s_]+|(?<=[^\W\d])-(?=\w)", "", unicodedata.normalize("NFKC", cell).casefold())
+    return re.sub(
+        r"[\s_]+|\.$|(?<=[^\W\d])-(?=\w)", "", unicodedata.normalize("NFKC", cell).casefold()
+    )
 
 
 def groups_of(cells: pd.Series, patients: pd.Series) -> pd.Series:
