@@ -51,7 +51,7 @@ _USUAL = (
     "view position laterality density stage year annotation patient group modality protocol "
     "region size fold leakage training source clinic "
     # Of the attributes that are ours.
-    "shape format mode depth spacing edge colour grain marks look "
+    "shape format mode depth spacing edge fine marks look "
     # Of layers.
     "features layer layers block blocks stages stem head classifier fc conv bn norm ln relu pool "
     "encoder backbone model net denseblock denselayer transition mixed downsample attn mlp "

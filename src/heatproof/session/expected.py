@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from heatproof.analyses.shortcuts.attributes.blind import DESCRIPTIONS
 from heatproof.analyses.shortcuts.cues import by_kind
 from heatproof.data.labels.tables import column_key
 from heatproof.data.sources import ImageSet
@@ -25,7 +26,7 @@ def with_expected_settled(request: Request, data: ImageSet) -> Request:
         for at, heading in enumerate(sheet.table.header)
         if heading and at not in sheet.columns.roles
     ]
-    expected = settled(given, list(dict.fromkeys([*columns, *FILE_FACTS])))
+    expected = settled(given, list(dict.fromkeys([*columns, *FILE_FACTS, *DESCRIPTIONS])))
     options = {
         name: replace(own, expected=expected) if hasattr(own, "expected") else own
         for name, own in request.options.items()

@@ -28,6 +28,7 @@ REASONS = {
     "label": "is another label, or an outcome",
     "refines": "only restates or refines the label",
     "input": "is an input of the model",
+    "too_few": "cannot be inferred from so few labelled images",
     "constant": "has one value in the held-out images",
 }
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from heatproof.analyses.shortcuts import ShortcutOptions
+from heatproof.analyses.shortcuts.attributes.inferred import with_inferred
 from heatproof.analyses.shortcuts.attributes.pictures import with_pictures
 from heatproof.analyses.shortcuts.attributes.stored import stated_attributes, with_stated
 from heatproof.analyses.shortcuts.cohort import Cohort
@@ -32,6 +33,9 @@ def search_attributes(
         for reason in reasons:
             findings.omit("attribute_search", reason)
     tested, search = put_to_test(attributes, cases, options.expected)
+    if searching:
+        expected = options.expected
+        tested, search = with_inferred(bench, cases, tested, search, masks, expected, findings)
     findings.summary["attribute_search"] = search
 
     return with_pictures(bench, cases, tested, findings)

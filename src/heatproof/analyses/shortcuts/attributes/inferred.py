@@ -1,0 +1,150 @@
+"""When an attribute that was inferred from pixels is dropped, suspected or confirmed."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from heatproof.analyses.shortcuts.attributes.blind import (
+    DESCRIPTIONS,
+    TOO_WELL,
+    Proposal,
+    propose,
+    tells,
+)
+from heatproof.analyses.shortcuts.attributes.looks import looks_of
+from heatproof.data.masks.sources import Masks
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.attributes.attribute import Cases
+from heatproof.evidence.attributes.measures import Comparison
+from heatproof.evidence.attributes.results import AttributeSearch, NotTried, Tried, Verdict
+from heatproof.evidence.attributes.testing import TestedAttribute, put_to_test
+from heatproof.evidence.bench import Bench
+from heatproof.stats import correlation
+from heatproof.store.folder import npz
+
+# A model that follows a look at less cost than this, in AUROC, has learnt the disease too.
+_LEAST_COST = 0.02
+# The AUROC at which a score is another attribute: inside the classes, or else over all images.
+_MATCHES, _MATCHES_OVERALL = 0.7, 0.9
+# Scores with and without the masked pixels must correlate so well, in each class that has masks.
+_UNCHANGED = 0.8
+_FEWEST_MASKED = 12
+
+
+def with_inferred(
+    bench: Bench,
+    cases: Cases,
+    tested: Sequence[TestedAttribute],
+    search: AttributeSearch,
+    masks: Masks | None,
+    expected: Collection[str],
+    findings: Findings,
+) -> tuple[list[TestedAttribute], AttributeSearch]:
+    """Adds to what is `tested` already, whose names are not used again."""
+    taken = {one.attribute for one in search.tested}
+    names = [name for name in DESCRIPTIONS if name not in taken]
+    if (proposals := propose(bench, cases)) is None:
+        untried = [NotTried(name, "frame", "too_few") for name in names]
+        return list(tested), replace(search, not_tested=[*search.not_tested, *untried])
+    proposed = {one.name: one for one in proposals if one.name in names}
+    enter_scores(list(proposed.values()), cases, findings)
+    own, own_search = put_to_test([one.attribute for one in proposed.values()], cases, expected)
+    scores = {name: one.scores for name, one in proposed.items()}
+    kept = one_for_each_cause(tested, list(filter(is_suspicious, own)), scores, cases)
+    for place, one in enumerate(kept):
+        proposal = proposed.get(one.row.attribute)
+        if proposal and masks and one.row.suspected and _off_masks(proposal, bench, cases, masks):
+            kept[place] = one.changed(confirmed=True, suspected=False, confirmed_by="masks")
+    tried = {one.attribute: one for one in own_search.tested}
+    all_tried = [tried.get(name, Tried(name, "frame", "unlinked")) for name in names]
+    kept.sort(key=lambda one: get_args(Verdict).index(one.row.verdict))
+    return kept, replace(search, tested=[*search.tested, *all_tried])
+
+
+def enter_scores(proposals: Sequence[Proposal], cases: Cases, findings: Findings) -> None:
+    """The table of the held-out images' scores, and each scorer, for other images later."""
+    tables = [findings.tables["attributes"]] if "attributes" in findings.tables else []
+    for one in proposals:
+        scores = one.scores.reindex(cases.held_out.ids).dropna()
+        columns = {"id": scores.index, "attribute": one.name, "value": scores.to_numpy()}
+        tables.append(pd.DataFrame(columns))
+        findings.files[f"cues/{one.name}.npz"] = partial(npz, one.scorer.arrays())
+    if tables:
+        findings.tables["attributes"] = pd.concat(tables, ignore_index=True)
+
+
+def is_suspicious(one: TestedAttribute) -> bool:
+    """Where no case goes against the link, a look is the class itself, and that is news only of
+    the edge."""
+    row = one.row
+    if row.verdict == "untestable":
+        return row.attribute == "edge"
+    return row.verdict == "followed" and row.auroc - row.auroc_within >= _LEAST_COST
+
+
+def one_for_each_cause(
+    known: Sequence[TestedAttribute],
+    inferred: Sequence[TestedAttribute],
+    scores: Mapping[str, pd.Series],
+    cases: Cases,
+) -> list[TestedAttribute]:
+    """Each of the `inferred` joins the earlier finding that it matches best, if there is one."""
+    kept = list(known)
+    for one in inferred:
+        matches = {
+            place: _match(scores[one.row.attribute], earlier, cases)
+            for place, earlier in enumerate(kept)
+            if earlier.row.verdict in ("followed", "untestable")
+        }
+        place = max(matches, key=matches.__getitem__, default=None)
+        if place is None or matches[place] < _MATCHES:
+            kept.append(one)
+            continue
+        earlier = kept[place]
+        names = [*earlier.row.together_with, one.row.attribute, *one.row.together_with]
+        together = (*earlier.together, one.attribute, *one.together)
+        kept[place] = replace(earlier.changed(together_with=names), together=together)
+    return kept
+
+
+def _match(scores: pd.Series, other: TestedAttribute, cases: Cases) -> float:
+    """How well the scores tell the other attribute, either way round. Any two things that go with
+    the label are somewhat alike, so it is measured inside the classes where that can be done."""
+    ids, inside = cases.held_out.ids, other.row.verdict != "untestable"
+    has, own = other.has_value.astype(float).reindex(ids), scores.reindex(ids)
+    classes = cases.true_classes(other.target) if inside else 0
+    strata = np.where(has.notna() & own.notna(), classes, -1)
+    area = Comparison.of((has == 1).to_numpy(), strata, cases.held_out.unit).auroc(own.to_numpy())
+    match, surely = max(area.mean, 1 - area.mean), area.low > 0.5 or area.high < 0.5
+    return match if surely and (inside or match >= _MATCHES_OVERALL) else 0.5
+
+
+def _off_masks(proposal: Proposal, bench: Bench, cases: Cases, masks: Masks) -> bool:
+    """Whether the attribute is all there, and as suspicious, with the masked pixels left out.
+
+    The scorer is not fitted again, or it could learn the masks' outlines.
+    """
+    ids = cases.held_out.ids
+    rows = pd.DataFrame({"truth": cases.true_classes(proposal.target)}, ids)
+    rows = rows.assign(masked=[name in masks for name in ids], before=proposal.scores).dropna()
+    # A class with no mask at all is taken to have no finding.
+    rows = rows[rows["masked"] | ~rows.groupby("truth")["masked"].transform("any")]
+    read, looks = looks_of(bench, rows.index.to_series(), masks)
+    if read.empty:
+        return False
+    after = pd.Series(proposal.scorer.scores(looks[proposal.name]), read)
+    rows = rows.assign(after=after).dropna()
+    classes = [
+        own for _, own in rows[rows["masked"]].groupby("truth") if len(own) >= _FEWEST_MASKED
+    ]
+    alike = [correlation(own["before"].to_numpy(), own["after"].to_numpy()) for own in classes]
+    is_target = (rows["truth"] == proposal.target).to_numpy()
+    strength = tells(rows["after"].to_numpy(), is_target, proposal.origin)
+    if min(alike, default=0) < _UNCHANGED or not strength >= TOO_WELL[proposal.origin]:
+        return False
+    again, _ = put_to_test([replace(proposal, scores=after).attribute], cases)
+    return any(one.row.verdict == "followed" and is_suspicious(one) for one in again)
