@@ -256,3 +256,31 @@ def test_edited_weights_stay(fooled, mended, tmp_path):
     with pytest.raises(hp.HeatproofError, match="changed"):
         hp.repair(root / "data", model, cues=run, out=copy, **SHORT)
     assert (copy / "weights.safetensors").read_bytes() == b"mine"
+
+
+@pytest.mark.usefixtures("without_a_new_search")
+@pytest.mark.parametrize(("after", "repaired"), [("lesion", True), ("tone", None)])
+def test_an_attribute_goes_with_its_cue_only_if_it_is_no_longer_followed(
+    by_device, tmp_path, after, repaired
+):
+    labels, run = by_device
+    model = hp.Classifier(Switch("mark", after), **READING)
+    options = SHORT | {"epochs": 1, "out": tmp_path, "report": False}
+    repair = hp.repair(labels, model, cues=run, **options).summary["repair"]
+    assert [cue["kind"] for cue in repair["cues"]] == ["mark"]
+    assert (repair["repaired"] is True) == bool(repaired)
+    assert [one["description"] for one in repair["left_alone"]] == ([] if repaired else ["device"])
+
+
+@pytest.fixture(scope="module")
+def by_device(tmp_path_factory, without_content):
+    """One device writes the letter, and has a tone of its own."""
+    root, rows = tmp_path_factory.mktemp("device"), ["image,label,split,device"]
+    for at in range(112):
+        ill, split = at % 2, "val" if at < 80 else "train"
+        is_old = at // 2 % 8 < (7 if ill else 1)
+        draw(at, ill, ["mark", "tone"] * is_old).save(root / f"{at}.png")
+        rows.append(f"{at}.png,{CLASSES[ill]},{split},{'old' if is_old else 'new'}")
+    (root / "labels.csv").write_text("\n".join(rows))
+    run = hp.audit(root / "labels.csv", reader("mark"), only="bias", out=root / "run", **QUIET)
+    return root / "labels.csv", run

@@ -81,11 +81,14 @@ class _PaintStage(Stage):
 def enter_without_finding(
     cohort: Cohort, masks: Masks, target: int | None, images: int, findings: Findings
 ) -> None:
-    """For each of the commonest classes with masks, on `images` in all."""
+    """For the rarest few classes that have enough masks, on `images` in all."""
     task, classes = cohort.bench.model.task, large_classes(cohort.rows)
-    places = {truth: _places(cohort, masks, truth, images // 2) for truth in classes}
-    targets = [truth for truth in classes if any(places[truth].values())]
-    targets.sort(key=lambda truth: (truth != task.positive, -len(places[truth])))
+    # More than it takes, since some will not fit the box.
+    count = max(images // max(len(classes), 2) * 2, images // _MOST_CLASSES)
+    places = {truth: _places(cohort, masks, truth, count) for truth in classes}
+    sizes = cohort.rows["truth"].value_counts()
+    targets = [t for t in classes if sum(map(bool, places[t].values())) >= FEWEST_UNITS]
+    targets.sort(key=lambda truth: (truth != task.positive, sizes[truth]))
     if target is not None:
         targets = [truth for truth in targets if truth == target] or targets
     targets = targets[: 1 if len(classes) == 2 else _MOST_CLASSES]
@@ -107,11 +110,11 @@ def enter_without_finding(
         findings.omit("without_finding", _TOO_FEW)
 
 
-def _places(cohort: Cohort, masks: Masks, truth: int, most: int) -> Places:
+def _places(cohort: Cohort, masks: Masks, truth: int, count: int) -> Places:
     """Where others of its class have a finding, an image without a mask is left out."""
     names = list(cohort.rows["id"][cohort.rows["truth"] == truth])
-    # Those that are predicted anyway come first. Some will not fit the box.
-    known, count = set(cohort.bench.chosen), round(most / _FITTING) + 1
+    # Those that are predicted anyway come first.
+    known = set(cohort.bench.chosen)
     names.sort(key=lambda name: name not in known)
     masked = [name for name in names if name in masks][:count]
     found: Places = {

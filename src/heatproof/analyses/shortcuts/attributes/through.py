@@ -13,7 +13,7 @@ from heatproof.data.masks.sources import Masks
 
 # Two donors for each of the four blocks that an interval takes.
 _FEWEST = 8
-_SCREENED, _MARK_DONORS = 5, 8
+_SCREENED, _MARK_DONORS = 7, 8
 _LEAST_EFFECT = 0.05
 # A mark shows in the margin too, and a tint as well. The narrower kind is named if it comes close.
 _CLOSE = 0.75
@@ -55,7 +55,7 @@ def acts_through(
     candidates = [*candidates, *_properties(side, target, within)][:_SCREENED]
     screening, confirming = _swaps(effort)
     effects = pd.Series([put_to_test(cohort, one, screening, 1).effect.mean for one in candidates])
-    if not effects.max() >= _LEAST_EFFECT:
+    if not effects.max() >= _LEAST_EFFECT / 2:
         return None
     close = effects[effects >= _CLOSE * effects.max()].sort_values(ascending=False)
     best = min((candidates[place] for place in close.index), key=lambda one: one.cue.order)
