@@ -52,6 +52,7 @@ class RunFolder:
                 f"{self.path} is not a run folder: it has no {MANIFEST}. "
                 "Name the folder that a command wrote with --out."
             )
+        self._resolved = self.path.resolve()
         self.manifest = self._stored = read_json(self.locate(MANIFEST))
         version = self.manifest.get("format_version")
         if self.manifest.get("format") != FORMAT or not isinstance(version, int) or version < 1:
@@ -79,7 +80,7 @@ class RunFolder:
 
     def locate(self, name: str) -> Path:
         path = self.path / name
-        if not path.resolve().is_relative_to(self.path.resolve()):
+        if not path.resolve().is_relative_to(self._resolved):
             raise HeatproofError(f"{path} leads outside the run folder, so it is not opened.")
         return path
 

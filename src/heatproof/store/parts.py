@@ -154,5 +154,18 @@ def _unpacked(row: Record) -> Record:
     record = {name: value for name, value in row.items() if _is_scalar(name)}
     for name, value in row.items():
         if name.startswith(_ARRAY) and value is not None:
-            record[name.removeprefix(_ARRAY)] = np.load(io.BytesIO(value), allow_pickle=False)
+            record[name.removeprefix(_ARRAY)] = _array(value)
     return record if MADE_FROM in row else upgraded_sample(record)
+
+
+def _array(npy: bytes) -> np.ndarray:
+    """As `np.load`, most of whose time for a small array goes on parsing the same header again."""
+    start = 10 + int.from_bytes(npy[8:10], "little")
+    shape, by_columns, dtype = _header(npy[8:start])
+    values = np.frombuffer(npy, dtype, offset=start).copy()
+    return values.reshape(shape, order="F" if by_columns else "C")
+
+
+@lru_cache
+def _header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    return np.lib.format.read_array_header_1_0(io.BytesIO(header))

@@ -20,10 +20,12 @@ _SHRINKING = "misclassified, flag 0"
 _LEVEL = 0.05
 _TALLIES = ("rule_errors", "margin", "area")
 _QUESTIONS = {"rule": "rule", "rate": "dropout", "method": "method"}
+_READ = "id unit configuration label predicted flag conforms margin baseline_margin margin_change"
 
 
 def _applicable(images: pd.DataFrame) -> pd.DataFrame:
-    rows = images[images["conforms"].notna()]
+    # Choosing rows costs time for each column, and it is done many times below.
+    rows = images.filter([*_READ.split(), *REGIONS])[images["conforms"].notna()]
     place = 2 * (rows["label"] != rows["predicted"]).astype(int) + rows["flag"]
     return rows.assign(column=np.array(COLUMNS)[place], conforms=rows["conforms"].astype(bool))
 

@@ -1,6 +1,7 @@
 """Exact and near copies among the rows of an index, in time and memory linear in its length."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import permutations, product
 from math import isqrt
 
@@ -48,13 +49,17 @@ def _matrix(column: pd.Series, dtype: type) -> np.ndarray:
     return np.frombuffer(b"".join(column), dtype).reshape(len(column), -1)
 
 
-def _keys(details: np.ndarray) -> np.ndarray:
-    """Each bit says on which side of a random plane a detail lies, so like details share most."""
+@cache
+def _planes() -> np.ndarray:
     # Sums of small whole numbers are exact in float32: every machine gets the same keys.
     planes = np.random.RandomState(0).choice([-1, 1], (DETAIL_LENGTH, 64 * _ORDERS))
-    planes = planes.astype(np.float32)
+    return planes.astype(np.float32)
+
+
+def _keys(details: np.ndarray) -> np.ndarray:
+    """Each bit says on which side of a random plane a detail lies, so like details share most."""
     sides = [
-        np.packbits(details[start : start + _CHUNK].astype(np.float32) @ planes > 0, axis=1)
+        np.packbits(details[start : start + _CHUNK].astype(np.float32) @ _planes() > 0, axis=1)
         for start in range(0, len(details), _CHUNK)
     ]
     return np.concatenate(sides).view(">u8").astype(np.uint64)
@@ -68,7 +73,8 @@ def _candidates(details: np.ndarray) -> Iterator[np.ndarray]:
         screen = keys[order, :_SCREEN_KEYS]
         for step in range(1, _NEIGHBOURS + 1):
             close = np.bitwise_count(screen[step:] ^ screen[:-step]).sum(axis=1) <= _SCREEN_BITS
-            yield np.column_stack([order[:-step][close], order[step:][close]])
+            if close.any():
+                yield np.column_stack([order[:-step][close], order[step:][close]])
 
 
 class _Images:
@@ -176,8 +182,8 @@ def _altered_pairs(images: _Images, rows: np.ndarray) -> Iterator[np.ndarray]:
         apart = images.apart(rows[guessed[:, :2]])
         for mirror, axes in enumerate(MIRRORS):
             chosen = apart & (guessed[:, 2] == mirror)
-            pairs = rows[guessed[chosen, :2]]
-            yield pairs[images.alike(pairs, axes) | images.cropped(pairs, axes, cuts[chosen])]
+            if len(pairs := rows[guessed[chosen, :2]]):
+                yield pairs[images.alike(pairs, axes) | images.cropped(pairs, axes, cuts[chosen])]
 
 
 def find_copies(index: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
