@@ -1,9 +1,13 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+from xdist.scheduler import LoadFileScheduling
+
+from heatproof.cli.process import keep_freed_memory
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -12,6 +16,38 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     # Test processes share the cores; the commands that they start inherit this too.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+
+keep_freed_memory()
+# Each full collection walks the million objects that the libraries' imports leave.
+gc.set_threshold(50_000)
+
+# These go first, so that no process is left with one of them while the other has finished.
+SLOWEST = ("tests/report/", "tests/test_docs.py", "tests/runner/")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOWEST))
+    gc.freeze()
+
+
+class ReportsTogether(LoadFileScheduling):
+    """The report's tests share their runs, which each process would have to make."""
+
+    def _split_scope(self, nodeid):
+        return "report" if nodeid.startswith("tests/report/") else super()._split_scope(nodeid)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    return ReportsTogether(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Only a power cut could tell."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import doctest
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,13 @@ import torch
 import toy
 import typer
 from PIL import Image
-from time_savers import no_charts  # noqa: F401
+from time_savers import few_cases, no_charts  # noqa: F401
 
 import heatproof as hp
 from heatproof.cli.main import _application, main
+from heatproof.models.classifier import details, fingerprint
+from heatproof.session import opening
+from heatproof.training.recipes import choose_recipe
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,6 +28,26 @@ CLASSES = ["glioma", "healthy", "meningioma"]
 
 def blocks(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def less_of_the_same():
+    """One epoch and few mosaics. Pages that repeat a test of the guesses share its result."""
+    found, check = {}, opening.check_guesses
+
+    def checked_once(model, data, scope, hardware, terminal, earlier):
+        key = fingerprint(model), *sorted(details(model).stated), *(one.id for one in data.items)
+        found[key] = check(model, data, scope, hardware, terminal, earlier or found.get(key))
+        return found[key]
+
+    def one_epoch(*name, **changes):
+        return replace(choose_recipe(*name, **changes), epochs=1)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(opening, "check_guesses", checked_once)
+        patch.setattr("heatproof.api.train.choose_recipe", one_epoch)
+        patch.setattr("heatproof.analyses.focus.work._QUICK_MOSAICS", 12)
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -19,3 +19,11 @@ def no_charts():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("matplotlib.figure.Figure.draw", lambda *_: None)
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_cases():
+    """A run keeps and draws the passes of 4 images, not 48."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("heatproof.analyses.stability.cases._CASES", 4)
+        yield

@@ -7,7 +7,7 @@ import pytest
 import torch
 import toy
 from PIL import Image
-from time_savers import no_guesses  # noqa: F401
+from time_savers import few_cases, no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp

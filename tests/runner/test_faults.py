@@ -11,7 +11,7 @@ import torch
 import toy
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from time_savers import no_guesses  # noqa: F401
+from time_savers import few_cases, no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp

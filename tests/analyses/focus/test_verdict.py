@@ -9,7 +9,7 @@ import pytest
 import torch
 import toy
 from answers import answer
-from time_savers import no_charts, no_guesses  # noqa: F401
+from time_savers import few_cases, no_charts, no_guesses  # noqa: F401
 from torch import nn
 from toy import QUIET
 

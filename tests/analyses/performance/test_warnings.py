@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import toy
-from time_savers import no_charts  # noqa: F401
+from time_savers import few_cases, no_charts  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp

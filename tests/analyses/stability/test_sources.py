@@ -10,7 +10,7 @@ import torch
 import toy
 from answers import answer
 from safetensors.torch import save_file
-from time_savers import no_guesses  # noqa: F401
+from time_savers import few_cases, no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
