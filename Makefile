@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.product
 	$(BIN)/heatproof demo
 
-# By default files with few tests go last, and the slowest are among them.
+# tests/conftest.py puts the slowest files first, and xdist must keep that order.
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
