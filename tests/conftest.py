@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
-from xdist.scheduler import LoadFileScheduling
 
 from heatproof.cli.process import keep_freed_memory
 
@@ -30,15 +29,16 @@ def pytest_collection_modifyitems(items):
     gc.freeze()
 
 
-class ReportsTogether(LoadFileScheduling):
-    """The report's tests share their runs, which each process would have to make."""
-
-    def _split_scope(self, nodeid):
-        return "report" if nodeid.startswith("tests/report/") else super()._split_scope(nodeid)
-
-
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadFileScheduling
+
+    class ReportsTogether(LoadFileScheduling):
+        """The report's tests share their runs, which each process would have to make."""
+
+        def _split_scope(self, nodeid):
+            return "report" if nodeid.startswith("tests/report/") else super()._split_scope(nodeid)
+
     return ReportsTogether(config, log) if config.getvalue("dist") == "loadfile" else None
 
 

@@ -136,7 +136,8 @@ def test_finding_no_shortcut_is_no_pass(summary):
     for findings in ([], summary["shortcuts"][1:]):
         answer = about(summary | {"shortcuts": findings}, "shortcut")
         assert answer.status == "info"
-        assert "mark and tone. An effect of about 0.3" in answer.text
+        said = "mark or tone that the model relies on. One that moves a probability by about 0.3"
+        assert said in answer.text
 
 
 def test_content_alone_is_no_verdict_on_shortcuts(summary):
