@@ -7,6 +7,7 @@ explain.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,9 +22,11 @@ from heatproof.analyses.shortcuts.attributes.scorers import (
 )
 from heatproof.analyses.shortcuts.cohort import FEWEST_UNITS
 from heatproof.data.splits import TRAIN
+from heatproof.errors import UsageError
 from heatproof.evidence.attributes.attribute import Attribute, Cases, Origin
 from heatproof.evidence.bench import Bench
 from heatproof.stats import auroc
+from heatproof.store.folder import RunFolder
 
 DESCRIPTIONS = {
     "edge": "the look of the image's edge",
@@ -40,23 +43,17 @@ _TRAINING_IMAGES = {"quick": 800, "full": 4000}
 _MOST_TARGETS = 20
 
 
-@dataclass(frozen=True, eq=False)
-class Proposal:
-    """`scores` are by id, and none comes from a fit that knew its image's label."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Inferred(Attribute):
+    """Its groups are the images whose `scores` are above 0, and the others."""
 
     scorer: Scorer
-    origin: Origin
-    target: int
     scores: pd.Series
 
-    @property
-    def name(self) -> str:
-        return self.scorer.view
-
-    @property
-    def attribute(self) -> Attribute:
-        groups = (self.scores > 0).map({True: "high", False: "low"})
-        return Attribute(self.name, self.origin, groups, DESCRIPTIONS[self.name])
+    @staticmethod
+    def of(scorer: Scorer, origin: Origin, scores: pd.Series) -> "Inferred":
+        name, groups = scorer.view, (scores > 0).map({True: "high", False: "low"})
+        return Inferred(name, origin, groups, DESCRIPTIONS[name], scorer=scorer, scores=scores)
 
 
 def tells(scores: np.ndarray, is_target: np.ndarray, origin: Origin) -> float:
@@ -64,8 +61,11 @@ def tells(scores: np.ndarray, is_target: np.ndarray, origin: Origin) -> float:
     return auroc(scores > 0 if origin == "found" else scores, is_target).mean
 
 
-def propose(bench: Bench, cases: Cases) -> list[Proposal] | None:
-    """At most one for each view; None if the labelled images are too few to fit anything."""
+def propose(bench: Bench, cases: Cases) -> list[Inferred] | None:
+    """At most one for each view; None if the labelled images are too few to fit anything.
+
+    No image's score comes from a fit that knew its label, or that of a related image.
+    """
     rows = bench.everything[bench.everything["truth"] >= 0]
     training = rows[(rows["split"] == TRAIN) & ~rows["id"].isin(cases.held_out.ids)]
     held_out = rows[rows["id"].isin(cases.held_out.ids)]
@@ -77,7 +77,7 @@ def propose(bench: Bench, cases: Cases) -> list[Proposal] | None:
     return proposals(looks, ids, taught[taught["id"].isin(ids)], cases)
 
 
-def proposals(looks: Looks, ids: pd.Index, taught: pd.DataFrame, cases: Cases) -> list[Proposal]:
+def proposals(looks: Looks, ids: pd.Index, taught: pd.DataFrame, cases: Cases) -> list[Inferred]:
     """`looks` are of `ids`, of which those `taught` are fitted on."""
     found, targets = [], _targets(taught, cases)
     for view, values in looks.items():
@@ -85,6 +85,17 @@ def proposals(looks: Looks, ids: pd.Index, taught: pd.DataFrame, cases: Cases) -
         if fits:
             found.append(max(fits, key=lambda fit: (fit[0].origin == "found", fit[1]))[0])
     return found
+
+
+def restored(run: str | Path, name: str, origin: Origin, bench: Bench, ids: pd.Index) -> Inferred:
+    """An earlier run's attribute, with the scores of these images."""
+    folder = RunFolder(Path(run).expanduser())
+    with folder.reading():
+        scorer = Scorer.restored(folder.arrays(f"cues/{name}"))
+    read, looks = looks_of(bench, ids.to_series())
+    if name not in looks or looks[name].shape[1] != len(scorer.weights):
+        raise UsageError("it was inferred from another kind of image. Give images of that kind.")
+    return Inferred.of(scorer, origin, pd.Series(scorer.scores(looks[name]), read))
 
 
 def _targets(rows: pd.DataFrame, cases: Cases) -> list[int]:
@@ -96,7 +107,7 @@ def _targets(rows: pd.DataFrame, cases: Cases) -> list[int]:
 
 def _fits(
     view: str, looks: np.ndarray, ids: pd.Index, taught: pd.DataFrame, target: int
-) -> Iterator[tuple[Proposal, float]]:
+) -> Iterator[tuple[Inferred, float]]:
     """Those that tell the target too well, each with how well."""
     places, truth = ids.get_indexer(taught["id"]), taught["truth"].to_numpy()
     ways: dict[Origin, Fit] = {"found": two_groups, "frame": probe}
@@ -110,4 +121,4 @@ def _fits(
             scorer = fit(view, looks[places], truth, target)
             scores = scorer.scores(looks)
             scores[places] = own
-            yield Proposal(scorer, origin, target, pd.Series(scores, ids)), strength
+            yield Inferred.of(scorer, origin, pd.Series(scores, ids)), strength

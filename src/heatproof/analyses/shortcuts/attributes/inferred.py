@@ -1,6 +1,6 @@
 """When an attribute that was inferred from pixels is dropped, suspected or confirmed."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import get_args
@@ -11,7 +11,7 @@ import pandas as pd
 from heatproof.analyses.shortcuts.attributes.blind import (
     DESCRIPTIONS,
     TOO_WELL,
-    Proposal,
+    Inferred,
     propose,
     tells,
 )
@@ -50,25 +50,26 @@ def with_inferred(
     if (proposals := propose(bench, cases)) is None:
         untried = [NotTried(name, "frame", "too_few") for name in names]
         return list(tested), replace(search, not_tested=[*search.not_tested, *untried])
-    proposed = {one.name: one for one in proposals if one.name in names}
-    enter_scores(list(proposed.values()), cases, findings)
-    own, own_search = put_to_test([one.attribute for one in proposed.values()], cases, expected)
-    scores = {name: one.scores for name, one in proposed.items()}
-    kept = one_for_each_cause(tested, list(filter(is_suspicious, own)), scores, cases)
-    for place, one in enumerate(kept):
-        proposal = proposed.get(one.row.attribute)
-        if proposal and masks and one.row.suspected and _off_masks(proposal, bench, cases, masks):
-            kept[place] = one.changed(confirmed=True, suspected=False, confirmed_by="masks")
+    proposed = [one for one in proposals if one.name in names]
+    enter_scores(proposed, cases, findings)
+    own, own_search = put_to_test(proposed, cases, expected)
+    suspicious = [
+        one.changed(confirmed=True, suspected=False, confirmed_by="masks")
+        if masks and one.row.suspected and _off_masks(one, bench, cases, masks)
+        else one
+        for one in filter(is_suspicious, own)
+    ]
+    kept = one_for_each_cause(tested, suspicious, cases)
     tried = {one.attribute: one for one in own_search.tested}
     all_tried = [tried.get(name, Tried(name, "frame", "unlinked")) for name in names]
     kept.sort(key=lambda one: get_args(Verdict).index(one.row.verdict))
     return kept, replace(search, tested=[*search.tested, *all_tried])
 
 
-def enter_scores(proposals: Sequence[Proposal], cases: Cases, findings: Findings) -> None:
-    """The table of the held-out images' scores, and each scorer, for other images later."""
+def enter_scores(attributes: Sequence[object], cases: Cases, findings: Findings) -> None:
+    """Of those that are inferred: the held-out images' scores, and the scorer for other images."""
     tables = [findings.tables["attributes"]] if "attributes" in findings.tables else []
-    for one in proposals:
+    for one in (one for one in attributes if isinstance(one, Inferred)):
         scores = one.scores.reindex(cases.held_out.ids).dropna()
         columns = {"id": scores.index, "attribute": one.name, "value": scores.to_numpy()}
         tables.append(pd.DataFrame(columns))
@@ -89,14 +90,14 @@ def is_suspicious(one: TestedAttribute) -> bool:
 def one_for_each_cause(
     known: Sequence[TestedAttribute],
     inferred: Sequence[TestedAttribute],
-    scores: Mapping[str, pd.Series],
     cases: Cases,
 ) -> list[TestedAttribute]:
     """Each of the `inferred` joins the earlier finding that it matches best, if there is one."""
     kept = list(known)
     for one in inferred:
+        assert isinstance(one.attribute, Inferred)
         matches = {
-            place: _match(scores[one.row.attribute], earlier, cases)
+            place: _match(one.attribute.scores, earlier, cases)
             for place, earlier in enumerate(kept)
             if earlier.row.verdict in ("followed", "untestable")
         }
@@ -123,13 +124,14 @@ def _match(scores: pd.Series, other: TestedAttribute, cases: Cases) -> float:
     return match if surely and (inside or match >= _MATCHES_OVERALL) else 0.5
 
 
-def _off_masks(proposal: Proposal, bench: Bench, cases: Cases, masks: Masks) -> bool:
+def _off_masks(one: TestedAttribute, bench: Bench, cases: Cases, masks: Masks) -> bool:
     """Whether the attribute is all there, and as suspicious, with the masked pixels left out.
 
     The scorer is not fitted again, or it could learn the masks' outlines.
     """
-    ids = cases.held_out.ids
-    rows = pd.DataFrame({"truth": cases.true_classes(proposal.target)}, ids)
+    ids, proposal = cases.held_out.ids, one.attribute
+    assert isinstance(proposal, Inferred)
+    rows = pd.DataFrame({"truth": cases.true_classes(one.target)}, ids)
     rows = rows.assign(masked=[name in masks for name in ids], before=proposal.scores).dropna()
     # A class with no mask at all is taken to have no finding.
     rows = rows[rows["masked"] | ~rows.groupby("truth")["masked"].transform("any")]
@@ -142,9 +144,9 @@ def _off_masks(proposal: Proposal, bench: Bench, cases: Cases, masks: Masks) -> 
         own for _, own in rows[rows["masked"]].groupby("truth") if len(own) >= _FEWEST_MASKED
     ]
     alike = [correlation(own["before"].to_numpy(), own["after"].to_numpy()) for own in classes]
-    is_target = (rows["truth"] == proposal.target).to_numpy()
+    is_target = (rows["truth"] == one.target).to_numpy()
     strength = tells(rows["after"].to_numpy(), is_target, proposal.origin)
     if min(alike, default=0) < _UNCHANGED or not strength >= TOO_WELL[proposal.origin]:
         return False
-    again, _ = put_to_test([replace(proposal, scores=after).attribute], cases)
-    return any(one.row.verdict == "followed" and is_suspicious(one) for one in again)
+    again, _ = put_to_test([Inferred.of(proposal.scorer, proposal.origin, after)], cases)
+    return any(own.row.verdict == "followed" and is_suspicious(own) for own in again)

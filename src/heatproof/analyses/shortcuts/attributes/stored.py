@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
+from heatproof.analyses.shortcuts.attributes.blind import restored
 from heatproof.analyses.shortcuts.stored import finished_summary
 from heatproof.data.labels.tables import column_key
 from heatproof.errors import UsageError, some
-from heatproof.evidence.attributes.attribute import Attribute
+from heatproof.evidence.attributes.attribute import DECLARED, Attribute, Origin
 from heatproof.evidence.attributes.cases import cases_of, declared_attributes
 from heatproof.evidence.attributes.results import (
     REASONS,
@@ -39,7 +41,9 @@ def stated_attributes(
     stated, reasons = [], []
     for row, target in targets:
         try:
-            attribute = _declared(row, declared)
+            attribute = (
+                _declared(row, declared) if row.origin in DECLARED else _inferred(row, run, bench)
+            )
             stated.append(replace(attribute, stated=(target, _groups(row, attribute))))
         except UsageError as error:
             reasons.append(f"{row.attribute!r}, from the run of --cues, cannot be tested: {error}")
@@ -79,6 +83,11 @@ def _declared(row: AttributeShortcut, declared: Proposed) -> Attribute:
     if row.origin == "file":
         raise UsageError("these files do not differ in it.")
     raise UsageError("the data has no such column. Give a label file that has it.")
+
+
+def _inferred(row: AttributeShortcut, run: str | Path, bench: Bench) -> Attribute:
+    ids = cases_of(bench).held_out.ids
+    return restored(run, row.attribute, cast(Origin, row.origin), bench, ids)
 
 
 def _groups(row: AttributeShortcut, attribute: Attribute) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from heatproof.analyses.shortcuts import ShortcutOptions
-from heatproof.analyses.shortcuts.attributes.inferred import with_inferred
+from heatproof.analyses.shortcuts.attributes.inferred import enter_scores, with_inferred
 from heatproof.analyses.shortcuts.attributes.pictures import with_pictures
 from heatproof.analyses.shortcuts.attributes.stored import stated_attributes, with_stated
 from heatproof.analyses.shortcuts.cohort import Cohort
@@ -30,6 +30,7 @@ def search_attributes(
     if options.cues is not None:
         stated, reasons = stated_attributes(options.cues, bench, attributes)
         attributes = with_stated(attributes if searching else [], stated)
+        enter_scores(stated, cases, findings)
         for reason in reasons:
             findings.omit("attribute_search", reason)
     tested, search = put_to_test(attributes, cases, options.expected)
