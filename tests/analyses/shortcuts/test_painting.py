@@ -15,6 +15,7 @@ from heatproof.store.folder import RunFolder
 @pytest.fixture(autouse=True)
 def without_swaps(monkeypatch, without_content):
     monkeypatch.setattr("heatproof.analyses.shortcuts.work._search_kinds", lambda *_: None)
+    monkeypatch.setattr("heatproof.analyses.shortcuts.work.search_attributes", lambda *_: [])
 
 
 def with_masks(root, classes=CLASSES, count=30):

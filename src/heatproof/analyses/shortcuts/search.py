@@ -122,7 +122,7 @@ class Search:
 
         kept: list[Lead] = []
         for lead in sorted(leads, key=rank):
-            if not any(_one_axis(lead.cue, other.cue) for other in kept):
+            if not any(one_axis(lead.cue, other.cue) for other in kept):
                 kept.append(lead)
         return kept
 
@@ -260,7 +260,7 @@ def _survey(contrasts: Sequence[Contrast]) -> None:
                 kind.survey(scan)
 
 
-def _one_axis(first: Cue, second: Cue) -> bool:
+def one_axis(first: Cue, second: Cue) -> bool:
     if first.kind != second.kind or not isinstance(first, Property):
         return False
     assert isinstance(second, Property)

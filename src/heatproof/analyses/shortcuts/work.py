@@ -8,7 +8,7 @@ import pandas as pd
 
 from heatproof.analyses.shortcuts import ShortcutOptions
 from heatproof.analyses.shortcuts.attributes import through
-from heatproof.analyses.shortcuts.attributes.causes import merge_causes, trace_causes
+from heatproof.analyses.shortcuts.attributes.causes import one_row_each
 from heatproof.analyses.shortcuts.attributes.stored import kept_attributes, require_any
 from heatproof.analyses.shortcuts.attributes.testing import enter_attributes, search_attributes
 from heatproof.analyses.shortcuts.cohort import (
@@ -130,10 +130,12 @@ def run(
 
     worth_sharing = [one for one in (*clusters, *cues) if one.holds or one.candidate.patches]
     try_on_others(bench, list(map(open_cohort, others)), worth_sharing, findings)
-    attributes, cues = merge_causes(cohort, attributes, cues, options.expected, check, findings)
+    attributes, cues = one_row_each(
+        cohort, attributes, cues, masks, options.expected, check, findings
+    )
     if search or cues or not searching:
         enter_shortcuts(cohort, cues, options.expected, check, findings)
-    enter_attributes(trace_causes(cohort, attributes, masks, findings), findings)
+    enter_attributes(attributes, findings)
     if "shortcuts" in findings.summary:
         findings.tables["shortcuts"] = shortcuts_table(findings.summary["shortcuts"])
     if masks and searching:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,11 @@ import pandas as pd
 from heatproof.analyses.shortcuts.attributes.through import acts_through
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.cues.cue import Property
-from heatproof.analyses.shortcuts.cues.marks import Spots
+from heatproof.analyses.shortcuts.cues.marks import Mark, Spots
 from heatproof.analyses.shortcuts.findings import kept_shortcut, shortcut_of
 from heatproof.analyses.shortcuts.pictures import pictures_of
 from heatproof.analyses.shortcuts.results import Shortcut
+from heatproof.analyses.shortcuts.search import one_axis
 from heatproof.analyses.shortcuts.testing import EFFORTS, Tested
 from heatproof.data.masks.sources import Masks
 from heatproof.evidence.analysis import Findings
@@ -28,71 +29,65 @@ from heatproof.stats import correlation
 _SHOWS, _IS = 0.75, 0.9
 # An attribute is more than a cue whose swap gives less than this share of its effect.
 _MOST_OF_IT = 0.5
-_NO_WORSE = 0.05
+_NO_WORSE, _MORE_OFTEN = 0.05, 0.15
 
 
-def merge_causes(
+def one_row_each(
     cohort: Cohort,
     attributes: Sequence[TestedAttribute],
     cues: Sequence[Tested],
+    masks: Masks | None,
     expected: Collection[str],
     check: Entry | None,
     findings: Findings,
 ) -> tuple[list[TestedAttribute], list[Tested]]:
-    """Those that keep a row of their own.
+    """Those that keep a row of their own, the attributes with what they act through.
 
     A guess or a fact of the file that says no more than a cue gives way to it. A cue gives way to
     a declared attribute that it shows, whose row then keeps the cue.
     """
-    readings = cache(lambda cue: _readings(cohort, cue))
+    effort, readings = EFFORTS[cohort.bench.scope.preset], cache(partial(_readings, cohort))
     # Patches that differ between patients cannot be looked for in other images.
     held = [one for one in cues if one.holds and not isinstance(one.candidate.cue, Spots)]
     held.sort(key=lambda one: -one.effect.mean)
     kept: list[TestedAttribute] = []
     merged: list[Tested] = []
     absorbed: dict[str | None, Tested] = {}
+    turns = effort.attributes
     for one in attributes:
-        row = one.row
-        restated = (cue for cue in held if cue not in merged and _restates(one, cue, readings(cue)))
-        if row.origin != "column" and (
-            cue := absorbed.get(row.explained_by) or next(restated, None)
-        ):
-            cue.restated_by += [row.attribute, *row.together_with]
-            absorbed[row.attribute] = cue
+        row, picture, swapped = one.row, f"through-{len(kept) + 1}", None
+        free = [cue for cue in held if cue not in merged]
+        whole = [cue for cue in free if _restates(one, cue, readings(cue))]
+        whole += [absorbed[row.explained_by]] if row.explained_by in absorbed else []
+        shown = [cue for cue in free if _shows(one, readings(cue))]
+        if not (whole or shown) and turns and (row.confirmed or row.suspected):
+            turns -= 1
+            if swapped := acts_through(cohort, one.has_value, one.target, effort, masks):
+                shown = [cue for cue in free if _is_again(swapped, cue)]
+                whole = [cue for cue in shown if _accounts_for(cue, one)]
+        if whole:
+            whole[0].restated_by += [row.attribute, *row.together_with]
+            absorbed[row.attribute] = whole[0]
             continue
-        free = [c for c in held if c not in merged and c.candidate.cue.kind not in expected]
-        if cue := next((cue for cue in free if _shows(one, readings(cue))), None):
-            merged.append(cue)
-            entry = kept_shortcut(cohort, cue, f"through-{len(kept) + 1}", (), check, findings)
-            shared = ("cue", "accuracy_cost", "shared_with", "check_feature")
-            one = _confirmed(one).changed(
-                through=_through(entry), **{name: getattr(entry, name) for name in shared}
-            )
+        given = [cue for cue in shown if cue.candidate.cue.kind not in expected]
+        if given and row.origin in DECLARED:
+            merged.append(given[0])
+            one = _with_cue(one, kept_shortcut(cohort, given[0], picture, (), check, findings))
+        elif swapped:
+            findings.pictures[picture] = pictures_of(cohort, swapped)
+            entry = replace(shortcut_of(cohort, swapped, ()), picture=picture)
+            # Tone, texture and framing can be the disease: among nevi, the darker alarm more.
+            if swapped.holds and swapped.candidate.cue.serious and not shown:
+                one = _confirmed(one)
+            one = one.changed(through=replace(_through(entry), within=entry.source))
         kept.append(one)
     return kept, [cue for cue in cues if cue not in merged]
 
 
-def trace_causes(
-    cohort: Cohort, attributes: Sequence[TestedAttribute], masks: Masks | None, findings: Findings
-) -> list[TestedAttribute]:
-    """With the property through which each acts, for the gravest that name none yet."""
-    effort, traced = EFFORTS[cohort.bench.scope.preset], list(attributes)
-    places = [
-        place
-        for place, one in enumerate(attributes)
-        if (one.row.confirmed or one.row.suspected) and not one.row.through
-    ]
-    for place in places[: effort.attributes]:
-        one = traced[place]
-        if not (swapped := acts_through(cohort, one.has_value, one.target, effort, masks)):
-            continue
-        entry = replace(shortcut_of(cohort, swapped, ()), picture=f"through-{place + 1}")
-        findings.pictures[str(entry.picture)] = pictures_of(cohort, swapped)
-        # Tone, texture and framing can be the disease: among nevi, the darker are more alarming.
-        if swapped.holds and swapped.candidate.cue.serious:
-            one = _confirmed(one)
-        traced[place] = one.changed(through=replace(_through(entry), within=entry.source))
-    return traced
+def _with_cue(one: TestedAttribute, entry: Shortcut) -> TestedAttribute:
+    shared = ("cue", "accuracy_cost", "shared_with", "check_feature")
+    own = {name: getattr(entry, name) for name in shared}
+    return _confirmed(one).changed(through=_through(entry), **own)
 
 
 def _confirmed(one: TestedAttribute) -> TestedAttribute:
@@ -145,17 +140,27 @@ def _shows(one: TestedAttribute, readings: pd.DataFrame) -> bool:
     return _agreement(_beside(one, readings)) >= least
 
 
-def _undiluted(cue: Tested) -> float:
-    """A property's controls are the far end of their class, so some of them have it too."""
-    groups = cue.candidate.groups
-    if not isinstance(cue.candidate.cue, Property):
-        return cue.effect.mean
-    return cue.effect.mean / (1 - np.fmin(groups.prevalence[1] / groups.share, 0.5))
+def _is_again(swapped: Tested, known: Tested) -> bool:
+    """Whether an attribute's donors handed on a cue that is known. A mark shows in the margin."""
+    cue, other, groups = swapped.candidate.cue, known.candidate.cue, swapped.candidate.groups
+    if not isinstance(other, Mark):
+        return one_axis(cue, other)
+    ours, theirs = (other.carried(scans).mean() for scans in (groups.carriers, groups.controls))
+    return bool(cue.serious and abs(ours - theirs) >= _MORE_OFTEN)
+
+
+def _accounts_for(cue: Tested, one: TestedAttribute) -> bool:
+    """Never for a column, which the user knows by name."""
+    groups, effect = cue.candidate.groups, cue.effect.mean
+    if isinstance(cue.candidate.cue, Property):
+        # Its controls are the far end of their class, so some of them have it too.
+        effect /= 1 - np.fmin(groups.prevalence[1] / groups.share, 0.5)
+    return one.row.origin != "column" and not effect < _MOST_OF_IT * one.row.effect
 
 
 def _restates(one: TestedAttribute, cue: Tested, readings: pd.DataFrame) -> bool:
     rows = _beside(one, readings)
-    if len(rows) < 2 or _undiluted(cue) < _MOST_OF_IT * one.row.effect:
+    if len(rows) < 2 or not _accounts_for(cue, one):
         return False
     # A cue on a whole class does not vary inside it.
     as_well = _correlation(rows, "carried") >= _correlation(rows, "is_target") - _NO_WORSE
