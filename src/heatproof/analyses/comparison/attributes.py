@@ -5,7 +5,13 @@ from math import nan
 
 from heatproof.analyses.comparison.results import ShortcutChange
 from heatproof.evidence.attributes.links import holds
-from heatproof.evidence.attributes.results import KIND, AttributeShortcut, attribute_rows, cue_rows
+from heatproof.evidence.attributes.results import (
+    KIND,
+    AttributeShortcut,
+    attribute_rows,
+    attribute_search,
+    cue_rows,
+)
 from heatproof.report.words import Entry, known
 from heatproof.stats import Estimate
 from heatproof.task import Task
@@ -19,7 +25,8 @@ def attribute_changes(first: Entry, second: Entry) -> list[ShortcutChange]:
     for new in filter(_is_finding, attribute_rows(second)):
         if new not in matched:
             old = _counterpart(new, first)
-            status = "new" if old and _clearly_less(old, new) else "unclear"
+            was_absent = _clearly_less(old, new) if old else _was_ruled_out(new, first)
+            status = "new" if was_absent else "unclear"
             if _restates_a_cue(new, first) or (old and holds(_pull(old))):
                 status = "stays"
             changes.append(_change(new, old, new, status))
@@ -54,6 +61,12 @@ def _status(old: AttributeShortcut, new: AttributeShortcut | None, second: Entry
 def _clearly_less(low: AttributeShortcut, high: AttributeShortcut) -> bool:
     """Or a pull of 0.59 beside one of 0.61 would be a change."""
     return _pull(low).high < _pull(high).mean
+
+
+def _was_ruled_out(row: AttributeShortcut, other: Entry) -> bool:
+    """An inferred attribute that a model does not follow has no row."""
+    tried = search.tested if (search := attribute_search(other)) else []
+    return any((one.attribute, one.verdict) == (row.attribute, "not_followed") for one in tried)
 
 
 def _restates_a_cue(row: AttributeShortcut, other: Entry) -> bool:
