@@ -18,8 +18,9 @@ from heatproof.analyses.shortcuts.results import (
     ShortcutSearch,
 )
 from heatproof.evidence.attributes.results import KIND, attribute_rows, attribute_search
-from heatproof.evidence.attributes.wording import by_harm, is_inferred, named, standing
+from heatproof.evidence.attributes.wording import by_harm, is_inferred, named, quoted, standing
 from heatproof.files import typed
+from heatproof.limits import LEAST_SHORTCUT
 from heatproof.report.blocks import (
     Block,
     Finding,
@@ -38,6 +39,7 @@ from heatproof.report.words import (
     Entry,
     capital,
     counted,
+    direction,
     known,
     listed,
     number,
@@ -126,8 +128,14 @@ def _none_answer(summary: Entry, found: ShortcutResults, remarks: str) -> Answer
     tested = attributes and words.what_was_tested(attributes, _MOST_NAMED)
     has_columns = attributes and any(one.origin == "column" for one in attributes.tested)
     is_sought = found.shortcuts is not None
+    unsettled = [
+        f"{one.kind} for {one.target}, at {one.in_words}"
+        for one in found.shortcuts or ()
+        if one.origin == "search" and not one.expected and _is_unsettled(one)
+    ]
     text = sentences(
-        (search or not is_sought) and "None was found.",
+        (search or not is_sought) and f"None was {'confirmed' if unsettled else 'found'}.",
+        unsettled and f"Too few images settle the effect of {listed(unsettled, 3)}.",
         remarks,
         tested and f"Attributes tested: {tested}. No other was.",
         is_sought and _no_cue(found.shortcuts or [], search),
@@ -145,6 +153,10 @@ def _none_answer(summary: Entry, found: ShortcutResults, remarks: str) -> Answer
     )
     anchor = attributes_page.ANCHOR if tested and (search or not is_sought) else "shortcuts"
     return Answer(_TOPIC, "info", text, advice, anchor)
+
+
+def _is_unsettled(finding: Shortcut) -> bool:
+    return finding.effect >= LEAST_SHORTCUT and direction(vars(finding)) > 0
 
 
 def _cue_answer(confirmed: list[Shortcut], remarks: str) -> Answer:
@@ -203,6 +215,8 @@ def _shortcut(source: Source, finding: Shortcut) -> list[Block]:
         f"{percent(shares.source)} of the {finding.source or 'other'} ones.",
         f"It was tested on {counted(finding.images, 'image')}.",
         finding.origin == "cues" and "An earlier run found it.",
+        finding.restated_by
+        and f"It accounts for what the model follows of {listed(map(quoted, finding.restated_by))}.",
         _sharing(finding.shared_with),
     )
     advice = _advice(finding) if finding.confirmed else ""
@@ -405,7 +419,7 @@ _CUES = Page(
     },
     shareable={
         "shortcuts": "kind target source origin description placement picture check_feature cue "
-        "attribute verdict together_with explained_by confirmed_by",
+        "attribute verdict together_with restated_by explained_by confirmed_by",
         "shortcut_search": "kinds classes",
         "shortcut_search.unsettled": "target source picture",
         "bias": "target source picture",

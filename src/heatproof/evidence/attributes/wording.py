@@ -80,12 +80,19 @@ def named(row: AttributeShortcut) -> str:
 
 def where(row: AttributeShortcut) -> str:
     """The images that go with the target, to follow a noun: `where “view” is AP`."""
+    return "with that look" if is_inferred(row) else f"where {condition(row)}"
+
+
+def condition(row: AttributeShortcut) -> str:
+    """What holds of those images: `“view” is AP`."""
     if is_inferred(row):
-        return "with that look"
+        return "that look shows"
     value = row.value
     if value == WITHHELD:
         value = listed(dict.fromkeys(cell.group for cell in row.cells if cell.with_value), 4, "or")
-    return f"where {named(row)} is {clipped(value, LONGEST_NAME)}"
+    elif value.startswith("not ") and not any(group.startswith("not ") for group in row.groups):
+        value = f"anything but {value.removeprefix('not ')}"
+    return f"{named(row)} is {clipped(value, LONGEST_NAME)}"
 
 
 def within_groups(row: AttributeShortcut) -> str:

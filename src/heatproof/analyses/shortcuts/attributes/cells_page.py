@@ -62,7 +62,7 @@ def score_chart(row: AttributeShortcut) -> Chart:
         for cells in shown
     }
     caption = sentences(
-        f"Orange is for images {where(row)}. If the model ignored that, the bars of one true class "
+        f"Orange is for images {where(row)}. If the model ignored that, the bars under one heading "
         "would line up. A bar spans the middle half of the images, and its line nine in ten.",
         _left_out(row, shown),
     )

@@ -22,12 +22,12 @@ from heatproof.evidence.attributes.results import (
 )
 from heatproof.evidence.attributes.wording import (
     by_harm,
+    condition,
     figure,
     is_inferred,
     named,
     quoted,
     standing,
-    where,
     within_groups,
 )
 from heatproof.report.blocks import Beside, Block, Finding, Fold, Heading, Section, Text, table
@@ -74,7 +74,7 @@ def _section(source: Source) -> Section | None:
         blocks += [Heading(_title(row)), *_finding(source, row)]
     if folded:
         blocks.append(Heading("The others" if opened else "What goes with the label"))
-        blocks += [Fold(f"{_title(r)}: {standing(r)}", [*_finding(source, r)]) for r in folded]
+        blocks += [Fold(_fold_title(r), [*_finding(source, r)]) for r in folded]
     if others and len(opened) + len(folded) < len(rows):
         blocks.append(Fold("Those that go with the label, and are no problem", [_overview(others)]))
     blocks += [Heading("What was tested"), Text(_reach(search)), Text(_HOW, quiet=True)]
@@ -83,6 +83,11 @@ def _section(source: Source) -> Section | None:
 
 def _title(row: AttributeShortcut) -> str:
     return f"{capital(named(row))}, for {row.target}"
+
+
+def _fold_title(row: AttributeShortcut) -> str:
+    cause = row.explained_by and f"by {quoted(row.explained_by)}"
+    return sentences(f"{_title(row)}: {standing(row)}", cause)
 
 
 def _overview(rows: list[AttributeShortcut]) -> Block:
@@ -102,7 +107,7 @@ def _overview(rows: list[AttributeShortcut]) -> Block:
     note = (
         "The link is how well the attribute tells the label, and the pull how closely the model "
         "follows it; 0.5 is none. Within groups, AUROC compares only images that are alike in the "
-        "attribute. All are of held-out images, but for a link that training images show."
+        "attribute. Each finding below gives its sample."
     )
     return table(columns, cells, note, words=3)
 
@@ -113,8 +118,8 @@ def _finding(source: Source, row: AttributeShortcut) -> Iterator[Block]:
     text = sentences(
         in_full(row),
         names and f"The images divide alike by {names}, so that is the same finding.",
-        row.confirmed_by in _EVIDENCE
-        and f"It was inferred from the pixels, and is confirmed as {_EVIDENCE[row.confirmed_by]}.",
+        is_inferred(row) and row.confirmed and "It was inferred from the pixels.",
+        row.confirmed_by in _EVIDENCE and f"It is confirmed since {_EVIDENCE[row.confirmed_by]}.",
     )
     yield Finding(STATUS.get(how, "info"), text, advice(row), capital(how))
     pictured = bool(row.picture) and not source.no_images
@@ -150,12 +155,12 @@ def _pull(row: AttributeShortcut) -> str:
     question = "Does the model follow it?"
     if row.verdict == "untestable" or not known(row.pull):
         return (
-            f"{question} That takes images of one true class on either side of it, and the "
+            f"{question} That takes images with the same label that differ in it, and the "
             f"{counted(row.images, 'held-out image')} have too few."
         )
     return (
-        f"{question} Take two images of one true class: one {where(row)}, and one not. The first "
-        f"gets the higher probability of {row.target} in {percent(row.pull)} of such pairs. That "
+        f"{question} Take two images with the same label, where {condition(row)} in only one. "
+        f"That one gets the higher probability of {row.target} in {percent(row.pull)} of such pairs. That "
         f"is a pull of {figure(row, 'pull')}, on {counted(row.images, 'held-out image')}: 0.5 is "
         "none."
     )

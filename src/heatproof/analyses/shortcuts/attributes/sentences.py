@@ -7,6 +7,7 @@ from heatproof.analyses.shortcuts.attributes.cells_page import group_name
 from heatproof.evidence.attributes.results import AttributeSearch, AttributeShortcut
 from heatproof.evidence.attributes.wording import (
     Standing,
+    condition,
     fall,
     flatters,
     is_inferred,
@@ -24,7 +25,6 @@ from heatproof.report.words import (
     counted,
     known,
     listed,
-    number,
     percent,
     sentences,
 )
@@ -47,7 +47,7 @@ _IN_BRIEF: dict[Standing, str] = {
     "suspected": "Suspected, and for you to judge: {}.",
     "unclear": "Too few cases tell whether the model follows {}.",
     "expected": "As you expected, the label and the model's scores go with {}.",
-    "not followed": "The label goes with {}, but the model does not follow that.",
+    "not followed": "Good news: the label goes with {}, but the model does not follow that.",
     "no link": "The label no longer goes with {}.",
 }
 # The worst cell is named if it falls so far behind the rest of its class.
@@ -59,7 +59,7 @@ def in_full(row: AttributeShortcut) -> str:
     name, how = named(row), standing(row)
     seen = f", seen as {row.through.description}" if row.through else ""
     which = f"for those {where(row)}" if is_inferred(row) else where(row)
-    leans = f"Among images of one true class, it leans to {row.target} {which}."
+    leans = f"Even among images with the same label, it leans to {row.target} {which}."
     linked = f"{capital(name)} goes with {row.target} in this data"
     if row.verdict == "untestable":
         return sentences(
@@ -72,13 +72,18 @@ def in_full(row: AttributeShortcut) -> str:
         )
     if how == "suspected":
         return (
-            f"The model's probability of {row.target} goes with {name}{seen}, even among images of "
-            "one true class. That may be a hospital or a device, or the disease itself: it was "
+            f"The model's probability of {row.target} goes with {name}{seen}, even among images with "
+            "the same label. That may be a hospital or a device, or the disease itself: it was "
             "inferred from the pixels, and nothing confirms it."
         )
     if how in ("confirmed", "expected"):
         follows = f"The model follows {name}{seen}{', as you expected' if row.expected else ''}."
-        return sentences(follows, leans, _cost(row), worst_in_words(row))
+        return sentences(
+            follows,
+            known(row.pull) and row.pull_low > 0.5 and leans,
+            _cost(row),
+            worst_in_words(row),
+        )
     if how == "explained":
         cause = quoted(row.explained_by or "")
         return f"{linked}, but the model follows it only as far as it goes with {cause}."
@@ -92,8 +97,8 @@ def in_full(row: AttributeShortcut) -> str:
 def shares(row: AttributeShortcut) -> str:
     found, kind = row.prevalence, "training images" if row.link_in_training else "images"
     return (
-        f"{kind} {where(row)} make up {percent(found.target)} of {row.target}, and "
-        f"{percent(found.source)} of {row.source or 'the rest'}"
+        f"{condition(row)} in {percent(found.target)} of the {kind} labelled {row.target}, and in "
+        f"{percent(found.source)} of the rest"
     )
 
 
@@ -145,8 +150,7 @@ def advice(row: AttributeShortcut) -> str:
         )
     if how == "confirmed":
         return sentences(
-            known(row.auroc_within)
-            and f"Quote the AUROC within groups ({number(row.auroc_within, 3)}).",
+            known(row.auroc_within) and "Report the AUROC within groups too.",
             f"Train on data in which {name} does not tell the class.",
             f"If the model should use it, say {expected}.",
         )

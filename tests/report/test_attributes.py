@@ -1,0 +1,179 @@
+"""What a reader sees of attributes. The truth is planted in files of predictions."""
+
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, softmax
+from sklearn.metrics import roc_auc_score
+
+import heatproof as hp
+from heatproof.analyses.shortcuts.attributes.cells_page import score_chart
+from heatproof.analyses.shortcuts.attributes.pictures import chief_cells, with_pictures
+from heatproof.analyses.shortcuts.page import PAGE
+from heatproof.api.reporting import first_screen
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.attributes.attribute import Attribute, Cases, Labelled
+from heatproof.evidence.attributes.results import attribute_rows
+from heatproof.evidence.attributes.testing import put_to_test
+from heatproof.files import plain
+from heatproof.report.rendering import Embedder
+from heatproof.store.folder import RunFolder
+
+COUNT = 400
+COLUMN, OURS, THEIRS = "zq site <b>&", r"zqone $\x$ <i>", "zqtwo_*|"
+RANDOM = np.random.default_rng(0)
+IDS = [f"{number}.png" for number in range(COUNT)]
+ILL = np.arange(COUNT) % 2 == 1
+# In 85% of the ill, and in 15% of the well.
+LINKED = ILL ^ (np.arange(COUNT) // 2 % 20 < 3)
+SOUND = 1.5 * (ILL - 0.5) + RANDOM.normal(size=COUNT)
+BIASED = SOUND + 3 * (LINKED - 0.5)
+
+
+def evaluate(root, columns, chances, labels=None, **options):
+    labels = np.where(ILL, "ill", "healthy") if labels is None else labels
+    pd.DataFrame({"image": IDS, "label": labels, **columns}).to_csv(root / "l.csv", index=False)
+    pd.DataFrame({"image": IDS, **chances}).to_csv(root / "p.csv", index=False)
+    options |= {"out": root / "run", "report": False, "progress": False}
+    return hp.audit(root / "l.csv", only="evaluate", predictions=root / "p.csv", **options)
+
+
+@pytest.fixture(scope="module")
+def biased(tmp_path_factory):
+    columns = {COLUMN: np.where(LINKED, OURS, THEIRS), "sex": RANDOM.choice(["f", "m"], COUNT)}
+    return evaluate(tmp_path_factory.mktemp("biased"), columns, {"prob_ill": expit(BIASED)})
+
+
+def cases(odds):
+    rows = Labelled(pd.Index(IDS), np.arange(COUNT), np.c_[~ILL, ILL].astype(float))
+    both = np.c_[-odds, odds]
+    return Cases(rows, both, both > 0, ("healthy", "ill"), True, 1, rows, False)
+
+
+def attribute(name, values, origin="column"):
+    return Attribute(name, origin, pd.Series(np.where(values, "a", "b"), IDS))
+
+
+def answer(odds, *attributes):
+    tested, search = put_to_test(attributes, cases(odds))
+    summary = plain({"shortcuts": [one.row for one in tested], "attribute_search": search})
+    return PAGE.first_screen(summary)[0]
+
+
+def auroc_within():
+    groups = LINKED, ~LINKED
+    pairs = [ILL[side].sum() * (~ILL[side]).sum() for side in groups]
+    return np.average([roc_auc_score(ILL[side], BIASED[side]) for side in groups], weights=pairs)
+
+
+def test_the_first_screen_and_the_paper_give_both_figures(biased):
+    shortcut, performance = first_screen(RunFolder(biased.path))[:2]
+    fall = f"is {auroc_within():.3f}, not {roc_auc_score(ILL, BIASED):.3f}."
+    assert (shortcut.status, performance.status) == ("serious", "warning")
+    assert shortcut.text.startswith(f"Yes. The model follows “{COLUMN}”.")
+    assert fall in shortcut.text and fall in performance.text
+    right = [(BIASED > 0)[ILL & ~LINKED].mean(), (BIASED < 0)[~ILL & LINKED].mean()]
+    assert f"right on only {min(right):.0%} of the 30 images" in shortcut.text
+    paper = pd.read_csv(biased.path / "paper/performance.csv").set_index("Split")["AUROC"]
+    assert paper[f"all, within groups of {COLUMN}"].startswith(f"{auroc_within():.3f} (")
+    assert paper[f"all, {COLUMN} alone"].startswith("0.850 (")
+
+
+def test_a_chart_shows_each_cells_middle_half_and_its_value_as_text(biased):
+    chart = score_chart(*attribute_rows(biased.summary))
+    boxes = [lines.get_segments()[0][:, 0] for lines in chart.draw().axes[0].collections[1::2]]
+    cells = [truth & group for truth in (ILL, ~ILL) for group in (LINKED, ~LINKED)]
+    np.testing.assert_allclose(
+        boxes, [np.quantile(BIASED[c], [0.25, 0.75]) for c in cells], atol=0.02
+    )
+    assert re.search(r"<text[^>]*>zqone \$\\x\$ &lt;i&gt;</text>", Embedder().svg(chart))
+
+
+def test_a_columns_name_and_values_stay_text(biased, no_charts):
+    page = biased.write_report().read_text("utf-8")
+    assert "<i>" not in page and "site <b>" not in page
+    assert r"zq site \<b\>\&" in (biased.path / "summary.md").read_text("utf-8")
+    assert (
+        r"site \textless{}b\textgreater{}\&" in (biased.path / "paper/performance.tex").read_text()
+    )
+
+
+def test_a_page_for_sharing_has_the_figures_and_no_value(biased, tmp_path, no_charts):
+    page = biased.write_report(tmp_path / "shared.html", no_images=True).read_text("utf-8")
+    assert "zq" not in page and "withheld" not in page.partition('id="not-run"')[0]
+    assert "where “NAME1” is group 1" in page and f"{auroc_within():.3f}" in page
+
+
+@pytest.mark.parametrize(
+    ("odds", "given", "status", "words"),
+    [
+        (SOUND, attribute("site", ILL), "serious", "“site” gives the label away"),
+        (SOUND, attribute("site", LINKED), "info", "“site”, but the model does not follow"),
+        (BIASED, attribute("edge", LINKED, "frame"), "warning", "or the disease itself"),
+        (SOUND, attribute("site", np.arange(COUNT) < 200), "info", "“site”. No other was."),
+    ],
+    ids=["untestable", "not followed", "suspected", "no link"],
+)
+def test_only_what_was_cleared_reads_as_none_found(odds, given, status, words):
+    found = answer(odds, given)
+    assert found.status == status and words in found.text
+    assert ("None was found" in found.text) == (status == "info")
+    assert not found.text.startswith("Yes")
+
+
+def test_the_most_harmful_leads_and_the_others_are_named():
+    found = answer(BIASED, attribute("view", LINKED), attribute("site", ILL))
+    assert found.text.index("“site” gives the label away") < found.text.index("follows “view”")
+    assert found.advice.startswith("Do not quote")
+
+
+def test_many_classes_and_values_are_cut_to_the_cells_that_matter(tmp_path, no_charts):
+    truth, site = np.arange(COUNT) % 8, RANDOM.integers(1, 12, COUNT)
+    site[RANDOM.random(COUNT) < np.where(truth == 5, 0.7, 0.1)] = 0
+    logits = 2 * np.eye(8)[truth] + RANDOM.normal(size=(COUNT, 8))
+    logits[:, 5] += 3 * (site == 0)
+    chances = {f"prob_c{at}": own for at, own in enumerate(softmax(logits, 1).T)}
+    run = evaluate(tmp_path, {"site": [f"s{s}" for s in site]}, chances, [f"c{t}" for t in truth])
+    (row,) = attribute_rows(run.summary)
+    shown = chief_cells(row, 3, 2)
+    assert [len(cells) for cells in shown] == [2, 2, 2]
+    assert (shown[0][0].class_, shown[0][0].group) == ("c5", "s0")
+    assert any(row.worst_cell in cells for cells in shown)
+    assert "These are 18 of 96 cells" in run.write_report().read_text("utf-8")
+
+
+def pictured(given, **tables):
+    """The numbers of the images that are kept, each of which shows its own."""
+
+    def scan(name):
+        return None, np.full((2, 2, 3), [*divmod(IDS.index(name), 256), 0], np.uint8)
+
+    bench = SimpleNamespace(indexed=list, loader=SimpleNamespace(input_and_scan=scan))
+    findings, (tested, _) = Findings(tables=tables), put_to_test([given], cases(BIASED))
+    (one,) = with_pictures(bench, cases(BIASED), tested, findings)
+    arrays = findings.pictures[one.row.picture]
+    return one.row, {key: images[:, 0, 0] @ [256, 1, 0] for key, images in arrays.items()}
+
+
+def test_a_cells_pictures_are_its_middle_cases():
+    row, kept = pictured(attribute("site", LINKED))
+    for place, cell in enumerate(row.cells):
+        inside = ((cell.class_ == "ill") == ILL) & ((cell.group == "a") == LINKED)
+        numbers = kept[f"cell-{place}"]
+        low, high = np.quantile(BIASED[inside], [0.42, 0.58])
+        assert len(numbers) == 3 and inside[numbers].all()
+        assert ((low < BIASED[numbers]) & (BIASED[numbers] < high)).all()
+
+
+def test_an_inferred_attributes_pictures_are_the_ends_of_each_class():
+    scores = LINKED + np.linspace(0, 0.5, COUNT)
+    table = pd.DataFrame({"id": IDS, "attribute": "edge", "value": scores})
+    row, kept = pictured(attribute("edge", LINKED, "frame"), attributes=table)
+    assert len(kept) == 4
+    for key, numbers in kept.items():
+        end, place = key.split("-")
+        ranked = [n for n in scores.argsort() if ILL[n] == (row.cells[int(place)].class_ == "ill")]
+        assert list(numbers) == (ranked[:6] if end == "lowest" else ranked[:-7:-1])
