@@ -216,7 +216,7 @@ def _shortcut(source: Source, finding: Shortcut) -> list[Block]:
         f"It was tested on {counted(finding.images, 'image')}.",
         finding.origin == "cues" and "An earlier run found it.",
         finding.restated_by
-        and f"It accounts for what the model follows of {listed(map(quoted, finding.restated_by))}.",
+        and f"It is why the model follows {listed(map(quoted, finding.restated_by))}.",
         _sharing(finding.shared_with),
     )
     advice = _advice(finding) if finding.confirmed else ""

@@ -160,9 +160,9 @@ def _pull(row: AttributeShortcut) -> str:
         )
     return (
         f"{question} Take two images with the same label, where {condition(row)} in only one. "
-        f"That one gets the higher probability of {row.target} in {percent(row.pull)} of such pairs. That "
-        f"is a pull of {figure(row, 'pull')}, on {counted(row.images, 'held-out image')}: 0.5 is "
-        "none."
+        f"That one gets the higher probability of {row.target} in {percent(row.pull)} of such "
+        f"pairs. That is a pull of {figure(row, 'pull')}, on "
+        f"{counted(row.images, 'held-out image')}: 0.5 is none."
     )
 
 

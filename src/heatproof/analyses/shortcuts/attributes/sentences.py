@@ -72,8 +72,8 @@ def in_full(row: AttributeShortcut) -> str:
         )
     if how == "suspected":
         return (
-            f"The model's probability of {row.target} goes with {name}{seen}, even among images with "
-            "the same label. That may be a hospital or a device, or the disease itself: it was "
+            f"The model's probability of {row.target} goes with {name}{seen}, even among images "
+            "with the same label. That may be a hospital or a device, or the disease itself: it was "
             "inferred from the pixels, and nothing confirms it."
         )
     if how in ("confirmed", "expected"):
