@@ -176,4 +176,4 @@ def test_an_inferred_attributes_pictures_are_the_ends_of_each_class():
     for key, numbers in kept.items():
         end, place = key.split("-")
         ranked = [n for n in scores.argsort() if ILL[n] == (row.cells[int(place)].class_ == "ill")]
-        assert list(numbers) == (ranked[:6] if end == "lowest" else ranked[:-7:-1])
+        assert list(numbers) == (ranked[:6] if end == "least" else ranked[:-7:-1])

@@ -225,7 +225,8 @@ def performance(summary: Entry) -> Answer | None:
         and "For a rare finding, choose the threshold with --operating-point.",
     )
     status: Status = "serious" if worse else "warning" if worries or shortcut or advice else "info"
-    return Answer(TOPIC, status, text, advice, "performance", figure="mistakes")
+    figure = "mistakes" if worries or advice else ""
+    return Answer(TOPIC, status, text, advice, "performance", figure=figure)
 
 
 def gap_sentence(gap: Gap) -> str:

@@ -18,7 +18,7 @@ from heatproof.analyses.shortcuts.results import (
     ShortcutSearch,
 )
 from heatproof.evidence.attributes.results import KIND, attribute_rows, attribute_search
-from heatproof.evidence.attributes.wording import by_harm, is_inferred, named, quoted, standing
+from heatproof.evidence.attributes.wording import by_harm, is_inferred, named, standing
 from heatproof.files import typed
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.report.blocks import (
@@ -62,7 +62,7 @@ _HOW_CONTENT = (
     "things that look like the class, and no verdict on shortcuts. If a group shares something "
     "that should not matter, crop that tightly and test it with --patches."
 )
-_MOST_PICTURED, _MOST_NAMED = 8, 6
+_MOST_PICTURED = 8
 _FEATURES = {
     "border": "the border's brightness",
     "mode": "the colour mode",
@@ -125,7 +125,7 @@ def _not_measured(summary: Entry, found: ShortcutResults) -> Answer:
 
 def _none_answer(summary: Entry, found: ShortcutResults, remarks: str) -> Answer:
     search, attributes = found.shortcut_search, attribute_search(summary)
-    tested = attributes and words.what_was_tested(attributes, _MOST_NAMED)
+    tested = attributes and words.what_was_tested(attributes)
     has_columns = attributes and any(one.origin == "column" for one in attributes.tested)
     is_sought = found.shortcuts is not None
     unsettled = [
@@ -208,6 +208,8 @@ def _no_cue_opening(source: Source) -> str:
 
 def _shortcut(source: Source, finding: Shortcut) -> list[Block]:
     shares, feature = finding.prevalence, finding.check_feature
+    search = attribute_search(source.summary)
+    restating = listed(words.described(name, search) for name in finding.restated_by)
     text = sentences(
         _cue_sentences(finding),
         known(shares.target)
@@ -215,8 +217,7 @@ def _shortcut(source: Source, finding: Shortcut) -> list[Block]:
         f"{percent(shares.source)} of the {finding.source or 'other'} ones.",
         f"It was tested on {counted(finding.images, 'image')}.",
         finding.origin == "cues" and "An earlier run found it.",
-        finding.restated_by
-        and f"It is why the model follows {listed(map(quoted, finding.restated_by))}.",
+        restating and f"It is why the model follows {restating}.",
         _sharing(finding.shared_with),
     )
     advice = _advice(finding) if finding.confirmed else ""

@@ -49,17 +49,8 @@ def flatters(row: AttributeShortcut) -> bool:
 
 
 def by_harm(rows: Iterable[AttributeShortcut]) -> list[AttributeShortcut]:
-    """Pixels tell the label wherever the disease shows, so an attribute that was inferred from
-    them is news only if the model follows it, or if it was asked for."""
-    news = (
-        row
-        for row in rows
-        if not is_inferred(row)
-        or row.cue
-        or standing(row) in ("confirmed", "suspected", "expected")
-    )
     order = get_args(Standing)
-    return sorted(news, key=lambda row: (order.index(standing(row)), is_inferred(row), -cost(row)))
+    return sorted(rows, key=lambda row: (order.index(standing(row)), is_inferred(row), -cost(row)))
 
 
 def worst_cell(row: AttributeShortcut) -> Cell | None:

@@ -22,13 +22,10 @@ def figure_name(row: AttributeShortcut, part: str) -> str:
 
 
 def group_name(row: AttributeShortcut, cell: Cell) -> str:
-    """The groups of an inferred attribute are ranges of a score that means nothing to a reader."""
-    if not is_inferred(row):
-        return cell.group
-    groups = list(dict.fromkeys(own.group for own in row.cells))
-    if len(groups) == 2:
-        return "with that look" if cell.with_value else "without it"
-    return f"level {groups.index(cell.group) + 1} of {len(groups)}"
+    """An inferred attribute has two groups, of a score that means nothing to a reader."""
+    if is_inferred(row):
+        return "with that look" if cell.with_value else "without that look"
+    return cell.group
 
 
 def _left_out(row: AttributeShortcut, shown: list[list[Cell]]) -> str:
@@ -72,10 +69,10 @@ def score_chart(row: AttributeShortcut) -> Chart:
 
 def gallery(source: Source, row: AttributeShortcut) -> Gallery:
     if is_inferred(row):
-        title, tiles = "The images that score highest and lowest", _extremes
+        title, tiles = "The images with most and least of that look", _extremes
         caption = (
-            f"They are ranked by {named(row)}. Does one end differ from the other in the disease, "
-            "or in how the image was made?"
+            f"Each class is ranked by {named(row)}. If its two ends differ in how the images were "
+            "made, it is a shortcut. If they differ in how ill they look, it is not."
         )
     else:
         title, tiles = "Typical images", _typical
@@ -95,9 +92,9 @@ def _typical(source: Source, row: AttributeShortcut) -> list[Tile]:
 
 def _extremes(source: Source, row: AttributeShortcut) -> list[Tile]:
     tiles = {
-        f"{end}-{row.cells.index(cell)}": f"Truly {cell.class_}: the {end}"
+        f"{end}-{row.cells.index(cell)}": f"Truly {cell.class_}, with {end} of that look"
         for cell, *_ in chief_cells(row, PICTURED_CLASSES, 2)
-        for end in ("highest", "lowest")
+        for end in ("most", "least")
     }
     return _sheets(source, row, tiles)
 

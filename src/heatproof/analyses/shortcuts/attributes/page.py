@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from heatproof.analyses.shortcuts.attributes import cells_page
 from heatproof.analyses.shortcuts.attributes.sentences import (
+    MOST_LISTED,
     STATUS,
     advice,
+    described,
     in_full,
     shares,
     what_was_tested,
@@ -53,12 +55,10 @@ _HOW = (
     f"model follows it (the pull). Each must reach {LEAST}, with an interval above 0.5 that allows "
     "for the number of tests. A pull is observed, not caused: sicker patients get portable films."
 )
-_MOST_OPEN, _MOST_FOLDED, _MOST_LISTED = 2, 8, 40
+_MOST_OPEN, _MOST_FOLDED = 2, 8
 _EVIDENCE = {
     "swap": "a swap of something that is not the subject moves the prediction",
     "masks": "it lies off the finding, by the masks",
-    "column": "it matches a column of the label file",
-    "file": "it matches a fact of the files",
 }
 
 
@@ -114,10 +114,11 @@ def _overview(rows: list[AttributeShortcut]) -> Block:
 
 def _finding(source: Source, row: AttributeShortcut) -> Iterator[Block]:
     how = standing(row)
-    names = listed(map(quoted, row.together_with))
+    search = attribute_search(source.summary)
+    names = listed(described(name, search) for name in row.together_with)
     text = sentences(
         in_full(row),
-        names and f"The images divide alike by {names}, so that is the same finding.",
+        names and f"It goes with {names}: they are one finding.",
         is_inferred(row) and row.confirmed and "It was inferred from the pixels.",
         row.confirmed_by in _EVIDENCE and f"It is confirmed since {_EVIDENCE[row.confirmed_by]}.",
     )
@@ -180,24 +181,27 @@ def _cost(row: AttributeShortcut) -> str:
 
 
 def _reach(search: AttributeSearch) -> str:
-    tested = what_was_tested(search, _MOST_LISTED)
+    tested = what_was_tested(search, in_detail=True)
     unlinked = [
-        quoted(one.attribute)
+        described(one.attribute, search)
         for one in search.tested
         if one.verdict == "unlinked" and one.origin in DECLARED
     ]
     reasons = [
-        f"{quoted(one.attribute)} {REASONS[one.reason]}"
+        f"{quoted(one.attribute) if one.origin == 'column' else described(one.attribute, None)} "
+        + REASONS[one.reason]
         for one in search.not_tested
-        if one.origin == "column"
+        if one.origin != "file"
     ]
-    more = len(reasons) - _MOST_LISTED
+    more = len(reasons) - MOST_LISTED
     return sentences(
         f"Tested, on {counted(search.images, 'held-out image')}: {tested}."
         if tested
         else "No attribute could be tested.",
-        unlinked and f"No link with the label was shown for {listed(unlinked, _MOST_LISTED)}.",
-        reasons and f"Not tested: {'; '.join(reasons[:_MOST_LISTED])}.",
+        unlinked and f"No link with the label was shown for {listed(unlinked, MOST_LISTED)}.",
+        reasons and f"Not tested: {'; '.join(reasons[:MOST_LISTED])}.",
+        any(one.reason in ("label", "refines", "date") for one in search.not_tested)
+        and "--columns tests such a column all the same.",
         more > 0 and f"`attribute_search` in summary.json has {more:,} more.",
         "Any other attribute needs a column in the label file.",
     )
@@ -205,7 +209,7 @@ def _reach(search: AttributeSearch) -> str:
 
 def _procedure(summary: Entry) -> str:
     search = attribute_search(summary)
-    if not search or not (tested := what_was_tested(search, _MOST_LISTED)):
+    if not search or not (tested := what_was_tested(search, in_detail=True)):
         return ""
     return (
         f"Attributes were tested as shortcuts ({tested}). One was confirmed if it told the label, "

@@ -1,5 +1,5 @@
 """The pictures that a run keeps of an attribute: typical images of its cells, or for one that was
-inferred from pixels, the images of each class that score highest and lowest."""
+inferred from pixels, the images of each class with most and least of it."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -90,10 +90,12 @@ def _extremes(
 ) -> Iterator[tuple[str, pd.Index]]:
     """Each is named by the place of its class's first cell."""
     scores = table[table["attribute"] == one.row.attribute].set_index("id")["value"]
-    rows = rows.assign(score=scores.astype(float)).dropna(subset="score").sort_values("score")
+    rows = rows.assign(score=scores.astype(float)).dropna(subset="score")
+    has_value = rows["group"].isin(one.row.groups)
+    rows = rows.sort_values("score", ascending=bool(rows["score"].corr(has_value) >= 0))
     for cell, *_ in chief_cells(one.row, PICTURED_CLASSES, 2):
         own, place = rows[rows["label"] == cell.class_], one.row.cells.index(cell)
-        for end, ranked in (("lowest", own), ("highest", own[::-1])):
+        for end, ranked in (("least", own), ("most", own[::-1])):
             half = ranked[: len(ranked) // 2]
             yield f"{end}-{place}", half.drop_duplicates("unit").index[:_EXTREME]
 

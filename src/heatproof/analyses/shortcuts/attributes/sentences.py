@@ -3,7 +3,10 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
+from heatproof.analyses.shortcuts.attributes.blind import DESCRIPTIONS
 from heatproof.analyses.shortcuts.attributes.cells_page import group_name
+from heatproof.evidence.attributes.attribute import DECLARED
+from heatproof.evidence.attributes.files import FILE_FACTS
 from heatproof.evidence.attributes.results import AttributeSearch, AttributeShortcut
 from heatproof.evidence.attributes.wording import (
     Standing,
@@ -50,16 +53,17 @@ _IN_BRIEF: dict[Standing, str] = {
     "not followed": "Good news: the label goes with {}, but the model does not follow that.",
     "no link": "The label no longer goes with {}.",
 }
+_ALIKE = "Even among images with the same label"
 # The worst cell is named if it falls so far behind the rest of its class.
 _NOTABLE_GAP = 0.1
-_MOST_NAMED = 4
+_MOST_NAMED, MOST_LISTED = 4, 40
 
 
 def in_full(row: AttributeShortcut) -> str:
     name, how = named(row), standing(row)
     seen = f", seen as {row.through.description}" if row.through else ""
     which = f"for those {where(row)}" if is_inferred(row) else where(row)
-    leans = f"Even among images with the same label, it leans to {row.target} {which}."
+    leans = f"{_ALIKE}, it leans to {row.target} {which}."
     linked = f"{capital(name)} goes with {row.target} in this data"
     if row.verdict == "untestable":
         return sentences(
@@ -71,10 +75,13 @@ def in_full(row: AttributeShortcut) -> str:
             row.expected and "You expected that.",
         )
     if how == "suspected":
-        return (
-            f"The model's probability of {row.target} goes with {name}{seen}, even among images "
-            "with the same label. That may be a hospital or a device, or the disease itself: it was "
-            "inferred from the pixels, and nothing confirms it."
+        return sentences(
+            f"Images of {row.target} tend to differ from the rest in {name}{seen}.",
+            f"{_ALIKE}, the model leans to {row.target} {which}.",
+            "That was inferred from the pixels: it may be a hospital or a device, or the disease "
+            "itself.",
+            flatters(row)
+            and f"If it is not the disease, the AUROC for {row.target} is {fall(row)}.",
         )
     if how in ("confirmed", "expected"):
         follows = f"The model follows {name}{seen}{', as you expected' if row.expected else ''}."
@@ -117,7 +124,7 @@ def worst_in_words(row: AttributeShortcut) -> str:
     if elsewhere is None or elsewhere - worst.accuracy < _NOTABLE_GAP:
         return ""
     group = clipped(group_name(row, worst), 60)
-    place = f"({group})" if is_inferred(row) else f"where {named(row)} is {group}"
+    place = group if is_inferred(row) else f"where {named(row)} is {group}"
     return (
         f"It is right on only {percent(worst.accuracy)} of the "
         f"{counted(worst.images, 'image')} labelled {worst.class_} {place}, against "
@@ -156,20 +163,37 @@ def advice(row: AttributeShortcut) -> str:
         )
     if how == "suspected":
         return (
-            "Look at the images that score highest and lowest. To settle it, add a column for the "
+            "Judge by the images with most and least of that look. To settle it, add a column for the "
             "hospital or device to the label file, or give --masks."
         )
     return "Test on more cases that break the pattern." if how == "unclear" else ""
 
 
-def what_was_tested(search: AttributeSearch, most: int) -> str:
+def described(name: str, search: AttributeSearch | None) -> str:
+    """An attribute of which only the name is kept."""
+    origins = {one.attribute: one.origin for one in search.tested} if search else {}
+    ours = {} if origins.get(name) == "column" else FILE_FACTS | DESCRIPTIONS
+    return ours.get(name) or quoted(name)
+
+
+def what_was_tested(search: AttributeSearch, in_detail: bool = False) -> str:
     """As a list that can follow `Tested:`. It is empty if nothing was."""
+    most = MOST_LISTED if in_detail else 2 * _MOST_NAMED
     columns = [quoted(one.attribute) for one in search.tested if one.origin == "column"]
     facts = [one.attribute for one in search.tested if one.origin == "file"]
-    inferred = len(search.tested) - len(columns) - len(facts)
+    inferred = [
+        DESCRIPTIONS.get(o.attribute, o.attribute)
+        for o in search.tested
+        if o.origin not in DECLARED
+    ]
     parts = [
         columns and f"the {'column' if len(columns) == 1 else 'columns'} {listed(columns, most)}",
         facts and f"the files' {listed(facts, most)}",
-        inferred and f"{counted(inferred, 'look')} inferred from the pixels",
+        inferred
+        and (
+            f"from the pixels, {listed(inferred, most)}"
+            if in_detail
+            else f"{counted(len(inferred), 'look')} inferred from the pixels"
+        ),
     ]
     return "; ".join(part for part in parts if part)
