@@ -61,7 +61,7 @@ _MOST_NAMED, MOST_LISTED = 4, 40
 
 def in_full(row: AttributeShortcut) -> str:
     name, how = named(row), standing(row)
-    seen = f", seen as {row.through.description}" if row.through else ""
+    seen = f", seen as {row.through.description}" if row.through and not is_inferred(row) else ""
     which = f"for those {where(row)}" if is_inferred(row) else where(row)
     leans = f"{_ALIKE}, it leans to {row.target} {which}."
     linked = f"{capital(name)} goes with {row.target} in this data"
@@ -76,7 +76,7 @@ def in_full(row: AttributeShortcut) -> str:
         )
     if how == "suspected":
         return sentences(
-            f"Images of {row.target} tend to differ from the rest in {name}{seen}.",
+            f"Images of {row.target} tend to differ from the rest in {name}.",
             f"{_ALIKE}, the model leans to {row.target} {which}.",
             "That was inferred from the pixels: it may be a hospital or a device, or the disease "
             "itself.",
@@ -186,14 +186,10 @@ def what_was_tested(search: AttributeSearch, in_detail: bool = False) -> str:
         for o in search.tested
         if o.origin not in DECLARED
     ]
+    looks = f"{counted(len(inferred), 'look')} inferred from the pixels"
     parts = [
         columns and f"the {'column' if len(columns) == 1 else 'columns'} {listed(columns, most)}",
         facts and f"the files' {listed(facts, most)}",
-        inferred
-        and (
-            f"from the pixels, {listed(inferred, most)}"
-            if in_detail
-            else f"{counted(len(inferred), 'look')} inferred from the pixels"
-        ),
+        inferred and (f"from the pixels, {listed(inferred)}" if in_detail else looks),
     ]
     return "; ".join(part for part in parts if part)
