@@ -10,9 +10,11 @@ from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
 import heatproof as hp
+from heatproof.analyses.shortcuts import painting_page
 from heatproof.analyses.shortcuts.attributes.cells_page import score_chart
 from heatproof.analyses.shortcuts.attributes.pictures import chief_cells, with_pictures
 from heatproof.analyses.shortcuts.page import PAGE
+from heatproof.analyses.shortcuts.results import WithoutFinding
 from heatproof.api.reporting import first_screen
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.attribute import Attribute, Cases, Labelled
@@ -20,6 +22,7 @@ from heatproof.evidence.attributes.results import attribute_rows
 from heatproof.evidence.attributes.testing import put_to_test
 from heatproof.files import plain
 from heatproof.report.rendering import Embedder
+from heatproof.stats import Estimate
 from heatproof.store.folder import RunFolder
 
 COUNT = 400
@@ -71,12 +74,12 @@ def auroc_within():
 
 def test_the_first_screen_and_the_paper_give_both_figures(biased):
     shortcut, performance = first_screen(RunFolder(biased.path))[:2]
-    fall = f"is {auroc_within():.3f}, not {roc_auc_score(ILL, BIASED):.3f}."
+    fall = f"is {auroc_within():.3f}, not {roc_auc_score(ILL, BIASED):.3f} (400 images)."
     assert (shortcut.status, performance.status) == ("serious", "warning")
     assert shortcut.text.startswith(f"Yes. The model follows “{COLUMN}”.")
     assert fall in shortcut.text and fall in performance.text
     right = [(BIASED > 0)[ILL & ~LINKED].mean(), (BIASED < 0)[~ILL & LINKED].mean()]
-    assert f"right on only {min(right):.0%} of the 30 images" in shortcut.text
+    assert f"right on {min(right):.0%} of the 30 images" in shortcut.text
     paper = pd.read_csv(biased.path / "paper/performance.csv").set_index("Split")["AUROC"]
     assert paper[f"all, within groups of {COLUMN}"].startswith(f"{auroc_within():.3f} (")
     assert paper[f"all, {COLUMN} alone"].startswith("0.850 (")
@@ -128,6 +131,24 @@ def test_the_most_harmful_leads_and_the_others_are_named():
     found = answer(BIASED, attribute("view", LINKED), attribute("site", ILL))
     assert found.text.index("“site” gives the label away") < found.text.index("follows “view”")
     assert found.advice.startswith("Do not quote")
+
+
+@pytest.mark.parametrize(
+    ("verdict", "status", "opening"),
+    [
+        ("not needed", "serious", "No."),
+        ("unclear", "warning", "It is not"),
+        ("needed", "info", "Yes."),
+    ],
+)
+def test_painting_the_finding_over_has_an_answer_of_its_own(verdict, status, opening):
+    areas = {"auroc": Estimate(0.9, 0.8, 0.95), "auroc_painted": Estimate(0.7, 0.6, 0.8)}
+    one = WithoutFinding(
+        target="ill", images=60, too_large=0, painted_share=0.3, verdict=verdict, **areas
+    )
+    (found,) = painting_page.PAGE.first_screen(plain({"without_finding": [one]}))
+    assert found.status == status and found.text.startswith(opening)
+    assert "for ill is 0.700 (0.600 to 0.800)" in found.text and "60 images get 0.900" in found.text
 
 
 def test_many_classes_and_values_are_cut_to_the_cells_that_matter(tmp_path, no_charts):

@@ -9,12 +9,22 @@ from heatproof.analyses.comparison.answer_page import map_likeness
 from heatproof.analyses.focus.results import FocusResults
 from heatproof.analyses.stability.results import StabilityResults
 from heatproof.evidence.attributes.results import attribute_rows
-from heatproof.evidence.attributes.wording import by_harm, figure, named, standing
+from heatproof.evidence.attributes.wording import by_harm, figure, named, on_other_split, standing
 from heatproof.files import typed
 from heatproof.report.blocks import Block, Section, Text, table
 from heatproof.report.page import why_not
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, capital, counted, estimate, known, listed, number, whole
+from heatproof.report.words import (
+    Entry,
+    capital,
+    counted,
+    estimate,
+    known,
+    listed,
+    number,
+    sentences,
+    whole,
+)
 
 LOCALISATION = "localisation"
 WEIGHTS = "dependence on the weights"
@@ -112,6 +122,7 @@ def _attribute_tests(summary: Entry) -> list[Block]:
         "Within groups, AUROC counts only pairs of images that share the attribute's value. Alone, "
         "the attribute takes the model's place."
     )
+    note = sentences(on_other_split(summary), note)
     return [Text(text), table(columns, cells, note, words=3)] if rows else []
 
 

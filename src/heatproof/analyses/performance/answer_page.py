@@ -21,6 +21,7 @@ from heatproof.evidence.attributes.wording import (
     fall,
     flatters,
     named,
+    on_other_split,
     standing,
     within_groups,
 )
@@ -187,7 +188,9 @@ def shortcut_warning(summary: Entry) -> str:
         return f"The figures may say nothing of the disease: {named(row)} gives the label away."
     if how == "confirmed" and flatters(row):
         between = f"between {within_groups(row)}, the AUROC for {row.target}"
-        return f"A shortcut flatters the figures: {between} is {fall(row)}."
+        return sentences(
+            f"A shortcut flatters the figures: {between} is {fall(row)}.", on_other_split(summary)
+        )
     if how == "confirmed":
         return f"The model follows {named(row)}, so expect other figures where that differs."
     return "A shortcut is suspected, and may flatter the figures." if how == "suspected" else ""

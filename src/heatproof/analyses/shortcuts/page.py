@@ -18,7 +18,13 @@ from heatproof.analyses.shortcuts.results import (
     ShortcutSearch,
 )
 from heatproof.evidence.attributes.results import KIND, attribute_rows, attribute_search
-from heatproof.evidence.attributes.wording import by_harm, is_inferred, named, standing
+from heatproof.evidence.attributes.wording import (
+    by_harm,
+    is_inferred,
+    named,
+    on_other_split,
+    standing,
+)
 from heatproof.files import typed
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.report.blocks import (
@@ -99,6 +105,7 @@ def _answer(summary: Entry) -> Answer:
         text = sentences(
             words.OPENINGS[standing(first)],
             words.in_full(first),
+            on_other_split(summary),
             _also_confirmed(cues),
             *brief(rows[1:]),
         )

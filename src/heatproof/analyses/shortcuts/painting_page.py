@@ -33,9 +33,9 @@ def _results(summary: Entry) -> list[WithoutFinding]:
 
 def _in_words(one: WithoutFinding) -> str:
     plain, painted = (estimate(vars(area), style="fine") for area in (one.auroc, one.auroc_painted))
-    still = f"it still tells {one.target}: " if one.verdict == "not needed" else ""
     return sentences(
-        f"With the finding painted over, {still}its AUROC for {one.target} is {painted}.",
+        f"With the finding painted over, the AUROC for {one.target} is {painted}, where 0.5 is "
+        "chance.",
         f"The same {counted(one.images, 'image')} get {plain} without the paint.",
         one.unmasked
         and f"No masks were given for {listed(one.unmasked)}, whose own finding may still show.",
@@ -47,8 +47,8 @@ def _advice(one: WithoutFinding) -> str:
         return "Give their masks too, or --negative-class for a class that has no finding."
     return (
         "Look at what is left in the painted images. Unless that is a true sign, such as the "
-        "tissue around a lesion, the model reads something other than the disease."
-        if one.verdict == "not needed"
+        "tissue around a lesion, the model may read something besides the disease."
+        if one.verdict != "needed"
         else ""
     )
 

@@ -5,8 +5,9 @@ from typing import Literal, get_args
 
 from heatproof.evidence.attributes.attribute import DECLARED
 from heatproof.evidence.attributes.results import AttributeShortcut, Cell
+from heatproof.report.page import was_asked_for
 from heatproof.report.privacy import WITHHELD
-from heatproof.report.words import clipped, estimate, known, listed, number
+from heatproof.report.words import Entry, clipped, counted, estimate, known, listed, number
 
 # What a row means for the reader, the most harmful first.
 Standing = Literal[
@@ -102,4 +103,14 @@ def figure(row: AttributeShortcut, name: str) -> str:
 
 
 def fall(row: AttributeShortcut) -> str:
-    return f"{number(row.auroc_within, 3)}, not {number(row.auroc, 3)}"
+    """With its sample, which lacks the images whose value is unknown."""
+    within, reported = number(row.auroc_within, 3), number(row.auroc, 3)
+    return f"{within}, not {reported} ({counted(row.images, 'image')})"
+
+
+def on_other_split(summary: Entry) -> str:
+    """`bias` tests the audited split, and performance may lead with another."""
+    if not (summary.get("evaluate") and was_asked_for(summary, "bias")):
+        return ""
+    own, leading = summary["data"]["split"], summary["evaluate"]["splits"][0]["split"]
+    return f"That was measured on the {own} images." if own and own != leading else ""

@@ -72,7 +72,7 @@ def gallery(source: Source, row: AttributeShortcut) -> Gallery:
         title, tiles = "The images with most and least of that look", _extremes
         caption = (
             f"Each class is ranked by {named(row)}. If its two ends differ in how the images were "
-            "made, it is a shortcut. If they differ in how ill they look, it is not."
+            "made, it is a shortcut. If they differ in how ill they look, it may be the disease."
         )
     else:
         title, tiles = "Typical images", _typical

@@ -28,6 +28,7 @@ from heatproof.evidence.attributes.wording import (
     figure,
     is_inferred,
     named,
+    on_other_split,
     quoted,
     standing,
     within_groups,
@@ -118,6 +119,7 @@ def _finding(source: Source, row: AttributeShortcut) -> Iterator[Block]:
     names = listed(described(name, search) for name in row.together_with)
     text = sentences(
         in_full(row),
+        on_other_split(source.summary),
         names and f"It goes with {names}: they are one finding.",
         is_inferred(row) and row.confirmed and "It was inferred from the pixels.",
         row.confirmed_by in _EVIDENCE and f"It is confirmed since {_EVIDENCE[row.confirmed_by]}.",
@@ -131,7 +133,9 @@ def _finding(source: Source, row: AttributeShortcut) -> Iterator[Block]:
     yield Finding("info" if known(row.pull) else "unmeasured", _pull(row), label="Pull")
     yield Finding("info", _cost(row), label="Cost")
     if through := row.through:
-        among = f"between images of {through.within}" if through.within else "between the classes"
+        among = (
+            f"between images labelled {through.within}" if through.within else "between the classes"
+        )
         text = (
             f"The model sees it as {through.description}. Swapping that one property {among} "
             f"changes the probability of {through.target} by "
@@ -174,7 +178,7 @@ def _cost(row: AttributeShortcut) -> str:
         f"{row.target} is {number(row.auroc, 3)}.",
         f"{within} is {figure(row, 'auroc_within')}."
         if known(row.auroc_within)
-        else f"{within} cannot be measured: no group has both sides.",
+        else f"{within} cannot be measured: no group mixes the classes.",
         f"With no model, {named(row)} alone gets {figure(row, 'auroc_alone')}.",
         is_inferred(row) and not row.confirmed and "If it is the disease, nothing is flattered.",
     )

@@ -39,7 +39,7 @@ STATUS: dict[Standing, Status] = {
     "unclear": "warning",
 }
 OPENINGS: dict[Standing, str] = {
-    "untestable": "This data cannot show that it has not.",
+    "untestable": "This data cannot tell.",
     "confirmed": "Yes.",
     "suspected": "Perhaps.",
     "unclear": "It is not settled.",
@@ -126,7 +126,7 @@ def worst_in_words(row: AttributeShortcut) -> str:
     group = clipped(group_name(row, worst), 60)
     place = group if is_inferred(row) else f"where {named(row)} is {group}"
     return (
-        f"It is right on only {percent(worst.accuracy)} of the "
+        f"It is right on {percent(worst.accuracy)} of the "
         f"{counted(worst.images, 'image')} labelled {worst.class_} {place}, against "
         f"{percent(elsewhere)} of the other {others:,}."
     )
@@ -163,8 +163,8 @@ def advice(row: AttributeShortcut) -> str:
         )
     if how == "suspected":
         return (
-            "Judge by the images with most and least of that look. To settle it, add a column for the "
-            "hospital or device to the label file, or give --masks."
+            "Judge by the images with most and least of that look. To settle it, add a column "
+            "for the hospital or device to the label file."
         )
     return "Test on more cases that break the pattern." if how == "unclear" else ""
 
