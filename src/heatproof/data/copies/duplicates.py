@@ -142,17 +142,24 @@ class _Volumes:
     def _agree(self, one: int, other: int) -> bool:
         least, most = SAME_SIZE if (self.sizes[one] == self.sizes[other]).all() else RESAMPLED
         first, second = (cube - cube.mean() for cube in self.cubes[[one, other]].astype("f4"))
-        turns = (
-            second.transpose(order)[::deep, ::down, ::across]
-            for order in permutations(range(3))
-            for deep, down, across in product((1, -1), repeat=3)
-        )
-        second = max(turns, key=lambda turned: np.vdot(first, turned))
+        second = _turned_to_fit(second, first)
         second = second * (first.std() / second.std())
+        if np.abs(first - second).max() > most:
+            return False
         edges = [
             np.concatenate([np.diff(c, axis=a).ravel() for a in range(3)]) for c in (first, second)
         ]
-        return bool(np.corrcoef(edges)[0, 1] >= least and np.abs(first - second).max() <= most)
+        return bool(np.corrcoef(edges)[0, 1] >= least)
+
+
+def _turned_to_fit(cube: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The best of its 48 turns. Mirroring the target in its place takes 14 copies, not 48."""
+    mirrors = list(product((slice(None), slice(None, None, -1)), repeat=3))
+    ordered = np.array([cube.transpose(order) for order in permutations(range(3))])
+    mirrored = np.array([target[mirror] for mirror in mirrors])
+    fits = ordered.reshape(len(ordered), -1) @ mirrored.reshape(len(mirrored), -1).T
+    order, mirror = np.unravel_index(fits.argmax(), fits.shape)
+    return ordered[order][mirrors[mirror]]
 
 
 def _near_pairs(distinct: pd.DataFrame) -> np.ndarray:
