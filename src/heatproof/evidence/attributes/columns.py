@@ -1,7 +1,7 @@
 """Every column of the label file as an attribute, or the reason why it is none."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 import pandas as pd
@@ -89,7 +89,7 @@ def _reason_in(cells: pd.Series, labels: Collection[str]) -> str | None:
     counts = _filled(cells).value_counts()
     if counts.empty:
         return "constant"
-    looks = {
+    looks: dict[str, Callable[[str], object]] = {
         "date": _DATE.match,
         "text": lambda cell: len(cell) > _LONGEST_VALUE or image_suffix(cell) or "://" in cell,
         "label": lambda cell: column_key(cell) in labels,

@@ -1,7 +1,6 @@
 """The one test of an attribute: does it go with the label, does the model follow it, and what
 does that cost?"""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
@@ -13,13 +12,12 @@ from scipy.special import expit
 from heatproof.data.labels.tables import column_key
 from heatproof.errors import some
 from heatproof.evidence.attributes.attribute import DECLARED, Attribute, Cases, Origin
+from heatproof.evidence.attributes.cells import cells_of
 from heatproof.evidence.attributes.links import LEAST, Link, holds, links_of
 from heatproof.evidence.attributes.measures import Comparison
 from heatproof.evidence.attributes.results import (
-    QUANTILES,
     AttributeSearch,
     AttributeShortcut,
-    Cell,
     NotTried,
     Tried,
     Verdict,
@@ -126,7 +124,7 @@ def _test(attribute: Attribute, link: Link, cases: Cases, tests: int) -> TestedA
     pull, within = in_class.auroc(scores, tests), in_group.auroc(scores)
     with_cue, control, effect = in_class.means(expit(scores), tests)
     names = attribute.groups.cat.categories
-    cells = _cells(attribute, link, cases)
+    cells = cells_of(attribute, link, cases)
     filled = (cell for cell in cells if cell.images)
     worst = min(filled, key=lambda cell: (cell.images < FEWEST, cell.accuracy), default=None)
     whole = Comparison.of(is_target, np.where(truth >= 0, 0, -1), held_out.unit)
@@ -147,7 +145,9 @@ def _test(attribute: Attribute, link: Link, cases: Cases, tests: int) -> TestedA
         link_in_training=link.in_training,
         prevalence=link.prevalence,
         **_named("pull", pull),
-        **effect.fields("effect"),
+        effect=effect.mean,
+        low=effect.low,
+        high=effect.high,
         with_cue=with_cue,
         control=control,
         images=int(known.sum()),
@@ -178,31 +178,6 @@ def _verdict(pull: Estimate, crossed: int, sides: list[int]) -> Verdict:
         return "followed"
     weak = pull.high < LEAST or (pull.mean < _WEAK and pull.high < _SURELY_WEAK)
     return "not_followed" if weak else "unclear"
-
-
-def _cells(attribute: Attribute, link: Link, cases: Cases) -> list[Cell]:
-    """Each class by each group that the held-out images have, empty ones too."""
-    target, groups = link.target, attribute.groups.cat.categories
-    truth, codes = cases.true_classes(target), attribute.codes(cases.held_out.ids)
-    linked = cases.learnt if link.in_training else cases.held_out
-    counts = Counter(
-        zip(cases.true_classes(target, linked), attribute.codes(linked.ids), strict=True)
-    )
-    right, chances = cases.right(target), expit(cases.log_odds[:, target])
-    return [
-        Cell(
-            class_=cases.class_names(target)[place],
-            group=groups[group],
-            with_value=bool(link.chosen[group]),
-            images=len(own),
-            link_images=counts[place, group],
-            accuracy=float(right[own].mean()) if len(own) else np.nan,
-            quantiles=np.quantile(chances[own], QUANTILES).tolist() if len(own) else [],
-        )
-        for place in np.unique(truth[truth >= 0])
-        for group in np.unique(codes[codes >= 0])
-        for own in [np.flatnonzero((truth == place) & (codes == group))]
-    ]
 
 
 def _in_words(attribute: Attribute, chosen: np.ndarray) -> str:
