@@ -82,12 +82,14 @@ def distributions(
 def spreads(panels: Mapping[str, Sequence[Spread]], x: str) -> "Figure":
     """A box for each spread, under its panel's name. The scale is that of log odds, on which a
     rare finding's scores can be told apart too."""
-    rows: list[str | Spread] = [row for name, own in panels.items() for row in (name, *own)]
+    rows: list[str | Spread] = []
+    for name, own in panels.items():
+        rows += [name, *own]
     names = ["" if isinstance(row, str) else row.name for row in rows]
     figure, axes = style.rows_panel(names, label(x, 50), extra=-0.04 * len(rows))
     ends: list[float] = []
+    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
     for place, row in enumerate(rows):
-        beside = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
         if isinstance(row, str):
             ground = {"color": "white", "pad": 1}
             axes.text(0, place + 0.1, label(row, 36), weight="bold", bbox=ground, **beside)

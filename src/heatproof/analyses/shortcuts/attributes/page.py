@@ -114,7 +114,7 @@ def _overview(rows: list[AttributeShortcut]) -> Block:
 
 
 def _finding(source: Source, row: AttributeShortcut) -> Iterator[Block]:
-    how = standing(row)
+    how, evidence = standing(row), _EVIDENCE.get(row.confirmed_by or "")
     search = attribute_search(source.summary)
     names = listed(described(name, search) for name in row.together_with)
     text = sentences(
@@ -122,7 +122,7 @@ def _finding(source: Source, row: AttributeShortcut) -> Iterator[Block]:
         on_other_split(source.summary),
         names and f"It goes with {names}: they are one finding.",
         is_inferred(row) and row.confirmed and "It was inferred from the pixels.",
-        row.confirmed_by in _EVIDENCE and f"It is confirmed since {_EVIDENCE[row.confirmed_by]}.",
+        evidence and f"It is confirmed since {evidence}.",
     )
     yield Finding(STATUS.get(how, "info"), text, advice(row), capital(how))
     pictured = bool(row.picture) and not source.no_images

@@ -48,7 +48,7 @@ _IN_BRIEF: dict[Standing, str] = {
     "untestable": "The label is also given away by {}.",
     "confirmed": "The model also follows {}.",
     "suspected": "Suspected, and for you to judge: {}.",
-    "unclear": "Too few cases tell whether the model follows {}.",
+    "unclear": "It is not settled whether the model follows {}.",
     "expected": "As you expected, the label and the model's scores go with {}.",
     "not followed": "Good news: the label goes with {}, but the model does not follow that.",
     "no link": "The label no longer goes with {}.",
@@ -95,7 +95,7 @@ def in_full(row: AttributeShortcut) -> str:
         cause = quoted(row.explained_by or "")
         return f"{linked}, but the model follows it only as far as it goes with {cause}."
     if how == "unclear":
-        return f"{linked}, and the cases are too few to tell whether the model follows it."
+        return f"{linked}, and the model may follow it: the sign is weak, or the cases few."
     if how == "no link":
         return f"{capital(name)} was not shown to go with {row.target} in this data."
     return f"{linked}, but the model does not follow it."
