@@ -102,8 +102,8 @@ def bias(tmp_path_factory, without_content):
     (root / "masks").mkdir()
     mask = Image.fromarray(np.pad(np.ones((SIDE - 32,) * 2, bool), 16))
     for ill, name in enumerate(CLASSES):
-        for at in range(50):
-            cued = at < (7, 43)[ill]
+        for at in range(40):
+            cued = at < (6, 34)[ill]
             draw([ill, at], ill and at % 3 > 0, ["margin"] * cued).save(root / f"{name}{at}.png")
             mask.save(root / "masks" / f"{name}{at}.png")
             rows.append([f"{name}{at}.png", name, "Xeno" if cued else "Yara"])
@@ -130,7 +130,7 @@ def test_a_hidden_device_is_one_suspicion_that_another_model_is_tested_for(bias)
     [row] = run.summary["shortcuts"]
     assert row["suspected"] and not row["confirmed"]
     scores = run.table("attributes").query(f"attribute == '{row['attribute']}'")
-    assert len(scores) == 100
+    assert len(scores) == 80
     assert list(scores["value"] > 0) == list(bias.devices[scores["id"]])
     [again] = bias("sound", reading="lesion", cues=run).summary["shortcuts"]
     assert again["attribute"] == row["attribute"] and not again["suspected"]
@@ -145,3 +145,13 @@ def test_a_matching_column_is_the_one_finding(bias):
 def test_masks_confirm_what_lies_off_them(bias):
     [row] = bias("masked", masks=bias.root / "masks").summary["shortcuts"]
     assert row["confirmed"] and row["confirmed_by"] == "masks"
+
+
+def test_masks_do_not_confirm_what_lies_under_them(bias):
+    (bias.root / "wide").mkdir()
+    for mask in (bias.root / "masks").iterdir():
+        Image.fromarray(np.pad(np.ones((SIDE - 2,) * 2, bool), 1)).save(
+            bias.root / "wide" / mask.name
+        )
+    [row] = bias("covered", masks=bias.root / "wide").summary["shortcuts"]
+    assert row["suspected"] and not row["confirmed"]

@@ -67,8 +67,8 @@ def propose(bench: Bench, cases: Cases) -> list[Inferred] | None:
     No image's score comes from a fit that knew its label, or that of a related image.
     """
     rows = bench.everything[bench.everything["truth"] >= 0]
-    training = rows[(rows["split"] == TRAIN) & ~rows["id"].isin(cases.held_out.ids)]
     held_out = rows[rows["id"].isin(cases.held_out.ids)]
+    training = rows[(rows["split"] == TRAIN) & ~rows["unit"].isin(held_out["unit"])]
     taught = bench.sample(training, _TRAINING_IMAGES[bench.scope.preset])
     taught = taught if _targets(taught, cases) else held_out
     if held_out.empty or not _targets(taught, cases):

@@ -33,6 +33,8 @@ _MATCHES, _MATCHES_OVERALL = 0.7, 0.9
 # Scores with and without the masked pixels must correlate so well, in each class that has masks.
 _UNCHANGED = 0.8
 _FEWEST_MASKED = 12
+# What surrounds a finding says a little of it, so even a sound model has some pull there.
+_PULL_OFF_MASKS = 0.75
 
 
 def with_inferred(
@@ -92,14 +94,17 @@ def one_for_each_cause(
     inferred: Sequence[TestedAttribute],
     cases: Cases,
 ) -> list[TestedAttribute]:
-    """Each of the `inferred` joins the earlier finding that it matches best, if there is one."""
+    """Each of the `inferred` joins the earlier finding that it matches best, if there is one.
+
+    A column that the model does not follow also says why the pixels told the class so well.
+    """
     kept = list(known)
-    for one in inferred:
+    for one in sorted(inferred, key=lambda one: not one.row.confirmed):
         assert isinstance(one.attribute, Inferred)
         matches = {
             place: _match(one.attribute.scores, earlier, cases)
             for place, earlier in enumerate(kept)
-            if earlier.row.verdict in ("followed", "untestable")
+            if earlier.row.verdict in ("followed", "untestable", "not_followed")
         }
         place = max(matches, key=matches.__getitem__, default=None)
         if place is None or matches[place] < _MATCHES:
@@ -149,4 +154,5 @@ def _off_masks(one: TestedAttribute, bench: Bench, cases: Cases, masks: Masks) -
     if min(alike, default=0) < _UNCHANGED or not strength >= TOO_WELL[proposal.origin]:
         return False
     again, _ = put_to_test([Inferred.of(proposal.scorer, proposal.origin, after)], cases)
-    return any(own.row.verdict == "followed" and is_suspicious(own) for own in again)
+    followed = (own for own in again if own.row.verdict == "followed" and is_suspicious(own))
+    return any(own.row.pull >= _PULL_OFF_MASKS for own in followed)

@@ -75,23 +75,25 @@ def two_groups(view: str, looks: np.ndarray, truth: np.ndarray, target: int) -> 
     does a continuum of severity. It starts from the probe. The score knows no label: it is the
     log odds of the group at the mean of the classes, were both groups equally common.
     """
-    scorer, (_, place) = Scorer.standardising(view, looks), np.unique(truth, return_inverse=True)
+    scorer = Scorer.standardising(view, looks)
+    _, place, sizes = np.unique(truth, return_inverse=True, return_counts=True)
     values = scorer.standard(looks)
     axes = np.linalg.eigh(values.T @ values)[1][:, -_COMPONENTS:]
-    values, classes = values @ axes, np.eye(place.max() + 1)[place]
+    values = values @ axes
+    means = np.transpose([np.bincount(place, column) / sizes for column in values.T])
+    residuals = values - means[place]
+    spread = residuals.T @ residuals / len(values) + _GROUPS_RIDGE * np.eye(axes.shape[1])
     weights, offset = _discriminant(values, truth == target)
-    member, squares = expit(values @ weights + offset), values.T @ values
+    member = expit(values @ weights + offset)
     for _ in range(_ROUNDS):
-        design = np.column_stack([classes, member])
-        moments = design.T @ design
-        moments[-1, -1] = member.sum() + _FLAT
-        fitted = np.linalg.lstsq(moments, design.T @ values)[0]
-        noise = (squares - fitted.T @ moments @ fitted) / len(values)
-        means, step = fitted[:-1], fitted[-1]
-        weights = np.linalg.solve(noise + _GROUPS_RIDGE * np.eye(len(noise)), step)
-        shares = (member @ classes / classes.sum(0)).clip(_RAREST, 1 - _RAREST)
-        offsets = -(means + step / 2) @ weights
-        member = expit(values @ weights + (offsets + logit(shares))[place])
+        shares = np.bincount(place, member) / sizes
+        variance = np.average(shares * (1 - shares), weights=sizes) + _FLAT
+        step = member @ residuals / len(values) / variance
+        weights = np.linalg.solve(spread - variance * np.outer(step, step), step)
+        # In each class, the groups meet halfway between their means.
+        offsets = -(means + np.outer(0.5 - shares, step)) @ weights
+        priors = logit(shares.clip(_RAREST, 1 - _RAREST))
+        member = expit(values @ weights + (offsets + priors)[place])
     return replace(scorer, weights=axes @ weights, offset=float(offsets.mean()))
 
 
