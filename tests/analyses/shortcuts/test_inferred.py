@@ -68,6 +68,23 @@ def test_an_edge_that_tells_the_class_is_suspected_only_of_a_model_that_follows_
     assert not suspected("edge", values, truth, 2 * truth + noise)
 
 
+def test_an_edge_is_suspected_where_only_training_links_it_to_the_class():
+    truth, linked, values, noise = dealt(0.92)
+    places = np.arange(len(truth))
+    trained = places < 200
+    device = np.where(trained, linked, places % 4 < 2)
+    values += np.outer(device, [3, 3, 0, 0, 0, 0])
+    rows = pd.DataFrame({"id": places.astype(str), "truth": truth, "unit": places})
+    held_out, learnt = (
+        Labelled.of(rows[own], np.eye(2)[truth[own]]) for own in (~trained, trained)
+    )
+    odds = np.outer((2 * device + noise)[~trained], [-1, 1])
+    cases = Cases(held_out, odds, odds > 0, ("a", "b"), True, 1, learnt, True)
+    found = proposals({"edge": values}, pd.Index(rows["id"]), rows[trained], cases)
+    [one], _ = put_to_test(found, cases)
+    assert one.row.auroc_low < 0.5 and is_suspicious(one)
+
+
 def test_a_patient_is_not_scored_by_a_fit_to_their_own_images():
     random, patient = np.random.default_rng(0), np.arange(300) // 5
     values, truth = random.normal(size=(60, 80))[patient], patient % 2

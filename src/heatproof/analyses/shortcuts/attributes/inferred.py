@@ -19,6 +19,7 @@ from heatproof.analyses.shortcuts.attributes.looks import looks_of
 from heatproof.data.masks.sources import Masks
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.attribute import Cases
+from heatproof.evidence.attributes.links import LEAST
 from heatproof.evidence.attributes.measures import Comparison
 from heatproof.evidence.attributes.results import AttributeSearch, NotTried, Tried, Verdict
 from heatproof.evidence.attributes.testing import TestedAttribute, put_to_test
@@ -81,12 +82,14 @@ def enter_scores(attributes: Sequence[object], cases: Cases, findings: Findings)
 
 
 def is_suspicious(one: TestedAttribute) -> bool:
-    """Where no case goes against the link, a look is the class itself, and that is news only of
-    the edge."""
     row = one.row
     if row.verdict == "untestable":
+        # The look is then the class itself, which is news only of the edge.
         return row.attribute == "edge"
-    return row.verdict == "followed" and row.auroc - row.auroc_within >= _LEAST_COST
+    flatters = row.auroc_low > 0.5 and row.auroc - row.auroc_within >= _LEAST_COST
+    # A sign of the disease would tell the class in the held-out images too.
+    only_in_training = row.link_in_training and row.auroc_alone < LEAST
+    return row.verdict == "followed" and (flatters or only_in_training)
 
 
 def one_for_each_cause(
