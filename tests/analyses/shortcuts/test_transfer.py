@@ -104,7 +104,7 @@ def test_two_cues_are_two_findings_and_one_may_be_expected(tmp_path):
 def test_no_alarm(tmp_path, cues, shares, reading):
     run = bias(write(tmp_path / "data", cues, shares, count=30), reader(reading), tmp_path / "run")
     assert not confirmed(run) and not fails(run)
-    assert "mark, framing, tone, texture and margin" in answer(run).text
+    assert "mark, framing, tone, texture or margin" in answer(run).text
     assert answer(run).status == "info"
     if not cues:
         (patch,) = run.summary["shortcut_search"]["unsettled"]
