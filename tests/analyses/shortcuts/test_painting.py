@@ -52,13 +52,13 @@ def test_a_model_of_the_letter_does_as_well_without_the_lesion(lettered, tmp_pat
     assert found["auroc_painted"]["mean"] == pytest.approx(truth, abs=0.05)
     assert found["painted_share"] == pytest.approx(26**2 / SIDE**2)
     for tiles in RunFolder(run.path).arrays(f"pictures/bias/{found['picture']}").values():
-        assert np.ptp(tiles[:, 14:34, 14:34]) == 0
+        assert not np.ptp(tiles[:, 14:34, 14:34], axis=(1, 2)).any()
 
 
 def test_a_model_of_the_lesion_needs_it(lettered, tmp_path):
     _, found = painted(lettered, reader("lesion"), tmp_path)
     assert found["verdict"] == "needed" and found["auroc"]["mean"] > 0.95
-    assert found["auroc_painted"]["mean"] == 0.5
+    assert found["auroc_painted"]["mean"] == pytest.approx(0.5, abs=0.1)
 
 
 def test_the_paint_cannot_tell_a_class_by_its_place(tmp_path):
@@ -99,7 +99,7 @@ def test_too_few_masks_are_said(tmp_path):
 
 
 def test_a_volume_is_painted_too(tmp_path):
-    data = planted_volumes.write(tmp_path / "data", ["cube"], count=16)
+    data = planted_volumes.write(tmp_path / "data", ["cube"], count=28)
     mask = np.zeros(planted_volumes.SIZE, np.uint8)
     mask[4:10, 8:16, 8:16] = 1
     (tmp_path / "masks/lesion").mkdir(parents=True)

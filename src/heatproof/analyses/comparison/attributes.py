@@ -20,16 +20,12 @@ from heatproof.task import Task
 def attribute_changes(first: Entry, second: Entry) -> list[ShortcutChange]:
     changes, matched = [], []
     for old in filter(_is_finding, attribute_rows(first)):
-        matched.append(new := _counterpart(old, second))
-        changes.append(_change(old, old, new, _status(old, new, second)))
+        matched.append(again := _counterpart(old, second))
+        changes.append(_change(old, old, again, _status(old, again, second)))
     for new in filter(_is_finding, attribute_rows(second)):
         if new not in matched:
-            old = _counterpart(new, first)
-            was_absent = _clearly_less(old, new) if old else _was_ruled_out(new, first)
-            status = "new" if was_absent else "unclear"
-            if _restates_a_cue(new, first) or (old and holds(_pull(old))):
-                status = "stays"
-            changes.append(_change(new, old, new, status))
+            before = _counterpart(new, first)
+            changes.append(_change(new, before, new, _fresh_status(before, new, first)))
     return changes
 
 
@@ -56,6 +52,13 @@ def _status(old: AttributeShortcut, new: AttributeShortcut | None, second: Entry
     if new.confirmed or holds(_pull(new)):
         return "stays"
     return "gone" if new.verdict == "not_followed" and _clearly_less(new, old) else "unclear"
+
+
+def _fresh_status(old: AttributeShortcut | None, new: AttributeShortcut, first: Entry) -> str:
+    if _restates_a_cue(new, first) or (old and holds(_pull(old))):
+        return "stays"
+    was_absent = _clearly_less(old, new) if old else _was_ruled_out(new, first)
+    return "new" if was_absent else "unclear"
 
 
 def _clearly_less(low: AttributeShortcut, high: AttributeShortcut) -> bool:

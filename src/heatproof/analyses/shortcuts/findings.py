@@ -96,6 +96,7 @@ def shortcut_of(cohort: Cohort, one: Tested, expected: Collection[str]) -> Short
         origin=candidate.origin,
         placement=candidate.placement,
         shared_with=shared,
+        attribute=next(iter(one.restated_by), None),
         restated_by=one.restated_by,
     )
 

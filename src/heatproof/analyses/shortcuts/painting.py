@@ -1,7 +1,7 @@
 """Can the model tell a class with the finding painted over?
 
-Images go in pairs, one of the class and one of another. Both get the same paint, over the finding
-of each. So neither its place nor its amount can tell the class, even where one has no finding.
+Images go in pairs, one of the class and one of another. Both are painted in the same places, over
+the finding of each. So the paint cannot tell the class, even where one has no finding.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from heatproof.evidence.indexing import Indexed, Loader
 from heatproof.evidence.predicting import PredictStage
 from heatproof.models.network import Network
 from heatproof.runner.stage import NOT_FINITE, Outcome, Stage
-from heatproof.spatial import gaussian
+from heatproof.spatial import gaussian, grown
 from heatproof.stats import Estimate, auroc, wilson
 
 _MOST_CLASSES = 3
@@ -59,13 +59,16 @@ class _Painted:
 class _PaintStage(Stage):
     loader: Loader
     scale: InputScale
-    colour: tuple[float, ...]
 
     name = "shortcut-painted"
 
     def load(self, subject: _Painted) -> Tensor:
         image = self.scale.image(self.loader.input(subject.image))
-        image[:, subject.region(image.shape[1:])] = image.new_tensor(self.colour)[:, None]
+        region = subject.region(image.shape[1:])
+        # A foreign colour would drown a device's tint, and the whole image's would bring a far
+        # mark to where a sound model looks.
+        rim = image[:, grown(region, 1) & ~region]
+        image[:, region] = rim.median(1, keepdim=True).values if rim.numel() else 0
         return self.scale.input(image)
 
     def compute(
@@ -163,9 +166,7 @@ def _test(
     ]
     if len(painted) < 2 * FEWEST_UNITS:
         return None
-    # Of both classes alike, since they take turns.
-    colour = torch.stack([cohort.scan(one.name).load().flatten(1).mean(1) for one in painted[:8]])
-    stage = _PaintStage(bench.loader, cohort.scale, tuple(colour.mean(0).tolist()))
+    stage = _PaintStage(bench.loader, cohort.scale)
     scores = np.full((len(painted), 2), np.nan)
     runs = (
         bench.run(PredictStage(bench.loader), [one.image for one in painted], "Predicting"),

@@ -61,7 +61,8 @@ class Shortcut(CandidateResult):
     shared_with: list[str] | None = None
     cue: str | None = None
     check_feature: str | None = None
-    # Attributes that say no more than this cue, and so have no rows.
+    # Attributes that say no more than this cue, and so have no rows. `attribute` is the first.
+    attribute: str | None = None
     restated_by: list[str] = field(default_factory=list)
 
 

@@ -1,7 +1,7 @@
 """One cause is one finding: a cue and an attribute that are the same thing share a row."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -22,6 +22,7 @@ from heatproof.evidence.attributes.attribute import DECLARED
 from heatproof.evidence.attributes.measures import Comparison
 from heatproof.evidence.attributes.results import Through
 from heatproof.evidence.attributes.testing import TestedAttribute
+from heatproof.files import typed
 from heatproof.report.words import Entry
 from heatproof.stats import correlation
 
@@ -97,7 +98,7 @@ def _confirmed(one: TestedAttribute) -> TestedAttribute:
 
 
 def _through(entry: Shortcut) -> Through:
-    return Through(**{one.name: getattr(entry, one.name, None) for one in fields(Through)})
+    return typed(Through, vars(entry))
 
 
 def _readings(cohort: Cohort, tested: Tested) -> pd.DataFrame:
