@@ -110,7 +110,7 @@ def _outer(grid: Size, share: float) -> np.ndarray:
 
 def _sides(band: np.ndarray) -> list[np.ndarray]:
     """The band at either end of each axis, and in the corners, where such ends meet."""
-    places, middle = np.indices(band.shape, sparse=True), inner(band.shape, _BAND)
+    places, middle = np.ix_(*map(np.arange, band.shape)), inner(band.shape, _BAND)
     ends = [(at < kept.start, at >= kept.stop) for at, kept in zip(places, middle, strict=True)]
     corners = sum((first | last).astype(int) for first, last in ends) > 1
     return [band & part for part in (*(end for pair in ends for end in pair), corners)]
