@@ -152,10 +152,8 @@ BIASES = {
         ),
         # Ten training images of the other class carry text: too few for a twin.
         Bias("breast-text", *_BREAST, _containing("text"), _clean_or("text"), twin=False),
-        _tuned(_CLINIC, 4),
+        _tuned(_CLINIC, 4, aside=True),
         _tuned(_SOURCE, 3),
-        _tuned(_VIEW_SOURCE, 3, aside=True),
-        _tuned(_ANNOTATED, 4, aside=True),
     ]
 }
 # The deal that each is audited on. A sound model is the twin's, on the biased deal.
