@@ -10,11 +10,11 @@ from hashlib import sha1
 from pathlib import Path
 from unittest.mock import patch
 
-import numpy as np
 import torch
 from real_cases import SIDES
-from running import QUIET, save_array
+from running import QUIET
 from timm.models import ResNet
+from words_memo import remembered, words_memo
 
 import heatproof as hp
 
@@ -35,6 +35,7 @@ class Settings:
     device: str = "cpu"
     masks: bool = False
     skip: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()
 
 
 def _called_from(*paths):
@@ -45,10 +46,7 @@ def _called_from(*paths):
 def _remembered(compute, x, folder):
     """`compute` of each image, from `folder` if any case has asked for it before."""
     files = [folder / f"{sha1(row.contiguous().numpy()).hexdigest()}.npy" for row in x]
-    if new := [place for place, file in enumerate(files) if not file.exists()]:
-        for place, features in zip(new, compute(x[new]), strict=True):
-            save_array(files[place], features.numpy())
-    return torch.from_numpy(np.stack([np.load(file) for file in files]))
+    return torch.from_numpy(remembered(files, lambda new: compute(x[new]).numpy()))
 
 
 def _watching(case, forwards):
@@ -79,6 +77,9 @@ def audits(case, settings, **options):
     }
     with ExitStack() as stack:
         stack.enter_context(_watching(case, forwards))
+        if settings.words:
+            stack.enter_context(words_memo(case.cache / "words"))
+            options["words"] = settings.words
         for part in settings.skip:
             stack.enter_context(patch(SKIPPABLE[part], return_value=None))
         model, runs = hp.load_model(case.model), {}

@@ -7,7 +7,7 @@ from running import print_table
 from sklearn.metrics import roc_auc_score
 
 MATCH, LEARNT = 0.75, 0.6
-_KEPT = ("kind", "attribute", "origin", "verdict", "confirmed", "suspected", "pull")
+_KEPT = ("kind", "attribute", "origin", "verdict", "confirmed", "suspected", "pull", "guess")
 
 
 def within_classes(rows, scores):
@@ -99,7 +99,8 @@ MODELS = {
 def _in_words(finding):
     level = "confirmed" if finding["confirmed"] else "suspected"
     match = f" {finding['match']:.2f}" if finding["match"] else ""
-    return f"{' + '.join(finding['names']) or finding['kind']} {level}{match}"
+    guess = f" ({finding['guess']}?)" if finding.get("guess") else ""
+    return f"{' + '.join(finding['names']) or finding['kind']}{guess} {level}{match}"
 
 
 def _line(row):

@@ -38,8 +38,11 @@ def build_all(pool, chosen, device):
 
 def _tasks(chosen, options):
     runs = (options.runs or options.cache / "runs").absolute()
-    settings = Settings(runs, options.device, options.masks, tuple(options.skip))
+    settings = Settings(
+        runs, options.device, options.masks, tuple(options.skip), tuple(options.words)
+    )
     words = ["with masks"] * options.masks + [f"no search for {part}" for part in options.skip]
+    words += [f"--words {phrase}" for phrase in options.words]
     for case in chosen:
         row = {"case": case.name, "settings": ", ".join(words)}
         yield row, partial(measured, case, settings)
@@ -68,6 +71,7 @@ def main():
     parser.add_argument("--no-aside", action="store_true", help="only the cases to tune on")
     parser.add_argument("--masks", action="store_true", help="give the masks, where there are any")
     parser.add_argument("--skip", nargs="+", choices=SKIPPABLE, default=[], help="slow searches")
+    parser.add_argument("--words", nargs="+", default=[], help="phrases for the audits, or auto")
     parser.add_argument("--build", action="store_true", help="only build the cases")
     parser.add_argument("--cache", type=Path, default=CACHE / "real")
     parser.add_argument("--runs", type=Path, help="for the run folders; by default in the cache")
