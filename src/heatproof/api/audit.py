@@ -144,7 +144,7 @@ def _possible(
     if terminal.enabled and opened.benches:
         plans = [opened.ask(analysis, "plan") for analysis in possible]
         each = seconds_per_forward(opened.benches[0].network)
-        seconds = _OVERHEAD * each * sum(plan.forwards for plan in plans)
+        seconds = _OVERHEAD * sum(each * plan.forwards + plan.seconds for plan in plans)
         terminal.say(
             f"Plan ({roughly(seconds)} in one process, less what is already done):", "bold"
         )

@@ -77,6 +77,8 @@ class Plan:
 
     text: str
     forwards: float
+    # What it takes besides.
+    seconds: float = 0
 
 
 @dataclass

@@ -22,6 +22,7 @@ from heatproof.evidence.predicting import PredictStage, outcomes
 from heatproof.models.network import Network
 from heatproof.runner.runner import Records, Runner
 from heatproof.runner.stage import Stage
+from heatproof.terminal import Terminal
 from heatproof.views import View
 
 
@@ -38,6 +39,15 @@ class Bench:
     @property
     def network(self) -> Network:
         return self.model.network
+
+    @property
+    def terminal(self) -> Terminal:
+        return self._runner.terminal
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever the network's answers would."""
+        return self._runner.model
 
     @cached_property
     def loader(self) -> Loader:

@@ -21,7 +21,6 @@ Executor = Callable[[Stage, Sequence[list[Job]]], Iterator[tuple[list[Job], list
 # A part is a few seconds of work, and its inputs fit in memory twice.
 _FORWARDS_PER_PART = 96
 _MOST_PER_PART = 128
-_UNLOADED_PER_PART = 256
 
 
 def in_process(network: Any) -> Executor:
@@ -122,6 +121,6 @@ class Runner:
 
     def _part_size(self, stage: Stage) -> int:
         if not stage.forwards:
-            return max(1, int(_UNLOADED_PER_PART * min(1, self.scale)))
+            return max(1, int(stage.per_part * min(1, self.scale)))
         size = min(_FORWARDS_PER_PART / stage.forwards, _MOST_PER_PART) * self.scale
         return max(1, min(int(size), 4 * _MOST_PER_PART))

@@ -59,6 +59,8 @@ class Stage(ABC):
 
     # Whether it reads the run folder, which workers may not see.
     stays_here: ClassVar[bool] = False
+    # Of one that needs no network: how many subjects are a few seconds of work.
+    per_part: ClassVar[int] = 256
 
     @property
     @abstractmethod

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
+from heatproof.analyses.shortcuts import SHORTCUTS
 from heatproof.analyses.shortcuts.attributes.blind import DESCRIPTIONS
 from heatproof.analyses.shortcuts.cues import by_kind
 from heatproof.data.labels.tables import column_key
@@ -26,7 +28,9 @@ def with_expected_settled(request: Request, data: ImageSet) -> Request:
         for at, heading in enumerate(sheet.table.header)
         if heading and at not in sheet.columns.roles
     ]
-    expected = settled(given, list(dict.fromkeys([*columns, *FILE_FACTS, *DESCRIPTIONS])))
+    own = request.options[SHORTCUTS.name]
+    asked = [*own.words, *(Path(folder).expanduser().resolve().name for folder in own.examples)]
+    expected = settled(given, list(dict.fromkeys([*asked, *columns, *FILE_FACTS, *DESCRIPTIONS])))
     options = {
         name: replace(own, expected=expected) if hasattr(own, "expected") else own
         for name, own in request.options.items()

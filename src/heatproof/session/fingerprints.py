@@ -1,6 +1,7 @@
 """Fingerprints of what a user can change between two commands without changing a setting."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -96,8 +97,12 @@ def bases(
         | columns
         | {"folds": digest(sorted(column_of(images, "fold").items()))},
     }
-    paths = {flag.name: path for flag, path in request.values() if flag.names_files and path}
-    files = {name: _files_of(name, path) for name, path in paths.items()}
+    files: dict[str, dict[str, str]] = defaultdict(dict)
+    for flag, paths in request.values():
+        for number, path in enumerate(several(paths) if flag.names_files and paths else ()):
+            files[flag.name] |= _files_of(
+                f"{flag.name} {number + 1}" if number else flag.name, path
+            )
     resting = {OUTPUTS: common | of_models | labels | columns}
     for entries in files.values():
         resting[OUTPUTS] |= entries

@@ -8,7 +8,8 @@ from heatproof.analyses.shortcuts.cues import by_kind
 from heatproof.errors import UsageError, some
 from heatproof.evidence.analysis import Analysis
 from heatproof.evidence.options import BOX_SIZE, EXPECTED, MASKS, METHOD, TARGET
-from heatproof.flags import distinct, option, path_flag
+from heatproof.flags import Flag, distinct, option, path_flag, text_or_none
+from heatproof.terminal import printable
 
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method
@@ -28,6 +29,44 @@ CUES = replace(
     check=lambda run: getattr(run, "path", run),
 )
 
+AUTO = "auto"
+DEFAULT_WORDS_MODEL = "google/siglip-base-patch16-224"
+
+
+def _phrase(given: Any) -> str:
+    if not isinstance(given, str) or not any(map(str.isalnum, given)):
+        raise UsageError(f'--words {given!r} has no word. Give a phrase, such as "a ruler".')
+    phrase = printable(" ".join(given.split()))
+    return AUTO if phrase.casefold() == AUTO else phrase
+
+
+_WORDS = Flag(
+    "words",
+    list[str],
+    "A shortcut that you suspect, in words, or `auto` for a built-in vocabulary. Downloads a "
+    "model of 800 MB once. Repeatable.",
+    "PHRASE",
+    default=(),
+    check=lambda given: distinct(given, _phrase),
+    binds=False,
+)
+_WORDS_MODEL = Flag(
+    "words_model",
+    str,
+    f"The model of images and text: an id or a folder (default {DEFAULT_WORDS_MODEL}).",
+    "ID",
+    check=text_or_none,
+    binds=False,
+)
+_EXAMPLES = replace(
+    path_flag("examples", "A few whole images that share what you suspect. Repeatable.", "DIR"),
+    kind=list[str],
+    default=(),
+    check=lambda given: distinct(given, str),
+    record=len,
+    binds=False,
+)
+
 
 @dataclass(frozen=True)
 class ShortcutOptions:
@@ -35,9 +74,17 @@ class ShortcutOptions:
     target: str | int | None = option(TARGET)
     patches: str | Path | None = option(_PATCHES)
     cues: str | Path | None = option(CUES)
+    words: tuple[str, ...] = option(_WORDS)
+    words_model: str | None = option(_WORDS_MODEL)
+    examples: tuple[str, ...] = option(_EXAMPLES)
     expected: tuple[str, ...] = option(EXPECTED)
     masks: str | Path | None = option(MASKS)
     box_size: float | tuple[float, float] | None = option(BOX_SIZE)
+
+    @property
+    def suspects(self) -> bool:
+        """Whether the user names something to look for, in words or by examples."""
+        return bool(self.words or self.examples)
 
 
 SHORTCUTS = Analysis(

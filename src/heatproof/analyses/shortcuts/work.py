@@ -8,6 +8,7 @@ import pandas as pd
 
 from heatproof.analyses.shortcuts import ShortcutOptions
 from heatproof.analyses.shortcuts.attributes import through
+from heatproof.analyses.shortcuts.attributes.asked import Asked
 from heatproof.analyses.shortcuts.attributes.causes import one_row_each
 from heatproof.analyses.shortcuts.attributes.stored import kept_attributes, require_any
 from heatproof.analyses.shortcuts.attributes.testing import enter_attributes, search_attributes
@@ -48,7 +49,8 @@ _TOO_FEW = (
 
 def _searching(options: ShortcutOptions, bench: Bench) -> bool:
     """`bias` with patches or cues answers that one question; a whole audit also searches."""
-    return bench.scope.only != ("bias",) or (options.patches is None and options.cues is None)
+    one_question = options.patches is not None or options.cues is not None
+    return bench.scope.only != ("bias",) or not one_question or options.suspects
 
 
 def _earlier_attributes(options: ShortcutOptions) -> list[AttributeShortcut]:
@@ -67,9 +69,10 @@ def _stored(options: ShortcutOptions, bench: Bench) -> list[StoredCue]:
 
 def obstacle(options: ShortcutOptions, bench: Bench) -> str | None:
     """Wrong use is refused here, before the other analyses take their time."""
+    Asked.of(options, bench)
     cues, earlier = _stored(options, bench.even), _earlier_attributes(options)
     if options.cues is not None and earlier and not cues:
-        require_any(options.cues, bench)
+        require_any(options.cues, bench, options.words_model)
     if options.patches is not None:
         checked_patches(options, bench.even)
     given = cues or earlier or options.patches is not None
@@ -79,9 +82,10 @@ def obstacle(options: ShortcutOptions, bench: Bench) -> str | None:
 def plan(
     options: ShortcutOptions, bench: Bench, others: list[Bench], named: Collection[str]
 ) -> Plan:
+    parts = Asked.of(options, bench).plan(bench) if options.suspects else []
     options, bench = for_model(options, bench.network, named), bench.even
     effort, searching = EFFORTS[bench.scope.preset], _searching(options, bench)
-    parts, given = [], 2 * (effort.confirming + effort.reversed)
+    given = 2 * (effort.confirming + effort.reversed)
     if searching:
         parts.append(Plan(listed(by_kind()), effort.forwards / 2))
     if traced := effort.attributes if searching else len(_earlier_attributes(options)):
@@ -94,7 +98,8 @@ def plan(
         parts.append(content.plan(options, bench, 1 + len(others)))
     if options.patches is not None:
         parts.append(Plan("your own patches", given))
-    return Plan("; ".join(part.text for part in parts), sum(part.forwards for part in parts))
+    forwards, seconds = sum(p.forwards for p in parts), sum(p.seconds for p in parts)
+    return Plan("; ".join(part.text for part in parts), forwards, seconds)
 
 
 def run(

@@ -14,6 +14,8 @@ from heatproof.data.splits import TRAIN
 Origin = Literal["column", "file", "frame", "found", "words", "examples"]
 # The others are inferred from pixels, and so may be the disease itself.
 DECLARED = ("column", "file")
+# These say that an image has something, so a row is about the class that has it.
+NAMED = ("words", "examples")
 _MOST_TARGETS = 50
 
 
@@ -33,6 +35,20 @@ class Attribute:
     # A class and the groups that went with it in an earlier run. It is then tested just so, and
     # gets a row whatever its link is now.
     stated: tuple[str, tuple[str, ...]] | None = None
+    # The user's own phrase or examples. It gets a row whatever its link is, and can be confirmed.
+    asked: bool = False
+    # Keys of `CAVEATS`.
+    caveats: tuple[str, ...] = ()
+
+    @property
+    def is_doubted(self) -> bool:
+        """Whether it may be something other than the user meant."""
+        return bool(set(self.caveats) - {"cut"})
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """Whether the data or the user says that it is not the subject."""
+        return self.origin in DECLARED or (self.asked and not self.is_doubted)
 
     @cached_property
     def groups(self) -> pd.Series:

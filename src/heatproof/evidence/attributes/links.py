@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from heatproof.evidence.attributes import measures
-from heatproof.evidence.attributes.attribute import Attribute, Cases
+from heatproof.evidence.attributes.attribute import NAMED, Attribute, Cases
 from heatproof.evidence.attributes.results import Prevalence
 from heatproof.stats import Estimate
 
@@ -42,12 +42,17 @@ def links_of(attribute: Attribute, cases: Cases, tests: int) -> list[list[Link]]
         coded = coded[1:]
     found = []
     stated = [at for at, name in enumerate(cases.classes) if name in (attribute.stated or ())[:1]]
-    for target in stated if attribute.stated else cases.targets:
+    targets, given = cases.targets, None
+    if attribute.stated:
+        targets, given = stated, attribute.stated[1]
+    elif attribute.origin in NAMED and cases.exclusive:
+        targets, given = [0, 1] if len(cases.classes) == 2 else targets, ("high",)
+    for target in targets:
         for codes, rows, in_training in coded:
             sides = [(codes >= 0) & (rows.truth[:, target] == side) for side in (1, 0)]
             if all(map(np.any, sides)) and np.ptp(codes[sides[0] | sides[1]]):
                 groups = [(codes[side], rows.unit[side]) for side in sides]
-                found.append(_links(attribute, target, groups, tests, in_training))
+                found.append(_links(attribute, target, groups, tests, in_training, given))
                 break
     return found
 
@@ -58,16 +63,18 @@ def _links(
     sides: list[tuple[np.ndarray, np.ndarray]],
     tests: int,
     in_training: bool,
+    given: tuple[str, ...] | None,
 ) -> list[Link]:
-    """`sides` are the groups and units of the target's images, and of the others."""
+    """`sides` are the groups and units of the target's images, and of the others. The `given`
+    groups are chosen whichever way they lean."""
     kinds = attribute.groups.cat
     ours, theirs = (np.bincount(codes, minlength=len(kinds.categories)) for codes, _ in sides)
     overall, seen = ours.sum() / (ours + theirs).sum(), ours + theirs > 0
     rates = np.where(seen, ours / np.maximum(ours + theirs, 1), overall)
     counts = measures.effective_count(sides[0][1]), measures.effective_count(sides[1][1])
     places, images = np.arange(len(seen)), int((ours + theirs).sum())
-    if attribute.stated:
-        divisions = [(kinds.categories.isin(attribute.stated[1]), 1.0)]
+    if given is not None:
+        divisions = [(kinds.categories.isin(given), 1.0)]
     elif kinds.ordered:
         divisions = [(places >= cut, 1.0) for cut in places[seen][1:]]
     else:
@@ -78,7 +85,7 @@ def _links(
     found = []
     for division, choices in divisions:
         leans = ours[division].sum() / ours.sum() >= theirs[division].sum() / theirs.sum()
-        chosen = division if leans or attribute.stated else ~division
+        chosen = division if leans or given is not None else ~division
         shares = float(ours[chosen].sum() / ours.sum()), float(theirs[chosen].sum() / theirs.sum())
         strength = measures.link(shares, counts, tests * len(divisions) * choices)
         found.append(

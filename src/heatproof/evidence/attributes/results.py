@@ -32,6 +32,16 @@ REASONS = {
     "constant": "has one value in the held-out images",
 }
 
+# What a reader must know of a user's own phrase or examples.
+CAVEATS = {
+    "label": "Its score is little but the label, so it may be the subject itself.",
+    "one_class": "The examples may share only their class. Add some from another class: copies "
+    "from the data, or images in subfolders that are named after their classes.",
+    "absent": "It seems absent from these images, so its score ranks them by something else.",
+    "unread": "The model of images and text cannot read this phrase. Write it in English.",
+    "cut": "The phrase is too long for the model of images and text, which read only its start.",
+}
+
 
 @dataclass(frozen=True)
 class Prevalence:
@@ -92,6 +102,11 @@ class AttributeShortcut:
     confirmed: bool = False
     suspected: bool = False
     expected: bool = False
+    # Whether it is the user's own phrase or examples, and then some keys of `CAVEATS`.
+    asked: bool = False
+    caveats: list[str] = field(default_factory=list)
+    # A name for it from the built-in vocabulary.
+    guess: str | None = None
     # For one that was inferred from pixels: what shows that it is not the disease.
     confirmed_by: str | None = None
     # Other attributes that divide the images alike, and so are this finding too.
@@ -143,6 +158,7 @@ class Tried:
     attribute: str
     origin: str
     verdict: Verdict
+    asked: bool = False
 
 
 @dataclass(frozen=True)
@@ -160,6 +176,9 @@ class AttributeSearch:
     units: int
     tested: list[Tried]
     not_tested: list[NotTried]
+    # The model of images and text, if one was used, and what it took the images to be.
+    words_model: str | None = None
+    image_kind: str | None = None
 
 
 def attribute_rows(summary: Mapping[str, Any]) -> list[AttributeShortcut]:

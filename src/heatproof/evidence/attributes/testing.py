@@ -83,7 +83,11 @@ def put_to_test(
     search = AttributeSearch(
         images=len(cases.held_out.ids),
         units=len(np.unique(cases.held_out.unit)),
-        tested=[Tried(a.name, a.origin, verdicts.get(a, "unlinked")) for a in varied if links[a]],
+        tested=[
+            Tried(a.name, a.origin, verdicts.get(a, "unlinked"), a.asked)
+            for a in varied
+            if links[a]
+        ],
         not_tested=[one for one in proposed if isinstance(one, NotTried)]
         + [NotTried(a.name, a.origin, "constant") for a in attributes if not links.get(a)],
     )
@@ -104,6 +108,10 @@ def _pulled(links: dict[Attribute, list[list[Link]]], cases: Cases) -> list[Test
     for attribute, own in linked:
         tests = declared.count(attribute.origin in DECLARED) * len(own)
         found.append(min((_test(attribute, link, cases, tests) for link in own), key=_rank))
+    for attribute in (one for one in links if one.asked and links[one]):
+        if not any(one.attribute is attribute for one in found):
+            link = max((own[0] for own in links[attribute]), key=lambda link: link.strength.mean)
+            found.append(_test(attribute, link, cases, 1).changed(verdict="unlinked"))
     return sorted(found, key=_rank)
 
 
@@ -134,6 +142,8 @@ def _test(attribute: Attribute, link: Link, cases: Cases, tests: int) -> TestedA
         attribute=attribute.name,
         origin=attribute.origin,
         description=attribute.description or attribute.name,
+        asked=attribute.asked,
+        caveats=list(attribute.caveats),
         value=_in_words(attribute, link.chosen),
         groups=list(names[link.chosen]),
         target=cases.classes[target],
@@ -197,6 +207,8 @@ def _one_for_each_cause(tested: Iterable[TestedAttribute], cases: Cases) -> list
                 continue
             if earlier.row.verdict != one.row.verdict or one.attribute.stated:
                 continue
+            if one.attribute.asked:  # It joins another by its scores, later.
+                continue
             if _go_together(earlier, one, cases):
                 names = [*earlier.row.together_with, one.attribute.name]
                 together = (*earlier.together, one.attribute)
@@ -232,9 +244,9 @@ def _explains(cause: TestedAttribute, one: TestedAttribute, cases: Cases) -> boo
 
 
 def _judged(one: TestedAttribute, expected: Collection[str]) -> TestedAttribute:
-    row, declared = one.row, one.attribute.origin in DECLARED
+    row, vouched = one.row, one.attribute.is_vouched_for
     if any(expected_name(name) in expected for name in (row.attribute, *row.together_with)):
         return one.changed(expected=True)
     if row.verdict == "followed":
-        return one.changed(confirmed=declared, suspected=not declared)
+        return one.changed(confirmed=vouched, suspected=not vouched)
     return one.changed(suspected=row.verdict == "untestable")

@@ -30,7 +30,7 @@ def build_hugging_face(
         raise UsageError(f'{name} needs transformers: pip install "heatproof[hf]".') from error
     source = name.removeprefix(PREFIX)
     try:
-        with _quiet(transformers.logging):
+        with quiet(transformers.logging):
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
             module = _classifier(transformers, source, config, pretrained)
             preprocessing = None if transformed else _preprocessing(transformers, source, config)
@@ -80,7 +80,7 @@ def _preprocessing(transformers: Any, source: str, config: Any) -> Preprocessing
 
 
 @contextmanager
-def _quiet(logging: Any) -> Iterator[None]:
+def quiet(logging: Any) -> Iterator[None]:
     """Hold back the library's tables and bars; what matters in them becomes an error here."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()

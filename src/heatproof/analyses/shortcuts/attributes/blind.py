@@ -7,7 +7,6 @@ explain.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,11 +21,10 @@ from heatproof.analyses.shortcuts.attributes.scorers import (
 )
 from heatproof.analyses.shortcuts.cohort import FEWEST_UNITS
 from heatproof.data.splits import TRAIN
-from heatproof.errors import UsageError
 from heatproof.evidence.attributes.attribute import Attribute, Cases, Origin
 from heatproof.evidence.bench import Bench
+from heatproof.seeds import digest
 from heatproof.stats import auroc
-from heatproof.store.folder import RunFolder
 
 DESCRIPTIONS = {
     "edge": "the look of the image's edge",
@@ -51,9 +49,20 @@ class Inferred(Attribute):
     scores: pd.Series
 
     @staticmethod
-    def of(scorer: Scorer, origin: Origin, scores: pd.Series) -> "Inferred":
-        name, groups = scorer.view, (scores > 0).map({True: "high", False: "low"})
-        return Inferred(name, origin, groups, DESCRIPTIONS[name], scorer=scorer, scores=scores)
+    def of(
+        scorer: Scorer, origin: Origin, scores: pd.Series, name: str = "", description: str = ""
+    ) -> "Inferred":
+        """Without a `name`, it is that of a view of the looks."""
+        groups = (scores > 0).map({True: "high", False: "low"})
+        name, description = (
+            (name, description) if name else (scorer.view, DESCRIPTIONS[scorer.view])
+        )
+        return Inferred(name, origin, groups, description, scorer=scorer, scores=scores)
+
+
+def kept_as(name: str) -> str:
+    """Where a run keeps an attribute's scorer. A phrase is no name for a file."""
+    return f"cues/{name if name in DESCRIPTIONS else f'attribute-{digest(name)[:16]}'}"
 
 
 def tells(scores: np.ndarray, is_target: np.ndarray, origin: Origin) -> float:
@@ -85,17 +94,6 @@ def proposals(looks: Looks, ids: pd.Index, taught: pd.DataFrame, cases: Cases) -
         if fits:
             found.append(max(fits, key=lambda fit: (fit[0].origin == "found", fit[1]))[0])
     return found
-
-
-def restored(run: str | Path, name: str, origin: Origin, bench: Bench, ids: pd.Index) -> Inferred:
-    """An earlier run's attribute, with the scores of these images."""
-    folder = RunFolder(Path(run).expanduser())
-    with folder.reading():
-        scorer = Scorer.restored(folder.arrays(f"cues/{name}"))
-    read, looks = looks_of(bench, ids.to_series())
-    if name not in looks or looks[name].shape[1] != len(scorer.weights):
-        raise UsageError("it was inferred from another kind of image. Give images of that kind.")
-    return Inferred.of(scorer, origin, pd.Series(scorer.scores(looks[name]), read))
 
 
 def _targets(rows: pd.DataFrame, cases: Cases) -> list[int]:

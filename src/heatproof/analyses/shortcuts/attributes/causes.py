@@ -18,7 +18,6 @@ from heatproof.analyses.shortcuts.search import one_axis
 from heatproof.analyses.shortcuts.testing import EFFORTS, Tested
 from heatproof.data.masks.sources import Masks
 from heatproof.evidence.analysis import Findings
-from heatproof.evidence.attributes.attribute import DECLARED
 from heatproof.evidence.attributes.measures import Comparison
 from heatproof.evidence.attributes.results import Through
 from heatproof.evidence.attributes.testing import TestedAttribute
@@ -71,7 +70,7 @@ def one_row_each(
             absorbed[row.attribute] = whole[0]
             continue
         given = [cue for cue in shown if cue.candidate.cue.kind not in expected]
-        if given and row.origin in DECLARED:
+        if given and one.attribute.is_vouched_for:
             merged.append(given[0])
             one = _with_cue(one, kept_shortcut(cohort, given[0], picture, (), check, findings))
         elif swapped:
@@ -136,7 +135,7 @@ def _agreement(rows: pd.DataFrame) -> float:
 def _shows(one: TestedAttribute, readings: pd.DataFrame) -> bool:
     """Where the cases are too few for a pull, the cue's swaps stand in, if it is the attribute."""
     least = {"followed": _SHOWS, "unclear": _IS, "untestable": _IS}.get(one.row.verdict)
-    if least is None or one.row.origin not in DECLARED:
+    if least is None or not one.attribute.is_vouched_for:
         return False
     return _agreement(_beside(one, readings)) >= least
 
@@ -151,12 +150,13 @@ def _is_again(swapped: Tested, known: Tested) -> bool:
 
 
 def _accounts_for(cue: Tested, one: TestedAttribute) -> bool:
-    """Never for a column, which the user knows by name."""
+    """Never for a column or the user's own phrase, which the user knows by name."""
     groups, effect = cue.candidate.groups, cue.effect.mean
     if isinstance(cue.candidate.cue, Property):
         # Its controls are the far end of their class, so some of them have it too.
         effect /= 1 - np.fmin(groups.prevalence[1] / groups.share, 0.5)
-    return one.row.origin != "column" and not effect < _MOST_OF_IT * one.row.effect
+    known = one.row.origin == "column" or one.row.asked
+    return not known and not effect < _MOST_OF_IT * one.row.effect
 
 
 def _restates(one: TestedAttribute, cue: Tested, readings: pd.DataFrame) -> bool:

@@ -12,6 +12,7 @@ from heatproof.analyses.shortcuts.attributes.blind import (
     DESCRIPTIONS,
     TOO_WELL,
     Inferred,
+    kept_as,
     propose,
     tells,
 )
@@ -31,6 +32,8 @@ from heatproof.store.folder import npz
 _LEAST_COST = 0.02
 # The AUROC at which a score is another attribute: inside the classes, or else over all images.
 _MATCHES, _MATCHES_OVERALL = 0.7, 0.9
+# The user's own phrase gives up its row only for a closer match.
+_MATCHES_ASKED = 0.8
 # Scores with and without the masked pixels must correlate so well, in each class that has masks.
 _UNCHANGED = 0.8
 _FEWEST_MASKED = 12
@@ -76,7 +79,7 @@ def enter_scores(attributes: Sequence[object], cases: Cases, findings: Findings)
         scores = one.scores.reindex(cases.held_out.ids).dropna()
         columns = {"id": scores.index, "attribute": one.name, "value": scores.to_numpy()}
         tables.append(pd.DataFrame(columns))
-        findings.files[f"cues/{one.name}.npz"] = partial(npz, one.scorer.arrays())
+        findings.files[f"{kept_as(one.name)}.npz"] = partial(npz, one.scorer.arrays())
     if tables:
         findings.tables["attributes"] = pd.concat(tables, ignore_index=True)
 
@@ -107,10 +110,10 @@ def one_for_each_cause(
         matches = {
             place: _match(one.attribute.scores, earlier, cases)
             for place, earlier in enumerate(kept)
-            if earlier.row.verdict in ("followed", "untestable", "not_followed")
+            if _may_join(one, earlier)
         }
         place = max(matches, key=matches.__getitem__, default=None)
-        if place is None or matches[place] < _MATCHES:
+        if place is None or matches[place] < (_MATCHES_ASKED if one.row.asked else _MATCHES):
             kept.append(one)
             continue
         earlier = kept[place]
@@ -118,6 +121,14 @@ def one_for_each_cause(
         together = (*earlier.together, one.attribute, *one.together)
         kept[place] = replace(earlier.changed(together_with=names), together=together)
     return kept
+
+
+def _may_join(one: TestedAttribute, earlier: TestedAttribute) -> bool:
+    """A name that may not fit takes part in no other finding."""
+    if one.attribute.is_doubted or earlier.attribute.is_doubted:
+        return False
+    settled = earlier.row.verdict in ("followed", "untestable", "not_followed")
+    return settled or (one.row.asked and one.row.verdict == earlier.row.verdict)
 
 
 def _match(scores: pd.Series, other: TestedAttribute, cases: Cases) -> float:

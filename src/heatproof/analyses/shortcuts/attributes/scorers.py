@@ -1,9 +1,10 @@
-"""Two ways to score the looks of images for an attribute that nobody has labelled."""
+"""How images are scored for an attribute that nobody has labelled, and two ways to fit that."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
 # A statistic counts up to so many deviations from its mean, so that one odd image decides nothing.
@@ -14,6 +15,12 @@ _PROBE_RIDGE, _GROUPS_RIDGE = 0.3, 0.1
 _COMPONENTS, _ROUNDS = 12, 40
 _RAREST = 0.02
 _FOLDS = 5
+# Groups are clear if their means lie so many deviations apart. One bell curve, cut in two, has 2.7.
+_CLEAR = 4
+# Fewer images than this share go against their class by wrong labels alone.
+_FEWEST_CROSSED = 0.07
+# Hard cases lie between their classes, and so show less than this share of the groups' distance.
+_WHOLE_WAY = 0.75
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,12 @@ class Scorer:
     scale: np.ndarray
     weights: np.ndarray
     offset: float = 0
+    # Of a view that a model gives: its name, if it can be loaded by one, and which weights it had.
+    model: str = ""
+    fingerprint: str = ""
+    # The images that were scored with that model, and their scores.
+    pixel_hashes: np.ndarray = field(default_factory=lambda: np.empty(0, str))
+    known: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @staticmethod
     def standardising(view: str, looks: np.ndarray) -> "Scorer":
@@ -44,8 +57,32 @@ class Scorer:
 
     @staticmethod
     def restored(arrays: Mapping[str, np.ndarray]) -> "Scorer":
-        view, centre, scale, weights, offset = (arrays[one.name] for one in fields(Scorer))
-        return Scorer(str(view), centre, scale, weights, float(offset))
+        # Indexing by () gives an array itself, and the value of one that has no axis.
+        return Scorer(**{one.name: arrays[one.name][()] for one in fields(Scorer)})
+
+
+def natural_cut(scores: np.ndarray) -> float:
+    """Otsu's: the one that leaves the least variance on its two sides."""
+    ordered, sizes = np.sort(scores), np.arange(1, len(scores))
+    if not len(sizes):
+        return 0
+    between = np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (sizes * sizes[::-1])
+    return float(ordered[between.argmax() :][:2].mean())
+
+
+def splits_classes(scores: np.ndarray, truth: np.ndarray) -> bool:
+    """Whether the scores fall into two clear groups, inside the classes as much as overall. A mark
+    or a device does that. How severe a disease is does not."""
+    rows = pd.DataFrame({"score": scores, "high": scores > natural_cut(scores), "truth": truth})
+    cells = rows.groupby(["truth", "high"])["score"]
+    smaller = cells.size().unstack(fill_value=0).min(axis=1)
+    if rows["high"].nunique() < 2 or smaller.sum() < _FEWEST_CROSSED * len(rows):
+        return False
+    means = cells.mean().unstack()
+    inside = ((means[True] - means[False]) * smaller).sum() / smaller.sum()
+    overall = scores[rows["high"]].mean() - scores[~rows["high"]].mean()
+    spread = (rows["score"] - cells.transform("mean")).std()
+    return bool(inside >= max(_CLEAR * spread, _WHOLE_WAY * overall))
 
 
 # From a view's name, its looks, each image's class and the target.

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
-from heatproof.analyses.shortcuts.attributes.blind import restored
+from heatproof.analyses.shortcuts.attributes.embedded import sample_to_embed
+from heatproof.analyses.shortcuts.attributes.restoring import restored
 from heatproof.analyses.shortcuts.stored import finished_summary
 from heatproof.data.labels.tables import column_key
 from heatproof.errors import UsageError, some
-from heatproof.evidence.attributes.attribute import DECLARED, Attribute, Origin
+from heatproof.evidence.attributes.attribute import DECLARED, NAMED, Attribute
 from heatproof.evidence.attributes.cases import cases_of, declared_attributes
 from heatproof.evidence.attributes.results import (
     REASONS,
@@ -29,7 +29,7 @@ def kept_attributes(run: str | Path) -> list[AttributeShortcut]:
 
 
 def stated_attributes(
-    run: str | Path, bench: Bench, declared: Proposed
+    run: str | Path, bench: Bench, declared: Proposed, words_model: str | None = None
 ) -> tuple[list[Attribute], list[str]]:
     """The run's attributes with this data's values; and why any other cannot be tested."""
     rows = kept_attributes(run)
@@ -42,7 +42,9 @@ def stated_attributes(
     for row, target in targets:
         try:
             attribute = (
-                _declared(row, declared) if row.origin in DECLARED else _inferred(row, run, bench)
+                _declared(row, declared)
+                if row.origin in DECLARED
+                else _inferred(row, run, bench, words_model)
             )
             stated.append(replace(attribute, stated=(target, _groups(row, attribute))))
         except UsageError as error:
@@ -50,9 +52,10 @@ def stated_attributes(
     return stated, reasons
 
 
-def require_any(run: str | Path, bench: Bench) -> None:
+def require_any(run: str | Path, bench: Bench, words_model: str | None) -> None:
     """A test of nothing would pass any model."""
-    stated, reasons = stated_attributes(run, bench, declared_attributes(bench, cases_of(bench)))
+    declared = declared_attributes(bench, cases_of(bench))
+    stated, reasons = stated_attributes(run, bench, declared, words_model)
     if not stated:
         raise UsageError(reasons[0])
 
@@ -85,9 +88,13 @@ def _declared(row: AttributeShortcut, declared: Proposed) -> Attribute:
     raise UsageError("the data has no such column. Give a label file that has it.")
 
 
-def _inferred(row: AttributeShortcut, run: str | Path, bench: Bench) -> Attribute:
+def _inferred(
+    row: AttributeShortcut, run: str | Path, bench: Bench, words_model: str | None
+) -> Attribute:
     ids = cases_of(bench).held_out.ids
-    return restored(run, row.attribute, cast(Origin, row.origin), bench, ids)
+    if row.origin in NAMED:
+        ids = ids[ids.isin(sample_to_embed(bench)["id"])]
+    return restored(run, row, bench, ids, words_model)
 
 
 def _groups(row: AttributeShortcut, attribute: Attribute) -> tuple[str, ...]:

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from heatproof.analyses.shortcuts import ShortcutOptions
+from heatproof.analyses.shortcuts.attributes.asked import Asked, with_asked
 from heatproof.analyses.shortcuts.attributes.inferred import enter_scores, with_inferred
+from heatproof.analyses.shortcuts.attributes.phrases import Phrases
 from heatproof.analyses.shortcuts.attributes.pictures import with_pictures
 from heatproof.analyses.shortcuts.attributes.stored import stated_attributes, with_stated
 from heatproof.analyses.shortcuts.cohort import Cohort
@@ -28,14 +30,19 @@ def search_attributes(
     attributes = declared_attributes(bench, cases)
 
     if options.cues is not None:
-        stated, reasons = stated_attributes(options.cues, bench, attributes)
+        stated, reasons = stated_attributes(options.cues, bench, attributes, options.words_model)
         attributes = with_stated(attributes if searching else [], stated)
         enter_scores(stated, cases, findings)
         for reason in reasons:
             findings.omit("attribute_search", reason)
     tested, search = put_to_test(attributes, cases, options.expected)
+    asked, expected = Asked.of(options, bench), options.expected
+    phrases = Phrases.of(bench, asked.model) if asked.model and options.suspects else None
+    if phrases:
+        search = replace(search, words_model=phrases.model.name, image_kind=phrases.kind.name)
+    own = asked.attributes(bench, phrases)
+    tested, search = with_asked(own, cases, tested, search, expected, findings)
     if searching:
-        expected = options.expected
         tested, search = with_inferred(bench, cases, tested, search, masks, expected, findings)
     findings.summary["attribute_search"] = search
 
