@@ -89,6 +89,29 @@ class _TextStage(Stage):
         return [{"vector": vector} for vector in unit(self.model.of_texts(loaded))]
 
 
+@dataclass(frozen=True)
+class _Picture:
+    picture: np.ndarray
+
+    name = "a patch"
+
+
+@dataclass(frozen=True)
+class _PictureStage(Stage):
+    model: ImageTextModel
+
+    name = "words-pictures"
+    forwards = 0
+    stays_here = True
+    per_part = 8
+
+    def load(self, subject: _Picture) -> np.ndarray:
+        return subject.picture
+
+    def compute(self, network: Any, subjects: list[Any], loaded: list[Any]) -> list[Record]:
+        return [{"vector": vector} for vector in unit(self.model.of_pictures(loaded))]
+
+
 def _stacked(records: Records, names: Sequence[str]) -> tuple[pd.Index, np.ndarray]:
     found = dict(records.or_fail("no image could be embedded"))
     places = sorted(found)
@@ -103,6 +126,14 @@ def image_vectors(
     subjects = [_Subject(o.name, o.pixel_hash, o) for o in images] if outside else images
     records = bench.run(_ImageStage(model, outside or bench.loader), subjects, "Embedding images")
     return _stacked(records, [image.name for image in images])
+
+
+def picture_vectors(
+    bench: Bench, model: ImageTextModel, pictures: Sequence[np.ndarray]
+) -> np.ndarray:
+    """For uint8 (h, w, 3) pictures that are no file."""
+    records = bench.run(_PictureStage(model), map(_Picture, pictures), "Embedding patches")
+    return _stacked(records, [_Picture.name] * len(pictures))[1]
 
 
 def text_vectors(bench: Bench, model: ImageTextModel, texts: Sequence[str]) -> np.ndarray:

@@ -8,11 +8,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from heatproof.analyses.shortcuts.attributes.phrases import Phrases
 from heatproof.analyses.shortcuts.boxes import box_columns
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.content.clusters import first_alike
 from heatproof.analyses.shortcuts.content.search import Cluster
 from heatproof.analyses.shortcuts.findings import result_of
+from heatproof.analyses.shortcuts.patch_names import name_for_patches
 from heatproof.analyses.shortcuts.pictures import patch_pictures, typical_swap
 from heatproof.analyses.shortcuts.results import Content, ContentEffect, Merged, OnOtherModel
 from heatproof.analyses.shortcuts.swaps import (
@@ -41,7 +43,9 @@ def content_effect(one: Tested) -> ContentEffect:
     return ContentEffect(**effect.fields("effect"), p=p, confirmed=confirmed)
 
 
-def enter_content(cohort: Cohort, tested: Sequence[Tested], findings: Findings) -> None:
+def enter_content(
+    cohort: Cohort, tested: Sequence[Tested], naming: Phrases | None, findings: Findings
+) -> None:
     """One finding for each candidate that is not a weaker duplicate of another."""
     ranked = sorted(tested, key=lambda one: (not content_effect(one).confirmed, -one.effect.mean))
     candidates = [one.candidate for one in ranked]
@@ -56,8 +60,10 @@ def enter_content(cohort: Cohort, tested: Sequence[Tested], findings: Findings) 
             with suppress(ImageError):  # a file has gone since it was tested
                 findings.pictures[f"finding-{number}"] = _pictures(cohort, one, results)
                 picture = f"finding-{number}"
-        entry = _entry(cohort, one, results, merged)
-        entries.append(replace(entry, finding=number, picture=picture))
+        entry = replace(_entry(cohort, one, results, merged), finding=number, picture=picture)
+        if naming and entry.is_worth_naming:
+            entry = replace(entry, guess=name_for_patches(naming, cohort, one))
+        entries.append(entry)
         for patch in dict.fromkeys(one.candidate.patches.values()):
             numbers = (*patch.box.start, *patch.box.size) if patch.box else ()
             box = dict(zip(columns, numbers, strict=False))

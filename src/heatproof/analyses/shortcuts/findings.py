@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from math import nan
 
 import pandas as pd
 
@@ -83,6 +84,7 @@ def shortcut_of(cohort: Cohort, one: Tested, expected: Collection[str]) -> Short
     candidate, cue, shared = one.candidate, one.candidate.cue, None
     if one.holds and one.elsewhere is not None:
         shared = [name for name, again in one.elsewhere.items() if again.holds]
+    rows, first = one.restated_by, next(iter(one.restated_by), None)
     return Shortcut(
         **vars(result_of(cohort, one)),
         kind=cue.kind,
@@ -96,8 +98,11 @@ def shortcut_of(cohort: Cohort, one: Tested, expected: Collection[str]) -> Short
         origin=candidate.origin,
         placement=candidate.placement,
         shared_with=shared,
-        attribute=next(iter(one.restated_by), None),
-        restated_by=one.restated_by,
+        attribute=first.attribute if first else None,
+        restated_by=[name for row in rows for name in (row.attribute, *row.together_with)],
+        auroc=first.auroc if first else nan,
+        auroc_within=first.auroc_within if first and first.verdict == "followed" else nan,
+        guess=one.guess or next((row.guess for row in rows if row.guess), None),
     )
 
 

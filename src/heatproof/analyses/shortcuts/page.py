@@ -1,7 +1,5 @@
 """What the test found: first the shortcuts, then what the model takes for each class."""
 
-from functools import partial
-
 from heatproof.analyses.shortcuts import painting_page
 from heatproof.analyses.shortcuts.attributes import page as attributes_page
 from heatproof.analyses.shortcuts.attributes import sentences as words
@@ -17,8 +15,14 @@ from heatproof.analyses.shortcuts.results import (
     ShortcutResults,
     ShortcutSearch,
 )
-from heatproof.evidence.attributes.results import KIND, attribute_rows, attribute_search
+from heatproof.evidence.attributes.results import (
+    KIND,
+    AttributeShortcut,
+    attribute_rows,
+    attribute_search,
+)
 from heatproof.evidence.attributes.wording import (
+    LEAST_COST,
     by_harm,
     is_inferred,
     named,
@@ -91,32 +95,40 @@ def _cue_results(summary: Entry) -> ShortcutResults:
     )
 
 
-def _answer(summary: Entry) -> Answer:
+def _answers(summary: Entry) -> list[Answer]:
+    rows, cues = by_harm(attribute_rows(summary)), _cue_results(summary).shortcuts or ()
+    status = words.STATUS.get(standing(rows[0])) if rows else None
+    leads = status == "serious" or (status and not any(one.confirmed for one in cues))
+    first = rows[0] if leads else None
+    others = [row for row in rows if row is not first and not row.asked]
+    return [_answer(summary, first, others), *attributes_page.asked_answers(summary, first)]
+
+
+def _answer(
+    summary: Entry, first: AttributeShortcut | None, others: list[AttributeShortcut]
+) -> Answer:
     """The most harmful finding in full, and a sentence for the others."""
-    found, rows = _cue_results(summary), by_harm(attribute_rows(summary))
-    search = attribute_search(summary)
+    found, search = _cue_results(summary), attribute_search(summary)
     if found.shortcuts is None and not (search and search.tested):
         return _not_measured(summary, found)
     cues = [one for one in found.shortcuts or () if one.confirmed]
-    brief = partial(words.in_brief, with_targets=len({row.target for row in rows}) > 1)
-    status = words.STATUS.get(standing(rows[0])) if rows else None
-    if status and (status == "serious" or not cues):
-        first = rows[0]
+    targets = {row.target for row in attribute_rows(summary)}
+    brief = sentences(*words.in_brief(others, with_targets=len(targets) > 1))
+    if first:
         text = sentences(
             words.OPENINGS[standing(first)],
             words.in_full(first),
             on_other_split(summary),
             _also_confirmed(cues),
-            *brief(rows[1:]),
+            brief,
         )
         shown = "images" if first.picture and is_inferred(first) else "scores"
+        status, advice = words.STATUS[standing(first)], words.advice(first, search)
         figure = figure_name(first, shown)
-        return Answer(
-            _TOPIC, status, text, words.advice(first), attributes_page.ANCHOR, figure=figure
-        )
+        return Answer(_TOPIC, status, text, advice, attributes_page.ANCHOR, figure=figure)
     if cues:
-        return _cue_answer(cues, sentences(*brief(rows)))
-    return _none_answer(summary, found, sentences(*brief(rows)))
+        return _cue_answer(cues, brief)
+    return _none_answer(summary, found, brief)
 
 
 def _not_measured(summary: Entry, found: ShortcutResults) -> Answer:
@@ -154,7 +166,7 @@ def _none_answer(summary: Entry, found: ShortcutResults, remarks: str) -> Answer
         and "See what it takes for each class: a pen mark or a device shows there.",
         not has_columns
         and "A column for the hospital or device in the label file would be tested.",
-        "Test a suspicion of your own with --patches."
+        "Test a suspicion of your own with --words, --examples or --patches."
         if is_sought
         else "`heatproof bias` searches them, given the model.",
     )
@@ -169,10 +181,26 @@ def _is_unsettled(finding: Shortcut) -> bool:
 def _cue_answer(confirmed: list[Shortcut], remarks: str) -> Answer:
     first, *more = confirmed
     opening = "Yes." if _status(first) == "serious" else "Probably."
-    text = sentences(opening, _cue_sentences(first), _also_confirmed(more), remarks)
+    text = sentences(
+        opening,
+        _cue_sentences(first),
+        first.guess and words.guessed(first.guess),
+        _flattering(first),
+        _also_confirmed(more),
+        remarks,
+    )
     advice = sentences(_advice(first), "`heatproof repair` can try to train it out.")
     status: Status = "serious" if "serious" in map(_status, confirmed) else "warning"
     return Answer(_TOPIC, status, text, advice, "shortcuts", figure=f"{first.picture}-case")
+
+
+def _flattering(cue: Shortcut) -> str:
+    if not cue.auroc - cue.auroc_within >= LEAST_COST:
+        return ""
+    return (
+        f"Between images that are alike in it, the AUROC is {number(cue.auroc_within, 3)}, not "
+        f"{number(cue.auroc, 3)}. Such a difference often comes from a device or a hospital."
+    )
 
 
 def _also_confirmed(cues: list[Shortcut]) -> str:
@@ -214,17 +242,19 @@ def _no_cue_opening(source: Source) -> str:
 
 
 def _shortcut(source: Source, finding: Shortcut) -> list[Block]:
-    shares, feature = finding.prevalence, finding.check_feature
+    shares, feature, other = finding.prevalence, finding.check_feature, finding.source
     search = attribute_search(source.summary)
     restating = listed(words.described(name, search) for name in finding.restated_by)
     text = sentences(
         _cue_sentences(finding),
         known(shares.target)
-        and f"It is in about {percent(shares.target)} of the {finding.target} images and "
-        f"{percent(shares.source)} of the {finding.source or 'other'} ones.",
+        and f"It is in about {percent(shares.target)} of the images labelled {finding.target}, and "
+        f"{percent(shares.source)} of {f'those labelled {other}' if other else 'the rest'}.",
         f"It was tested on {counted(finding.images, 'image')}.",
         finding.origin == "cues" and "An earlier run found it.",
         restating and f"It is why the model follows {restating}.",
+        _flattering(finding),
+        finding.confirmed and words.name_of(finding.guess, search),
         _sharing(finding.shared_with),
     )
     advice = _advice(finding) if finding.confirmed else ""
@@ -277,7 +307,7 @@ def _cue_sentences(finding: Shortcut) -> str:
 
 
 def _effect(finding: CandidateResult, subject: str = "it") -> str:
-    into = f"{finding.source} images" if finding.source else "images of other classes"
+    into = f"images labelled {finding.source}" if finding.source else "images of other classes"
     return f"{into}, {subject} changes the probability of {finding.target} by {finding.in_words}"
 
 
@@ -332,8 +362,8 @@ def _content_section(source: Source) -> Section | None:
     blocks: list[Block] = []
     for finding in found.shortcut_search.unsettled if found.shortcut_search else ():
         text = (
-            f"What the model looks at in {finding.target} images differs between patients. "
-            f"Given to {_effect(finding, 'that patch')}. "
+            f"What the model looks at in images labelled {finding.target} differs between "
+            f"patients. Given to {_effect(finding, 'that patch')}. "
             "It is the finding itself or an artefact, such as a pen mark: judge it."
         )
         blocks += [
@@ -394,6 +424,7 @@ def _group(source: Source, place: int, finding: Content) -> list[Block]:
         f"It was tested on {counted(finding.images, 'image')}.",
         known(finding.alone) and f"Alone, it gets a probability of {number(finding.alone)}.",
         finding.own and "These are the patches that you supplied.",
+        finding.is_worth_naming and words.name_of(finding.guess, attribute_search(source.summary)),
         finding.confirmed and _sharing(finding.shared_with),
     )
     pictured = finding.picture and not source.no_images
@@ -418,7 +449,7 @@ def _other_models(names: list[str]) -> list[str]:
 
 
 _CUES = Page(
-    answers=[_answer],
+    answers=[_answers],
     sections=[_shortcuts_section],
     procedures={
         "shortcut_search": _procedure,
@@ -427,10 +458,10 @@ _CUES = Page(
     },
     shareable={
         "shortcuts": "kind target source origin description placement picture check_feature cue "
-        "attribute verdict together_with restated_by explained_by confirmed_by",
+        "attribute verdict together_with restated_by explained_by confirmed_by guess caveats",
         "shortcut_search": "kinds classes",
         "shortcut_search.unsettled": "target source picture",
-        "bias": "target source picture",
+        "bias": "target source picture guess",
         "bias_search": "method pairs.target pairs.source",
     },
     disguised={

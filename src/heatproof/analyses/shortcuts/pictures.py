@@ -127,16 +127,21 @@ def _outline(view: View, region: Tensor) -> np.ndarray:
     return shrink(line, side_of(view)) > 60
 
 
+def patch_and_control(cohort: Cohort, one: Tested, swap: Swap) -> list[np.ndarray]:
+    """What a swap pastes, and the random patch that it is held against."""
+    donor = next(scan for scan in one.candidate.groups.carriers if scan.name == swap.donor)
+    box = Box.around(one.candidate.cue.region(donor))
+    after, control = swap.images(cohort.scan(swap.name).load())
+    view = View.plain(box.size, _smoothed(box.cut(after - control).abs().sum(0)))
+    side = _PATCH_SIDE if view.is_flat else 2 * _PATCH_SIDE
+    cuts = (box.cut(cohort.scale.input(image)) for image in (after, control))
+    return [tile(cohort.bench.loader, view, cut, side) for cut in cuts]
+
+
 def patch_pictures(cohort: Cohort, one: Tested, shown: pd.DataFrame) -> dict[str, np.ndarray]:
     """`shown` has one swap of each patch, with its probabilities; the first is the typical one."""
-    loader, carriers = cohort.bench.loader, {s.name: s for s in one.candidate.groups.carriers}
-    swaps, patches = [one.swaps[place]() for place in shown.index[:_PATCHES]], []
-    for swap in swaps:
-        box = Box.around(one.candidate.cue.region(carriers[str(swap.donor)]))
-        after, control = swap.images(cohort.scan(swap.name).load())
-        view = View.plain(box.size, _smoothed(box.cut(after - control).abs().sum(0)))
-        side = _PATCH_SIDE if view.is_flat else 2 * _PATCH_SIDE
-        patches.append(tile(loader, view, box.cut(cohort.scale.input(after)), side))
+    loader, swaps = cohort.bench.loader, [one.swaps[place]() for place in shown.index[:_PATCHES]]
+    patches = [patch_and_control(cohort, one, swap)[0] for swap in swaps]
     swap, image = swaps[0], cohort.scan(swaps[0].name).load()
     view, channel = case_view(cohort, one, swap)
     alone = on_mean_colour(cohort, swap).images(image)[0]

@@ -9,6 +9,8 @@ from heatproof.limits import LEAST_SHORTCUT
 from heatproof.report.words import direction, estimate
 from heatproof.stats import Estimate
 
+_MOST_NAMED = 3
+
 
 @dataclass(frozen=True, kw_only=True)
 class Effect:
@@ -64,6 +66,11 @@ class Shortcut(CandidateResult):
     # Attributes that say no more than this cue, and so have no rows. `attribute` is the first.
     attribute: str | None = None
     restated_by: list[str] = field(default_factory=list)
+    # Those of that first attribute, if some images go against its link.
+    auroc: float = nan
+    auroc_within: float = nan
+    # A name for it from the built-in vocabulary.
+    guess: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +117,12 @@ class Content(CandidateResult, ContentEffect):
     shared_with: list[str] | None = None
     other_models: list[OnOtherModel] = field(default_factory=list)
     merged: list[Merged] = field(default_factory=list)
+    guess: str | None = None
+
+    @property
+    def is_worth_naming(self) -> bool:
+        """Each takes about twenty more images through the model of images and text."""
+        return self.confirmed and not self.own and self.finding <= _MOST_NAMED
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from heatproof.analyses.shortcuts.boxes import Box
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.cues.cue import Cue, Groups
 from heatproof.analyses.shortcuts.swaps import COLUMNS, Planned, effect_of, plan_swaps, run_swaps
+from heatproof.evidence.attributes.results import AttributeShortcut
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.stats import Estimate
 
@@ -83,7 +84,9 @@ class Tested:
     reversed: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
     # The same test on each other model, by its name; None if there was none to try.
     elsewhere: "dict[str, Tested] | None" = None
-    restated_by: list[str] = field(default_factory=list)
+    # The attributes that say no more than its cue, and a name for that from the vocabulary.
+    restated_by: list[AttributeShortcut] = field(default_factory=list)
+    guess: str | None = None
 
     @cached_property
     def effect(self) -> Estimate:

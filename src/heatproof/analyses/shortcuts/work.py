@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from heatproof.analyses.shortcuts import ShortcutOptions
+from heatproof.analyses.shortcuts import AUTO, ShortcutOptions
 from heatproof.analyses.shortcuts.attributes import through
 from heatproof.analyses.shortcuts.attributes.asked import Asked
-from heatproof.analyses.shortcuts.attributes.causes import one_row_each
+from heatproof.analyses.shortcuts.attributes.causes import name_cues, one_row_each
+from heatproof.analyses.shortcuts.attributes.phrases import Phrases
 from heatproof.analyses.shortcuts.attributes.stored import kept_attributes, require_any
 from heatproof.analyses.shortcuts.attributes.testing import enter_attributes, search_attributes
 from heatproof.analyses.shortcuts.cohort import (
@@ -129,9 +130,13 @@ def run(
     search = _search_kinds(cohort, target, masks, cues, findings) if searching else None
     cues += search.tested if search else []
 
-    attributes = []
+    asked, attributes = Asked.of(options, sample), []
+    phrases = Phrases.of(sample, asked.model) if asked.model and options.suspects else None
+    naming = phrases if AUTO in options.words else None
+    if naming:
+        name_cues(naming, cohort, cues)
     if searching or _earlier_attributes(options):
-        attributes = search_attributes(sample, cohort, masks, options, searching, findings)
+        attributes = search_attributes(sample, asked, phrases, masks, options, searching, findings)
 
     worth_sharing = [one for one in (*clusters, *cues) if one.holds or one.candidate.patches]
     try_on_others(bench, list(map(open_cohort, others)), worth_sharing, findings)
@@ -146,7 +151,7 @@ def run(
     if masks and searching:
         enter_without_finding(cohort, masks, target, effort.painted, findings)
     if proposal or own:
-        enter_content(cohort, own + clusters, findings)
+        enter_content(cohort, own + clusters, naming, findings)
         searched = proposal or content.Proposal([], [], [])
         _enter_content_search(
             options, [bench, *others], searched, own + clusters, verdict, findings

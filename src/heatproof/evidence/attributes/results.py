@@ -179,6 +179,8 @@ class AttributeSearch:
     # The model of images and text, if one was used, and what it took the images to be.
     words_model: str | None = None
     image_kind: str | None = None
+    # How many built-in phrases it tried.
+    vocabulary: int = 0
 
 
 def attribute_rows(summary: Mapping[str, Any]) -> list[AttributeShortcut]:

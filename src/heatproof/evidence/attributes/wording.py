@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, get_args
 
-from heatproof.evidence.attributes.attribute import DECLARED
+from heatproof.evidence.attributes.attribute import DECLARED, NAMED
 from heatproof.evidence.attributes.results import AttributeShortcut, Cell
 from heatproof.report.page import was_asked_for
 from heatproof.report.privacy import WITHHELD
@@ -22,7 +22,7 @@ Standing = Literal[
 ]
 LONGEST_NAME = 60
 # AUROC is said to be flattered if it falls by this much within groups.
-_LEAST_COST = 0.01
+LEAST_COST = 0.01
 
 
 def is_inferred(row: AttributeShortcut) -> bool:
@@ -46,12 +46,21 @@ def cost(row: AttributeShortcut) -> float:
 
 
 def flatters(row: AttributeShortcut) -> bool:
-    return cost(row) >= _LEAST_COST
+    return cost(row) >= LEAST_COST
 
 
 def by_harm(rows: Iterable[AttributeShortcut]) -> list[AttributeShortcut]:
     order = get_args(Standing)
-    return sorted(rows, key=lambda row: (order.index(standing(row)), is_inferred(row), -cost(row)))
+
+    def rank(row: AttributeShortcut) -> tuple[int, int, float]:
+        """What the user knows by name, then a built-in phrase, then a look. A phrase that partly
+        means the class costs much, so the one that training teaches best comes first."""
+        place = order.index(standing(row))
+        if row.origin == "words" and not row.asked:
+            return place, 1, -row.link
+        return place, 2 if is_inferred(row) and not row.asked else 0, -cost(row)
+
+    return sorted(rows, key=rank)
 
 
 def worst_cell(row: AttributeShortcut) -> Cell | None:
@@ -66,17 +75,42 @@ def quoted(name: str) -> str:
     return f"“{clipped(name, LONGEST_NAME)}”"
 
 
+def of_examples(folder: str) -> str:
+    return f"the examples in {quoted(folder)}"
+
+
 def named(row: AttributeShortcut) -> str:
+    if row.origin == "examples":
+        return f"what {of_examples(row.attribute)} share"
+    if row.origin == "words":
+        # A page for sharing keeps a built-in phrase only as the guess.
+        return quoted(row.guess or row.attribute)
     return quoted(row.attribute) if row.origin == "column" else row.description
+
+
+def matched(row: AttributeShortcut) -> str:
+    """What the images were compared with, for one of the `NAMED` origins."""
+    return of_examples(row.attribute) if row.origin == "examples" else named(row)
+
+
+def side(row: AttributeShortcut, with_value: bool) -> str:
+    """One of the two groups of an inferred attribute, to follow `images`."""
+    if row.origin not in NAMED:
+        return "with that look" if with_value else "without that look"
+    # The first cell is that of the high scores.
+    matches = with_value == row.cells[0].with_value
+    return f"that {'match' if matches else 'do not match'} {matched(row)}"
 
 
 def where(row: AttributeShortcut) -> str:
     """The images that go with the target, to follow a noun: `where “view” is AP`."""
-    return "with that look" if is_inferred(row) else f"where {condition(row)}"
+    return side(row, True) if is_inferred(row) else f"where {condition(row)}"
 
 
 def condition(row: AttributeShortcut) -> str:
     """What holds of those images: `“view” is AP`."""
+    if row.origin in NAMED:
+        return f"there is {'a' if row.cells[0].with_value else 'no'} match with {matched(row)}"
     if is_inferred(row):
         return "that look shows"
     value = row.value
@@ -89,6 +123,8 @@ def condition(row: AttributeShortcut) -> str:
 
 def within_groups(row: AttributeShortcut) -> str:
     """To follow `between`."""
+    if row.origin in NAMED:
+        return f"images that are alike in {named(row)}"
     if row.origin != "column":
         return f"images that are alike in {'that look' if is_inferred(row) else row.attribute}"
     has_ranges = any(" to " in cell.group for cell in row.cells)

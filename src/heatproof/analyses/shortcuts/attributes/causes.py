@@ -7,6 +7,8 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
+from heatproof.analyses.shortcuts.attributes.naming import name_for
+from heatproof.analyses.shortcuts.attributes.phrases import Phrases
 from heatproof.analyses.shortcuts.attributes.through import acts_through
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.cues.cue import Property
@@ -66,7 +68,7 @@ def one_row_each(
                 shown = [cue for cue in free if _is_again(swapped, cue)]
                 whole = [cue for cue in shown if _accounts_for(cue, one)]
         if whole:
-            whole[0].restated_by += [row.attribute, *row.together_with]
+            whole[0].restated_by.append(row)
             absorbed[row.attribute] = whole[0]
             continue
         given = [cue for cue in shown if cue.candidate.cue.kind not in expected]
@@ -82,6 +84,12 @@ def one_row_each(
             one = one.changed(through=replace(_through(entry), within=entry.source))
         kept.append(one)
     return kept, [cue for cue in cues if cue not in merged]
+
+
+def name_cues(naming: Phrases, cohort: Cohort, cues: Sequence[Tested]) -> None:
+    for one in cues:
+        if one.holds and not isinstance(one.candidate.cue, Spots):
+            one.guess = name_for(naming, _readings(cohort, one)["carried"])
 
 
 def _with_cue(one: TestedAttribute, entry: Shortcut) -> TestedAttribute:

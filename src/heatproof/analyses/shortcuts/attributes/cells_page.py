@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 
 from heatproof.analyses.shortcuts.attributes.pictures import PICTURED_CLASSES, chief_cells
+from heatproof.evidence.attributes.attribute import NAMED
 from heatproof.evidence.attributes.results import AttributeShortcut, Cell
-from heatproof.evidence.attributes.wording import is_inferred, named, where
+from heatproof.evidence.attributes.wording import is_inferred, matched, named, side, where
 from heatproof.report import charts
 from heatproof.report.blocks import MOST_ROWS, Block, Chart, Gallery, Tile, table
 from heatproof.report.source import Source
@@ -23,9 +24,9 @@ def figure_name(row: AttributeShortcut, part: str) -> str:
 
 def group_name(row: AttributeShortcut, cell: Cell) -> str:
     """An inferred attribute has two groups, of a score that means nothing to a reader."""
-    if is_inferred(row):
-        return "with that look" if cell.with_value else "without that look"
-    return cell.group
+    if row.origin in NAMED:
+        return "match" if cell.with_value == row.cells[0].with_value else "no match"
+    return side(row, cell.with_value) if is_inferred(row) else cell.group
 
 
 def _left_out(row: AttributeShortcut, shown: list[list[Cell]]) -> str:
@@ -68,16 +69,30 @@ def score_chart(row: AttributeShortcut) -> Chart:
 
 
 def gallery(source: Source, row: AttributeShortcut) -> Gallery:
+    if row.origin in NAMED:
+        return matches_gallery(source, row, matched(row), "images")
     if is_inferred(row):
-        title, tiles = "The images with most and least of that look", _extremes
+        title = "The images with most and least of that look"
+        tiles = partial(_extremes, ends=("with most of that look", "with least of that look"))
         caption = (
             f"Each class is ranked by {named(row)}. If its two ends differ in how the images were "
             "made, it is a shortcut. If they differ in how ill they look, it may be the disease."
         )
     else:
-        title, tiles = "Typical images", _typical
+        title, tiles = "Typical images", partial(_typical)
         caption = "Those whose probability is nearest the middle of their class and group."
     return Gallery(figure_name(row, "images"), title, caption, partial(tiles, source, row), "pairs")
+
+
+def matches_gallery(source: Source, row: AttributeShortcut, what: str, part: str) -> Gallery:
+    """`what` is a phrase or some examples: the row's own, or one that has joined it."""
+    caption = (
+        "A model ranked each class, and it can be wrong. If the two ends do not differ in the "
+        "thing that is named, the figures are about something else."
+    )
+    tiles = partial(_extremes, source, row, ("the best matches", "the worst matches"))
+    title = f"The images that match {what} best and worst"
+    return Gallery(figure_name(row, part), title, caption, tiles, "pairs")
 
 
 def _typical(source: Source, row: AttributeShortcut) -> list[Tile]:
@@ -90,11 +105,11 @@ def _typical(source: Source, row: AttributeShortcut) -> list[Tile]:
     return _sheets(source, row, tiles)
 
 
-def _extremes(source: Source, row: AttributeShortcut) -> list[Tile]:
+def _extremes(source: Source, row: AttributeShortcut, ends: tuple[str, str]) -> list[Tile]:
     tiles = {
-        f"{end}-{row.cells.index(cell)}": f"Truly {cell.class_}, with {end} of that look"
+        f"{end}-{row.cells.index(cell)}": f"Truly {cell.class_}, {words}"
         for cell, *_ in chief_cells(row, PICTURED_CLASSES, 2)
-        for end in ("most", "least")
+        for end, words in zip(("most", "least"), ends, strict=True)
     }
     return _sheets(source, row, tiles)
 

@@ -45,17 +45,20 @@ def with_inferred(
     bench: Bench,
     cases: Cases,
     tested: Sequence[TestedAttribute],
+    guesses: Sequence[TestedAttribute],
     search: AttributeSearch,
     masks: Masks | None,
     expected: Collection[str],
     findings: Findings,
 ) -> tuple[list[TestedAttribute], AttributeSearch]:
-    """Adds to what is `tested` already, whose names are not used again."""
+    """Adds to what is `tested` already, whose names are not used again. Of one cause, the
+    `guesses` in words come before a look that is no better shown."""
     taken = {one.attribute for one in search.tested}
     names = [name for name in DESCRIPTIONS if name not in taken]
     if (proposals := propose(bench, cases)) is None:
         untried = [NotTried(name, "frame", "too_few") for name in names]
-        return list(tested), replace(search, not_tested=[*search.not_tested, *untried])
+        kept = one_for_each_cause(tested, guesses, cases)
+        return kept, replace(search, not_tested=[*search.not_tested, *untried])
     proposed = [one for one in proposals if one.name in names]
     enter_scores(proposed, cases, findings)
     own, own_search = put_to_test(proposed, cases, expected)
@@ -65,7 +68,10 @@ def with_inferred(
         else one
         for one in filter(is_suspicious, own)
     ]
-    kept = one_for_each_cause(tested, suspicious, cases)
+    followed = [one for one in guesses if one.row.verdict == "followed"]
+    kept = one_for_each_cause(tested, [*followed, *suspicious], cases)
+    # These come last, so that a name which fits in part hides no look that the model follows.
+    kept = one_for_each_cause(kept, [o for o in guesses if o.row.verdict != "followed"], cases)
     tried = {one.attribute: one for one in own_search.tested}
     all_tried = [tried.get(name, Tried(name, "frame", "unlinked")) for name in names]
     kept.sort(key=lambda one: get_args(Verdict).index(one.row.verdict))

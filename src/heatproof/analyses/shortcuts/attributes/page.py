@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from heatproof.analyses.shortcuts.attributes import cells_page
 from heatproof.analyses.shortcuts.attributes.sentences import (
     MOST_LISTED,
+    OPENINGS,
     STATUS,
     advice,
     described,
+    guessed,
     in_full,
     shares,
     what_was_tested,
 )
 from heatproof.analyses.shortcuts.pictures_page import swap_gallery
-from heatproof.evidence.attributes.attribute import DECLARED
+from heatproof.evidence.attributes.attribute import DECLARED, NAMED
 from heatproof.evidence.attributes.links import LEAST
 from heatproof.evidence.attributes.results import (
     REASONS,
@@ -28,14 +30,15 @@ from heatproof.evidence.attributes.wording import (
     figure,
     is_inferred,
     named,
+    of_examples,
     on_other_split,
     quoted,
     standing,
     within_groups,
 )
 from heatproof.report.blocks import Beside, Block, Finding, Fold, Heading, Section, Text, table
-from heatproof.report.page import Page
-from heatproof.report.privacy import nothing
+from heatproof.report.page import Answer, Page
+from heatproof.report.privacy import WITHHELD, nothing
 from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,
@@ -61,6 +64,45 @@ _EVIDENCE = {
     "swap": "a swap of something that is not the subject moves the prediction",
     "masks": "it lies off the finding, by the masks",
 }
+_KINDS = {
+    "photo": "photos",
+    "radiograph": "radiographs",
+    "ultrasound": "ultrasound images",
+    "skin": "images of skin",
+    "slide": "microscope slides",
+    "slice": "MRI or CT slices",
+    "other": "images of the eye or from an endoscope",
+}
+_ASKED = {**OPENINGS, "not followed": "No.", "no link": "No sign of it.", "expected": "Yes."}
+
+
+def asked_answers(summary: Entry, told: AttributeShortcut | None) -> Iterator[Answer]:
+    """One for each of the user's phrases and examples, but for the row that is `told` already."""
+    search = attribute_search(summary)
+    for row in by_harm(attribute_rows(summary)):
+        how, joined = standing(row), _joined(row, search)
+        asked = [named(row)] if row.asked and row != told else []
+        if not asked + joined:
+            continue
+        text = sentences(
+            _ASKED.get(how),
+            joined and f"{capital(listed(joined))} and {named(row)} pick out much the same images.",
+            "That is the shortcut above." if row == told else in_full(row),
+        )
+        topic = f"Does the model follow {listed(asked + joined, last='or')}?"
+        status = STATUS.get(how, "info")
+        yield Answer(topic, status, text, "" if row == told else advice(row, search), ANCHOR)
+    for one in search.not_tested if search else ():
+        if one.origin in NAMED:
+            name = of_examples(one.attribute) if one.origin == "examples" else quoted(one.attribute)
+            text = f"Not tested: it {REASONS[one.reason]}."
+            yield Answer(f"Does the model follow {name}?", "info", text, "", ANCHOR)
+
+
+def _joined(row: AttributeShortcut, search: AttributeSearch | None) -> list[str]:
+    """The user's phrases and examples that have no row but this one."""
+    asked = {one.attribute for one in search.tested if one.asked} if search else ()
+    return [described(name, search) for name in row.together_with if name in asked]
 
 
 def _section(source: Source) -> Section | None:
@@ -69,7 +111,8 @@ def _section(source: Source) -> Section | None:
         return None
     problems = [row for row in rows if standing(row) in STATUS]
     opened = problems[: _MOST_OPEN if len(problems) <= _MOST_OPEN else 1]
-    folded, others = rows[len(opened) :][:_MOST_FOLDED], rows[len(problems) :]
+    opened += [row for row in rows if row not in opened and (row.asked or _joined(row, search))]
+    folded, others = [r for r in rows if r not in opened][:_MOST_FOLDED], rows[len(problems) :]
     blocks: list[Block] = [_overview(problems)] if len(problems) > _MOST_OPEN else []
     for row in opened:
         blocks += [Heading(_title(row)), *_finding(source, row)]
@@ -121,13 +164,16 @@ def _finding(source: Source, row: AttributeShortcut) -> Iterator[Block]:
         in_full(row),
         on_other_split(source.summary),
         names and f"It goes with {names}: they are one finding.",
-        is_inferred(row) and row.confirmed and "It was inferred from the pixels.",
+        is_inferred(row) and row.confirmed and not row.asked and "It was inferred from the pixels.",
+        row.confirmed and row.guess and guessed(row.guess),
         evidence and f"It is confirmed since {evidence}.",
     )
-    yield Finding(STATUS.get(how, "info"), text, advice(row), capital(how))
+    yield Finding(STATUS.get(how, "info"), text, advice(row, search), capital(how))
     pictured = bool(row.picture) and not source.no_images
     if pictured:
         yield cells_page.gallery(source, row)
+        if not is_inferred(row) and (joined := _joined(row, search)):
+            yield cells_page.matches_gallery(source, row, joined[0], "matches")
     yield Beside([cells_page.score_chart(row), cells_page.cell_table(row)])
     yield Finding("info", _link(row), label="Link")
     yield Finding("info" if known(row.pull) else "unmeasured", _pull(row), label="Pull")
@@ -180,7 +226,7 @@ def _cost(row: AttributeShortcut) -> str:
         if known(row.auroc_within)
         else f"{within} cannot be measured: no group mixes the classes.",
         f"With no model, {named(row)} alone gets {figure(row, 'auroc_alone')}.",
-        is_inferred(row) and not row.confirmed and "If it is the disease, nothing is flattered.",
+        standing(row) == "suspected" and "If it is the subject itself, nothing is flattered.",
     )
 
 
@@ -192,7 +238,7 @@ def _reach(search: AttributeSearch) -> str:
         if one.verdict == "unlinked" and one.origin in DECLARED
     ]
     reasons = [
-        f"{quoted(one.attribute) if one.origin == 'column' else described(one.attribute, None)} "
+        f"{described(one.attribute, None) if one.origin == 'frame' else quoted(one.attribute)} "
         + REASONS[one.reason]
         for one in search.not_tested
         if one.origin != "file"
@@ -207,20 +253,31 @@ def _reach(search: AttributeSearch) -> str:
         any(one.reason in ("label", "refines", "date") for one in search.not_tested)
         and "--columns tests such a column all the same.",
         more > 0 and f"`attribute_search` in summary.json has {more:,} more.",
-        "Any other attribute needs a column in the label file.",
+        search.image_kind
+        and f"{capital(_reader(search))} took the images to be {_KINDS[search.image_kind]}.",
+        "Any other attribute needs a column in the label file, a phrase (--words) or a few "
+        "example images (--examples).",
     )
+
+
+def _reader(search: AttributeSearch) -> str:
+    name = search.words_model
+    return "a model of images and text" + (f" ({name})" if name and name != WITHHELD else "")
 
 
 def _procedure(summary: Entry) -> str:
     search = attribute_search(summary)
     if not search or not (tested := what_was_tested(search, in_detail=True)):
         return ""
-    return (
+    return sentences(
         f"Attributes were tested as shortcuts ({tested}). One was confirmed if it told the label, "
         "and if the model's score told it among held-out images of one true class, each with an "
         f"AUROC of at least {LEAST} and a Bonferroni-corrected interval above 0.5, for which "
         "related images counted as one. AUROC was also computed between images that shared the "
-        "attribute's value."
+        "attribute's value.",
+        search.image_kind
+        and f"For a phrase, {_reader(search)} scored each image by its similarity to the phrase, "
+        "less that to a neutral one. Those values are model-labelled.",
     )
 
 
@@ -235,6 +292,7 @@ PAGE = Page(
     procedures={"attribute_search": _procedure},
     shareable={
         "shortcuts.through": "kind description target source within picture",
+        "attribute_search": "image_kind",
         "attribute_search.tested": "attribute origin verdict",
         "attribute_search.not_tested": "attribute origin reason",
     },

@@ -51,7 +51,7 @@ class Phrases(Embedded):
 
     def asked(self, phrase: str) -> Inferred:
         """The user's own. A class that it names, as "dogs on grass" does, is taken out of it."""
-        named, rest = _classes_named(phrase, self.bench.model.classes)
+        named, rest = classes_named(phrase, self.bench.model.classes)
         beside = self._with(" and ".join(named)) if named and rest else self.kind.neutral
         own, neutral = self.texts([self._with(phrase), beside])
         direction = own - neutral
@@ -77,13 +77,11 @@ class Phrases(Embedded):
         return f"{self.kind.neutral} with {phrase}"
 
     def _names_subject(self, direction: np.ndarray) -> bool:
-        subjects, things = (
-            float((own @ unit(direction)).max(initial=0)) for own in self._landmarks
-        )
+        subjects, things = (float((own @ unit(direction)).max(initial=0)) for own in self.landmarks)
         return subjects >= max(things, _SAME_WAY)
 
     @cached_property
-    def _landmarks(self) -> list[np.ndarray]:
+    def landmarks(self) -> list[np.ndarray]:
         """The directions of what is the subject, and of what is not."""
         commonest = self.rows["truth"].value_counts().index[:_MOST_CLASSES]
         names = [_spoken(self.bench.model.classes[truth]) for truth in commonest]
@@ -103,7 +101,7 @@ def _spoken(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
-def _classes_named(phrase: str, classes: Sequence[str]) -> tuple[list[str], bool]:
+def classes_named(phrase: str, classes: Sequence[str]) -> tuple[list[str], bool]:
     """Those that the phrase names; and whether it says anything more."""
     rest, named = _spoken(phrase), []
     for name in filter(None, map(_spoken, classes)):

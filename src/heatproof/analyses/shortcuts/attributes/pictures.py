@@ -11,7 +11,7 @@ import pandas as pd
 from heatproof.analyses.shortcuts.pictures import SIDE, stacked
 from heatproof.errors import ImageError
 from heatproof.evidence.analysis import Findings
-from heatproof.evidence.attributes.attribute import Cases
+from heatproof.evidence.attributes.attribute import NAMED, Attribute, Cases
 from heatproof.evidence.attributes.results import AttributeShortcut, Cell
 from heatproof.evidence.attributes.testing import TestedAttribute
 from heatproof.evidence.attributes.wording import by_harm, is_inferred, worst_cell
@@ -49,12 +49,13 @@ def with_pictures(
     shown = by_harm(one.row for one in tested)[:_MOST_PICTURED]
     pictured = []
     for number, one in enumerate(tested, start=1):
-        if one.row in shown:
+        asked = [own for own in (one.attribute, *one.together) if own.asked]
+        if one.row in shown or asked:
             name, rows = f"attribute-{number}", _held_out(one, cases)
-            if is_inferred(one.row):
-                chosen = _extremes(one, rows, findings.tables["attributes"])
-            else:
-                chosen = _typical(one, rows)
+            ranking = [one.attribute] if is_inferred(one.row) else asked
+            chosen = [] if is_inferred(one.row) else list(_typical(one, rows))
+            if ranking:
+                chosen += _extremes(one, ranking[0], rows, findings.tables["attributes"])
             arrays = {key: list(_scans(bench, ids)) for key, ids in chosen}
             findings.pictures[name] = {key: stacked(own) for key, own in arrays.items() if own}
             one = one.changed(picture=name)
@@ -86,13 +87,14 @@ def _typical(one: TestedAttribute, rows: pd.DataFrame) -> Iterator[tuple[str, pd
 
 
 def _extremes(
-    one: TestedAttribute, rows: pd.DataFrame, table: pd.DataFrame
+    one: TestedAttribute, ranking: Attribute, rows: pd.DataFrame, table: pd.DataFrame
 ) -> Iterator[tuple[str, pd.Index]]:
     """Each is named by the place of its class's first cell."""
-    scores = table[table["attribute"] == one.row.attribute].set_index("id")["value"]
+    scores = table[table["attribute"] == ranking.name].set_index("id")["value"]
     rows = rows.assign(score=scores.astype(float)).dropna(subset="score")
     has_value = rows["group"].isin(one.row.groups)
-    rows = rows.sort_values("score", ascending=bool(rows["score"].corr(has_value) >= 0))
+    rises = ranking.origin in NAMED or bool(rows["score"].corr(has_value) >= 0)
+    rows = rows.sort_values("score", ascending=rises)
     for cell, *_ in chief_cells(one.row, PICTURED_CLASSES, 2):
         own, place = rows[rows["label"] == cell.class_], one.row.cells.index(cell)
         for end, ranked in (("least", own), ("most", own[::-1])):

@@ -4,10 +4,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from heatproof.analyses.shortcuts.attributes.blind import DESCRIPTIONS
-from heatproof.analyses.shortcuts.attributes.cells_page import group_name
-from heatproof.evidence.attributes.attribute import DECLARED
+from heatproof.evidence.attributes.attribute import DECLARED, NAMED
 from heatproof.evidence.attributes.files import FILE_FACTS
-from heatproof.evidence.attributes.results import AttributeSearch, AttributeShortcut
+from heatproof.evidence.attributes.results import CAVEATS, AttributeSearch, AttributeShortcut
 from heatproof.evidence.attributes.wording import (
     Standing,
     condition,
@@ -15,7 +14,9 @@ from heatproof.evidence.attributes.wording import (
     flatters,
     is_inferred,
     named,
+    of_examples,
     quoted,
+    side,
     standing,
     where,
     within_groups,
@@ -60,11 +61,16 @@ _MOST_NAMED, MOST_LISTED = 4, 40
 
 
 def in_full(row: AttributeShortcut) -> str:
+    return sentences(_verdict(row), *(CAVEATS[key] for key in row.caveats))
+
+
+def _verdict(row: AttributeShortcut) -> str:
     name, how = named(row), standing(row)
     seen = f", seen as {row.through.description}" if row.through and not is_inferred(row) else ""
     which = f"for those {where(row)}" if is_inferred(row) else where(row)
-    leans = f"{_ALIKE}, it leans to {row.target} {which}."
-    linked = f"{capital(name)} goes with {row.target} in this data"
+    label = f"the label {row.target}"
+    leans = f"{_ALIKE}, it leans to {label} {which}."
+    linked = f"{capital(name)} goes with {label} in this data"
     if row.verdict == "untestable":
         return sentences(
             f"{capital(name)} gives the label away: {shares(row)}.",
@@ -76,12 +82,14 @@ def in_full(row: AttributeShortcut) -> str:
         )
     if how == "suspected":
         return sentences(
-            f"Images of {row.target} tend to differ from the rest in {name}.",
-            f"{_ALIKE}, the model leans to {row.target} {which}.",
-            "That was inferred from the pixels: it may be a hospital or a device, or the disease "
-            "itself.",
+            f"The images {where(row)} tend to be labelled {row.target}."
+            if row.origin in NAMED
+            else f"Images labelled {row.target} tend to differ from the rest in {name}.",
+            f"{_ALIKE}, the model leans to {label} {'for them' if row.origin in NAMED else which}.",
+            _doubt(row),
             flatters(row)
-            and f"If it is not the disease, the AUROC for {row.target} is {fall(row)}.",
+            and f"If it is {'a shortcut' if row.origin in NAMED else 'not the disease'}, the AUROC "
+            f"for {row.target} is {fall(row)}.",
         )
     if how in ("confirmed", "expected"):
         follows = f"The model follows {name}{seen}{', as you expected' if row.expected else ''}."
@@ -97,8 +105,32 @@ def in_full(row: AttributeShortcut) -> str:
     if how == "unclear":
         return f"{linked}, and the model may follow it: the sign is weak, or the cases few."
     if how == "no link":
-        return f"{capital(name)} was not shown to go with {row.target} in this data."
+        which = "a label" if row.asked else label
+        return f"{capital(name)} was not shown to go with {which} in this data."
     return f"{linked}, but the model does not follow it."
+
+
+def _doubt(row: AttributeShortcut) -> str:
+    if row.origin in NAMED:
+        return "" if row.asked else "That name is the guess of a model of images and text."
+    return sentences(
+        "That was inferred from the pixels: it may be a hospital or a device, or the disease "
+        "itself.",
+        row.guess and guessed(row.guess),
+    )
+
+
+def guessed(guess: str) -> str:
+    return f"A model of images and text guesses that it is {guess}."
+
+
+def name_of(guess: str | None, search: AttributeSearch | None) -> str:
+    """Of a finding that was not put in words."""
+    if guess:
+        return guessed(guess)
+    if search and search.vocabulary:
+        return "No built-in phrase clearly fits it."
+    return "--words auto would try to name it."
 
 
 def shares(row: AttributeShortcut) -> str:
@@ -123,8 +155,9 @@ def worst_in_words(row: AttributeShortcut) -> str:
     elsewhere = sum(cell.images * cell.accuracy for cell in rest) / others if others else None
     if elsewhere is None or elsewhere - worst.accuracy < _NOTABLE_GAP:
         return ""
-    group = clipped(group_name(row, worst), 60)
-    place = group if is_inferred(row) else f"where {named(row)} is {group}"
+    place = f"where {named(row)} is {clipped(worst.group, 60)}"
+    if is_inferred(row):
+        place = side(row, worst.with_value)
     return (
         f"It is right on {percent(worst.accuracy)} of the "
         f"{counted(worst.images, 'image')} labelled {worst.class_} {place}, against "
@@ -138,7 +171,8 @@ def in_brief(rows: Sequence[AttributeShortcut], with_targets: bool) -> Iterator[
         targets: dict[str, list[str]] = {}
         for row in rows:
             if standing(row) == how:
-                targets.setdefault(named(row), []).append(row.target)
+                guess = row.guess and row.origin not in NAMED and f", guessed to be {row.guess}"
+                targets.setdefault(named(row) + (guess or ""), []).append(row.target)
         names = [
             f"{name} (for {listed(own, _MOST_NAMED)})" if with_targets else name
             for name, own in targets.items()
@@ -147,7 +181,7 @@ def in_brief(rows: Sequence[AttributeShortcut], with_targets: bool) -> Iterator[
             yield sentence.format(listed(names, _MOST_NAMED))
 
 
-def advice(row: AttributeShortcut) -> str:
+def advice(row: AttributeShortcut, search: AttributeSearch | None) -> str:
     how, name = standing(row), named(row)
     expected = f"--expected {shlex.quote(clipped(row.attribute, 200))}"
     if how == "untestable":
@@ -161,18 +195,28 @@ def advice(row: AttributeShortcut) -> str:
             f"Train on data in which {name} does not tell the class.",
             f"If the model should use it, say {expected}.",
         )
-    if how == "suspected":
+    if how == "suspected" and row.origin in NAMED:
         return (
-            "Judge by the images with most and least of that look. To settle it, add a column "
-            "for the hospital or device to the label file."
+            "See in the best and worst matches whether the name fits. To settle it, add a column "
+            "for it to the label file."
         )
+    if how == "suspected":
+        return sentences(
+            "Judge by the images with most and least of that look. To settle it, add a column "
+            "for the hospital or device to the label file.",
+            not row.guess and name_of(None, search),
+        )
+    if row.asked and how != "unclear":
+        return "See in the best and worst matches whether that is what you meant."
     return "Test on more cases that break the pattern." if how == "unclear" else ""
 
 
 def described(name: str, search: AttributeSearch | None) -> str:
     """An attribute of which only the name is kept."""
     origins = {one.attribute: one.origin for one in search.tested} if search else {}
-    ours = {} if origins.get(name) == "column" else FILE_FACTS | DESCRIPTIONS
+    if origins.get(name) == "examples":
+        return of_examples(name)
+    ours = {} if origins.get(name) in ("column", "words") else FILE_FACTS | DESCRIPTIONS
     return ours.get(name) or quoted(name)
 
 
@@ -184,12 +228,15 @@ def what_was_tested(search: AttributeSearch, in_detail: bool = False) -> str:
     inferred = [
         DESCRIPTIONS.get(o.attribute, o.attribute)
         for o in search.tested
-        if o.origin not in DECLARED
+        if o.origin not in (*DECLARED, *NAMED)
     ]
+    asked = [described(one.attribute, search) for one in search.tested if one.asked]
     looks = f"{counted(len(inferred), 'look')} inferred from the pixels"
     parts = [
         columns and f"the {'column' if len(columns) == 1 else 'columns'} {listed(columns, most)}",
         facts and f"the files' {listed(facts, most)}",
         inferred and (f"from the pixels, {listed(inferred)}" if in_detail else looks),
+        asked and listed(asked, most),
+        search.vocabulary and counted(search.vocabulary, "built-in phrase"),
     ]
-    return "; ".join(part for part in parts if part)
+    return "; ".join(str(part) for part in parts if part)

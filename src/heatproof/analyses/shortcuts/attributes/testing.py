@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from heatproof.analyses.shortcuts import ShortcutOptions
+from heatproof.analyses.shortcuts import AUTO, ShortcutOptions
 from heatproof.analyses.shortcuts.attributes.asked import Asked, with_asked
+from heatproof.analyses.shortcuts.attributes.auto import try_vocabulary, with_names
 from heatproof.analyses.shortcuts.attributes.inferred import enter_scores, with_inferred
 from heatproof.analyses.shortcuts.attributes.phrases import Phrases
 from heatproof.analyses.shortcuts.attributes.pictures import with_pictures
 from heatproof.analyses.shortcuts.attributes.stored import stated_attributes, with_stated
-from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.data.masks.sources import Masks
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.cases import cases_of, declared_attributes
@@ -18,7 +18,8 @@ from heatproof.evidence.bench import Bench
 
 def search_attributes(
     bench: Bench,
-    cohort: Cohort,
+    asked: Asked,
+    phrases: Phrases | None,
     masks: Masks | None,
     options: ShortcutOptions,
     searching: bool,
@@ -35,15 +36,21 @@ def search_attributes(
         enter_scores(stated, cases, findings)
         for reason in reasons:
             findings.omit("attribute_search", reason)
-    tested, search = put_to_test(attributes, cases, options.expected)
-    asked, expected = Asked.of(options, bench), options.expected
-    phrases = Phrases.of(bench, asked.model) if asked.model and options.suspects else None
+    expected, naming = options.expected, phrases if AUTO in options.words else None
+    tested, search = put_to_test(attributes, cases, expected)
     if phrases:
         search = replace(search, words_model=phrases.model.name, image_kind=phrases.kind.name)
     own = asked.attributes(bench, phrases)
     tested, search = with_asked(own, cases, tested, search, expected, findings)
+    guesses: list[TestedAttribute] = []
+    if naming:
+        guesses, search = try_vocabulary(naming, cases, search, expected, findings)
     if searching:
-        tested, search = with_inferred(bench, cases, tested, search, masks, expected, findings)
+        tested, search = with_inferred(
+            bench, cases, tested, guesses, search, masks, expected, findings
+        )
+    if naming:
+        tested = with_names(naming, tested)
     findings.summary["attribute_search"] = search
 
     return with_pictures(bench, cases, tested, findings)

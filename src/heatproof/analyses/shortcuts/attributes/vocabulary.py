@@ -8,6 +8,9 @@ from importlib.resources import files
 
 import numpy as np
 
+# "A photo" says so little that it is near no image, so another kind must be nearer by this much.
+_CLEARLY_NEARER = 0.03
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -32,4 +35,6 @@ def kinds() -> list[Kind]:
 def kind_of(images: np.ndarray, embed: Callable[[Sequence[str]], np.ndarray]) -> Kind:
     """The one whose neutral phrase is nearest the images. They, and what `embed` gives, are unit
     vectors."""
-    return kinds()[int(np.argmax(embed([kind.neutral for kind in kinds()]) @ images.mean(0)))]
+    nearness = embed([kind.neutral for kind in kinds()]) @ images.mean(0)
+    head_start = [_CLEARLY_NEARER if kind.name == "photo" else 0 for kind in kinds()]
+    return kinds()[int(np.argmax(nearness + head_start))]
