@@ -56,6 +56,13 @@ def test_a_wide_image_keeps_its_orientation(name, options, grid):
     assert maps.shape[2:] == gradients.shape[2:] == grid
 
 
+def test_a_head_written_as_convolutions_is_not_read_on_a_larger_input():
+    # Its 7 x 7 window would leave 2 x 2 of these 8 x 8 cells.
+    model = timm.models.VGG([4, "M", 8], 3, mlp_ratio=1 / 256)
+    maps, _ = read_layer(model, noise(1, 3, 16, 16))
+    assert maps.shape[1:] == (8, 8, 8)
+
+
 class ChannelsLast(nn.Module):
     def __init__(self):
         super().__init__()

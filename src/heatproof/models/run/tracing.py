@@ -37,6 +37,9 @@ _NEVER_CHOSEN = (
     *(nn.AdaptiveAvgPool3d, nn.AdaptiveMaxPool3d),
 )
 _PASS_THROUGH = (nn.Identity, nn.Dropout, nn.Dropout2d, nn.Dropout3d)
+# Linear layers written as convolutions. On a larger input they give a grid, each of whose cells
+# has seen a whole image of the usual size.
+_SLIDING_HEAD = "timm.models.vgg", "ConvMlp"
 
 Layer = tuple[str, int]  # a module's name, and which of its calls
 
@@ -217,7 +220,9 @@ class _Recorder:
         if tensor.ndim > 3 and len(set(tensor.shape[1:])) == 1:
             self.cubes.add(key)
         repeated = isinstance(layer, _PASS_THROUGH) and tensor is self._latest
-        if tensor is output and not repeated and not isinstance(layer, _NEVER_CHOSEN):
+        if (type(layer).__module__, type(layer).__name__) == _SLIDING_HEAD:
+            self.candidates = [own for own in self.candidates if not own[0].startswith(f"{name}.")]
+        elif tensor is output and not repeated and not isinstance(layer, _NEVER_CHOSEN):
             self.candidates.append(key)
         self._latest = tensor
 
