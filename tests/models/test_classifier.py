@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
@@ -30,6 +31,9 @@ def test_every_form_of_an_image_is_prepared_alike(tmp_path):
     torch.testing.assert_close(classifier.prepare(forms), expected.expand(5, -1, -1, -1))
     for form in forms:
         torch.testing.assert_close(classifier.prepare(form), expected[None])
+    paths = [str(tmp_path / "a.png")] * 2
+    for column in (pd.Series(paths, index=[7, 3]), np.array(paths)):
+        torch.testing.assert_close(classifier.prepare(column), expected.expand(2, -1, -1, -1))
     with pytest.raises(UsageError, match="not yet normalised"):
         classifier.prepare([expected])
 

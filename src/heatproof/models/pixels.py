@@ -16,10 +16,9 @@ from heatproof.errors import UsageError, some
 
 def listed_images(images: Any, preprocessing: Preprocessing) -> list[Any]:
     batch_rank = len(preprocessing.size) + 2
-    single = (
-        isinstance(images, str | Path | Image.Image)
-        or getattr(images, "ndim", batch_rank) < batch_rank
-    )
+    rank = getattr(images, "ndim", batch_rank)
+    # What has one axis is a list, such as a table's column of paths.
+    single = isinstance(images, str | Path | Image.Image) or (rank < batch_rank and rank != 1)
     return [images] if single else list(images)
 
 
