@@ -1,0 +1,101 @@
+"""The Focus talk's experiment: a model of outdoor dogs and indoor cats, beside a fair one.
+
+    HEATPROOF_DATA=data python benchmarks/talk_experiment.py
+
+It downloads two SigLIP models. Its label files, models, runs and pictures go to --out.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from real_cases import data_folder
+from real_models import BACKBONE
+from running import CACHE, DEVICE, QUIET, parser_for, print_table
+from talk_data import DATA, backgrounds, label_files, outdoor_cats
+
+import heatproof as hp
+from heatproof.models.classifier import details
+from heatproof.spatial import tile
+
+STEPS = "probe", "mosaics", "audit"
+
+
+def trained(labels, size, device):
+    folder = labels.with_suffix("") / f"model-{size}"
+    if not (folder / "model.json").exists():
+        options = {"size": size, "preprocess": "resize", "device": device, "progress": False}
+        hp.train(labels, BACKBONE, images=data_folder(DATA), out=folder, **options)
+    return hp.load_model(folder)
+
+
+def _chance_of_dog(model, images):
+    return model.predict(model.prepare(images))[:, model.classes.index("dog")].numpy()
+
+
+def held_out(model, labels):
+    rows = pd.read_csv(labels).query("split == 'test'")
+    files = [data_folder(DATA) / image for image in rows["image"]]
+    return rows.assign(file=files, dog=_chance_of_dog(model, files))
+
+
+def probe(model, rows):
+    """How often the model says dog, and with what mean probability."""
+    chances = {f"held-out {label}s": own["dog"] for label, own in rows.groupby("label")}
+    chances["outdoor cats"] = _chance_of_dog(model, outdoor_cats())
+    for place, pictures in backgrounds().items():
+        chances[f"no animal, {place}"] = _chance_of_dog(model, pictures)
+    return {
+        name: f"{np.sum(own > 0.5)} of {len(own)} ({own.mean():.2f})"
+        for name, own in chances.items()
+    }
+
+
+def draw_mosaics(model, rows, file):
+    """The worst-predicted dogs above, outdoor cats below, and the maps for `dog`."""
+    cats = outdoor_cats()
+    dogs = rows.query("label == 'dog'").nsmallest(len(cats), "dog")["file"]
+    pairs = zip(model.prepare(dogs).split(2), model.prepare(cats).split(2), strict=True)
+    x = torch.stack([tile([*above, *below]) for above, below in pairs])
+    preprocessing = details(model).preprocessing
+    pictures = [Image.fromarray(preprocessing.display(mosaic)) for mosaic in x]
+    wide = hp.Classifier(model.module, classes=model.classes, size=x.shape[-1])
+    hp.show(wide, pictures, ["gradcam", "lrp"], "dog").savefig(file, dpi=150)
+
+
+def findings(model, labels, device):
+    out = labels.with_suffix("") / f"run-{model.size[0]}"
+    options = QUIET | {"report": True, "images": data_folder(DATA), "device": device}
+    run = hp.audit(labels, model, only="bias", words="auto", out=out, **options)
+    return [row for row in run.summary["shortcuts"] or () if row["confirmed"] or row["suspected"]]
+
+
+def main():
+    parser = parser_for(__doc__, STEPS)
+    parser.add_argument("--size", type=int, default=128)
+    parser.add_argument("--out", type=Path, default=CACHE / "talk")
+    parser.add_argument("--embeddings", type=Path, default=CACHE / "embeddings")
+    parser.add_argument("--device", default=DEVICE)
+    options = parser.parse_args()
+    steps, probed, found = options.only or STEPS, {}, []
+    for name, labels in label_files(options.out, options.embeddings).items():
+        model = trained(labels, options.size, options.device)
+        rows = held_out(model, labels)
+        predictions = rows[["image"]].assign(prob_cat=1 - rows["dog"], prob_dog=rows["dog"])
+        predictions.to_csv(options.out / name / "predictions.csv", index=False)
+        if "probe" in steps:
+            probed[name] = probe(model, rows)
+        if "mosaics" in steps:
+            draw_mosaics(model, rows, options.out / name / f"mosaics-{options.size}.png")
+        if "audit" in steps:
+            found += [[name, row] for row in findings(model, labels, options.device)]
+    if probed:
+        print_table(["called a dog", *probed], pd.DataFrame(probed).itertuples())
+    if "audit" in steps:
+        print_table(["model", "finding"], found)
+
+
+if __name__ == "__main__":
+    main()
