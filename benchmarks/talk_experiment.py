@@ -15,12 +15,14 @@ from real_cases import data_folder
 from real_models import BACKBONE
 from running import CACHE, DEVICE, QUIET, parser_for, print_table
 from talk_data import DATA, backgrounds, label_files, outdoor_cats
+from words_memo import words_memo
 
 import heatproof as hp
 from heatproof.models.classifier import details
 from heatproof.spatial import tile
 
 STEPS = "probe", "mosaics", "audit"
+_HEADER = "named", "for", "result", "link", "pull"
 
 
 def trained(labels, size, device):
@@ -65,11 +67,29 @@ def draw_mosaics(model, rows, file):
     hp.show(wide, pictures, ["gradcam", "lrp"], "dog").savefig(file, dpi=150)
 
 
-def findings(model, labels, device):
+def audit(model, labels, device, embeddings):
     out = labels.with_suffix("") / f"run-{model.size[0]}"
     options = QUIET | {"report": True, "images": data_folder(DATA), "device": device}
-    run = hp.audit(labels, model, only="bias", words="auto", out=out, **options)
-    return [row for row in run.summary["shortcuts"] or () if row["confirmed"] or row["suspected"]]
+    with words_memo(embeddings / "siglip"):
+        return hp.audit(labels, model, only="bias", words="auto", out=out, **options)
+
+
+def findings(run):
+    """In the report's order, each as its name and the cells of `_HEADER`."""
+    for row in run.summary["shortcuts"] or ():
+        flagged = [standing for standing in ("confirmed", "suspected") if row.get(standing)]
+        yield [
+            row.get("attribute", row["kind"]),
+            row.get("guess") or "",
+            row["target"],
+            flagged[0] if flagged else row.get("verdict", "not confirmed"),
+            *(_interval(row, measure) for measure in ("link", "pull")),
+        ]
+
+
+def _interval(row, measure):
+    ends = [row.get(measure + end) for end in ("", "_low", "_high")]
+    return "" if None in ends else "{:.2f} ({:.2f} to {:.2f})".format(*ends)
 
 
 def main():
@@ -79,7 +99,7 @@ def main():
     parser.add_argument("--embeddings", type=Path, default=CACHE / "embeddings")
     parser.add_argument("--device", default=DEVICE)
     options = parser.parse_args()
-    steps, probed, found = options.only or STEPS, {}, []
+    steps, probed = options.only or STEPS, {}
     for name, labels in label_files(options.out, options.embeddings).items():
         model = trained(labels, options.size, options.device)
         rows = held_out(model, labels)
@@ -90,11 +110,10 @@ def main():
         if "mosaics" in steps:
             draw_mosaics(model, rows, options.out / name / f"mosaics-{options.size}.png")
         if "audit" in steps:
-            found += [[name, row] for row in findings(model, labels, options.device)]
+            run = audit(model, labels, options.device, options.embeddings)
+            print_table([name, *_HEADER], findings(run))
     if probed:
         print_table(["called a dog", *probed], pd.DataFrame(probed).itertuples())
-    if "audit" in steps:
-        print_table(["model", "finding"], found)
 
 
 if __name__ == "__main__":
