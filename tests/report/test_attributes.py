@@ -198,3 +198,41 @@ def test_an_inferred_attributes_pictures_are_the_ends_of_each_class():
         end, place = key.split("-")
         ranked = [n for n in scores.argsort() if ILL[n] == (row.cells[int(place)].class_ == "ill")]
         assert list(numbers) == (ranked[:6] if end == "least" else ranked[:-7:-1])
+
+
+def phrase(name, has, origin="words", **fields):
+    return Attribute(name, origin, pd.Series(np.where(has, "high", "low"), IDS), **fields)
+
+
+def answers(odds, *attributes):
+    tested, search = put_to_test(attributes, cases(odds))
+    summary = plain({"shortcuts": [one.row for one in tested], "attribute_search": search})
+    return {found.topic: found for found in PAGE.first_screen(summary)}
+
+
+def test_each_of_the_users_suspicions_is_answered_on_the_first_screen():
+    found = answers(
+        BIASED,
+        attribute("site", LINKED),
+        phrase("a ruler", np.arange(COUNT) < 200, asked=True),
+        phrase("drains", ~LINKED, "examples", asked=True),
+        phrase("snow", np.zeros(COUNT), asked=True),
+    )
+    assert found["Does the model follow “a ruler”?"].text.startswith("No link was found.")
+    assert found["Does the model follow “snow”?"].text.startswith("Not tested")
+    text = " ".join(one.text for one in found.values())
+    assert "the label healthy for those that match the examples in “drains”" in text
+
+
+def test_an_unnamed_look_says_which_flag_would_name_it():
+    assert "--words auto" in answer(BIASED, attribute("edge", LINKED, "frame")).advice
+    named = answer(BIASED, phrase("calipers", LINKED))
+    assert "--words" not in named.advice and "guess of a model" in named.text
+
+
+def test_a_phrases_best_matches_score_highest_though_the_class_lacks_it():
+    scores = ~LINKED + np.linspace(0, 0.5, COUNT)
+    table = pd.DataFrame({"id": IDS, "attribute": "grass", "value": scores})
+    row, kept = pictured(phrase("grass", ~LINKED), attributes=table)
+    assert row.target == "healthy"
+    assert all((LINKED[numbers] == key.startswith("least")).all() for key, numbers in kept.items())

@@ -29,7 +29,8 @@ class Vocabulary:
     @staticmethod
     def of(phrases: Phrases) -> "Vocabulary":
         """A thing is a subject if it names a class, as the view does for a model of views."""
-        (subjects, things), classes = phrases.landmarks, phrases.bench.model.classes
+        subjects, things = phrases.landmarks
+        classes = [name for name in phrases.bench.model.classes if len(name) > 1]  # Not "a".
         ends = (text.removeprefix(phrases.kind.neutral) for text in phrases.kind.phrases.values())
         is_class = np.array([bool(classes_named(end, classes)[0]) for end in ends])
         names = list(compress(phrases.kind.phrases, ~is_class))

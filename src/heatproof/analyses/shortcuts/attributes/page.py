@@ -64,7 +64,7 @@ _EVIDENCE = {
     "swap": "a swap of something that is not the subject moves the prediction",
     "masks": "it lies off the finding, by the masks",
 }
-_KINDS = {
+KINDS = {
     "photo": "photos",
     "radiograph": "radiographs",
     "ultrasound": "ultrasound images",
@@ -73,7 +73,7 @@ _KINDS = {
     "slice": "MRI or CT slices",
     "other": "images of the eye or from an endoscope",
 }
-_ASKED = {**OPENINGS, "not followed": "No.", "no link": "No sign of it.", "expected": "Yes."}
+_ASKED = {**OPENINGS, "not followed": "No.", "no link": "No link was found.", "expected": "Yes."}
 
 
 def asked_answers(summary: Entry, told: AttributeShortcut | None) -> Iterator[Answer]:
@@ -86,17 +86,18 @@ def asked_answers(summary: Entry, told: AttributeShortcut | None) -> Iterator[An
             continue
         text = sentences(
             _ASKED.get(how),
-            joined and f"{capital(listed(joined))} and {named(row)} pick out much the same images.",
-            "That is the shortcut above." if row == told else in_full(row),
+            joined and f"{capital(named(row))} picks out much the same images as {listed(joined)}.",
+            "They are one finding." if row == told else in_full(row),
         )
         topic = f"Does the model follow {listed(asked + joined, last='or')}?"
         status = STATUS.get(how, "info")
-        yield Answer(topic, status, text, "" if row == told else advice(row, search), ANCHOR)
+        to_do = "" if row == told else advice(row, search)
+        yield Answer(topic, status, text, to_do, ANCHOR, first=True)
     for one in search.not_tested if search else ():
         if one.origin in NAMED:
             name = of_examples(one.attribute) if one.origin == "examples" else quoted(one.attribute)
             text = f"Not tested: it {REASONS[one.reason]}."
-            yield Answer(f"Does the model follow {name}?", "info", text, "", ANCHOR)
+            yield Answer(f"Does the model follow {name}?", "info", text, "", ANCHOR, first=True)
 
 
 def _joined(row: AttributeShortcut, search: AttributeSearch | None) -> list[str]:
@@ -254,7 +255,7 @@ def _reach(search: AttributeSearch) -> str:
         and "--columns tests such a column all the same.",
         more > 0 and f"`attribute_search` in summary.json has {more:,} more.",
         search.image_kind
-        and f"{capital(_reader(search))} took the images to be {_KINDS[search.image_kind]}.",
+        and f"{capital(_reader(search))} took the images to be {KINDS[search.image_kind]}.",
         "Any other attribute needs a column in the label file, a phrase (--words) or a few "
         "example images (--examples).",
     )

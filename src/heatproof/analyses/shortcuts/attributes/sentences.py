@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from heatproof.analyses.shortcuts.attributes.blind import DESCRIPTIONS
 from heatproof.evidence.attributes.attribute import DECLARED, NAMED
 from heatproof.evidence.attributes.files import FILE_FACTS
+from heatproof.evidence.attributes.links import LEAST
 from heatproof.evidence.attributes.results import CAVEATS, AttributeSearch, AttributeShortcut
 from heatproof.evidence.attributes.wording import (
     Standing,
@@ -105,8 +106,11 @@ def _verdict(row: AttributeShortcut) -> str:
     if how == "unclear":
         return f"{linked}, and the model may follow it: the sign is weak, or the cases few."
     if how == "no link":
-        which = "a label" if row.asked else label
-        return f"{capital(name)} was not shown to go with {which} in this data."
+        linked_to = "a label" if row.asked else label
+        return sentences(
+            f"{capital(name)} was not shown to go with {linked_to} in this data.",
+            known(row.pull) and row.pull_low > 0.5 and row.pull >= LEAST and leans,
+        )
     return f"{linked}, but the model does not follow it."
 
 
