@@ -1,13 +1,16 @@
 """The built-in vocabulary, in a space where each phrase has a direction that the test plants."""
 
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from cued_images import COLOURS, gullible, write_images
 
+import heatproof as hp
 from heatproof.analyses.shortcuts.attributes import vocabulary
 from heatproof.analyses.shortcuts.attributes.auto import try_vocabulary
 from heatproof.analyses.shortcuts.attributes.naming import name_for
@@ -124,3 +127,38 @@ def test_the_vocabulary_is_shipped_and_a_page_can_say_each_kind():
     file = Path(vocabulary.__file__).with_suffix(".toml")
     assert any(file in file.parents[3].glob(pattern) for pattern in patterns)
     assert {kind.name for kind in vocabulary.kinds()} == set(KINDS)
+
+
+@dataclass(frozen=True)
+class SeesRedAsAnArrow:
+    name: str = "planted"
+    fingerprint: str = "planted"
+
+    def of_texts(self, texts):
+        return embed(texts)
+
+    def of_pictures(self, pictures):
+        red = [(np.abs(one - np.array(COLOURS["red"])).max(-1) < 30).mean() for one in pictures]
+        arrows = direction("with arrows drawn on it")
+        noise = [direction(one.tobytes().hex()) / 100 for one in pictures]
+        return direction(NEUTRAL) + np.outer(10 * np.array(red), arrows) + noise
+
+    def seconds_per_picture(self):
+        return 0
+
+
+def test_a_group_of_patches_is_named_by_what_random_patches_lack(tmp_path, monkeypatch):
+    opener = "heatproof.analyses.shortcuts.attributes.asked.open_image_text"
+    monkeypatch.setattr(opener, lambda *_, **__: SeesRedAsAnArrow())
+    monkeypatch.setattr("heatproof.analyses.shortcuts.work._search_kinds", lambda *_: None)
+    write_images(tmp_path / "data")
+    options = {
+        "only": "bias",
+        "words": "auto",
+        "preset": "quick",
+        "report": False,
+        "progress": False,
+    }
+    run = hp.audit(tmp_path / "data", gullible(red=150), out=tmp_path / "run", **options)
+    assert [one["guess"] for one in run.summary["bias"] if one["confirmed"]] == ["arrows"]
+    assert run.summary["attribute_search"]["image_kind"] == "ultrasound"

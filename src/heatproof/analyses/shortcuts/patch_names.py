@@ -13,17 +13,20 @@ from heatproof.errors import ImageError
 from heatproof.evidence.attributes.measures import Comparison
 from heatproof.evidence.image_text import picture_vectors
 
-_PATCHES = 12
+_SWAPS = 16
 
 
 def name_for_patches(phrases: Phrases, cohort: Cohort, one: Tested) -> str | None:
-    pairs = []
-    for place in one.results.drop_duplicates("donor").index[:_PATCHES]:
+    """A group may have few patches, but each swap has a control of its own."""
+    patches, controls = {}, []
+    for place in one.results.index[:_SWAPS]:
         with suppress(ImageError):  # A file has gone since it was tested.
-            pairs.append(patch_and_control(cohort, one, one.swaps[place]()))
-    if not pairs:
+            swap = one.swaps[place]()
+            patches[swap.donor], control = patch_and_control(cohort, one, swap)
+            controls.append(control)
+    if not patches:
         return None
-    vectors = picture_vectors(phrases.bench, phrases.model, [own for pair in pairs for own in pair])
+    vectors = picture_vectors(phrases.bench, phrases.model, [*patches.values(), *controls])
     places = np.arange(len(vectors))
-    groups = Comparison.of(places % 2 == 0, np.zeros_like(places), places)
+    groups = Comparison.of(places < len(patches), np.zeros_like(places), places)
     return Vocabulary.of(phrases).name_for(vectors, groups)

@@ -121,7 +121,7 @@ class Content(CandidateResult, ContentEffect):
 
     @property
     def is_worth_naming(self) -> bool:
-        """Each takes about twenty more images through the model of images and text."""
+        """Each takes up to 32 more images through the model of images and text."""
         return self.confirmed and not self.own and self.finding <= _MOST_NAMED
 
 

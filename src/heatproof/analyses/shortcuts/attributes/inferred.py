@@ -96,8 +96,10 @@ def is_suspicious(one: TestedAttribute) -> bool:
         # The look is then the class itself, which is news only of the edge.
         return row.attribute == "edge"
     flatters = row.auroc_low > 0.5 and row.auroc - row.auroc_within >= _LEAST_COST
-    # A sign of the disease would tell the class in the held-out images too.
-    only_in_training = row.link_in_training and row.auroc_alone < LEAST
+    # A sign of the disease would tell the class in the held-out images too. A look was fitted to
+    # the training images, but a phrase was not, so for that a clearly weaker link there is enough.
+    weaker = row.origin == "words" and row.auroc_alone_high < row.link_low
+    only_in_training = row.link_in_training and (row.auroc_alone < LEAST or weaker)
     return row.verdict == "followed" and (flatters or only_in_training)
 
 

@@ -11,7 +11,7 @@ from heatproof.evidence.attributes.measures import Comparison
 from heatproof.evidence.image_text import unit
 
 # A phrase must tell the groups at this AUROC, and point so much along the step between them.
-_TELLS, _ALONG = 0.8, 0.15
+TELLS, _ALONG = 0.8, 0.15
 # So many of the phrases that point most along it are compared.
 _SHORTLIST = 4
 # The thing is there at all if this share of its group is nearer its phrase than the neutral one.
@@ -54,7 +54,7 @@ class Vocabulary:
             at: groups.auroc(np.sign(along[at]) * scores[at], len(self.names)) for at in shortlist
         }
         best = max(areas, key=lambda at: abs(along[at]) * (areas[at].mean - 0.5))
-        tells = areas[best].mean >= _TELLS and areas[best].low > 0.5
+        tells = areas[best].mean >= TELLS and areas[best].low > 0.5
         if best >= len(self.names) or not tells or abs(along[best]) < least:
             return None
         has_it = bool(along[best] > 0)
@@ -69,10 +69,13 @@ def _step(vectors: np.ndarray, groups: Comparison) -> np.ndarray:
     return (groups.marked - shares[groups.stratum]) @ vectors[groups.kept]
 
 
-def name_for(phrases: Phrases, has: pd.Series, least: float = _ALONG) -> str | None:
+def inside_classes(phrases: Phrases, has: pd.Series) -> Comparison:
     """`has` says, by id, which images show a finding."""
     marked = has.astype(float).reindex(phrases.rows.index)
     classes = np.where(marked.notna(), phrases.rows["truth"], -1)
     units = pd.factorize(phrases.rows["unit"])[0]
-    groups = Comparison.of((marked == 1).to_numpy(), classes, units)
-    return Vocabulary.of(phrases).name_for(phrases.vectors, groups, least)
+    return Comparison.of((marked == 1).to_numpy(), classes, units)
+
+
+def name_for(phrases: Phrases, has: pd.Series) -> str | None:
+    return Vocabulary.of(phrases).name_for(phrases.vectors, inside_classes(phrases, has))
