@@ -62,9 +62,11 @@ def one_row_each(
         whole = [cue for cue in free if _restates(one, cue, readings(cue))]
         whole += [absorbed[row.explained_by]] if row.explained_by in absorbed else []
         shown = [cue for cue in free if _shows(one, readings(cue))]
-        if not (whole or shown) and turns and (row.confirmed or row.suspected):
+        named = _is_named_by_user(one)
+        open_question = named and row.verdict == "unclear"
+        if not (whole or shown) and turns and (row.confirmed or row.suspected or open_question):
             turns -= 1
-            if swapped := acts_through(cohort, one.has_value, one.target, effort, masks):
+            if swapped := acts_through(cohort, one.has_value, one.target, effort, masks, named):
                 shown = [cue for cue in free if _is_again(swapped, cue)]
                 whole = [cue for cue in shown if _accounts_for(cue, one)]
         if whole:
@@ -79,7 +81,9 @@ def one_row_each(
             findings.pictures[picture] = pictures_of(cohort, swapped)
             entry = replace(shortcut_of(cohort, swapped, ()), picture=picture)
             # Tone, texture and framing can be the disease: among nevi, the darker alarm more.
-            if swapped.holds and swapped.candidate.cue.serious and not shown:
+            # Where the user says what it is, a clear effect need only stand in for the pull.
+            enough = (swapped.holds or open_question) and not one.attribute.is_doubted
+            if enough and swapped.candidate.cue.serious and not shown:
                 one = _confirmed(one)
             one = one.changed(through=replace(_through(entry), within=entry.source))
         kept.append(one)
@@ -90,6 +94,10 @@ def name_cues(naming: Phrases, cohort: Cohort, cues: Sequence[Tested]) -> None:
     for one in cues:
         if one.holds and not isinstance(one.candidate.cue, Spots):
             one.guess = name_for(naming, _readings(cohort, one)["carried"])
+
+
+def _is_named_by_user(one: TestedAttribute) -> bool:
+    return any(own.asked and not own.is_doubted for own in (one.attribute, *one.together))
 
 
 def _with_cue(one: TestedAttribute, entry: Shortcut) -> TestedAttribute:
