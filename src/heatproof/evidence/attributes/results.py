@@ -37,6 +37,7 @@ CAVEATS = {
     "label": "Its score is little but the label, so it may be the subject itself.",
     "one_class": "The examples may share only their class. Add some from another class: copies "
     "from the data, or images in subfolders that are named after their classes.",
+    "unlike": "The examples are little more alike than any other images. Add clearer ones.",
     "absent": "It seems absent from these images, so its score ranks them by something else.",
     "unread": "The model of images and text cannot read this phrase. Write it in English.",
     "cut": "The phrase is too long for the model of images and text, which read only its start.",

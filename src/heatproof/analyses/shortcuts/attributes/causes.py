@@ -63,7 +63,8 @@ def one_row_each(
         whole += [absorbed[row.explained_by]] if row.explained_by in absorbed else []
         shown = [cue for cue in free if _shows(one, readings(cue))]
         named = _is_named_by_user(one)
-        open_question = named and row.verdict == "unclear"
+        # The disease can hide a pull: calipers lie on tumours, which draw the model the other way.
+        open_question = named and row.verdict in ("unclear", "not_followed") and row.pull > 0.5
         if not (whole or shown) and turns and (row.confirmed or row.suspected or open_question):
             turns -= 1
             if swapped := acts_through(cohort, one.has_value, one.target, effort, masks, named):

@@ -23,10 +23,11 @@ from heatproof.analyses.shortcuts.attributes.phrases import Phrases
 from heatproof.analyses.shortcuts.attributes.scorers import Scorer, natural_cut, splits_classes
 from heatproof.errors import HeatproofError
 from heatproof.evidence.bench import Bench
-from heatproof.evidence.image_text import image_vectors
+from heatproof.evidence.image_text import image_vectors, unit
 from heatproof.evidence.predicting import PredictStage
 
 _ROUNDS = 3
+_DRAWS, _BY_CHANCE = 200, 0.2
 # Examples in a larger share of the images than this are only usual, as those with no mark are.
 _COMMONEST = 0.55
 
@@ -65,9 +66,9 @@ def shared_direction(
     widths: list[int],
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """With its caveats. A vector is made of parts of these `widths`, which count equally."""
+    parts = np.repeat(np.arange(len(widths)), widths)
 
     def balanced(direction: np.ndarray) -> np.ndarray:
-        parts = np.repeat(np.arange(len(widths)), widths)
         spreads = [(vectors @ np.where(parts == at, direction, 0)).std() for at in set(parts)]
         return direction / np.where(np.array(spreads) > 0, spreads, np.inf)[parts]
 
@@ -82,13 +83,30 @@ def shared_direction(
     for _ in range(_ROUNDS):
         scores = vectors @ sharper
         sharper = balanced(residuals.T @ (scores > natural_cut(scores)))
-    for direction in (sharper, first):
-        scores = vectors @ direction
-        cut = natural_cut(scores)
-        stand_out = (examples @ direction > cut).all() and np.mean(scores > cut) <= _COMMONEST
-        if stand_out and splits_classes(scores, truth):
-            return direction, ()
-    return first, () if len(known) > 1 else ("one_class",)
+    # The examples have no part in this direction but its start, so they can be held against it.
+    scores = vectors @ sharper
+    cut = natural_cut(scores)
+    stand_out = (examples @ sharper > cut).all() and np.mean(scores > cut) <= _COMMONEST
+    if stand_out and splits_classes(scores, truth):
+        return sharper, ()
+    if len(known) < 2:
+        return first, ("one_class",)
+    ours = np.stack(
+        [row - means[c] for row, c in zip(examples, classes, strict=True) if c in means]
+    )
+    return first, () if _are_alike(ours, residuals, parts) else ("unlike",)
+
+
+def _are_alike(examples: np.ndarray, others: np.ndarray, parts: np.ndarray) -> bool:
+    """Whether they point the same way, more than as many of the `others` do by chance. Any few
+    images give a direction, and a model may follow that one too."""
+    draws = np.random.default_rng(0).integers(len(others), size=(_DRAWS, len(examples)))
+    total = np.zeros(_DRAWS + 1)
+    for part in set(parts):
+        ours, theirs = unit(examples[:, parts == part]), unit(others[:, parts == part])
+        lengths = np.array([np.linalg.norm(o.sum(0)) for o in (ours, *(theirs[d] for d in draws))])
+        total += (lengths - lengths.mean()) / (lengths.std() or 1)
+    return bool(np.mean(total[1:] >= total[0]) <= _BY_CHANCE)
 
 
 def _own_space(bench: Bench) -> Embedded:

@@ -67,7 +67,8 @@ class Phrases(Embedded):
             or (not splits and self._tells_label(scores))
         ):
             caveats.append("label")
-        elif not splits and np.sort(scores)[-FEWEST:][0] < scores.std():
+        elif np.sort(scores)[-FEWEST:][0] < (-1 if splits else 1) * scores.std():
+            # Clear groups speak for it, unless even the higher lies nearer the neutral phrase.
             caveats.append("absent")
         if self.model.is_too_long(self._with(phrase)):
             caveats.append("cut")
