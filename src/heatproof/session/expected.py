@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from heatproof.analyses.shortcuts import SHORTCUTS
+from heatproof.analyses.shortcuts import AUTO, SHORTCUTS
 from heatproof.analyses.shortcuts.attributes.blind import DESCRIPTIONS
+from heatproof.analyses.shortcuts.attributes.vocabulary import kinds
 from heatproof.analyses.shortcuts.cues import by_kind
 from heatproof.data.labels.tables import column_key
 from heatproof.data.sources import ImageSet
@@ -30,7 +31,9 @@ def with_expected_settled(request: Request, data: ImageSet) -> Request:
     ]
     own = request.options[SHORTCUTS.name]
     asked = [*own.words, *(Path(folder).expanduser().resolve().name for folder in own.examples)]
-    expected = settled(given, list(dict.fromkeys([*asked, *columns, *FILE_FACTS, *DESCRIPTIONS])))
+    built_in = [thing for kind in kinds() for thing in kind.phrases] if AUTO in own.words else []
+    names = dict.fromkeys([*asked, *columns, *FILE_FACTS, *DESCRIPTIONS, *built_in])
+    expected = settled(given, list(names))
     options = {
         name: replace(own, expected=expected) if hasattr(own, "expected") else own
         for name, own in request.options.items()

@@ -155,6 +155,7 @@ def test_a_group_of_patches_is_named_by_what_random_patches_lack(tmp_path, monke
     options = {
         "only": "bias",
         "words": "auto",
+        "expected": "a drawn box",
         "preset": "quick",
         "report": False,
         "progress": False,

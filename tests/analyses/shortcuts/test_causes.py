@@ -72,6 +72,8 @@ def test_a_guess_that_restates_a_cue_has_no_row(tmp_path, monkeypatch):
     guessed(monkeypatch, write(tmp_path, "margin", (0.1, 0.9)))
     (row,) = found(bias(tmp_path / "bare.csv", reader("margin"), tmp_path / "run", target="lesion"))
     assert row["kind"] == "margin" and "edge" in row["restated_by"]
+    # The model sees nothing else, and the margin is in nine of ten images of one class.
+    assert (row["auroc"], row["auroc_within"]) == pytest.approx((0.9, 0.5), abs=0.1)
 
 
 @pytest.mark.parametrize(("cue", "confirmed"), [("mark", True), ("tone", False)])

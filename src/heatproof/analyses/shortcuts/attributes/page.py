@@ -9,7 +9,6 @@ from heatproof.analyses.shortcuts.attributes.sentences import (
     STATUS,
     advice,
     described,
-    guessed,
     in_full,
     shares,
     what_was_tested,
@@ -166,7 +165,6 @@ def _finding(source: Source, row: AttributeShortcut) -> Iterator[Block]:
         on_other_split(source.summary),
         names and f"It goes with {names}: they are one finding.",
         is_inferred(row) and row.confirmed and not row.asked and "It was inferred from the pixels.",
-        row.confirmed and row.guess and guessed(row.guess),
         evidence and f"It is confirmed since {evidence}.",
     )
     yield Finding(STATUS.get(how, "info"), text, advice(row, search), capital(how))

@@ -96,6 +96,7 @@ def _verdict(row: AttributeShortcut) -> str:
         follows = f"The model follows {name}{seen}{', as you expected' if row.expected else ''}."
         return sentences(
             follows,
+            row.guess and (_doubt(row) if row.origin in NAMED else guessed(row.guess)),
             known(row.pull) and row.pull_low > 0.5 and leans,
             _cost(row),
             worst_in_words(row),
