@@ -194,15 +194,16 @@ def _fetch(source: str, terminal: Terminal) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import tqdm
 
-    class Bar(tqdm):
+    class Hidden(tqdm):
         def __init__(self, *given: Any, **named: Any) -> None:
-            super().__init__(*given, **named | ({} if terminal.enabled else {"disable": True}))
+            super().__init__(*given, **named | {"disable": True})
 
     try:
-        files = snapshot_download(source, allow_patterns=_FETCHED, dry_run=True, tqdm_class=Bar)
+        files = snapshot_download(source, allow_patterns=_FETCHED, dry_run=True, tqdm_class=Hidden)
         size = sum(file.file_size or 0 for file in files if file.will_download)
         terminal.say(f"Fetching {source} from the Hugging Face hub, once: {size / 1e6:,.0f} MB.")
-        return Path(snapshot_download(source, allow_patterns=_FETCHED, tqdm_class=Bar))
+        bar = None if terminal.enabled else Hidden
+        return Path(snapshot_download(source, allow_patterns=_FETCHED, tqdm_class=bar))
     except Exception as error:
         raise DownloadError(
             f"cannot fetch {source}, the model of images and text: "

@@ -68,7 +68,7 @@ def read_examples(folder: str, bench: Bench) -> Examples:
             unread[item.id] = str(error)
     for name, reason in unread.items():
         raise UsageError(
-            f"--examples {folder}: {name} cannot be used: {reason.rstrip('.')}. Take it out."
+            f"--examples {folder}: {name} cannot be used. Take it out, or mend it: {reason}"
         )
     if len(found) < _FEWEST:
         raise UsageError(

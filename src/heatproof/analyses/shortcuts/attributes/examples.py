@@ -78,17 +78,20 @@ def shared_direction(
         first = np.mean([examples[classes == one].mean(0) - means[one] for one in known], 0)
     else:
         first = examples.mean(0) - vectors.mean(0)
-    first = sharper = balanced(first)
+    first = balanced(first)
     residuals = vectors - np.stack([means[one] for one in truth])
-    for _ in range(_ROUNDS):
+    # Clear groups may show in one part only, which the others would blur.
+    for seen in (parts == at for at in set(parts)):
+        sharper = np.where(seen, first, 0)
+        for _ in range(_ROUNDS):
+            scores = vectors @ sharper
+            sharper = balanced(np.where(seen, residuals.T @ (scores > natural_cut(scores)), 0))
+        # The examples gave only its start, so they can be held against it.
         scores = vectors @ sharper
-        sharper = balanced(residuals.T @ (scores > natural_cut(scores)))
-    # The examples have no part in this direction but its start, so they can be held against it.
-    scores = vectors @ sharper
-    cut = natural_cut(scores)
-    stand_out = (examples @ sharper > cut).all() and np.mean(scores > cut) <= _COMMONEST
-    if stand_out and splits_classes(scores, truth):
-        return sharper, ()
+        cut = natural_cut(scores)
+        stand_out = (examples @ sharper > cut).all() and np.mean(scores > cut) <= _COMMONEST
+        if stand_out and splits_classes(scores, truth):
+            return sharper, ()
     if len(known) < 2:
         return first, ("one_class",)
     ours = np.stack(
