@@ -1,9 +1,27 @@
 """What a repair puts in its run's summary. docs/repair.md explains each field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import nan
 from typing import Literal
 
 from heatproof.analyses.shortcuts.results import Effect, Shortcut
+
+# The name of the cure that tunes every weight. Any other is a new head.
+NETWORK = "network"
+
+Failure = Literal[
+    "pull",  # The model clearly still follows the attribute.
+    "turned",  # It clearly follows it the other way.
+    "auroc",  # The AUROC within groups has clearly fallen.
+    "chance",  # The AUROC within groups is not clearly above chance, with cases enough to tell.
+]
+Doubt = Literal[
+    "untrained",  # Too few training images break the link, so nothing was done about it.
+    "few",  # The held-out cases are too few to tell.
+    "near",  # They are many, and the pull's interval still reaches past a limit.
+    "unseen",  # The held-out cases did not show the pull in the model as it was.
+    "proxy",  # The attribute is inferred, and its score stands only loosely for the real thing.
+]
 
 
 @dataclass(frozen=True)
@@ -67,6 +85,78 @@ class CuredCue(NamedCue):
 
 
 @dataclass(frozen=True)
+class Figure:
+    value: float = nan
+    low: float = nan
+    high: float = nan
+
+
+@dataclass(frozen=True, kw_only=True)
+class Following:
+    """One model's figures for one attribute, on the held-out cases."""
+
+    pull: Figure
+    auroc: Figure
+    auroc_within: Figure
+    worst_group: float = nan
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellChange:
+    """One class in one group. `images` are held out; without any, it has no accuracy."""
+
+    class_: str
+    group: str
+    with_value: bool
+    images: int
+    training_images: int
+    before: Accuracy | None
+    after: Accuracy | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToCollect:
+    """Unrelated cases of one class that have the attribute's `value`, or that lack it. To repair
+    takes training cases, and to prove takes held-out ones."""
+
+    to: Literal["repair", "prove"]
+    class_: str
+    with_value: bool
+    have: int
+    more: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class CuredAttribute(NamedCue):
+    """`value` names the groups that go with the target. `after` is None without new weights."""
+
+    attribute: str
+    origin: str
+    value: str
+    repaired: bool | None
+    failed: list[Failure]
+    # Why `repaired` is None.
+    doubt: Doubt | None
+    before: Following
+    after: Following | None
+    auroc_within_change: Figure | None
+    cells: list[CellChange]
+    collect: list[ToCollect]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriedCure:
+    """Its figures are of training images that it was not fitted to, and of the worst attribute."""
+
+    name: str
+    words: str
+    worst_group: float = nan
+    pull: float = nan
+    auroc_within: float = nan
+    passed: bool | None = None
+
+
+@dataclass(frozen=True)
 class AccuracyChange:
     images: int
     before: Accuracy
@@ -75,6 +165,8 @@ class AccuracyChange:
 
 @dataclass(frozen=True, kw_only=True)
 class FineTuning:
+    """A new head takes no epochs."""
+
     epochs: int
     best_epoch: int
     # A digest of the images and labels.
@@ -87,8 +179,16 @@ class FineTuning:
 class Repair:
     repaired: bool | None
     cues: list[CuredCue]
+    attributes: list[CuredAttribute] = field(default_factory=list)
     left_alone: list[LeftAlone]
-    # None if there were too few images for a new search.
+    # The name of the one among `tried` that gave the weights. None if there are no new weights.
+    cure: str | None = NETWORK
+    tried: list[TriedCure] = field(default_factory=list)
+    # The model as it was, on the same training images.
+    untreated: TriedCure | None = None
+    # Whether it has learnt them so well that they hide its shortcut, and so judge no head.
+    memorised: bool = False
+    # None without a new search: no cue was repaired, or the images were too few.
     fresh: list[Shortcut] | None
     accuracy: AccuracyChange
     training: FineTuning
