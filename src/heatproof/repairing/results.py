@@ -5,6 +5,7 @@ from math import nan
 from typing import Literal
 
 from heatproof.analyses.shortcuts.results import Effect, Shortcut
+from heatproof.evidence.attributes.results import AttributeShortcut
 
 # The name of the cure that tunes every weight. Any other is a new head.
 NETWORK = "network"
@@ -70,6 +71,8 @@ class NamedCue:
 @dataclass(frozen=True, kw_only=True)
 class LeftAlone(NamedCue):
     reason: str
+    # Of an attribute: its test on the model as it is, or else its row in the run of --cues.
+    row: AttributeShortcut | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,29 +95,6 @@ class Figure:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Following:
-    """One model's figures for one attribute, on the held-out cases."""
-
-    pull: Figure
-    auroc: Figure
-    auroc_within: Figure
-    worst_group: float = nan
-
-
-@dataclass(frozen=True, kw_only=True)
-class CellChange:
-    """One class in one group. `images` are held out; without any, it has no accuracy."""
-
-    class_: str
-    group: str
-    with_value: bool
-    images: int
-    training_images: int
-    before: Accuracy | None
-    after: Accuracy | None
-
-
-@dataclass(frozen=True, kw_only=True)
 class ToCollect:
     """Unrelated cases of one class that have the attribute's `value`, or that lack it. To repair
     takes training cases, and to prove takes held-out ones."""
@@ -128,19 +108,18 @@ class ToCollect:
 
 @dataclass(frozen=True, kw_only=True)
 class CuredAttribute(NamedCue):
-    """`value` names the groups that go with the target. `after` is None without new weights."""
+    """`before` and `after` are the audit's own test, on the same held-out cases and groups. Their
+    cells' `link_images` are training images. Without new weights there is no `after`."""
 
-    attribute: str
-    origin: str
-    value: str
     repaired: bool | None
     failed: list[Failure]
     # Why `repaired` is None.
     doubt: Doubt | None
-    before: Following
-    after: Following | None
+    before: AttributeShortcut
+    after: AttributeShortcut | None
+    # The pull afterwards, with the interval that the verdict rests on.
+    pull: Figure | None
     auroc_within_change: Figure | None
-    cells: list[CellChange]
     collect: list[ToCollect]
 
 
@@ -152,7 +131,6 @@ class TriedCure:
     words: str
     worst_group: float = nan
     pull: float = nan
-    auroc_within: float = nan
     passed: bool | None = None
 
 
@@ -192,4 +170,6 @@ class Repair:
     fresh: list[Shortcut] | None
     accuracy: AccuracyChange
     training: FineTuning
+    # Both are empty without new weights.
     audit_command: str
+    weights: str = ""
