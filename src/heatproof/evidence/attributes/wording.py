@@ -23,6 +23,8 @@ Standing = Literal[
 LONGEST_NAME = 60
 # AUROC is said to be flattered if it falls by this much within groups.
 LEAST_COST = 0.01
+# A look is fitted to the label and a phrase is not, so the phrase leads with so much less link.
+_NOT_FITTED = 0.1
 
 
 def is_inferred(row: AttributeShortcut) -> bool:
@@ -49,16 +51,17 @@ def flatters(row: AttributeShortcut) -> bool:
     return cost(row) >= LEAST_COST
 
 
+def likeliness(row: AttributeShortcut) -> float:
+    """To rank guesses by. One that is partly the disease costs much, so it is the link instead."""
+    return row.link + (_NOT_FITTED if row.origin == "words" else 0)
+
+
 def by_harm(rows: Iterable[AttributeShortcut]) -> list[AttributeShortcut]:
     order = get_args(Standing)
 
-    def rank(row: AttributeShortcut) -> tuple[int, int, float]:
-        """What the user knows by name, then a built-in phrase, then a look. A phrase that partly
-        means the class costs much, so the one that training teaches best comes first."""
-        place = order.index(standing(row))
-        if row.origin == "words" and not row.asked:
-            return place, 1, -row.link
-        return place, 2 if is_inferred(row) and not row.asked else 0, -cost(row)
+    def rank(row: AttributeShortcut) -> tuple[int, bool, float]:
+        is_guess = is_inferred(row) and not row.asked
+        return order.index(standing(row)), is_guess, -(likeliness(row) if is_guess else cost(row))
 
     return sorted(rows, key=rank)
 

@@ -24,6 +24,7 @@ from heatproof.evidence.attributes.links import LEAST
 from heatproof.evidence.attributes.measures import Comparison
 from heatproof.evidence.attributes.results import AttributeSearch, NotTried, Tried, Verdict
 from heatproof.evidence.attributes.testing import TestedAttribute, put_to_test
+from heatproof.evidence.attributes.wording import likeliness
 from heatproof.evidence.bench import Bench
 from heatproof.stats import correlation
 from heatproof.store.folder import npz
@@ -51,8 +52,8 @@ def with_inferred(
     expected: Collection[str],
     findings: Findings,
 ) -> tuple[list[TestedAttribute], AttributeSearch]:
-    """Adds to what is `tested` already, whose names are not used again. Of one cause, the
-    `guesses` in words come before a look that is no better shown."""
+    """Adds to what is `tested` already, whose names are not used again. The `guesses` are the
+    built-in phrases, which are merged with the looks."""
     taken = {one.attribute for one in search.tested}
     names = [name for name in DESCRIPTIONS if name not in taken]
     if (proposals := propose(bench, cases)) is None:
@@ -69,7 +70,8 @@ def with_inferred(
         for one in filter(is_suspicious, own)
     ]
     followed = [one for one in guesses if one.row.verdict == "followed"]
-    kept = one_for_each_cause(tested, [*followed, *suspicious], cases)
+    ranked = sorted([*followed, *suspicious], key=lambda one: -likeliness(one.row))
+    kept = one_for_each_cause(tested, ranked, cases)
     # These come last, so that a name which fits in part hides no look that the model follows.
     kept = one_for_each_cause(kept, [o for o in guesses if o.row.verdict != "followed"], cases)
     tried = {one.attribute: one for one in own_search.tested}
