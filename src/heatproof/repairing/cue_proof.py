@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 
 from heatproof.analyses.shortcuts.cohort import Cohort
-from heatproof.analyses.shortcuts.cues.cure import Cure
 from heatproof.analyses.shortcuts.pictures import case_view, side_of, stacked, tile, typical_swap
 from heatproof.analyses.shortcuts.testing import Tested
 from heatproof.evidence.predicting import probabilities
@@ -38,7 +37,7 @@ _WELL_ABOVE, _LEAST_AUROC = 0.05, 0.6
 _CASES = 4
 
 
-def judge_cue(models: Sequence[Cohort], choice: Choice, after: Tested, cure: Cure) -> CuredCue:
+def judge_cue(models: Sequence[Cohort], choice: Choice, after: Tested, words: str) -> CuredCue:
     """One cue's figures and verdict. `models` are the cohorts before and after."""
     before, candidate = choice.before, choice.before.candidate
     cue, target = candidate.cue, candidate.target
@@ -56,7 +55,7 @@ def judge_cue(models: Sequence[Cohort], choice: Choice, after: Tested, cure: Cur
     verified = np.isfinite(left.high) and (settles(made) or settles(real))
     return CuredCue(
         **vars(choice.named),
-        cure=cure.words,
+        cure=words,
         picture=f"cue-{choice.named.finding}",
         repaired=False if failed else True if verified else None,
         failed=failed,

@@ -54,7 +54,7 @@ def prove(
     again = put_all_to_test(models[1], [one.stored.candidate(models[1]) for one in chosen], PROOF)
     for choice, after in zip(chosen, again, strict=True):
         cure = next(cure for cure in cures if cure.cue is choice.before.candidate.cue)
-        cues.append(judge_cue(models, choice, after, cure))
+        cues.append(judge_cue(models, choice, after, cure.words))
         findings.pictures[cues[-1].picture] = case_pictures(models, choice.before)
     others = [choice.before.candidate.cue for choice in choices if choice.reason]
     fresh = fresh_findings(models[1], others, expected)
