@@ -276,4 +276,5 @@ CUES = {
     "further away": ("framing", moved((0.8, 0.8))),
     "cropped tight": ("framing", moved((1.3, 1.3))),
     "pen stroke": ("mark", pen_stroke),
+    "mild gamma": ("tone", graded(lambda p: p**0.65)),
 }
