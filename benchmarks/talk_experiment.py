@@ -94,7 +94,7 @@ def _interval(row, measure):
 
 def main():
     parser = parser_for(__doc__, STEPS)
-    parser.add_argument("--size", type=int, default=128)
+    parser.add_argument("--size", type=int, default=64)
     parser.add_argument("--out", type=Path, default=CACHE / "talk")
     parser.add_argument("--embeddings", type=Path, default=CACHE / "embeddings")
     parser.add_argument("--device", default=DEVICE)
