@@ -71,7 +71,7 @@ def audit(model, labels, device, embeddings):
     out = labels.with_suffix("") / f"run-{model.size[0]}"
     options = QUIET | {"report": True, "images": data_folder(DATA), "device": device}
     with words_memo(embeddings / "siglip"):
-        return hp.audit(labels, model, only="bias", words="auto", out=out, **options)
+        return hp.audit(labels, model, split="test", only="bias", words="auto", out=out, **options)
 
 
 def findings(run):
@@ -79,7 +79,7 @@ def findings(run):
     for row in run.summary["shortcuts"] or ():
         flagged = [standing for standing in ("confirmed", "suspected") if row.get(standing)]
         yield [
-            row.get("attribute", row["kind"]),
+            row.get("attribute") or row["description"],
             row.get("guess") or "",
             row["target"],
             flagged[0] if flagged else row.get("verdict", "not confirmed"),
