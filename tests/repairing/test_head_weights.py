@@ -67,11 +67,12 @@ def changed(head):
     return replace(head, weights=weights, bias=head.bias + step)
 
 
+FIRST = {"threshold": 0.7, "classes": ["malignant", "benign"]}
 KINDS = {
     "three classes": (lambda: Net(nn.Linear(6, 3)), {}),
     "a softmax": (lambda: Net(nn.Sequential(nn.Linear(6, 3), nn.Softmax(1))), {}),
     "one logit and a threshold": (lambda: Net(nn.Linear(6, 1)), {"threshold": 0.2}),
-    "two logits and a threshold": (lambda: Net(nn.Linear(6, 2)), {"threshold": 0.7}),
+    "a threshold for the first": (lambda: Net(nn.Linear(6, 2)), FIRST),
     "one output of four": (lambda: Net(nn.Linear(6, 4)), {"output": 2}),
     "a layer for each": (lambda: Net(SideBySide(nn.Linear(6, 1) for _ in "abc")), {"output": 1}),
     "no bias": (lambda: Net(nn.Linear(6, 2, bias=False)), {}),
