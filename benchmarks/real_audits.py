@@ -49,7 +49,7 @@ def _remembered(compute, x, folder):
     return torch.from_numpy(remembered(files, lambda new: compute(x[new]).numpy()))
 
 
-def _watching(case, forwards):
+def watching(case, forwards):
     """All probes share one backbone, so on a CPU it predicts each image once for them all."""
     whole = ResNet.forward_features
 
@@ -76,7 +76,7 @@ def audits(case, settings, **options):
         "device": settings.device,
     }
     with ExitStack() as stack:
-        stack.enter_context(_watching(case, forwards))
+        stack.enter_context(watching(case, forwards))
         if settings.words:
             stack.enter_context(words_memo(case.cache / "words"))
             options["words"] = settings.words

@@ -28,11 +28,11 @@ from heatproof.models.load.folder import save_model
 
 BACKBONE = "resnet18.a1_in1k"
 _BATCH = 32
-_INVERSE_PENALTY = 0.01
+INVERSE_PENALTY = 0.01
 
 
 @torch.no_grad()
-def _embeddings(model, data, images, device):
+def embeddings_of(model, data, images, device):
     module, found = model.module.eval().to(device, memory_format=torch.channels_last), []
     for start in range(0, len(images), _BATCH):
         x = model.prepare(data_folder(data) / name for name in images[start : start + _BATCH])
@@ -47,7 +47,7 @@ def keep_features(data, cache, device):
     if not kept.exists():
         module = timm.create_model(BACKBONE, pretrained=True)
         model = hp.Classifier(module, size=SIDES[data], preprocess="resize")
-        save_array(kept, _embeddings(model, data, list(listed(data)["image"]), device))
+        save_array(kept, embeddings_of(model, data, list(listed(data)["image"]), device))
 
 
 def _features(case):
@@ -58,7 +58,7 @@ def _fit_probe(case):
     bias, rows = case.bias, case.rows().query("split == 'train'")
     x = _features(case)[rows.index]
     scaler = StandardScaler().fit(x)
-    head = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
+    head = LogisticRegression(C=INVERSE_PENALTY, max_iter=1000)
     head.fit(scaler.transform(x), rows["label"] == bias.classes[1])
     weight = head.coef_[0] / scaler.scale_
     offset = head.intercept_[0] - weight @ scaler.mean_
@@ -104,7 +104,7 @@ def _write_truth(case, device):
     bias, model = case.bias, hp.load_model(case.model)
     rows = bias.rows()
     if bias.epochs:
-        embeddings = _embeddings(model, bias.data, list(rows["image"]), device)
+        embeddings = embeddings_of(model, bias.data, list(rows["image"]), device)
     else:
         embeddings = _features(case)[rows.index]
     with torch.no_grad():
