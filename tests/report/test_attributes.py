@@ -6,10 +6,24 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from planted_scores import (
+    BIASED,
+    COLUMN,
+    COUNT,
+    IDS,
+    ILL,
+    LINKED,
+    OURS,
+    RANDOM,
+    SOUND,
+    THEIRS,
+    attribute,
+    cases,
+    evaluate,
+)
 from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
-import heatproof as hp
 from heatproof.analyses.shortcuts import painting_page
 from heatproof.analyses.shortcuts.attributes.cells_page import score_chart
 from heatproof.analyses.shortcuts.attributes.pictures import chief_cells, with_pictures
@@ -17,7 +31,7 @@ from heatproof.analyses.shortcuts.page import PAGE
 from heatproof.analyses.shortcuts.results import WithoutFinding
 from heatproof.api.reporting import first_screen
 from heatproof.evidence.analysis import Findings
-from heatproof.evidence.attributes.attribute import Attribute, Cases, Labelled
+from heatproof.evidence.attributes.attribute import Attribute
 from heatproof.evidence.attributes.results import attribute_rows
 from heatproof.evidence.attributes.testing import put_to_test
 from heatproof.files import plain
@@ -25,39 +39,11 @@ from heatproof.report.rendering import Embedder
 from heatproof.stats import Estimate
 from heatproof.store.folder import RunFolder
 
-COUNT = 400
-COLUMN, OURS, THEIRS = "zq site <b>&", r"zqone $\x$ <i>", "zqtwo_*|"
-RANDOM = np.random.default_rng(0)
-IDS = [f"{number}.png" for number in range(COUNT)]
-ILL = np.arange(COUNT) % 2 == 1
-# In 85% of the ill, and in 15% of the well.
-LINKED = ILL ^ (np.arange(COUNT) // 2 % 20 < 3)
-SOUND = 1.5 * (ILL - 0.5) + RANDOM.normal(size=COUNT)
-BIASED = SOUND + 3 * (LINKED - 0.5)
-
-
-def evaluate(root, columns, chances, labels=None, **options):
-    labels = np.where(ILL, "ill", "healthy") if labels is None else labels
-    pd.DataFrame({"image": IDS, "label": labels, **columns}).to_csv(root / "l.csv", index=False)
-    pd.DataFrame({"image": IDS, **chances}).to_csv(root / "p.csv", index=False)
-    options |= {"out": root / "run", "report": False, "progress": False}
-    return hp.audit(root / "l.csv", only="evaluate", predictions=root / "p.csv", **options)
-
 
 @pytest.fixture(scope="module")
 def biased(tmp_path_factory):
     columns = {COLUMN: np.where(LINKED, OURS, THEIRS), "sex": RANDOM.choice(["f", "m"], COUNT)}
     return evaluate(tmp_path_factory.mktemp("biased"), columns, {"prob_ill": expit(BIASED)})
-
-
-def cases(odds):
-    rows = Labelled(pd.Index(IDS), np.arange(COUNT), np.c_[~ILL, ILL].astype(float))
-    both = np.c_[-odds, odds]
-    return Cases(rows, both, both > 0, ("healthy", "ill"), True, 1, rows, False)
-
-
-def attribute(name, values, origin="column"):
-    return Attribute(name, origin, pd.Series(np.where(values, "a", "b"), IDS))
 
 
 def answer(odds, *attributes):

@@ -23,6 +23,7 @@ from heatproof.errors import UsageError
 from heatproof.evidence.options import Scope
 from heatproof.flags import flags_of
 from heatproof.models.options import Hardware, ModelOptions
+from heatproof.repairing import offer
 from heatproof.repairing import page as repair_page
 from heatproof.report import about, charts, outputs
 from heatproof.report.blocks import Browser, Chart, Gallery, Matrix, Section, walk
@@ -82,7 +83,7 @@ def page_of(summary: Entry) -> Page:
         a for a in ANALYSES if a.joint or "outputs" not in summary or any(map(summary.get, a.keys))
     ]
     pages = {
-        "audit": [*(import_module(analysis.page).PAGE for analysis in own), reviewers],
+        "audit": [*(import_module(analysis.page).PAGE for analysis in own), offer.PAGE, reviewers],
         "compare": [
             pairing_page.PAGE,
             comparison_page.PAGE,

@@ -1,32 +1,24 @@
 """Whether the repair worked, and the evidence for it."""
 
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 
-from heatproof.analyses.shortcuts.page import kind_named
+from heatproof.analyses.shortcuts.attributes.cells_page import numbered_groups
 from heatproof.analyses.shortcuts.results import Shortcut
-from heatproof.evidence.attributes.results import KIND
+from heatproof.evidence.attributes.wording import flatters, named, within_groups
 from heatproof.files import typed
-from heatproof.repairing.results import Accuracy, AccuracyChange, CuredCue, NamedCue, Repair
-from heatproof.report.blocks import (
-    Block,
-    Code,
-    Finding,
-    Gallery,
-    Heading,
-    Section,
-    Status,
-    Text,
-    Tile,
-    table,
-)
+from heatproof.repairing import attribute_page, attribute_sentences, cue_page, cure_page
+from heatproof.repairing.results import CuredAttribute, CuredCue, LeftAlone, Repair
+from heatproof.report.blocks import Block, Finding, Fold, Heading, Section, Status, Text, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,
     capital,
-    clipped,
     counted,
     estimate,
+    known,
     listed,
     number,
     percent,
@@ -34,186 +26,260 @@ from heatproof.report.words import (
 )
 
 _VERDICTS: dict[bool | None, tuple[Status, str]] = {
-    True: ("good", "Repaired"),
     False: ("serious", "Not repaired"),
     None: ("warning", "Unverified"),
+    True: ("good", "Repaired"),
 }
-_FAILURES = {
-    "effect": "An effect of 0.1 or more is not ruled out, or the effect has turned round.",
-    "evidence": "The model still reacts to the cue when it comes in another way than in training.",
-    "accuracy": "With the cue on the wrong class, the model is not well above chance.",
-}
-_EVIDENCE = {
-    "put on": "The cue's own pixels, put on {source} images",
-    "taken off": "The real cue, covered up in {target} images",
-    "real, other class": "Real {source} images with the cue, against those without",
-    "real, own class": "Real {target} images with the cue, against those without",
-}
-_SIDES = ("before", "after")
+_HOW_ATTRIBUTE = (
+    "An attribute counts as repaired only if, on real images that took no part, the interval of "
+    f"its pull lies {attribute_sentences.PULL_LIMITS}, and the AUROC within its groups has not "
+    "clearly fallen."
+)
+_HOW_CUE = (
+    "A cue counts as repaired only if three things hold on images that took no part: its effect is "
+    "surely under 0.1, and a new search finds no other; evidence that training could not have "
+    "learnt to see through agrees; and the model is well above chance with the cue on the wrong "
+    "class."
+)
+_MOST_OPEN, _MOST_NAMED = 2, 4
+# A fall of the AUROC within groups that is worth a word, though it may be chance.
+_NOTABLE_LOSS = 0.02
+
+
+@dataclass(frozen=True)
+class _Told:
+    """A cue or an attribute, as the page tells it."""
+
+    finding: int
+    name: str
+    repaired: bool | None
+    label: str
+    outcome: str
+    advice: str
+    to_collect: str
+    figure: str
+    evidence: Callable[[Source], Iterable[Block]]
 
 
 def _read(summary: Entry) -> Repair:
     return typed(Repair, summary["repair"])
 
 
-def _percent(one: Accuracy) -> str:
-    return estimate(vars(one), "accuracy", style="percent")
+def _name(one: CuredCue | LeftAlone | Shortcut) -> str:
+    row = one.row if isinstance(one, LeftAlone) else None
+    return f"{named(row) if row else 'the ' + one.kind} for {one.target}"
 
 
-def _name(cue: NamedCue | Shortcut) -> str:
-    if cue.kind == KIND:
-        return f"attribute “{clipped(cue.description, 60)}” for {cue.target}"
-    return f"{cue.kind} for {cue.target}"
-
-
-def _outcome(cue: CuredCue) -> str:
-    return sentences(
-        f"The effect of the {_name(cue)} goes from {cue.before.in_words} to {cue.after.in_words}.",
-        *(_FAILURES[failure] for failure in cue.failed),
-        cue.repaired is None
-        and "But a model can learn to see through the test that it was trained on, and no other "
-        "evidence settles it.",
+def _of_attribute(one: CuredAttribute) -> _Told:
+    return _Told(
+        one.finding,
+        f"{named(one.before)} for {one.target}",
+        one.repaired,
+        "Too few cases" if one.doubt == "untrained" else _VERDICTS[one.repaired][1],
+        attribute_sentences.outcome(one),
+        attribute_sentences.advice(one),
+        attribute_sentences.to_collect(one),
+        attribute_page.chart_name(one),
+        lambda _: attribute_page.evidence(one),
     )
 
 
-def _advice(cue: CuredCue) -> str:
-    if cue.repaired is False:
-        return f"Try more --epochs, or mend the data. {kind_named(cue.kind).advice}"
-    if cue.repaired:
-        return ""
-    have, other = cue.counterexamples, cue.source or "other"
-    return (
-        f"Held-out images that break the link would settle it: {other} images with the cue, and "
-        f"{cue.target} images without. There are about {have.source_with} and "
-        f"{have.target_without}; it takes {have.needed} of each at the least, and often 50."
+def _of_cue(cue: CuredCue) -> _Told:
+    return _Told(
+        cue.finding,
+        _name(cue),
+        cue.repaired,
+        _VERDICTS[cue.repaired][1],
+        cue_page.outcome(cue),
+        cue_page.advice(cue),
+        cue_page.to_collect(cue),
+        "",
+        partial(cue_page.evidence, cue=cue),
     )
 
 
-def _fresh(repair: Repair) -> str | None:
-    if repair.fresh is None:
+def _worst_first(repair: Repair) -> list[_Told]:
+    told = [*map(_of_attribute, repair.attributes), *map(_of_cue, repair.cues)]
+    return sorted(told, key=lambda one: list(_VERDICTS).index(one.repaired))
+
+
+def _fresh(repair: Repair) -> str:
+    if repair.fresh is None and repair.cues:
         return "Too few held-out patients are unrelated to the training images for a new search."
-    return f"A new search confirms {listed(map(_name, repair.fresh))}." if repair.fresh else None
+    return f"A new search confirms {listed(map(_name, repair.fresh))}." if repair.fresh else ""
 
 
 def _verdict(summary: Entry) -> Answer:
     repair = _read(summary)
     status, word = _VERDICTS[repair.repaired]
-    cues = sorted(repair.cues, key=lambda cue: (cue.repaired is True, cue.repaired is None))
+    told = _worst_first(repair)
+    if repair.cure is None:
+        status, word = "warning" if told else "info", "Nothing was changed"
+    others: dict[str, list[str]] = {}
+    for one in told[1:]:
+        others.setdefault(one.label, []).append(one.name)
+    is_explained = told and told[0].repaired is repair.repaired
     text = sentences(
         f"{word}.",
-        *map(_outcome, cues[:2]),
-        _fresh(repair),
-        repair.left_alone and f"Left alone: {listed(map(_name, repair.left_alone))}.",
+        not is_explained and _fresh(repair),
+        told and told[0].outcome,
+        *(f"{label}: {listed(names, _MOST_NAMED)}." for label, names in others.items()),
+        is_explained and _fresh(repair),
     )
-    advice = _advice(cues[0]) or sentences(
-        any(one.kind == KIND for one in repair.left_alone)
-        and "An attribute cannot be trained out, so the model may still follow it.",
-        "Audit the new weights before you use them.",
-        repair.fresh and "Then repair those, or say --expected if their kind is the task.",
+    advice = sentences(
+        told and told[0].advice,
+        repair.fresh
+        and not is_explained
+        and "Audit the new weights, and repair what that confirms, or say --expected if it is the "
+        "task.",
     )
-    return Answer("Is the shortcut gone?", status, text, advice, "repair")
+    figure = told[0].figure if told else ""
+    return Answer("Is the shortcut gone?", status, text, advice, "repair", True, figure)
 
 
-def _accuracy(summary: Entry) -> Answer:
+def _accuracy(summary: Entry) -> Answer | None:
     repair = _read(summary)
-    cue, plain = repair.cues[0], repair.accuracy
-    wrong = [percent(side.wrong_class.accuracy) for side in (cue.before, cue.after)]
+    if repair.cure is None:
+        return None
+    plain = repair.accuracy
+    before, after = plain.before.accuracy, plain.after.accuracy
+    fell = after < before and percent(after) != percent(before)
     text = (
-        f"On {counted(plain.images, 'held-out image')} as they are, it goes from "
-        f"{percent(plain.before.accuracy)} to {percent(plain.after.accuracy)}. With "
-        f"the cue on the wrong class, it goes from {wrong[0]} to {wrong[1]}."
+        f"On {counted(plain.images, 'held-out image')} as they are, accuracy goes from "
+        f"{percent(before)} to {percent(after)}."
     )
-    fell = plain.after.accuracy < plain.before.accuracy
-    advice = "The first may well fall: the shortcut had inflated it." if fell else ""
-    return Answer("What became of the accuracy?", "info", text, advice, "repair")
+    if tested := [one for one in repair.attributes if one.after]:
+        worst = min(tested, key=lambda one: "auroc" not in one.failed)
+        text = sentences(text, _beside_auroc(worst, plain.images, fell))
+    elif repair.cues:
+        text = sentences(text, _beside_wrong_class(repair.cues[0], fell))
+    return Answer("What became of the accuracy?", "info", text, "", "accuracy")
 
 
-def _section(source: Source) -> Section:
-    repair = _read(source.summary)
-    blocks: list[Block] = [
-        Text(
-            "A copy of the model was trained on images in which the cue no longer tells the class. "
-            "It counts as repaired only if three things hold on images that took no part: the "
-            "cue's effect is surely under 0.1, and a new search finds no other; evidence that "
-            "training could not have learnt to see through agrees; and the model is well above "
-            "chance with the cue on the wrong class."
+def _beside_auroc(one: CuredAttribute, images: int, accuracy_fell: bool) -> str:
+    old, new = one.before, one.after
+    assert new
+    fell = accuracy_fell or round(new.auroc, 3) < round(old.auroc, 3)
+    sample = f", on {old.images:,} of them," if old.images != images else ""
+    if "auroc" in one.failed:
+        why = "The shortcut does not explain all of that fall."
+    elif not flatters(old):
+        why = "The shortcut had flattered it little, so that fall may be a real loss."
+    else:
+        why = sentences(
+            f"A fall is to be expected: {named(old)} goes with the label in these images too, so "
+            "following it had flattered the model.",
+            known(new.auroc_within)
+            and old.auroc_within - new.auroc_within >= _NOTABLE_LOSS
+            and "Part of it may still be a real loss.",
         )
-    ]
-    for cue in repair.cues:
-        blocks += _cue(source, cue, repair.accuracy)
-    for other in repair.left_alone:
-        blocks.append(
-            Finding("unmeasured", f"The {_name(other)}: {other.reason}", label="Left alone")
-        )
-    blocks += [Heading("A new search"), Text(_fresh(repair) or "It confirms no other shortcut.")]
-    if not source.no_images:
-        blocks += [Heading("To audit the new weights"), Code(repair.audit_command)]
-    return Section("repair", "Repair", blocks)
-
-
-def _cue(source: Source, cue: CuredCue, plain: AccuracyChange) -> list[Block]:
-    status, word = _VERDICTS[cue.repaired]
-    names = {"source": cue.source or "other", "target": cue.target}
-    effects = [["The transfer test", cue.before.in_words, cue.after.in_words]]
-    effects += [
-        [_EVIDENCE[one.name].format(**names), one.before.in_words, one.after.in_words]
-        for one in cue.evidence
-    ]
-    wrong = cue.before.wrong_class, cue.after.wrong_class
-    accuracies = [
-        ["As the images are", _percent(plain.before), _percent(plain.after)],
-        ["With the cue on the wrong class", *map(_percent, wrong)],
-    ]
-    blocks: list[Block] = [
-        Heading(f"{cue.finding}. {capital(_name(cue))}"),
-        Text(f"The cue is {cue.description}. {cue.cure}"),
-        Finding(status, _outcome(cue), _advice(cue), word),
-        table([f"Effect on {clipped(cue.target, 40)}", "Before", "After"], effects),
-        table(["Accuracy", "Before", "After"], accuracies),
-    ]
-    if source.no_images:
-        return blocks
-    caption = (
-        f"Typical {names['source']} images that were given the cue. Each map and number is for "
-        f"{clipped(cue.target, 60)}, and each map is scaled by itself."
-    )
-    galleries = [
-        Gallery(
-            f"{cue.picture}-{side}",
-            f"Where it looks, {side}",
-            caption,
-            partial(_maps, source, cue, side),
-            "wide",
-        )
-        for side in _SIDES
-    ]
-    return [*blocks, *galleries]
-
-
-def _maps(source: Source, cue: CuredCue, side: str) -> list[Tile]:
-    arrays = source.pictures(f"repair/{cue.picture}")
-    cases = zip(
-        arrays[f"probabilities_{side}"], arrays["images"], arrays[f"maps_{side}"], strict=True
-    )
-    return [Tile(number(chance), image, heat, with_bare=True) for chance, image, heat in cases]
-
-
-def _procedure(summary: Entry) -> str:
-    training = _read(summary).training
     return sentences(
-        f"A copy was fine-tuned for {counted(training.epochs, 'epoch')} on "
-        f"{counted(training.images, 'training image')}.",
-        *dict.fromkeys(cue.cure for cue in _read(summary).cues),
+        f"The AUROC for {old.target}{sample} goes from {number(old.auroc, 3)} to "
+        f"{number(new.auroc, 3)}.",
+        fell and why,
+        known(old.auroc_within)
+        and f"The fair test is between {within_groups(old)}: there the AUROC goes from "
+        f"{number(old.auroc_within, 3)} to {number(new.auroc_within, 3)}.",
     )
 
 
+def _beside_wrong_class(cue: CuredCue, fell: bool) -> str:
+    before, after = cue.before.wrong_class, cue.after.wrong_class
+    gained = after.accuracy > before.high
+    return sentences(
+        fell and gained and "A fall is to be expected: the shortcut had inflated it.",
+        fell and not gained and "That fall may be a real loss.",
+        f"With the {cue.kind} on the wrong class, it goes from {percent(before.accuracy)} to "
+        f"{percent(after.accuracy)}.",
+    )
+
+
+def _to_collect(summary: Entry) -> Answer | None:
+    wanted = [one for one in _worst_first(_read(summary)) if one.to_collect]
+    if not wanted:
+        return None
+    rest = [one.name for one in wanted[1:]]
+    text = sentences(
+        wanted[0].to_collect,
+        "Each should be of another patient.",
+        rest and f"The report has those for {listed(rest, _MOST_NAMED)}.",
+    )
+    return Answer("Which cases should you collect?", "info", text, "", "repair")
+
+
+def _reason(one: LeftAlone) -> str:
+    return f"{capital(_name(one))}: {one.reason}"
+
+
+def _left_alone(summary: Entry) -> Answer | None:
+    if not (left := _read(summary).left_alone):
+        return None
+    names: dict[str, list[str]] = {}
+    for one in left:
+        names.setdefault(one.reason, []).append(_name(one))
+    text = sentences(*(f"{capital(listed(own, _MOST_NAMED))}: {why}" for why, own in names.items()))
+    return Answer("What was left alone?", "info", text, "", "left-alone")
+
+
+def _proof(source: Source) -> Section:
+    repair = _read(source.summary)
+    told = _worst_first(repair)
+    blocks: list[Block] = []
+    for place, one in enumerate(told):
+        title = f"{one.finding}. {capital(one.name)}"
+        own: list[Block] = [Finding(_VERDICTS[one.repaired][0], one.outcome, one.advice, one.label)]
+        own += [Finding("info", one.to_collect, label="To collect")] if one.to_collect else []
+        own += one.evidence(source)
+        is_open = place == 0 or len(told) <= _MOST_OPEN
+        blocks += (
+            [Heading(title), *own] if is_open else [Fold(f"{title}: {one.label.lower()}", own)]
+        )
+    if repair.cues:
+        blocks += [Heading("A new search"), Text(_fresh(repair) or "It confirms no other cue.")]
+    how = sentences(repair.attributes and _HOW_ATTRIBUTE, repair.cues and _HOW_CUE)
+    blocks.append(Text(how or "Every shortcut was left alone.", quiet=bool(how)))
+    return Section("repair", "Before and after", blocks)
+
+
+def _accuracy_section(source: Source) -> Section | None:
+    if not (answer := _accuracy(source.summary)):
+        return None
+    plain = _read(source.summary).accuracy
+    right = [estimate(vars(s), "accuracy", style="percent") for s in (plain.before, plain.after)]
+    figures = table(["Held-out images", "Before", "After"], [[f"All {plain.images:,}", *right]])
+    return Section(answer.anchor, "Accuracy", [Text(answer.text), figures])
+
+
+def _left_alone_section(source: Source) -> Section | None:
+    left = _read(source.summary).left_alone
+    blocks: list[Block] = [Text(f"{one.finding}. {_reason(one)}") for one in left]
+    return Section("left-alone", "Left alone", blocks) if blocks else None
+
+
+_ROWS = ("repair.attributes.before", "repair.attributes.after", "repair.left_alone.row")
 PAGE = Page(
-    answers=[_verdict, _accuracy],
-    sections=[_section],
-    procedures={"repair": _procedure},
+    answers=[
+        _verdict,
+        _accuracy,
+        _to_collect,
+        _left_alone,
+        lambda summary: cure_page.answer(_read(summary)),
+    ],
+    sections=[
+        _proof,
+        _accuracy_section,
+        _left_alone_section,
+        lambda source: cure_page.section(_read(source.summary), source.no_images),
+    ],
+    procedures={"repair": lambda summary: cure_page.procedure(_read(summary))},
     shareable={
+        "repair": "cure",
         "repair.cues": "kind target source description cure failed picture evidence.name",
-        "repair.left_alone": "kind target description reason",
+        "repair.attributes": "target failed doubt collect.to collect.class",
+        "repair.tried": "name words",
+        "repair.left_alone": "kind target reason",
         "repair.fresh": "kind target",
+        **dict.fromkeys(_ROWS, "attribute origin description guess target"),
     },
+    disguised={f"{row}.cells": numbered_groups for row in _ROWS},
 )

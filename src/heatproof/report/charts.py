@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,19 @@ class Spread:
     images: int
     quantiles: Sequence[float]
     marked: bool
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A share of so many images, before and after a change."""
+
+    name: str
+    images: int
+    before: float
+    after: float
+
+
+Row = TypeVar("Row", Spread, Shift)
 
 
 def _reference(axes: "Axes", value: float | None) -> None:
@@ -79,22 +92,49 @@ def distributions(
     return figure
 
 
+def _rows_under_headings(
+    panels: Mapping[str, Sequence[Row]], x: str, extra: float = 0
+) -> tuple["Figure", "Axes", dict[int, Row]]:
+    """Each row has its name on the left and its count on the right. Returns them by place."""
+    lines: list[str | Row] = []
+    for name, own in panels.items():
+        lines += [name, *own]
+    names = ["" if isinstance(line, str) else line.name for line in lines]
+    figure, axes = style.rows_panel(names, label(x, 50), extra=extra - 0.04 * len(lines))
+    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
+    rows = {}
+    for place, line in enumerate(lines):
+        if isinstance(line, str):
+            ground = {"color": "white", "pad": 1}
+            axes.text(0, place + 0.1, label(line, 36), weight="bold", bbox=ground, **beside)
+        else:
+            axes.text(1.02, place, counted(line.images, "image"), color=GREY, **beside)
+            rows[place] = line
+    return figure, axes, rows
+
+
+def shifts(panels: Mapping[str, Sequence[Shift]], x: str) -> "Figure":
+    """A line from each share before to the share after, under its panel's name."""
+    figure, axes, rows = _rows_under_headings(panels, x, extra=0.25)
+    places = [place for place, row in rows.items() if row.images]
+    before, after = [rows[at].before for at in places], [rows[at].after for at in places]
+    axes.hlines(places, before, after, color=GREY, linewidth=1.2)
+    handles = [
+        *axes.plot(before, places, "o", color=GREY, markerfacecolor="white", markersize=7),
+        *axes.plot(after, places, "o", color=BLUE, markersize=5),
+    ]
+    axes.set_xticks(np.linspace(0, 1, 5), ["0%", "25%", "50%", "75%", "100%"])
+    axes.set_xlim(-0.03, 1.03)
+    style.legend(figure, handles, ["before", "after"])
+    return figure
+
+
 def spreads(panels: Mapping[str, Sequence[Spread]], x: str) -> "Figure":
     """A box for each spread, under its panel's name. The scale is that of log odds, on which a
     rare finding's scores can be told apart too."""
-    rows: list[str | Spread] = []
-    for name, own in panels.items():
-        rows += [name, *own]
-    names = ["" if isinstance(row, str) else row.name for row in rows]
-    figure, axes = style.rows_panel(names, label(x, 50), extra=-0.04 * len(rows))
+    figure, axes, rows = _rows_under_headings(panels, x)
     ends: list[float] = []
-    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
-    for place, row in enumerate(rows):
-        if isinstance(row, str):
-            ground = {"color": "white", "pad": 1}
-            axes.text(0, place + 0.1, label(row, 36), weight="bold", bbox=ground, **beside)
-            continue
-        axes.text(1.02, place, counted(row.images, "image"), color=GREY, **beside)
+    for place, row in rows.items():
         if row.quantiles:
             low, first, middle, third, high = _log_odds(row.quantiles)
             colour = ORANGE if row.marked else BLUE

@@ -62,6 +62,12 @@ _TERMS = (
         "Something known of an image besides its label, such as the hospital, device or view.",
     ),
     (
+        "Pull",
+        r"\bpull\b",
+        "How closely the model's score follows an attribute, among images with the same label: "
+        "0.5 is not at all, and 1 is always.",
+    ),
+    (
         "Vote share, entropy, mutual information, spread",
         r"(?i)vote share|entropy|mutual information|map spread",
         "Measures of how much the prediction, or its map, changes when it is made again.",

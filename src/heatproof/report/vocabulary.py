@@ -22,7 +22,8 @@ _FIELDS = {
     # Pages branch on these, and a class may be called `serious` or `mark`.
     "choice": "kind kinds status level metric lead analysis feature check_feature by score origin "
     "placement layout end size rule question leak test failed name section guessed labels curve "
-    "verdict confirmed_by not_tested.reason guess caveats image_kind "
+    "verdict confirmed_by not_tested.reason guess caveats image_kind doubt collect.to "
+    "repair.cure "
     "change measure removal outdated uncertainty.source stability.source study_pairs.winner "
     "consensus_classes.source consensus_confusion.source study.column study_pairs.column",
     # It may quote an error, and so anything.

@@ -124,6 +124,14 @@ def condition(row: AttributeShortcut) -> str:
     return f"{named(row)} is {clipped(value, LONGEST_NAME)}"
 
 
+def labelled(row: AttributeShortcut, cell: Cell) -> str:
+    """`24 images labelled ill where “view” is AP`."""
+    place = f"where {named(row)} is {clipped(cell.group, LONGEST_NAME)}"
+    if is_inferred(row):
+        place = side(row, cell.with_value)
+    return f"{counted(cell.images, 'image')} labelled {cell.class_} {place}"
+
+
 def within_groups(row: AttributeShortcut) -> str:
     """To follow `between`."""
     if row.origin in NAMED:

@@ -12,7 +12,7 @@ from heatproof.report import charts
 from heatproof.report.blocks import MOST_ROWS, Block, Chart, Gallery, Tile, table
 from heatproof.report.source import Source
 from heatproof.report.tiles import sheet
-from heatproof.report.words import capital, clipped, counted, percent, sentences
+from heatproof.report.words import Entry, capital, clipped, counted, percent, sentences
 
 _TABLE_CLASSES, _CHART_CLASSES, _CHART_GROUPS = 4, 3, 6
 _NO_IMAGE = "no image"
@@ -29,9 +29,15 @@ def group_name(row: AttributeShortcut, cell: Cell) -> str:
     return side(row, cell.with_value) if is_inferred(row) else cell.group
 
 
-def _left_out(row: AttributeShortcut, shown: list[list[Cell]]) -> str:
+def numbered_groups(cells: list[Entry]) -> list[Entry]:
+    """A column may hold patients. Every class has a cell for every group, in one order."""
+    groups = {group: at for at, group in enumerate(dict.fromkeys(c["group"] for c in cells), 1)}
+    return [{**cell, "group": f"group {groups[cell['group']]}"} for cell in cells]
+
+
+def left_out(row: AttributeShortcut, shown: list[list[Cell]], key: str = "shortcuts") -> str:
     count, every = sum(map(len, shown)), len(row.cells)
-    text = f"These are {count:,} of {every:,} cells; `shortcuts` in summary.json has them all."
+    text = f"These are {count:,} of {every:,} cells; `{key}` in summary.json has them all."
     return text if count < every else ""
 
 
@@ -46,7 +52,7 @@ def cell_table(row: AttributeShortcut) -> Block:
     columns = [first, *(clipped(cells[0].class_, 40) for cells in shown)]
     note = sentences(
         "The share of images that the model gets right, by group and true class.",
-        _left_out(row, shown),
+        left_out(row, shown),
     )
     return table(columns, rows, note, title="How often it is right")
 
@@ -62,7 +68,7 @@ def score_chart(row: AttributeShortcut) -> Chart:
     caption = sentences(
         f"Orange is for images {where(row)}. If the model ignored that, the bars under one heading "
         "would line up. A bar spans the middle half of the images, and its line nine in ten.",
-        _left_out(row, shown),
+        left_out(row, shown),
     )
     draw = partial(charts.spreads, panels, f"Probability of {row.target}")
     return Chart(figure_name(row, "scores"), "The model's scores", caption, draw)

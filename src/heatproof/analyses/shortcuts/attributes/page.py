@@ -280,12 +280,6 @@ def _procedure(summary: Entry) -> str:
     )
 
 
-def _numbered_groups(cells: list[Entry]) -> list[Entry]:
-    """A column may hold patients. Every class has a cell for every group, in one order."""
-    groups = {group: at for at, group in enumerate(dict.fromkeys(c["group"] for c in cells), 1)}
-    return [{**cell, "group": f"group {groups[cell['group']]}"} for cell in cells]
-
-
 PAGE = Page(
     sections=[_section],
     procedures={"attribute_search": _procedure},
@@ -295,5 +289,5 @@ PAGE = Page(
         "attribute_search.tested": "attribute origin verdict",
         "attribute_search.not_tested": "attribute origin reason",
     },
-    disguised={"shortcuts.cells": _numbered_groups, "evaluate.shortcuts": nothing},
+    disguised={"shortcuts.cells": cells_page.numbered_groups, "evaluate.shortcuts": nothing},
 )

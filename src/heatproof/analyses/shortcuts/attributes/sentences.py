@@ -14,10 +14,10 @@ from heatproof.evidence.attributes.wording import (
     fall,
     flatters,
     is_inferred,
+    labelled,
     named,
     of_examples,
     quoted,
-    side,
     standing,
     where,
     within_groups,
@@ -160,12 +160,8 @@ def worst_in_words(row: AttributeShortcut) -> str:
     elsewhere = sum(cell.images * cell.accuracy for cell in rest) / others if others else None
     if elsewhere is None or elsewhere - worst.accuracy < _NOTABLE_GAP:
         return ""
-    place = f"where {named(row)} is {clipped(worst.group, 60)}"
-    if is_inferred(row):
-        place = side(row, worst.with_value)
     return (
-        f"It is right on {percent(worst.accuracy)} of the "
-        f"{counted(worst.images, 'image')} labelled {worst.class_} {place}, against "
+        f"It is right on {percent(worst.accuracy)} of the {labelled(row, worst)}, against "
         f"{percent(elsewhere)} of the other {others:,}."
     )
 
@@ -197,23 +193,29 @@ def advice(row: AttributeShortcut, search: AttributeSearch | None) -> str:
     if how == "confirmed":
         return sentences(
             known(row.auroc_within) and "Report the AUROC within groups too.",
-            f"Train on data in which {name} does not tell the class.",
+            f"`heatproof repair` can try to train it out. Or train on data in which {name} does "
+            "not tell the class.",
             f"If the model should use it, say {expected}.",
         )
     if how == "suspected" and row.origin in NAMED:
         return (
             "See in the best and worst matches whether the name fits. To settle it, add a column "
-            "for it to the label file."
+            f"for it to the label file. {_to_repair(row)}"
         )
     if how == "suspected":
         return sentences(
             "Judge by the images with most and least of that look. To settle it, add a column "
             "for the hospital or device to the label file.",
+            _to_repair(row),
             not row.guess and name_of(None, search),
         )
     if row.asked and how != "unclear":
         return "See in the best and worst matches whether that is what you meant."
     return "Test on more cases that break the pattern." if how == "unclear" else ""
+
+
+def _to_repair(row: AttributeShortcut) -> str:
+    return f"If it is a shortcut, `heatproof repair` with --finding {row.finding} can treat it."
 
 
 def described(name: str, search: AttributeSearch | None) -> str:

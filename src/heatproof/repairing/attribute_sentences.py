@@ -1,0 +1,145 @@
+"""What became of an attribute, in sentences."""
+
+from collections.abc import Iterable
+
+from heatproof.evidence.attributes.attribute import NAMED
+from heatproof.evidence.attributes.results import AttributeShortcut, Cell
+from heatproof.evidence.attributes.wording import (
+    LONGEST_NAME,
+    figure,
+    is_inferred,
+    labelled,
+    matched,
+    named,
+    side,
+    where,
+    within_groups,
+    worst_cell,
+)
+from heatproof.repairing.results import CuredAttribute, Doubt, Failure, ToCollect
+from heatproof.report.words import clipped, counted, known, listed, number, percent, sentences
+
+PULL_LIMITS = "between 0.38 and 0.62"
+_FAILURES: dict[Failure, str] = {
+    "pull": "The model still follows {name}.",
+    "turned": "The model now follows {name} the other way round.",
+    "auroc": "Between {alike}, the model now tells the classes apart clearly worse.",
+    "chance": "Between {alike}, the model is not clearly better than chance.",
+}
+_DOUBTS: dict[Doubt, str] = {
+    "untrained": "Too few training images break the pattern between {name} and the label, so "
+    "nothing could be done about it.",
+    "few": "The held-out cases are too few to tell whether the model still follows {name}.",
+    "near": "The model may still follow {name} a little.",
+    "unseen": "The held-out cases did not show that the model followed {name} before, so they "
+    "cannot show that it has stopped.",
+    "proxy": "The model no longer follows the score for {name}, but that is too loose a stand-in "
+    "to prove a repair.",
+}
+_MOST_LISTED = 4
+
+
+def outcome(one: CuredAttribute) -> str:
+    row = one.before
+    names = {"name": named(row), "alike": within_groups(row)}
+    return sentences(
+        one.repaired and f"The model no longer follows {named(row)}.",
+        *(_FAILURES[failure].format(**names) for failure in one.failed),
+        one.doubt and _DOUBTS[one.doubt].format(**names),
+        _pull(one),
+        one.after and _worst(row, one.after),
+        one.after and is_inferred(row) and _only_a_score(row),
+    )
+
+
+def pull_after(one: CuredAttribute) -> str:
+    """With the interval that the verdict rests on, and no other."""
+    pull = one.pull
+    if not pull or not known(pull.low):
+        return number(pull and pull.value)
+    return f"{number(pull.value)} (90% interval: {number(pull.low)} to {number(pull.high)})"
+
+
+def _pull(one: CuredAttribute) -> str:
+    row = one.before
+    if not known(row.pull):
+        return ""
+    pull = f"Its pull, on {counted(row.images, 'held-out image')},"
+    if not one.after:
+        return f"{pull} stays {figure(row, 'pull')}; 0.5 is none."
+    return sentences(
+        f"{pull} goes from {figure(row, 'pull')} to {pull_after(one)}; 0.5 is none.",
+        one.doubt in ("few", "near") and f"For a proof, that interval must lie {PULL_LIMITS}.",
+    )
+
+
+def same_cell(cell: Cell, row: AttributeShortcut) -> Cell:
+    return next(c for c in row.cells if (c.class_, c.group) == (cell.class_, cell.group))
+
+
+def _worst(before: AttributeShortcut, after: AttributeShortcut) -> str:
+    """A gain in one cell can be a loss in another, so a new worst cell is named too."""
+    if not (old := worst_cell(before)):
+        return ""
+    now, new = same_cell(old, after), worst_cell(after)
+    return sentences(
+        f"It did worst on the {labelled(before, old)}: it got {percent(old.accuracy)} of them "
+        f"right, and now gets {percent(now.accuracy)}.",
+        new
+        and new.accuracy < now.accuracy
+        and f"It now does worst on the {labelled(after, new)}: {percent(new.accuracy)}, from "
+        f"{percent(same_cell(new, before).accuracy)}.",
+    )
+
+
+def _only_a_score(row: AttributeShortcut) -> str:
+    if row.origin in NAMED:
+        return (
+            f"What was tested is a model's score for {matched(row)}. The new model may still "
+            "follow the real thing where that score misses it."
+        )
+    return (
+        "What was tested is a score inferred from the pixels. The new model may still follow the "
+        "hospital or device behind it."
+    )
+
+
+def advice(one: CuredAttribute) -> str:
+    row = one.before
+    if one.repaired is False:
+        return f"Train again on data in which {named(row)} does not tell the class."
+    if is_inferred(row):
+        return "To test the real thing, add a column for it to the label file, and audit again."
+    if one.doubt == "unseen":
+        return "Test both models on more cases that break the pattern."
+    return "Report the AUROC within groups too." if one.after else ""
+
+
+def to_collect(one: CuredAttribute) -> str:
+    row = one.before
+    training = _cases(row, (c for c in one.collect if c.to == "repair"))
+    held_out = _cases(row, (c for c in one.collect if c.to == "prove"))
+    return sentences(
+        training and f"To repair {named(row)}, add to the training split {training}.",
+        held_out and f"To prove a repair of {named(row)}, add to the held-out split {held_out}.",
+    )
+
+
+def _cases(row: AttributeShortcut, wanted: Iterable[ToCollect]) -> str:
+    return listed(
+        (
+            f"about {counted(one.more, 'case')} labelled {one.class_} "
+            f"{_having(row, one.with_value)} (it has {f'{one.have:,}' if one.have else 'none'})"
+            for one in sorted(wanted, key=lambda one: one.have)
+        ),
+        _MOST_LISTED,
+    )
+
+
+def _having(row: AttributeShortcut, with_value: bool) -> str:
+    if is_inferred(row):
+        return side(row, with_value)
+    if with_value:
+        return where(row)
+    others = dict.fromkeys(clipped(c.group, LONGEST_NAME) for c in row.cells if not c.with_value)
+    return f"where {named(row)} is {listed(others, _MOST_LISTED, 'or') or 'anything else'}"

@@ -1,0 +1,74 @@
+"""Which cure was chosen and on what, and where its weights are."""
+
+from heatproof.repairing.results import NETWORK, Repair
+from heatproof.report.blocks import Block, Code, Heading, Section, Text, table
+from heatproof.report.page import Answer
+from heatproof.report.privacy import WITHHELD
+from heatproof.report.words import counted, known, number, percent, sentences
+
+_ANCHOR = "cure"
+_USE = {
+    True: "Audit them before you use them.",
+    None: "Audit them before you use them, and do not call them repaired.",
+    False: "Do not use them as a repaired model.",
+}
+_PASSED = {True: "passed", False: "failed", None: "not judged"}
+
+
+def what_was_done(repair: Repair) -> str:
+    training = repair.training
+    images = counted(training.images, "training image")
+    if repair.cure is None:
+        return ""
+    if repair.cure == NETWORK:
+        return f"The whole network was tuned for {counted(training.epochs, 'epoch')} on {images}."
+    return f"Only the last layer was fitted anew, on {images}."
+
+
+def procedure(repair: Repair) -> str:
+    chosen = [one.words for one in repair.tried if one.name == repair.cure]
+    return sentences(what_was_done(repair), *dict.fromkeys(chosen or (c.cure for c in repair.cues)))
+
+
+def answer(repair: Repair) -> Answer | None:
+    if repair.cure is None:
+        return None
+    path = repair.weights if repair.weights not in ("", WITHHELD) else None
+    text = sentences(
+        f"In {path or 'the file weights.safetensors of this run'}, for your own module.",
+        what_was_done(repair),
+        repair.attributes and "To predict, the model needs no attribute.",
+        _USE[repair.repaired],
+    )
+    return Answer("Where are the new weights?", "info", text, "", _ANCHOR)
+
+
+def section(repair: Repair, for_sharing: bool) -> Section | None:
+    if repair.cure is None:
+        return None
+    blocks: list[Block] = [Text(procedure(repair))]
+    if repair.memorised:
+        text = (
+            "The model has learnt its training images so well that they hide its shortcut. So they "
+            "could not judge a new last layer."
+        )
+        blocks.append(Text(text))
+    if len(repair.tried) > 1 or any(known(one.worst_group) for one in repair.tried):
+        blocks.append(_choice(repair))
+    if not for_sharing:
+        blocks += [Heading("To audit the new weights"), Code(repair.audit_command)]
+    return Section(_ANCHOR, "The cure", blocks)
+
+
+def _choice(repair: Repair) -> Block:
+    old = repair.untreated
+    rows = [["The model as it was", "", percent(old.worst_group), number(old.pull)]] if old else []
+    for one in repair.tried:
+        result = _PASSED[one.passed] + (", chosen" if one.name == repair.cure else "")
+        rows.append([one.words, result, percent(one.worst_group), number(one.pull)])
+    note = (
+        "The cheapest cure is tried first. Each was judged on training images that it was not "
+        "fitted to, so these are not the figures of the proof. No held-out image took part."
+    )
+    columns = ["Cure", "Result", "Right in the worst group", "Pull"]
+    return table(columns, rows, note, words=2, title="How it was chosen, on training images")
