@@ -4,31 +4,31 @@ import copy
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from safetensors.torch import load_file, save
 
-from heatproof.analyses.shortcuts import SHORTCUTS, kinds
-from heatproof.analyses.shortcuts.cues.cure import cures_for
-from heatproof.analyses.shortcuts.stored import read_cues
+from heatproof.analyses.shortcuts import SHORTCUTS
 from heatproof.api.command_line import command_line
 from heatproof.api.memory import memory_named
 from heatproof.api.results import Run, finished
 from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError, some
+from heatproof.evidence.attributes.attribute import NAMED
+from heatproof.evidence.attributes.testing import expected_name
+from heatproof.evidence.bench import Bench
 from heatproof.files import typed
-from heatproof.flags import distinct, flags_of, several
+from heatproof.flags import flags_of, several
 from heatproof.models.classifier import Classifier, details, model_settings, with_extra, with_module
 from heatproof.models.options import ModelOptions, WeightOptions
-from heatproof.models.run.borrowing import unwrap
-from heatproof.models.run.hardware import choose_device
-from heatproof.models.tuning import TrainableCopy
-from heatproof.repairing.choosing import attributes_left, choose, picked
-from heatproof.repairing.proof import held_out, prove
-from heatproof.repairing.results import FineTuning
-from heatproof.repairing.training import TrainingSet, fine_tune, fitted_recipe
+from heatproof.repairing.attributes import Followed, choose_attributes
+from heatproof.repairing.choosing import Wanted, choose_cues, picked
+from heatproof.repairing.cures import Cured, Task, cheapest_cure
+from heatproof.repairing.proof import HeldOut, prove
+from heatproof.repairing.results import NETWORK, Repair, TriedCure
+from heatproof.repairing.training import TrainingSet
 from heatproof.runner.keys import code_version
 from heatproof.seeds import digest
 from heatproof.session.introduction import introduce_run
@@ -39,12 +39,11 @@ from heatproof.session.summary import RunResults
 from heatproof.store.folder import default_folder
 from heatproof.store.writer import RunWriter, write_run
 from heatproof.terminal import Terminal
-from heatproof.training.checkpoint import snapshot
 from heatproof.training.recipes import choose_recipe
 
 WEIGHTS = "weights.safetensors"
 _OPTIONS = {flag.name for flag in flags_of(WeightOptions, ModelOptions, DataOptions)}
-_OPTIONS |= {"split", "limit", "seed", "device"}
+_OPTIONS |= {"split", "limit", "seed", "device", "words_model"}
 
 
 def repair(
@@ -52,7 +51,7 @@ def repair(
     model: Any,
     *,
     cues: Run | str | Path,
-    finding: int | Sequence[int] | None = None,
+    finding: int | str | Sequence[int | str] | None = None,
     expected: str | Sequence[str] | None = None,
     epochs: int | None = None,
     learning_rate: float | None = None,
@@ -63,19 +62,21 @@ def repair(
     progress: bool = True,
     **options: Any,
 ) -> Run:
-    """Fine-tune a copy of `model` against a run's shortcuts, and test whether they are gone.
+    """Cure a copy of `model` of a run's shortcuts, and test whether they are gone.
 
     The run that it returns has the new weights as weights.safetensors, and the verdict as
-    `summary["repair"]["repaired"]`: True, False, or None where it could not be verified. The same
-    call resumes.
+    `summary["repair"]["repaired"]`: True, False, or None where it could not be verified. A model
+    that follows none of the attributes gets no new weights. The same call resumes.
 
     Args:
         data: As for `audit`, with a training split and a held-out one.
         model: A `Classifier`, a bare module or a name that `load_model` takes. It is not changed.
-        cues: A run of `audit` that confirmed a shortcut.
-        finding: The numbers of the shortcuts to repair; by default all that were confirmed.
-        expected: Kinds of cue that are rightly part of the task, and are left alone.
-        options: The model's and the data's flags as keywords, with `seed` and `device`.
+        cues: A run of `audit` or `evaluate` that confirmed a shortcut.
+        finding: The shortcuts to repair, by number or by an attribute's name; by default all that
+            were confirmed. A suspected attribute is repaired only if it is named here.
+        expected: Kinds of cue and attributes that are rightly part of the task, and are left alone.
+        options: The model's and the data's flags as keywords, with `seed`, `device` and
+            `words_model`.
 
     docs/repair.md gives the defaults of the training.
 
@@ -87,9 +88,7 @@ def repair(
     options = {name: value for name, value in options.items() if value is not None}
     if unknown := options.keys() - _OPTIONS:
         raise UsageError(f"repair has no option {some(sorted(unknown))}; see docs/repair.md.")
-    source, left_alone = cues.path if isinstance(cues, Run) else Path(cues), kinds(expected)
-    stored = read_cues(source)
-    wanted = picked(stored, distinct(finding), left_alone, source)
+    wanted = picked(cues.path if isinstance(cues, Run) else Path(cues), finding, expected)
     given = {"epochs": epochs, "learning_rate": learning_rate, "batch_size": batch_size}
     terminal = Terminal(progress)
     request = Request.of({**options, "only": SHORTCUTS.name, "preset": "quick"})
@@ -97,78 +96,75 @@ def repair(
         [original] = checked_models(data, _one_model(model, request), request, out, terminal).models
         # For volumes the batch follows their size.
         recipe = choose_recipe(None, size=details(original).preprocessing.size, **given)
-        # Any row serves to see whether it can be trained; the data is not open yet.
-        inputs = request.data_options.inputs
-        probed = with_extra(original, [1.0] * len(inputs)) if inputs else original
-        trainable = TrainableCopy(probed, choose_device(request.hardware.device))
-        mended = with_module(original, copy.deepcopy(original.module))
-        settings = _settings(original, request, given, [str(cue.finding.cue) for cue in wanted])
-        name = details(original).name
-        path = (
-            default_folder(["repair", name], [str(source), settings]) if out is None else Path(out)
-        )
+        # Copied now: while it is open, the module holds stand-ins. Any second input serves a probe.
+        spare = with_module(original, copy.deepcopy(original.module))
+        if inputs := request.data_options.inputs:
+            spare = with_extra(spare, [1.0] * len(inputs))
+        settings = _settings(original, request, given, wanted)
+        title = ["repair", details(original).name]
+        path = default_folder(title, [str(wanted.run), settings]) if out is None else Path(out)
         writing = stack.enter_context(write_run(path, "repair", settings))
+        audits: list[OpenAudit] = []
 
-        def opened(classifier: Classifier, side: str) -> OpenAudit:
+        def opened(classifier: Classifier, name: str) -> Bench:
             # Never finished: these folders only keep the records of each model's tests.
-            folder = writing.folder.locate(f"parts/{side}")
-            model_set = ModelSet([classifier], [])
-            return open_audit(
-                stack, data, model_set, request, [SHORTCUTS], folder, terminal, introduce=False
+            folder, models = writing.folder.locate(f"parts/{name}"), ModelSet([classifier], [])
+            audits.append(
+                open_audit(stack, data, models, request, [SHORTCUTS], folder, terminal, None, False)
             )
+            return audits[-1].benches[0]
 
-        before = opened(original, "before")
-        introduce_run(terminal, before.results.summary, path)
-        images, cohort = TrainingSet.of(before.benches[0]), held_out(before.benches[0])
-        choices = choose(stored, wanted, cohort, images)
-        tests = [choice.before.candidate for choice in choices if not choice.reason]
-        cures = cures_for(
-            [t.cue for t in tests], [images.donors(t.target, t.source) for t in tests]
+        bench = opened(original, "before")
+        introduce_run(terminal, audits[0].results.summary, path)
+        images, held_out = TrainingSet.of(bench), HeldOut.of(bench, bool(wanted.attributes))
+        choices = choose_cues(wanted, held_out.cohort, images)
+        chosen = [choice for choice in choices if not choice.reason]
+        attributes, unfollowed = choose_attributes(
+            wanted,
+            [choice.stored.finding for choice in chosen],
+            bench,
+            held_out.cases,
+            images.rows,
+            options.get("words_model"),
         )
-        recipe = fitted_recipe(recipe, epochs, trainable, len(images.rows))
-        rows = images.rows[["id", "pixel_hash", "label"]].to_numpy().ravel()
-        known = [(one.space, one.extra) for one in before.benches[0].indexed(images.rows["id"])]
-        taught = digest(*rows, known)[:16]
-        if kept := _kept(writing, taught):
-            mended.module.load_state_dict(load_file(writing.folder.locate(WEIGHTS)))
-            training, history = kept, writing.folder.table("training")
-        else:
-            for cure in cures:
-                terminal.say(f"Cure   {cure.words}")
-            basis = digest(settings, recipe, code_version(), taught)[:16]
-            scratch = writing.folder.locate(f"parts/training/{basis}")
-            done = fine_tune(trainable, images, cures, recipe, scratch, terminal)
-            unwrap(mended.module).load_state_dict(trainable.module.state_dict())
-            history = pd.DataFrame(done.history)
-            training = FineTuning(
-                epochs=recipe.epochs,
-                best_epoch=int(done.best["epoch"]),
-                data=taught,
-                images=len(images.rows),
-                learning_rate=recipe.learning_rate,
-            )
-        weights = save(snapshot(mended.module.state_dict()))
-
-        after = opened(mended, "after")
-        reading = {
-            key: v for key, v in options.items() if key not in ("weights_prefix", "allow_pickle")
-        }
-        found = details(original).guesses.options
-        audit = {"model": model, **reading, **found, "weights": path / WEIGHTS, "cues": source}
-        command = command_line("audit", [data], audit | {"expected": left_alone})
-        cohorts = cohort, held_out(after.benches[0])
-        attributes = attributes_left(source, distinct(finding), after.benches[0])
-        findings = prove(cohorts, choices, cures, attributes, left_alone, training, command)
-        findings.tables["training"], findings.files[WEIGHTS] = history, lambda: weights
-        opening = {key: before.results.summary[key] for key in ("data", "model", "notes")}
+        curable = [one for one in attributes if one.is_curable]
+        taught = _taught(images, curable)
+        basis = digest(settings, recipe, code_version(), taught, [c.stored.number for c in chosen])
+        task = Task(
+            model=spare,
+            images=images,
+            cues=chosen,
+            attributes=curable,
+            open=opened,
+            hardware=request.hardware,
+            recipe=recipe,
+            epochs=epochs,
+            data=taught,
+            scratch=writing.folder.locate(f"parts/training/{basis[:16]}"),
+        )
+        cured = _kept(writing, task) or cheapest_cure(task)
+        left_alone = [*unfollowed, *wanted.other_attributes]
+        proved, findings = prove(
+            task, cured, held_out, choices, attributes, left_alone, wanted.expected
+        )
+        if cured:
+            weights = save(cured.weights)
+            findings.files[WEIGHTS] = lambda: weights
+            if cured.history is not None:
+                findings.tables["training"] = cured.history
+            audit = {"model": model, **options, **details(original).guesses.options}
+            command = _audit_command(data, audit, path / WEIGHTS, wanted)
+            proved = replace(proved, audit_command=command, weights=str(path / WEIGHTS))
+        findings.summary["repair"] = proved
+        opening = {key: audits[0].results.summary[key] for key in ("data", "model", "notes")}
         results = RunResults(writing, opening)
         results.add("repair", findings)
-        flags = {"model": model, "cues": source, "finding": finding, "expected": left_alone}
+        flags = {"model": model, "cues": wanted.run, "finding": finding, "expected": expected}
         command = command_line("repair", [data], flags | given | options)
-        results.write(command, before.results.skipped())
+        results.write(command, audits[0].results.skipped())
         shutil.rmtree(writing.folder.locate("parts/training"), ignore_errors=True)
-        for side in (before, after):
-            side.results.forget_removed_images()
+        for one in audits:
+            one.results.forget_removed_images()
         return finished(path, report, no_images)
 
 
@@ -180,25 +176,55 @@ def _one_model(model: Any, request: Request) -> ModelSet:
 
 
 def _settings(
-    model: Classifier, request: Request, training: dict[str, Any], cues: list[str]
+    model: Classifier, request: Request, training: dict[str, Any], wanted: Wanted
 ) -> dict[str, dict[str, Any]]:
+    cues = [str(cue.finding.cue) for cue in wanted.cues]
+    attributes = [row.attribute for row in wanted.attributes]
     return {
         "data": request.data_settings(request.data_options),
         "model": model_settings(model),
-        "repair": {"cues": cues, **training},
+        "repair": {"cues": cues, "attributes": attributes, **training},
     }
 
 
-def _kept(writing: RunWriter, data: str) -> FineTuning | None:
-    """What the folder says of its finished training, whose weights are never made anew."""
-    training = (writing.earlier.get("repair") or {}).get("training")
+def _taught(images: TrainingSet, attributes: Sequence[Followed]) -> str:
+    """A digest of all that a cure learns from."""
+    rows = images.rows[["id", "pixel_hash", "label"]].to_numpy().ravel()
+    known = [(one.space, one.extra) for one in images.cohort.bench.indexed(images.rows["id"])]
+    return digest(*rows, known, *(one.groups.tolist() for one in attributes))[:16]
+
+
+def _kept(writing: RunWriter, task: Task) -> Cured | None:
+    """The folder's finished cure, whose weights are never made anew."""
     file = writing.folder.locate(WEIGHTS)
-    if not training or not file.is_file():
+    if not writing.earlier.get("repair") or not file.is_file():
         return None
-    kept = typed(FineTuning, training)
-    if kept.data not in (None, data):
+    kept = typed(Repair, writing.earlier["repair"])
+    if kept.training.data not in (None, task.data):
         raise UsageError(
-            f"the weights in {file} were trained on other images or labels, and stay. "
+            f"the weights in {file} were trained on other images, labels or attributes, and stay. "
             "Give --out another folder."
         )
-    return kept
+    model, weights = with_module(task.model, copy.deepcopy(task.model.module)), load_file(file)
+    model.module.load_state_dict(weights)
+    unrated = TriedCure(name=NETWORK, words="")
+    return Cured(
+        weights,
+        kept.training,
+        next((one for one in kept.tried if one.name == kept.cure), unrated),
+        kept.tried,
+        task.open(model, "after"),
+        history=writing.folder.table("training") if kept.training.epochs else None,
+        untreated=kept.untreated,
+        memorised=kept.memorised,
+    )
+
+
+def _audit_command(data: Any, options: dict[str, Any], weights: Path, wanted: Wanted) -> str:
+    """The new weights have the module's own keys, and are no pickle."""
+    own = {k: v for k, v in options.items() if k not in ("weights_prefix", "allow_pickle")}
+    # An audit knows a phrase only beside the --words that gave it.
+    phrases = {expected_name(name) for name, origin in wanted.origins.items() if origin in NAMED}
+    expected = [name for name in wanted.expected if name not in phrases]
+    own |= {"weights": weights, "cues": wanted.run, "expected": expected}
+    return command_line("audit", [data], own)

@@ -9,7 +9,7 @@ from typing import Any
 
 import heatproof
 from heatproof.analyses import ANALYSES
-from heatproof.analyses.shortcuts import CUES
+from heatproof.analyses.shortcuts import CUES, WORDS_MODEL
 from heatproof.cli import options as flag
 from heatproof.cli.conditions import Condition
 from heatproof.errors import UsageError
@@ -174,7 +174,8 @@ _OTHERS = (
             "Repair": (
                 replace(CUES, help="The run whose confirmed shortcuts are trained out."),
                 flag.FINDING,
-                EXPECTED,
+                replace(EXPECTED, help="A kind of cue or an attribute to leave alone. Repeatable."),
+                WORDS_MODEL,
                 replace(
                     flag.EPOCHS, help="Passes over the training images (default by their number)."
                 ),

@@ -52,7 +52,13 @@ OUTPUT_FLAGS = (OUT, JSON, NO_IMAGES, FAIL_IF)
 
 EPOCHS = Flag("epochs", int, "Passes over the training images (default 5).", "N")
 LEARNING_RATE = Flag("learning_rate", float, "AdamW's learning rate.", "RATE")
-FINDING = Flag("finding", list[int], "Repair only this finding of the run. Repeatable.", "N")
+FINDING = Flag(
+    "finding",
+    list[str],
+    "Repair only this finding of the run, by its number or its attribute's name. It may be a "
+    "suspected one. Repeatable.",
+    "N",
+)
 TRAINING_FLAGS = (
     Flag("model", str, "A timm name, torchvision:NAME or monai:NAME.", "M"),
     Flag("recipe", str, "`thesis`: XCiT, 512, pad, 50 epochs, batch 8, 1e-5.", "NAME"),

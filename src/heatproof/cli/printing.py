@@ -41,7 +41,7 @@ def print_run(run: Run, report: Path | None = None) -> None:
     out.print()
     if summary.get("explain"):
         out.print(printable(f"Heatmaps: {run.path / 'overlays'}"), soft_wrap=True)
-    if repair := summary.get("repair"):
+    if (repair := summary.get("repair")) and repair["audit_command"]:
         out.print(printable(f"Audit the new weights: {repair['audit_command']}"), soft_wrap=True)
     report = report or run.path / REPORT
     if full_report(report).is_file() and report.is_file() and is_for_sharing(report):

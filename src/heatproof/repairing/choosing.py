@@ -1,28 +1,33 @@
-"""Which of a run's shortcuts are trained out, and why any other is left alone."""
+"""Which of a run's shortcuts are to be repaired, and which of its cues can be."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from heatproof.analyses.shortcuts.attributes.stored import kept_attributes, stated_attributes
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.cues.marks import Spots
-from heatproof.analyses.shortcuts.stored import StoredCue
+from heatproof.analyses.shortcuts.results import Shortcut
+from heatproof.analyses.shortcuts.stored import StoredCue, finished_summary, read_cues
 from heatproof.analyses.shortcuts.testing import EFFORTS, Tested, put_all_to_test
 from heatproof.errors import UsageError, some
-from heatproof.evidence.attributes.cases import cases_of, declared_attributes
-from heatproof.evidence.attributes.testing import put_to_test
-from heatproof.evidence.bench import Bench
+from heatproof.evidence.attributes.results import (
+    AttributeShortcut,
+    attribute_rows,
+    attribute_search,
+)
+from heatproof.evidence.attributes.testing import expected_name
 from heatproof.files import typed
+from heatproof.flags import distinct
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.repairing.results import LeftAlone, NamedCue
 from heatproof.repairing.training import TrainingSet
+from heatproof.session.expected import settled
 
 # The interval must be narrow enough to lie under 0.1.
 PROOF = EFFORTS["full"]
 _NOT_PICKED = "it was not among those to repair."
-_ATTRIBUTE = "`repair` cannot train out an attribute, so the model may still follow it."
+_SUSPECTED = "it is only suspected, and so is repaired only if --finding names it."
 
 
 @dataclass(frozen=True)
@@ -38,55 +43,92 @@ class Choice:
         return typed(NamedCue, vars(self.stored.finding))
 
 
-def picked(
-    cues: Sequence[StoredCue], numbers: Collection[int], expected: Collection[str], run: str | Path
-) -> list[StoredCue]:
-    confirmed = [cue for cue in cues if cue.finding.confirmed and cue.finding.kind not in expected]
-    known = [cue.number for cue in confirmed]
-    if not confirmed:
-        if followed := [row.attribute for row in kept_attributes(run) if row.confirmed]:
+@dataclass(frozen=True)
+class Wanted:
+    """`stored` are all the cues that the `run` keeps, and `origins` has each attribute's."""
+
+    run: Path
+    stored: list[StoredCue]
+    cues: list[StoredCue]
+    attributes: list[AttributeShortcut]
+    other_attributes: list[LeftAlone]
+    origins: dict[str, str]
+    expected: tuple[str, ...]
+
+
+def left_alone(row: AttributeShortcut, reason: str) -> LeftAlone:
+    return LeftAlone(**vars(typed(NamedCue, vars(row))), reason=reason, row=row)
+
+
+def picked(run: Path, findings: Any, expected: Any) -> Wanted:
+    """Those that `findings` names, or else all that were confirmed; but none that is `expected`."""
+    summary, stored = finished_summary(run), read_cues(run)
+    search = attribute_search(summary)
+    tried = [*search.tested, *search.not_tested] if search else []
+    origins = {one.attribute: one.origin for one in tried}
+    rows = [row for row in attribute_rows(summary) if row.confirmed or row.suspected]
+    cues = [cue for cue in stored if cue.finding.confirmed]
+    names = {cue.number: _names(cue.finding) for cue in cues}
+    names |= {row.finding: [row.attribute, *row.together_with] for row in rows}
+    expected = settled(distinct(expected, str), {*origins, *(n for o in names.values() for n in o)})
+    cues = [cue for cue in cues if cue.finding.kind not in expected]
+    keys = {number: set(map(expected_name, own)) for number, own in names.items()}
+    offered = {cue.number for cue in cues} | {row.finding for row in rows}
+    keys = {n: own for n, own in keys.items() if n in offered and own.isdisjoint(expected)}
+    suspected = {row.finding: row for row in rows if not row.confirmed and row.finding in keys}
+    numbers = _numbers(distinct(findings, str), keys, run) or keys.keys() - suspected.keys()
+    if not numbers:
+        raise UsageError(_nothing_to_repair(run, bool(expected), list(suspected.values())))
+    return Wanted(
+        run,
+        stored,
+        [cue for cue in cues if cue.number in numbers],
+        [row for row in rows if row.finding in numbers],
+        [
+            left_alone(row, _SUSPECTED if row.finding in suspected else _NOT_PICKED)
+            for row in rows
+            if row.finding not in numbers and not row.cue
+        ],
+        origins,
+        expected,
+    )
+
+
+def _names(cue: Shortcut) -> list[str]:
+    return [*filter(None, [cue.attribute]), *cue.restated_by]
+
+
+def _numbers(given: Collection[str], keys: dict[int, set[str]], run: Path) -> set[int]:
+    """`keys` has the names of each finding that can be repaired."""
+    numbers = set()
+    for word in map(str.strip, given if keys else ()):
+        found = [number for number in keys if word == str(number)]
+        found = found or [number for number, own in keys.items() if expected_name(word) in own]
+        if not found:
             raise UsageError(
-                f"the model of {run} follows {some(map(repr, followed))}, and `repair` cannot "
-                "train out an attribute. Train again on data in which it is as common in every "
-                "class, and test that model with `heatproof bias --cues`."
+                f"finding {word} of {run} is no confirmed shortcut and no suspected attribute; "
+                f"use {some(sorted(keys), 14)}."
             )
-        which = " of another kind" if expected else ""
-        raise UsageError(
-            f"the run in {run} has no confirmed shortcut{which}, so there is nothing to repair."
-        )
-    if unknown := [number for number in numbers if number not in known]:
-        raise UsageError(
-            f"finding {unknown[0]} of {run} is no confirmed cue; use {some(known, 14)}."
-        )
-    return [cue for cue in confirmed if not numbers or cue.number in numbers]
+        numbers.update(found)
+    return numbers
 
 
-def attributes_left(run: str | Path, numbers: Collection[int], after: Bench) -> list[LeftAlone]:
-    """The confirmed attributes among the findings to repair. One whose cue was trained out is
-    left only if the model `after` that still follows it."""
-    rows = [
-        row
-        for row in kept_attributes(run)
-        if row.confirmed and (not numbers or row.finding in numbers)
-    ]
-    lost = set()
-    if any(row.cue for row in rows):
-        cases = cases_of(after)
-        stated, _ = stated_attributes(run, after, declared_attributes(after, cases))
-        tested = (put_to_test([attribute], cases)[0] for attribute in stated)
-        lost = {one.row.attribute for one in chain(*tested) if one.row.verdict != "followed"}
-    return [
-        LeftAlone(**vars(typed(NamedCue, vars(row))), reason=_ATTRIBUTE)
-        for row in rows
-        if not (row.cue and row.attribute in lost)
-    ]
+def _nothing_to_repair(run: Path, has_expected: bool, suspected: list[AttributeShortcut]) -> str:
+    which = " of another kind" if has_expected else ""
+    start = f"the run in {run} has no confirmed shortcut{which}"
+    if not suspected:
+        return f"{start}, so there is nothing to repair."
+    names = some(f"{row.attribute!r} (finding {row.finding})" for row in suspected)
+    return (
+        f"{start}, and only suspects {names}. Look at it in that run's report. If it is no part "
+        f"of the task, name it: --finding {suspected[0].finding}."
+    )
 
 
-def choose(
-    cues: Sequence[StoredCue], wanted: Sequence[StoredCue], held_out: Cohort, training: TrainingSet
-) -> list[Choice]:
+def choose_cues(wanted: Wanted, held_out: Cohort, training: TrainingSet) -> list[Choice]:
+    cues = wanted.stored
     tested = put_all_to_test(held_out, [cue.candidate(held_out) for cue in cues], PROOF)
-    numbers, choices = {cue.number for cue in wanted}, []
+    numbers, choices = {cue.number for cue in wanted.cues}, []
     for stored, before in zip(cues, tested, strict=True):
         candidate, reason = before.candidate, None
         if stored.number not in numbers:
@@ -100,7 +142,7 @@ def choose(
         elif not training.has(candidate.cue, candidate.target, candidate.source):
             reason = "the training images do not have it, or all of them do."
         choices.append(Choice(stored, before, reason))
-    if all(choice.reason for choice in choices):
+    if not wanted.attributes and all(choice.reason for choice in choices):
         first = next(choice for choice in choices if choice.reason != _NOT_PICKED)
         raise UsageError(
             f"the {first.named.kind} for {first.named.target} cannot be repaired: {first.reason}"

@@ -1,21 +1,28 @@
 """Is the shortcut gone? True, false, or None where the evidence cannot be had."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
 
 from heatproof.analyses.shortcuts.cohort import Cohort, available, choose_contrasts, unrelated
 from heatproof.analyses.shortcuts.cues.cue import Cue, Property
-from heatproof.analyses.shortcuts.cues.cure import Cure
 from heatproof.analyses.shortcuts.findings import shortcut_of
 from heatproof.analyses.shortcuts.results import Shortcut
 from heatproof.analyses.shortcuts.search import Search
 from heatproof.analyses.shortcuts.testing import EFFORTS, put_all_to_test
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
+from heatproof.evidence.attributes.attribute import Cases
+from heatproof.evidence.attributes.cases import cases_of
 from heatproof.evidence.bench import Bench
+from heatproof.repairing.attribute_proof import judge_attribute
+from heatproof.repairing.attributes import Followed
 from heatproof.repairing.choosing import PROOF, Choice
 from heatproof.repairing.cue_proof import case_pictures, judge_cue
+from heatproof.repairing.cures import Cured, Task
 from heatproof.repairing.results import (
+    NETWORK,
     Accuracy,
     AccuracyChange,
     FineTuning,
@@ -27,62 +34,101 @@ from heatproof.stats import share_interval
 _MOST_PREDICTED = 2_000
 
 
-def held_out(bench: Bench) -> Cohort:
-    """Of the images that have neither a copy nor their patient in the training split."""
-    images = available(bench)
-    unseen = images[images["leak"].isna()]
-    if unseen["truth"].nunique() < 2:
-        raise UsageError(
-            "the proof needs labelled held-out images of two classes that have neither a copy "
-            "nor their patient among the training images. `heatproof check` lists the leaks."
+@dataclass(frozen=True)
+class HeldOut:
+    """The images that have neither a copy nor their patient in the training split: as a `cohort`
+    for swaps, and as `cases` with the answers of the model as it is."""
+
+    cohort: Cohort
+    cases: Cases
+
+    @classmethod
+    def of(cls, bench: Bench, has_attributes: bool) -> "HeldOut":
+        """An attribute's proof rests on its rarest cell, and so takes every image."""
+        images = available(bench)
+        unseen = images[images["leak"].isna()]
+        if unseen["truth"].nunique() < 2:
+            raise UsageError(
+                "the proof needs labelled held-out images of two classes that have neither a copy "
+                "nor their patient among the training images. `heatproof check` lists the leaks."
+            )
+        predicted = bench.sample_at_random(unseen, None if has_attributes else _MOST_PREDICTED)
+        return cls(
+            Cohort(bench.even, PROOF.images, unrelated(unseen, bench.scope.seed)),
+            cases_of(replace(bench, chosen=list(predicted["id"]))),
         )
-    return Cohort(bench.even, PROOF.images, unrelated(unseen, bench.scope.seed))
+
+    def answered_by(self, cured: Cured) -> Cases:
+        bench, rows = self.cohort.bench, self.cases.held_out.ids.to_frame(name="id")
+        if cured.head:
+            odds = cured.head.log_odds(bench.embeddings(rows))
+        else:
+            assert cured.bench
+            odds = cured.bench.stacked(rows, "log_odds")
+        odds = np.nan_to_num(odds.astype(float))
+        called = odds.argmax(1, keepdims=True) == np.arange(odds.shape[1])
+        own = bench.network.decision.own_log_odds(odds)
+        return replace(self.cases, log_odds=own, called=called)
 
 
 def prove(
-    models: Sequence[Cohort],
+    task: Task,
+    cured: Cured | None,
+    held_out: HeldOut,
     choices: Sequence[Choice],
-    cures: Sequence[Cure],
-    attributes: Sequence[LeftAlone],
+    attributes: Sequence[Followed],
+    left_alone: Sequence[LeftAlone],
     expected: Collection[str],
-    training: FineTuning,
-    audit_command: str,
-) -> Findings:
-    """`models` are the cohorts before and after. Any of the `attributes` leaves it unverified."""
-    findings, cues = Findings(), []
-    chosen = [choice for choice in choices if not choice.reason]
-    again = put_all_to_test(models[1], [one.stored.candidate(models[1]) for one in chosen], PROOF)
-    for choice, after in zip(chosen, again, strict=True):
-        cure = next(cure for cure in cures if cure.cue is choice.before.candidate.cue)
-        cues.append(judge_cue(models, choice, after, cure.words))
-        findings.pictures[cues[-1].picture] = case_pictures(models, choice.before)
-    others = [choice.before.candidate.cue for choice in choices if choice.reason]
-    fresh = fresh_findings(models[1], others, expected)
-    verdicts = [cue.repaired for cue in cues] + [None if fresh is None else not fresh]
-    verdicts += [None] * len(attributes)
-    findings.summary["repair"] = Repair(
+) -> tuple[Repair, Findings]:
+    """With the cues' pictures. Without a cure there is nothing to prove, only cases to collect."""
+    findings, cues, fresh = Findings(), [], None
+    before, after = held_out.cases, cured and held_out.answered_by(cured)
+    judged = [
+        judge_attribute(one, task.images.rows, before, after)
+        for one in attributes
+        if not one.stands_for_cue
+    ]
+    verdicts = [one.repaired for one in judged] if cured else [None]
+    if task.cues:
+        assert cured and cured.bench
+        models = held_out.cohort, Cohort(cured.bench.even, PROOF.images, held_out.cohort.rows)
+        candidates = [choice.stored.candidate(models[1]) for choice in task.cues]
+        tested = put_all_to_test(models[1], candidates, PROOF)
+        for choice, again in zip(task.cues, tested, strict=True):
+            cues.append(judge_cue(models, choice, again, _cure_in_words(task, cured, choice)))
+            findings.pictures[cues[-1].picture] = case_pictures(models, choice.before)
+        others = [choice.before.candidate.cue for choice in choices if choice.reason]
+        fresh = fresh_findings(models[1], others, expected)
+        verdicts += [*(cue.repaired for cue in cues), None if fresh is None else not fresh]
+    # A finding that is both is repaired, or left alone, as its attribute.
+    numbers = {one.finding for one in (*judged, *left_alone)}
+    left = [LeftAlone(**vars(one.named), reason=one.reason) for one in choices if one.reason]
+    untrained = FineTuning(epochs=0, best_epoch=0, data=None, images=0, learning_rate=None)
+    repair = Repair(
         repaired=False if False in verdicts else None if None in verdicts else True,
         cues=cues,
-        left_alone=[
-            *(LeftAlone(**vars(one.named), reason=one.reason) for one in choices if one.reason),
-            *attributes,
-        ],
+        attributes=judged,
+        left_alone=[*(one for one in left if one.finding not in numbers), *left_alone],
+        cure=cured.chosen.name if cured else None,
+        tried=cured.tried if cured else [],
+        untreated=cured.untreated if cured else None,
+        memorised=bool(cured and cured.memorised),
         fresh=fresh,
-        accuracy=_accuracy(models),
-        training=training,
-        audit_command=audit_command,
+        accuracy=AccuracyChange(len(before.called), _accuracy(before), _accuracy(after or before)),
+        training=cured.training if cured else untrained,
+        audit_command="",
     )
-    return findings
+    return repair, findings
 
 
-def _accuracy(models: Sequence[Cohort]) -> AccuracyChange:
-    images = available(models[0].bench)
-    images = models[0].bench.sample_at_random(images[images["leak"].isna()], _MOST_PREDICTED)
-    before, after = (
-        Accuracy(*astuple(share_interval(rows["predicted"] == rows["truth"], rows["unit"])))
-        for rows in (model.bench.predict(images) for model in models)
-    )
-    return AccuracyChange(len(images), before, after)
+def _cure_in_words(task: Task, cured: Cured, choice: Choice) -> str:
+    if cured.chosen.name != NETWORK:
+        return f"The cure is {cured.chosen.words}."
+    return next(cure.words for cure in task.cue_cures if cure.cue is choice.before.candidate.cue)
+
+
+def _accuracy(cases: Cases) -> Accuracy:
+    return Accuracy(*astuple(share_interval(cases.right(0), cases.held_out.unit)))
 
 
 def fresh_findings(

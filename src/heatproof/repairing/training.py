@@ -1,4 +1,4 @@
-"""Fine-tuning a copy of the model on cured images of the training split."""
+"""Fine-tuning a copy of the model on the training split, against its cues and attributes."""
 
 import math
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ from heatproof.analyses.shortcuts.cues.cure import Cure, cured
 from heatproof.errors import HeatproofError, ImageError, UsageError
 from heatproof.evidence.bench import Bench
 from heatproof.models.tuning import TrainableCopy
+from heatproof.repairing.rating import Cells
 from heatproof.seeds import derive_seed
-from heatproof.terminal import Terminal
 from heatproof.training.checkpoint import Progress
 from heatproof.training.feeding import Frames
 from heatproof.training.loop import TrainingData, fit
@@ -25,7 +25,7 @@ from heatproof.training.recipes import Recipe
 from heatproof.training.splitting import hold_out
 
 _DONORS = 96
-_VALIDATION = 0.1
+_VALIDATION, _VALIDATION_OF_CELLS = 0.1, 0.2
 # A small network may never have learnt anything but its shortcut, and is cheap to train anew.
 _SMALL, _STEPS_IF_SMALL, _STEPS = 1_000_000, 400, 100
 _MOST_EPOCHS = 30
@@ -76,14 +76,24 @@ def fine_tune(
     trainable: TrainableCopy,
     images: TrainingSet,
     cures: Sequence[Cure],
+    attributes: Sequence[np.ndarray],
     recipe: Recipe,
     folder: Path,
-    terminal: Terminal,
-) -> Progress:
-    """The epoch is chosen on a part of the training split, cured as the rest is."""
+) -> tuple[Progress, np.ndarray]:
+    """With the images that chose the epoch: a part of the training split, cured as the rest is.
+
+    Each of the `attributes` has a group for each image.
+    """
     rows, cohort, bench = images.rows, images.cohort, images.cohort.bench
     names, seed = list(rows["id"]), bench.scope.seed
-    held = hold_out(names, list(rows["label"]), list(rows["unit"]), _VALIDATION, seed)
+    strata, share, offsets, weights = list(rows["label"]), _VALIDATION, None, None
+    if attributes:
+        cells = Cells.of(rows["truth"].to_numpy(), attributes)
+        # The offset says what a group tells of the class, so the network need not.
+        offsets = dict(zip(names, cells.offsets(len(bench.model.classes)).tolist(), strict=True))
+        weights = dict(zip(names, cells.weights().tolist(), strict=True))
+        strata, share = list(map(str, cells.cell)), _VALIDATION_OF_CELLS
+    held = hold_out(names, strata, list(rows["unit"]), share, seed)
     if not held.any():
         raise UsageError("the training split is too small to hold a part out; give more images.")
 
@@ -109,14 +119,15 @@ def fine_tune(
     )
     extras = {image.name: image.extra for image in bench.indexed(names) if image.extra}
     folder.mkdir(parents=True, exist_ok=True)
-    return fit(
+    progress = fit(
         trainable,
-        TrainingData(frames, normalise, train, validation, cure, extras or None),
+        TrainingData(frames, normalise, train, validation, cure, extras or None, offsets, weights),
         recipe,
         folder,
         seed=seed,
         device=bench.network.device,
-        terminal=terminal,
+        terminal=bench.terminal,
         loss=trainable.loss,
         channels_last=trainable.channels_last,
     )
+    return progress, held

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -40,7 +41,8 @@ class TrainingData:
     """`train` and `validation` give the class index of each image id.
 
     `alter` changes a batch of frames, given their ids and the epoch, which is 0 in validation.
-    `extras` has each id's second input, for a model that takes one.
+    `extras` has each id's second input, for a model that takes one. `offsets` are added to an
+    id's logits in the loss alone, and `weights` say how much it counts in the validation accuracy.
     """
 
     frames: Frames
@@ -49,6 +51,8 @@ class TrainingData:
     validation: Mapping[str, int]
     alter: Callable[[Sequence[str], Tensor, int], Tensor] = lambda names, frames, epoch: frames
     extras: Mapping[str, Sequence[float]] | None = None
+    offsets: Mapping[str, Sequence[float]] | None = None
+    weights: Mapping[str, float] | None = None
 
 
 def fit(
@@ -161,7 +165,7 @@ class _Training:
             self.optimiser.step()
             progress.batches += 1
             progress.loss += loss.item() * len(names)
-            progress.correct += correct
+            progress.correct += sum(correct)
             advance(len(names))
             if time.monotonic() - self.saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
                 self.save()
@@ -170,14 +174,15 @@ class _Training:
     def _judge(self, advance: Callable[[int], None]) -> tuple[float, float]:
         truths = self.examples.validation
         batches = even_batches(list(truths), self.recipe.batch_size)
-        total, right = 0.0, 0
+        total, right = 0.0, []
         self.module.eval()
         for names, framed in zip(batches, self.examples.frames.batches(batches), strict=True):
             framed = self.examples.alter(names, framed, 0)
             loss, correct = self._score(framed, names, truths)
             total, right = total + loss.item() * len(names), right + correct
             advance(len(names))
-        return total / len(truths), right / len(truths)
+        weights = self.examples.weights and [self.examples.weights[name] for name in truths]
+        return total / len(truths), fmean(right, weights)
 
     def _cross_entropy(self, x: Tensor, truths: Tensor, *extra: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.module(x, *extra)
@@ -186,20 +191,24 @@ class _Training:
 
     def _score(
         self, framed: Tensor, names: Sequence[str], truths: Mapping[str, int]
-    ) -> tuple[Tensor, int]:
-        """The mean loss of a batch, and how many of its images the model gets right."""
+    ) -> tuple[Tensor, list[bool]]:
+        """The mean loss of a batch, and which of its images the model gets right."""
         x = self.examples.normalise(framed.to(self.device))
         target = torch.tensor([truths[name] for name in names], device=self.device)
         extras = self.examples.extras
         extra = [x.new_tensor([extras[name] for name in names])] if extras else []
         x = x.contiguous(memory_format=self.layout if x.ndim == 4 else torch.contiguous_format)
         loss, logits = self.loss(x, target, *extra)
+        if offsets := self.examples.offsets:
+            moved = logits + logits.new_tensor([offsets[name] for name in names])
+            loss = loss - functional.cross_entropy(logits, target)
+            loss = loss + functional.cross_entropy(moved, target)
         if not loss.isfinite():
             raise HeatproofError(
                 f"training diverged: the loss is {loss.item()}. "
                 "Give a smaller --learning-rate, and another --out."
             )
-        return loss, int((logits.argmax(1) == target).sum())
+        return loss, (logits.argmax(1) == target).tolist()
 
 
 def even_batches(names: Sequence[str], size: int) -> list[Sequence[str]]:

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from heatproof.analyses.shortcuts.cues import by_kind
-from heatproof.errors import UsageError, some
+from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Analysis
 from heatproof.evidence.options import BOX_SIZE, EXPECTED, MASKS, METHOD, TARGET
 from heatproof.flags import Flag, distinct, option, path_flag, text_or_none
@@ -13,14 +12,6 @@ from heatproof.terminal import printable
 
 if TYPE_CHECKING:
     from heatproof.methods.protocol import Method
-
-
-def kinds(given: Any) -> tuple[str, ...]:
-    words = [word.strip().lower() for text in distinct(given, str) for word in text.split(",")]
-    known = list(by_kind()) if words else []
-    if unknown := [word for word in words if word not in known]:
-        raise UsageError(f"{unknown[0]!r} is no kind of cue; use some of {some(known, 12)}.")
-    return tuple(kind for kind in known if kind in words)
 
 
 _PATCHES = path_flag("patches", "A folder of patches that you suspect; needs --target.", "DIR")
@@ -50,7 +41,7 @@ _WORDS = Flag(
     check=lambda given: distinct(given, _phrase),
     binds=False,
 )
-_WORDS_MODEL = Flag(
+WORDS_MODEL = Flag(
     "words_model",
     str,
     f"The model of images and text: an id or a folder (default {DEFAULT_WORDS_MODEL}).",
@@ -75,7 +66,7 @@ class ShortcutOptions:
     patches: str | Path | None = option(_PATCHES)
     cues: str | Path | None = option(CUES)
     words: tuple[str, ...] = option(_WORDS)
-    words_model: str | None = option(_WORDS_MODEL)
+    words_model: str | None = option(WORDS_MODEL)
     examples: tuple[str, ...] = option(_EXAMPLES)
     expected: tuple[str, ...] = option(EXPECTED)
     masks: str | Path | None = option(MASKS)

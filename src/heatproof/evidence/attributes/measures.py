@@ -84,11 +84,7 @@ class Comparison:
         """The mean of the strata's AUROCs, each weighed by the count of its smaller side."""
         if not len(self.sizes):
             return Estimate(math.nan)
-        values, weights, cell = pd.Series(scores[self.kept]), self._weights, self._cell
-        below = (values.groupby(self.stratum).rank() - values.groupby(cell).rank()).to_numpy()
-        beats = below / self.sizes.ravel()[cell ^ 1]
-        areas, influence = self._means(np.where(self.marked, beats, 1 - beats))
-        area = float(np.clip(weights @ areas[:, 1], 0, 1))
+        (area, influence), weights = self._area(scores), self._weights
         # DeLong's variance vanishes for a few cases that all agree, so Mann and Whitney's for no
         # difference is its floor.
         counts = self._counts
@@ -96,6 +92,23 @@ class Comparison:
         if (variance := linked_variance(influence, self.unit)) > 1e-20:
             count = min(count, area * (1 - area) / variance)
         return wilson(area, count, quantile(tests))
+
+    def auroc_change(self, before: np.ndarray, after: np.ndarray) -> Estimate:
+        """From one model's scores of the rows to another's."""
+        if not len(self.sizes):
+            return Estimate(math.nan)
+        first, second = self._area(before), self._area(after)
+        reach = quantile(1) * math.sqrt(linked_variance(second[1] - first[1], self.unit))
+        change = second[0] - first[0]
+        return Estimate(change, change - reach, change + reach).within(-1, 1)
+
+    def _area(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
+        """And each row's influence on it."""
+        values, cell = pd.Series(scores[self.kept]), self._cell
+        below = (values.groupby(self.stratum).rank() - values.groupby(cell).rank()).to_numpy()
+        beats = below / self.sizes.ravel()[cell ^ 1]
+        areas, influence = self._means(np.where(self.marked, beats, 1 - beats))
+        return float(np.clip(self._weights @ areas[:, 1], 0, 1)), influence
 
     def means(self, values: np.ndarray, tests: float = 1) -> tuple[float, float, Estimate]:
         """Of the marked rows and of the others, weighed as in `auroc`; and their difference."""

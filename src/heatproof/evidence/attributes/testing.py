@@ -94,6 +94,12 @@ def put_to_test(
     return tested, search
 
 
+def tested_as_stated(attribute: Attribute, cases: Cases) -> TestedAttribute | None:
+    """Alone, and whatever the held-out images have of it. None if it has but one value."""
+    links = links_of(attribute, cases, 1)
+    return _test(attribute, links[0][0], cases, 1) if links else None
+
+
 def _pulled(links: dict[Attribute, list[list[Link]]], cases: Cases) -> list[TestedAttribute]:
     """Links rest on no prediction, so only those that hold count as tests of a pull. The inferred
     attributes are counted apart, or looking for them would hide a column."""

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from heatproof.analyses.shortcuts.attributes.embedded import sample_to_embed
 from heatproof.analyses.shortcuts.attributes.restoring import restored
 from heatproof.analyses.shortcuts.stored import finished_summary
@@ -32,24 +34,47 @@ def stated_attributes(
     run: str | Path, bench: Bench, declared: Proposed, words_model: str | None = None
 ) -> tuple[list[Attribute], list[str]]:
     """The run's attributes with this data's values; and why any other cannot be tested."""
-    rows = kept_attributes(run)
-    # A run of many findings also has rows for those that this model is not audited for.
-    targets = [(row, name) for row in rows if (name := _class_named(row.target, bench))]
+    targets, stated, reasons = for_model(rows := kept_attributes(run), bench), [], []
     if rows and not targets:
-        names = some(dict.fromkeys(row.target for row in rows))
-        return [], [f"the run of --cues is of other classes: this model has no {names}."]
-    stated, reasons = [], []
-    for row, target in targets:
+        return [], [of_other_classes(rows)]
+    for row in targets:
         try:
-            attribute = (
-                _declared(row, declared)
-                if row.origin in DECLARED
-                else _inferred(row, run, bench, words_model)
-            )
-            stated.append(replace(attribute, stated=(target, _groups(row, attribute))))
+            attribute = with_values(row, run, bench, declared, words_model)
+            stated.append(as_stated(row, attribute))
         except UsageError as error:
             reasons.append(f"{row.attribute!r}, from the run of --cues, cannot be tested: {error}")
     return stated, reasons
+
+
+def for_model(rows: Sequence[AttributeShortcut], bench: Bench) -> list[AttributeShortcut]:
+    """With the model's name for each target. A run of many findings also has rows for others."""
+    return [replace(row, target=name) for row in rows if (name := _class_named(row.target, bench))]
+
+
+def of_other_classes(rows: Sequence[AttributeShortcut]) -> str:
+    names = some(dict.fromkeys(row.target for row in rows))
+    return f"the run of --cues is of other classes: this model has no {names}."
+
+
+def with_values(
+    row: AttributeShortcut,
+    run: str | Path,
+    bench: Bench,
+    declared: Proposed,
+    words_model: str | None,
+    ids: pd.Index | None = None,
+) -> Attribute:
+    """An inferred one is scored in the images of `ids`, or else in those that an audit scores."""
+    if row.origin in DECLARED:
+        return _declared(row, declared)
+    if ids is None:
+        ids = cases_of(bench).held_out.ids
+        ids = ids[ids.isin(sample_to_embed(bench)["id"])] if row.origin in NAMED else ids
+    return restored(run, row, bench, ids, words_model)
+
+
+def as_stated(row: AttributeShortcut, attribute: Attribute) -> Attribute:
+    return replace(attribute, stated=(row.target, _groups(row, attribute)))
 
 
 def require_any(run: str | Path, bench: Bench, words_model: str | None) -> None:
@@ -86,15 +111,6 @@ def _declared(row: AttributeShortcut, declared: Proposed) -> Attribute:
     if row.origin == "file":
         raise UsageError("these files do not differ in it.")
     raise UsageError("the data has no such column. Give a label file that has it.")
-
-
-def _inferred(
-    row: AttributeShortcut, run: str | Path, bench: Bench, words_model: str | None
-) -> Attribute:
-    ids = cases_of(bench).held_out.ids
-    if row.origin in NAMED:
-        ids = ids[ids.isin(sample_to_embed(bench)["id"])]
-    return restored(run, row, bench, ids, words_model)
 
 
 def _groups(row: AttributeShortcut, attribute: Attribute) -> tuple[str, ...]:
