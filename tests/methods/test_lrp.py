@@ -72,6 +72,21 @@ def test_a_batch_norm_after_a_linear_layer_equals_the_folded_layer():
     assert attribution(hp.Classifier(split), x, "lrp").errors.max() < 0.01
 
 
+def test_a_head_written_as_convolutions_equals_its_linear_layers():
+    torch.manual_seed(0)
+    model, x = timm.models.VGG([4, "M", 8], 3, mlp_ratio=1 / 64).eval(), blobs(2, (14, 14))
+    layers = []
+    for convolution in (model.pre_logits.fc1, model.pre_logits.fc2):
+        weight, bias = convolution.weight.data.flatten(1), convolution.bias.data.normal_(std=0.1)
+        linear = nn.Linear(*weight.T.shape)
+        linear.load_state_dict({"weight": weight, "bias": bias})
+        layers += [linear, nn.ReLU()]
+    twin = nn.Sequential(model.features, nn.Flatten(), *layers, model.head.fc).eval()
+    found, expected = (attribution(hp.Classifier(one), x, "lrp") for one in (model, twin))
+    assert_same_maps(found.maps, expected.maps)
+    assert found.errors.max() < 0.01
+
+
 ARCHITECTURES = {
     "alexnet": torchvision.models.alexnet,
     "vgg": lambda: timm.models.VGG(

@@ -30,7 +30,7 @@ class Lrp(Method):
         network.in_batches(lambda rows: None, 0, x.shape[1:])
         state = ForwardState(len(x))
         with torch.enable_grad():
-            with RuledCalls(network.preprocessing, state) as calls:
+            with RuledCalls(network.module, network.preprocessing, state) as calls:
                 logits = network(image)
             targets = network.chosen_classes(logits, targets)[:, None]
             explained = logits.gather(1, targets)[:, 0]

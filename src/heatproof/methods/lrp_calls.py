@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
@@ -22,8 +22,10 @@ from heatproof.methods.lrp_rules import (
     Rule,
     Share,
     Sigmoid,
+    SlidingLinear,
     Unchanged,
 )
+from heatproof.models.run.tracing import is_sliding_head
 from heatproof.spatial import axes_from
 
 _BATCH_NORMS = {functional.batch_norm: 3, torch.batch_norm: 1}  # the place of the scale
@@ -52,9 +54,13 @@ _ATTENTION = inspect.signature(functional.multi_head_attention_forward)
 class RuledCalls(TorchFunctionMode):
     """Weights are frozen, so here a tensor has a gradient exactly if it depends on the image."""
 
-    def __init__(self, preprocessing: Preprocessing, state: ForwardState) -> None:
+    def __init__(
+        self, module: nn.Module, preprocessing: Preprocessing, state: ForwardState
+    ) -> None:
         super().__init__()
         self._preprocessing, self._state = preprocessing, state
+        heads = filter(is_sliding_head, module.modules())
+        self._head_weights = {weight for head in heads for weight in head.parameters()}
         # What each first convolution was given, and the leaf that collects its relevance.
         self.first_inputs: list[tuple[Tensor, Tensor]] = []
 
@@ -104,6 +110,8 @@ class RuledCalls(TorchFunctionMode):
             return LayerNorm(self._state, rank, *affine, argument(4, "eps", 1e-5))
         if func in _CONVOLUTIONS:
             weight = argument(1, "weight").float()
+            if argument(1, "weight") in self._head_weights:
+                return SlidingLinear(self._state, weight, argument(2, "bias"), convolve)
             if past_a_rule([x]):
                 return Convolution(weight, convolve)
             return FirstConvolution(weight, convolve, *self._bounds(x.detach().float()))

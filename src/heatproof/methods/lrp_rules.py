@@ -172,6 +172,23 @@ class Linear(Affine):
 
 
 @dataclass
+class SlidingLinear(Affine):
+    """Epsilon, for a linear layer that is written as a convolution."""
+
+    weight: Tensor
+    bias: Tensor | None
+    layer: Layer
+
+    def __call__(self, gradient: Tensor) -> Tensor:
+        shares = self._shares(gradient)
+        if self.bias is not None:
+            self.state.keep(shares.movedim(1, -1) * self.bias)
+        with torch.enable_grad():
+            sums = self.layer(x := self._x.detach().requires_grad_(), self.weight)
+        return torch.autograd.grad(sums, x, shares)[0]
+
+
+@dataclass
 class Convolution(Rule):
     """Alpha 1, beta 0: R_i = sum_j (x_i w_ij)+ R_j / sum_k (x_k w_kj)+. Biases take no share."""
 

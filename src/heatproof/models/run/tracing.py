@@ -37,9 +37,6 @@ _NEVER_CHOSEN = (
     *(nn.AdaptiveAvgPool3d, nn.AdaptiveMaxPool3d),
 )
 _PASS_THROUGH = (nn.Identity, nn.Dropout, nn.Dropout2d, nn.Dropout3d)
-# Linear layers written as convolutions. On a larger input they give a grid, each of whose cells
-# has seen a whole image of the usual size.
-_SLIDING_HEAD = "timm.models.vgg", "ConvMlp"
 
 Layer = tuple[str, int]  # a module's name, and which of its calls
 
@@ -62,6 +59,14 @@ class Trace:
     graph_bytes: int
     one_at_a_time: bool  # it takes no batch but one of a single image
     squeezes: Sequence[Squeeze]
+
+
+def is_sliding_head(layer: nn.Module) -> bool:
+    """Whether it holds linear layers that are written as convolutions.
+
+    On a larger input they give a grid, each of whose cells has seen an image of the usual size.
+    """
+    return (type(layer).__module__, type(layer).__name__) == ("timm.models.vgg", "ConvMlp")
 
 
 def channels_last_format(x: Tensor) -> torch.memory_format:
@@ -220,7 +225,7 @@ class _Recorder:
         if tensor.ndim > 3 and len(set(tensor.shape[1:])) == 1:
             self.cubes.add(key)
         repeated = isinstance(layer, _PASS_THROUGH) and tensor is self._latest
-        if (type(layer).__module__, type(layer).__name__) == _SLIDING_HEAD:
+        if is_sliding_head(layer):
             self.candidates = [own for own in self.candidates if not own[0].startswith(f"{name}.")]
         elif tensor is output and not repeated and not isinstance(layer, _NEVER_CHOSEN):
             self.candidates.append(key)
