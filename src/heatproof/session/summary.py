@@ -13,14 +13,34 @@ NO_MODEL = "no model was given. Add --model."
 
 
 def _shortcuts_of_evaluation(summary: Mapping[str, Any]) -> dict[str, Any]:
-    """`evaluate` tests the declared attributes too. They are the run's, where `bias` has none."""
+    """`evaluate` tests the declared attributes too. They are the run's, where `bias` has none.
+
+    It may lead with another split, and what shows only there is a finding as well.
+    """
     evaluation = summary.get("evaluate") or {}
-    search = evaluation.get("attribute_search")
-    if not search or summary.get("shortcuts") is not None:
+    if not (search := evaluation.get("attribute_search")):
         return {}
-    # With nothing tested, an empty list would read as a clean result.
-    rows = evaluation["shortcuts"] if search["tested"] else None
-    return {"shortcuts": rows, "attribute_search": search}
+    if summary.get("shortcuts") is None:
+        # With nothing tested, an empty list would read as a clean result.
+        rows = evaluation["shortcuts"] if search["tested"] else None
+        return {"shortcuts": rows, "attribute_search": search}
+    if summary["data"]["split"] in (None, evaluation["splits"][0]["split"]):
+        return {}
+    own = [row for row in summary["shortcuts"] if not row.get("only_on_leading_split")]
+    told = {name for row in own if _is_raised(row) for name in _names(row)}
+    more = [row for row in evaluation["shortcuts"] if _is_raised(row) and not _names(row) & told]
+    own = [row for row in own if all(row.get("attribute") != one["attribute"] for one in more)]
+    first = max((row["finding"] for row in own), default=0) + 1
+    more = [r | {"finding": at, "only_on_leading_split": True} for at, r in enumerate(more, first)]
+    return {"shortcuts": own + more}
+
+
+def _is_raised(row: Mapping[str, Any]) -> bool:
+    return row["confirmed"] or row.get("verdict") in ("followed", "untestable")
+
+
+def _names(row: Mapping[str, Any]) -> set[str | None]:
+    return {row.get("attribute"), *row.get("together_with", ()), *(row.get("restated_by") or ())}
 
 
 class RunResults:

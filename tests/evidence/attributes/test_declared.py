@@ -6,6 +6,7 @@ import pytest
 import toy
 from sample_files import write_dicom
 from scipy.special import expit
+from time_savers import no_charts, no_guesses  # noqa: F401
 
 import heatproof as hp
 from heatproof.cli.conditions import Condition
@@ -139,6 +140,23 @@ def test_results_go_when_a_column_changes(tmp_path):
     assert audit(tied, "check")["shortcuts"] == first["shortcuts"]
     changed = audit(np.arange(len(files)) % 2, "check")
     assert changed["shortcuts"] is changed["attribute_search"] is changed["evaluate"] is None
+
+
+def test_what_only_the_test_split_shows_is_a_finding(tmp_path, monkeypatch):
+    for search in ("_search_kinds", "content.propose"):
+        monkeypatch.setattr(f"heatproof.analyses.shortcuts.work.{search}", lambda *_: None)
+    toy.write(tmp_path / "images", per_class=24)
+    files = sorted((tmp_path / "images").rglob("*.png"))
+    labels = pd.DataFrame({"image": files, "label": [file.parent.name for file in files]})
+    labels["split"] = np.resize(["val", "test"], len(files))
+    # Of one value among the validation images, so that nothing is tested there.
+    labels["site"] = ("in " + labels["label"]).where(labels["split"] == "test", "home")
+    labels.to_csv(tmp_path / "labels.csv", index=False)
+    options = {"only": ["evaluate", "bias"], "out": tmp_path / "run", "progress": False}
+    run = hp.audit(tmp_path / "labels.csv", toy.classifier(), **options)
+    (row,) = [row for row in run.summary["shortcuts"] if row.get("attribute") == "site"]
+    assert (run.summary["data"]["split"], row["verdict"]) == ("val", "untestable")
+    assert "“site” are of the test images" in (run.path / "summary.md").read_text()
 
 
 def test_sound_attributes_do_not_hide_the_cue_of_one_output():

@@ -113,6 +113,8 @@ class AttributeShortcut:
     # Other attributes that divide the images alike, and so are this finding too.
     together_with: list[str] = field(default_factory=list)
     explained_by: str | None = None
+    # It shows on the split that performance leads with, and not on the audited one.
+    only_on_leading_split: bool = False
     link: float = nan
     link_low: float = nan
     link_high: float = nan

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, get_args
 
 from heatproof.evidence.attributes.attribute import DECLARED, NAMED
-from heatproof.evidence.attributes.results import AttributeShortcut, Cell
+from heatproof.evidence.attributes.results import AttributeShortcut, Cell, attribute_rows
 from heatproof.report.page import was_asked_for
 from heatproof.report.privacy import WITHHELD
 from heatproof.report.words import Entry, clipped, counted, estimate, known, listed, number
@@ -160,4 +160,8 @@ def on_other_split(summary: Entry) -> str:
     if not (summary.get("evaluate") and was_asked_for(summary, "bias")):
         return ""
     own, leading = summary["data"]["split"], summary["evaluate"]["splits"][0]["split"]
-    return f"That was measured on the {own} images." if own and own != leading else ""
+    if not own or own == leading:
+        return ""
+    if there := [named(row) for row in attribute_rows(summary) if row.only_on_leading_split]:
+        return f"The figures for {listed(there)} are of the {leading} images, any others of {own}."
+    return f"That was measured on the {own} images."
