@@ -31,7 +31,7 @@ from heatproof.evidence.attributes.testing import put_to_test
 from heatproof.files import plain
 from heatproof.repairing.offer import for_confirmed
 from heatproof.repairing.page import PAGE
-from heatproof.repairing.results import CuredAttribute, Figure, ToCollect
+from heatproof.repairing.results import CuredAttribute, ToCollect
 from heatproof.store.folder import RunFolder
 
 STORED = Path(__file__).parents[1] / "fixtures/format-3/repair"
@@ -46,7 +46,7 @@ def cured(odds=SOUND, name=COLUMN, origin="column", **verdict):
     fields = {"finding": 1, "kind": "attribute", "target": "ill", "source": "healthy"}
     fields |= {"description": name, "before": before, "after": after, "collect": []}
     fields |= {"repaired": True, "failed": [], "doubt": None, "auroc_within_change": None}
-    return CuredAttribute(**fields | {"pull": Figure(after.pull, 0.41, 0.59)} | verdict)
+    return CuredAttribute(**fields | {"pull": None} | verdict)
 
 
 def summary_of(*attributes, odds=SOUND, **changes):

@@ -13,7 +13,7 @@ from heatproof.evidence.attributes.wording import (
     named,
     within_groups,
 )
-from heatproof.repairing.attribute_sentences import pull_after, same_cell
+from heatproof.repairing.attribute_sentences import same_cell
 from heatproof.repairing.results import CuredAttribute
 from heatproof.report import charts
 from heatproof.report.blocks import MOST_ROWS, Block, Chart, table
@@ -86,7 +86,7 @@ def _cells(row: AttributeShortcut, after: AttributeShortcut | None) -> Block:
 def _figures(one: CuredAttribute, after: AttributeShortcut) -> Block:
     row, change = one.before, one.auroc_within_change
     rows = [
-        ["Pull", figure(row, "pull"), pull_after(one)],
+        ["Pull", figure(row, "pull"), figure(after, "pull")],
         ["AUROC within groups", figure(row, "auroc_within"), figure(after, "auroc_within")],
         ["AUROC overall", figure(row, "auroc"), figure(after, "auroc")],
     ]

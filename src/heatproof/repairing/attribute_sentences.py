@@ -17,7 +17,7 @@ from heatproof.evidence.attributes.wording import (
     worst_cell,
 )
 from heatproof.repairing.results import CuredAttribute, Doubt, Failure, ToCollect
-from heatproof.report.words import clipped, counted, known, listed, number, percent, sentences
+from heatproof.report.words import clipped, counted, known, listed, percent, sentences
 
 PULL_LIMITS = "between 0.38 and 0.62"
 _FAILURES: dict[Failure, str] = {
@@ -52,14 +52,6 @@ def outcome(one: CuredAttribute) -> str:
     )
 
 
-def pull_after(one: CuredAttribute) -> str:
-    """With the interval that the verdict rests on, and no other."""
-    pull = one.pull
-    if not pull or not known(pull.low):
-        return number(pull and pull.value)
-    return f"{number(pull.value)} (90% interval: {number(pull.low)} to {number(pull.high)})"
-
-
 def _pull(one: CuredAttribute) -> str:
     row = one.before
     if not known(row.pull):
@@ -68,8 +60,11 @@ def _pull(one: CuredAttribute) -> str:
     if not one.after:
         return f"{pull} stays {figure(row, 'pull')}; 0.5 is none."
     return sentences(
-        f"{pull} goes from {figure(row, 'pull')} to {pull_after(one)}; 0.5 is none.",
+        f"{pull} goes from {figure(row, 'pull')} to {figure(one.after, 'pull')}; 0.5 is none.",
         one.doubt in ("few", "near") and f"For a proof, that interval must lie {PULL_LIMITS}.",
+        {"pull", "turned"} & set(one.failed)
+        and one.after.pull_low <= 0.5 <= one.after.pull_high
+        and "That is a mean over the classes, and hides the pull in one of them.",
     )
 
 

@@ -4,7 +4,7 @@ from heatproof.repairing.results import NETWORK, Repair
 from heatproof.report.blocks import Block, Code, Heading, Section, Text, table
 from heatproof.report.page import Answer
 from heatproof.report.privacy import WITHHELD
-from heatproof.report.words import counted, known, number, percent, sentences
+from heatproof.report.words import capital, counted, known, number, percent, sentences
 
 _ANCHOR = "cure"
 _USE = {
@@ -15,19 +15,25 @@ _USE = {
 _PASSED = {True: "passed", False: "failed", None: "not judged"}
 
 
-def what_was_done(repair: Repair) -> str:
+def _cure(repair: Repair) -> str:
+    """An older run lists no cures."""
     training = repair.training
-    images = counted(training.images, "training image")
-    if repair.cure is None:
-        return ""
-    if repair.cure == NETWORK:
-        return f"The whole network was tuned for {counted(training.epochs, 'epoch')} on {images}."
-    return f"Only the last layer was fitted anew, on {images}."
+    words = next(
+        (o.words for o in repair.tried if o.name == repair.cure), "the whole network, tuned"
+    )
+    return sentences(
+        f"The cure is {words}.",
+        "It took",
+        training.epochs and f"{counted(training.epochs, 'epoch')} on",
+        f"{counted(training.images, 'training image')}.",
+    )
 
 
 def procedure(repair: Repair) -> str:
-    chosen = [one.words for one in repair.tried if one.name == repair.cure]
-    return sentences(what_was_done(repair), *dict.fromkeys(chosen or (c.cure for c in repair.cues)))
+    if repair.cure is None:
+        return ""
+    of_cues = dict.fromkeys(cue.cure for cue in repair.cues if repair.cure == NETWORK)
+    return sentences(_cure(repair), *of_cues)
 
 
 def answer(repair: Repair) -> Answer | None:
@@ -36,7 +42,7 @@ def answer(repair: Repair) -> Answer | None:
     path = repair.weights if repair.weights not in ("", WITHHELD) else None
     text = sentences(
         f"In {path or 'the file weights.safetensors of this run'}, for your own module.",
-        what_was_done(repair),
+        "The whole network was tuned." if repair.cure == NETWORK else "Only the last layer is new.",
         repair.attributes and "To predict, the model needs no attribute.",
         _USE[repair.repaired],
     )
@@ -65,7 +71,7 @@ def _choice(repair: Repair) -> Block:
     rows = [["The model as it was", "", percent(old.worst_group), number(old.pull)]] if old else []
     for one in repair.tried:
         result = _PASSED[one.passed] + (", chosen" if one.name == repair.cure else "")
-        rows.append([one.words, result, percent(one.worst_group), number(one.pull)])
+        rows.append([capital(one.words), result, percent(one.worst_group), number(one.pull)])
     note = (
         "The cheapest cure is tried first. Each was judged on training images that it was not "
         "fitted to, so these are not the figures of the proof. No held-out image took part."
