@@ -89,9 +89,10 @@ def measured(case, way, settings, out, heads_only):
         stack.enter_context(watching(case, forwards))
         if way == "words":
             stack.enter_context(words_memo(case.cache / "words"))
-        head, *others = cures.CURES
-        chosen = _timed(head, seconds), *([lambda _: tuned.append(True)] if heads_only else others)
-        stack.enter_context(patch.object(cures, "CURES", chosen))
+        stack.enter_context(patch.object(cures, "new_head", _timed(cures.new_head, seconds)))
+        if heads_only:
+            without = cures.CURES[0], lambda task: tuned.extend(task.attributes)
+            stack.enter_context(patch.object(cures, "CURES", without))
         try:
             repair = hp.repair(labels, model, **options).summary["repair"]
         except UsageError as refusal:

@@ -61,6 +61,20 @@ def test_the_pull_goes_and_the_subject_stays(kind):
     assert new.chosen.passed and new.chosen in new.tried
 
 
+def test_a_further_attribute_that_shows_only_as_the_subject_is_left_and_that_is_said():
+    x, truth, [codes] = planted(1200, 0.7)
+    new = repaired(
+        fitted(x, truth),
+        x,
+        truth,
+        [codes, (x[:, 1] - x[:, 0] > np.random.default_rng(2).normal(0, 2, 1200)) * 1],
+    )
+    x, truth, attributes = planted(3000, 0, seed=1)
+    assert pulls(new.head, x, truth, attributes) == pytest.approx([0.5, 0.5], abs=0.08)
+    assert roc_auc_score(truth, new.head.log_odds(x)[:, 1]) > 0.84
+    assert "1 of 2 attributes" in new.chosen.words and new.chosen.passed is False
+
+
 def test_an_empty_cell_and_unknown_values():
     x, truth, [codes] = planted(1500, 0.6)
     kept = (truth == 0) | (codes == 1)

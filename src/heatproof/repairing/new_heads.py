@@ -28,6 +28,10 @@ _CLEARLY_BETTER = 0.05
 _FEWEST_TO_REFIT = 10
 # A class that is this many times rarer than another keeps its share of the probabilities.
 _RARE = 4
+# Of the AUROC within groups. An attribute such as age may show only as the disease does, and
+# cannot go without it. The first attribute goes whatever it costs, and the proof says how much.
+_MOST_COST = 0.01
+_SOME = " (for {} of {} attributes: the rest would take the subject with them)"
 _WORDS = {
     "offset": "a new last layer, fitted within the attribute's groups, less the attribute's score",
     "refitted": "a new last layer, less the attribute's score",
@@ -53,49 +57,67 @@ def new_head(
 ) -> NewHead | str:
     """The best head for these training images, or why none can be fitted.
 
-    Each attribute has a group's number for each image, or -1 where that is not known.
+    Each attribute has a group's number for each image, or -1 where that is not known. The
+    gravest comes first.
     """
-    cells = Cells.of(truth, attributes)
+    cells, unit = Cells.of(truth, attributes), pd.factorize(unit)[0]
     if len(cells.present) < 2:
         return "the training images are all of one class"
-    contrasts = cells.inside_classes(cells.marks())
-    contrasts = contrasts[:, contrasts.any(0)]
-    if not contrasts.size:
+    crossed = [codes for codes in attributes if Cells.of(truth, [codes]).contrasts.size]
+    if not crossed:
         return "no class has training images both with the attribute and without it"
     features, logits, present = embeddings[:, old.features], old.logits(embeddings), cells.present
     regressions = Regressions(features, cells.weights(even_groups=False), unit, cells.cell)
-    [telling] = regressions.fit(contrasts, cells.classes, _ATTRIBUTE_PENALTY)
-
-    def corrected(scores: Scores) -> Scores:
-        return _corrected(scores, telling, contrasts, cells)
-
-    def rated(name: str, scores: Scores) -> TriedCure:
-        unseen = logits.copy()
-        unseen[:, present] = scores.unseen
-        log_odds = old.decision.log_odds(torch.from_numpy(unseen)).numpy()
-        return rate(name, _WORDS[name], log_odds, truth, unit, attributes)
-
+    fewest = pd.Series(unit).groupby(truth).nunique().min()
     # The rows of classes that the data lacks make sense only beside the old ones.
-    if (
-        len(present) < len(old.bias)
-        or pd.Series(unit).groupby(truth).nunique().min() < _FEWEST_TO_REFIT
-    ):
-        kept = Scores(old.weights[present].T, old.bias[present], logits[:, present])
-        name, heads = "corrected", {"corrected": corrected(kept)}
-    else:
-        heads = {}
-        for name, fits in _refitted(regressions, cells):
-            calibrated = [_calibrated(corrected(scores), cells) for scores in fits]
-            heads[name] = calibrated[_first_good(calibrated, cells)]
-        name = list(heads)[_first_good(list(heads.values()), cells)]
+    keeps_old = len(present) < len(old.bias) or fewest < _FEWEST_TO_REFIT
+    kept = Scores(old.weights[present].T, old.bias[present], logits[:, present])
+
+    taken: list[np.ndarray] = []
+    heads: dict[str, Scores] = {}
+    for codes in crossed:
+        together = Cells.of(truth, [*taken, codes])
+        further = _heads(regressions, together, kept if keeps_old else None)
+        if (
+            not taken
+            or _skill(heads, together, unit) - _skill(further, together, unit) <= _MOST_COST
+        ):
+            taken, heads = [*taken, codes], further
+    if not keeps_old:
         shares = _log_shares(old, logits)
-        heads = {key: scores.mixed(np.eye(len(shares)), shares) for key, scores in heads.items()}
+        heads = {name: own.mixed(np.eye(len(shares)), shares) for name, own in heads.items()}
+    tried, limit = [], _SOME.format(len(taken), len(crossed)) if len(taken) < len(crossed) else ""
+    for name, scores in heads.items():
+        logits[:, present] = scores.unseen
+        log_odds = old.decision.log_odds(torch.from_numpy(logits)).numpy()
+        tried.append(rate(name, _WORDS[name] + limit, log_odds, truth, unit, attributes))
+    return NewHead(_replaced(old, present, heads[tried[0].name], features), tried[0], tried)
+
+
+def _heads(regressions: Regressions, cells: Cells, old: Scores | None) -> dict[str, Scores]:
+    """By name, the best first. With `old` scores, only those are corrected."""
+    [telling] = regressions.fit(cells.contrasts, cells.classes, _ATTRIBUTE_PENALTY)
+    if old is not None:
+        return {"corrected": _corrected(old, telling, cells)}
+    heads = {}
+    for name, fits in _refitted(regressions, cells):
+        calibrated = [_calibrated(_corrected(scores, telling, cells), cells) for scores in fits]
+        heads[name] = calibrated[_first_good(calibrated, cells)]
+    first = list(heads)[_first_good(list(heads.values()), cells)]
+    return {first: heads[first], **heads}
+
+
+def _skill(heads: dict[str, Scores], cells: Cells, unit: np.ndarray) -> float:
+    """Of the first."""
+    return cells.auroc_within(log_softmax(next(iter(heads.values())).unseen, 1), unit)
+
+
+def _replaced(old: LinearHead, rows: np.ndarray, new: Scores, features: np.ndarray) -> LinearHead:
     weights, bias = old.weights.copy(), old.bias.copy()
-    weights[present], bias[present] = heads[name].weights.T, heads[name].bias
-    if not old.has_bias:
-        weights, bias = weights + np.outer(bias - old.bias, _constant(features)), old.bias
-    tried = {key: rated(key, scores) for key, scores in heads.items()}
-    return NewHead(replace(old, weights=weights, bias=bias), tried[name], list(tried.values()))
+    weights[rows], bias[rows] = new.weights.T, new.bias
+    if old.has_bias:
+        return replace(old, weights=weights, bias=bias)
+    return replace(old, weights=weights + np.outer(bias - old.bias, _constant(features)))
 
 
 def _refitted(regressions: Regressions, cells: Cells) -> Iterator[tuple[str, list[Scores]]]:
@@ -105,13 +127,13 @@ def _refitted(regressions: Regressions, cells: Cells) -> Iterator[tuple[str, lis
     yield "refitted", regressions.fit(cells.classes, groups[:, :0], *_PENALTIES)
 
 
-def _corrected(scores: Scores, telling: Scores, contrasts: np.ndarray, cells: Cells) -> Scores:
-    """Less those amounts of `telling` that leave no covariance with the `contrasts`.
+def _corrected(scores: Scores, telling: Scores, cells: Cells) -> Scores:
+    """Less those amounts of `telling` that leave no covariance with the attributes.
 
     An attribute that the embedding hardly tells would need a vast amount, all of it noise. The
     ridge is the variance that chance gives a correlation, and keeps that amount small.
     """
-    contrasts = contrasts / np.linalg.norm(contrasts, axis=0)
+    contrasts = cells.contrasts / np.linalg.norm(cells.contrasts, axis=0)
     sizes = np.linalg.norm(cells.inside_classes(telling.unseen), axis=0).clip(1e-12)
     correlations = contrasts.T @ telling.unseen / sizes
     left = contrasts.T @ (scores.unseen - scores.unseen.mean(1, keepdims=True))

@@ -71,6 +71,20 @@ class Cells:
         ]
         return np.reshape(columns, (len(columns), len(self.truth))).T
 
+    @cached_property
+    def contrasts(self) -> np.ndarray:
+        """The `marks` inside the classes, of those values that vary there."""
+        contrasts = self.inside_classes(self.marks())
+        return contrasts[:, contrasts.any(0)]
+
+    def auroc_within(self, scores: np.ndarray, unit: np.ndarray) -> float:
+        """Between images of one group, as the mean over the classes."""
+        areas = [
+            Comparison.of(self.truth == place, self.group, unit).auroc(own).mean
+            for place, own in enumerate(scores.T)
+        ]
+        return float(pd.Series(areas).mean())
+
     def inside_classes(self, values: np.ndarray) -> np.ndarray:
         """Less the mean of each image's class, and 0 where not known."""
         frame = pd.DataFrame(values)
@@ -92,10 +106,7 @@ def rate(
     pull = max(filter(np.isfinite, pulls), key=lambda one: abs(one - 0.5), default=np.nan)
     right = pd.Series(log_odds.argmax(1) == truth).groupby(cells.cell)
     worst = right.mean()[right.size() >= min(2 * _SMALL_CELL, right.size().max())].min()
-    skill = pd.Series(
-        Comparison.of(cells.truth == place, cells.group, unit).auroc(scores).mean
-        for place, scores in enumerate(own.T)
-    ).mean()
+    skill = cells.auroc_within(own, unit)
     passed = bool(abs(pull - 0.5) <= _PULL_LEFT and skill >= _LEAST_SKILL)
     return TriedCure(name=name, words=words, worst_group=float(worst), pull=pull, passed=passed)
 
