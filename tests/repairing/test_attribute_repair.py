@@ -1,5 +1,7 @@
 """Repair of attributes, on images whose bands show the disease, the site and the scanner."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,14 @@ from sklearn.metrics import roc_auc_score
 from torch import nn
 
 import heatproof as hp
+from heatproof.analyses.shortcuts.attributes.blind import Inferred
 from heatproof.errors import UsageError
+from heatproof.evidence.attributes import testing
+from heatproof.evidence.attributes.attribute import Attribute, Cases, Labelled
+from heatproof.evidence.attributes.measures import Comparison
+from heatproof.repairing.attribute_proof import judge_attribute
+from heatproof.repairing.attributes import Followed, sides
+from heatproof.repairing.choosing import picked
 
 SIDE, CLASSES = 8, ["healthy", "ill", "worse"]
 QUIET = {"device": "cpu", "progress": False, "report": False}
@@ -21,7 +30,7 @@ FOOLED, SOUND = [1.0, 1.5, 0, 0], [1.0, 0, 0, 0]
 class Bands(nn.Module):
     def __init__(self, *rows):
         super().__init__()
-        self.head, self.seen = nn.Linear(4, len(rows)), 0
+        self.head = nn.Linear(4, len(rows))
         self.head.weight.data, self.head.bias.data = torch.tensor(rows), torch.zeros(len(rows))
 
     def features(self, x):
@@ -160,3 +169,112 @@ def test_empty_cells_get_counts_of_what_to_collect(sites, tmp_path):
         ("prove", "healthy", True, 0, 50),
         ("prove", "ill", False, 3, 47),
     }
+
+
+def test_two_attributes_go_at_once_or_as_the_user_names_them(sites, tmp_path):
+    labels, row = sites[0], [1.0, 1.5, 1.5, 0]
+    run = evaluated(labels, row, tmp_path / "run")
+    numbers = {one["attribute"]: one["finding"] for one in run.summary["shortcuts"]}
+    for finding, expected, names in [
+        ("Site", None, ["site"]),
+        (numbers["scanner"], None, ["scanner"]),
+        (None, "scanner", ["site"]),
+    ]:
+        assert [one.attribute for one in picked(run.path, finding, expected).attributes] == names
+    mended = hp.repair(labels, classifier(Bands(row)), cues=run, out=tmp_path / "both", **QUIET)
+    assert len(mended.summary["repair"]["attributes"]) == 2
+    assert all(abs(true_pull(mended, band) - 0.5) < 0.08 for band in (1, 2))
+
+
+@pytest.mark.usefixtures("without_content")
+def test_a_suspected_attribute_is_repaired_only_by_name(tmp_path):
+    labels, model = write(tmp_path, held_out=160, link=0.85), classifier(Bands(FOOLED))
+    pd.read_csv(labels)[["image", "label", "split"]].to_csv(labels, index=False)
+    run = hp.audit(labels, model, only="bias", out=tmp_path / "run", **QUIET)
+    with pytest.raises(UsageError, match="only suspects.*--finding 1"):
+        hp.repair(labels, model, cues=run, out=tmp_path / "refused", **QUIET)
+    mended = hp.repair(labels, model, cues=run, finding=1, out=tmp_path / "named", **QUIET)
+    [inferred] = mended.summary["repair"]["attributes"]
+    assert sum(cell["link_images"] for cell in inferred["before"]["cells"]) == 160
+    assert inferred["before"]["origin"] != "column" and abs(true_pull(mended) - 0.5) < 0.2
+
+
+@pytest.mark.parametrize("kind", ["three classes", "one finding", "second input", "volumes"])
+def test_a_head_serves_every_kind_of_model(sites, tmp_path, kind):
+    classes, output, options = 2 + (kind == "three classes"), 0, {}
+    labels = write(tmp_path, 150, 90, volumes=kind == "volumes", classes=classes)
+    if kind == "three classes":
+        model, output = classifier(Bands([0.0] * 4, FOOLED, [0, 0, 0, 1.0])), 1
+    elif kind == "one finding":
+        module, output = Bands([0, 1.0, 1, 0], FOOLED), 1
+        model = classifier(module, classes=["old", "ill"], output="ill")
+        table = pd.read_csv(labels)
+        table["ill"] = (table.pop("label") == "ill").astype(int)
+        table.to_csv(labels, index=False)
+    elif kind == "second input":
+        model, options = classifier(WithAge(FOOLED)), {"inputs": "age"}
+        pd.read_csv(labels).assign(age=np.arange(240) % 7 / 7).to_csv(labels, index=False)
+    else:
+        model = classifier(Bands(FOOLED), size=(SIDE,) * 3, channels=1)
+    mended = hp.repair(labels, model, cues=sites[1], out=tmp_path / "out", **QUIET, **options)
+    [site] = mended.summary["repair"]["attributes"]
+    assert mended.summary["repair"]["training"]["epochs"] == 0 and site["before"]["pull"] > 0.8
+    assert abs(true_pull(mended, 1, output, classes) - 0.5) < 0.1
+    if kind == "one finding":
+        new = load_file(mended.path / "weights.safetensors")
+        assert new["head.weight"][0].tolist() == [0, 1, 1, 0] and new["head.bias"][0] == 0
+
+
+def verdict(row, count=1200, noise=0, blur=None):
+    """On a model that was `FOOLED`, and now has that row of weights. With `blur`, the site is
+    known only by a score with so much noise."""
+    table, bands = draw(count, 2)
+    random, ids = np.random.default_rng(3), pd.Index(map(str, range(count)))
+    truth = (table[["label"]].to_numpy() == CLASSES[:2]).astype(float)
+    labelled = Labelled(ids, np.arange(count), truth)
+
+    def cases(scores):
+        odds = np.outer(scores, [-1, 1])
+        return Cases(labelled, odds, odds > 0, tuple(CLASSES[:2]), True, 1, labelled, True)
+
+    site = Attribute("site", "column", table["site"].set_axis(ids), stated=("ill", ("north",)))
+    if blur is not None:
+        scores = pd.Series(bands[:, 1] + random.normal(0, blur, count), ids)
+        site = replace(Inferred.of(None, "found", scores, "look"), stated=("ill", ("high",)))
+    before = testing.tested_as_stated(site, cases(bands @ FOOLED))
+    own = sides(before, ids)
+    training = pd.DataFrame({"truth": truth[:, 1].astype(int), "unit": ids})
+    scores = row(bands, truth[:, 1]) if callable(row) else bands @ row
+    after = cases(scores + random.normal(0, noise, count))
+    one = Followed(before, own, own, True, False)
+    judged = judge_attribute(one, training, cases(bands @ FOOLED), after)
+    return judged.repaired, judged.failed or judged.doubt
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"row": SOUND}, (True, None)),
+        ({"row": SOUND, "count": 60}, (None, "few")),
+        ({"row": [1, 0.4, 0, 0]}, (False, ["pull"])),
+        ({"row": [1, -0.4, 0, 0]}, (False, ["turned"])),
+        ({"row": SOUND, "noise": 2}, (False, ["auroc"])),
+        ({"row": [0, 0, 0, 0], "noise": 1}, (False, ["auroc", "chance"])),
+        ({"row": lambda b, ill: b[:, 0] + b[:, 1] * (ill - 0.5)}, (False, ["pull", "turned"])),
+        ({"row": SOUND, "blur": 0.1}, (True, None)),
+        ({"row": [1, 0.3, 0, 0], "blur": 3}, (None, "proxy")),
+    ],
+)
+def test_the_verdict(options, expected):
+    assert verdict(**options) == expected
+
+
+def test_the_change_of_auroc_has_the_spread_of_fresh_draws():
+    changes = []
+    for seed in range(60):
+        table, bands = draw(200, seed)
+        ill, site = (table["label"] == "ill").to_numpy(), (table["site"] == "north").to_numpy()
+        within = Comparison.of(ill, site.astype(int), np.arange(200))
+        changes.append(within.auroc_change(bands[:, 0], bands[:, 0] + bands[:, 3]))
+    reach = np.mean([one.high - one.mean for one in changes])
+    assert reach == pytest.approx(1.96 * np.std([one.mean for one in changes]), rel=0.2)
