@@ -187,7 +187,8 @@ def test_two_attributes_go_at_once_or_as_the_user_names_them(sites, tmp_path):
 
 
 @pytest.mark.usefixtures("without_content")
-def test_a_suspected_attribute_is_repaired_only_by_name(tmp_path):
+def test_a_suspected_attribute_is_repaired_only_by_name(tmp_path, monkeypatch):
+    monkeypatch.setattr("heatproof.analyses.shortcuts.work._search_kinds", lambda *_: None)
     labels, model = write(tmp_path, held_out=160, link=0.85), classifier(Bands(FOOLED))
     pd.read_csv(labels)[["image", "label", "split"]].to_csv(labels, index=False)
     run = hp.audit(labels, model, only="bias", out=tmp_path / "run", **QUIET)
@@ -215,7 +216,7 @@ def test_a_head_serves_every_kind_of_model(sites, tmp_path, kind):
         model, options = classifier(WithAge(FOOLED)), {"inputs": "age"}
         pd.read_csv(labels).assign(age=np.arange(240) % 7 / 7).to_csv(labels, index=False)
     else:
-        model = classifier(Bands(FOOLED), size=(SIDE,) * 3, channels=1)
+        model = classifier(Bands(FOOLED), size=(SIDE,) * 3)
     mended = hp.repair(labels, model, cues=sites[1], out=tmp_path / "out", **QUIET, **options)
     [site] = mended.summary["repair"]["attributes"]
     assert mended.summary["repair"]["training"]["epochs"] == 0 and site["before"]["pull"] > 0.8

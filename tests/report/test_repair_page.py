@@ -46,7 +46,7 @@ def cured(odds=SOUND, name=COLUMN, origin="column", **verdict):
     fields = {"finding": 1, "kind": "attribute", "target": "ill", "source": "healthy"}
     fields |= {"description": name, "before": before, "after": after, "collect": []}
     fields |= {"repaired": True, "failed": [], "doubt": None, "auroc_within_change": None}
-    return CuredAttribute(**fields | {"pull": None} | verdict)
+    return CuredAttribute(**fields | verdict)
 
 
 def summary_of(*attributes, odds=SOUND, **changes):
@@ -90,7 +90,7 @@ def test_a_fall_is_excused_only_if_there_was_one_and_the_shortcut_explains_it():
 
 def test_without_new_weights_it_says_what_to_collect_and_offers_no_weights(tmp_path):
     wanted = [ToCollect(to="repair", class_="ill", with_value=False, have=0, more=20)]
-    one = cured(repaired=None, doubt="untrained", after=None, pull=None, collect=wanted)
+    one = cured(repaired=None, doubt="untrained", after=None, collect=wanted)
     summary = summary_of(one, cure=None, audit_command="")
     verdict, collect = PAGE.first_screen(summary)
     assert verdict.text.startswith("Nothing was changed.")

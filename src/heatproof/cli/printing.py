@@ -5,9 +5,10 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from heatproof.api.reporting import first_screen, unasked
+from heatproof.api.reporting import first_screen, source_of, unasked
 from heatproof.api.results import Run
 from heatproof.files import read_json
+from heatproof.repairing.offer import for_confirmed
 from heatproof.store.folder import REPORT, RunFolder, full_report, is_for_sharing
 from heatproof.terminal import Terminal, console, printable
 
@@ -43,6 +44,8 @@ def print_run(run: Run, report: Path | None = None) -> None:
         out.print(printable(f"Heatmaps: {run.path / 'overlays'}"), soft_wrap=True)
     if (repair := summary.get("repair")) and repair["audit_command"]:
         out.print(printable(f"Audit the new weights: {repair['audit_command']}"), soft_wrap=True)
+    for command in for_confirmed(source_of(RunFolder(run.path))):
+        out.print(printable(f"To repair it: {command}"), soft_wrap=True)
     report = report or run.path / REPORT
     if full_report(report).is_file() and report.is_file() and is_for_sharing(report):
         out.print(printable(f"The full report is kept as {full_report(report)}"), soft_wrap=True)

@@ -34,20 +34,19 @@ def judge_attribute(
     own, truth = sides(one.before, held_out.ids), before.true_classes(target)
     failed: list[Failure] = []
     doubt: Doubt | None = "untrained"
-    row = pull = change = None
+    row = change = None
     if after and (again := tested_as_stated(one.before.attribute, after)):
         row, scores = again.changed(finding=was.finding).row, after.log_odds[:, target]
         codes = one.before.attribute.codes(held_out.ids)
         in_group = Comparison.of(truth == target, codes, held_out.unit)
-        pull = Estimate(row.pull, row.pull_low, row.pull_high)
         change = in_group.auroc_change(before.log_odds[:, target], scores)
         classes = np.unique(truth)
         each = [
             Comparison.of(own == 1, np.where((own >= 0) & (truth == at), 0, -1), held_out.unit)
             for at in classes
         ]
-        failed = _failures(was, row, [c.auroc(scores, len(classes)) for c in each], change)
-        doubt = None if failed else _doubt(was, row, pull, one.is_curable)
+        failed = _failures(row, [c.auroc(scores, len(classes)) for c in each], change)
+        doubt = None if failed else _doubt(was, row, one.is_curable)
         if not (failed or doubt or _is_sharp(one.before.attribute, before, target)):
             doubt = "proxy"
     cases = pd.DataFrame({"truth": truth, "side": own, "unit": held_out.unit})
@@ -60,15 +59,12 @@ def judge_attribute(
         doubt=doubt,
         before=was,
         after=row,
-        pull=pull and Figure(*astuple(pull)),
         auroc_within_change=change and Figure(*astuple(change)),
         collect=[cell for cell in lacking if failed or doubt or cell.have < FEWEST],
     )
 
 
-def _failures(
-    was: AttributeShortcut, row: AttributeShortcut, by_class: list[Estimate], change: Estimate
-) -> list[Failure]:
+def _failures(row: AttributeShortcut, by_class: list[Estimate], change: Estimate) -> list[Failure]:
     if row.crossed < FEWEST:
         return []
     # One class's pull could hide behind another's that has turned.
@@ -85,10 +81,8 @@ def _failures(
     return [failure for failure, holds in found.items() if holds]
 
 
-def _doubt(
-    was: AttributeShortcut, row: AttributeShortcut, pull: Estimate, is_curable: bool
-) -> Doubt | None:
-    is_gone = pull.low >= _LOWEST_PULL and pull.high <= _HIGHEST_PULL
+def _doubt(was: AttributeShortcut, row: AttributeShortcut, is_curable: bool) -> Doubt | None:
+    is_gone = row.pull_low >= _LOWEST_PULL and row.pull_high <= _HIGHEST_PULL
     if is_gone and row.auroc_within_low > 0.5:
         return None if was.verdict == "followed" else "unseen"
     if not is_curable:

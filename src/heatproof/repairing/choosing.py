@@ -7,6 +7,7 @@ from typing import Any
 
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.cues.marks import Spots
+from heatproof.analyses.shortcuts.expected import settled
 from heatproof.analyses.shortcuts.results import Shortcut
 from heatproof.analyses.shortcuts.stored import StoredCue, finished_summary, read_cues
 from heatproof.analyses.shortcuts.testing import EFFORTS, Tested, put_all_to_test
@@ -22,7 +23,6 @@ from heatproof.flags import distinct
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.repairing.results import LeftAlone, NamedCue
 from heatproof.repairing.training import TrainingSet
-from heatproof.session.expected import settled
 
 # The interval must be narrow enough to lie under 0.1.
 PROOF = EFFORTS["full"]

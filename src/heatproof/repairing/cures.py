@@ -26,7 +26,7 @@ from heatproof.repairing.attributes import Followed
 from heatproof.repairing.choosing import Choice
 from heatproof.repairing.head_weights import LinearHead, read_head, with_head
 from heatproof.repairing.new_heads import new_head
-from heatproof.repairing.rating import best, rate
+from heatproof.repairing.rating import rate
 from heatproof.repairing.results import NETWORK, FineTuning, TriedCure
 from heatproof.repairing.training import TrainingSet, fine_tune, fitted_recipe
 from heatproof.training.checkpoint import snapshot
@@ -90,7 +90,7 @@ class Cured:
 
 
 def cheapest_cure(task: Task) -> Cured | None:
-    """The first that passes on the training images, or else the best. None if none applies."""
+    """The first that passes on the training images, or else the cheapest. None if none applies."""
     found: list[Cured] = []
     for cure in CURES:
         try:
@@ -106,11 +106,11 @@ def cheapest_cure(task: Task) -> Cured | None:
                 break
     if not found:
         return None
-    # Only the last cure is one for cues, and memorised images would flatter those before it.
-    rivals = found[-1:] if task.cues or found[0].memorised else found
-    chosen = best([one.chosen for one in rivals])
+    # A costlier cure is judged on fewer images, which the old model has seen, so it must pass to
+    # win. But it is the only one for cues, and for images that cannot judge a head.
+    is_last = found[-1].chosen.passed or task.cues or found[0].memorised
     return replace(
-        next(one for one in rivals if one.chosen is chosen),
+        found[-1] if is_last else found[0],
         tried=[tried for one in found for tried in one.tried],
         untreated=found[0].untreated,
         memorised=found[0].memorised,
@@ -164,10 +164,11 @@ def _answers_as(model: Classifier, head: LinearHead, task: Task, rows: pd.DataFr
 
 
 def _has_lost_cues(bench: Bench, task: Task) -> bool:
-    """By swaps between training images."""
+    """By swaps between training images. Of a tone, texture or framing, real images say more."""
     cohort = Cohort(bench, EFFORTS["quick"].images, task.images.cohort.rows)
     candidates = []
-    for test in (choice.before.candidate for choice in task.cues):
+    tests = (choice.before.candidate for choice in task.cues)
+    for test in (test for test in tests if test.cue.serious):
         sides = cohort.members(test.target), cohort.sources(test.target, test.source)
         candidates.append(replace(test, groups=test.cue.groups(*sides), in_data=None))
     effects = (one.effect for one in put_all_to_test(cohort, candidates, EFFORTS["quick"]))

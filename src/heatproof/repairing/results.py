@@ -117,8 +117,6 @@ class CuredAttribute(NamedCue):
     doubt: Doubt | None
     before: AttributeShortcut
     after: AttributeShortcut | None
-    # The pull afterwards, with the interval that the verdict rests on.
-    pull: Figure | None
     auroc_within_change: Figure | None
     collect: list[ToCollect]
 

@@ -9,12 +9,12 @@ from scipy.special import expit
 from time_savers import no_charts, no_guesses  # noqa: F401
 
 import heatproof as hp
+from heatproof.analyses.shortcuts.expected import settled
 from heatproof.cli.conditions import Condition
 from heatproof.data.facts import describe
 from heatproof.data.images import decode
 from heatproof.errors import UsageError
 from heatproof.evidence.attributes.files import file_attributes
-from heatproof.session.expected import settled
 
 COUNT = 400
 
