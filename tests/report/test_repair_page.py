@@ -73,7 +73,8 @@ def test_the_verdict_gives_the_worst_cell_and_says_why_the_overall_figure_fell()
     cells = ILL & ~LINKED, ~ILL & LINKED
     worst = min(cells, key=lambda cell: ((BIASED > 0) == ILL)[cell].mean())
     old, new = (((odds > 0) == ILL)[worst].mean() for odds in (BIASED, SOUND))
-    assert f"it got {old:.0%} of them right, and now gets {new:.0%}." in verdict.text
+    assert f"{old:.0%} right before, and {new:.0%} now." in verdict.text
+    assert "loses most on the 170 images" in verdict.text
     old, new = (roc_auc_score(ILL, odds) for odds in (BIASED, SOUND))
     assert f"from {old:.3f} to {new:.3f}. A fall is to be expected" in accuracy.text
 

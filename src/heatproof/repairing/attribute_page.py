@@ -69,15 +69,15 @@ def _cells(row: AttributeShortcut, after: AttributeShortcut | None) -> Block:
         f"Label, and {'group' if is_inferred(row) else named(row)}": [
             f"{clipped(c.class_, 40)}, {clipped(group_name(row, c), 40)}" for c in cells
         ],
-        "Held-out images": [whole(c.images) for c in cells],
         "Right before" if after else "Right": [_right(c) for c in cells],
     }
     if after:
         columns["Right after"] = [_right(same_cell(c, after)) for c in cells]
+    columns["Held-out images"] = [whole(c.images) for c in cells]
     if row.link_in_training:
         columns["Training images"] = [whole(c.link_images) for c in cells]
     note = sentences(
-        "These intervals take each image for another patient.", left_out(row, shown, "repair")
+        "These intervals treat the images as unrelated.", left_out(row, shown, "repair")
     )
     rows = zip(*columns.values(), strict=True)
     return table(list(columns), rows, note, title="Each class in each group")

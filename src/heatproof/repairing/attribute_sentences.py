@@ -37,6 +37,8 @@ _DOUBTS: dict[Doubt, str] = {
     "to prove a repair.",
 }
 _MOST_LISTED = 4
+# A cell is named for so great a change of its accuracy, if it has so many images.
+_NOTABLE_CHANGE, _FEWEST_NAMED = 0.1, 10
 
 
 def outcome(one: CuredAttribute) -> str:
@@ -47,7 +49,7 @@ def outcome(one: CuredAttribute) -> str:
         *(_FAILURES[failure].format(**names) for failure in one.failed),
         one.doubt and _DOUBTS[one.doubt].format(**names),
         _pull(one),
-        one.after and _worst(row, one.after),
+        one.after and _cells(row, one.after),
         one.after and is_inferred(row) and _only_a_score(row),
     )
 
@@ -72,19 +74,28 @@ def same_cell(cell: Cell, row: AttributeShortcut) -> Cell:
     return next(c for c in row.cells if (c.class_, c.group) == (cell.class_, cell.group))
 
 
-def _worst(before: AttributeShortcut, after: AttributeShortcut) -> str:
-    """A gain in one cell can be a loss in another, so a new worst cell is named too."""
-    if not (old := worst_cell(before)):
-        return ""
-    now, new = same_cell(old, after), worst_cell(after)
-    return sentences(
-        f"It did worst on the {labelled(before, old)}: it got {percent(old.accuracy)} of them "
-        f"right, and now gets {percent(now.accuracy)}.",
-        new
-        and new.accuracy < now.accuracy
-        and f"It now does worst on the {labelled(after, new)}: {percent(new.accuracy)}, from "
-        f"{percent(same_cell(new, before).accuracy)}.",
-    )
+def _cells(before: AttributeShortcut, after: AttributeShortcut) -> str:
+    """A gain in one cell is often paid for in another, so both are named."""
+
+    def change(cell: Cell) -> float:
+        return same_cell(cell, after).accuracy - cell.accuracy
+
+    large = [cell for cell in before.cells if cell.images >= _FEWEST_NAMED]
+    notable = sorted((cell for cell in large if abs(change(cell)) >= _NOTABLE_CHANGE), key=change)
+    worst = worst_cell(after)
+    cells = {
+        "did worst": worst_cell(before),
+        "now does worst": worst and same_cell(worst, before),
+        "gains most": notable[-1] if notable and change(notable[-1]) > 0 else None,
+        "loses most": notable[0] if notable and change(notable[0]) < 0 else None,
+    }
+    said: dict[str, str] = {}
+    for how, cell in cells.items():
+        if cell:
+            old, new = percent(cell.accuracy), percent(same_cell(cell, after).accuracy)
+            images = labelled(before, cell)
+            said.setdefault(images, f"It {how} on the {images}: {old} right before, and {new} now.")
+    return sentences(*said.values())
 
 
 def _only_a_score(row: AttributeShortcut) -> str:
@@ -114,9 +125,10 @@ def to_collect(one: CuredAttribute) -> str:
     row = one.before
     training = _cases(row, (c for c in one.collect if c.to == "repair"))
     held_out = _cases(row, (c for c in one.collect if c.to == "prove"))
+    aim = "To repair" if one.doubt == "untrained" else "For a better cure of"
     return sentences(
-        training and f"To repair {named(row)}, add to the training split {training}.",
         held_out and f"To prove a repair of {named(row)}, add to the held-out split {held_out}.",
+        training and f"{aim} {named(row)}, add to the training split {training}.",
     )
 
 

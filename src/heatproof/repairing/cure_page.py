@@ -72,9 +72,10 @@ def _choice(repair: Repair) -> Block:
     for one in repair.tried:
         result = _PASSED[one.passed] + (", chosen" if one.name == repair.cure else "")
         rows.append([capital(one.words), result, percent(one.worst_group), number(one.pull)])
-    note = (
+    note = sentences(
         "The cheapest cure is tried first. Each was judged on training images that it was not "
-        "fitted to, so these are not the figures of the proof. No held-out image took part."
+        "fitted to, so these are not the figures of the proof. No held-out image took part.",
+        old and "The model as it was had been trained on those images, which flatters it.",
     )
     columns = ["Cure", "Result", "Right in the worst group", "Pull"]
     return table(columns, rows, note, words=2, title="How it was chosen, on training images")

@@ -70,10 +70,10 @@ def _name(one: CuredCue | LeftAlone | Shortcut) -> str:
     return f"{named(row) if row else 'the ' + one.kind} for {one.target}"
 
 
-def _of_attribute(one: CuredAttribute) -> _Told:
+def _of_attribute(one: CuredAttribute, with_target: bool) -> _Told:
     return _Told(
         one.finding,
-        f"{named(one.before)} for {one.target}",
+        sentences(named(one.before), with_target and f"for {one.target}"),
         one.repaired,
         "Too few cases" if one.doubt == "untrained" else _VERDICTS[one.repaired][1],
         attribute_sentences.outcome(one),
@@ -99,7 +99,11 @@ def _of_cue(cue: CuredCue) -> _Told:
 
 
 def _worst_first(repair: Repair) -> list[_Told]:
-    told = [*map(_of_attribute, repair.attributes), *map(_of_cue, repair.cues)]
+    with_targets = len({one.target for one in repair.attributes}) > 1
+    told = [
+        *(_of_attribute(a, with_targets) for a in repair.attributes),
+        *map(_of_cue, repair.cues),
+    ]
     return sorted(told, key=lambda one: list(_VERDICTS).index(one.repaired))
 
 
@@ -117,7 +121,9 @@ def _verdict(summary: Entry) -> Answer:
         status, word = "warning" if told else "info", "Nothing was changed"
     others: dict[str, list[str]] = {}
     for one in told[1:]:
-        others.setdefault(one.label, []).append(one.name)
+        label = f"Also {one.label.lower()}" if one.label == told[0].label else one.label
+        others.setdefault(label, []).append(one.name)
+    one_of_several_failed = len(told) > 1 and any(one.failed for one in repair.attributes)
     is_explained = told and told[0].repaired is repair.repaired
     text = sentences(
         f"{word}.",
@@ -125,6 +131,8 @@ def _verdict(summary: Entry) -> Answer:
         told and told[0].outcome,
         *(f"{label}: {listed(names, _MOST_NAMED)}." for label, names in others.items()),
         is_explained and _fresh(repair),
+        one_of_several_failed
+        and "--finding repairs one alone, and --expected leaves one that the model should use.",
     )
     advice = sentences(
         told and told[0].advice,
@@ -207,8 +215,8 @@ def _to_collect(summary: Entry) -> Answer | None:
     return Answer("Which cases should you collect?", "info", text, "", "repair")
 
 
-def _reason(one: LeftAlone) -> str:
-    return f"{capital(_name(one))}: {one.reason}"
+def _because(names: list[str], reason: str) -> str:
+    return f"{capital(listed(names, _MOST_NAMED))}, {'each ' if names[1:] else ''}because {reason}"
 
 
 def _left_alone(summary: Entry) -> Answer | None:
@@ -217,7 +225,7 @@ def _left_alone(summary: Entry) -> Answer | None:
     names: dict[str, list[str]] = {}
     for one in left:
         names.setdefault(one.reason, []).append(_name(one))
-    text = sentences(*(f"{capital(listed(own, _MOST_NAMED))}: {why}" for why, own in names.items()))
+    text = sentences(*(_because(own, reason) for reason, own in names.items()))
     return Answer("What was left alone?", "info", text, "", "left-alone")
 
 
@@ -252,7 +260,9 @@ def _accuracy_section(source: Source) -> Section | None:
 
 def _left_alone_section(source: Source) -> Section | None:
     left = _read(source.summary).left_alone
-    blocks: list[Block] = [Text(f"{one.finding}. {_reason(one)}") for one in left]
+    blocks: list[Block] = [
+        Text(f"{one.finding}. {_because([_name(one)], one.reason)}") for one in left
+    ]
     return Section("left-alone", "Left alone", blocks) if blocks else None
 
 
