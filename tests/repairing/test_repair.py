@@ -166,8 +166,10 @@ def test_a_model_that_takes_up_another_shortcut_is_not_repaired(fooled, tmp_path
 def test_a_tone_is_verified_only_by_real_images_that_break_the_link(tmp_path):
     splits(tmp_path / "data", ["tone"], held_out=30, trained=2)
     run = found(tmp_path, reader("tone"))
-    repair, answer = verdict(tmp_path / "few", run, "tone", "lesion")
-    assert repair["repaired"] is None and "healthy images with the cue" in answer.advice
+    repair, _ = verdict(tmp_path / "few", run, "tone", "lesion")
+    answers = first_screen(RunFolder(tmp_path / "few/mended"))
+    assert repair["repaired"] is None
+    assert any("healthy images with it" in answer.text for answer in answers)
     repair, _ = verdict(tmp_path / "many", run, "tone", "lesion", (0.2, 0.8), held_out=90)
     assert repair["repaired"] is True
 
