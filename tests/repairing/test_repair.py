@@ -261,17 +261,14 @@ def test_edited_weights_stay(fooled, mended, tmp_path):
 
 
 @pytest.mark.usefixtures("without_a_new_search")
-@pytest.mark.parametrize(("after", "repaired"), [("lesion", True), ("tone", None)])
-def test_an_attribute_goes_with_its_cue_only_if_it_is_no_longer_followed(
-    by_device, tmp_path, after, repaired
-):
+def test_an_attribute_that_outlasts_its_cue_is_not_repaired(by_device, tmp_path):
     labels, run = by_device
-    model = hp.Classifier(Switch("mark", after), **READING)
+    model = hp.Classifier(Switch("mark", "tone"), **READING)
     options = SHORT | {"epochs": 1, "out": tmp_path, "report": False}
     repair = hp.repair(labels, model, cues=run, **options).summary["repair"]
-    assert [cue["kind"] for cue in repair["cues"]] == ["mark"]
-    assert (repair["repaired"] is True) == bool(repaired)
-    assert [one["description"] for one in repair["left_alone"]] == ([] if repaired else ["device"])
+    assert [(cue["kind"], cue["repaired"]) for cue in repair["cues"]] == [("mark", True)]
+    assert [one["failed"] for one in repair["attributes"]] == [["pull"]]
+    assert repair["repaired"] is False
 
 
 @pytest.fixture(scope="module")

@@ -36,7 +36,7 @@ from heatproof.session.model_set import ModelSet
 from heatproof.session.opening import OpenAudit, checked_models, open_audit
 from heatproof.session.request import Request
 from heatproof.session.summary import RunResults
-from heatproof.store.folder import default_folder
+from heatproof.store.folder import RunFolder, default_folder, output_folder
 from heatproof.store.writer import RunWriter, write_run
 from heatproof.terminal import Terminal
 from heatproof.training.recipes import choose_recipe
@@ -88,7 +88,7 @@ def repair(
     options = {name: value for name, value in options.items() if value is not None}
     if unknown := options.keys() - _OPTIONS:
         raise UsageError(f"repair has no option {some(sorted(unknown))}; see docs/repair.md.")
-    wanted = picked(cues.path if isinstance(cues, Run) else Path(cues), finding, expected)
+    wanted = picked(_run_of(cues, options.get("output")), finding, expected)
     given = {"epochs": epochs, "learning_rate": learning_rate, "batch_size": batch_size}
     terminal = Terminal(progress)
     request = Request.of({**options, "only": SHORTCUTS.name, "preset": "quick"})
@@ -166,6 +166,13 @@ def repair(
         for one in audits:
             one.results.forget_removed_images()
         return finished(path, report, no_images)
+
+
+def _run_of(cues: Run | str | Path, output: Any) -> Path:
+    """An audit of several outputs has a run for each."""
+    path = (cues.path if isinstance(cues, Run) else Path(cues)).expanduser()
+    own = [output_folder(RunFolder(path), str(name)) for name in several(output)]
+    return own[0] if own and own[0].is_dir() else path
 
 
 def _one_model(model: Any, request: Request) -> ModelSet:

@@ -59,7 +59,7 @@ def judge_attribute(
         doubt=doubt,
         before=was,
         after=row,
-        auroc_within_change=change and Figure(*astuple(change)),
+        auroc_within_change=Figure(*astuple(change)) if change else None,
         collect=[cell for cell in lacking if failed or doubt or cell.have < FEWEST],
     )
 

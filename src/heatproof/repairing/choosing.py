@@ -14,6 +14,8 @@ from heatproof.analyses.shortcuts.testing import EFFORTS, Tested, put_all_to_tes
 from heatproof.errors import UsageError, some
 from heatproof.evidence.attributes.results import (
     AttributeShortcut,
+    NotTried,
+    Tried,
     attribute_rows,
     attribute_search,
 )
@@ -64,7 +66,7 @@ def picked(run: Path, findings: Any, expected: Any) -> Wanted:
     """Those that `findings` names, or else all that were confirmed; but none that is `expected`."""
     summary, stored = finished_summary(run), read_cues(run)
     search = attribute_search(summary)
-    tried = [*search.tested, *search.not_tested] if search else []
+    tried: list[Tried | NotTried] = [*search.tested, *search.not_tested] if search else []
     origins = {one.attribute: one.origin for one in tried}
     rows = [row for row in attribute_rows(summary) if row.confirmed or row.suspected]
     cues = [cue for cue in stored if cue.finding.confirmed]

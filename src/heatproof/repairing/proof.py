@@ -82,7 +82,7 @@ def prove(
 ) -> tuple[Repair, Findings]:
     """With the cues' pictures. Without a cure there is nothing to prove, only cases to collect."""
     findings, cues, fresh = Findings(), [], None
-    before, after = held_out.cases, cured and held_out.answered_by(cured)
+    before, after = held_out.cases, held_out.answered_by(cured) if cured else None
     judged = [
         judge_attribute(one, task.images.rows, before, after)
         for one in attributes

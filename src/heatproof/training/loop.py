@@ -174,14 +174,15 @@ class _Training:
     def _judge(self, advance: Callable[[int], None]) -> tuple[float, float]:
         truths = self.examples.validation
         batches = even_batches(list(truths), self.recipe.batch_size)
-        total, right = 0.0, []
+        total, right = 0.0, list[bool]()
         self.module.eval()
         for names, framed in zip(batches, self.examples.frames.batches(batches), strict=True):
             framed = self.examples.alter(names, framed, 0)
             loss, correct = self._score(framed, names, truths)
             total, right = total + loss.item() * len(names), right + correct
             advance(len(names))
-        weights = self.examples.weights and [self.examples.weights[name] for name in truths]
+        given = self.examples.weights
+        weights = [given[name] for name in truths] if given else None
         return total / len(truths), fmean(right, weights)
 
     def _cross_entropy(self, x: Tensor, truths: Tensor, *extra: Tensor) -> tuple[Tensor, Tensor]:

@@ -195,7 +195,7 @@ def _cue_answer(confirmed: list[Shortcut], remarks: str) -> Answer:
 
 
 def _flattering(cue: Shortcut) -> str:
-    if not cue.auroc - cue.auroc_within >= LEAST_COST:
+    if cue.auroc_within is None or not cue.auroc - cue.auroc_within >= LEAST_COST:
         return ""
     return (
         f"Between images that are alike in it, the AUROC is {number(cue.auroc_within, 3)}, not "
