@@ -97,8 +97,9 @@ def _rows_under_headings(
 ) -> tuple["Figure", "Axes", dict[int, Row]]:
     """Each row has its name on the left and its count on the right. Returns them by place."""
     lines: list[str | Row] = []
-    for name, own in panels.items():
-        lines += [name, *own]
+    for name in panels:
+        lines.append(name)
+        lines.extend(panels[name])
     names = ["" if isinstance(line, str) else line.name for line in lines]
     figure, axes = style.rows_panel(names, label(x, 50), extra=extra - 0.04 * len(lines))
     beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,9 +59,10 @@ def read_examples(folder: str, bench: Bench) -> Examples:
     typical = tuple(np.median(extras, 0).tolist()) if any(extras) else ()
     unread, found = {entry.path: entry.reason for entry in listed.skipped}, {}
     for item in sample_evenly(listed.items, MOST_EXAMPLES, bench.scope.seed):
+        own = replace(item, id=f"example {item.id}", extra=typical)
         try:
-            facts = describe(loader.read(item)) | {"id": f"example {item.id}", "label": item.label}
-            own = replace(item, id=facts["id"], extra=typical)
+            facts: dict[str, Any] = describe(loader.read(item))
+            facts |= {"id": own.id, "label": item.label}
             image = Indexed.of(own, facts["pixel_hash"], bool(loader.preprocessing.transform))
             loader.input(image)
             found[image.pixel_hash] = image, facts

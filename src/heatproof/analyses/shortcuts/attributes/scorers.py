@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,8 @@ class Scorer:
     @staticmethod
     def restored(arrays: Mapping[str, np.ndarray]) -> "Scorer":
         # Indexing by () gives an array itself, and the value of one that has no axis.
-        return Scorer(**{one.name: arrays[one.name][()] for one in fields(Scorer)})
+        values: dict[str, Any] = {one.name: arrays[one.name][()] for one in fields(Scorer)}
+        return Scorer(**values)
 
 
 def natural_cut(scores: np.ndarray) -> float:
