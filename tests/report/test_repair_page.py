@@ -96,9 +96,24 @@ def test_without_new_weights_it_says_what_to_collect_and_offers_no_weights(tmp_p
     verdict, collect = PAGE.first_screen(summary)
     assert verdict.text.startswith("Nothing was changed.")
     assert (
-        f"training split about 20 cases labelled ill where “{COLUMN}” is {THEIRS}" in collect.text
+        f"training split at least 20 cases labelled ill where “{COLUMN}” is {THEIRS}"
+        in collect.text
     )
     assert "weights.safetensors" not in run_of(summary, tmp_path).write_report().read_text()
+
+
+def test_a_repair_that_is_proved_without_a_cell_says_so_in_its_verdict():
+    wanted = [ToCollect(to="prove", class_="ill", with_value=False, have=0, more=50)]
+    verdict = PAGE.first_screen(summary_of(cured(collect=wanted)))[0]
+    assert f"cases labelled ill where “{COLUMN}” is {THEIRS} are too few to test" in verdict.text
+
+
+def test_several_attributes_each_get_their_verdict_and_the_worst_its_details():
+    kept = cured(BIASED, "age", repaired=False, failed=["pull"])
+    verdict = PAGE.first_screen(summary_of(cured(name="site"), kept, repaired=False))[0]
+    assert verdict.text.startswith(
+        "Only partly repaired. “site” is repaired; “age” is not repaired. The model still follows"
+    )
 
 
 def test_the_proof_of_an_inferred_attribute_is_said_to_be_of_its_score():

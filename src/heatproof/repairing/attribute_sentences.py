@@ -46,12 +46,23 @@ def outcome(one: CuredAttribute) -> str:
     names = {"name": named(row), "alike": within_groups(row)}
     return sentences(
         one.repaired and f"The model no longer follows {named(row)}.",
+        one.repaired and _untested(one),
         *(_FAILURES[failure].format(**names) for failure in one.failed),
         one.doubt and _DOUBTS[one.doubt].format(**names),
         _pull(one),
         one.after and _cells(row, one.after),
         one.after and is_inferred(row) and _only_a_score(row),
     )
+
+
+def _untested(one: CuredAttribute) -> str:
+    """A repair that is proved without these cells says nothing of them."""
+    cells = [
+        f"labelled {cell.class_} {_having(one.before, cell.with_value)}"
+        for cell in one.collect
+        if cell.to == "prove"
+    ]
+    return f"But cases {listed(cells, _MOST_LISTED)} are too few to test." if cells else ""
 
 
 def _pull(one: CuredAttribute) -> str:
@@ -124,10 +135,11 @@ def advice(one: CuredAttribute) -> str:
 def to_collect(one: CuredAttribute) -> str:
     row = one.before
     training = _cases(row, (c for c in one.collect if c.to == "repair"))
-    held_out = _cases(row, (c for c in one.collect if c.to == "prove"))
+    held_out = _cases(row, (c for c in one.collect if c.to == "prove" and not one.failed))
+    test = "To test every group of" if one.repaired else "To prove a repair of"
     aim = "To repair" if one.doubt == "untrained" else "For a better cure of"
     return sentences(
-        held_out and f"To prove a repair of {named(row)}, add to the held-out split {held_out}.",
+        held_out and f"{test} {named(row)}, add to the held-out split {held_out}.",
         training and f"{aim} {named(row)}, add to the training split {training}.",
     )
 
@@ -135,7 +147,7 @@ def to_collect(one: CuredAttribute) -> str:
 def _cases(row: AttributeShortcut, wanted: Iterable[ToCollect]) -> str:
     return listed(
         (
-            f"about {counted(one.more, 'case')} labelled {one.class_} "
+            f"at least {counted(one.more, 'case')} labelled {one.class_} "
             f"{_having(row, one.with_value)} (it has {f'{one.have:,}' if one.have else 'none'})"
             for one in sorted(wanted, key=lambda one: one.have)
         ),

@@ -41,7 +41,7 @@ _HOW_CUE = (
     "learnt to see through agrees; and the model is well above chance with the cue on the wrong "
     "class."
 )
-_MOST_OPEN, _MOST_NAMED = 2, 4
+_MOST_OPEN, _MOST_NAMED = 3, 4
 # A fall of the AUROC within groups that is worth a word, though it may be chance.
 _NOTABLE_LOSS = 0.02
 
@@ -75,7 +75,7 @@ def _of_attribute(one: CuredAttribute, with_target: bool) -> _Told:
         one.finding,
         sentences(named(one.before), with_target and f"for {one.target}"),
         one.repaired,
-        "Too few cases" if one.doubt == "untrained" else _VERDICTS[one.repaired][1],
+        "Untreated" if one.doubt == "untrained" else _VERDICTS[one.repaired][1],
         attribute_sentences.outcome(one),
         attribute_sentences.advice(one),
         attribute_sentences.to_collect(one),
@@ -113,23 +113,33 @@ def _fresh(repair: Repair) -> str:
     return f"A new search confirms {listed(map(_name, repair.fresh))}." if repair.fresh else ""
 
 
+def _tally(told: list[_Told]) -> str:
+    """The worst comes last, since its details follow."""
+    names: dict[str, list[str]] = {}
+    for one in told:
+        names.setdefault(one.label.lower(), []).append(one.name)
+    parts = [
+        f"{listed(own, _MOST_NAMED)} {'are' if own[1:] else 'is'} {label}"
+        for label, own in reversed(names.items())
+    ]
+    return capital("; ".join(parts)) + "."
+
+
 def _verdict(summary: Entry) -> Answer:
     repair = _read(summary)
     status, word = _VERDICTS[repair.repaired]
     told = _worst_first(repair)
     if repair.cure is None:
         status, word = "warning" if told else "info", "Nothing was changed"
-    others: dict[str, list[str]] = {}
-    for one in told[1:]:
-        label = f"Also {one.label.lower()}" if one.label == told[0].label else one.label
-        others.setdefault(label, []).append(one.name)
+    elif repair.repaired is False and any(one.repaired for one in told):
+        word = "Only partly repaired"
     one_of_several_failed = len(told) > 1 and any(one.failed for one in repair.attributes)
     is_explained = told and told[0].repaired is repair.repaired
     text = sentences(
         f"{word}.",
+        len(told) > 1 and _tally(told),
         not is_explained and _fresh(repair),
         told and told[0].outcome,
-        *(f"{label}: {listed(names, _MOST_NAMED)}." for label, names in others.items()),
         is_explained and _fresh(repair),
         one_of_several_failed
         and "--finding repairs one alone, and --expected leaves one that the model should use.",
