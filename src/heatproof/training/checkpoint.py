@@ -25,11 +25,14 @@ class Progress:
     batches: int = 0
     loss: float = 0.0
     correct: int = 0
+    # So many of the first epochs are not among those to choose from.
+    passed_over: int = 0
 
     @property
     def best(self) -> dict[str, float]:
         """The epoch of highest validation accuracy; among equals, that of lowest loss."""
-        return max(self.history, key=lambda e: (e["validation_accuracy"], -e["validation_loss"]))
+        epochs = self.history[self.passed_over :] or self.history[-1:]
+        return max(epochs, key=lambda e: (e["validation_accuracy"], -e["validation_loss"]))
 
 
 def snapshot(tensors: Mapping[str, Tensor], prefix: str = "") -> dict[str, Tensor]:

@@ -139,7 +139,8 @@ class _Training:
             "validation_loss": loss,
             "validation_accuracy": accuracy,
         }
-        self.progress = Progress([*self.progress.history, row])
+        passed_over = int(self.recipe.choose_after * self.recipe.epochs)
+        self.progress = Progress([*self.progress.history, row], passed_over=passed_over)
         if self.progress.best is row:
             self.best = snapshot(self.module.state_dict())
         self.save()

@@ -33,6 +33,8 @@ class Recipe:
     # The furthest that a training image is moved, as a share of its side.
     shift: float = 1 / 16
     weight_decay: float = 0.01
+    # No epoch is kept that ends within this share of the training.
+    choose_after: float = 0
 
     def __post_init__(self) -> None:
         require_count("epochs", self.epochs)
