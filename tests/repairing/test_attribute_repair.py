@@ -192,7 +192,7 @@ def test_a_suspected_attribute_is_repaired_only_by_name(tmp_path, monkeypatch):
     labels, model = write(tmp_path, held_out=160, link=0.85), classifier(Bands(FOOLED))
     pd.read_csv(labels)[["image", "label", "split"]].to_csv(labels, index=False)
     run = hp.audit(labels, model, only="bias", out=tmp_path / "run", **QUIET)
-    with pytest.raises(UsageError, match="only suspects.*--finding 1"):
+    with pytest.raises(UsageError, match=r"only suspects.*--finding 1"):
         hp.repair(labels, model, cues=run, out=tmp_path / "refused", **QUIET)
     mended = hp.repair(labels, model, cues=run, finding=1, out=tmp_path / "named", **QUIET)
     [inferred] = mended.summary["repair"]["attributes"]
