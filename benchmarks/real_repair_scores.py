@@ -59,7 +59,7 @@ def yardsticks(case):
     return {name: _figures(case, rows, own) for name, own in scores.items()}
 
 
-def judged(case, way, repair, device):
+def judged(case, is_inferred, repair, device):
     """From the weights that it wrote. The stored embeddings serve if only the head differs."""
     rows, model = _truth(case), hp.load_model(case.model)
     embeddings, old = np.load(case.folder / "embeddings.npy"), model.module.state_dict()
@@ -70,7 +70,7 @@ def judged(case, way, repair, device):
     logits = embeddings @ new["fc.weight"].numpy().T + new["fc.bias"].numpy()
     side = model.classes.index(case.bias.classes[1])
     attributes = {one["before"]["attribute"]: one for one in repair["attributes"]}
-    own = [one for name, one in attributes.items() if way != "column" or name == case.bias.column]
+    own = [one for name, one in attributes.items() if is_inferred or name == case.bias.column]
     return {
         "after": _figures(case, rows, logits[:, side] - logits[:, 1 - side]),
         "cure": repair["cure"],

@@ -28,7 +28,9 @@ import heatproof as hp
 from heatproof.errors import UsageError
 from heatproof.repairing import cures
 
-WAYS = "column", "found", "words"
+# The case's own column by name, all that the audit confirmed, and two ways with no column.
+WAYS = "column", "default", "found", "words"
+_WITH_COLUMNS = WAYS[:2]
 CALIPERS = "measurement calipers"
 
 
@@ -39,7 +41,7 @@ def _audit(case, way, settings):
         phrase = "burnt-in text" if case.bias_name == "breast-text" else CALIPERS
         runs = settings.runs / "words"
         settings = Settings(runs, settings.device, skip=tuple(SKIPPABLE), words=(phrase,))
-    folder = settings.runs / biased.name / ("labels" if way == "column" else "no-columns")
+    folder = settings.runs / biased.name / ("labels" if way in _WITH_COLUMNS else "no-columns")
     if not folder.exists():
         audits(biased, settings)
     return hp.open_run(folder)
@@ -47,8 +49,8 @@ def _audit(case, way, settings):
 
 def _named(case, way, findings):
     """What a user would give as --finding. None is the default: all that were confirmed."""
-    if way == "column":
-        return None if case.role == "biased" else case.bias.column
+    if way in _WITH_COLUMNS:
+        return case.bias.column if way == "column" else None
     origins = ["words"] if way == "words" else ["frame", "found"]
     own = [one["finding"] for one in findings if one.get("origin") in origins]
     return own[0] if own else None
@@ -56,7 +58,7 @@ def _named(case, way, findings):
 
 def _labels(case, way, folder):
     rows = pd.read_csv(case.folder / "all-held-out.csv", dtype=str)
-    kept = rows if way == "column" else rows.filter(["image", "label", "split", "patient"])
+    kept = rows if way in _WITH_COLUMNS else rows.filter(["image", "label", "split", "patient"])
     kept.to_csv(folder / "labels.csv", index=False)
     return folder / "labels.csv", len(rows)
 
@@ -99,7 +101,7 @@ def measured(case, way, settings, out, heads_only):
             return row | {"after": row["before"], "refused": str(refusal)}
     cost = {"forwards": forwards["all"], "images": images, "seconds": time.process_time() - start}
     cost |= {"head seconds": float(seconds["head"]), "network kept out": bool(tuned)}
-    return row | cost | judged(case, way, repair, settings.device)
+    return row | cost | judged(case, way not in _WITH_COLUMNS, repair, settings.device)
 
 
 def _measure(options):

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from heatproof.models.run.outputs import Decision
 from heatproof.repairing.head_weights import LinearHead, Place
 from heatproof.repairing.new_heads import new_head
-from heatproof.repairing.rating import Cells, best, rate
+from heatproof.repairing.rating import Cells, rate
 from heatproof.repairing.regressions import Regressions
 
 FEATURES = 24
@@ -72,7 +72,7 @@ def test_a_further_attribute_that_shows_only_as_the_subject_is_left_and_that_is_
     x, truth, attributes = planted(3000, 0, seed=1)
     assert pulls(new.head, x, truth, attributes) == pytest.approx([0.5, 0.5], abs=0.08)
     assert roc_auc_score(truth, new.head.log_odds(x)[:, 1]) > 0.84
-    assert "1 of 2 attributes" in new.chosen.words and new.chosen.passed is False
+    assert "1 of 2 attributes" in new.chosen.words
 
 
 def test_an_empty_cell_and_unknown_values():
@@ -161,7 +161,5 @@ def test_a_rating_has_the_pull_and_the_worst_cell():
     assert rated.pull == pytest.approx(np.average(areas, weights=smaller))
     assert rated.worst_group == pytest.approx(min(right[cell == one].mean() for one in range(4)))
     assert rated.passed is False
-    cured = repaired(fitted(x, truth), x, truth, [codes]).chosen
-    assert best([rated, cured]) is cured
     weights = Cells.of(truth, [codes]).weights()
     assert np.bincount(cell, weights) == pytest.approx([100] * 4, rel=0.06)

@@ -41,7 +41,7 @@ _WORDS = {
 
 @dataclass(frozen=True)
 class NewHead:
-    """`chosen` is its own rating, out of fold, among those `tried`."""
+    """`chosen` is its own rating, out of fold, among those `tried`, on the attributes it took."""
 
     head: LinearHead
     chosen: TriedCure
@@ -90,7 +90,7 @@ def new_head(
     for name, scores in heads.items():
         logits[:, present] = scores.unseen
         log_odds = old.decision.log_odds(torch.from_numpy(logits)).numpy()
-        tried.append(rate(name, _WORDS[name] + limit, log_odds, truth, unit, attributes))
+        tried.append(rate(name, _WORDS[name] + limit, log_odds, truth, unit, taken))
     return NewHead(_replaced(old, present, heads[tried[0].name], features), tried[0], tried)
 
 
@@ -122,7 +122,7 @@ def _replaced(old: LinearHead, rows: np.ndarray, new: Scores, features: np.ndarr
 
 def _refitted(regressions: Regressions, cells: Cells) -> Iterator[tuple[str, list[Scores]]]:
     """The offset cannot learn a class that has a group to itself, so it has a rival."""
-    groups = np.column_stack([cells.marks() == 1, *(codes < 0 for codes in cells.attributes)])
+    groups = np.column_stack([codes[:, None] == np.unique(codes) for codes in cells.attributes])
     yield "offset", regressions.fit(cells.classes, groups, *_PENALTIES)
     yield "refitted", regressions.fit(cells.classes, groups[:, :0], *_PENALTIES)
 

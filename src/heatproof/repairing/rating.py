@@ -10,7 +10,7 @@ import pandas as pd
 from heatproof.evidence.attributes.measures import Comparison
 from heatproof.repairing.results import TriedCure
 
-_MOST_VALUES = 20
+_MOST_VALUES = 50
 # A cell is weighed as if it had so many more cases, and is judged from twice as many.
 _SMALL_CELL = 3
 _PULL_LEFT = 0.1
@@ -62,19 +62,18 @@ class Cells:
         shares = (counts + overall) / (counts.sum(1, keepdims=True) + 1)
         return np.log(shares / overall)[self.group]
 
-    def marks(self) -> np.ndarray:
-        """(images, values): 1, 0, or NaN where it is not known. One value of each is implied."""
-        columns = [
-            np.where(codes < 0, np.nan, codes == value)
-            for codes in self.attributes
-            for value in np.unique(codes[codes >= 0])[1:]
-        ]
-        return np.reshape(columns, (len(columns), len(self.truth))).T
-
     @cached_property
     def contrasts(self) -> np.ndarray:
-        """The `marks` inside the classes, of those values that vary there."""
-        contrasts = self.inside_classes(self.marks())
+        """Inside the classes: whether an image's value goes with a class, for each attribute.
+
+        Values that lean alike are one side, since a few crossed cases each would give only noise.
+        """
+        sides = [
+            np.append(leans, np.nan)[codes]
+            for codes in self.attributes
+            for leans in _divisions(codes, self.classes)
+        ]
+        contrasts = self.inside_classes(np.reshape(sides, (len(sides), len(self.truth))).T)
         return contrasts[:, contrasts.any(0)]
 
     def auroc_within(self, scores: np.ndarray, unit: np.ndarray) -> float:
@@ -102,7 +101,7 @@ def rate(
     """It passes if no attribute pulls, and the classes are still told apart within the groups."""
     cells, unit = Cells.of(truth, attributes), pd.factorize(unit)[0]
     own = log_odds[:, cells.present]
-    pulls = [_pull(own, codes, cells.truth, unit) for codes in cells.attributes]
+    pulls = [_pull(own, codes, cells, unit) for codes in cells.attributes]
     pull = max(filter(np.isfinite, pulls), key=lambda one: abs(one - 0.5), default=np.nan)
     right = pd.Series(log_odds.argmax(1) == truth).groupby(cells.cell)
     worst = right.mean()[right.size() >= min(2 * _SMALL_CELL, right.size().max())].min()
@@ -111,24 +110,31 @@ def rate(
     return TriedCure(name=name, words=words, worst_group=float(worst), pull=pull, passed=passed)
 
 
-def best(tried: Sequence[TriedCure]) -> TriedCure:
-    """Of those that passed, or else of all: the first with the best worst cell."""
-    return max(tried, key=lambda cure: (bool(cure.passed), np.nan_to_num(cure.worst_group)))
-
-
 def _commonest(codes: np.ndarray) -> np.ndarray:
-    """The rarer values of many are taken as one."""
+    """Numbered from 0. The rarer values of many are taken as one."""
     common = pd.Series(codes[codes >= 0]).value_counts().index[:_MOST_VALUES]
-    return np.where(np.isin(codes, common) | (codes < 0), codes, codes.max() + 1)
+    places = common.sort_values().get_indexer(codes)
+    return np.where((places < 0) & (codes >= 0), len(common), places)
 
 
-def _pull(log_odds: np.ndarray, codes: np.ndarray, truth: np.ndarray, unit: np.ndarray) -> float:
-    """For the class and the value that go together most."""
-    known = codes >= 0
-    if not known.any():
-        return np.nan
-    counts = pd.crosstab(truth[known], codes[known])
-    excess = counts - np.outer(counts.sum(axis=1), counts.sum(axis=0)) / known.sum()
-    place, value = excess.stack().idxmax()
-    comparison = Comparison.of(codes == value, np.where(known, truth, -1), unit)
+def _excess(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """(classes, values): how many more images have both than if they had no link."""
+    counts = classes.T @ (codes[:, None] == np.arange(codes.max() + 1))
+    return counts - np.outer(counts.sum(1), counts.sum(0)) / max(counts.sum(), 1)
+
+
+def _divisions(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """For each class, which values go with it. A division and its opposite are one."""
+    if codes.max() < 2:
+        return np.array([[False, True]])
+    leans = _excess(codes, classes) > 0
+    return np.unique(leans ^ leans[:, :1], axis=0)
+
+
+def _pull(log_odds: np.ndarray, codes: np.ndarray, cells: Cells, unit: np.ndarray) -> float:
+    """For the class that the attribute tells best."""
+    excess = _excess(codes, cells.classes)
+    place = np.abs(excess).sum(1).argmax()
+    has = np.append(excess[place] > 0, False)[codes]
+    comparison = Comparison.of(has, np.where(codes >= 0, cells.truth, -1), unit)
     return comparison.auroc(log_odds[:, place]).mean
