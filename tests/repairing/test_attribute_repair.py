@@ -1,6 +1,7 @@
 """Repair of attributes, on images whose bands show the disease, the site and the scanner."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,11 @@ from heatproof.errors import UsageError
 from heatproof.evidence.attributes import testing
 from heatproof.evidence.attributes.attribute import Attribute, Cases, Labelled
 from heatproof.evidence.attributes.measures import Comparison
+from heatproof.repairing import cures
 from heatproof.repairing.attribute_proof import judge_attribute
 from heatproof.repairing.attributes import Followed, sides
 from heatproof.repairing.choosing import picked
+from heatproof.repairing.results import TriedCure
 
 SIDE, CLASSES = 8, ["healthy", "ill", "worse"]
 QUIET = {"device": "cpu", "progress": False, "report": False}
@@ -279,3 +282,22 @@ def test_the_change_of_auroc_has_the_spread_of_fresh_draws():
         changes.append(within.auroc_change(bands[:, 0], bands[:, 0] + bands[:, 3]))
     reach = np.mean([one.high - one.mean for one in changes])
     assert reach == pytest.approx(1.96 * np.std([one.mean for one in changes]), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("passed", "memorised", "chosen", "tried"),
+    [
+        ((True, True), False, "head", 1),
+        ((False, True), False, "network", 2),
+        ((False, False), False, "head", 2),
+        ((False, False), True, "network", 2),
+    ],
+)
+def test_a_costlier_cure_must_earn_its_place(monkeypatch, passed, memorised, chosen, tried):
+    def cure(name, passes):
+        rating = TriedCure(name=name, words="", passed=passes)
+        return lambda _: cures.Cured({}, None, rating, [rating], memorised=memorised)
+
+    monkeypatch.setattr(cures, "CURES", list(map(cure, ("head", "network"), passed)))
+    cured = cures.cheapest_cure(SimpleNamespace(cues=[]))
+    assert (cured.chosen.name, len(cured.tried)) == (chosen, tried)

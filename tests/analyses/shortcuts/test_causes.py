@@ -1,4 +1,4 @@
-"""What follows the test of an attribute: swaps, one row for a cause, --cues, compare and repair."""
+"""What follows the test of an attribute: swaps, one row for a cause, --cues and compare."""
 
 import numpy as np
 import pandas as pd
@@ -145,8 +145,3 @@ def test_a_missing_column_is_named(by_site, toned, tmp_path):
     run = bias(bare, reader("tone"), tmp_path / "run", cues=toned[1])
     assert [row["kind"] for row in found(run)] == ["tone"]
     assert any("no such column" in one["reason"] for one in run.summary["not_run"])
-
-
-def test_repair_claims_no_cure_of_an_attribute(by_site, toned, tmp_path):
-    with pytest.raises(UsageError, match=r"follows 'site'.* cannot train out an attribute"):
-        hp.repair(toned[0] / "labels.csv", reader("tone"), cues=by_site["strong"], out=tmp_path)

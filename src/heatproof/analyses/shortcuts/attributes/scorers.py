@@ -59,7 +59,8 @@ class Scorer:
     @staticmethod
     def restored(arrays: Mapping[str, np.ndarray]) -> "Scorer":
         # Indexing by () gives an array itself, and the value of one that has no axis.
-        values: dict[str, Any] = {one.name: arrays[one.name][()] for one in fields(Scorer)}
+        names = [one.name for one in fields(Scorer) if one.name in arrays]
+        values: dict[str, Any] = {name: arrays[name][()] for name in names}
         return Scorer(**values)
 
 
