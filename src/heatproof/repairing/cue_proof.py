@@ -5,10 +5,10 @@ from dataclasses import astuple
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 import torch
 
 from heatproof.analyses.shortcuts.cohort import Cohort
+from heatproof.analyses.shortcuts.cues.cue import Side
 from heatproof.analyses.shortcuts.pictures import case_view, side_of, stacked, tile, typical_swap
 from heatproof.analyses.shortcuts.testing import Tested
 from heatproof.evidence.predicting import probabilities
@@ -19,21 +19,14 @@ from heatproof.pictures import display_map
 from heatproof.repairing.choosing import Choice
 from heatproof.repairing.evidence import (
     FEWEST_REAL,
+    Witness,
     clearly_reacts,
     made_evidence,
     real_evidence,
-    settles,
 )
-from heatproof.repairing.results import (
-    Accuracy,
-    Counterexamples,
-    CuredCue,
-    Reliance,
-)
-from heatproof.stats import Estimate, auroc, share_interval
+from heatproof.repairing.results import Accuracy, Counterexamples, CuredCue, Reliance
+from heatproof.repairing.wrong_class import WrongClass
 
-# How far above chance the interval of the accuracy must lie, and that of a single output's AUROC.
-_WELL_ABOVE, _LEAST_AUROC = 0.05, 0.6
 _CASES = 4
 
 
@@ -41,58 +34,43 @@ def judge_cue(models: Sequence[Cohort], choice: Choice, after: Tested, words: st
     """One cue's figures and verdict. `models` are the cohorts before and after."""
     before, candidate = choice.before, choice.before.candidate
     cue, target = candidate.cue, candidate.target
-    targets, sources = models[0].members(target), models[0].sources(target, candidate.source)
-    made = made_evidence(models, cue, cue.groups(targets, sources), target) if targets else []
-    real, rare = real_evidence(models, cue, (sources, targets), target) if targets else ([], [0, 0])
-    left = _reliance(after)
+    side = Side(models[0].members(target), models[0].sources(target, candidate.source))
+    made, real, counterexamples = Witness(), Witness(), Counterexamples(0, 0, FEWEST_REAL)
+    if side.targets:
+        made = made_evidence(models, cue, cue.groups(side.targets, side.sources), target)
+        real, counterexamples = real_evidence(models, cue, side, target, before.effect.mean)
+    swapped = [WrongClass.of_swaps(models[0], one.results, one.reversed) for one in (before, after)]
+    others = [witness.wrong_class for witness in (made, real) if witness.wrong_class]
+    befores, afters = zip(swapped, *others, strict=True)
+    left, evidence = _reliance(after, afters), [*made.rows, *real.rows]
     failed: list[Literal["effect", "evidence", "accuracy"]] = []
-    if left.high >= LEAST_SHORTCUT or clearly_reacts(left):
+    # A pasted piece may bring part of its donor's lesion along, which widens the interval. The
+    # cue's own pixels bring none, so their bound will do.
+    bound = min(left.high, made.rows[0].after.high) if made.settles else left.high
+    if max(left.effect, bound) >= LEAST_SHORTCUT or clearly_reacts(left):
         failed.append("effect")
-    if any(clearly_reacts(evidence.after) for evidence in (*made, *real)):
+    if any(clearly_reacts(row.after) for row in evidence):
         failed.append("evidence")
-    if not _well_above_chance(models[1], after):
+    if not swapped[1].is_good or any(way.is_poor for way in afters):
         failed.append("accuracy")
-    verified = np.isfinite(left.high) and (settles(made) or settles(real))
+    verified = np.isfinite(left.high) and (made.settles or real.settles)
     return CuredCue(
         **vars(choice.named),
         cure=words,
         picture=f"cue-{choice.named.finding}",
         repaired=False if failed else True if verified else None,
         failed=failed,
-        before=_reliance(before),
+        before=_reliance(before, befores),
         after=left,
-        evidence=[*made, *real],
-        counterexamples=Counterexamples(rare[0], rare[1], FEWEST_REAL),
+        evidence=evidence,
+        counterexamples=counterexamples,
     )
 
 
-def _reliance(tested: Tested) -> Reliance:
-    wrong_class = Accuracy(*astuple(_on_wrong_class(tested)))
-    return Reliance(**tested.effect.fields("effect"), wrong_class=wrong_class)
-
-
-def _on_wrong_class(tested: Tested) -> Estimate:
-    """The mean of the accuracy on other images with the cue, and on the target's without it."""
-    hits = [tested.results["right_with_cue"], tested.reversed["right_control"]]
-    sides = [share_interval(own) for own in hits if len(own)]
-    mean = float(np.mean([side.mean for side in sides]))
-    # Newcombe's way to join two score intervals.
-    below, above = (
-        float(np.linalg.norm([getattr(side, end) - side.mean for side in sides])) / len(sides)
-        for end in ("low", "high")
-    )
-    return Estimate(mean, mean - below, mean + above)
-
-
-def _well_above_chance(cohort: Cohort, tested: Tested) -> bool:
-    chance = 1 / max(2, cohort.rows["truth"].nunique())
-    if _on_wrong_class(tested).low > chance + _WELL_ABOVE:
-        return True
-    # A rare finding's model may rank well and still never reach its threshold.
-    if cohort.bench.model.details.output is None:
-        return False
-    scores = pd.concat([tested.reversed["control"], tested.results["with_cue"]])
-    return auroc(scores, np.arange(len(scores)) < len(tested.reversed)).low > _LEAST_AUROC
+def _reliance(tested: Tested, ways: Sequence[WrongClass]) -> Reliance:
+    """With the lowest accuracy of the `ways` to have the cue on the wrong class."""
+    lowest = min((way.accuracy for way in ways), key=lambda accuracy: accuracy.mean)
+    return Reliance(**tested.effect.fields("effect"), wrong_class=Accuracy(*astuple(lowest)))
 
 
 def case_pictures(models: Sequence[Cohort], before: Tested) -> dict[str, np.ndarray]:

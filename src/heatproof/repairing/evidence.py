@@ -2,7 +2,8 @@
 
 A network can pass the very test that it was trained on and keep its shortcut. So the cue is put on
 and taken off in other ways than the cure's, and real images that break the link are looked at.
-Evidence counts only if it shows the shortcut in the model as it was.
+Evidence counts only if it shows the shortcut in the model as it was. It has its own accuracy, since
+that of the transfer test is measured with the very swap that the model was trained on.
 """
 
 import math
@@ -16,19 +17,24 @@ from scipy import stats
 from torch import Tensor
 
 from heatproof.analyses.shortcuts.cohort import Cohort
-from heatproof.analyses.shortcuts.cues.cue import Cue, Edit, Groups, Scan
+from heatproof.analyses.shortcuts.cues.cue import Cue, Edit, Groups, Scan, Side
 from heatproof.analyses.shortcuts.cues.margin import Margin, border_of
 from heatproof.analyses.shortcuts.cues.marks import Erase, Mark, ink
 from heatproof.analyses.shortcuts.results import Effect
 from heatproof.analyses.shortcuts.swaps import FEWEST_BLOCKS, Planned, Swap, effect_of, run_swaps
 from heatproof.limits import LEAST_SHORTCUT
-from heatproof.repairing.results import Evidence
+from heatproof.repairing.results import Counterexamples, Evidence
+from heatproof.repairing.wrong_class import WrongClass, answers_of
 from heatproof.spatial import grown
 from heatproof.stats import Estimate
 
 # Real images come in no pairs, so it takes this many of each kind to tell anything.
 FEWEST_REAL = 10
 _MOST_SWAPS, _MOST_BLOCKS = 96, 32
+# On a scale from the usual image of the other class, at 0, to the usual carrier, at 1.
+_PLAINLY_LACKS, _PLAINLY_HAS = 0.375, 0.625
+# So many must plainly break the link for each one that lies between.
+_PLAIN_FOR_EACH_DOUBTFUL = 3
 
 
 def clearly_reacts(effect: Effect) -> bool:
@@ -41,11 +47,25 @@ def clearly_reacts(effect: Effect) -> bool:
     return lean > LEAST_SHORTCUT and sure > LEAST_SHORTCUT / 2
 
 
-def settles(pair: Sequence[Evidence]) -> bool:
-    """Both agree, and the first, in which the cue is on the other class, could have failed."""
-    after = [one.after for one in pair]
-    agree = all(abs(one.effect) < LEAST_SHORTCUT and one.high < 2 * LEAST_SHORTCUT for one in after)
-    return len(pair) == 2 and pair[0].before.holds and agree
+@dataclass(frozen=True)
+class Witness:
+    """One kind of evidence: `rows` for the other class and the cue's own.
+
+    `wrong_class` is for the model before and after, and empty where it cannot be had.
+    """
+
+    rows: Sequence[Evidence] = ()
+    wrong_class: Sequence[WrongClass] = ()
+
+    @property
+    def settles(self) -> bool:
+        """All agree, and the first row could have failed."""
+        if not self.wrong_class or not self.rows[0].before.holds:
+            return False
+        return self.wrong_class[1].is_good and all(
+            abs(row.after.effect) < LEAST_SHORTCUT and row.after.high < 2 * LEAST_SHORTCUT
+            for row in self.rows
+        )
 
 
 @dataclass(frozen=True)
@@ -61,13 +81,11 @@ class _Blend:
         )
 
 
-def made_evidence(
-    models: Sequence[Cohort], cue: Cue, groups: Groups, target: int
-) -> list[Evidence]:
+def made_evidence(models: Sequence[Cohort], cue: Cue, groups: Groups, target: int) -> Witness:
     """For a mark or a margin. `models` are the cohorts before and after."""
     carriers, receivers = groups.carriers[:_MOST_SWAPS], groups.receivers[:_MOST_SWAPS]
     if not isinstance(cue, Mark | Margin) or min(len(carriers), len(receivers)) < FEWEST_BLOCKS:
-        return []
+        return Witness()
     ways = (
         partial(_of_a_mark, cue)
         if isinstance(cue, Mark)
@@ -89,10 +107,11 @@ def made_evidence(
         "taken off": [partial(taken_off, at) for at in range(len(carriers))],
     }
     results = [run_swaps(model, list(tests.values()), "Other evidence") for model in models]
-    return [
+    rows = [
         Evidence(name, *(Effect.of(effect_of(table)) for table in own))
         for name, *own in zip(tests, *results, strict=True)
     ]
+    return Witness(rows, [WrongClass.of_swaps(cohort, *tables) for tables in results])
 
 
 def _of_a_mark(mark: Mark, carrier: Scan) -> tuple[Edit, Edit]:
@@ -114,21 +133,51 @@ def _of_a_border(border: Tensor, carrier: Scan) -> tuple[Edit, Edit]:
 
 
 def real_evidence(
-    models: Sequence[Cohort], cue: Cue, classes: Sequence[Sequence[Scan]], target: int
-) -> tuple[list[Evidence], list[int]]:
+    models: Sequence[Cohort], cue: Cue, side: Side, target: int, effect: float
+) -> tuple[Witness, Counterexamples]:
     """In the source class and in the target's: the images that have the cue, against the others.
 
-    Also how many there are that break the link: with the cue in the first, without in the second.
+    `effect` is the cue's on the model as it was. Images that only resemble those with the cue
+    would water the comparison down until any model passed. So they can settle nothing unless those
+    that break the link stand apart, and had at least half of that effect.
     """
-    found = []
-    rare: list[int] = []
-    for name, scans in zip(("real, other class", "real, own class"), classes, strict=True):
-        has = cue.carried(scans)
-        rare.append(int((~has if rare else has).sum()))
-        if min(has.sum(), (~has).sum()) >= FEWEST_REAL:
-            chances = (model.chances([scan.name for scan in scans], target) for model in models)
-            found.append(Evidence(name, *(Effect.of(_gap(own[has], own[~has])) for own in chances)))
-    return found, rare
+    classes = side.sources, side.targets
+    has, lacks, stand_apart = sorted_by_cue(*map(cue.scores, classes))
+    broken = has[0], lacks[1]
+    answers = [[answers_of(model, scans, target) for scans in classes] for model in models]
+    rows = []
+    for at, name in enumerate(("real, other class", "real, own class")):
+        if min(has[at].sum(), lacks[at].sum()) >= FEWEST_REAL:
+            chances = (tables[at]["chance"].to_numpy() for tables in answers)
+            gaps = (_gap(own[has[at]], own[lacks[at]]) for own in chances)
+            rows.append(Evidence(name, *map(Effect.of, gaps)))
+    is_plain = stand_apart and (len(rows) < 2 or rows[0].before.effect >= effect / 2)
+    counts = Counterexamples(int(broken[0].sum()), int(broken[1].sum()), FEWEST_REAL, not is_plain)
+    if len(rows) < 2 or not is_plain:
+        return Witness(rows), counts
+    wrong = [WrongClass(models[0], others[broken[0]], own[broken[1]]) for others, own in answers]
+    return Witness(rows, wrong), counts
+
+
+def sorted_by_cue(
+    sources: np.ndarray, targets: np.ndarray
+) -> tuple[list[np.ndarray], list[np.ndarray], bool]:
+    """From each class's scores: which of it plainly have the cue, and which plainly lack it.
+
+    Also whether those that break the link stand apart. The mere tail of a class does not: more of
+    it lies halfway to the other class than beyond.
+    """
+    ends = sources[sources <= 0], targets[targets > 0]
+    if not all(map(len, ends)):
+        return [sources > 0, targets > 0], [sources <= 0, targets <= 0], False
+    usual, carrier = map(np.median, ends)
+    places = [(scores - usual) / (carrier - usual) for scores in (sources, targets)]
+    has, lacks = [own > _PLAINLY_HAS for own in places], [own < _PLAINLY_LACKS for own in places]
+    doubtful = np.array([(~(one | other)).sum() for one, other in zip(has, lacks, strict=True)])
+    plain = np.array([has[0].sum(), lacks[1].sum()])
+    # With too few to tell, it is their number that is wanting.
+    tells = plain + doubtful >= FEWEST_REAL
+    return has, lacks, bool((plain >= _PLAIN_FOR_EACH_DOUBTFUL * doubtful)[tells].all())
 
 
 def _gap(first: np.ndarray, second: np.ndarray) -> Estimate:

@@ -55,6 +55,8 @@ class Counterexamples:
     source_with: int
     target_without: int
     needed: int
+    # If they cannot be told from images that only resemble them.
+    doubtful: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -102,6 +102,10 @@ class Cue(ABC):
     def carried(self, scans: Sequence[Scan]) -> np.ndarray:
         """Which of the scans have it."""
 
+    def scores(self, scans: Sequence[Scan]) -> np.ndarray:
+        """Above 0 for those that have the cue, and the further the more plainly."""
+        return self.carried(scans) - 0.5
+
     @abstractmethod
     def groups(self, targets: Sequence[Scan], sources: Sequence[Scan]) -> Groups: ...
 
@@ -181,7 +185,6 @@ class Property(Cue):
         return self.measure(image)
 
     def scores(self, scans: Sequence[Scan]) -> np.ndarray:
-        """Above 0 for those that have the cue."""
         return (self.traits(scans) - self._centre) @ self._weights - self._threshold
 
     def carried(self, scans: Sequence[Scan]) -> np.ndarray:

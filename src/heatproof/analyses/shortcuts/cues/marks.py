@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from math import prod
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from torch import Tensor
 
 from heatproof.analyses.shortcuts.boxes import Box
 from heatproof.analyses.shortcuts.cues import register
-from heatproof.analyses.shortcuts.cues.cue import Cue, Edit, Graft, Groups, Scan, Side
+from heatproof.analyses.shortcuts.cues.cue import PILE_BYTES, Cue, Edit, Graft, Groups, Scan, Side
 from heatproof.analyses.shortcuts.cues.cure import Cure, Random, any_of
 from heatproof.analyses.shortcuts.cues.sameness import chance_level, match_in, rolled
 from heatproof.spatial import Size, crop, gaussian, grown, resize
@@ -30,15 +32,20 @@ class Erase:
     def __call__(self, image: Tensor) -> Tensor:
         if self.where.all() or not self.where.any():
             return image
+        near, nearest = self._surroundings
+        erased = image.clone()
+        part = erased[(slice(None), *near)]
+        smooth = gaussian(part.flatten(1)[:, nearest], _SMOOTHING, nearest.ndim)
+        part.copy_(torch.where(torch.from_numpy(self.where[near]), smooth, part))
+        return erased
+
+    @cached_property
+    def _surroundings(self) -> tuple[tuple[slice, ...], Tensor]:
+        """A box around the region, and for each of its pixels the nearest one that stays."""
         (box,) = ndimage.find_objects(self.where.view(np.uint8))
         near = tuple(slice(max(span.start - _REACH, 0), span.stop + _REACH) for span in box)
-        erased, where = image.clone(), self.where[near]
-        part = erased[(slice(None), *near)]
-        nearest = ndimage.distance_transform_edt(where, None, False, True)
-        filled = part[(slice(None), *torch.from_numpy(nearest).long())]
-        smooth = gaussian(filled, _SMOOTHING, where.ndim)
-        part.copy_(torch.where(torch.from_numpy(where), smooth, part))
-        return erased
+        nearest = ndimage.distance_transform_edt(self.where[near], None, False, True)
+        return near, torch.from_numpy(np.ravel_multi_index(nearest, nearest.shape[1:])).int()
 
 
 def ink(image: Tensor, region: Tensor) -> Tensor:
@@ -100,6 +107,16 @@ class MarkCure(Cure):
         super().__init__(cue, donors)
         # A mark that is missed would go on telling the class, while a needless scar does no harm.
         self._doubtful = min(cue.threshold, chance_level(cue.sameness(donors.sources)))
+        self._size = donors.targets[0].size
+        # To lay a scar or a piece out takes longer than to apply it.
+        kept = lru_cache(max(1, PILE_BYTES // (16 * prod(self._size))))
+        self._scar, self._piece = kept(self._scar_at), kept(self._piece_of)
+
+    def _scar_at(self, *shift: int) -> Erase:
+        return Erase(grown(self.cue.laid(torch.tensor(shift), self._size), 1).numpy())
+
+    def _piece_of(self, carrier: Scan) -> Graft:
+        return Graft.of(carrier.load(), self.cue.region(carrier))
 
     def wipe(self, name: str, image: Tensor, random: Random) -> Tensor:
         if name not in self._measured:
@@ -108,13 +125,12 @@ class MarkCure(Cure):
         # Those without it get the same scar, or the scar would be the next shortcut.
         if sameness < self._doubtful:
             shift = self.cue.shift(any_of(self.groups.carriers, random))
-        return Erase(grown(self.cue.laid(shift, image.shape[1:]), 1).numpy())(image)
+        return self._scar(*shift.tolist())(image)
 
     def scramble(self, name: str, plain: Tensor, image: Tensor, random: Random) -> Tensor:
         if random.random() < 0.5:
             return image
-        carrier = any_of(self.groups.carriers, random)
-        return Graft.of(carrier.load(), self.cue.region(carrier))(image)
+        return self._piece(any_of(self.groups.carriers, random))(image)
 
 
 @register("Repeating")
@@ -144,7 +160,10 @@ class Repeating(Mark):
         return self._found[scan][1]
 
     def carried(self, scans: Sequence[Scan]) -> np.ndarray:
-        return self.sameness(scans) >= self.threshold
+        return self.scores(scans) >= 0
+
+    def scores(self, scans: Sequence[Scan]) -> np.ndarray:
+        return self.sameness(scans) - self.threshold
 
     def region(self, scan: Scan) -> Tensor:
         return self.laid(self.shift(scan), scan.size)
