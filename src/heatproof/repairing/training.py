@@ -12,14 +12,14 @@ from torch import Tensor
 
 from heatproof.analyses.shortcuts.cohort import Cohort, unrelated
 from heatproof.analyses.shortcuts.cues.cue import Cue, Side
-from heatproof.analyses.shortcuts.cues.cure import Cure, cured
+from heatproof.analyses.shortcuts.cues.cure import Cure, scrambled, wiped
 from heatproof.errors import HeatproofError, ImageError, UsageError
 from heatproof.evidence.bench import Bench
 from heatproof.models.tuning import TrainableCopy
 from heatproof.repairing.rating import Cells
 from heatproof.seeds import derive_seed
 from heatproof.training.checkpoint import Progress
-from heatproof.training.feeding import Frames
+from heatproof.training.feeding import Frames, shifted
 from heatproof.training.loop import TrainingData, fit
 from heatproof.training.recipes import Recipe
 from heatproof.training.splitting import hold_out
@@ -29,6 +29,11 @@ _VALIDATION, _VALIDATION_OF_CELLS = 0.1, 0.2
 # A small network may never have learnt anything but its shortcut, and is cheap to train anew.
 _SMALL, _STEPS_IF_SMALL, _STEPS = 1_000_000, 400, 100
 _MOST_EPOCHS = 30
+# A network that knows only its shortcut hardly learns the finding while random cues still throw it
+# about. So for this share of the epochs, a cue that can be wiped is given to no image.
+_WITHOUT_CUES = 0.4
+# Among few images an early epoch wins by chance, with the cue not yet unlearnt.
+_CHOOSE_AFTER = 0.75
 
 
 @dataclass(frozen=True)
@@ -106,8 +111,16 @@ def fine_tune(
         return image
 
     def cure(batch: Sequence[str], plain: Tensor, epoch: int) -> Tensor:
-        draws = (np.random.default_rng(derive_seed(seed, "cure", epoch, name)) for name in batch)
-        return torch.stack([cured(cures, *one) for one in zip(batch, plain, draws, strict=True)])
+        draws = [np.random.default_rng(derive_seed(seed, "cure", epoch, name)) for name in batch]
+        images = torch.stack([wiped(cures, *one) for one in zip(batch, plain, draws, strict=True)])
+        if epoch:
+            # Before a cue is given, so that it lies exactly where it does in real images.
+            moves = torch.Generator().manual_seed(derive_seed(seed, "shift", epoch, *batch))
+            images = shifted(images, recipe.shift, moves)
+        is_early = 0 < epoch <= _WITHOUT_CUES * recipe.epochs
+        giving = [one for one in cures if not (is_early and one.wipes_all)]
+        cases = zip(batch, plain, images, draws, strict=True)
+        return torch.stack([scrambled(giving, *one) for one in cases])
 
     def normalise(batch: Tensor) -> Tensor:
         return torch.stack([cohort.scale.input(image) for image in batch])
@@ -122,7 +135,7 @@ def fine_tune(
     progress = fit(
         trainable,
         TrainingData(frames, normalise, train, validation, cure, extras or None, offsets, weights),
-        recipe,
+        replace(recipe, shift=0, choose_after=_CHOOSE_AFTER if cures else 0),
         folder,
         seed=seed,
         device=bench.network.device,

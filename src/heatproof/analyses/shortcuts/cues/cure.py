@@ -27,6 +27,8 @@ class Cure(ABC):
     words: str
     # Whether it goes on top of what other cures make of an image.
     last = False
+    # Whether `wipe` alone leaves nothing of the cue.
+    wipes_all = False
 
     def __init__(self, cue: Any, donors: Side) -> None:
         self.cue = cue
@@ -59,10 +61,15 @@ def cures_for(cues: Sequence[Cue], donors: Sequence[Side]) -> list[Cure]:
     return sorted(cures, key=lambda cure: (cure.last, cure.cue.order))
 
 
-def cured(cures: Sequence[Cure], name: str, plain: Tensor, random: Random) -> Tensor:
-    image = plain
+def wiped(cures: Sequence[Cure], name: str, image: Tensor, random: Random) -> Tensor:
     for cure in cures:
         image = cure.wipe(name, image, random)
+    return image
+
+
+def scrambled(
+    cures: Sequence[Cure], name: str, plain: Tensor, image: Tensor, random: Random
+) -> Tensor:
     for cure in cures:
         image = cure.scramble(name, plain, image, random)
     return image

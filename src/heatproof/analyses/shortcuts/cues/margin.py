@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from heatproof.analyses.shortcuts.cues import register
@@ -20,7 +21,7 @@ from heatproof.analyses.shortcuts.cues.cue import (
     inner,
     pile,
 )
-from heatproof.analyses.shortcuts.cues.cure import Cure, Random
+from heatproof.analyses.shortcuts.cues.cure import Cure, Random, any_of
 from heatproof.spatial import Size, grown, pooled
 
 BAND = 0.1
@@ -48,15 +49,37 @@ def border_of(groups: Groups) -> Tensor:
     return (far > 3 * near + 0.02) & band(middle.shape[1:], _WIDEST)
 
 
+def mirrored(region: Tensor) -> Tensor:
+    """For each pixel, the flat index of its mirror image outside `region`; its own, if it is."""
+    where = region.numpy()
+    nearest = ndimage.distance_transform_edt(where, None, False, True)
+    mirror = np.ravel_multi_index(2 * nearest - np.indices(where.shape), where.shape, mode="clip")
+    edge = np.ravel_multi_index(nearest, where.shape)
+    return torch.from_numpy(np.where(where.ravel()[mirror], edge, mirror))
+
+
 class MarginCure(Cure):
-    words = "Every image got the margin of a random other one."
+    """A borrowed margin has a seam. If every image had one, none would look like a real one."""
+
+    words = "Every margin was mirrored from within, and some images then got that of another."
+    wipes_all = True
 
     def __init__(self, cue: "Margin", donors: Side) -> None:
         super().__init__(cue, donors)
-        self._region = grown(border_of(self.groups), 1)
-        self._region |= band(self._region.shape)
+        self._border = border_of(self.groups)
+        size = self._border.shape
+        self._region = grown(self._border, 1) & band(size, _WIDEST + BAND) | band(size)
+        self._mirror = mirrored(self._region)
+
+    def wipe(self, name: str, image: Tensor, random: Random) -> Tensor:
+        return image.flatten(1)[:, self._mirror]
 
     def scramble(self, name: str, plain: Tensor, image: Tensor, random: Random) -> Tensor:
+        way = random.integers(3)
+        if way == 0:
+            return image
+        if way == 1:
+            return torch.where(self._border, any_of(self.groups.carriers, random).load(), image)
         return torch.where(self._region, self._donor(random).load(), image)
 
 

@@ -101,7 +101,7 @@ class Mark(Cue):
 
 class MarkCure(Cure):
     words = "The mark was erased from every image, and pasted into a random half."
-    last = True
+    last = wipes_all = True
 
     def __init__(self, cue: "Repeating", donors: Side) -> None:
         super().__init__(cue, donors)
