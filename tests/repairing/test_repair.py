@@ -187,7 +187,7 @@ def test_a_model_that_sees_through_the_test_is_not_repaired(fooled, tmp_path, mo
     repair, _ = verdict(tmp_path, fooled[2], "mark", "seamless lesion")
     (cue,) = repair["cues"]
     assert cue["after"]["high"] < 0.1
-    assert (repair["repaired"], cue["failed"]) == (False, ["evidence"])
+    assert (repair["repaired"], cue["failed"]) == (False, ["evidence", "accuracy"])
 
 
 def test_the_other_outputs_are_held_to_what_they_said():
