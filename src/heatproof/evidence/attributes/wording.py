@@ -53,7 +53,8 @@ def flatters(row: AttributeShortcut) -> bool:
 
 def likeliness(row: AttributeShortcut) -> float:
     """To rank guesses by. One that is partly the disease costs much, so it is the link instead."""
-    return row.link + (_NOT_FITTED if row.origin == "words" else 0)
+    link = row.link if known(row.link) else 0.5
+    return link + (_NOT_FITTED if row.origin == "words" else 0)
 
 
 def by_harm(rows: Iterable[AttributeShortcut]) -> list[AttributeShortcut]:
