@@ -23,8 +23,8 @@ PULL_LIMITS = "between 0.38 and 0.62"
 _FAILURES: dict[Failure, str] = {
     "pull": "The model still follows {name}.",
     "turned": "The model now follows {name} the other way round.",
-    "auroc": "Between {alike}, the model now tells the classes apart clearly worse.",
-    "chance": "Between {alike}, the model is not clearly better than chance.",
+    "auroc": "Without {name}, the model does clearly worse, even between {alike}.",
+    "chance": "Without {name}, the model is not clearly better than chance between {alike}.",
 }
 _DOUBTS: dict[Doubt, str] = {
     "untrained": "Too few training images break the pattern between {name} and the label, so "
@@ -50,7 +50,7 @@ def outcome(one: CuredAttribute) -> str:
         *(_FAILURES[failure].format(**names) for failure in one.failed),
         one.doubt and _DOUBTS[one.doubt].format(**names),
         _pull(one),
-        one.after and _cells(row, one.after),
+        one.after and "pull" not in one.failed and _cells(row, one.after),
         one.after and is_inferred(row) and _only_a_score(row),
     )
 
@@ -123,6 +123,8 @@ def _only_a_score(row: AttributeShortcut) -> str:
 
 def advice(one: CuredAttribute) -> str:
     row = one.before
+    if "auroc" in one.failed and is_inferred(row):
+        return "That score may be partly the disease. Add a column for the real thing instead."
     if one.repaired is False:
         return f"Train again on data in which {named(row)} does not tell the class."
     if is_inferred(row):
@@ -141,6 +143,7 @@ def to_collect(one: CuredAttribute) -> str:
     return sentences(
         held_out and f"{test} {named(row)}, add to the held-out split {held_out}.",
         training and f"{aim} {named(row)}, add to the training split {training}.",
+        (held_out or training) and "Each should be of another patient.",
     )
 
 
@@ -160,5 +163,6 @@ def _having(row: AttributeShortcut, with_value: bool) -> str:
         return side(row, with_value)
     if with_value:
         return where(row)
-    others = dict.fromkeys(clipped(c.group, LONGEST_NAME) for c in row.cells if not c.with_value)
+    cells = sorted((c for c in row.cells if not c.with_value), key=lambda cell: -cell.images)
+    others = dict.fromkeys(clipped(cell.group, LONGEST_NAME) for cell in cells)
     return f"where {named(row)} is {listed(others, _MOST_LISTED, 'or') or 'anything else'}"

@@ -42,6 +42,12 @@ def to_collect(cue: CuredCue) -> str:
     if cue.repaired is not None:
         return ""
     have, other = cue.counterexamples, cue.source or "other"
+    if have.doubtful:
+        return (
+            f"Single held-out images do not show plainly whether they have this {cue.kind}, so "
+            "they cannot prove a repair. Add a column that says which have it, audit again, and "
+            "repair that attribute."
+        )
     return (
         f"To prove a repair of the {cue.kind}, add to the held-out split {other} images with it "
         f"(it has about {have.source_with:,}), and {cue.target} images without (about "

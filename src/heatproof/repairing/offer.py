@@ -48,7 +48,7 @@ def _section(source: Source) -> Section | None:
     rows = [row for row in by_harm(attribute_rows(source.summary)) if standing(row) == "suspected"]
     for row in rows[:_MOST_OFFERED]:
         blocks += [
-            Text(f"If you judge that {named(row)} is not the subject, name it by its number:"),
+            Text(f"If you judge that {named(row)} is a shortcut, name it by its number:"),
             Code(_command(source, row.target, "--finding", str(row.finding))),
         ]
     return Section("to-repair", "To repair it", blocks) if blocks else None

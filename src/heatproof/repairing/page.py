@@ -219,7 +219,6 @@ def _to_collect(summary: Entry) -> Answer | None:
     rest = [one.name for one in wanted[1:]]
     text = sentences(
         wanted[0].to_collect,
-        "Each should be of another patient.",
         rest and f"The report has those for {listed(rest, _MOST_NAMED)}.",
     )
     return Answer("Which cases should you collect?", "info", text, "", "repair")
