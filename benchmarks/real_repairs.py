@@ -77,7 +77,7 @@ def _timed(function, seconds):
 def measured(case, way, settings, out, heads_only):
     audit, folder = _audit(case, way, settings), out / case.name / way
     findings = [
-        one for one in audit.summary["shortcuts"] if one["confirmed"] or one.get("suspected")
+        one for one in audit.summary["shortcuts"] or () if one["confirmed"] or one.get("suspected")
     ]
     confirmed = any(case.bias.column in names_of(one) for one in findings if one["confirmed"])
     row = {"role": case.role, "aside": case.bias.aside, "confirmed": confirmed} | yardsticks(case)
