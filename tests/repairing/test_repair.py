@@ -16,6 +16,7 @@ from heatproof.api.reporting import first_screen
 from heatproof.cli.main import main
 from heatproof.errors import UsageError
 from heatproof.models.tuning import TrainableCopy
+from heatproof.repairing.choosing import choose_cues, picked
 from heatproof.store.folder import RunFolder
 from heatproof.training import loop
 
@@ -283,3 +284,9 @@ def by_device(tmp_path_factory, without_content):
     (root / "labels.csv").write_text("\n".join(rows))
     run = hp.audit(root / "labels.csv", reader("mark"), only="bias", out=root / "run", **QUIET)
     return root / "labels.csv", run
+
+
+def test_a_cue_that_is_not_wanted_is_not_swapped(by_device):
+    wanted = picked(by_device[1].path, None, "mark")
+    assert [row.attribute for row in wanted.attributes] == ["device"] and wanted.stored
+    assert choose_cues(wanted, held_out=None, training=None) == []

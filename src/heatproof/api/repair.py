@@ -143,7 +143,7 @@ def repair(
             scratch=writing.folder.locate(f"parts/training/{basis[:16]}"),
         )
         cured = _kept(writing, task) or cheapest_cure(task)
-        left_alone = [*unfollowed, *wanted.other_attributes]
+        left_alone = [*unfollowed, *wanted.others]
         proved, findings = prove(
             task, cured, held_out, choices, attributes, left_alone, wanted.expected
         )

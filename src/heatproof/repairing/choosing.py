@@ -53,7 +53,7 @@ class Wanted:
     stored: list[StoredCue]
     cues: list[StoredCue]
     attributes: list[AttributeShortcut]
-    other_attributes: list[LeftAlone]
+    others: list[LeftAlone]
     origins: dict[str, str]
     expected: tuple[str, ...]
 
@@ -81,19 +81,17 @@ def picked(run: Path, findings: Any, expected: Any) -> Wanted:
     numbers = _numbers(distinct(findings, str), keys, run) or keys.keys() - suspected.keys()
     if not numbers:
         raise UsageError(_nothing_to_repair(run, bool(expected), list(suspected.values())))
-    return Wanted(
-        run,
-        stored,
-        [cue for cue in cues if cue.number in numbers],
-        [row for row in rows if row.finding in numbers],
-        [
-            left_alone(row, _SUSPECTED if row.finding in suspected else _NOT_PICKED)
-            for row in rows
-            if row.finding not in numbers and not row.cue
-        ],
-        origins,
-        expected,
-    )
+    cues = [cue for cue in cues if cue.number in numbers]
+    others = {
+        row.finding: left_alone(row, _SUSPECTED if row.finding in suspected else _NOT_PICKED)
+        for row in rows
+        if row.finding not in numbers
+    }
+    for cue in stored:
+        if cue.number not in {*numbers, *others}:
+            others[cue.number] = typed(LeftAlone, vars(cue.finding) | {"reason": _NOT_PICKED})
+    rows = [row for row in rows if row.finding in numbers]
+    return Wanted(run, stored, cues, rows, list(others.values()), origins, expected)
 
 
 def _names(cue: Shortcut) -> list[str]:
@@ -128,7 +126,8 @@ def _nothing_to_repair(run: Path, has_expected: bool, suspected: list[AttributeS
 
 
 def choose_cues(wanted: Wanted, held_out: Cohort, training: TrainingSet) -> list[Choice]:
-    cues = wanted.stored
+    # The others are tested only so that a new search can pass them over.
+    cues = wanted.stored if wanted.cues else []
     tested = put_all_to_test(held_out, [cue.candidate(held_out) for cue in cues], PROOF)
     numbers, choices = {cue.number for cue in wanted.cues}, []
     for stored, before in zip(cues, tested, strict=True):

@@ -100,7 +100,7 @@ def prove(
         others = [choice.before.candidate.cue for choice in choices if choice.reason]
         fresh = fresh_findings(models[1], others, expected)
         verdicts += [*(cue.repaired for cue in cues), None if fresh is None else not fresh]
-    # A finding that is both is repaired, or left alone, as its attribute.
+    # A finding is listed once, though it may be both a cue and an attribute.
     numbers = {one.finding for one in (*judged, *left_alone)}
     left = [LeftAlone(**vars(one.named), reason=one.reason) for one in choices if one.reason]
     untrained = FineTuning(epochs=0, best_epoch=0, data=None, images=0, learning_rate=None)
