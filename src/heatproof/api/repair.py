@@ -138,7 +138,7 @@ def repair(
             open=opened,
             hardware=request.hardware,
             recipe=recipe,
-            epochs=epochs,
+            given=[name for name, value in given.items() if value is not None],
             data=taught,
             scratch=writing.folder.locate(f"parts/training/{basis[:16]}"),
         )

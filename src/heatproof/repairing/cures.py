@@ -1,7 +1,7 @@
 """The cures, cheapest first, and the loop that chooses among them on training images alone."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -42,7 +42,7 @@ class Task:
     """A `model` that no bench has borrowed, and what it is to lose.
 
     `open` gives another model a bench, in the folder of that name. `data` is a digest of all that
-    is learnt from, and `epochs` are the user's own.
+    is learnt from, and `given` names the fields of the `recipe` that the user set.
     """
 
     model: Classifier
@@ -52,7 +52,7 @@ class Task:
     open: Callable[[Classifier, str], Bench]
     hardware: Hardware
     recipe: Recipe
-    epochs: int | None
+    given: Collection[str]
     data: str
     scratch: Path
 
@@ -181,7 +181,7 @@ def _whole_network(task: Task) -> Cured | None:
     if not (groups or task.cues):
         return None
     trainable = TrainableCopy(task.model, bench.network.device)
-    recipe = fitted_recipe(task.recipe, task.epochs, trainable, len(rows))
+    recipe = fitted_recipe(task.recipe, task.given, trainable, len(rows), bool(task.cues))
     ways = ["on cured images"] if task.cues else []
     ways += ["with each group's share of the classes as an offset"] if groups else []
     words = f"the whole network, tuned {' and '.join(ways)}"

@@ -1,9 +1,10 @@
 """Fine-tuning a copy of the model on the training split, against its cues and attributes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ _DONORS = 96
 _VALIDATION, _VALIDATION_OF_CELLS = 0.1, 0.2
 # A small network may never have learnt anything but its shortcut, and is cheap to train anew.
 _SMALL, _STEPS_IF_SMALL, _STEPS = 1_000_000, 400, 100
-_MOST_EPOCHS = 30
+_MOST_EPOCHS, _BATCH_IF_SMALL = 30, 16
 # A network that knows only its shortcut hardly learns the finding while random cues still throw it
 # about. So for this share of the epochs, a cue that can be wiped is given to no image.
 _WITHOUT_CUES = 0.4
@@ -69,12 +70,20 @@ class TrainingSet:
 
 
 def fitted_recipe(
-    recipe: Recipe, epochs: int | None, trainable: TrainableCopy, images: int
+    recipe: Recipe, given: Collection[str], trainable: TrainableCopy, images: int, has_cues: bool
 ) -> Recipe:
+    """`given` names the fields that the user set, which stay."""
+    recipe = recipe.fitted_to(trainable)
     is_small = sum(weight.numel() for weight in trainable.parameters()) < _SMALL
     batches = math.ceil(images * (1 - _VALIDATION) / recipe.batch_size)
     wanted = math.ceil((_STEPS_IF_SMALL if is_small else _STEPS) / batches)
-    return replace(recipe, epochs=epochs or min(max(wanted, 2), _MOST_EPOCHS)).fitted_to(trainable)
+    fitted: dict[str, Any] = {"epochs": min(max(wanted, 2), _MOST_EPOCHS)}
+    if is_small and has_cues:
+        # It may have the finding still to learn: more and longer steps, for the same work.
+        assert recipe.learning_rate is not None
+        fitted["learning_rate"] = 2 * recipe.learning_rate
+        fitted["batch_size"] = min(recipe.batch_size, _BATCH_IF_SMALL)
+    return replace(recipe, **{name: fitted[name] for name in fitted.keys() - given})
 
 
 def fine_tune(
