@@ -229,10 +229,12 @@ def test_a_head_serves_every_kind_of_model(sites, tmp_path, kind):
         assert new["head.weight"][0].tolist() == [0, 1, 1, 0] and new["head.bias"][0] == 0
 
 
-def verdict(row, count=1200, noise=0, blur=None):
+def verdict(row, count=1200, noise=0, blur=None, ill_site=None):
     """On a model that was `FOOLED`, and now has that row of weights. With `blur`, the site is
     known only by a score with so much noise."""
     table, bands = draw(count, 2)
+    if ill_site:
+        table.loc[table["label"] == "ill", "site"] = ill_site
     random, ids = np.random.default_rng(3), pd.Index(map(str, range(count)))
     truth = (table[["label"]].to_numpy() == CLASSES[:2]).astype(float)
     labelled = Labelled(ids, np.arange(count), truth)
@@ -259,6 +261,7 @@ def verdict(row, count=1200, noise=0, blur=None):
     ("options", "expected"),
     [
         ({"row": SOUND}, (True, None)),
+        ({"row": SOUND, "ill_site": "north"}, (None, "few")),
         ({"row": SOUND, "count": 60}, (None, "few")),
         ({"row": [1, 0.4, 0, 0]}, (False, ["pull"])),
         ({"row": [1, -0.4, 0, 0]}, (False, ["turned"])),

@@ -32,6 +32,7 @@ def judge_attribute(
     """`before` and `after` are the same cases, with each model's answers."""
     was, target, held_out = one.before.row, one.before.target, before.held_out
     own, truth = sides(one.before, held_out.ids), before.true_classes(target)
+    cases = pd.DataFrame({"truth": truth, "side": own, "unit": held_out.unit})
     failed: list[Failure] = []
     doubt: Doubt | None = "untrained"
     row = change = None
@@ -47,9 +48,10 @@ def judge_attribute(
         ]
         failed = _failures(row, [c.auroc(scores, len(classes)) for c in each], change)
         doubt = None if failed else _doubt(was, row, one.is_curable)
+        if not (failed or doubt or _has_every_cell(cases, target)):
+            doubt = "few"
         if not (failed or doubt or _is_sharp(one.before.attribute, before, target)):
             doubt = "proxy"
-    cases = pd.DataFrame({"truth": truth, "side": own, "unit": held_out.unit})
     lacking = _lacking("repair", training.assign(side=one.in_training), before.classes)
     lacking += _lacking("prove", cases, before.classes)
     return CuredAttribute(
@@ -88,6 +90,13 @@ def _doubt(was: AttributeShortcut, row: AttributeShortcut, is_curable: bool) -> 
     if not is_curable:
         return "untrained"
     return "near" if not is_gone and row.crossed >= 2 * _ENOUGH["prove"] else "few"
+
+
+def _has_every_cell(cases: pd.DataFrame, target: int) -> bool:
+    """The pull in one class says nothing of the target's, nor the target's of the others'."""
+    known = cases[cases["side"] >= 0]
+    units = known.groupby([known["truth"] == target, "side"])["unit"].nunique()
+    return len(units) == 4 and units.min() >= FEWEST
 
 
 def _is_sharp(attribute: Attribute, cases: Cases, target: int) -> bool:
