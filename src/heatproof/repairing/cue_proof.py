@@ -37,7 +37,7 @@ def judge_cue(models: Sequence[Cohort], choice: Choice, after: Tested, words: st
     side = Side(models[0].members(target), models[0].sources(target, candidate.source))
     made, real, counterexamples = Witness(), Witness(), Counterexamples(0, 0, FEWEST_REAL)
     if side.targets:
-        made = made_evidence(models, cue, cue.groups(side.targets, side.sources), target)
+        made = made_evidence(models, cue, cue.sure_groups(side), target)
         real, counterexamples = real_evidence(models, cue, side, target, before.effect.mean)
     swapped = [WrongClass.of_swaps(models[0], one.results, one.reversed) for one in (before, after)]
     others = [witness.wrong_class for witness in (made, real) if witness.wrong_class]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from math import prod
 from typing import Any, ClassVar
@@ -122,6 +122,13 @@ class Cue(ABC):
     @abstractmethod
     def in_words(self, groups: Groups) -> str:
         """What the carriers have, as a phrase."""
+
+    def sure_groups(self, side: Side) -> Groups:
+        """Without the carriers that lack it. A restored cue was fitted to carriers alone, and so
+        takes a whole class for them."""
+        groups = self.groups(side.targets, side.sources)
+        sure = _where(groups.carriers, self.carried(groups.carriers)) if groups.carriers else []
+        return replace(groups, carriers=sure or groups.carriers)
 
     def removal(self, carrier: Scan) -> tuple[Edit, ...]:
         """What a carrier needs before `edits`, if they do not replace its own cue."""

@@ -32,7 +32,7 @@ class Cure(ABC):
 
     def __init__(self, cue: Any, donors: Side) -> None:
         self.cue = cue
-        self.groups: Groups = cue.groups(donors.targets, donors.sources)
+        self.groups: Groups = cue.sure_groups(donors)
         self._measured: dict[str, Any] = {}
 
     def wipe(self, name: str, image: Tensor, random: Random) -> Tensor:
