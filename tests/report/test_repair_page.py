@@ -102,10 +102,10 @@ def test_without_new_weights_it_says_what_to_collect_and_offers_no_weights(tmp_p
     assert "weights.safetensors" not in run_of(summary, tmp_path).write_report().read_text()
 
 
-def test_a_repair_that_is_proved_without_a_cell_says_so_in_its_verdict():
+def test_the_verdict_names_an_empty_cell():
     wanted = [ToCollect(to="prove", class_="ill", with_value=False, have=0, more=50)]
-    verdict = PAGE.first_screen(summary_of(cured(collect=wanted)))[0]
-    assert f"cases labelled ill where “{COLUMN}” is {THEIRS} are too few to test" in verdict.text
+    verdict = PAGE.first_screen(summary_of(cured(repaired=None, doubt="few", collect=wanted)))[0]
+    assert f"Nothing is known of cases labelled ill where “{COLUMN}” is {THEIRS}." in verdict.text
 
 
 def test_several_attributes_each_get_their_verdict_and_the_worst_its_details():

@@ -19,7 +19,7 @@ from heatproof.repairing.attributes import Followed, sides
 from heatproof.repairing.results import CuredAttribute, Doubt, Failure, Figure, NamedCue, ToCollect
 from heatproof.stats import Estimate
 
-_LOWEST_PULL, _HIGHEST_PULL = 0.38, 0.62
+LOWEST_PULL, HIGHEST_PULL = 0.38, 0.62
 # A smaller fall of the AUROC within groups does not count, however sure it is.
 _LEAST_FALL = 0.03
 # The unrelated cases that each cell should have.
@@ -70,11 +70,11 @@ def _failures(row: AttributeShortcut, by_class: list[Estimate], change: Estimate
     if row.crossed < FEWEST:
         return []
     # One class's pull could hide behind another's that has turned.
-    remains = any(pull.low > _HIGHEST_PULL for pull in by_class)
-    turned = any(pull.high < _LOWEST_PULL for pull in by_class)
+    remains = any(pull.low > HIGHEST_PULL for pull in by_class)
+    turned = any(pull.high < LOWEST_PULL for pull in by_class)
     found: dict[Failure, bool] = {
-        "pull": remains or (row.pull > _HIGHEST_PULL and row.pull_low > 0.5),
-        "turned": turned or (row.pull < _LOWEST_PULL and row.pull_high < 0.5),
+        "pull": remains or (row.pull > HIGHEST_PULL and row.pull_low > 0.5),
+        "turned": turned or (row.pull < LOWEST_PULL and row.pull_high < 0.5),
         "auroc": change.high < 0 and change.mean < -_LEAST_FALL,
         # A model that answers at random has no pull either.
         "chance": row.auroc_within_low <= 0.5
@@ -84,7 +84,7 @@ def _failures(row: AttributeShortcut, by_class: list[Estimate], change: Estimate
 
 
 def _doubt(was: AttributeShortcut, row: AttributeShortcut, is_curable: bool) -> Doubt | None:
-    is_gone = row.pull_low >= _LOWEST_PULL and row.pull_high <= _HIGHEST_PULL
+    is_gone = row.pull_low >= LOWEST_PULL and row.pull_high <= HIGHEST_PULL
     if is_gone and row.auroc_within_low > 0.5:
         return None if was.verdict == "followed" else "unseen"
     if not is_curable:

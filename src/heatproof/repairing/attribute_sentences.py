@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from heatproof.evidence.attributes.attribute import NAMED
 from heatproof.evidence.attributes.results import AttributeShortcut, Cell
+from heatproof.evidence.attributes.testing import FEWEST
 from heatproof.evidence.attributes.wording import (
     LONGEST_NAME,
     figure,
@@ -16,10 +17,11 @@ from heatproof.evidence.attributes.wording import (
     within_groups,
     worst_cell,
 )
+from heatproof.repairing.attribute_proof import HIGHEST_PULL, LOWEST_PULL
 from heatproof.repairing.results import CuredAttribute, Doubt, Failure, ToCollect
 from heatproof.report.words import clipped, counted, known, listed, percent, sentences
 
-PULL_LIMITS = "between 0.38 and 0.62"
+PULL_LIMITS = f"between {LOWEST_PULL} and {HIGHEST_PULL}"
 _FAILURES: dict[Failure, str] = {
     "pull": "The model still follows {name}.",
     "turned": "The model now follows {name} the other way round.",
@@ -46,9 +48,9 @@ def outcome(one: CuredAttribute) -> str:
     names = {"name": named(row), "alike": within_groups(row)}
     return sentences(
         one.repaired and f"The model no longer follows {named(row)}.",
-        one.repaired and _untested(one),
         *(_FAILURES[failure].format(**names) for failure in one.failed),
         one.doubt and _DOUBTS[one.doubt].format(**names),
+        not one.failed and _untested(one),
         _pull(one),
         one.after and "pull" not in one.failed and _cells(row, one.after),
         one.after and is_inferred(row) and _only_a_score(row),
@@ -56,13 +58,12 @@ def outcome(one: CuredAttribute) -> str:
 
 
 def _untested(one: CuredAttribute) -> str:
-    """A repair that is proved without these cells says nothing of them."""
     cells = [
         f"labelled {cell.class_} {_having(one.before, cell.with_value)}"
         for cell in one.collect
-        if cell.to == "prove"
+        if cell.to == "prove" and cell.have < FEWEST
     ]
-    return f"But cases {listed(cells, _MOST_LISTED)} are too few to test." if cells else ""
+    return f"Nothing is known of cases {listed(cells, _MOST_LISTED)}." if cells else ""
 
 
 def _pull(one: CuredAttribute) -> str:
@@ -74,7 +75,9 @@ def _pull(one: CuredAttribute) -> str:
         return f"{pull} stays {figure(row, 'pull')}; 0.5 is none."
     return sentences(
         f"{pull} goes from {figure(row, 'pull')} to {figure(one.after, 'pull')}; 0.5 is none.",
-        one.doubt in ("few", "near") and f"For a proof, that interval must lie {PULL_LIMITS}.",
+        one.doubt in ("few", "near")
+        and not LOWEST_PULL <= one.after.pull_low <= one.after.pull_high <= HIGHEST_PULL
+        and f"For a proof, that interval must lie {PULL_LIMITS}.",
         {"pull", "turned"} & set(one.failed)
         and one.after.pull_low <= 0.5 <= one.after.pull_high
         and "That is a mean over the classes, and hides the pull in one of them.",
