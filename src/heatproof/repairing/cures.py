@@ -35,7 +35,6 @@ from heatproof.training.recipes import Recipe
 _CHECKED_IMAGES, _TOLERANCE = 4, 0.05
 # A model with this accuracy in every cell of its training images, and no pull there, knows them.
 _BY_HEART = 0.95
-_WORST_CELL_FOR_A_MARK = 0.8
 
 
 @dataclass(frozen=True)
@@ -124,6 +123,8 @@ def _new_head(task: Task) -> Cured | None:
     numbers = {one.before.row.finding for one in task.attributes}
     if not numbers or any(choice.stored.number not in numbers for choice in task.cues):
         return None
+    if _is_for_tuning(task):
+        return None
     embeddings, odds = bench.embeddings(rows), bench.stacked(rows, "log_odds")
     known = np.isfinite(odds).all(1)
     old = read_head(task.model, embeddings[known], odds[known], bench.network.decision)
@@ -138,7 +139,7 @@ def _new_head(task: Task) -> Cured | None:
         return None
     untreated = rate("untreated", "the model as it was", odds[known], *task.labelled(known))
     chosen, memorised = new.chosen, bool(untreated.passed) and untreated.worst_group >= _BY_HEART
-    passed = chosen.passed and not memorised and not _is_outdone(chosen, task)
+    passed = chosen.passed and not memorised
     own = task.open(model, "head") if task.cues and passed else None
     passed = passed and (own is None or _has_lost_cues(own, task))
     bench.terminal.say(f"{'Cure  ' if passed else 'Tried '} {chosen.words}")
@@ -165,11 +166,10 @@ def _answers_as(model: Classifier, head: LinearHead, task: Task, rows: pd.DataFr
     return np.allclose(odds, head.log_odds(bench.embeddings(rows)), _TOLERANCE, _TOLERANCE)
 
 
-def _is_outdone(head: TriedCure, task: Task) -> bool:
-    """Where a mark or a margin is the whole finding, tuning cures it with little loss."""
+def _is_for_tuning(task: Task) -> bool:
+    """Where a mark or a margin is the whole finding, tuning cures it with less loss than a head."""
     alone = {one.before.row.finding for one in task.attributes if one.stands_for_cue}
-    is_mark = any(c.before.candidate.cue.serious for c in task.cues if c.stored.number in alone)
-    return is_mark and head.worst_group < _WORST_CELL_FOR_A_MARK
+    return any(c.before.candidate.cue.serious for c in task.cues if c.stored.number in alone)
 
 
 def _has_lost_cues(bench: Bench, task: Task) -> bool:
