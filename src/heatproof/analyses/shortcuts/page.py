@@ -1,22 +1,25 @@
-"""What the test found: first the shortcuts, then what the model takes for each class."""
+"""The answer on shortcuts, and the section of the cues."""
 
 from heatproof.analyses.shortcuts import painting_page
 from heatproof.analyses.shortcuts.attributes import page as attributes_page
 from heatproof.analyses.shortcuts.attributes import sentences as words
 from heatproof.analyses.shortcuts.attributes.cells_page import figure_name
+from heatproof.analyses.shortcuts.content_page import content_section
 from heatproof.analyses.shortcuts.cues import by_kind
 from heatproof.analyses.shortcuts.cues.cue import Cue
-from heatproof.analyses.shortcuts.pictures_page import cue_galleries, patch_galleries
+from heatproof.analyses.shortcuts.pictures_page import cue_galleries
 from heatproof.analyses.shortcuts.results import (
-    CandidateResult,
-    Content,
-    ContentSearch,
     Shortcut,
     ShortcutResults,
     ShortcutSearch,
 )
+from heatproof.analyses.shortcuts.wording import (
+    cue_results,
+    effect_in_words,
+    sharing_in_words,
+    table_cells,
+)
 from heatproof.evidence.attributes.results import (
-    KIND,
     AttributeShortcut,
     attribute_rows,
     attribute_search,
@@ -53,7 +56,6 @@ from heatproof.report.words import (
     known,
     listed,
     number,
-    p_value,
     percent,
     sentences,
     whole,
@@ -66,13 +68,6 @@ _HOW = (
     "control, it is given the same property of its own class. The effect is the difference in "
     "the model's probability, and it is confirmed if its whole interval lies above 0.1."
 )
-_HOW_CONTENT = (
-    "These patches were cut from the images that the model finds hardest, grouped by how they look "
-    "to it, and pasted into other images, against random patches of the same size. They are mostly "
-    "things that look like the class, and no verdict on shortcuts. If a group shares something "
-    "that should not matter, crop that tightly and test it with --patches."
-)
-_MOST_PICTURED = 8
 _FEATURES = {
     "border": "the border's brightness",
     "mode": "the colour mode",
@@ -85,18 +80,8 @@ def kind_named(name: str) -> type[Cue]:
     return by_kind().get(name, Cue)
 
 
-def _cue_results(summary: Entry) -> ShortcutResults:
-    """Without the rows of attributes. `shortcuts` is None where no cue was sought."""
-    rows = summary.get("shortcuts")
-    cues = [row for row in rows or () if row["kind"] != KIND]
-    sought = cues or summary.get("shortcut_search") or not summary.get("attribute_search")
-    return typed(
-        ShortcutResults, {**summary, "shortcuts": cues if sought and rows is not None else None}
-    )
-
-
 def _answers(summary: Entry) -> list[Answer]:
-    rows, cues = by_harm(attribute_rows(summary)), _cue_results(summary).shortcuts or ()
+    rows, cues = by_harm(attribute_rows(summary)), cue_results(summary).shortcuts or ()
     status = words.STATUS.get(standing(rows[0])) if rows else None
     leads = status == "serious" or (status and not any(one.confirmed for one in cues))
     first = rows[0] if leads else None
@@ -108,7 +93,7 @@ def _answer(
     summary: Entry, first: AttributeShortcut | None, others: list[AttributeShortcut]
 ) -> Answer:
     """The most harmful finding in full, and a sentence for the others."""
-    found, search = _cue_results(summary), attribute_search(summary)
+    found, search = cue_results(summary), attribute_search(summary)
     if found.shortcuts is None and not (search and search.tested):
         return _not_measured(summary, found)
     cues = [one for one in found.shortcuts or () if one.confirmed]
@@ -209,7 +194,7 @@ def _also_confirmed(cues: list[Shortcut]) -> str:
 
 
 def _shortcuts_section(source: Source) -> Section | None:
-    found = _cue_results(source.summary)
+    found = cue_results(source.summary)
     findings, search = found.shortcuts, found.shortcut_search
     if findings is None:
         return None
@@ -224,7 +209,12 @@ def _shortcuts_section(source: Source) -> Section | None:
         )
     if findings:
         rows = (
-            [f"{one.finding}. {one.kind}", one.target, *_cells(one, _label(one)), whole(one.images)]
+            [
+                f"{one.finding}. {one.kind}",
+                one.target,
+                *table_cells(one, _label(one)),
+                whole(one.images),
+            ]
             for one in findings
         )
         columns = ["Cue", "For", "Given to", "Result", "Effect", "Images"]
@@ -255,7 +245,7 @@ def _shortcut(source: Source, finding: Shortcut) -> list[Block]:
         restating and f"It is why the model follows {restating}.",
         _flattering(finding),
         finding.confirmed and words.name_of(finding.guess, search),
-        _sharing(finding.shared_with),
+        sharing_in_words(finding.shared_with),
     )
     advice = _advice(finding) if finding.confirmed else ""
     blocks: list[Block] = [
@@ -294,7 +284,7 @@ def _cue_sentences(finding: Shortcut) -> str:
     cost, words, effect = (
         finding.accuracy_cost,
         finding.description,
-        f"Given to {_effect(finding)}.",
+        f"Given to {effect_in_words(finding)}.",
     )
     if not finding.holds:
         return f"The cue that was tested is {words}. {effect}"
@@ -303,25 +293,6 @@ def _cue_sentences(finding: Shortcut) -> str:
         effect,
         known(cost)
         and f"With the cue on the wrong class, accuracy falls by {number(100 * cost, 0)} points.",
-    )
-
-
-def _effect(finding: CandidateResult, subject: str = "it") -> str:
-    into = f"images labelled {finding.source}" if finding.source else "images of other classes"
-    return f"{into}, {subject} changes the probability of {finding.target} by {finding.in_words}"
-
-
-def _cells(finding: CandidateResult, label: str) -> list[str]:
-    return [finding.source or "other classes", label.lower(), finding.in_words]
-
-
-def _sharing(models: list[str] | None) -> str | None:
-    if models is None:
-        return None
-    return (
-        f"Also relied on by {listed(models)}."
-        if models
-        else "No other model was found to share it."
     )
 
 
@@ -355,84 +326,6 @@ def _no_cue(findings: list[Shortcut], search: ShortcutSearch | None) -> str:
         and not expected
         and "That neither confirms a shortcut nor rules one out.",
     )
-
-
-def _content_section(source: Source) -> Section | None:
-    found = _cue_results(source.summary)
-    blocks: list[Block] = []
-    for finding in found.shortcut_search.unsettled if found.shortcut_search else ():
-        text = (
-            f"What the model looks at in images labelled {finding.target} differs between "
-            f"patients. Given to {_effect(finding, 'that patch')}. "
-            "It is the finding itself or an artefact, such as a pen mark: judge it."
-        )
-        blocks += [
-            Heading(f"What makes an image {finding.target}"),
-            Finding("info", text, label="Judge it"),
-            *([] if source.no_images else cue_galleries(source, finding, outlined=True)),
-        ]
-    if found.bias is not None and found.bias_search:
-        blocks += _groups_of_patches(source, found.bias, found.bias_search)
-    return Section("content", "What the model takes for each class", blocks) if blocks else None
-
-
-def _groups_of_patches(
-    source: Source, findings: list[Content], search: ContentSearch
-) -> list[Block]:
-    blocks: list[Block] = [Heading("What draws it to a wrong class"), Text(_HOW_CONTENT)]
-    if search.warning:
-        blocks.append(Finding("warning", search.warning))
-    numbered = list(enumerate(findings, start=1))
-    clear = [(place, finding) for place, finding in numbered if finding.confirmed]
-    others = [(place, finding) for place, finding in numbered if not finding.confirmed]
-    for entry in clear[:_MOST_PICTURED]:
-        blocks += _group(source, *entry)
-    if not clear:
-        blocks.append(Finding("info", "No group of patches clearly moves the prediction."))
-    if findings:
-        rows = (
-            [
-                f"{at}. {one.target}",
-                *_cells(one, "clear" if one.confirmed else "not clear"),
-                p_value(one.p),
-                whole(one.images),
-            ]
-            for at, one in numbered
-        )
-        columns = ["Taken for", "Pasted into", "Result", "Effect", "p", "Images"]
-        note = (
-            "The effect is on the class's probability; "
-            "the test allows for the number of candidates."
-        )
-        blocks.append(Fold("Every group of patches", [table(columns, rows, note, words=3)]))
-    if others:
-        shown = [block for entry in others[:3] for block in _group(source, *entry)]
-        blocks.append(Fold("The strongest groups without a clear effect", shown))
-    pairs = [f"{pair.source} taken for {pair.target}" for pair in search.pairs]
-    tested = f"tested {counted(search.candidates, 'group')} on {search.test_images:,} others"
-    reach = sentences(
-        f"The search used {counted(search.search_images, 'image')} and "
-        f"{tested if search.candidates else 'found no group of patches to test'}.",
-        pairs and f"It looked at {listed(pairs)}.",
-    )
-    return [*blocks, Text(reach, quiet=True)]
-
-
-def _group(source: Source, place: int, finding: Content) -> list[Block]:
-    text = sentences(
-        f"Pasted into {_effect(finding)} beyond what a random patch does.",
-        f"It was tested on {counted(finding.images, 'image')}.",
-        known(finding.alone) and f"Alone, it gets a probability of {number(finding.alone)}.",
-        finding.own and "These are the patches that you supplied.",
-        finding.is_worth_naming and words.name_of(finding.guess, attribute_search(source.summary)),
-        finding.confirmed and _sharing(finding.shared_with),
-    )
-    pictured = finding.picture and not source.no_images
-    return [
-        Heading(f"{place}. Taken for {finding.target}"),
-        Finding("info", text, label="Clear effect" if finding.confirmed else "No clear effect"),
-        *(patch_galleries(source, finding, place) if pictured else []),
-    ]
 
 
 def _procedure(summary: Entry) -> str:
@@ -470,4 +363,4 @@ _CUES = Page(
         "bias_search.warning": without_paths,
     },
 )
-PAGE = attributes_page.PAGE + _CUES + painting_page.PAGE + Page(sections=[_content_section])
+PAGE = attributes_page.PAGE + _CUES + painting_page.PAGE + Page(sections=[content_section])
