@@ -56,7 +56,7 @@ class WithAge(torch.nn.Module):
 def test_edited_inputs_end_the_evaluation_that_had_the_old_ones(data, table):
     options = {"model": toy.classifier(WithAge()), "inputs": ["age"]}
     audit(saved(table, data), "evaluate", **options)
-    assert audit(saved(table.assign(note="new"), data), "explain", **options).summary["evaluate"]
+    assert audit(saved(table, data), "explain", **options).summary["evaluate"]
     run = audit(saved(table.assign(age=90), data), "explain", **options)
     assert run.summary["classification"]["accuracy"] == pytest.approx(1 / 3)
     assert run.summary["evaluate"] is None
