@@ -20,11 +20,14 @@ def _shortcuts_of_evaluation(summary: Mapping[str, Any]) -> dict[str, Any]:
     evaluation = summary.get("evaluate") or {}
     if not (search := evaluation.get("attribute_search")):
         return {}
+    is_same_split = summary["data"]["split"] in (None, evaluation["splits"][0]["split"])
     if summary.get("shortcuts") is None:
         # With nothing tested, an empty list would read as a clean result.
-        rows = evaluation["shortcuts"] if search["tested"] else None
-        return {"shortcuts": rows, "attribute_search": search}
-    if summary["data"]["split"] in (None, evaluation["splits"][0]["split"]):
+        rows = [
+            row | {"only_on_leading_split": not is_same_split} for row in evaluation["shortcuts"]
+        ]
+        return {"shortcuts": rows if search["tested"] else None, "attribute_search": search}
+    if is_same_split:
         return {}
     own = [row for row in summary["shortcuts"] if not row.get("only_on_leading_split")]
     told = {name for row in own if _is_raised(row) for name in _names(row)}
