@@ -10,7 +10,8 @@ import toy
 import heatproof as hp
 from heatproof.evidence import embeddings
 from heatproof.evidence.embeddings import embedding_files, stored_embeddings
-from heatproof.store.folder import RunFolder
+from heatproof.files import write_json
+from heatproof.store.folder import FORMAT, MANIFEST, VERSION, RunFolder
 
 
 def audit(data, out, module=None, **options):
@@ -70,8 +71,9 @@ def test_features_of_any_scale_keep_three_digits_of_their_spread(
     monkeypatch.setattr(embeddings, "_PER_FILE", 16)
     values = np.random.default_rng(0).normal(mean, deviation, (40, 5)).astype(np.float32)
     values[7], ids = np.nan, [f"ü {number}" for number in range(40)]
-    folder = RunFolder.__new__(RunFolder)
-    folder.path, folder.manifest = tmp_path, {"results": {}}
+    manifest = {"format": FORMAT, "format_version": VERSION, "settings": {}, "results": {}}
+    write_json(tmp_path / MANIFEST, manifest | {"kind": "audit"})
+    folder = RunFolder(tmp_path)
     assert stored_embeddings(folder, ids) is None
     (tmp_path / "embeddings").mkdir()
     files = embedding_files(ids, values.__getitem__)

@@ -129,7 +129,7 @@ def test_a_new_head_loses_the_site_for_one_forward_of_each_image(sites, tmp_path
     weights = (tmp_path / "weights.safetensors").read_bytes()
     again = hp.repair(labels, model, cues=run, out=tmp_path, **QUIET).summary["repair"]
     # This time the figures come from the written module.
-    assert again["attributes"][0]["pull"] == pytest.approx(site["pull"], abs=1e-3)
+    assert again["attributes"][0]["after"]["pull"] == pytest.approx(site["after"]["pull"], abs=1e-3)
     table = pd.read_csv(labels)
     table.loc[:20, "site"] = "south"
     table.to_csv(changed := labels.with_name("changed.csv"), index=False)

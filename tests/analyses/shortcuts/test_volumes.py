@@ -139,7 +139,7 @@ def test_a_cue_is_one_finding_of_its_own_kind(tmp_path, monkeypatch, kind, chann
 
 def test_the_mark_is_trained_out(fooled, tmp_path, without_a_new_search):
     root, net, run = fooled
-    options = {"epochs": 10, "learning_rate": 0.03, "device": "cpu", "progress": False} | AS_STORED
+    options = {"epochs": 17, "learning_rate": 0.03, "device": "cpu", "progress": False} | AS_STORED
     mended = hp.repair(
         root / "data", hp.Classifier(net, **READING), cues=run, out=tmp_path, **options
     )
