@@ -259,3 +259,11 @@ def holm(p_values: Sequence[float]) -> np.ndarray:
     corrected = np.empty_like(raw)
     corrected[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
     return np.minimum(corrected, 1)
+
+
+def folds_by_unit(unit: np.ndarray, stratum: np.ndarray, count: int) -> np.ndarray:
+    """Each row's fold. A unit stays in one, and the units are dealt in the order of their mean
+    `stratum`, so that every fold has its share of each."""
+    owner = np.unique(unit, return_inverse=True)[1]
+    order = np.argsort(np.bincount(owner, stratum) / np.bincount(owner), kind="stable")
+    return np.argsort(order)[owner] % count

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from heatproof.stats import folds_by_unit
+
 _FOLDS = 10
 _COMPONENTS = 256
 # Of the mean spread. A feature that is nearly dead in training may wake in other images.
@@ -50,9 +52,7 @@ class Regressions:
         self._axes = axes[2].T / self.scale[:, None]
         self._components = (standard @ axes[2].T).astype(float)
         self._weight = weight / weight.mean()
-        owner = np.unique(unit, return_inverse=True)[1]
-        order = np.argsort(np.bincount(owner, cell) / np.bincount(owner), kind="stable")
-        self._fold = np.argsort(order)[owner] % _FOLDS
+        self._fold = folds_by_unit(unit, cell, _FOLDS)
 
     def fit(self, targets: np.ndarray, covariates: np.ndarray, *penalties: float) -> list[Scores]:
         """One for each penalty, which is counted for each feature of the embedding.

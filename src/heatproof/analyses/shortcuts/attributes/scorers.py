@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from heatproof.stats import folds_by_unit
+
 # A statistic counts up to so many deviations from its mean, so that one odd image decides nothing.
 _FURTHEST = 3
 _FLAT = 1e-5
@@ -141,10 +143,7 @@ def out_of_fold(
     fit: Fit, view: str, looks: np.ndarray, truth: np.ndarray, target: int, unit: np.ndarray
 ) -> np.ndarray:
     """Each image's score from a fit to the others, less those of its `unit`."""
-    owners = np.unique(unit, return_inverse=True)[1]
-    # The units that show the target are dealt first, so that every fold has its share of them.
-    shows = np.bincount(owners, truth == target) / np.bincount(owners)
-    folds = np.argsort(np.argsort(-shows, kind="stable"))[owners] % _FOLDS
+    folds = folds_by_unit(unit, truth != target, _FOLDS)
     scores = np.zeros(len(truth))
     for fold in range(_FOLDS):
         out = folds == fold
