@@ -9,8 +9,14 @@ from typing import Any, Literal
 
 from heatproof.errors import UsageError
 
-# An image has one of several classes, or any number of findings.
-Kind = Literal["classes", "findings"]
+# An image has one of several classes, any number of findings, one of ordered classes, or a number.
+Kind = Literal["classes", "findings", "grades", "number"]
+# By the value of `--task`.
+KINDS: dict[str, Kind] = {
+    "ordinal": "grades",
+    "ordinal-conditional": "grades",
+    "regression": "number",
+}
 
 _NOTHING = re.compile(
     r"0|no|n|false|neg|negative|none|absent|clean|normal|unremarkable|uninfected|unaffected"
@@ -27,7 +33,8 @@ class Task:
     """`positive` is, of two classes, the one that sensitivity, thresholds and curves are for; None
     where nothing tells. `absences` are the classes that the user called so.
 
-    One finding that is audited alone has the two classes `not x` and `x`.
+    One finding that is audited alone has the two classes `not x` and `x`. Grades are `classes`,
+    the lowest first. A number has one entry there, its name.
     """
 
     kind: Kind
@@ -48,6 +55,7 @@ class Task:
         lone_output: int | None = None,
         finding: bool = False,
         threshold: float | None = None,
+        kind: Kind = "classes",
     ) -> "Task":
         """`class_of` reads a name of the user's, given the class that `yes` means.
 
@@ -73,7 +81,7 @@ class Task:
         elif positive is None and len(names) == 2:
             told = 1 - absences[0] if len(absences) == 1 else positive_by_name(names)
             positive = lone_output if told is None else told
-        task = cls("classes", names, positive, absences, threshold)
+        task = cls(kind, names, positive, absences, threshold)
         if threshold is not None:
             task.require_positive("--threshold")
         return task
@@ -81,6 +89,10 @@ class Task:
     @classmethod
     def of_findings(cls, findings: Sequence[str], threshold: float | None = None) -> "Task":
         return cls("findings", tuple(findings), threshold=0.5 if threshold is None else threshold)
+
+    @classmethod
+    def of_number(cls, name: str) -> "Task":
+        return cls("number", (name,))
 
     @classmethod
     def of_summary(cls, summary: Mapping[str, Any]) -> "Task":
@@ -106,7 +118,30 @@ class Task:
     @property
     def exclusive(self) -> bool:
         """Whether an image has exactly one of the classes."""
-        return self.kind == "classes"
+        return self.kind in ("classes", "grades")
+
+    @property
+    def has_classes(self) -> bool:
+        return self.kind != "number"
+
+    @property
+    def quantity(self) -> str | None:
+        """What every map explains, where that is no class."""
+        if self.kind == "number":
+            return f"the predicted {self.classes[0]}"
+        return "the expected grade" if self.kind == "grades" else None
+
+    def without_classes(self, what: str) -> str | None:
+        """Why `what`, which needs classes, does not apply; None if it does."""
+        if self.has_classes:
+            return None
+        return f"{what} needs classes, and the model predicts a number."
+
+    def without_class_maps(self, what: str) -> str | None:
+        """The same, for what needs a map of each class."""
+        if self.kind == "grades":
+            return f"{what} needs a map for each class, and a map of grades explains them all."
+        return self.without_classes(what)
 
     @property
     def positive_name(self) -> str | None:

@@ -102,11 +102,10 @@ def test_dropout_that_was_left_on_is_switched_off_and_named():
         assert len(network.notes) == 1
 
 
-def test_a_declared_regression_is_refused():
+def test_a_declared_regression_gives_its_number():
     model = Small(classes=1)
     model.config = SimpleNamespace(problem_type="regression")
-    with pytest.raises(UsageError, match="regression"):
-        hp.explain(model, X)
+    torch.testing.assert_close(hp.Classifier(model).predict(X), model.eval()(X))
 
 
 def assert_same_results(model, twin, methods):

@@ -62,14 +62,19 @@ class Bench:
     @cached_property
     def everything(self) -> pd.DataFrame:
         """Every image read: id, label (the data's), truth (its class, or -1), split (the model's,
-        if it kept one), group and pixel_hash, and the columns of `relate` and `history`."""
+        if it kept one), group and pixel_hash, and the columns of `relate` and `history`.
+
+        Grades and numbers also have `true_value`. A known number's `truth` is 0."""
         index, items = self.corpus.index, self.corpus.selection.items
         splits = pd.Series([items[name].split for name in index["id"]], index.index, dtype="str")
-        return index[["id", "label", "group", "pixel_hash", "copy_set", "unit"]].assign(
+        rows = index[["id", "label", "group", "pixel_hash", "copy_set", "unit"]].assign(
             split=splits,
             truth=index["label"].map(self.model.truths).fillna(-1).astype(int),
             **history(index, splits, self.model.details.split),
         )
+        if self.model.task.quantity:
+            rows["true_value"] = rows["label"].map(self.model.true_values).astype(float)
+        return rows
 
     @cached_property
     def images(self) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import cloudpickle
@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from heatproof.data.labels.classes import distinct_names, match_classes, truths_of
-from heatproof.errors import HeatproofError, some
+from heatproof.data.labels.numbers import numbers_of
+from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.evidence.options import Scope
 from heatproof.flags import recorded
 from heatproof.models.classifier import Classifier, Details, details, fingerprint, model_settings
@@ -29,7 +30,7 @@ _MOST_SCALE = 4
 
 @dataclass(frozen=True)
 class OpenModel:
-    """`truths` is the class index of each of the data's labels."""
+    """`truths` is the class index of each of the data's labels; for a number, always 0."""
 
     details: Details
     task: Task
@@ -45,10 +46,17 @@ class OpenModel:
     def classes(self) -> list[str]:
         return list(self.task.classes)
 
+    @cached_property
+    def true_values(self) -> dict[str, float]:
+        """Each label as a number, or as its grade counted from 0."""
+        return {**self.truths} if self.task.has_classes else numbers_of(self.truths)
+
     def class_index(self, name: str | int | None) -> int | None:
         """The class that a user means by a label of the data, a name of the model or a number."""
         if name is None:
             return None
+        if reason := self.task.without_classes(f"naming the class {name!r}"):
+            raise UsageError(f"{reason} Leave that option out.")
         if str(name) in self.truths:
             return self.truths[str(name)]
         found = truths_of([str(name)], self.classes, self.task.positive, self.details.aliases)
@@ -90,6 +98,10 @@ def task_of(
     known: Details, classes: list[str], has_one_logit: bool, labels: list[str], scope: Scope
 ) -> tuple[Task, dict[str, int]]:
     """With the class of each label. A model that names no classes takes the labels' names."""
+    if known.kind == "number":
+        if scope.positive_class is not None or scope.negative_class:
+            raise UsageError("a number has no positive or negative class. Leave that option out.")
+        return Task.of_number(classes[0]), dict.fromkeys(numbers_of(labels), 0)
     truths = {} if known.named else match_classes(labels, classes, named=False)
     if len(truths) == len(classes) == len(set(truths.values())):
         classes = sorted(truths, key=truths.__getitem__)
@@ -107,6 +119,7 @@ def task_of(
         lone_output=1 if has_one_logit else None,
         finding=known.output is not None,
         threshold=known.threshold,
+        kind=known.kind,
     )
     return task, truths or truths_of(labels, classes, task.positive, known.aliases)
 

@@ -30,7 +30,8 @@ def probabilities(network: Network, x: Tensor) -> Tensor:
 class PredictStage(Stage):
     """A record has the `probabilities`, the `log_odds` that still rank images where those round to
     0 or 1, the `embedding` and the picture `scan`. Where one of several independent outputs is
-    audited, `scores` has the logits of them all."""
+    audited, `scores` has the logits of them all. Grades add their expected `value` (1,). A number
+    has its `value` in place of probabilities and log odds."""
 
     loader: Loader
 
@@ -51,16 +52,17 @@ class PredictStage(Stage):
             )
         scores, embeddings = (torch.cat(batches).cpu() for batches in zip(*found, strict=True))
         logits = decision.logits(scores)
-        columns = {
-            "probabilities": decision.probabilities(logits),
-            "log_odds": decision.log_odds(logits),
-            "embedding": embeddings,
-        }
+        columns = {"embedding": embeddings}
+        if decision.kind != "number":
+            columns["probabilities"] = decision.probabilities(logits)
+            columns["log_odds"] = decision.log_odds(logits)
+        if decision.kind != "classes":
+            columns["value"] = decision.value(logits)[:, None]
         if decision.output is not None:
             columns["scores"] = scores
         return [
             {name: values[row].numpy() for name, values in columns.items()} | {"scan": scan}
-            if columns["probabilities"][row].isfinite().all()
+            if columns["value" if decision.task else "probabilities"][row].isfinite().all()
             else NOT_FINITE
             for row, (_, scan) in enumerate(loaded)
         ]
@@ -68,11 +70,18 @@ class PredictStage(Stage):
 
 def outcomes(images: pd.DataFrame, records: Records) -> pd.DataFrame:
     """`images` with class indices `predicted` and `rival` (the strongest class but the true one),
-    with `confidence` and `truth_probability`, and with those two as log odds, to rank by."""
+    with `confidence` and `truth_probability`, and with those two as log odds, to rank by.
+
+    Grades add their expected `value`. A number has only its `value`, and `predicted`, which is 0.
+    """
     truths, rows = images["truth"].to_numpy(), {}
     for place, record in records:
+        rows[place] = {"value": float(record["value"][0])} if "value" in record else {}
+        if "probabilities" not in record:
+            rows[place]["predicted"] = 0
+            continue
         row, odds, truth = record["probabilities"], record["log_odds"], truths[place]
-        rows[place] = {
+        rows[place] |= {
             "predicted": int(row.argmax()),
             "confidence": float(row.max()),
             "truth_probability": float(row[truth]) if truth >= 0 else np.nan,

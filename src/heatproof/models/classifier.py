@@ -26,9 +26,9 @@ from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.engine import Engine, module_signature, open_engine
 from heatproof.models.run.extra_inputs import as_extra
 from heatproof.models.run.hardware import Hardware
-from heatproof.models.run.outputs import Decision
+from heatproof.models.run.outputs import Decision, task_advice
 from heatproof.models.run.tracing import Trace
-from heatproof.task import positive_by_name
+from heatproof.task import KINDS, Kind, positive_by_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,6 +46,8 @@ class Origin:
     class_names: ClassNames | None = None
     notes: list[str] = field(default_factory=list)
     channels: int | None = field(default=None, kw_only=True)
+    # A value of `--task`.
+    task: str | None = field(default=None, kw_only=True)
     split: "pd.DataFrame | None" = None
     recipe: "Callable[[], Classifier] | None" = None
     signature: int | None = None  # of the module that the recipe builds
@@ -80,6 +82,7 @@ class Details:
     outputs: Sequence[str]
     output: str | None
     threshold: float | None
+    kind: Kind
     split: "pd.DataFrame | None"
     recipe: "Callable[[], Classifier] | None"
 
@@ -96,6 +99,7 @@ class Classifier:
         preprocess: "resize", "crop" or "pad".
         channel_order: "rgb" or "bgr".
         transform: Your own function from a file's path to the network's tensor.
+        task: "ordinal" or "ordinal-conditional" for grades, or "regression" for a number.
         output: For a multi-label model, the name or index of the output to audit.
         threshold: For one logit, the probability at which the decision turns.
         z_score: Normalise each channel of each image by its own mean and deviation.
@@ -128,7 +132,12 @@ class Classifier:
         self._origin = origin = _origin or Origin(type(unwrap(module)).__name__)
         classes = options.classes
         self._names = origin.class_names if classes is None else read_class_names(classes)
-        self._decision = Decision(_output_index(options.output, self._names), options.threshold)
+        task = options.task or origin.task or _declared_task(unwrap(module))
+        self._decision = Decision(
+            _output_index(options.output, self._names),
+            options.threshold,
+            task=task if task in KINDS else None,
+        )
         self._guesses: Guesses | None = None
         self._preprocessing, self._notes = choose_preprocessing(
             module, origin.preprocessing, options, origin.channels
@@ -138,6 +147,8 @@ class Classifier:
     def classes(self) -> list[str]:
         """The class names, in the order of the probabilities; numbers if none are known."""
         positive = self._positive_name()
+        if self._decision.kind == "number":
+            return [positive or "number"]
         if positive is not None:
             return [f"not {positive}", positive]
         if self._names is not None:
@@ -145,7 +156,8 @@ class Classifier:
         with engine_of(self) as engine:
             trace = engine.trace(self._preprocessing.spec)
         refuse_features(unwrap(self.module), trace)
-        return [str(index) for index in range(self._decision.class_count(trace.score_count))]
+        decision = decision_of(self, trace) if self._decision.task else self._decision
+        return [str(index) for index in range(decision.class_count(trace.score_count))]
 
     @property
     def layer(self) -> str | list[str] | None:
@@ -186,6 +198,7 @@ class Classifier:
 
         They are the softmax of the logits. One logit z, or a chosen `output`, gives (1 - p, p)
         with p = sigmoid(z); a `threshold` t first takes log(t / (1 - t)) from z.
+        A model of a number gives that number, as (N, 1).
         `extra` is the module's second input: (N, E), or (E,) for all images alike.
 
         Example:
@@ -213,7 +226,8 @@ class Classifier:
                     for rows in batches
                 ]
             )
-            return decision.probabilities(decision.logits(scores)).cpu()
+            logits = decision.logits(scores).cpu()
+            return logits if decision.kind == "number" else decision.probabilities(logits)
 
     def __repr__(self) -> str:
         return f"Classifier({self._origin.name}, {self._preprocessing.describe()})"
@@ -259,6 +273,7 @@ def details(classifier: Classifier) -> Details:
         outputs=names.names if names else (),
         output=None if decision.output is None else positive,
         threshold=decision.threshold,
+        kind=decision.kind,
         split=origin.split,
         recipe=origin.recipe if unchanged else None,
     )
@@ -280,6 +295,7 @@ def model_settings(classifier: Classifier) -> dict[str, Any]:
         "layer": list(classifier._layers),
         **known.preprocessing.to_dict(),
         "output": known.output,
+        "task": classifier._decision.task,
     }
 
 
@@ -298,6 +314,15 @@ def with_output(classifier: Classifier, index: int) -> Classifier:
     if origin.recipe is not None:
         chosen._origin = replace(origin, recipe=partial(origin.recipe, output=index))  # type: ignore[call-arg]
     return chosen
+
+
+def with_classes(classifier: Classifier, names: Sequence[str]) -> Classifier:
+    """The same model, as if it had been given these `classes`."""
+    other, origin = copy.copy(classifier), classifier._origin
+    other._options, other._names = replace(other._options, classes=names), read_class_names(names)
+    if origin.recipe is not None:
+        other._origin = replace(origin, recipe=partial(origin.recipe, classes=names))  # type: ignore[call-arg]
+    return other
 
 
 def with_guesses(classifier: Classifier, guesses: Guesses) -> Classifier:
@@ -354,21 +379,18 @@ def _built_with_extra(
 
 def decision_of(classifier: Classifier, trace: Trace) -> Decision:
     """The classifier's decision, once checked against what its module really gives."""
-    task = _declared_task(unwrap(classifier.module))
-    if task == "regression":
-        raise UsageError(
-            "the model says that it is a regression, so its outputs are quantities and not class "
-            "scores; heatproof audits classifiers."
-        )
-    declared = task == "multi_label_classification"
+    declared = _declared_task(unwrap(classifier.module)) == "multi_label_classification"
     count, names, decision = trace.score_count, classifier._names, classifier._decision
     if names is None or len(names.names) != count:
         refuse_features(unwrap(classifier.module), trace)
+    if decision.task is not None:
+        return decision.for_quantity(count, trace.ending.kind, len(names.names) if names else None)
     two_sides = count == 1 and decision.output is None
     if names is not None and len(names.names) not in (count, 2 if two_sides else count):
         raise UsageError(
             f"the model has {count} outputs but {len(names.names)} class names; "
             "give --classes one name for each output, in order."
+            + task_advice(count, len(names.names))
         )
     decision.check(count, trace.ending.kind or ("sigmoid" if declared else None))
     told = positive_by_name(names.names) if names and decision.output is None else None

@@ -12,6 +12,7 @@ from typing import Any
 from heatproof.data.options import OUTPUT
 from heatproof.errors import UsageError
 from heatproof.flags import Flag, numbers, option, unless_alone
+from heatproof.task import KINDS
 
 Size = int | Sequence[int] | str
 Numbers = float | Sequence[float] | str
@@ -31,6 +32,24 @@ def _channel_order(given: str | None) -> str | None:
     if given is not None and str(given).lower() not in ("rgb", "bgr"):
         raise UsageError(f"unknown channel order {given!r}; use rgb or bgr.")
     return given and given.lower()
+
+
+def _task(given: str | None) -> str | None:
+    if given is not None and str(given).lower() not in KINDS:
+        raise UsageError(
+            f"unknown task {given!r}; use {', '.join(KINDS)}, or leave --task out for classes."
+        )
+    return given and given.lower()
+
+
+TASK = Flag(
+    "task",
+    str,
+    "For a model of grades (cumulative or conditional logits) or of a number.",
+    "|".join(KINDS),
+    check=_task,
+    shareable=True,
+)
 
 
 def _bytes(text: str) -> int:
@@ -106,6 +125,7 @@ class ModelOptions(FramingOptions):
     transform: Transform | None = option(
         Flag("transform", str, "Your own function from a path to a tensor.", "file.py:function")
     )
+    task: str | None = option(TASK)
     output: str | int | None = option(OUTPUT)
     threshold: float | None = option(
         Flag(

@@ -40,6 +40,7 @@ from heatproof.session.guesses.checking import check_guesses
 from heatproof.session.guesses.two_ways import read_both_ways
 from heatproof.session.introduction import describe_run, introduce_run
 from heatproof.session.model_set import ModelSet
+from heatproof.session.ordered import named_by_labels
 from heatproof.session.own_predictions import check_predictions
 from heatproof.session.request import Request
 from heatproof.session.results import AuditResults, EarlierResults
@@ -179,6 +180,11 @@ def _checked(
 ) -> ModelSet:
     """All outputs of a model, and all its further trainings, are fed alike."""
     earlier, found = _earlier_guesses(out), []
+    model_set = replace(
+        model_set,
+        models=[named_by_labels(one, images) for one in model_set.models],
+        trainings=[named_by_labels(one, images) for one in model_set.trainings],
+    )
     for model in (model_set.for_output(findings.first) if findings else model_set).models:
         require_whole_files(details(model).preprocessing, images.items)
         found.append(
@@ -223,6 +229,11 @@ def _open_data(
         intensity_range=options.intensity_range or known.preprocessing.window,
         as_stored=options.as_stored or (known.as_stored and not known.preprocessing.transform),
     )
+    if known.kind != "classes" and model_set.outputs is not None:
+        raise UsageError("grades and numbers are audited one at a time; give one --output at most.")
+    if known.kind == "number":
+        options = replace(options, output=None)
+        return open_data(data, options, volumes=volumes), options, None
     if model_set.outputs is not None:
         images, findings = open_findings(
             data, options, model_set.outputs, model_set.wanted, volumes=volumes

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 
+from heatproof.errors import UsageError, some
+
 _GROUPED = {
     decimal: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{group} '\u2019]\d{{3}})+([{decimal}]\d*)?")
     for decimal, group in (".,", ",.")
@@ -35,6 +37,24 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     # A date or a version is no evidence, though 1.234.567 reads as a number.
     found = (readings(shape) for shape in shapes if shape.count(".") < 2)
     return {mark for each in found if len(each) == 1 for mark in each}
+
+
+def numbers_of(labels: Iterable[str]) -> dict[str, float]:
+    """Labels that are all numbers, written with one decimal mark."""
+    found = {label: readings(label) for label in sorted(set(labels))}
+    marks = decimal_marks(found)
+    mark = "," if marks == {","} else "."
+    if wrong := [label for label, meanings in found.items() if mark not in meanings]:
+        raise UsageError(
+            f"the labels {some(map(repr, wrong))} are not numbers like the rest. Give "
+            "--label-column the column of numbers, and leave a cell blank where none is known."
+        )
+    if not marks and (unclear := [label for label in found if "," in label]):
+        raise UsageError(
+            f"is the comma in the label {unclear[0]!r} a decimal one? Write the labels with a "
+            "decimal point, and nothing between the thousands."
+        )
+    return {label: meanings[mark] for label, meanings in found.items()}
 
 
 def whole_number(text: str) -> int | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from heatproof.errors import UsageError
+from heatproof.models.run.grades import from_conditional, from_cumulative
+from heatproof.task import KINDS, Kind
 
 Shares = TypeVar("Shares", Tensor, np.ndarray)
 
@@ -50,17 +52,64 @@ def find_ending(
     return Ending("sigmoid" if only_squashed else None)
 
 
+def task_advice(scores: int, classes: int) -> str:
+    """A further sentence for a refusal, where the counts suggest grades."""
+    if scores != classes - 1 or scores == 1:
+        return ""
+    return (
+        " If they are ordered grades, give --task ordinal for cumulative logits (CORAL), or "
+        "--task ordinal-conditional for conditional ones (CORN)."
+    )
+
+
 @dataclass(frozen=True)
 class Decision:
     """From a model's scores to logits, to probabilities, to a class.
 
     It is made among all classes, or on the one independent logit `output`. `threshold` is the
-    probability from which the class `positive`, of two, is called.
+    probability from which the class `positive`, of two, is called. `task` is the value of `--task`.
+    Grades have K - 1 scores, or with `score_per_grade` K. A number's "logits" (N, 1) are its value.
     """
 
     output: int | None = None
     threshold: float | None = None
     positive: int | None = 1
+    task: str | None = None
+    score_per_grade: bool = False
+    # Whether a number is the sigmoid of its score, which the engine gives.
+    squashed: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        return "classes" if self.task is None else KINDS[self.task]
+
+    def for_quantity(self, count: int, ending: str | None, names: int | None) -> "Decision":
+        """For grades or a number, from `count` scores and so many names of classes."""
+        if self.threshold is not None:
+            raise UsageError(f"--threshold is for two classes, not for --task {self.task}.")
+        if self.kind == "number":
+            if (self.output is None and count > 1) or (self.output or 0) >= count:
+                raise UsageError(
+                    f"the model has {count} outputs, and one number is audited at a time; choose "
+                    f"it with --output, from 0 to {count - 1}."
+                )
+            if ending == "softmax" or names not in (None, count):
+                raise UsageError(
+                    "the model has classes, and --task regression is for a number. Leave out "
+                    "--task, or give --classes just the number's name."
+                )
+            return replace(self, squashed=ending == "sigmoid", positive=None)
+        if self.output is not None:
+            raise UsageError("grades are read from all the model's outputs; leave --output out.")
+        may_be_whole = self.task == "ordinal" and ending != "sigmoid" and count > 1
+        whole = ending == "softmax" or (may_be_whole and names == count)
+        if names not in (None, count if whole else count + 1):
+            raise UsageError(
+                f"the model's {count} outputs stand for {count if whole else count + 1} grades, "
+                f"and {names} are named or labelled. Give --classes with all of them, the lowest "
+                "first."
+            )
+        return replace(self, score_per_grade=whole, positive=None)
 
     def check(self, count: int, ending: str | None) -> None:
         """Refuse a decision that does not fit a model of `count` scores."""
@@ -83,18 +132,32 @@ class Decision:
             )
 
     def is_binary(self, count: int) -> bool:
-        return self.output is not None or count == 1
+        return self.task is None and (self.output is not None or count == 1)
 
     def class_count(self, count: int) -> int:
+        if self.kind == "number":
+            return 1
+        if self.kind == "grades":
+            return count if self.score_per_grade else count + 1
         return 2 if self.is_binary(count) else count
 
     def logits(self, scores: Tensor) -> Tensor:
         """Scores whose softmax is the model's own probabilities: one logit z gives (-z/2, z/2)."""
-        if not self.is_binary(scores.shape[1]):
+        if self.kind == "grades" and not self.score_per_grade:
+            return from_cumulative(scores) if self.task == "ordinal" else from_conditional(scores)
+        if self.kind != "number" and not self.is_binary(scores.shape[1]):
             return scores
         column = self.output or 0
         z = scores[:, column : column + 1]
+        if self.kind == "number":
+            return z.sigmoid() if self.squashed else z
         return torch.cat([z * -0.5, z * 0.5], dim=1)
+
+    def value(self, logits: Tensor) -> Tensor:
+        """The number (...), or the expected grade counted from 0, from logits (..., K)."""
+        if self.kind == "number":
+            return logits[..., 0]
+        return (logits.softmax(-1) * torch.arange(logits.shape[-1], device=logits.device)).sum(-1)
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """From logits (..., K), on the scale where the decision turns at 1/2."""

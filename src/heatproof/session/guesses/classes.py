@@ -31,7 +31,7 @@ def read_labels(
     names = distinct_names(classifier.classes) if known.named else list(map(str, range(count)))
     labels = sorted({item.label for item in sample.data.items if item.label is not None})
     _, truths = task_of(known, names, decision.is_binary(scores), labels, scope)
-    if sample.labels is None:
+    if sample.labels is None or known.kind == "number":
         return None
     orders = [names]
     readings = [truths]

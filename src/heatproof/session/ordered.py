@@ -1,0 +1,30 @@
+"""What the labels tell of a model that predicts a grade or a number."""
+
+from heatproof.data.labels.numbers import numbers_of
+from heatproof.data.sources import ImageSet
+from heatproof.errors import UsageError, some
+from heatproof.models.classifier import Classifier, details, with_classes
+
+
+def named_by_labels(classifier: Classifier, data: ImageSet) -> Classifier:
+    """A number that has no name takes its column's. Such grades are the labels, by size."""
+    known = details(classifier)
+    labels = sorted({item.label for item in data.items if item.label is not None})
+    if known.named or known.kind == "classes" or not labels:
+        return classifier
+    if known.kind == "number":
+        columns = [
+            sheet.table.header[column]
+            for sheet in data.sheets
+            for column, role in sheet.columns.roles.items()
+            if role == "label" and sheet.table.has_header
+        ]
+        return with_classes(classifier, columns[:1]) if any(columns[:1]) else classifier
+    try:
+        sizes = numbers_of(labels)
+    except UsageError:
+        raise UsageError(
+            f"in which order are the grades {some(labels)}? Give --classes with all of them, "
+            "the lowest first."
+        ) from None
+    return with_classes(classifier, sorted(labels, key=sizes.__getitem__))
