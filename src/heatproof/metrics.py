@@ -7,12 +7,15 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
 from heatproof.stats import Measure, Scale, share, share_among
+
+T = TypeVar("T")
 
 # Probabilities of 0 and 1 have no logit.
 _EDGE = 1e-7
@@ -73,11 +76,12 @@ class Cases:
 
 
 @dataclass(frozen=True)
-class Metric:
+class Metric(Generic[T]):
     name: str
     title: str
-    of: Callable[[Cases], Measure]
+    of: Callable[[T], Measure]
     scale: Scale = "bounded"
+    lower_is_better: bool = False
 
     @property
     def at_decision(self) -> bool:
@@ -217,10 +221,10 @@ def _balanced_accuracy(cases: Cases) -> Measure:
 
 
 _decided = partial(Metric, scale="share")
-METRICS = (
+METRICS: tuple[Metric[Cases], ...] = (
     Metric("auroc", "AUROC", _needing_both(_auroc)),
     Metric("average_precision", "Average precision", _needing_both(_average_precision)),
-    Metric("brier", "Brier score", _brier),
+    Metric("brier", "Brier score", _brier, lower_is_better=True),
     Metric(
         "calibration_slope",
         "Calibration slope",

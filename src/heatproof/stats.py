@@ -7,7 +7,7 @@ paired differences and gaps between subgroups are then sums of influences too.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -17,8 +17,9 @@ from scipy import sparse, special
 
 Z95 = 1.96
 _PAIRS_AT_ONCE = 20_000_000
+_ROUNDING = 1e-9
 
-# A figure is a plain share of some rows, or else lies between 0 and 1, or neither.
+# A figure is a plain share of some rows, or else lies between two bounds, or neither.
 Scale = Literal["share", "bounded", "unbounded"]
 
 
@@ -34,6 +35,9 @@ class Estimate:
     def widened(self, factor: float) -> "Estimate":
         low, high = (self.mean + factor * (end - self.mean) for end in (self.low, self.high))
         return Estimate(self.mean, low, high)
+
+    def rescaled(self, factor: float, offset: float = 0) -> "Estimate":
+        return Estimate(*(offset + factor * one for one in (self.mean, self.low, self.high)))
 
     def within(self, least: float, most: float) -> "Estimate":
         low, high = np.clip([self.low, self.high], least, most)
@@ -55,6 +59,16 @@ class Measure:
     related: bool = False
     # Whether the labels alone leave it undefined, as they would for any model.
     unasked: bool = False
+    # The least and the most that it can be, unless its scale says it all. Either may be infinite.
+    bounds: tuple[float, float] | None = None
+
+    def as_share(self) -> tuple["Measure", float, float]:
+        """A bounded measure as a share of the way between its bounds; their distance; the lower."""
+        assert self.influence is not None
+        least, most = self.bounds or (0, 1)
+        width = most - least
+        value, influence = (self.value - least) / width, self.influence / width
+        return replace(self, value=value, influence=influence, bounds=None), width, least
 
 
 def linked_variance(residuals: np.ndarray, units: np.ndarray) -> float:
@@ -114,10 +128,13 @@ def share_interval(hits: ArrayLike, units: ArrayLike | None = None) -> Estimate:
 
 
 def interval(measure: Measure, unit: np.ndarray, scale: Scale) -> Estimate:
-    """Between 0 and 1 it is Wilson's, which never has zero width."""
+    """Between two bounds it is Wilson's, which never has zero width."""
     value = measure.value
     if measure.influence is None:
         return Estimate(math.nan)
+    if measure.bounds and scale != "unbounded":
+        own, width, least = measure.as_share()
+        return replace(interval(own, unit, scale).rescaled(width, least), mean=value)
     if measure.units < 2:
         # However many its images, one patient says nothing of how patients differ.
         return Estimate(value) if scale == "unbounded" else wilson(value, 1)
@@ -126,8 +143,21 @@ def interval(measure: Measure, unit: np.ndarray, scale: Scale) -> Estimate:
     quantile = float(special.ndtri(0.975)) if exact else t_quantile(measure.units)
     if scale != "unbounded":
         return wilson(value, _effective_count(measure, variance + measure.slack), quantile)
-    reach = quantile * math.sqrt(variance)
-    return Estimate(value, value - reach, value + reach)
+    return _around(measure, quantile * math.sqrt(variance))
+
+
+def _around(measure: Measure, reach: float) -> Estimate:
+    """Beside a bound, such as an error's 0, it is even in the logarithm of the distance from it.
+    Where nothing varies there is no interval, since one of zero width would claim too much."""
+    value, ends = measure.value, [end for end in measure.bounds or () if math.isfinite(end)]
+    distance = value - (ends[0] if ends else 0)
+    if reach <= _ROUNDING * abs(distance) or (ends and not distance):
+        return Estimate(value)
+    if not ends:
+        return Estimate(value, value - reach, value + reach)
+    with np.errstate(over="ignore"):
+        low, high = sorted(ends[0] + distance * np.exp(np.array([-reach, reach]) / distance))
+    return Estimate(value, float(low), float(high))
 
 
 def _effective_count(measure: Measure, variance: float) -> float:
@@ -160,6 +190,9 @@ def paired_change(first: Measure, second: Measure, unit: np.ndarray, scale: Scal
     """The second less the first, on the same rows."""
     if first.influence is None or second.influence is None:
         return Estimate(math.nan)
+    if first.bounds and scale != "unbounded":
+        (before, width, _), (after, _, _) = first.as_share(), second.as_share()
+        return paired_change(before, after, unit, scale).rescaled(width)
     units, difference = min(first.units, second.units), second.value - first.value
     variance, _ = _influence_variance(second.influence - first.influence, unit, units)
     # As if one more row had changed each way (Bonett and Price): few changes prove little.
@@ -172,27 +205,38 @@ def paired_change(first: Measure, second: Measure, unit: np.ndarray, scale: Scal
     return estimate if scale == "unbounded" else estimate.within(-1, 1)
 
 
-def subgroup_gap(sides: list[tuple[Measure, np.ndarray]], tests: int) -> Estimate:
-    """A subgroup's bounded measure less the rest's, each with its images' units.
+def _reaches(measure: Measure, unit: np.ndarray, scale: Scale, level: float) -> tuple[float, float]:
+    """How far down and up a measure may truly lie. So far out, a normal curve is too hopeful for a
+    share near 1, so a bounded one gets Clopper and Pearson's bounds."""
+    assert measure.influence is not None
+    variance, _ = _influence_variance(measure.influence, unit, measure.units)
+    quantile = t_quantile(measure.units, level)
+    if scale == "unbounded":
+        found = _around(measure, quantile * math.sqrt(variance))
+        down, up = np.nan_to_num([found.mean - found.low, found.high - found.mean])
+        return down, up
+    own, width, _ = measure.as_share()
+    count = _effective_count(own, variance / width**2)
+    count *= (special.ndtri(1 - level / 2) / quantile) ** 2
+    hits, misses = own.value * count, (1 - own.value) * count
+    low = special.betaincinv(hits, misses + 1, level / 2) if hits > 0 else 0
+    high = special.betaincinv(hits + 1, misses, 1 - level / 2) if misses > 0 else 1
+    return width * (own.value - low), width * (high - own.value)
 
-    The level is shared among `tests`. So far out, a normal curve is too hopeful for a share near
-    1, so each side gets Clopper and Pearson's bounds, and they are joined as Newcombe does.
+
+def subgroup_gap(
+    sides: list[tuple[Measure, np.ndarray]], tests: int, scale: Scale = "bounded"
+) -> Estimate:
+    """A subgroup's measure less the rest's, each with its images' units.
+
+    The level is shared among `tests`, and the sides' own bounds are joined as Newcombe does.
     """
-    level, reaches, sums = 0.05 / tests, [], []
     length = 1 + max(int(unit.max()) for _, unit in sides)
-    for measure, unit in sides:
-        assert measure.influence is not None
-        variance, _ = _influence_variance(measure.influence, unit, measure.units)
-        count = _effective_count(measure, variance)
-        count *= (special.ndtri(1 - level / 2) / t_quantile(measure.units, level)) ** 2
-        hits, misses = measure.value * count, (1 - measure.value) * count
-        low = special.betaincinv(hits, misses + 1, level / 2) if hits > 0 else 0
-        high = special.betaincinv(hits + 1, misses, 1 - level / 2) if misses > 0 else 1
-        reaches.append((measure.value - low, high - measure.value))
-        sums.append(np.bincount(unit, measure.influence, length))
+    reaches = [_reaches(measure, unit, scale, 0.05 / tests) for measure, unit in sides]
+    sums = [np.bincount(unit, measure.influence, length) for measure, unit in sides]
     # A patient may have images on both sides.
-    scale = math.sqrt((sums[0] ** 2).sum() * (sums[1] ** 2).sum())
-    tie = float((sums[0] * sums[1]).sum() / scale) if scale else 0
+    size = math.sqrt((sums[0] ** 2).sum() * (sums[1] ** 2).sum())
+    tie = float((sums[0] * sums[1]).sum() / size) if size else 0
     down, up = (
         math.sqrt(max(a**2 + b**2 - 2 * tie * a * b, 0))
         for a, b in zip(reaches[0], reaches[1][::-1], strict=True)

@@ -20,6 +20,8 @@ Curve = tuple[Any, Any]
 # The ticks of a stretched scale of probabilities, in the order in which they get room.
 _TICKS = (0.5, 0.1, 0.9, 0.01, 0.99, 0.001, 0.999, 0.25, 0.75, 0.03, 0.97)
 _NEAREST_AN_END = 1e-4
+# More dots than this are drawn as one picture, which keeps a page small.
+_MOST_DOTS = 500
 
 
 @dataclass(frozen=True)
@@ -130,19 +132,23 @@ def shifts(panels: Mapping[str, Sequence[Shift]], x: str) -> "Figure":
     return figure
 
 
-def spreads(panels: Mapping[str, Sequence[Spread]], x: str) -> "Figure":
-    """A box for each spread, under its panel's name. The scale is that of log odds, on which a
-    rare finding's scores can be told apart too."""
+def spreads(panels: Mapping[str, Sequence[Spread]], x: str, *, of_chances: bool = True) -> "Figure":
+    """A box for each spread, under its panel's name. The scale of chances is that of log odds, on
+    which a rare finding's scores can be told apart too."""
     figure, axes, rows = _rows_under_headings(panels, x)
     ends: list[float] = []
     for place, row in rows.items():
         if row.quantiles:
-            low, first, middle, third, high = _log_odds(row.quantiles)
+            low, first, middle, third, high = (
+                _log_odds(row.quantiles) if of_chances else row.quantiles
+            )
             colour = ORANGE if row.marked else BLUE
             axes.hlines(place, low, high, color=colour, linewidth=1.2)
             axes.hlines(place, first, third, color=colour, linewidth=9)
             axes.plot(middle, place, "o", color=colour, markerfacecolor="white", markersize=5)
             ends += [low, high]
+    if not of_chances:
+        return figure
     least, most = min(ends, default=0) - 0.6, max(ends, default=0) + 0.6
     ticks: dict[float, str] = {}
     for tick, at in zip(_TICKS, _log_odds(_TICKS), strict=True):
@@ -202,6 +208,21 @@ def lines(
         axes.set_xticks(range(len(steps)), ticks, rotation=30, ha="right", rotation_mode="anchor")
     axes.set_ylim(*limits)
     style.legend(figure, handles, names)
+    return figure
+
+
+def scatter(points: Curve, x: str, y: str, guides: Mapping[str, Sequence[Curve]]) -> "Figure":
+    """A dot for each image, under named lines. The first of those is grey."""
+    figure, axes = style.panel(3.6, x, y)
+    count = len(points[0])
+    look = {"alpha": max(0.05, min(0.7, 15 / count**0.6)), "rasterized": count > _MOST_DOTS}
+    axes.scatter(*points, s=12, color=BLUE, linewidths=0, **look)
+    handles = []
+    for curves, colour, dashes in zip(guides.values(), (GREY, ORANGE), ("--", "-"), strict=False):
+        drawn = [axes.plot(*curve, dashes, color=colour, linewidth=1.2) for curve in curves]
+        handles += drawn[0]
+    axes.locator_params(nbins=6)
+    style.legend(figure, handles, guides)
     return figure
 
 
