@@ -54,6 +54,8 @@ class Origin:
     # Whether the weights are the user's, so that `preprocessing` is only the architecture's.
     own_weights: bool = False
     as_stored: bool = False
+    # The columns of --inputs that `train` was given.
+    inputs: tuple[str, ...] = ()
     # Whether some weights were drawn at random. It may build the module again.
     is_random: Callable[[], bool] | None = None
 
@@ -75,6 +77,7 @@ class Details:
     was_tested: bool
     # Whether `train` read its files with --as-stored.
     as_stored: bool
+    inputs: tuple[str, ...]
     named: bool
     aliases: Sequence[Sequence[str]]
     notes: list[str]
@@ -267,6 +270,7 @@ def details(classifier: Classifier) -> Details:
         guesses=classifier._guesses or Guesses(),
         was_tested=classifier._guesses is not None,
         as_stored=origin.as_stored,
+        inputs=origin.inputs,
         named=names is not None or positive is not None,
         aliases=names.aliases if names and positive is None else (),
         notes=[*origin.notes, *classifier._notes],

@@ -18,6 +18,18 @@ Size = int | Sequence[int] | str
 Numbers = float | Sequence[float] | str
 Transform = Callable[[str], Any] | str
 
+# What a head may take from a backbone. Of those that a backbone has, the first is its usual one.
+FEATURES = {
+    "projected": "the image's embedding in the space that it shares with text",
+    "pooled": "the backbone's pooled output",
+    "token": "the class token",
+    "mean": "the mean of the patches",
+    "mean-all": "the mean of all tokens",
+    "token+mean": "the class token and the mean of the patches, joined",
+}
+# Before one of those: scaled to length 1.
+UNIT = "unit-"
+
 _PRECISIONS = ("float32", "float16", "bfloat16")
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 

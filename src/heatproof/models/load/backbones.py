@@ -1,0 +1,111 @@
+"""A network without its head, by name, with the preprocessing that it publishes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from heatproof.errors import HeatproofError, UsageError, first_line, some
+from heatproof.models.classifier import Origin
+from heatproof.models.load import hugging_face
+from heatproof.models.load.libraries import TORCHVISION, build_architecture, download_failed
+from heatproof.models.run.with_head import as_backbone
+
+
+def open_backbone(
+    name: str,
+    *,
+    pretrained: bool = True,
+    size: tuple[int, ...] | None = None,
+    transformed: bool = False,
+) -> tuple[nn.Module, Origin]:
+    """From timm, torchvision or transformers. No code from a repository is run."""
+    if name.startswith(hugging_face.PREFIX) or (Path(name) / "config.json").is_file():
+        return _from_transformers(name, pretrained, transformed)
+    module, origin = build_architecture(name, pretrained=pretrained, size=size, classes=1)
+    if name.startswith(TORCHVISION):
+        remove_head(module)
+    else:
+        module.reset_classifier(0)  # type: ignore[operator]
+    return module, replace(origin, class_names=None)
+
+
+def remove_head(module: nn.Module) -> None:
+    """The last layer with weights then hands on what it is given."""
+    layers = module.named_modules()
+    name = [name for name, layer in layers if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
+    module.set_submodule(name, nn.Identity())
+
+
+def describe_backbone(backbone: Any) -> dict[str, Any]:
+    """What `rebuild_backbone` needs besides the name, as plain values."""
+    if not hasattr(getattr(backbone, "config", None), "model_type"):
+        return {}
+    config = backbone.config.to_dict()
+    config.pop("_name_or_path", None)
+    return {"config": config, "pooler": getattr(backbone, "pooler", None) is not None}
+
+
+def rebuild_backbone(name: str, described: Mapping[str, Any], size: tuple[int, ...]) -> nn.Module:
+    """With random weights. Nothing is downloaded."""
+    if "config" not in described:
+        return open_backbone(name, pretrained=False, size=size)[0]
+    transformers = _transformers(name)
+    with hugging_face.quiet(transformers.logging):
+        config = transformers.AutoConfig.for_model(**described["config"])
+        module = transformers.AutoModel.from_config(config, trust_remote_code=False).float()
+    if not described["pooler"] and hasattr(module, "pooler"):
+        module.pooler = None
+    return as_backbone(module)
+
+
+def _transformers(name: str) -> Any:
+    try:
+        import transformers
+    except ImportError as error:
+        raise UsageError(f'{name} needs transformers: pip install "heatproof[hf]".') from error
+    return transformers
+
+
+def _from_transformers(name: str, pretrained: bool, transformed: bool) -> tuple[nn.Module, Origin]:
+    transformers, source = _transformers(name), name.removeprefix(hugging_face.PREFIX)
+    try:
+        with hugging_face.quiet(transformers.logging):
+            config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+            module = _without_head(transformers, source, config, pretrained)
+            fed = None if transformed else hugging_face._preprocessing(transformers, source, config)
+    except HeatproofError:
+        raise
+    except Exception as error:
+        if Path(source).is_dir():
+            raise UsageError(f"cannot load the model in {source}: {first_line(error)}") from error
+        raise download_failed(name, error) from error
+    return module, Origin(name, fed)
+
+
+def _without_head(transformers: Any, source: str, config: Any, pretrained: bool) -> nn.Module:
+    if config.model_type in ("siglip2", "siglip2_vision_model"):
+        raise UsageError(
+            f"{source} is a NaFlex model, which takes patches and not an image; give a SigLIP 2 "
+            "of a fixed size, such as hf:google/siglip2-base-patch16-224."
+        )
+    if hasattr(config, "text_config"):
+        config.text_config.num_hidden_layers = 0
+    auto, safely = transformers.AutoModel, {"trust_remote_code": False, "dtype": "float32"}
+    if not pretrained:
+        return as_backbone(auto.from_config(config, **safely))
+    module, loading = auto.from_pretrained(
+        source, config=config, output_loading_info=True, **safely
+    )
+    missing = {key for key in loading["missing_keys"] if "num_batches_tracked" not in key}
+    # A ViT that was saved as a classifier has none, and a new one would be random.
+    if pooler := {key for key in missing if key.startswith("pooler.")}:
+        module.pooler = None
+    if missing - pooler:
+        raise UsageError(
+            f"{source} has no weights for {some(sorted(missing - pooler), 3)}, which would be "
+            "random; give a whole backbone."
+        )
+    return as_backbone(module)
