@@ -18,8 +18,11 @@ from heatproof.cli.main import _application
 
 STORED = Path(__file__).parent / "fixtures/release-0.2.0"
 
-MODEL = "classes layer size mean std preprocess transform task output threshold z-score orientation spacing "
-WEIGHTS = "weights weights-prefix allow-pickle "
+MODEL = (
+    "classes head features layer size mean std preprocess transform task output threshold z-score "
+    "orientation spacing "
+)
+WEIGHTS = "weights weights-prefix prompts allow-pickle "
 DATA = (
     "split limit images image-column label-column split-column label-pattern group columns "
     "slice-axis intensity-range blank-labels uncertain-labels "

@@ -1,7 +1,7 @@
 """The names of a model's classes, and the other names that data may use for them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 from heatproof.data.labels import workbooks
 from heatproof.data.labels.classes import distinct_names
 from heatproof.data.labels.text_files import read_text
-from heatproof.errors import UsageError
+from heatproof.errors import UsageError, nearest
 
 IMAGENET_CLASSES = 1000
 
@@ -93,6 +93,33 @@ def imagenet_names(subset: str = "imagenet-1k") -> ClassNames:
         others = dict.fromkeys([wordnet_id, description, *words])
         aliases.append(tuple(other for other in others if other != name))
     return ClassNames(tuple(names), tuple(aliases))
+
+
+def output_index(output: str | int | None, names: ClassNames | None) -> int | None:
+    if output is None:
+        return None
+    known = list(names.names) if names else []
+    for spell in (str, str.casefold):
+        found = _outputs_called(output, known, spell) if isinstance(output, str) else []
+        if len(found) > 1:
+            raise UsageError(
+                f"outputs {' and '.join(map(str, found))} are each named {output!r}; "
+                "give --output the index of one."
+            )
+        if found:
+            return found[0]
+    if str(output).isdecimal() and (not known or int(output) < len(known)):
+        return int(output)
+    remedy = f"the nearest are {nearest(str(output), known)}" if known else "give --classes too"
+    raise UsageError(f"the model has no output named {output!r}; {remedy}.")
+
+
+def _outputs_called(name: str, known: Sequence[str], spell: Callable[[str], str]) -> list[int]:
+    wanted, spelt = spell(name), [spell(one) for one in known]
+    # Names that a model repeats were told apart by a suffix in brackets.
+    namesakes = [index for index, one in enumerate(spelt) if one.startswith(f"{wanted} (")]
+    exact = [index for index, one in enumerate(spelt) if one == wanted]
+    return exact or (namesakes if len(namesakes) > 1 else [])
 
 
 def _names_a_file(text: str) -> bool:

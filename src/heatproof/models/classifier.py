@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
@@ -13,12 +13,15 @@ import torch
 from torch import Tensor, nn
 
 from heatproof.data.preprocessing import IMAGENET_MEAN, InputSpec, Preprocessing
-from heatproof.errors import UsageError, nearest
+from heatproof.errors import UsageError
 from heatproof.flags import read_options, recorded, refuse_unknown, stated, with_keywords
-from heatproof.models.class_names import ClassNames, read_class_names
+from heatproof.models.class_names import output_index, read_class_names
+from heatproof.models.fitted.joining import join, require_own_order
+from heatproof.models.fitted.reading import read_fitted_head
 from heatproof.models.guesses import Guesses
 from heatproof.models.input_options import choose_preprocessing
 from heatproof.models.options import ModelOptions
+from heatproof.models.origin import PREPROCESSING, Origin
 from heatproof.models.pixels import listed_images, read_input
 from heatproof.models.probe.backbones import refuse_features, refuse_library_backbone
 from heatproof.models.probe.layers import choose_layers
@@ -28,36 +31,11 @@ from heatproof.models.run.extra_inputs import as_extra
 from heatproof.models.run.hardware import Hardware
 from heatproof.models.run.outputs import Decision, task_advice
 from heatproof.models.run.tracing import Trace
+from heatproof.models.run.with_head import WithHead, as_backbone
 from heatproof.task import KINDS, Kind, positive_by_name
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# What the folder of `train` says holds for any weights that are loaded into it.
-_STORED = ("size", "mean", "std", "z_score", "preprocess", "channel_order", "classes")
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What a loader knows about a model beyond its module."""
-
-    name: str
-    preprocessing: Preprocessing | None = None
-    class_names: ClassNames | None = None
-    notes: list[str] = field(default_factory=list)
-    channels: int | None = field(default=None, kw_only=True)
-    # A value of `--task`.
-    task: str | None = field(default=None, kw_only=True)
-    split: "pd.DataFrame | None" = None
-    recipe: "Callable[[], Classifier] | None" = None
-    signature: int | None = None  # of the module that the recipe builds
-    # Whether the weights are the user's, so that `preprocessing` is only the architecture's.
-    own_weights: bool = False
-    as_stored: bool = False
-    # The columns of --inputs that `train` was given.
-    inputs: tuple[str, ...] = ()
-    # Whether some weights were drawn at random. It may build the module again.
-    is_random: Callable[[], bool] | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +74,9 @@ class Classifier:
     Args:
         module: Takes (N, C, H, W) or volumes (N, C, D, H, W), and gives class scores.
         classes: The names of its outputs, in order.
+        head: Makes `module` a backbone. A fitted linear model of scikit-learn or a pipeline that
+            ends in one, an `nn.Linear`, or a file as for --head.
+        features: What the head was fitted on, such as "token" or "mean".
         layer: The name of the layer that CAMs read, or several; found unaided by default.
         size: The input's side, (height, width) or (depth, height, width).
         mean, std: Normalisation of pixels in [0, 1].
@@ -126,25 +107,36 @@ class Classifier:
                 f"the model is a {type(module).__name__}; give a torch.nn.Module, "
                 "or a name to heatproof.load_model."
             )
-        refuse_library_backbone(unwrap(module))
         refuse_unknown("Classifier", given, ModelOptions)
-        self._options = options = read_options(ModelOptions, given)
-        self.module = module
+        options, origin = read_options(ModelOptions, given), _origin
+        origin = origin or Origin(type(unwrap(module)).__name__)
+        if options.head is None:
+            refuse_library_backbone(unwrap(module))
+            if options.features is not None:
+                raise UsageError("--features says what a head was fitted on; give --head too.")
+        else:
+            options = replace(options, head=read_fitted_head(options.head))
+            module = as_backbone(module)
+        self._preprocessing, self._notes = choose_preprocessing(
+            module, origin.preprocessing, options, origin.channels
+        )
+        if options.head is not None:
+            shape = self._preprocessing.spec.shape
+            module, origin = join(module, origin, options.head, options.features, shape)
+        self.module, self._options, self._origin = module, options, origin
         self._layers = _layer_names(options.layer)
         self._extra: Tensor | None = None
-        self._origin = origin = _origin or Origin(type(unwrap(module)).__name__)
         classes = options.classes
         self._names = origin.class_names if classes is None else read_class_names(classes)
+        if options.head is not None and self._names is not None:
+            require_own_order(options.head, self._names)
         task = options.task or origin.task or _declared_task(unwrap(module))
         self._decision = Decision(
-            _output_index(options.output, self._names),
+            output_index(options.output, self._names),
             options.threshold,
             task=task if task in KINDS else None,
         )
         self._guesses: Guesses | None = None
-        self._preprocessing, self._notes = choose_preprocessing(
-            module, origin.preprocessing, options, origin.channels
-        )
 
     @property
     def classes(self) -> list[str]:
@@ -258,15 +250,15 @@ def details(classifier: Classifier) -> Details:
     origin, names, decision = classifier._origin, classifier._names, classifier._decision
     positive = classifier._positive_name()
     unchanged = origin.signature == module_signature(classifier.module)
+    # What the folder of `train` says holds for any weights that are loaded into it.
+    stored = () if origin.split is None else (*PREPROCESSING, "classes")
     return Details(
         name=origin.name,
         options=classifier._options,
         preprocessing=classifier._preprocessing,
         layers=classifier._layers,
         published=None if origin.own_weights else origin.preprocessing,
-        stated=frozenset(stated(classifier._options)).union(
-            () if origin.split is None else _STORED
-        ),
+        stated=frozenset(stated(classifier._options)).union(origin.settled, stored),
         guesses=classifier._guesses or Guesses(),
         was_tested=classifier._guesses is not None,
         as_stored=origin.as_stored,
@@ -291,11 +283,12 @@ def has_random_weights(classifier: Classifier) -> bool:
 
 def model_settings(classifier: Classifier) -> dict[str, Any]:
     """What a folder keeps of a model: each option, as it took effect where that is known."""
-    known = details(classifier)
+    known, module = details(classifier), classifier.module
     return {
         "model_weights": fingerprint(classifier),
         **recorded(known.options),
         "classes": classifier.classes if known.named else None,
+        "features": module.features if isinstance(module, WithHead) else None,
         "layer": list(classifier._layers),
         **known.preprocessing.to_dict(),
         "output": known.output,
@@ -316,7 +309,7 @@ def with_output(classifier: Classifier, index: int) -> Classifier:
     chosen, origin = copy.copy(classifier), classifier._origin
     chosen._decision = replace(classifier._decision, output=index)
     if origin.recipe is not None:
-        chosen._origin = replace(origin, recipe=partial(origin.recipe, output=index))  # type: ignore[call-arg]
+        chosen._origin = replace(origin, recipe=partial(origin.recipe, output=index))
     return chosen
 
 
@@ -325,7 +318,7 @@ def with_classes(classifier: Classifier, names: Sequence[str]) -> Classifier:
     other, origin = copy.copy(classifier), classifier._origin
     other._options, other._names = replace(other._options, classes=names), read_class_names(names)
     if origin.recipe is not None:
-        other._origin = replace(origin, recipe=partial(origin.recipe, classes=names))  # type: ignore[call-arg]
+        other._origin = replace(origin, recipe=partial(origin.recipe, classes=names))
     return other
 
 
@@ -334,10 +327,18 @@ def with_guesses(classifier: Classifier, guesses: Guesses) -> Classifier:
     other, origin = copy.copy(classifier), classifier._origin
     other._guesses = guesses
     if options := guesses.options:
-        found = Classifier(other.module, **stated(other._options) | options, _origin=origin)
+        given = stated(replace(other._options, head=None, features=None))  # It has its head.
+        found = Classifier(other.module, **given | options, _origin=origin)
         other._preprocessing, other._names = found._preprocessing, found._names
         if origin.recipe is not None:
             other._origin = replace(origin, recipe=partial(origin.recipe, **options))
+    return other
+
+
+def with_recipe(classifier: Classifier, recipe: Callable[..., Classifier]) -> Classifier:
+    """The same model, knowing how to build its module again as it is now."""
+    other, signature = copy.copy(classifier), module_signature(classifier.module)
+    other._origin = replace(classifier._origin, recipe=recipe, signature=signature)
     return other
 
 
@@ -419,33 +420,6 @@ def _declared_task(module: nn.Module) -> str | None:
             if isinstance(task, str):
                 return task.lower()
     return None
-
-
-def _output_index(output: str | int | None, names: ClassNames | None) -> int | None:
-    if output is None:
-        return None
-    known = list(names.names) if names else []
-    for spell in (str, str.casefold):
-        found = _outputs_called(output, known, spell) if isinstance(output, str) else []
-        if len(found) > 1:
-            raise UsageError(
-                f"outputs {' and '.join(map(str, found))} are each named {output!r}; "
-                "give --output the index of one."
-            )
-        if found:
-            return found[0]
-    if str(output).isdecimal() and (not known or int(output) < len(known)):
-        return int(output)
-    remedy = f"the nearest are {nearest(str(output), known)}" if known else "give --classes too"
-    raise UsageError(f"the model has no output named {output!r}; {remedy}.")
-
-
-def _outputs_called(name: str, known: Sequence[str], spell: Callable[[str], str]) -> list[int]:
-    wanted, spelt = spell(name), [spell(one) for one in known]
-    # Names that a model repeats were told apart by a suffix in brackets.
-    namesakes = [index for index, one in enumerate(spelt) if one.startswith(f"{wanted} (")]
-    exact = [index for index, one in enumerate(spelt) if one == wanted]
-    return exact or (namesakes if len(namesakes) > 1 else [])
 
 
 def _layer_names(layer: str | Sequence[str] | None) -> tuple[str, ...]:

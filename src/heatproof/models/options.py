@@ -64,6 +64,23 @@ TASK = Flag(
 )
 
 
+def _features(given: str | None) -> str | None:
+    if given is not None and str(given).lower().removeprefix(UNIT) not in FEATURES:
+        raise UsageError(
+            f"unknown features {given!r}; use {', '.join(FEATURES)}, "
+            f"with {UNIT} before it if they were scaled to length 1."
+        )
+    return given and given.lower()
+
+
+def _template(given: str | None) -> str | None:
+    if given is not None and not (isinstance(given, str) and "{}" in given):
+        raise UsageError(
+            f"--prompts is {given!r}; give a text with {{}} for the class, as 'a photo of a {{}}'."
+        )
+    return given
+
+
 def _bytes(text: str) -> int:
     match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt]?)i?b?", text.strip().lower())
     if not match:
@@ -115,6 +132,19 @@ class ModelOptions(FramingOptions):
 
     classes: Sequence[str] | str | Path | None = option(
         Flag("classes", str, "Class names in the model's order, or a file of them.", "A,B,C")
+    )
+    head: Any = option(
+        Flag("head", str, "A linear head for a backbone: tensors, or skops.", "FILE", record=None)
+    )
+    features: str | None = option(
+        Flag(
+            "features",
+            str,
+            "What the head was fitted on, such as token, mean or unit-pooled.",
+            "NAME",
+            check=_features,
+            shareable=True,
+        )
     )
     layer: str | Sequence[str] | None = option(
         Flag("layer", list[str], "A layer that CAMs read, or one a branch; found unaided.", "NAME")
@@ -174,11 +204,21 @@ class WeightOptions:
             record=None,
         )
     )
+    prompts: str | None = option(
+        Flag(
+            "prompts",
+            str,
+            "Make SigLIP or CLIP a classifier, as in 'a photo of a {}'.",
+            "TEMPLATE",
+            check=_template,
+            record=None,
+        )
+    )
     allow_pickle: bool = option(
         Flag(
             "allow_pickle",
             bool,
-            "Read a checkpoint that holds Python objects. It can run code.",
+            "Read a checkpoint or a head that holds Python objects. It can run code.",
             default=False,
             record=None,
         )

@@ -8,9 +8,9 @@ from typing import Any
 from torch import nn
 
 from heatproof.errors import HeatproofError, UsageError, first_line, some
-from heatproof.models.classifier import Origin
 from heatproof.models.load import hugging_face
 from heatproof.models.load.libraries import TORCHVISION, build_architecture, download_failed
+from heatproof.models.origin import Origin
 from heatproof.models.run.with_head import as_backbone
 
 

@@ -37,6 +37,8 @@ class ImageTextModel:
     folder: Path = field(compare=False)
     device: torch.device = field(compare=False)
     fingerprint: str
+    # The option that named it.
+    flag: str = field(default="--words-model", compare=False)
 
     def of_pictures(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
         """A row for each uint8 (h, w, 3) picture."""
@@ -54,6 +56,11 @@ class ImageTextModel:
         with torch.no_grad():
             found = [self._text_half.get_text_features(input_ids=ids) for ids in batches]
         return torch.cat([one.pooler_output for one in found]).cpu().numpy()
+
+    def scale_and_bias(self) -> tuple[float, float]:
+        """What makes a logit of the cosine of an image and a text. CLIP has no bias."""
+        bias = getattr(self._text_half, "logit_bias", None)
+        return self._text_half.logit_scale.exp().item(), 0 if bias is None else bias.item()
 
     def check(self) -> None:
         """Refuses what can be known to be wrong without the weights."""
@@ -108,7 +115,7 @@ class ImageTextModel:
             config = transformers.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
             if config.model_type not in ("clip", "siglip", "siglip2"):
                 raise UsageError(
-                    f"--words-model {self.name} is a {config.model_type} model. "
+                    f"{self.flag} {self.name} is a {config.model_type} model. "
                     "Give a SigLIP or a CLIP."
                 )
         return config
@@ -123,7 +130,7 @@ class ImageTextModel:
             )
         if missing := sorted(loading["missing_keys"]):
             raise UsageError(
-                f"--words-model {self.name} has no weights for {some(missing, 3)}. "
+                f"{self.flag} {self.name} has no weights for {some(missing, 3)}. "
                 "Give a whole model of images and text."
             )
         return module.to(self.device).eval()
@@ -144,7 +151,12 @@ class ImageTextModel:
 
 
 def open_image_text(
-    name: str, device: torch.device, terminal: Terminal, *, may_download: bool
+    name: str,
+    device: torch.device,
+    terminal: Terminal,
+    *,
+    may_download: bool,
+    flag: str = "--words-model",
 ) -> ImageTextModel:
     """No host is contacted for a model that is on this machine."""
     try:
@@ -156,18 +168,18 @@ def open_image_text(
     source = name.removeprefix(PREFIX)
     if (folder := Path(source).expanduser()).exists():
         name = str(folder.absolute())
-    elif (cached := _cached(source)) and not _lacking(cached):
+    elif (cached := _cached(source, flag)) and not _lacking(cached):
         folder = cached
     elif may_download:
-        folder = _fetch(source, terminal)
+        folder = _fetch(source, terminal, flag)
     else:
-        raise UsageError(f"{name} is not on this machine. Give it as --words-model.")
+        raise UsageError(f"{name} is not on this machine. Give it as {flag}.")
     if lacking := _lacking(folder):
         raise UsageError(
-            f"--words-model {name} has no {some(lacking)}. Give a SigLIP or a CLIP with its "
+            f"{flag} {name} has no {some(lacking)}. Give a SigLIP or a CLIP with its "
             "tokenizer and image processor, as `save_pretrained` writes them."
         )
-    model = ImageTextModel(name, folder, device, _fingerprint(folder))
+    model = ImageTextModel(name, folder, device, _fingerprint(folder), flag)
     model.check()
     return model
 
@@ -178,19 +190,19 @@ def _lacking(folder: Path) -> list[str]:
     return [pattern for pattern in needed if not any(folder.glob(pattern))]
 
 
-def _cached(source: str) -> Path | None:
+def _cached(source: str, flag: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
         config = try_to_load_from_cache(source, "config.json")
     except ValueError as error:
         raise UsageError(
-            f"--words-model {source} is neither a folder nor an id of the Hugging Face hub."
+            f"{flag} {source} is neither a folder nor an id of the Hugging Face hub."
         ) from error
     return Path(config).parent if isinstance(config, str) else None
 
 
-def _fetch(source: str, terminal: Terminal) -> Path:
+def _fetch(source: str, terminal: Terminal, flag: str) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import tqdm
 
@@ -208,7 +220,7 @@ def _fetch(source: str, terminal: Terminal) -> Path:
         raise DownloadError(
             f"cannot fetch {source}, the model of images and text: "
             f"{first_line(error.__cause__ or error).rstrip('.')}. Check the name and the "
-            "connection, or give a folder that holds it as --words-model."
+            f"connection, or give a folder that holds it as {flag}."
         ) from error
 
 

@@ -10,18 +10,31 @@ from heatproof.models.run.tracing import Trace
 _FEATURE_NAMES = {"pooler_output", "last_hidden_state", "image_embeds", "x_norm_clstoken"}
 _HEAD_NAME = re.compile(r"(.*\.)?(fc|heads?|classifier|last_linear)(\.\d+)?")
 _FEWEST_FEATURES = 32
-_REMEDY = "give the model with its trained head"
+PROMPTS_ADVICE = "Give --prompts, as in 'a photo of a {}', to make it a classifier of --classes."
+
+
+def advice_for_backbone(name: str = "NAME") -> str:
+    return (
+        "Give its linear head as --head, or fit one with "
+        f"`heatproof train DATA --model {name} --frozen`."
+    )
 
 
 def refuse_library_backbone(module: nn.Module) -> None:
     """In transformers, a model's class says whether it has a head."""
     kind = type(module)
     is_bare = kind.__name__.endswith(("Model", "Backbone", "WithProjection"))
-    if is_bare and kind.__module__.startswith("transformers."):
+    if not is_bare or not kind.__module__.startswith("transformers."):
+        return
+    if hasattr(module, "text_model"):
         raise UsageError(
-            f"{kind.__name__} is a backbone: it gives features, not class scores; {_REMEDY}, as "
-            "AutoModelForImageClassification loads it."
+            f"{kind.__name__} is a model of images and text. Give its id or folder instead, as in "
+            "load_model('hf:ID', prompts='a photo of a {}', classes=[...])."
         )
+    raise UsageError(
+        f"{kind.__name__} is a backbone: it gives features, not class scores. "
+        f"{advice_for_backbone()}"
+    )
 
 
 def refuse_features(module: nn.Module, trace: Trace) -> None:
@@ -30,7 +43,8 @@ def refuse_features(module: nn.Module, trace: Trace) -> None:
     if by_name or (trace.score_count >= _FEWEST_FEATURES and _ends_without_head(module, trace)):
         raise UsageError(
             f"the model seems to be a backbone: its {trace.score_count:,} outputs are features, "
-            f"not class scores; {_REMEDY}. If they are scores, name each with --classes."
+            f"not class scores. {advice_for_backbone()} If they are scores, name each with "
+            "--classes."
         )
 
 

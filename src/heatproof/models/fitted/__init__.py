@@ -1,0 +1,1 @@
+"""A linear head that was fitted elsewhere: reading it, and joining it to its backbone."""
