@@ -25,6 +25,12 @@ def precise(value: Any, digits: int = 3) -> str:
     return number(value, min(9, max(digits, 1 - math.floor(math.log10(gap)))) if gap else digits)
 
 
+def significant(value: Any, *, signed: bool = False) -> str:
+    """To three digits or more, for a figure in the label's own units, whatever their size."""
+    digits = 2 - math.floor(math.log10(abs(value))) if known(value) and value else 0
+    return number(value, min(9, max(0, digits)), signed=signed)
+
+
 def whole(value: Any) -> str:
     return number(value, 0)
 
