@@ -99,3 +99,19 @@ def test_a_missing_size_or_package_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "monai.networks", None)
     with pytest.raises(UsageError, match=r"heatproof\[monai\]"):
         hp.load_model(DENSE, size=32, classes="a,b")
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("resnet18(shortcut_type=B)", {"shortcut_type": "B"}),
+        ("resnet10(shortcut_type='A', no_max_pool=true)", {"shortcut_type": "A", "no_max_pool": 1}),
+        ("resnet10(act=(relu,{inplace:False}))", {"act": ["relu", {"inplace": False}]}),
+        ("resnet10(widen_factor=1e-1,conv1_t_size=(3,3))", {"conv1_t_size": [3, 3]}),
+        ("EfficientNetBN(model_name=efficientnet-b1)", {"model_name": "efficientnet-b1"}),
+    ],
+)
+def test_arguments_as_a_shell_leaves_them(name, read):
+    with torch.device("meta"):
+        _, arguments = build_monai(f"monai:{name}", size=(32, 32), channels=1, classes=2)
+    assert {key: arguments[key] for key in read} == read

@@ -29,6 +29,9 @@ _MOST_WEIGHTS = 10**9
 _MOST_LAYERS = 400
 _DEPTHS = ("layers", "block_config", "num_layers", "num_res_units")
 _WORD = re.compile(r"[A-Za-z0-9_+-]{0,40}")
+# A shell takes the quotes from around a word, so a value needs none.
+_BARE_WORD = re.compile(r"(?<![\w.'\"+-])[A-Za-z][\w-]*(?=\s*[,:)\]}])")
+_CONSTANTS = {"true": "True", "false": "False", "none": "None", "null": "None"}
 # They fetch weights or read a file.
 _REFUSED = {"pretrained", "progress", "adv_prop"}
 
@@ -120,7 +123,8 @@ def _parse(name: str) -> tuple[str, dict[str, Any]]:
     if not bracket:
         return net, {}
     try:
-        call = ast.parse(f"net({rest[:_LONGEST_ARGUMENTS]}", mode="eval").body
+        quoted = _BARE_WORD.sub(_as_python, rest[:_LONGEST_ARGUMENTS])
+        call = ast.parse(f"net({quoted}", mode="eval").body
         if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or call.args:
             raise ValueError("not one call with named arguments")
         return net, {str(one.arg): ast.literal_eval(one.value) for one in call.keywords}
@@ -129,6 +133,10 @@ def _parse(name: str) -> tuple[str, dict[str, Any]]:
             f"cannot read the arguments of {MONAI}{net}; give plain values by name, as in "
             "monai:DenseNet(init_features=16,block_config=(2,2))."
         ) from error
+
+
+def _as_python(word: re.Match[str]) -> str:
+    return _CONSTANTS.get(word[0].lower(), repr(word[0]))
 
 
 def _plain(net: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
