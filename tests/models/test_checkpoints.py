@@ -92,7 +92,7 @@ def test_weights_that_do_not_fit_are_an_error(load):
         load(ResNet(BasicBlock, [2, 1, 1, 1]).state_dict(), ResNet(BasicBlock, [1, 1, 1, 1]))
 
 
-@pytest.mark.parametrize("content", [TRAINED, {"net": under(""), "loss": torch.nn.MSELoss()}])
+@pytest.mark.parametrize("content", [TRAINED, {"net": TRAINED, "loss": torch.nn.MSELoss()}])
 def test_unpickling_needs_the_opt_in(load, content):
     with pytest.raises(UsageError, match="--allow-pickle"):
         load(content)
@@ -100,7 +100,7 @@ def test_unpickling_needs_the_opt_in(load, content):
 
 
 @pytest.mark.parametrize("name", ["w.pt", "w.safetensors"])
-@pytest.mark.parametrize("content", [b"", b"version https://git-lfs", b"PK\x03\x04 cut short"])
+@pytest.mark.parametrize("content", [b"", b"<html>", b"PK\x03\x04 cut short"])
 def test_a_damaged_file_gets_one_line(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UsageError, match=rf"^cannot read {name}: [^\n]*wrote\.$"):

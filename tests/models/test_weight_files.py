@@ -1,10 +1,14 @@
 import argparse
 import collections
+import contextlib
+import dataclasses
 import datetime
+import enum
+import functools
 import pathlib
 import re
+import sys
 import types
-import zipfile
 
 import numpy as np
 import pytest
@@ -17,12 +21,36 @@ from torchvision.models import DenseNet
 
 from heatproof.errors import UsageError
 from heatproof.models.load.checkpoints import load_weights
-from heatproof.models.load.loading import load_model
 
 X = noise(2, 3, 32, 32)
 TRAINED = Small(seed=1)
 
+
+class Settings(dict):
+    pass
+
+
+class History(list):
+    pass
+
+
+class Stage(enum.Enum):
+    FIT = 1
+
+
+class Measured(torch.Tensor):
+    """As MONAI's MetaTensor."""
+
+
+@dataclasses.dataclass(slots=True)
+class Schedule:
+    rate: float
+
+
 VALUES = {
+    "own classes": [Settings(a=Schedule(0.1)), History([1, 2]), {Stage.FIT: {Stage.FIT}}],
+    "functions": functools.partial(torch.optim.Adam, lr=1),
+    "tensor of a subclass": torch.ones(1).as_subclass(Measured),
     "scalar": np.float64(0.9),
     "arrays": [np.arange(3), np.array(["a"]), np.array([{}, None]), np.random.get_state()],
     "arguments": argparse.Namespace(rate=np.float32(1), data=pathlib.Path("scans")),
@@ -40,6 +68,39 @@ def test_harmless_values_need_no_opt_in(tmp_path, name, zipped):
     torch.save(content, tmp_path / "w.pt", _use_new_zipfile_serialization=zipped)
     load_weights(model, tmp_path / "w.pt")
     assert torch.equal(model(X), TRAINED(X))
+
+
+def test_layers_among_lightnings_hyperparameters_are_no_second_set(tmp_path):
+    settings = Settings(net=Small(seed=2))
+    content = {"state_dict": TRAINED.state_dict(), "hyper_parameters": settings, "f": nn.MSELoss()}
+    torch.save(content, tmp_path / "w.ckpt")
+    load_weights(model := Small(), tmp_path / "w.ckpt")
+    assert torch.equal(model(X), TRAINED(X))
+
+
+def test_fastais_checkpoint_without_fastcore(tmp_path, monkeypatch):
+    foundation = types.ModuleType("fastcore.foundation")
+    foundation.L = type("L", (), {"__module__": foundation.__name__})
+    hypers = foundation.L()
+    hypers.items = [{"wd": 0.01, "lr": np.float64(1e-3)}]
+    opt = {"state": [{"grad_avg": torch.ones(2), "step": 9}], "hypers": hypers}
+    with monkeypatch.context() as installed:
+        for name in ("fastcore", foundation.__name__):
+            installed.setitem(sys.modules, name, foundation)
+        torch.save({"model": TRAINED.state_dict(), "opt": opt}, tmp_path / "w.pth")
+    load_weights(model := Small(), tmp_path / "w.pth")
+    assert torch.equal(model(X), TRAINED(X))
+
+
+def test_a_function_that_a_file_names_is_not_called(tmp_path):
+    class Touch:
+        def __reduce__(self):
+            return pathlib.Path.touch, (tmp_path / "touched",)
+
+    torch.save({"model": TRAINED.state_dict(), "args": Touch()}, tmp_path / "w.pt")
+    with contextlib.suppress(UsageError):
+        load_weights(Small(), tmp_path / "w.pt")
+    assert not (tmp_path / "touched").exists()
 
 
 def test_numpy_1s_names_load_and_the_callers_safe_types_stay_as_they_were(tmp_path):
@@ -62,31 +123,6 @@ def test_a_call_hidden_in_a_harmless_value_is_never_made(tmp_path):
     with pytest.raises(UsageError, match="--allow-pickle"):
         load_weights(Small(), tmp_path / "w.pt")
     assert not (tmp_path / "touched").exists()
-
-
-def exported(path):
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("model/archive_format", "pt2")
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-@pytest.mark.parametrize(
-    ("name", "write", "kind"),
-    [
-        ("m.pt", lambda path: torch.jit.trace(TRAINED, X).save(path), "TorchScript"),
-        ("m.jit", lambda path: torch.jit.trace(TRAINED, X).save(path), "TorchScript"),
-        ("m.pt2", exported, "torch.export"),
-        ("m.onnx", lambda path: path.write_bytes(b"\x08\x09\x12\x07pytorch"), "ONNX"),
-        ("m.bin", lambda path: path.write_bytes(b"\x08\x09\x12\x07pytorch"), "ONNX"),
-    ],
-)
-def test_an_exported_graph_is_refused_by_its_name(tmp_path, name, write, kind):
-    write(path := tmp_path / name)
-    with pytest.raises(UsageError, match=f"{name} is an? {kind} file"):
-        load_model(path)
-    for allow_pickle in (False, True):
-        with pytest.raises(UsageError, match=f"{name} is an? {kind} file"):
-            load_weights(Small(), path, allow_pickle=allow_pickle)
 
 
 def densenet(head=None):

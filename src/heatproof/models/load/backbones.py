@@ -75,7 +75,11 @@ def _from_transformers(name: str, pretrained: bool, transformed: bool) -> tuple[
         with hugging_face.quiet(transformers.logging):
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
             module = _without_head(transformers, source, config, pretrained)
-            fed = None if transformed else hugging_face._preprocessing(transformers, source, config)
+            fed = (
+                None
+                if transformed
+                else hugging_face.published_preprocessing(transformers, source, config)
+            )
     except HeatproofError:
         raise
     except Exception as error:

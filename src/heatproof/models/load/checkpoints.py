@@ -1,12 +1,12 @@
 """Loading a user's weights into a module: all of them, or an error."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from torch import Tensor, nn
 
 from heatproof.errors import UsageError, some
-from heatproof.models.load.weight_files import read_weights
+from heatproof.models.load.weight_files import stored_tensors, uncompiled
 from heatproof.models.load.weight_names import with_bare_head, with_present_names
 
 
@@ -17,13 +17,13 @@ def load_weights(
     stored = with_present_names(module, stored_tensors(path, allow_pickle))
     unwrapped = with_bare_head(module, stored)
     stored = unwrapped or stored
-    wanted = {_uncompiled(key): key for key in module.state_dict()}
+    wanted = {uncompiled(key): key for key in module.state_dict()}
     prefix = _choose_prefix(_needed(module), stored, prefix, path)
     weights = {
         own: stored.pop(prefix + key) for key, own in wanted.items() if prefix + key in stored
     }
     _refuse_deeper_model(module, [key for key in stored if key.startswith(prefix)], prefix, path)
-    notes = _resize_ends(module, weights, path)
+    notes = resize_ends(module, weights, path)
     module.load_state_dict(weights, strict=False)
     if unwrapped is not None:
         notes.append(
@@ -38,32 +38,12 @@ def load_weights(
     return notes
 
 
-def stored_tensors(path: Path, allow_pickle: bool) -> dict[str, Tensor]:
-    return dict(_tensors(read_weights(path, allow_pickle)))
-
-
-def _tensors(value: object, path: str = "") -> Iterator[tuple[str, Tensor]]:
-    """Every tensor in nested dicts, under its dotted path."""
-    if isinstance(value, nn.Module):
-        value = value.state_dict()
-    if isinstance(value, Tensor):
-        yield _uncompiled(path.removesuffix(".")), value
-    elif isinstance(value, Mapping):
-        for key, entry in value.items():
-            if not str(key).startswith("optimizer"):
-                yield from _tensors(entry, f"{path}{key}.")
-
-
-def _uncompiled(key: str) -> str:
-    return key.replace("_orig_mod.", "")
-
-
 def _needed(module: nn.Module) -> list[list[str]]:
     """For each tensor that a checkpoint must hold, its names: tied weights have several."""
     names: dict[int, list[str]] = {}
     for key, tensor in module.state_dict(keep_vars=True).items():
         if isinstance(tensor, Tensor) and not key.endswith("num_batches_tracked"):
-            names.setdefault(id(tensor), []).append(_uncompiled(key))
+            names.setdefault(id(tensor), []).append(uncompiled(key))
     return list(names.values())
 
 
@@ -100,14 +80,15 @@ def _choose_prefix(
         fewest = min(missing.values(), key=len)
         raise UsageError(
             f"{path.name} lacks {len(fewest)} of the model's {len(needed)} weights "
-            f"({some(fewest, 3)}); give the --model that it was saved from."
+            f"({some(fewest, 3)}), and has {some(stored, 2) or 'no tensors'}; give the --model "
+            "that it was saved from, as a file.py:factory if you or a trainer changed its layers."
         )
     return complete[0]
 
 
 def _refuse_deeper_model(module: nn.Module, unused: list[str], prefix: str, path: Path) -> None:
     """ResNet-34's weights cover every key of ResNet-18, in the same shapes."""
-    layers = {_uncompiled(f"{name}.") for name, _ in module.named_modules(remove_duplicate=False)}
+    layers = {uncompiled(f"{name}.") for name, _ in module.named_modules(remove_duplicate=False)}
     parts = {f"{name}." for name, child in module.named_children() if list(child.parameters())}
     inside = [
         key
@@ -123,7 +104,7 @@ def _refuse_deeper_model(module: nn.Module, unused: list[str], prefix: str, path
         )
 
 
-def _resize_ends(module: nn.Module, weights: Mapping[str, Tensor], path: Path) -> list[str]:
+def resize_ends(module: nn.Module, weights: Mapping[str, Tensor], path: Path) -> list[str]:
     """Take the number of classes, and of input channels, from the weights."""
     kinds = nn.Linear | nn.Conv2d | nn.Conv3d
     layers = [layer for layer in module.modules() if isinstance(layer, kinds)]

@@ -1,6 +1,7 @@
 """Image classifiers from the transformers library, by id or from a folder."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,29 +12,43 @@ from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line, some
 from heatproof.models.class_names import names_by_index
 from heatproof.models.classifier import Origin
-from heatproof.models.load.libraries import download_failed, timm_preprocessing
+from heatproof.models.load.libraries import GIVING_A_HEAD, download_failed, timm_preprocessing
 from heatproof.models.load.processors import preprocessing_of
 
 PREFIX = "hf:"
+SAVING_THE_HEAD = 'peft saves a new head only if it is named, as in modules_to_save=["classifier"]'
 
 
 def build_hugging_face(
-    name: str, *, pretrained: bool, transformed: bool = False
+    name: str,
+    *,
+    pretrained: bool,
+    transformed: bool = False,
+    adapter: Path | None = None,
+    supplied: Collection[str] = (),
 ) -> tuple[nn.Module, Origin]:
     """The model and what it publishes. No code from its repository is run.
 
-    Its processor is left alone if the images are `transformed` by the user.
+    Its processor is left alone if the images are `transformed` by the user. It may lack the
+    weights that are `supplied` by an `adapter`, whose own processor and class names come first.
     """
-    try:
-        import transformers
-    except ImportError as error:
-        raise UsageError(f'{name} needs transformers: pip install "heatproof[hf]".') from error
-    source = name.removeprefix(PREFIX)
+    transformers, source = library(name), name.removeprefix(PREFIX)
     try:
         with quiet(transformers.logging):
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-            module = _classifier(transformers, source, config, pretrained)
-            preprocessing = None if transformed else _preprocessing(transformers, source, config)
+            module, missing = _classifier(transformers, source, config, pretrained)
+            if missing := [key for key in missing if key not in supplied]:
+                raise UsageError(
+                    f"{source} has no weights for {some(missing, 3)}, which would be random; "
+                    f"{GIVING_A_HEAD if adapter is None else SAVING_THE_HEAD}."
+                )
+            if adapter is not None and (adapter / "config.json").is_file():
+                config = type(config).from_pretrained(adapter)
+                module.config.problem_type = getattr(config, "problem_type", None)
+            framing = str(adapter) if adapter is not None and has_processor(adapter) else source
+            preprocessing = (
+                None if transformed else published_preprocessing(transformers, framing, config)
+            )
     except HeatproofError:
         raise
     except Exception as error:
@@ -48,32 +63,53 @@ def build_hugging_face(
     return module, Origin(name, preprocessing, names)
 
 
-def _classifier(transformers: Any, source: str, config: Any, pretrained: bool) -> nn.Module:
+def library(needed_by: str) -> Any:
+    try:
+        import transformers
+    except ImportError as error:
+        raise UsageError(f'{needed_by} needs transformers: pip install "heatproof[hf]".') from error
+    return transformers
+
+
+def is_hub_id(name: str) -> bool:
+    return re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name, re.ASCII) is not None
+
+
+def has_processor(folder: Path) -> bool:
+    return any(folder.glob("*processor_config.json"))
+
+
+def _classifier(
+    transformers: Any, source: str, config: Any, pretrained: bool
+) -> tuple[nn.Module, list[str]]:
+    """With the weights that its files lack."""
     saved_as = " ".join(config.architectures or [])
     for kind in ("detection", "segmentation"):
         if kind in saved_as.lower():
             raise UsageError(f"{source} is a {kind} model ({saved_as}); give an image classifier.")
+    if hasattr(config, "text_config") and "ForImageClassification" not in saved_as:
+        raise UsageError(
+            f"{source} is a model of images and text; name the classes with --classes, and give "
+            '--prompts "a photo of a {}".'
+        )
     auto = transformers.AutoModelForImageClassification
     if type(config) not in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING:
-        raise UsageError(f"{source} is a {config.model_type} model; give an image classifier.")
+        remedy = GIVING_A_HEAD if hasattr(config, "image_size") else "give an image classifier"
+        raise UsageError(f"{source} is a {config.model_type} model with no classes; {remedy}.")
     if not pretrained:
-        return auto.from_config(config)
-    module, loading = auto.from_pretrained(source, config=config, output_loading_info=True)
-    missing = sorted(key for key in loading["missing_keys"] if "num_batches_tracked" not in key)
-    if missing:
-        raise UsageError(
-            f"{source} has no weights for {some(missing, 3)}, which would be random; "
-            "give a model that was trained as a classifier."
-        )
-    return module
+        return auto.from_config(config, trust_remote_code=False), []
+    module, loading = auto.from_pretrained(
+        source, config=config, output_loading_info=True, trust_remote_code=False
+    )
+    return module, sorted(key for key in loading["missing_keys"] if "num_batches" not in key)
 
 
-def _preprocessing(transformers: Any, source: str, config: Any) -> Preprocessing | None:
+def published_preprocessing(transformers: Any, source: str, config: Any) -> Preprocessing | None:
     if config.model_type == "timm_wrapper" and getattr(config, "pretrained_cfg", None):
         from timm.data import resolve_data_config
 
         return timm_preprocessing(resolve_data_config(config.pretrained_cfg))
-    if Path(source).is_dir() and not any(Path(source).glob("*processor_config.json")):
+    if Path(source).is_dir() and not has_processor(Path(source)):
         return None
     processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
     return preprocessing_of(processor, getattr(config, "image_size", None))

@@ -16,6 +16,7 @@ TORCHVISION = "torchvision:"
 TIMM_HUB = ("hf-hub:", "hf_hub:")
 TIMM_FOLDER = "local-dir:"
 TIMM_SOURCES = (*TIMM_HUB, TIMM_FOLDER)
+GIVING_A_HEAD = "give its head with --head, or fit one with `heatproof train --frozen`"
 
 
 class DownloadError(HeatproofError):
@@ -87,7 +88,7 @@ def _from_timm(
             )
         if classes is None and not published.num_classes:
             if pretrained:
-                raise UsageError(f"{name} has no class scores, only features; give a classifier.")
+                raise UsageError(f"{name} has no class scores, only features; {GIVING_A_HEAD}.")
             options["num_classes"] = 2  # a head for the user's weights to fill
         if size is not None and published.fixed_input_size and size != published.input_size[1:]:
             options["img_size"] = size[0] if size[0] == size[1] else size
@@ -103,9 +104,9 @@ def _from_timm(
             raise HeatproofError(f"timm cannot build {name}: {first_line(error)}") from error
         raise download_failed(name, error) from error
     name = name.removeprefix(TIMM_FOLDER)
-    if not module.num_classes:
-        raise UsageError(f"{name} has no class scores, only features; give a classifier.")
-    labels = module.pretrained_cfg.get("label_names")
+    if not module.num_classes and classes is None:
+        raise UsageError(f"{name} has no class scores, only features; {GIVING_A_HEAD}.")
+    labels = module.pretrained_cfg.get("label_names") if classes is None else None
     subset = infer_imagenet_subset(module)
     names = imagenet_names(subset) if subset and not labels else None
     names = names_by_index(labels, module.num_classes) if labels else names

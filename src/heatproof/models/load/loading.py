@@ -10,22 +10,21 @@ from torch import nn
 
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line
-from heatproof.files import read_json
 from heatproof.flags import read_options, refuse_unknown, stated, with_keywords
 from heatproof.models.class_names import read_class_names
 from heatproof.models.classifier import Classifier, Origin
 from heatproof.models.input_options import read_size
 from heatproof.models.load import hugging_face
-from heatproof.models.load.checkpoints import load_weights, stored_tensors
+from heatproof.models.load.adapters import find_adapter, open_adapter
+from heatproof.models.load.checkpoints import load_weights
 from heatproof.models.load.libraries import TIMM_FOLDER, TIMM_SOURCES, build_architecture
 from heatproof.models.load.monai_nets import MONAI, build_monai, open_monai
-from heatproof.models.load.weight_files import refuse_exported
+from heatproof.models.load.recognising import is_model_folder, is_timm_folder, refuse_as_model
+from heatproof.models.load.weight_files import stored_tensors
 from heatproof.models.options import ModelOptions, WeightOptions
 from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.engine import module_signature
 from heatproof.models.user_code import UserFunction
-
-_WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar")
 
 
 @with_keywords(WeightOptions, ModelOptions)
@@ -33,9 +32,10 @@ def load_model(name: str | Path, **given: Any) -> Classifier:
     """A classifier with its published preprocessing and class names.
 
     Args:
-        name: A timm name, "torchvision:NAME", "hf:ID", "monai:NAME", "file.py:factory", a timm
-            or Hugging Face folder, or a folder that `train` wrote.
-        weights: A safetensors file or a checkpoint, used instead of the published weights.
+        name: A timm name, "torchvision:NAME", "hf:ID", "monai:NAME", "file.py:factory", a timm,
+            Hugging Face or peft folder, or a folder that `train` wrote.
+        weights: A safetensors file or a checkpoint, used instead of the published weights; or
+            an adapter that peft saved, added to them.
         classes: Names, "a,b,c", or a text file with one name a line.
         weights_prefix: Which set to take from a checkpoint that holds several.
         allow_pickle: Read a checkpoint that holds Python objects. This can run any code.
@@ -58,18 +58,22 @@ def load_model(name: str | Path, **given: Any) -> Classifier:
     keywords = stated(options) | {"classes": classes}
     if isinstance(options.transform, str):
         keywords["transform"] = UserFunction(options.transform)
-    if isinstance(options.layer, str) and _is_timm_folder(Path(name)):
+    if isinstance(options.layer, str) and is_timm_folder(Path(name)):
         keywords["layer"] = options.layer.removeprefix("timm_model.")  # in transformers' wrapper
     # Seeded, so that every worker builds the same model even from a factory of random weights.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         grid = None if options.size is None else read_size(options.size)
-        if name.startswith(MONAI):
+        transformed = options.transform is not None
+        if adapter := find_adapter(name, file):
+            build = partial(_build, pretrained=True, size=grid, transformed=transformed)
+            module, origin = open_adapter(*adapter, build, transformed=transformed, names=classes)
+        elif name.startswith(MONAI):
             tensors = None if file is None else stored_tensors(file, stored.allow_pickle)
             module, origin = open_monai(name, grid, classes, tensors, stored.weights_prefix)
         else:
-            module, origin = _build(name, file is None, grid, options.transform is not None)
-    if file is not None:
+            module, origin = _build(name, file is None, grid, transformed)
+    if file is not None and adapter is None:
         origin = _with_weights(module, origin, file, stored.weights_prefix, stored.allow_pickle)
     module.eval()
     recipe = partial(load_model, name, **stated(stored) | {"weights": file}, **keywords)
@@ -118,15 +122,9 @@ def _absolute(name: str) -> str:
     if ".py:" in name:
         return UserFunction(name).reference
     path = Path(name.removeprefix(hugging_face.PREFIX).removeprefix(TIMM_FOLDER)).expanduser()
-    if name and any((path / file).is_file() for file in ("model.json", "config.json")):
+    if name and is_model_folder(path):
         return str(path.resolve())
     return name
-
-
-def _is_timm_folder(path: Path) -> bool:
-    """Both libraries call their description config.json."""
-    config = read_json(path / "config.json") if (path / "config.json").is_file() else {}
-    return "architecture" in config and "model_type" not in config
 
 
 def _build(
@@ -139,26 +137,11 @@ def _build(
         from heatproof.models.load.folder import open_model
 
         return open_model(path)
-    if _is_timm_folder(path):
+    if is_timm_folder(path):
         return build_architecture(TIMM_FOLDER + name, pretrained=pretrained)
     if name.startswith(hugging_face.PREFIX) or (path / "config.json").is_file():
         return hugging_face.build_hugging_face(name, pretrained=pretrained, transformed=transformed)
-    if path.expanduser().is_file():
-        refuse_exported(path.expanduser())
-    if path.suffix == ".py":
-        raise UsageError(f"name the function that builds the model too: {name}:FUNCTION.")
-    if path.suffix in _WEIGHT_SUFFIXES:
-        raise UsageError(
-            f"{name} holds weights, not an architecture; give it as --weights, with a timm "
-            "name, torchvision:NAME or file.py:factory as --model."
-        )
-    if ":" not in name and path.is_dir() and len(path.parts) > 1:
-        raise UsageError(
-            f"{name} holds no model; give a folder that `heatproof train` has finished, "
-            "or a Hugging Face folder with its config.json."
-        )
-    if ":" not in name and (path.is_absolute() or name.startswith((".", "~"))):
-        raise UsageError(f"there is no folder {name}; check the path.")
+    refuse_as_model(name)
     if size is not None and len(size) == 3:
         raise UsageError(f"{name} takes flat images; give --size two numbers, or a 3-D model.")
     return build_architecture(name, pretrained=pretrained, size=size)

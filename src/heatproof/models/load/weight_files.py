@@ -1,158 +1,85 @@
-"""Reading a file of weights without running anything in it."""
+"""The tensors in a file of weights, read without running anything in it."""
 
 import pickle
 import re
-import zipfile
-from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
-from torch import serialization
+from torch import Tensor, nn
 
 from heatproof.errors import UsageError, first_line
+from heatproof.models.load.pickles import RUNS_CODE, StandIn, load_with_stand_ins, named_in
+from heatproof.models.load.recognising import refuse_as_weights
 
-# Each kind of archive, by a file that only it holds.
-_ARCHIVES = {
-    "constants.pkl": "a TorchScript file",
-    "archive_format": "a torch.export file",
-    "serialized_exported_program.json": "a torch.export file",
-}
-# The version of the format, then the tag of one of the fields that may follow it.
-_ONNX_START = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]")
+_SHARD = re.compile(r"(.*-)(\d{5})(-of-(\d{5})\.\w+)")
+# They may hold tensors or layers under the model's own names.
+_LEFTOVERS = ("optimizer", "hyper_parameters")
 
 
-class _Value:
-    """Stands in for a value that holds no weights, so that its own class is never called."""
-
-    def __init__(self, *arguments: Any) -> None:
-        pass
-
-    def __setstate__(self, state: Any) -> None:
-        pass
-
-
-class _Mapping:
-    """torch fills only plain mappings."""
-
-    def __new__(cls, *arguments: Any) -> Any:
-        return OrderedDict()
+def stored_tensors(path: Path, allow_pickle: bool) -> dict[str, Tensor]:
+    """Each under its dotted path. One shard stands for them all."""
+    return {
+        key: tensor
+        for shard in _shards(path)
+        for key, tensor in _tensors(_read(shard, allow_pickle), "", shard, allow_pickle)
+    }
 
 
-def _sequence(*arguments: Any) -> list[Any]:
-    return []
+def uncompiled(key: str) -> str:
+    return key.replace("_orig_mod.", "")
 
 
-_PATHS = "Path PosixPath WindowsPath PurePath PurePosixPath PureWindowsPath"
-_VALUES = {
-    "argparse": "Namespace",
-    "builtins": "bool dict float frozenset int list range slice str tuple",
-    "datetime": "date datetime time timedelta timezone",
-    "decimal": "Decimal",
-    "fractions": "Fraction",
-    "numpy": "dtype ndarray",
-    "numpy._core.multiarray": "_reconstruct scalar",
-    "numpy.core.multiarray": "_reconstruct scalar",
-    "omegaconf.base": "ContainerMetadata Metadata",
-    "omegaconf.dictconfig": "DictConfig",
-    "omegaconf.listconfig": "ListConfig",
-    "omegaconf.nodes": "AnyNode BooleanNode FloatNode IntegerNode StringNode",
-    "pathlib": _PATHS,
-    "pathlib._local": _PATHS,
-    "torch.torch_version": "TorchVersion",
-    "types": "SimpleNamespace",
-    "typing": "Any",
-    "uuid": "UUID",
-}
-_MAPPINGS = (
-    "collections.defaultdict",
-    "easydict.EasyDict",
-    "lightning.fabric.utilities.data.AttributeDict",
-    "lightning_fabric.utilities.data.AttributeDict",
-    "pytorch_lightning.utilities.parsing.AttributeDict",
-    "yacs.config.CfgNode",
-)
-_STAND_INS: dict[str, Any] = {
-    **{f"{owner}.{name}": _Value for owner, names in _VALUES.items() for name in names.split()},
-    **dict.fromkeys(_MAPPINGS, _Mapping),
-    "collections.deque": _sequence,
-}
+def _shards(path: Path) -> list[Path]:
+    if (shard := _SHARD.fullmatch(path.name)) is None:
+        return [path]
+    return [path.with_name(f"{shard[1]}{n + 1:05}{shard[3]}") for n in range(int(shard[4]))]
 
 
-def read_weights(path: Path, allow_pickle: bool) -> object:
-    if not path.is_file():
-        raise UsageError(f"there is no weights file {path}; check the path.")
-    refuse_exported(path)
+def _tensors(value: object, key: str, path: Path, trusted: bool) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(value, nn.Module):
+        value = value.state_dict()
+    elif isinstance(value, StandIn):
+        if value.has_weights and not trusted:
+            raise UsageError(
+                f"{path.name} holds a whole pickled model ({value.name}), and unpickling can run "
+                "any code; save the state_dict alone, or give --allow-pickle if you trust the file."
+            )
+        value = value.parts
+    if isinstance(value, Tensor):
+        yield uncompiled(key.removesuffix(".")), value
+    elif isinstance(value, Mapping):
+        for name, entry in value.items():
+            if not str(name).startswith(_LEFTOVERS):
+                yield from _tensors(entry, f"{key}{name}.", path, trusted)
+
+
+def _read(path: Path, allow_pickle: bool) -> object:
+    refuse_as_weights(path)
     try:
         if path.suffix.lower() == ".safetensors":
             return load_file(path)
         if allow_pickle:
-            return torch.load(path, map_location="cpu", weights_only=False)
-        with _harmless_values():
-            return torch.load(path, map_location="cpu", weights_only=True)
+            # A class of the training script cannot be found here, and its tensors need none.
+            with suppress(ImportError, AttributeError):
+                return torch.load(path, map_location="cpu", weights_only=False)
+        return load_with_stand_ins(path)
     except Exception as error:
-        if isinstance(error, pickle.UnpicklingError):
-            named = re.search(r"GLOBAL ([\w.]+)", str(error))
-            if named or "data.pkl" in _members(path):
+        if isinstance(error, pickle.UnpicklingError) and (named := named_in(path)):
+            if call := next(filter(RUNS_CODE.fullmatch, named), None):
                 raise UsageError(
-                    f"{path.name} holds Python objects{f' ({named[1]})' if named else ''}, and "
-                    "unpickling them can run any code; save the state_dict alone, or give "
-                    "--allow-pickle if you trust the file."
+                    f"{path.name} would run {call} as it is unpickled, which weights do not need; "
+                    "give --allow-pickle only if you trust the file."
+                ) from error
+            if not allow_pickle:
+                raise UsageError(
+                    f"{path.name} can only be read by unpickling, which can run any code; save "
+                    "the state_dict alone, or give --allow-pickle if you trust the file."
                 ) from error
         reason = "not a PyTorch file" if "weights_only" in str(error) else first_line(error)
         raise UsageError(
             f"cannot read {path.name}: {reason.rstrip('.')}. "
             "Give a .safetensors file, or a state_dict that torch.save wrote."
         ) from error
-
-
-def refuse_exported(path: Path) -> None:
-    """A graph made for deployment is known by its content, since most are named .pt too."""
-    members = _members(path)
-    kind = next((kind for member, kind in _ARCHIVES.items() if member in members), None)
-    if kind is None and _is_onnx(path):
-        kind = "an ONNX file"
-    if kind is not None:
-        raise UsageError(
-            f"{path.name} is {kind}, whose layers cannot be watched. Give the model that it was "
-            "made from as --model, and its state_dict as --weights."
-        )
-
-
-def _members(path: Path) -> set[str]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return {PurePosixPath(name).name for name in archive.namelist()}
-    except (OSError, ValueError, zipfile.BadZipFile):
-        return set()
-
-
-def _is_onnx(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            start = file.read(9)
-    except OSError:
-        return False
-    is_safetensors = start[8:] == b"{"
-    return path.suffix.lower() == ".onnx" or bool(_ONNX_START.match(start) and not is_safetensors)
-
-
-@contextmanager
-def _harmless_values() -> Iterator[None]:
-    """torch's own `safe_globals` would let the caller's entry for a name compete with ours."""
-
-    def name(entry: Any) -> str:
-        return entry[1] if isinstance(entry, tuple) else f"{entry.__module__}.{entry.__qualname__}"
-
-    theirs = serialization.get_safe_globals()
-    others = [entry for entry in theirs if name(entry) not in _STAND_INS]
-    serialization.clear_safe_globals()
-    try:
-        serialization.add_safe_globals([*others, *((v, k) for k, v in _STAND_INS.items())])
-        yield
-    finally:
-        serialization.clear_safe_globals()
-        serialization.add_safe_globals(theirs)

@@ -25,6 +25,16 @@ def with_present_names(module: nn.Module, stored: Weights) -> Weights:
     return stored
 
 
+def renamed_layers(module: nn.Module) -> dict[str, str]:
+    """Each layer's present name, by the other that transformers 4 gave it."""
+    return {
+        place + old.removesuffix(".weight"): place + new.removesuffix(".weight")
+        for place, model in _transformers_models(module, "")
+        for old, new in _renamed(model.state_dict(), _as_saved(model, model.state_dict())).items()
+        if old.endswith(".weight")
+    }
+
+
 def with_bare_head(module: nn.Module, stored: Weights) -> Weights | None:
     """`stored` with `fc.1.weight` as `fc.weight`, if that is all that `fc` holds; else None."""
     heads = [name for name, layer in module.named_modules() if isinstance(layer, nn.Linear)]
@@ -53,36 +63,44 @@ def _transformers_models(module: nn.Module, place: str) -> Iterator[tuple[str, A
         yield from _transformers_models(child, f"{place}{name}.")
 
 
+def _as_saved(model: Any, weights: Weights) -> Weights:
+    try:
+        from transformers.core_model_loading import revert_weight_conversion
+    except ImportError:  # transformers 4 keeps the names
+        return weights
+    return dict(revert_weight_conversion(model, dict(weights)))
+
+
+def _memory(tensor: Tensor) -> tuple[Any, ...]:
+    return tensor.data_ptr(), tensor.shape, tensor.stride()
+
+
+def _renamed(own: Weights, saved: Weights) -> dict[str, str]:
+    names = {_memory(tensor): key for key, tensor in own.items()}
+    whole = {key: names[_memory(value)] for key, value in saved.items() if _memory(value) in names}
+    return {old: new for old, new in whole.items() if old not in own}
+
+
 def _from_saved_form(model: Any, place: str, stored: Weights) -> Weights:
     """transformers 5 renames and splits weights as it loads them, and undoes that as it saves.
 
     Saving stand-ins shows where each of the model's values lies in a file.
     """
-    try:
-        from transformers.core_model_loading import revert_weight_conversion
-    except ImportError:  # transformers 4 keeps the names
-        return stored
-
-    def memory(tensor: Tensor) -> tuple[Any, ...]:
-        return tensor.data_ptr(), tensor.shape, tensor.stride()
-
     own = model.state_dict()
-    names = {memory(tensor): key for key, tensor in own.items()}
-    saved = revert_weight_conversion(model, dict(own))
+    saved = _as_saved(model, own)
     if not any(_WRAPPED in key for key in stored):
         saved = {key.removeprefix(_WRAPPED): value for key, value in saved.items()}
-    whole = {key: names[memory(value)] for key, value in saved.items() if memory(value) in names}
-    renamed = {old: new for old, new in whole.items() if old not in own}
+    renamed = _renamed(own, saved)
 
-    kept = set(map(memory, saved.values()))
-    cut = {key: tensor for key, tensor in own.items() if memory(tensor) not in kept}
+    kept = set(map(_memory, saved.values()))
+    cut = {key: tensor for key, tensor in own.items() if _memory(tensor) not in kept}
     sizes = [tensor.numel() for tensor in cut.values()]
 
     def pieces(flat: Tensor) -> Weights:
         parts = zip(cut.items(), flat.split(sizes) if cut else (), strict=True)
         return {key: part.view(tensor.shape) for (key, tensor), part in parts}
 
-    positions = revert_weight_conversion(model, pieces(torch.arange(sum(sizes)))) if cut else {}
+    positions = _as_saved(model, pieces(torch.arange(sum(sizes)))) if cut else {}
     changed = [*renamed, *positions]
     if not changed:
         return stored

@@ -14,7 +14,9 @@ _PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 
 
 def unwrap(module: nn.Module) -> nn.Module:
-    """The model inside `DataParallel` and `torch.compile`."""
+    """The model inside `DataParallel`, `torch.compile` and peft's wrappers for tasks of text."""
+    if type(module).__name__.startswith("PeftModelFor"):  # They take the image for tokens.
+        return unwrap(module.get_base_model())  # type: ignore[operator]
     if isinstance(module, _PARALLEL):
         return unwrap(module.module)
     compiled = dict(module.named_children()).get("_orig_mod")
