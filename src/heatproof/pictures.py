@@ -2,11 +2,14 @@
 
 import io
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from PIL import Image
 
 COLOUR_MAP = "inferno"
+# From what lowers a number most, through nothing, to what raises it most.
+SIGNED_COLOURS = ("#9be3ff", "#1f6fd6", "#000004", "#dd513a", "#fcd84a")
 
 
 def shrink(array: np.ndarray, side: int) -> np.ndarray:
@@ -28,11 +31,31 @@ def display_map(heatmap: np.ndarray, side: int, peak: float | None = None) -> np
     return (np.clip(small / (peak or 1), 0, 1) * 255).round().astype(np.uint8)
 
 
-def overlay(image: np.ndarray, heatmap: np.ndarray, opacity: float = 0.55) -> np.ndarray:
-    """A uint8 map of any size in colour over a uint8 (H, W, 3) image."""
-    from matplotlib import colormaps
+def display_signed(heatmap: np.ndarray, side: int) -> np.ndarray:
+    """A map in [-1, 1] as int8, by which type the functions below know it."""
+    return (shrink(heatmap.astype(np.float32), side) * 127).round().astype(np.int8)
 
-    colours = colormaps[COLOUR_MAP](fitted(heatmap, image.shape), bytes=True)[..., :3]
+
+def as_levels(heatmap: np.ndarray) -> np.ndarray:
+    """A map for display as uint8. A signed one has its 0 at 128."""
+    return (heatmap.astype(int) + 128).astype(np.uint8) if heatmap.dtype == np.int8 else heatmap
+
+
+@cache
+def heat_colours(signed: bool = False) -> np.ndarray:
+    """The colour of each of a map's 256 levels."""
+    from matplotlib import colormaps
+    from matplotlib.colors import LinearSegmentedColormap
+
+    scale = (
+        LinearSegmentedColormap.from_list("", SIGNED_COLOURS) if signed else colormaps[COLOUR_MAP]
+    )
+    return scale(np.arange(256), bytes=True)[:, :3]
+
+
+def overlay(image: np.ndarray, heatmap: np.ndarray, opacity: float = 0.55) -> np.ndarray:
+    """A map for display, of any size, in colour over a uint8 (H, W, 3) image."""
+    colours = heat_colours(heatmap.dtype == np.int8)[fitted(as_levels(heatmap), image.shape)]
     return np.asarray(Image.blend(Image.fromarray(image), Image.fromarray(colours), opacity))
 
 

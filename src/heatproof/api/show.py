@@ -14,6 +14,7 @@ from heatproof.evidence.viewing import scan_of, view_of
 from heatproof.flags import several
 from heatproof.methods.custom import MapFunction
 from heatproof.methods.explaining import explain
+from heatproof.methods.protocol import scale_signed
 from heatproof.methods.registry import default_method, get_method
 from heatproof.models.classifier import details, fitted_to
 from heatproof.models.load.loading import as_classifier
@@ -21,7 +22,7 @@ from heatproof.models.network import open_network
 from heatproof.models.options import Hardware
 from heatproof.models.pixels import listed_images, read_input
 from heatproof.models.run.extra_inputs import as_extra
-from heatproof.pictures import display_map
+from heatproof.pictures import display_map, display_signed
 from heatproof.report.blocks import Tile
 from heatproof.report.tiles import gallery_figure
 from heatproof.report.words import clipped, precise
@@ -75,7 +76,12 @@ def show(
     x = torch.stack([example.x for example in examples])
     probabilities = classifier.predict(x, extra=extra)
     classes = classifier.classes or [str(index) for index in range(probabilities.shape[1])]
+    kind = details(classifier).kind
     asked = probabilities.argmax(1)
+    if target is not None and kind != "classes":
+        raise UsageError(
+            "a map of a grade or a number explains no one class; leave the target out."
+        )
     if target is not None:
         asked[:] = match_classes([str(target)], classes, details(classifier).aliases)[str(target)]
     if method is None:
@@ -83,16 +89,23 @@ def show(
         with open_network(fitted, Hardware(device=str(device or "auto")), x[:1]) as network:
             methods = [default_method(network).name]
     options = {"extra": extra, "seed": seed, "device": device}
-    maps = [explain(classifier, x, one, asked, **options) for one in methods]
+    maps = [
+        explain(classifier, x, one, asked if kind == "classes" else None, **options)
+        for one in methods
+    ]
     tiles = []
     for row, (pixels, _, space) in enumerate(read):
-        view = view_of(examples[row], pixels, space, focus=maps[0][row])
+        focus = maps[0][row].abs() if kind == "number" else maps[0][row]
+        view = view_of(examples[row], pixels, space, focus=focus)
         picture = scan_of(preprocessing, examples[row], pixels, view)
         chance, predicted = probabilities[row].max(0)
         called = f"{clipped(classes[predicted], 20)} ({precise(float(chance), 2)})"
+        if kind == "number":
+            called = f"{clipped(classes[0], 16)} {float(chance):.4g}"
+        explained = "the expected grade" if kind == "grades" else classes[asked[row]]
         tiles.append(Tile(f"{_name(images[row], row)}\n{called}", picture))
         tiles += [
-            _overlay(get_method(one).name, classes[asked[row]], picture, view, own[row])
+            _overlay(get_method(one).name, explained, picture, view, own[row], kind == "number")
             for one, own in zip(methods, maps, strict=True)
         ]
     return gallery_figure(tiles, 1 + len(methods))
@@ -102,8 +115,14 @@ def _name(image: Any, row: int) -> str:
     return Path(image).name if isinstance(image, str | Path) else f"Image {row + 1}"
 
 
-def _overlay(method: str, target: str, picture: np.ndarray, view: View, raw: Tensor) -> Tile:
-    # A volume's planes keep the scale of the whole map, whose peak they may miss.
-    peak = max(0.0, float(raw.max()))
-    heatmap = display_map(view.map(raw), _MAP_SIDE, None if view.is_flat else peak)
+def _overlay(
+    method: str, target: str, picture: np.ndarray, view: View, raw: Tensor, signed: bool
+) -> Tile:
+    if signed:
+        peak = float(raw.abs().max())
+        heatmap = display_signed(view.map(scale_signed(raw, raw.ndim)), _MAP_SIDE)
+    else:
+        # A volume's planes keep the scale of the whole map, whose peak they may miss.
+        peak = max(0.0, float(raw.max()))
+        heatmap = display_map(view.map(raw), _MAP_SIDE, None if view.is_flat else peak)
     return Tile(f"{method}\n{f'for {target}' if peak else '(empty)'}", picture, heatmap)

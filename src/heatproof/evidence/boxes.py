@@ -11,6 +11,8 @@ from heatproof.evidence.opened import OpenModel
 
 def labels_by_class(labels: list[str], model: OpenModel) -> tuple[dict[int, set[str]], list[str]]:
     """The boxes' labels that each class takes, and those that name no class or output."""
+    if model.task.quantity:
+        return {index: set(labels) for index in range(len(model.classes))}, []
     taken, strays = defaultdict(set), []
     for label in labels:
         index = _class_of(label, model)

@@ -1,7 +1,7 @@
 """What the case browser's script reads: a row for each image, and pictures while there is room."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,7 @@ from heatproof.terminal import printable
 # In the order of their bits, which cases.js reads.
 _TRAITS = ("sampled", "flag", "flipped", "rule_error", "review")
 _WORDS = ["label", "predicted", "reason", "split"]
-_COLUMNS = ["id", *_WORDS, "picture", *_TRAITS, *DOUBT]
+_COLUMNS = ["id", *_WORDS, "picture", *_TRAITS]
 # Of the bytes that the cases may take: for the rows at most, and of the rest for the passes.
 _ROWS_SHARE, _PASSES_SHARE = 0.9, 0.3
 _AT_ONCE = 100
@@ -32,12 +32,16 @@ _AT_ONCE = 100
 @dataclass(frozen=True)
 class CaseList:
     """`rows` are in the order of their need of a look. One with a `picture` has a stored case,
-    which `stored` turns into what the script shows. `settings` are the script's own."""
+    which `stored` turns into what the script shows. `settings` are the script's own.
+    `scores` has the name of each column to sort by, and the sign that makes it doubt."""
 
     source: Source
     rows: pd.DataFrame
     stored: Callable[[str], dict[str, Any]]
     settings: dict[str, Any] = field(default_factory=dict)
+    scores: Mapping[str, tuple[str, int]] = field(
+        default_factory=lambda: {key: (SCORES[key], sign) for key, sign in DOUBT.items()}
+    )
 
     def contents(self, budget: int) -> dict[str, Any]:
         rows = self._table
@@ -68,7 +72,7 @@ class CaseList:
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        return self.rows.reindex(columns=_COLUMNS).reset_index(drop=True)
+        return self.rows.reindex(columns=[*_COLUMNS, *self.scores]).reset_index(drop=True)
 
     @cached_property
     def _words(self) -> pd.Index:
@@ -90,10 +94,13 @@ class CaseList:
             "total": len(self.rows),
             "pictures": pictures,
             "words": [_name(word) for word in self._words],
-            "scores": {name: {"name": SCORES[name], "doubt": sign} for name, sign in DOUBT.items()},
+            "scores": {
+                key: {"name": name, "doubt": sign} for key, (name, sign) in self.scores.items()
+            },
             "splits": [_name(split) for split in sorted(self._table["split"].dropna().unique())],
             "key": self._key[:16],
-            "score": "confidence",
+            "score": next(iter(self.scores)),
+            "number": False,
             "review": False,
         } | self.settings
 
@@ -102,7 +109,7 @@ class CaseList:
         words = [self._words.get_indexer(rows[name]) for name in _WORDS]
         bits = (rows[list(_TRAITS)] == 1).to_numpy() @ (1 << np.arange(len(_TRAITS)))
         numbers = np.column_stack([*words, bits]).tolist()
-        scores = rows[list(DOUBT)].to_numpy(float)
+        scores = rows[list(self.scores)].to_numpy(float)
         # Confidence crowds near 1, where a threshold must still part it.
         scores = np.column_stack([scores[:, :1].round(8), scores[:, 1:].round(5)]).tolist()
         for place, name, codes, own in zip(rows.index, rows["id"], numbers, scores, strict=True):
@@ -133,8 +140,11 @@ def _pictures(scan: np.ndarray, arrays: dict[str, np.ndarray]) -> dict[str, Any]
     methods: dict[str, dict[str, str]] = {}
     for key, encoded in arrays.items():
         kind, _, method = key.partition("/")
-        url = data_url(coloured(decode(encoded))) if kind == "map" else jpeg_url(encoded)
-        methods.setdefault(method, {})[kind] = url
+        own = methods.setdefault(method, {})
+        if kind == "image":
+            own["image"] = jpeg_url(encoded)
+        else:
+            own["map"] = data_url(coloured(decode(encoded), signed=kind == "signed"))
     return {"image": jpeg_url(scan), "methods": methods}
 
 

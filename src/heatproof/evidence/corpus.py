@@ -10,7 +10,7 @@ from heatproof.data.images import pixel_hash
 from heatproof.data.items import Item, choose_split
 from heatproof.data.sampling import sample_at_random, sample_evenly
 from heatproof.data.sources import ImageSet
-from heatproof.data.splits import is_validation
+from heatproof.data.splits import by_preference, is_for_testing, is_validation
 from heatproof.errors import ImageError
 from heatproof.evidence.options import Scope
 
@@ -82,10 +82,17 @@ def select(data: ImageSet, scope: Scope, has_model: bool, record: pd.DataFrame |
     """`record` is the split that the model was trained with."""
     items = data.items if record is None else _as_trained(data, record)
     # A check alone is about the splits against each other, and about every image in them.
-    split, in_split = choose_split(items, scope.split or (None if has_model else "all"))
+    default = "all" if not has_model else None if items is data.items else _test_split(items)
+    split, in_split = choose_split(items, scope.split or default)
     cap = (scope.limit or scope.cap(QUICK_IMAGES)) if has_model else None
     by_id = {item.id: item for item in items}
     return Selection(by_id, split, [item.id for item in in_split], cap, scope.seed)
+
+
+def _test_split(items: list[Item]) -> str | None:
+    """`train` chose its model on the validation images, which therefore flatter it."""
+    labelled = by_preference({item.split for item in items if item.split and item.label})
+    return next(filter(is_for_testing, labelled), None)
 
 
 def _as_trained(data: ImageSet, record: pd.DataFrame) -> list[Item]:

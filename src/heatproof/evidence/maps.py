@@ -92,6 +92,11 @@ class MapStage(Stage):
 
 def for_model(options: Options, network: Network, named: Collection[str]) -> Options:
     """An analysis's options, without CAMs that nobody asked for and that the model cannot have."""
+    if "method" in named:
+        for method in options.method:
+            method.require_fit(network)
+    fit = (method for method in options.method if network.decision.kind not in method.unfit)
+    options = replace(options, method=tuple(fit))
     default = default_method(network)
     if "method" in named or default.coarse:
         return options

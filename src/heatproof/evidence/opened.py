@@ -11,14 +11,14 @@ import numpy as np
 import torch
 
 from heatproof.data.labels.classes import distinct_names, match_classes, truths_of
-from heatproof.data.labels.numbers import numbers_of
+from heatproof.data.labels.numbers import numbers_of, readings
 from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.evidence.options import Scope
 from heatproof.flags import recorded
 from heatproof.models.classifier import Classifier, Details, details, fingerprint, model_settings
 from heatproof.models.network import Network, open_network
 from heatproof.models.run.hardware import PRECISIONS, Hardware
-from heatproof.models.run.outputs import Decision
+from heatproof.models.run.outputs import Decision, task_advice
 from heatproof.runner.keys import code_version
 from heatproof.runner.responses import ProbeResponses, model_responses
 from heatproof.runner.workers import packed
@@ -102,6 +102,23 @@ def task_of(
         if scope.positive_class is not None or scope.negative_class:
             raise UsageError("a number has no positive or negative class. Leave that option out.")
         return Task.of_number(classes[0]), dict.fromkeys(numbers_of(labels), 0)
+    try:
+        return _task_of_classes(known, classes, has_one_logit, labels, scope)
+    except UsageError as error:
+        if known.kind != "classes" or len(labels) <= len(classes):
+            raise
+        if has_one_logit and sum(bool(readings(label)) for label in labels) > 2:
+            raise UsageError(
+                f"the model has one output, and the labels are {len(labels):,} different numbers. "
+                "If it predicts that number, give --task regression."
+            ) from error
+        advice = "" if has_one_logit else task_advice(len(classes), len(labels))
+        raise UsageError(f"{error}{advice}") from error
+
+
+def _task_of_classes(
+    known: Details, classes: list[str], has_one_logit: bool, labels: list[str], scope: Scope
+) -> tuple[Task, dict[str, int]]:
     truths = {} if known.named else match_classes(labels, classes, named=False)
     if len(truths) == len(classes) == len(set(truths.values())):
         classes = sorted(truths, key=truths.__getitem__)

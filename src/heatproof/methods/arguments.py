@@ -9,6 +9,7 @@ from torch import Tensor
 
 from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.seeds import derive_seed
+from heatproof.task import Kind
 
 
 def as_tensor(values: Any) -> Tensor:
@@ -39,10 +40,12 @@ def as_inputs(x: Any) -> Tensor:
     return inputs
 
 
-def as_targets(target: Any, count: int, class_count: int) -> Tensor | None:
+def as_targets(target: Any, count: int, class_count: int, kind: Kind = "classes") -> Tensor | None:
     """One class index for each of `count` images, or None for each image's top class."""
     if target is None:
         return None
+    if kind == "grades":
+        raise UsageError("a map of grades explains the expected grade; leave the target out.")
     remedy = f"give one class index from 0 to {class_count - 1}, or one for each image"
     try:
         indices = np.atleast_1d(target.cpu() if isinstance(target, Tensor) else target)

@@ -27,6 +27,7 @@ def attribute(
     network: Network, method: Method, x: Tensor, targets: Tensor | None, seeds: Sequence[int]
 ) -> Attribution:
     """One raw map for each image, on the CPU. `targets=None` explains each one's top class."""
+    method.require_fit(network)
 
     def work(rows: slice) -> Attribution:
         chosen = None if targets is None else targets[rows]
@@ -53,7 +54,8 @@ def explain(
     Each method explains the target's logit. The default is Grad-CAM (Selvaraju et al., 2017):
     ReLU(sum_k w_k A_k), enlarged bilinearly, where A_k is a channel of the model's `layer` and w_k
     the spatial mean of the gradient on it. For a model that no CAM can serve it is occlusion.
-    docs/heatmaps.md defines the others.
+    docs/heatmaps.md defines the others. A map of grades explains the expected grade. A map of a
+    number is positive where the image raises it, and negative where it lowers it.
 
     Args:
         model: a `Classifier`, a bare module, or a name that `load_model` takes.
@@ -81,7 +83,7 @@ def explain(
     with open_network(classifier, hardware, inputs[:1]) as opened:
         network = opened.given(extras)
         chosen = chosen or default_method(network)
-        targets = as_targets(target, len(inputs), network.class_count)
+        targets = as_targets(target, len(inputs), network.class_count, network.decision.kind)
         result = attribute(network, chosen, inputs, targets, seeds)
         network.warn(inputs, reads_layer=chosen.coarse)
     require_finite(result.logits, result.maps)

@@ -1,7 +1,7 @@
 """Class activation maps weighted by the gradient at the target layer."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,12 +12,14 @@ from heatproof.methods.protocol import Attribution, Method, option
 from heatproof.models.network import Branch, Network, Score
 from heatproof.models.probe.placements import shared_canvas
 from heatproof.spatial import axes_from
+from heatproof.task import Kind
 
 
 class GradientCam(Method):
     """ReLU(sum_k w_k A_k) over the layer's channels A_k. A variant is only its weights w.
 
-    They follow from A and from g, the gradient of the target's logit on A.
+    They follow from A and from g, the gradient of the target's logit on A. A number's map is
+    that for g, less that for -g.
     """
 
     coarse = True
@@ -37,7 +39,15 @@ class GradientCam(Method):
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         logits, branches, gradients = network.branches_and_gradients(x, targets, self.score)
-        return Attribution(self.combine(branches, gradients), logits)
+        return Attribution(self.draw(network, branches, gradients), logits)
+
+    def draw(
+        self, network: Network, branches: Sequence[Branch], gradients: Sequence[Tensor]
+    ) -> Tensor:
+        maps = self.combine(branches, gradients)
+        if network.has_signed_maps:
+            return maps - self.combine(branches, [-gradient for gradient in gradients])
+        return maps
 
     def combine(self, branches: Sequence[Branch], gradients: Sequence[Tensor]) -> Tensor:
         placements = [branch.placement for branch in branches]
@@ -71,6 +81,10 @@ class FinerCam(GradCam):
     share: float = option(1.0, 0, 1)
     rivals: int = option(3, 1, 1_000)
 
+    unfit: ClassVar[Mapping[Kind, str]] = dict.fromkeys(
+        ("grades", "number"), "sets a class against its rivals, and a grade or a number has none"
+    )
+
     @property
     def score(self) -> Score:
         return self._lead
@@ -90,6 +104,7 @@ class GradCamPlusPlus(GradientCam):
     """
 
     grows_with_cells = True
+    unfit: ClassVar[Mapping[Kind, str]] = {"number": "would depend on the number's units"}
 
     def weights(self, activations: Tensor, gradients: Tensor) -> Tensor:
         places = axes_from(2, gradients)
@@ -130,7 +145,7 @@ class CamFamily(Method):
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         logits, branches, gradients = network.branches_and_gradients(x, targets)
         return Attribution(
-            torch.stack([cam.combine(branches, gradients) for cam in self.cams], 1), logits
+            torch.stack([cam.draw(network, branches, gradients) for cam in self.cams], 1), logits
         )
 
 

@@ -1,7 +1,9 @@
 """SmoothGrad and Integrated Gradients, through Captum."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -18,6 +20,7 @@ from heatproof.methods.protocol import (
 from heatproof.models.network import Network
 from heatproof.seeds import derive_seed
 from heatproof.spatial import axes_from
+from heatproof.task import Kind
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class SmoothGrad(Method):
 
     samples: int = option(10, 1, 100_000)
     noise: float = option(0.2, 0, 10)
+
+    unfit: ClassVar[Mapping[Kind, str]] = {
+        "number": "cannot tell what raises a number from what lowers it"
+    }
 
     @property
     def forwards(self) -> float:

@@ -16,7 +16,8 @@ class Lrp(Method):
 
     R_i = sum_j z_ij R_j / sum_k z_kj, where each operation's rule says what input i contributes
     to output j. The first convolution has the box rule of Montavon et al. (2017). Attention and
-    gates are after Achtibat et al. (2024).
+    gates are after Achtibat et al. (2024). For a grade or a number, each output starts with its
+    value times the slope of that quantity on it.
     """
 
     batched = True
@@ -28,19 +29,22 @@ class Lrp(Method):
         image = x.detach().to(network.device).requires_grad_()
         # Probing an unseen size must not happen under the rules.
         network.in_batches(lambda rows: None, 0, x.shape[1:])
-        state = ForwardState(len(x))
+        state, decision = ForwardState(len(x)), network.decision
         with torch.enable_grad():
             with RuledCalls(network.module, network.preprocessing, state) as calls:
-                logits = network(image)
-            targets = network.chosen_classes(logits, targets)[:, None]
-            explained = logits.gather(1, targets)[:, 0]
+                scores = network.scores(image)
+            if decision.task:
+                logits = decision.logits(scores.detach())
+                explained = (scores * decision.slopes(scores)).sum(1)
+            else:
+                logits = decision.logits(scores)
+                explained = logits.gather(1, network.chosen_classes(logits, targets)[:, None])[:, 0]
         pixels = [pixels for pixels, _ in calls.first_inputs]
-        state.attends = share_products([require_gradient(logits), *pixels])
+        state.attends = share_products([require_gradient(scores), *pixels])
         maps = _relevance(explained, image, calls.first_inputs)
         errors = relative_gap(maps.sum(axes_from(1, maps)) + sum(state.kept), explained.detach())
         # A model with one logit spreads it over two columns, and all of it is to be explained.
-        whole = network.explaining(targets) is not network
-        return Attribution(2 * maps if whole else maps, logits, errors)
+        return Attribution(2 * maps if network.has_one_logit else maps, logits, errors)
 
 
 def _relevance(

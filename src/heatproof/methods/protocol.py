@@ -1,7 +1,7 @@
 """What a heatmap method is, and the two steps that turn its raw map into a heatmap."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from heatproof.errors import MethodError
 from heatproof.models.network import Network
 from heatproof.spatial import axes_from
+from heatproof.task import Kind
 
 # A map whose range is at most this share of its largest value is rounding error.
 CONSTANT_RANGE = 1e-6
@@ -64,6 +65,12 @@ class Method(ABC):
     # The graph of the whole network is held, so fewer rows fit in a batch.
     full_graph: ClassVar[bool] = False
     error_name: ClassVar[str | None] = None
+    # Why it cannot explain a kind of task.
+    unfit: ClassVar[Mapping[Kind, str]] = {}
+
+    def require_fit(self, network: Network) -> None:
+        if reason := self.unfit.get(network.decision.kind):
+            raise MethodError(f"{self.name} {reason}; use gradcam, lrp, intgrad or occlusion.")
 
     @property
     def members(self) -> Sequence["Method"]:
@@ -145,6 +152,14 @@ def with_batch_size(
 def relative_gap(total: Tensor, expected: Tensor) -> Tensor:
     """How far a map's sum is from what it should be, as a share of the latter."""
     return (total - expected).abs() / expected.abs().clamp_min(1e-12)
+
+
+def scale_signed(maps: Tensor, rank: int = 2) -> Tensor:
+    """Maps of `rank` axes, each scaled to [-1, 1] with 0 kept; a constant one is zeros."""
+    axes = axes_from(maps.ndim - rank, maps)
+    peak = maps.abs().amax(axes, keepdim=True)
+    span = maps.amax(axes, keepdim=True) - maps.amin(axes, keepdim=True)
+    return maps / peak.masked_fill(span <= CONSTANT_RANGE * peak, torch.inf)
 
 
 def scale_maps(maps: Tensor, rank: int = 2) -> Tensor:

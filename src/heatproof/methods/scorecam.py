@@ -1,5 +1,8 @@
 """Score-CAM: each channel is weighted by the target's logit on the input that it masks."""
 
+from collections.abc import Mapping
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 
@@ -7,6 +10,7 @@ from heatproof.methods.protocol import CONSTANT_RANGE, Attribution, Method
 from heatproof.models.network import Network, side_by_side
 from heatproof.models.run.tracing import channels_last_format
 from heatproof.spatial import axes_from, resize
+from heatproof.task import Kind
 
 
 class ScoreCam(Method):
@@ -18,6 +22,7 @@ class ScoreCam(Method):
     coarse = True
     # As many as the layer has channels; this is ResNet-18's count.
     forwards = 512
+    unfit: ClassVar[Mapping[Kind, str]] = {"number": "would depend on the number's units"}
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         logits, channels = varying_channels(network, x)

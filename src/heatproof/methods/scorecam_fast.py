@@ -13,7 +13,13 @@ import torch
 from torch import Tensor
 
 from heatproof.methods.protocol import Attribution, Method, join, option
-from heatproof.methods.scorecam import score_masks, unit_range, varying_channels, weighted_map
+from heatproof.methods.scorecam import (
+    ScoreCam,
+    score_masks,
+    unit_range,
+    varying_channels,
+    weighted_map,
+)
 from heatproof.models.network import Network
 
 _SPANNING = 24  # forwards spent before any score is known
@@ -49,6 +55,7 @@ class FastScoreCam(Method):
     coarse = True
     error_name = "estimate"
     forwards = 64
+    unfit = ScoreCam.unfit
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         return self.run_passes([network], x, targets, seed)

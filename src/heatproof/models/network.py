@@ -52,6 +52,7 @@ class Network(nn.Module):
     Inputs may lie on any device; results lie on `device`. `layer_name` is a list where CAMs
     read several layers, and None for a model that they cannot serve. `spec` is the input that it
     was opened for; `decision` takes its logits on to probabilities and classes.
+    For a number, K is 1. Every map of a number or of grades explains `decision.value`.
     """
 
     def __init__(
@@ -113,11 +114,24 @@ class Network(nn.Module):
         for text in self._warnings(reads_layer, constant):
             warnings.warn(text, stacklevel=3)
 
+    @property
+    def has_signed_maps(self) -> bool:
+        """Whether a map's negative part counts too: it is what lowers a number."""
+        return self.decision.kind == "number"
+
     def forward(self, x: Tensor) -> Tensor:
         if torch.is_grad_enabled() and not x.requires_grad:
             # The weights are frozen, and methods that hook a layer expect a graph there.
             x = x.detach().clone().requires_grad_()
         return self._logits(x)
+
+    def scores(self, x: Tensor) -> Tensor:
+        """The module's own outputs, which `decision` has yet to read."""
+        masks = self._masks_for(x)
+        scores = self._engine.scores(self._engine.place(x), masks, extra=self._extra)
+        if self.behaviour.constant and x.requires_grad and not scores.requires_grad:
+            return scores + 0 * x.sum().to(scores)  # the gradient is zero, not missing
+        return scores
 
     @property
     def head(self) -> list[str]:
@@ -161,6 +175,8 @@ class Network(nn.Module):
             target = self.chosen_classes(logits, target).reshape(-1).expand(len(x))
             # A single logit z is explained whole: as -z for class 0, and z for class 1.
             whole = logits - logits.flip(1) if self.has_one_logit else logits
+            if self.decision.task:
+                whole = self._value_in_every_column(logits)
             explained = score(whole, target) if score else whole.gather(1, target[:, None])
             sources, values = zip(*outputs, strict=True)
             with gates_held(logits.grad_fn) if gated else nullcontext():
@@ -263,9 +279,10 @@ class Network(nn.Module):
 
         Two logits can have sigmoid(z) as their softmax only if they differ by z. They are
         (-z/2, z/2) by default, (0, z) for target 1, and (-z, 0) for target 0. One target
-        serves every row. Other models are unchanged.
+        serves every row. Grades and numbers get their value in every column. Other models are
+        unchanged.
         """
-        if not self.has_one_logit:
+        if not (self.has_one_logit or self.decision.task):
             return self
         bound = copy.copy(self)
         bound._targets = torch.as_tensor(targets, device=self.device).reshape(-1, 1)
@@ -340,16 +357,16 @@ class Network(nn.Module):
         return [text for text in found if text]
 
     def _logits(self, x: Tensor) -> Tensor:
-        masks = self._masks_for(x)
-        logits = self.decision.logits(
-            self._engine.scores(self._engine.place(x), masks, extra=self._extra)
-        )
-        if self.behaviour.constant and x.requires_grad and not logits.requires_grad:
-            logits = logits + 0 * x.sum().to(logits)  # the gradient is zero, not missing
-        if self._targets is not None:
-            with torch._C.DisableTorchFunction():
-                logits = logits * (2 * (torch.arange(2, device=self.device) == self._targets))
-        return logits
+        logits = self.decision.logits(self.scores(x))
+        if self._targets is None:
+            return logits
+        if self.decision.task:
+            return self._value_in_every_column(logits)
+        with torch._C.DisableTorchFunction():
+            return logits * (2 * (torch.arange(2, device=self.device) == self._targets))
+
+    def _value_in_every_column(self, logits: Tensor) -> Tensor:
+        return self.decision.value(logits)[:, None].repeat(1, logits.shape[1])
 
     def _masks_for(self, x: Tensor) -> PassMasks | None:
         if self._dropout is None or not any(number for _, number in self._passes):

@@ -15,6 +15,7 @@ from heatproof.report.privacy import nothing, public_model
 from heatproof.report.references import references
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, clipped, counted, listed, sentences
+from heatproof.task import Task
 
 _MOST_NOTES = 40
 _FRAMINGS = {
@@ -30,12 +31,14 @@ def heading(summary: Entry) -> tuple[str, str]:
     data, name = run.data, clipped(run.data.name or "the data", 80)
     if run.model:
         model = clipped(run.model.name or "a model", 80)
-        kinds = "classes" if run.outputs is None else "findings"
+        task = Task.of_summary(summary)
+        kinds = "findings" if run.outputs is not None else "grades" if task.quantity else "classes"
+        answers = f"{len(run.model.classes):,} {kinds}" if task.has_classes else "a number"
         part = f"{data.images:,} of the " if data.images < data.in_split else ""
         images = counted(data.in_split, sentences(data.split, "image"))
         return (
             f"{run.kind.title()} of {model} on {name}",
-            f"{part}{images}, and a model of {len(run.model.classes):,} {kinds}.",
+            f"{part}{images}, and a model of {answers}.",
         )
     if run.predictions:
         title = f"Performance of {clipped(run.predictions, 80)} on {name}"
@@ -89,9 +92,10 @@ def _spelt(value: Any) -> str:
 def _classifier(source: Source) -> str:
     if not (model := source.overview.model):
         return ""
+    noun = "classifier" if Task.of_summary(source.summary).has_classes else "model"
     return sentences(
         _preparation(source.manifest["settings"].get("model", {})),
-        "and given to the classifier" + (f" ({model.name})." if model.name else "."),
+        f"and given to the {noun}" + (f" ({model.name})." if model.name else "."),
         guesses.caveat(source.summary),
     )
 

@@ -14,11 +14,12 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from heatproof.pictures import heat_colours
 from heatproof.report.blocks import CASES_A_PAGE, STATUS_WORDS, Block, Chart, Gallery, Section, walk
 from heatproof.report.glossary import terms_in
 from heatproof.report.page import Answer
 from heatproof.report.source import Source
-from heatproof.report.tiles import REGION_COLOURS, data_url, flatten, heat_colours
+from heatproof.report.tiles import REGION_COLOURS, data_url, flatten
 from heatproof.report.words import clipped
 from heatproof.store.folder import FOR_SHARING
 from heatproof.terminal import printable

@@ -2,13 +2,12 @@
 
 import base64
 from collections.abc import Sequence
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageColor
 
-from heatproof.pictures import COLOUR_MAP, encode, overlay, shrink
+from heatproof.pictures import encode, heat_colours, overlay, shrink
 from heatproof.report import style
 from heatproof.report.blocks import Tile
 
@@ -20,22 +19,15 @@ PLANES = (
     "A volume is shown as three planes through its map's peak. Letters mark the patient's left "
     "(L), front (A) and top (S), if the file gives them."
 )
+SIGNS = "Red to yellow raises the prediction, blue lowers it, and dark does neither."
 
 _SMALL_SIDE, _MARKED_SIDE, _LONGEST_SIDE = 64, 224, 320
 _EMPTY = 235
 _FRAME = np.array([86, 220, 255], np.uint8)
 
 
-@cache
-def heat_colours() -> np.ndarray:
-    """The colour of each of a map's 256 values."""
-    from matplotlib import colormaps
-
-    return colormaps[COLOUR_MAP](np.arange(256), bytes=True)[:, :3]
-
-
-def coloured(heatmap: np.ndarray) -> np.ndarray:
-    return heat_colours()[heatmap]
+def coloured(levels: np.ndarray, signed: bool = False) -> np.ndarray:
+    return heat_colours(signed)[levels]
 
 
 def region_marks(regions: dict[str, np.ndarray]) -> np.ndarray:
@@ -104,6 +96,7 @@ def _embedded(encoded: np.ndarray, kind: str) -> str:
 
 def gallery_figure(tiles: Sequence[Tile], columns: int = 6, of_sheets: bool = False) -> "Figure":
     from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import ListedColormap
     from matplotlib.patches import Patch
 
     most, width, letters = (2, 5.1, 80) if of_sheets else (columns, 1.7, 28)
@@ -116,11 +109,15 @@ def gallery_figure(tiles: Sequence[Tile], columns: int = 6, of_sheets: bool = Fa
         caption = "\n".join(style.label(line, letters) for line in tile.caption.split("\n"))
         axes.set_title(caption, size=style.FONT - 1, color=style.INK)
         axes.set_axis_off()
-    if any(tile.heatmap is not None for tile in tiles):
+    if maps := [tile.heatmap for tile in tiles if tile.heatmap is not None]:
+        signed = maps[0].dtype == np.int8
         # An inset, so that the figure's own axes are just its pictures.
         key = figure.axes[columns - 1].inset_axes((1.06, 0.1, 0.06, 0.8))
-        bar = figure.colorbar(ScalarMappable(cmap=COLOUR_MAP), cax=key)
-        bar.set_ticks([0, 1], labels=["low", "high"], size=style.FONT - 1)
+        bar = figure.colorbar(
+            ScalarMappable(cmap=ListedColormap(heat_colours(signed) / 255)), cax=key
+        )
+        ends = ["lowers", "raises"] if signed else ["low", "high"]
+        bar.set_ticks([0, 1], labels=ends, size=style.FONT - 1)
     if any(tile.marks is not None for tile in tiles):
         patches = [Patch(color=colour) for colour in REGION_COLOURS.values()]
         style.legend(figure, patches, REGION_COLOURS)

@@ -68,7 +68,8 @@ _OF_REASONS = (
     "mosaic mosaics name need needs no not npz of on one only or other out output over own patches "
     "patient patients preset raised rated read rest row run runs s same sample save search seed "
     "share shortcuts shows so some split stored target test tested than that the them time to too "
-    "two uncertainty up use values was whose with your another cam few left were"
+    "two uncertainty up use values was whose with your another cam few left were "
+    "all explains faithfulness grades methods number predicts those"
 )
 
 

@@ -12,6 +12,7 @@ from heatproof.flags import several
 from heatproof.models.probe.behaviour import CONSTANT
 from heatproof.report import guesses
 from heatproof.seeds import digest
+from heatproof.task import Kind
 from heatproof.terminal import Terminal
 
 
@@ -48,12 +49,13 @@ def describe_run(images: ImageSet, selection: Selection, model: OpenModel | None
             opening["notes"].append(note)
         known = model.details
         told = "classes" in known.stated or (known.named and known.published is not None)
-        if not told and not known.guesses.fits and (known.named or model.truths):
+        unconfirmed = not told and not known.guesses.fits and model.task.has_classes
+        if unconfirmed and (known.named or model.truths):
             opening["notes"].append("No label confirms these classes and their order (--classes).")
     return opening
 
 
-def introduce_run(terminal: Terminal, opening: dict[str, Any], path: Path) -> None:
+def introduce_run(terminal: Terminal, opening: dict[str, Any], path: Path, kind: Kind) -> None:
     data, model = opening["data"], opening["model"]
     split = f"split {data['split']}" if data["split"] else "all splits"
     terminal.say(
@@ -64,7 +66,8 @@ def introduce_run(terminal: Terminal, opening: dict[str, Any], path: Path) -> No
         listed = ", ".join(names) if len(names) <= 12 else f"{', '.join(names[:3])}, ..."
         layer = some(several(model["layer"]), 8) or "none"
         terminal.say(f"Model  {model['name']} on {model['device']}, layer {layer}")
-        terminal.say(f"       {len(names):,} classes: {listed}")
+        answers = "a number" if kind == "number" else f"{len(names):,} {kind}"
+        terminal.say(f"       {answers}: {listed}")
         terminal.say(f"       {model['preprocessing']}")
     terminal.say(f"Folder {path}")
     for answer in guesses.answers(opening):

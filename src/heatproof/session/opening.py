@@ -122,7 +122,7 @@ def open_audit(
         opening["notes"].append("Only the first --weights is used; `evaluate` takes them all.")
     opening["notes"] += masks.notes if masks else []
     if parent is None and introduce:
-        introduce_run(terminal, opening, path)
+        introduce_run(terminal, opening, path, models[0].task.kind if models else "classes")
 
     earlier = EarlierResults(writing, analyses, input_paths(data, request))
     known = KnownResponses(writing.folder)
@@ -254,6 +254,8 @@ def _check_options(
         for model in models:
             model.class_index(name)
     given = {flag.name: value for flag, value in request.values()}
+    if given["target"] is not None and models and (quantity := models[0].task.quantity):
+        raise UsageError(f"every map of this model explains {quantity}. Leave --target out.")
     if given["masks"] is None:
         if given["box_size"] is not None:
             raise UsageError("--box-size is for a table of boxes; give that as --masks.")

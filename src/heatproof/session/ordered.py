@@ -3,7 +3,7 @@
 from heatproof.data.labels.numbers import numbers_of
 from heatproof.data.sources import ImageSet
 from heatproof.errors import UsageError, some
-from heatproof.models.classifier import Classifier, details, with_classes
+from heatproof.models.classifier import Classifier, all_outputs, details, with_classes
 
 
 def named_by_labels(classifier: Classifier, data: ImageSet) -> Classifier:
@@ -27,4 +27,10 @@ def named_by_labels(classifier: Classifier, data: ImageSet) -> Classifier:
             f"in which order are the grades {some(labels)}? Give --classes with all of them, "
             "the lowest first."
         ) from None
-    return with_classes(classifier, sorted(labels, key=sizes.__getitem__))
+    grades = sorted(labels, key=sizes.__getitem__)
+    low, high = sizes[grades[0]], sizes[grades[-1]]
+    # A grade between the ends may be missing from the data.
+    has_gap = all(size.is_integer() for size in sizes.values()) and high - low >= len(grades)
+    if has_gap and high - low == len(all_outputs(classifier)):
+        grades = [str(grade) for grade in range(int(low), int(high) + 1)]
+    return with_classes(classifier, grades)

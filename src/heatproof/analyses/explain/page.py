@@ -10,18 +10,23 @@ from heatproof.report.blocks import Block, Gallery, Section, Text, Tile, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.references import cited_methods
 from heatproof.report.source import Source
-from heatproof.report.tiles import PLANES
+from heatproof.report.tiles import PLANES, SIGNS
 from heatproof.report.words import Entry, clipped, counted, listed, percent, sentences, whole
+from heatproof.task import Task
 
 
 def section(source: Source) -> Section | None:
     if not (entries := typed(ExplainResults, source.summary).explain):
         return None
+    task = Task.of_summary(source.summary)
+    of_class = "is brightest where its method finds the most evidence for the class named under it"
+    shows = {
+        "number": f"shows what in the image raises {task.quantity}, and what lowers it",
+        "grades": "is brightest where the image raises the expected grade most",
+    }.get(task.kind, of_class)
+    colours = "Dark is low relevance, and yellow is high." if task.has_classes else SIGNS
     blocks: list[Block] = [
-        Text(
-            "Each heatmap is brightest where its method finds the most evidence for the class "
-            "named under it. The run's overlays folder has every image."
-        ),
+        Text(f"Each heatmap {shows}. The run's overlays folder has every image."),
         table(
             ["Method", "Images", "Empty maps"],
             ([e.method, whole(e.images), whole(e.empty)] for e in entries),
@@ -30,8 +35,9 @@ def section(source: Source) -> Section | None:
     if not source.no_images:
         pictured = source.table("overlays").dropna(subset="picture")
         for method, rows in pictured.groupby("method", sort=False):
-            caption = "An even sample of the images. Dark is low relevance, and yellow is high."
-            caption = sentences(caption, source.of_volumes and PLANES)
+            caption = sentences(
+                "An even sample of the images.", colours, source.of_volumes and PLANES
+            )
             tiles = partial(_tiles, source, rows)
             blocks.append(Gallery(f"heatmaps-{method}", str(method), caption, tiles, "wide"))
     return Section("heatmaps", "Heatmaps", blocks, first=True)

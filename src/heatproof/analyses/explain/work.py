@@ -14,9 +14,9 @@ from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.exports import export
 from heatproof.evidence.maps import MapStage, Question, for_model, questions
-from heatproof.methods.protocol import Method, scale_maps
+from heatproof.methods.protocol import Method, scale_maps, scale_signed
 from heatproof.models.network import Network
-from heatproof.pictures import decode, display_map, encode, overlay, shrink
+from heatproof.pictures import decode, display_map, display_signed, encode, overlay, shrink
 from heatproof.runner.runner import Stored
 from heatproof.spatial import resize
 from heatproof.store.folder import file_name, file_path, npz
@@ -36,10 +36,12 @@ class _OverlayStage(MapStage):
         self, network: Network, question: Question, loaded: tuple[Tensor, Any], raw: Tensor | None
     ) -> Record:
         assert raw is not None and self.method is not None
-        view = self.loader.view(question.image, loaded[0], raw)
+        signed = network.has_signed_maps
+        view = self.loader.view(question.image, loaded[0], raw.abs() if signed else raw)
         image = view.picture(self.loader.preprocessing.display(loaded[0]))
-        heatmap = view.map(_scaled(raw, view.grid))
-        picture = overlay(image, display_map(heatmap, max(image.shape)))
+        heatmap = view.map(_scaled(raw, view.grid, signed))
+        display = display_signed if signed else display_map
+        picture = overlay(image, display(heatmap, max(image.shape)))
         return {
             "empty": bool(not heatmap.any()),
             "png": encode(picture, "PNG", compress_level=3),
@@ -72,31 +74,40 @@ def _draw(
     stage = _OverlayStage(bench.loader, method, bench.scope.seed, options.npz or options.export)
     records = bench.run(stage, asked, f"Heatmaps, {method.name}").or_fail("no map could be drawn")
     empty, pictured = records.table()["empty"], set(bench.sample(images, _PICTURED)["id"])
-    rows, size, heatmaps = [], bench.loader.preprocessing.size, {}
+    rows, size, task = [], bench.loader.preprocessing.size, bench.model.task
     for place, stored in records.stored().items():
         name, target = asked[place].name, asked[place].target
         stem = f"{file_name(method.name)}/{file_path(name)}"
         file = f"overlays/{stem}.png"
         findings.files[file] = partial(_png, stored)
-        heatmaps[name] = partial(_heatmap, stored, size)
         if options.npz:
             findings.files[f"maps/{stem}.npz"] = partial(_numbers, stored, size, target)
         picture = f"overlay-{len(findings.pictures)}" if name in pictured else None
         if picture:
             findings.pictures[picture] = {"overlay": shrink(decode(stored.read()["png"]), _SIDE)}
-        rows.append((name, method.name, bench.model.classes[target], empty[place], file, picture))
+        explained = "expected grade" if task.kind == "grades" else task.classes[target]
+        rows.append((name, method.name, explained, empty[place], file, picture))
     table = pd.DataFrame(rows, columns=["id", "method", "target", "empty", "file", "picture"])
-    kinds = {method.name: heatmaps}
+    signs = {"-raises": 1, "-lowers": -1} if bench.network.has_signed_maps else {"": None}
+    kinds = {
+        method.name + suffix: {
+            asked[place].name: partial(_heatmap, stored, size, sign)
+            for place, stored in records.stored().items()
+        }
+        for suffix, sign in signs.items()
+    }
     exports = Exports(**export(bench, kinds, findings)) if options.export else None
     return table.sort_values("id"), Drawn(method.name, len(table), table["empty"].sum(), exports)
 
 
-def _scaled(raw: Tensor, size: tuple[int, ...]) -> Tensor:
-    return scale_maps(resize(raw, size), len(size))
+def _scaled(raw: Tensor, size: tuple[int, ...], signed: bool) -> Tensor:
+    return (scale_signed if signed else scale_maps)(resize(raw, size), len(size))
 
 
-def _heatmap(stored: Stored, size: tuple[int, ...]) -> Tensor:
-    return _scaled(Tensor(stored.read()["map"]), size)
+def _heatmap(stored: Stored, size: tuple[int, ...], sign: int | None) -> Tensor:
+    """Of a signed map, the part with that `sign`, on the scale of both."""
+    scaled = _scaled(Tensor(stored.read()["map"]), size, sign is not None)
+    return scaled if sign is None else (sign * scaled).clamp_min(0)
 
 
 def _png(stored: Stored) -> bytes:

@@ -1,15 +1,18 @@
 """The first screen's answer on the methods, and how it was reached."""
 
-from heatproof.analyses.focus.results import TESTS, FocusResults, Verdict
+from heatproof.analyses.focus.results import TESTS, FocusResults, Localisation, Verdict
 from heatproof.files import typed
 from heatproof.report.blocks import Status
-from heatproof.report.page import Answer, Procedure, unmeasured
+from heatproof.report.page import Answer, Procedure, unmeasured, why_not
 from heatproof.report.references import cited_methods
 from heatproof.report.words import Entry, counted, listed, sentences
+from heatproof.task import Task
 
 
 def answer(summary: Entry) -> Answer:
     topic, found = "Which heatmap method can be trusted?", typed(FocusResults, summary)
+    if found.localisation and Task.of_summary(summary).quantity:
+        return _by_masks_alone(topic, summary, found.localisation)
     if not (verdict := found.verdict):
         return unmeasured(summary, topic, "focus")
     if verdict.trusted is None:
@@ -56,6 +59,20 @@ def answer(summary: Entry) -> Answer:
     if not elsewhere and verdict.failing_classes(*of_the_model):
         figure = ""  # Its mean over the classes would look like a pass.
     return Answer(topic, status, text, advice, "rating", figure=figure)
+
+
+def _by_masks_alone(topic: str, summary: Entry, entries: list[Localisation]) -> Answer:
+    ahead = [one.method for one in entries if not one.control and (one.auprc.low or 0) > 0]
+    text = sentences(
+        f"The finding is shown by {listed(ahead) or 'no method'}, clearly better than by the "
+        "average mask.",
+        "Whether a map shows what the model uses was not tested:",
+        why_not(summary, "focus"),
+    )
+    advice = "" if ahead else "Do not present a map as marking the finding."
+    return Answer(
+        topic, "info" if ahead else "warning", text, advice, "rating", figure="localisation"
+    )
 
 
 def _shown(what: str, verdict: Verdict, *tests: str) -> str:

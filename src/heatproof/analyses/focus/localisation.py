@@ -52,6 +52,8 @@ class _MaskStage(MapStage):
         self, network: Network, question: Question, loaded: tuple[Tensor, Any], raw: Tensor | None
     ) -> Record:
         mask = loaded[1]
+        if raw is not None and network.has_signed_maps:
+            raw = raw.abs()  # A finding may as well lower a number.
         heatmap = self.coverage - mask if raw is None else resize(raw, mask.shape).numpy()
         return {**on_mask(heatmap, mask), "mask_share": float(mask.mean())}
 

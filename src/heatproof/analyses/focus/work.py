@@ -61,6 +61,9 @@ def _negatives(bench: Bench) -> list[str]:
 
 
 def obstacle(options: FocusOptions, bench: Bench) -> str | None:
+    if reason := bench.model.task.without_class_maps("Focus"):
+        advice = "With --masks, the methods are rated on those."
+        return f"{reason} {advice}" if options.masks is None else None
     possible = target_classes(_pool(bench.even.images)["label"].tolist(), _negatives(bench))
     return None if possible or options.masks is not None else _NO_MOSAICS
 
@@ -80,6 +83,12 @@ def run(
 ) -> Findings:
     options, bench = for_model(options, bench.network, named), bench.even
     findings, pool = Findings(), _pool(bench.predictions)
+    if reason := bench.model.task.without_class_maps("Focus"):
+        findings.omit("focus", reason)
+        findings.omit("faithfulness", str(bench.model.task.without_class_maps("Faithfulness")))
+        on_masks = localisation.run(bench, options.method, masks, findings)
+        findings.summary |= vars(FocusResults(None, None, None, on_masks or None))
+        return findings
     per_class, total = _size(options, bench, pool)
     methods: Sequence[Method] = options.method
     ratings, verdict = None, None
@@ -264,6 +273,9 @@ def _map_of(
 
 def plan(options: FocusOptions, bench: Bench, named: Collection[str]) -> Plan:
     options, bench = for_model(options, bench.network, named), bench.even
+    if bench.model.task.quantity:
+        names = ", ".join(method.name for method in options.method)
+        return Plan(f"{names} against the masks", localisation.forwards(bench, options.method))
     methods, (_, total) = options.method, _size(options, bench, _pool(bench.images))
     forwards = faithfulness.forwards(bench, methods, total)
     if options.masks is not None:

@@ -30,6 +30,9 @@ _NOT_PREDICTED = "never predicted, because of --limit or the quick preset."
 def rank_for_review(
     target: RunFolder, source: RunFolder, score: str, max_error: float, confidence: float
 ) -> Findings:
+    for folder in (target, source):
+        if reason := Task.of_summary(folder.summary()).without_classes("review"):
+            raise UsageError(f"{reason} The run's own report lists the cases by their error.")
     sampled = _scores(source)
     _require_alike(target, source)
     labelled = _with_scores(source.table("predictions", [*_PREDICTED, *_HISTORY]), sampled)

@@ -11,6 +11,7 @@ from heatproof.evidence.doubt_page import best_score
 from heatproof.report.blocks import Status
 from heatproof.report.page import Answer, unmeasured
 from heatproof.report.words import Entry, counted, estimate, listed, number, sentences
+from heatproof.task import Task
 
 # From this correlation, half of a map's variance is shared with another image's.
 _ALIKE = 0.71
@@ -56,6 +57,8 @@ def stability(summary: Entry) -> Answer:
         control is not None
         and f"Maps of different images reach {number(control)}"
         + (", so much of each map is the same for all." if control >= _ALIKE else "."),
+        weakest.value_spread is not None
+        and f"The spread of {Task.of_summary(summary).quantity} (SD) is {weakest.value_spread:.2g} on average.",
         untested and f"Not tested: {listed(untested)}.",
         against and f"But {against}",
     )
@@ -94,6 +97,12 @@ def cases(summary: Entry) -> Answer:
     if not (found := StabilityResults.of(summary)):
         return unmeasured(summary, topic, "uncertainty")
     entry, ranking = found.shown, found.errors_found
+    if entry.flipped is None:
+        text = sentences(
+            "The list of cases has the largest errors first.",
+            Task.of_summary(summary).without_classes("A threshold for review"),
+        )
+        return Answer(topic, "info", text, "", "cases")
     score = best_score(ranking) if ranking else "Which score finds the errors was not measured."
     advice = sentences(
         "Work down the list of cases: errors come first, then changed and unsure predictions.",

@@ -151,7 +151,7 @@ class _PictureStage(MapStage):
         self, network: Network, question: Question, loaded: tuple[Tensor, Any], raw: Tensor | None
     ) -> Record:
         assert raw is not None
-        return thumbnails(self.loader, question.image, loaded[0], raw)
+        return thumbnails(self.loader, question.image, loaded[0], raw, network.has_signed_maps)
 
 
 def store_maps(
@@ -166,7 +166,11 @@ def store_maps(
     others = None if bench.scope.only else bench.other_splits
     images = pd.concat([one.predictions for one in (bench, others) if one], ignore_index=True)
     wrong = (images["truth"] >= 0) & (images["truth"] != images["predicted"])
-    images, budget = by_need(images, wrong), _FORWARDS[bench.scope.preset]
+    if bench.model.task.has_classes:
+        images = by_need(images, wrong)
+    else:
+        images = images.iloc[np.argsort(-(images["value"] - images["true_value"]).abs().to_numpy())]
+    budget = _FORWARDS[bench.scope.preset]
     families = in_families(list(dict.fromkeys([own, *rated])))
     quickest = min(families, key=lambda method: method.forwards)
     for method in families:
@@ -184,7 +188,10 @@ def store_maps(
                     found[asked[place].name].setdefault(
                         member.name, (stored, method.prefix(member))
                     )
-    ids, kinds = list(found), {"map": "thumbnail_map"}
+    ids, kinds = (
+        list(found),
+        {"signed" if bench.network.has_signed_maps else "map": "thumbnail_map"},
+    )
     if bench.loader.preprocessing.volumes:
         kinds["image"] = "thumbnail"  # Each map has its own three planes.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from heatproof.analyses.stability import RULES
+from heatproof.analyses.stability import RULES, number_page
 from heatproof.analyses.stability.answer_page import flips
 from heatproof.analyses.stability.regions import GROUPS, KINDS
 from heatproof.analyses.stability.results import Configuration, StabilityResults
@@ -28,6 +28,7 @@ from heatproof.report.tiles import (
     sheet_url,
 )
 from heatproof.report.words import clipped, sentences
+from heatproof.task import Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -168,6 +169,8 @@ def section(source: Source) -> Section | None:
     if not (found := StabilityResults.of(source.summary)):
         return None
     entry = found.shown
+    if entry.flipped is None:
+        return number_page.cases(source, entry)
     text = sentences(
         "Every predicted image is here: the errors first, surest on top, then the doubtful ones.",
         flips(entry),
@@ -222,5 +225,10 @@ def _list(source: Source, entry: Configuration) -> CaseList:
         return {"image": passes["image"], "methods": {}, "passes": passes}
 
     trusted = (source.summary.get("verdict") or {}).get("trusted")
-    settings = {"method": entry.method, "variation": entry.variation, "trusted": trusted}
+    settings: dict[str, Any] = {
+        "method": entry.method,
+        "variation": entry.variation,
+        "trusted": trusted,
+    }
+    settings["quantity"] = Task.of_summary(source.summary).quantity
     return CaseList(source, _rows(source, entry), stored, settings)

@@ -62,6 +62,5 @@ def export_samples(measured: Measured, findings: Findings) -> None:
 
 def _numbers(stored: Sequence[Stored], size: tuple[int, ...]) -> bytes:
     record = joined([one.read() for one in stored])
-    return npz(
-        {"heatmaps": heatmaps(record, size).numpy(), "probabilities": record["probabilities"]}
-    )
+    outputs = {name: record[name] for name in ("probabilities", "values") if name in record}
+    return npz({"heatmaps": heatmaps(record, size).numpy(), **outputs})

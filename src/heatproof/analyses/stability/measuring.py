@@ -23,6 +23,8 @@ from heatproof.models.run.dropout import Dropout
 from heatproof.runner.runner import Stored
 
 _NONE_SAMPLED = "no image could be sampled"
+# No consensus is made of a number's maps.
+NO_RULE = "none"
 
 # By id: an image's record, or one from each training.
 StoredSamples = dict[str, tuple[Stored, ...]]
@@ -132,10 +134,27 @@ def measure(sampling: Sampling, options: StabilityOptions, masks: Masks | None) 
         for place, own in records.stored().items()
     }
     images = images.loc[scores.index].assign(record=[stored.key for stored in thumbnails.values()])
+    if not bench.model.task.has_classes:
+        return Measured(
+            sampling, _rows_of_number(sampling, images, scores), samples, control, thumbnails
+        )
     rows = pd.concat([_rows(sampling, rule, images, scores) for rule in options.rule])
     for name in ("label", "predicted", "consensus_class", "informed_class"):
         rows[name] = pd.array(bench.model.class_names(rows[name]), dtype="str")
     return Measured(sampling, rows.reset_index(drop=True), samples, control, thumbnails)
+
+
+def _rows_of_number(sampling: Sampling, images: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    front = images[["id"]].assign(
+        configuration=f"{sampling.method.name} {sampling.name} {NO_RULE}",
+        method=sampling.method.name,
+        dropout=math.nan if sampling.rate is None else sampling.rate,
+        rule=NO_RULE,
+        label=images["true_value"],
+        predicted=images["value"],
+    )
+    rows = pd.concat([front, scores, images[["unit", "pixel_hash", "record"]]], axis=1)
+    return rows.assign(source=sampling.source).reset_index(drop=True)
 
 
 def _rows(

@@ -29,6 +29,7 @@ from heatproof.report.page import Page
 from heatproof.report.references import cited_methods
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, capital, counted, estimate, listed, number, percent, whole
+from heatproof.task import Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,8 +59,11 @@ def section(source: Source) -> Section | None:
     if first.empty:
         text = f"{counted(first.empty, 'image has', 'images have')} at least one empty map."
         blocks.append(Finding("warning", text))
+    blocks.append(Heading(f"{first.method} {first.variation}"))
+    if reason := Task.of_summary(source.summary).without_classes("The consensus"):
+        blocks += [_correlations(source, first), Text(reason, quiet=True)]
+        return Section("stability", "Stability", blocks)
     blocks += [
-        Heading(f"{first.method} {first.variation}"),
         Beside([_cross_table(first), _correlations(source, first)]),
         *_on_masks(first),
         _areas(first),
@@ -112,16 +116,21 @@ def _sources(found: StabilityResults) -> Block:
             estimate(vars(entry), "map_correlation"),
             number(entry.control),
             f"{entry.holding:,} of {entry.images:,}",
-            whole(entry.flipped),
+            *([] if entry.flipped is None else [whole(entry.flipped)]),
+            *([] if entry.value_spread is None else [f"{entry.value_spread:.2g}"]),
         ]
         for entry in sorted(found.stability, key=lambda entry: entry.method != found.shown.method)
     )
-    columns = ["Method", "Change", "Map correlation", "Control", "Map holds", "Class flips"]
+    columns = ["Method", "Change", "Map correlation", "Control", "Map holds"]
+    columns += [] if found.shown.flipped is None else ["Class flips"]
+    columns += [] if found.shown.value_spread is None else ["Prediction's SD"]
     note = (
         "The control is the correlation between the maps of different images, which a method that "
         "always lights the centre also reaches. Dropout at a low rate moves hardly any map; "
         "another training is the hardest test."
     )
+    if found.shown.value_spread is not None:
+        note += " The SD is over an image's passes, in the label's units. It is no error bar."
     return table(columns, rows, note, words=2)
 
 
@@ -175,11 +184,11 @@ def _procedure(summary: Entry) -> str:
     entries = typed(StabilityResults, summary).stability
     methods = cited_methods(entry.method for entry in entries)
     variations = listed(dict.fromkeys(entry.variation for entry in entries), 20)
+    blended = " Those maps were also blended into a consensus (Quattrocchio, 2023-24)."
     return (
         f"The stability of heatmaps by {methods} was measured on up to "
         f"{counted(max(e.images for e in entries), 'image')}, as the mean correlation between "
-        f"an image's maps {variations}. Those maps were "
-        "also blended into a consensus (Quattrocchio, 2023-24)."
+        f"an image's maps {variations}.{blended if Task.of_summary(summary).has_classes else ''}"
     )
 
 

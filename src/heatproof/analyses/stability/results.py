@@ -45,7 +45,10 @@ class Stability:
     control: float | None
     holding: int
     unmeasured: int
-    flipped: int
+    # None for a number.
+    flipped: int | None
+    # Of a number or an expected grade: the mean over the images of its samples' deviation.
+    value_spread: float | None = None
     moving_classes: list[MovingClass] = field(default_factory=list)
 
     @property
@@ -85,12 +88,13 @@ class Configuration(Stability):
     passes: int
     spread: float | None
     empty: int
-    maps: dict[str, dict[str, int]]
-    area_shares: dict[str, float | None]
-    rule_errors: int | None
-    errors_found: list[ScoreAuroc]
     warning: str | None
-    on_masks: OnMasks | None
+    # These need classes.
+    maps: dict[str, dict[str, int]] = field(default_factory=dict)
+    area_shares: dict[str, float | None] = field(default_factory=dict)
+    rule_errors: int | None = None
+    errors_found: list[ScoreAuroc] = field(default_factory=list)
+    on_masks: OnMasks | None = None
 
 
 @dataclass(frozen=True)

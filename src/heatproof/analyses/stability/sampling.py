@@ -18,7 +18,7 @@ from heatproof.methods.arguments import (
     require_finite,
 )
 from heatproof.methods.custom import MapFunction
-from heatproof.methods.protocol import Attribution, Method, join, scale_maps
+from heatproof.methods.protocol import Attribution, Method, join, scale_maps, scale_signed
 from heatproof.methods.registry import default_method, get_method
 from heatproof.models.classifier import fitted_to
 from heatproof.models.load.loading import as_classifier
@@ -43,10 +43,15 @@ class UnvariedError(UsageError):
 
 @dataclass(frozen=True)
 class Samples:
-    """Heatmaps (N, S, H, W) in [0, 1] and probabilities (N, S, K). Sample 0 is the baseline."""
+    """Heatmaps (N, S, H, W) in [0, 1] and probabilities (N, S, K). Sample 0 is the baseline.
+
+    `values` (N, S) are the expected grades or the numbers, and None for classes. A number's
+    heatmaps are signed, in [-1, 1], and its K is 0.
+    """
 
     heatmaps: Tensor
     probabilities: Tensor
+    values: Tensor | None = None
 
 
 def draw_samples(
@@ -59,6 +64,7 @@ def draw_samples(
     targets: Tensor | None = None,
 ) -> Attribution:
     """1 + `passes` rows for each image. `contents` name the images and so decide the masks."""
+    method.require_fit(network)
 
     def of_rows(bound: Network, images: list[int]) -> Attribution:
         chosen = None if targets is None else targets[images]
@@ -83,10 +89,15 @@ def draw_samples(
     return result
 
 
-def by_image(network: Network, rows: Attribution, passes: int) -> tuple[Tensor, Tensor]:
-    """Raw maps (N, S, *grid) and probabilities (N, S, K)."""
+def by_image(network: Network, rows: Attribution, passes: int) -> dict[str, Tensor]:
+    """Raw `maps` (N, S, *grid), and as the task has them `probabilities` (N, S, K) and `values`."""
     maps, logits = (values.unflatten(0, (-1, 1 + passes)) for values in (rows.maps, rows.logits))
-    return maps, network.decision.probabilities(logits)
+    decision, found = network.decision, {"maps": maps}
+    if decision.kind != "number":
+        found["probabilities"] = decision.probabilities(logits)
+    if decision.kind != "classes":
+        found["values"] = decision.value(logits)
+    return found
 
 
 def sample(
@@ -139,7 +150,7 @@ def sample(
     with open_network(classifier, hardware, inputs[:1]) as opened:
         network = opened.given(extras)
         chosen = chosen or default_method(network)
-        targets = as_targets(target, len(inputs), network.class_count)
+        targets = as_targets(target, len(inputs), network.class_count, network.decision.kind)
         # A batch runs across passes, so it takes one image's extra inputs at a time.
         step = len(inputs) if extras is None else 1
         parts = [
@@ -155,10 +166,12 @@ def sample(
             for rows in (slice(start, start + step) for start in range(0, len(inputs), step))
         ]
         network.warn(inputs, reads_layer=chosen.coarse)
-    maps, probabilities = by_image(network, join(parts), passes)
-    require_finite(probabilities, maps)
-    size = inputs.shape[2:]
-    return Samples(scale_maps(resize(maps, size), len(size)), probabilities)
+    found = by_image(network, join(parts), passes)
+    maps, size = found["maps"], inputs.shape[2:]
+    probabilities = found.get("probabilities", torch.empty(*maps.shape[:2], 0))
+    require_finite(found.get("values", probabilities), maps)
+    scale = scale_signed if network.has_signed_maps else scale_maps
+    return Samples(scale(resize(maps, size), len(size)), probabilities, found.get("values"))
 
 
 def _over_passes(

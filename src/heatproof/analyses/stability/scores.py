@@ -42,6 +42,17 @@ def label_free_scores(samples: SampleSet, compared: SampleSet | None = None) -> 
     }
 
 
+def number_scores(maps: np.ndarray) -> dict[str, Any]:
+    """Of a number's signed maps (S, pixels). An empty one correlates with nothing."""
+    empty, correlation, spread = ~maps.any(1), math.nan, math.nan
+    if not empty.all():
+        centred = maps - maps.mean(1, keepdims=True, dtype=float)
+        units = centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-300)
+        correlation = float((units @ units.T)[np.triu_indices(len(maps), 1)].mean())
+        spread = math.sqrt(maps.var(0).mean())
+    return {"map_correlation": correlation, "spread": spread, "empty_maps": int(empty.sum())}
+
+
 def rule_outcome(
     samples: SampleSet, label: int | None, rule: str, discard_dissent: bool
 ) -> dict[str, Any]:

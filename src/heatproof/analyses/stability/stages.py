@@ -18,16 +18,21 @@ from heatproof.analyses.stability.sampling import (
     overlap,
     pass_logits,
 )
-from heatproof.analyses.stability.scores import label_free_scores, rule_outcome, sketch
+from heatproof.analyses.stability.scores import (
+    label_free_scores,
+    number_scores,
+    rule_outcome,
+    sketch,
+)
 from heatproof.evidence.indexing import Indexed, Loader
 from heatproof.evidence.maps import Question
 from heatproof.methods.arguments import noise_seed
 from heatproof.methods.explaining import attribute
-from heatproof.methods.protocol import Method, scale_maps
+from heatproof.methods.protocol import Method, scale_maps, scale_signed
 from heatproof.metrics import share_inside
 from heatproof.models.network import Network
 from heatproof.models.run.dropout import Dropout
-from heatproof.pictures import display_map, encode, shrink
+from heatproof.pictures import as_levels, display_map, display_signed, encode, shrink
 from heatproof.runner.runner import Stored
 from heatproof.runner.stage import NOT_FINITE, Outcome, Stage
 from heatproof.spatial import resize
@@ -39,16 +44,16 @@ OWN_CLASS = -1
 
 
 def heatmaps(record: Record, size: tuple[int, ...]) -> Tensor:
-    """A record's samples at the input's size, each scaled to [0, 1]."""
+    """A record's samples at the input's size, each scaled to [0, 1], or a number's to [-1, 1]."""
     maps = resize(torch.from_numpy(record["maps"]), size)
     if "moves" in record:
         maps = moved_back(maps, torch.from_numpy(record["moves"]))
-    return scale_maps(maps, len(size))
+    return (scale_maps if "probabilities" in record else scale_signed)(maps, len(size))
 
 
 def joined(records: Sequence[Record]) -> Record:
     """One image's records, of which each training has its own, as one."""
-    names = ("maps", "probabilities")
+    names = records[0].keys() & {"maps", "probabilities", "values"}
     return records[0] | {name: np.concatenate([one[name] for one in records]) for name in names}
 
 
@@ -57,13 +62,14 @@ def sample_set(stored: Sequence[Stored], size: tuple[int, ...]) -> SampleSet:
     return SampleSet(heatmaps(record, size), record["probabilities"])
 
 
-def thumbnails(loader: Loader, image: Indexed, x: Tensor, raw: Tensor) -> Record:
-    view = loader.view(image, x, raw)
+def thumbnails(loader: Loader, image: Indexed, x: Tensor, raw: Tensor, signed: bool) -> Record:
+    view = loader.view(image, x, raw.abs() if signed else raw)
+    scale, display = (scale_signed, display_signed) if signed else (scale_maps, display_map)
     picture = view.picture(loader.preprocessing.display(x))
-    heatmap = view.map(scale_maps(resize(raw, view.grid), raw.ndim))
+    heatmap = view.map(scale(resize(raw, view.grid), raw.ndim))
     return {
         "thumbnail": encode(shrink(picture, _THUMBNAIL) if view.is_flat else picture, "JPEG"),
-        "thumbnail_map": encode(display_map(heatmap, _THUMBNAIL), "JPEG"),
+        "thumbnail_map": encode(as_levels(display(heatmap, _THUMBNAIL)), "JPEG"),
     }
 
 
@@ -101,10 +107,12 @@ class SampleStage(Stage):
             found = attribute(network, self.method, rows, targets.repeat_interleave(count), seeds)
             if self.passes:
                 drawn["moves"] = torch.stack([moves for _, moves in both])
-        drawn["maps"], drawn["probabilities"] = by_image(network, found, self.passes)
+        drawn |= by_image(network, found, self.passes)
         return [
             {name: values[row].numpy() for name, values in drawn.items()}
-            | thumbnails(self.loader, subject.image, x[row], drawn["maps"][row, 0])
+            | thumbnails(
+                self.loader, subject.image, x[row], drawn["maps"][row, 0], network.has_signed_maps
+            )
             if all(values[row].isfinite().all() for values in drawn.values())
             else NOT_FINITE
             for row, subject in enumerate(subjects)
@@ -150,12 +158,20 @@ class ScoreStage(Stage):
 
     def score(self, sampled: Record, label: int | None, mask: np.ndarray | None) -> Record:
         size = self.loader.preprocessing.size
-        maps, probabilities = heatmaps(sampled, size), sampled["probabilities"]
+        maps, probabilities = heatmaps(sampled, size), sampled.get("probabilities")
+        spread = (
+            {"value_spread": float(sampled["values"].std(ddof=1))} if "values" in sampled else {}
+        )
+        if probabilities is None:
+            shared = maps[:, *overlap(size)] if self.source == "input" else maps
+            baseline = (maps[0].numpy().ravel() + 1) / 2
+            return number_scores(shared.flatten(1).numpy()) | spread | {"sketch": sketch(baseline)}
         samples = SampleSet(maps, probabilities)
-        compared = samples if self.source == "weights" else None
+        # The maps of grades explain one quantity, whichever grade a pass predicts.
+        compared = samples if self.source == "weights" or spread else None
         if self.source == "input":
             compared = SampleSet(maps[:, *overlap(size)], probabilities)
-        record = label_free_scores(samples, compared) | {"sketch": sketch(samples.maps[0])}
+        record = label_free_scores(samples, compared) | spread | {"sketch": sketch(samples.maps[0])}
         for rule in self.rules:
             outcome = rule_outcome(samples, label, rule, self.discard_dissent)
             if self.with_masks:

@@ -1,6 +1,7 @@
 """From the per-image table to its summary and study tables."""
 
 import math
+from dataclasses import replace
 
 import pandas as pd
 
@@ -48,7 +49,7 @@ def summarise(
     table = findings.tables["uncertainty"] = every[every["source"] == source]
     names = table["configuration"].unique()
     labelled = table[table["configuration"] == names[0]].dropna(subset="label")
-    if labelled.empty:
+    if labelled.empty or not bench.model.task.has_classes:
         return
     findings.tables["risk_coverage"] = risk_coverage(labelled)
     findings.tables |= _consensus_results(bench.model.classes, labelled)
@@ -70,7 +71,7 @@ def _map_kinds(rows: pd.DataFrame) -> dict[str, pd.Series]:
 def _stability(measured: Measured) -> Stability:
     sampling, rows = measured.sampling, measured.rows.drop_duplicates("id")
     correlation = mean_interval(rows["map_correlation"], rows["unit"]).within(-1, 1)
-    kinds = _map_kinds(rows)
+    kinds, task = _map_kinds(rows), sampling.bench.model.task
     return Stability(
         method=sampling.method.name,
         source=sampling.source,
@@ -83,8 +84,9 @@ def _stability(measured: Measured) -> Stability:
         control=measured.control,
         holding=kinds["stable"].sum(),
         unmeasured=kinds["unmeasured"].sum(),
-        flipped=rows["flipped"].sum(),
-        moving_classes=_moving_classes(rows, sampling.bench.model.classes),
+        flipped=rows["flipped"].sum() if task.has_classes else None,
+        value_spread=rows["value_spread"].mean() if task.quantity else None,
+        moving_classes=_moving_classes(rows, [*task.classes]) if task.has_classes else [],
     )
 
 
@@ -105,9 +107,7 @@ def _moving_classes(rows: pd.DataFrame, classes: list[str]) -> list[MovingClass]
 def _configuration(
     stability: Stability, rows: pd.DataFrame, bench: Bench, verdict: Entry | None, shown: bool
 ) -> Configuration:
-    labelled, flipped = rows.dropna(subset="label"), rows["flipped"]
-    areas = rows[list(REGIONS)].mean() / math.prod(bench.loader.preprocessing.size)
-    return Configuration(
+    entry = Configuration(
         **vars(stability),
         rule=rows["rule"].iloc[0],
         configuration=rows["configuration"].iloc[0],
@@ -115,6 +115,14 @@ def _configuration(
         passes=stability.samples - 1,
         spread=rows["spread"].mean(),
         empty=(rows["empty_maps"] > 0).sum(),
+        warning=speaks_against(verdict, stability.method),
+    )
+    if not bench.model.task.has_classes:
+        return entry
+    labelled, flipped = rows.dropna(subset="label"), rows["flipped"]
+    areas = rows[list(REGIONS)].mean() / math.prod(bench.loader.preprocessing.size)
+    return replace(
+        entry,
         maps={
             name: {"kept": (kind & ~flipped).sum(), "flipped": (kind & flipped).sum()}
             for name, kind in _map_kinds(rows).items()
@@ -122,7 +130,6 @@ def _configuration(
         area_shares={name: areas[name] for name in REGIONS},
         rule_errors=(rows["conforms"] == 0).sum() if len(labelled) else None,
         errors_found=errors_found(labelled),
-        warning=speaks_against(verdict, stability.method),
         on_masks=_on_masks(rows) if "consensus_inside" in rows else None,
     )
 

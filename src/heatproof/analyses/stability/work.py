@@ -84,6 +84,10 @@ def run(
     advised = verdict.get("advised") if verdict and not bench.scope.only else None
     if advised and "method" not in named and get_method(advised) not in methods:
         methods.append(get_method(advised))
+    no_consensus = bench.model.task.without_classes("The consensus")
+    if no_consensus and "auto" in options.dropout:
+        reason = bench.model.task.without_classes("--dropout auto")
+        raise UsageError(f"{reason} Give a rate, such as 0.001.")
     automatic = _automatic_rate(bench, options.passes) if "auto" in options.dropout else None
     words = {"auto": automatic, "own": None}
     rates = dict.fromkeys(words[r] if isinstance(r, str) else r for r in options.dropout)
@@ -102,13 +106,16 @@ def run(
     of_first_source = [one for one in done if one.sampling.source == done[0].sampling.source]
     shown = next((one for one in of_first_source if one.sampling.method.name == advised), done[0])
     summarise(done, shown, verdict, findings)
-    store_cases(options, shown, findings)
+    if no_consensus:
+        findings.omit("consensus", no_consensus)
+    else:
+        store_cases(options, shown, findings)
     if len(left_out := _not_predicted(bench)):
         findings.tables["not_predicted"] = left_out
     target = bench.model.class_index(options.target)
     store_maps(shown, [*methods, *_rated(verdict, methods)], target, findings)
     firsts = {one.sampling.method.name: one.samples for one in reversed(of_first_source)}
-    for method, samples in firsts.items() if options.export else ():
+    for method, samples in firsts.items() if options.export and not no_consensus else ():
         export_consensus(options, bench, method, samples, findings)
     for one in done if options.npz else ():
         export_samples(one, findings)

@@ -123,7 +123,7 @@ class Decision:
         if self.output is None and count > 1 and ending == "sigmoid":
             raise UsageError(
                 f"the model has {count} independent outputs (multi-label), which a softmax "
-                "would misread; choose one with --output."
+                "would misread; choose one with --output." + task_advice(count, count + 1)
             )
         if self.output is None and count > 2 and self.threshold is not None:
             raise UsageError(
@@ -157,7 +157,16 @@ class Decision:
         """The number (...), or the expected grade counted from 0, from logits (..., K)."""
         if self.kind == "number":
             return logits[..., 0]
-        return (logits.softmax(-1) * torch.arange(logits.shape[-1], device=logits.device)).sum(-1)
+        # Counted from the likeliest grade, a sure model's gradient is not lost to rounding.
+        top = logits.argmax(-1)
+        steps = torch.arange(logits.shape[-1], device=logits.device) - top[..., None]
+        return top + (logits.softmax(-1) * steps).sum(-1)
+
+    def slopes(self, scores: Tensor) -> Tensor:
+        """The gradient of `value` on each of the model's scores."""
+        with torch.enable_grad():
+            scores = scores.detach().requires_grad_()
+            return torch.autograd.grad(self.value(self.logits(scores)).sum(), scores)[0]
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """From logits (..., K), on the scale where the decision turns at 1/2."""

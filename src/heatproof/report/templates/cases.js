@@ -7,7 +7,7 @@ const TRAITS = ["sampled", "flag", "flipped", "ruleError", "review"];
 const AT_ONCE = 100;
 const classOf = (row) => row.label ?? row.predicted ?? "";
 
-function unpack({ rows, first, words, scores, pictures }) {
+function unpack({ rows, first, words, scores, pictures, number }) {
   const names = Object.keys(scores);
   return rows.map(([name, label, predicted, reason, split, bits, ...values], at) => {
     const row = { name, place: first + at, pictures: pictures[first + at] ?? null, scores: {} };
@@ -15,7 +15,7 @@ function unpack({ rows, first, words, scores, pictures }) {
     for (const field in codes) row[field] = words[codes[field]] ?? null;
     names.forEach((score, place) => (row.scores[score] = values[place] ?? null));
     TRAITS.forEach((trait, bit) => (row[trait] = Boolean((bits >> bit) & 1)));
-    row.outcome = label < 0 ? null : label === predicted ? "correct" : "misclassified";
+    row.outcome = label < 0 || number ? null : label === predicted ? "correct" : "misclassified";
     return row;
   });
 }

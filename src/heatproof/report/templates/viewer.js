@@ -14,11 +14,15 @@ function tile(passes, caption, map, region) {
   return element("div", { className: "tile" }, picture, element("span", {}, caption));
 }
 
-function facts(row, variation = "under dropout") {
+function facts(row, { number, variation = "under dropout" }) {
   if (row.predicted === null) return `The run skipped it: ${row.reason}`;
   const { confidence, map_correlation: correlation } = row.scores;
   const label = row.label === null ? "It has no label." : `Its label is ${row.label}.`;
   const maps = correlation === null ? "" : `, and its maps correlate at ${fixed(correlation)}`;
+  if (number) {
+    const moves = `It varies by ${precise(row.scores.value_spread)} (SD) ${variation}${maps}.`;
+    return `Predicted as ${row.predicted}. ${label} ${row.sampled ? moves : ""}`;
+  }
   const moves = `The class ${row.flipped ? "flips" : "holds"} ${variation}${maps}.`;
   const predicted = `Predicted as ${row.predicted} with confidence ${precise(confidence, 2)}.`;
   return `${predicted} ${label} ${row.sampled ? moves : ""}`;
@@ -119,7 +123,7 @@ function caseViewer(data) {
     showSlices(pictures?.passes?.volume);
     if (!row) return;
     byId("case-title").textContent = row.name;
-    byId("case-facts").textContent = facts(row, data.variation);
+    byId("case-facts").textContent = facts(row, data);
     byId("case-pictures").hidden = !pictures;
     byId("case-absent").hidden = Boolean(pictures) || row.predicted === null;
     if (!pictures) return;

@@ -34,7 +34,12 @@ from heatproof.models.run.hardware import Hardware
 from heatproof.models.run.tracing import probe_image
 from heatproof.seeds import digest
 from heatproof.session.guesses.candidates import Candidate, Candidates, usual_candidates
-from heatproof.session.guesses.classes import check_order, fits_one_softmax, read_labels
+from heatproof.session.guesses.classes import (
+    check_order,
+    fits_one_softmax,
+    read_labels,
+    refuse_missing_grade,
+)
 from heatproof.session.guesses.evidence import CLEAR
 from heatproof.session.guesses.sample import draw_sample
 from heatproof.session.guesses.search import Search
@@ -123,6 +128,8 @@ def _test(classifier: Classifier, data: ImageSet, scope: Scope, hardware: Hardwa
         differing = [one for one in left if search.differs(one, chosen)]
         random_weights |= never_trained(engine.module) and not search.fits(chosen)
         better = None if allowed == every else _challenger(search, allowed, chosen, budget)
+        if not random_weights:
+            refuse_missing_grade(classifier, search, chosen)
         # Where what was stated is the trouble, a question about the rest would mislead.
         if differing and not better and not random_weights:
             raise _question(search, chosen, differing[0])
@@ -207,7 +214,7 @@ def _flags_apart(candidates: Candidates, one: Candidate, other: Candidate) -> st
 def _comparison(search: Search, better: Candidate, chosen: Candidate) -> BetterFit:
     count = min(search.seen(better), search.seen(chosen))
     flags = as_flags(as_options(search.candidates.preprocessing(better)))
-    if search.labels is None:
+    if search.labels is None or search.decision.kind == "number":
         return BetterFit(flags, count)
     truth = search.labels.readings[0][:count]
     called = (search.logits(one)[:count].argmax(1) for one in (better, chosen))

@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from heatproof import metrics
 from heatproof.data.labels.classes import distinct_names, find_classes
-from heatproof.data.labels.numbers import whole_number
+from heatproof.data.labels.numbers import numbers_of, whole_number
 from heatproof.errors import UsageError
 from heatproof.evidence.opened import task_of
 from heatproof.evidence.options import Scope
@@ -31,8 +31,12 @@ def read_labels(
     names = distinct_names(classifier.classes) if known.named else list(map(str, range(count)))
     labels = sorted({item.label for item in sample.data.items if item.label is not None})
     _, truths = task_of(known, names, decision.is_binary(scores), labels, scope)
-    if sample.labels is None or known.kind == "number":
+    if sample.labels is None:
         return None
+    if known.kind == "number":
+        numbers = numbers_of(labels)
+        sampled = np.array([numbers[str(case.item.label)] for case in sample.cases])
+        return Labels.of_numbers(np.array([*numbers.values()]), sampled, sample.labels == TRAINING)
     orders = [names]
     readings = [truths]
     if not known.named and len(set(truths.values())) == len(labels) == count:
@@ -55,6 +59,8 @@ def check_order(classifier: Classifier, search: Search, chosen: Candidate) -> li
     labels, known, logits = search.labels, details(classifier), search.logits(chosen)
     if labels is None or known.output is not None or len(known.outputs) == 1:
         return None
+    if known.kind == "number":
+        return None
     fits = [labels.fit(logits, at) for at in range(len(labels.readings))]
     best = int(fits[-1] > max(fits[0], 0) + CLEAR)
     truth, predicted = labels.readings[best][: len(logits)], logits.argmax(1)
@@ -69,6 +75,19 @@ def check_order(classifier: Classifier, search: Search, chosen: Candidate) -> li
             f"{_listed(order[0])} on {order[1]:.0%}. Give --classes in the order of training."
         )
     return list(labels.orders[best]) if best else None
+
+
+def refuse_missing_grade(classifier: Classifier, search: Search, chosen: Candidate) -> None:
+    """K cumulative logits pass for a softmax where the data lacks a grade. But they always fall."""
+    scores = np.stack(search.trial(chosen).scores)
+    falling = scores.shape[1] > 2 and (np.diff(scores) < 0).all()
+    if search.decision.score_per_grade and search.labels and falling:
+        raise UsageError(
+            f"the model's {scores.shape[1]} outputs fall from first to last on every image, as "
+            f"cumulative logits of {scores.shape[1] + 1} grades do, but the grades are only "
+            f"{_listed(classifier.classes)}. Give --classes with all of them, the lowest first. "
+            "If it has one output for each grade, leave --task out."
+        )
 
 
 def _listed(names: list[str]) -> str:

@@ -22,6 +22,7 @@ _COSTS, _TRAINING_COSTS = np.array([0, 1.5, 3, 1.5, 3, 4.5]), np.array([0, 1.5, 
 # A mismatch under the floor is noise. Above the ceiling, the norms never saw such images.
 _FLOOR, _CEILING = 0.01, 0.2
 _NORM_WEIGHT = 4.0
+_CENTRES = (1 / 8, 3 / 8, 5 / 8, 7 / 8)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,14 @@ class Labels:
     readings: Sequence[np.ndarray]
     log_shares: np.ndarray
     of_training: bool
+    # Set for a number, which is tested as the class of the label's nearest centre.
+    centres: np.ndarray | None = None
+
+    @classmethod
+    def of_numbers(cls, every: np.ndarray, sampled: np.ndarray, of_training: bool) -> "Labels":
+        centres = np.quantile(np.unique(every), _CENTRES)
+        nearest = np.abs(sampled[:, None] - centres).argmin(1)
+        return cls([[]], [nearest], np.zeros((1, len(centres))), of_training, centres)
 
     def fit(self, logits: np.ndarray, reading: int, any_order: bool = False) -> float:
         """The log-likelihood of the first cases' labels, less that of guessing."""
@@ -58,7 +67,16 @@ class Labels:
 
     def best_fit(self, logits: np.ndarray) -> float:
         """Under the order that fits best, so that a wrong one cannot hide the preprocessing."""
-        return max(self.fit(logits, at, any_order=not at) for at in range(len(self.readings)))
+        return max(
+            self.fit(logits, at, any_order=not at and self.centres is None)
+            for at in range(len(self.readings))
+        )
+
+
+def nearness(values: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Logits (N, centres) of predicted numbers (N, 1), whose errors are about a centre's gap."""
+    gap = np.ptp(centres) / (len(centres) - 1)
+    return -(((values - centres) / (gap or 1)) ** 2)
 
 
 def information(logits: np.ndarray) -> float:

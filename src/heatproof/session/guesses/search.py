@@ -14,7 +14,14 @@ from scipy.special import softmax
 
 from heatproof.models.run.outputs import Decision
 from heatproof.session.guesses.candidates import Candidate, Candidates
-from heatproof.session.guesses.evidence import CLEAR, Labels, information, mismatch, norm_fit
+from heatproof.session.guesses.evidence import (
+    CLEAR,
+    Labels,
+    information,
+    mismatch,
+    nearness,
+    norm_fit,
+)
 from heatproof.session.guesses.trials import Trial, Trials
 
 # Two candidates give the same results if they move less probability than this.
@@ -32,6 +39,11 @@ _SHARE_TO_SETTLE = 0.3
 # Without labels, more images tell no more.
 _MOST_UNLABELLED = 24
 _FEWEST_FOR_NORMS = 8
+
+
+def numbers_differ(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Where no label gives a scale."""
+    return ~np.isclose(ours, theirs, rtol=SAME_RESULTS / 2, atol=0)
 
 
 class Search:
@@ -158,11 +170,19 @@ class Search:
         return by_labels + by_norms - self.fit(candidate, self.seen(candidate))
 
     def logits(self, candidate: Candidate) -> np.ndarray:
+        logits = self._outputs(candidate)
+        centres = self.labels.centres if self.labels else None
+        return logits if centres is None else nearness(logits, centres)
+
+    def _outputs(self, candidate: Candidate) -> np.ndarray:
         scores = np.nan_to_num(np.stack(self.trial(candidate).scores), posinf=0, neginf=0)
         return self.decision.logits(torch.from_numpy(scores)).numpy()
 
     def differs(self, one: Candidate, other: Candidate) -> bool:
         """By how much probability moves between classes, on the mean image that both have seen."""
         count = min(self.seen(one), self.seen(other))
+        if self.decision.kind == "number" and not self.labels:
+            ours, theirs = (self._outputs(each)[:count] for each in (one, other))
+            return bool(numbers_differ(ours, theirs).mean() > 0.5)
         first, second = (softmax(self.logits(each)[:count], 1) for each in (one, other))
         return bool(np.abs(first - second).sum(1).mean() / 2 > SAME_RESULTS)

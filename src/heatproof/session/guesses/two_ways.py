@@ -10,7 +10,7 @@ from heatproof.errors import ImageError
 from heatproof.models.guesses import ReadBothWays
 from heatproof.models.network import Network
 from heatproof.session.guesses.sample import as_input
-from heatproof.session.guesses.search import SAME_RESULTS
+from heatproof.session.guesses.search import SAME_RESULTS, numbers_differ
 
 _MOST_IMAGES = 16
 
@@ -27,6 +27,9 @@ def read_both_ways(network: Network, data: ImageSet, index: pd.DataFrame) -> Rea
             ways = (read(item) for read in (data.read, other_way))
             x = torch.stack([as_input(network.preprocessing, item, one) for one in ways])
             logits = network.given(torch.tensor(item.extra) if item.extra else None)(x)
+            if network.decision.kind == "number":
+                changed.append(bool(numbers_differ(*logits.cpu().numpy()).any()))
+                continue
             ours, theirs = network.decision.probabilities(logits)
             moved = (ours - theirs).abs().sum() / 2
             changed.append(bool(moved > SAME_RESULTS or ours.argmax() != theirs.argmax()))
