@@ -45,6 +45,7 @@ def stability(summary: Entry) -> Answer:
     shaky = share < 1 - MANY or correlation < STABLE_CORRELATION
     hidden = [] if shaky else [text for entry in measured for text in _moving(summary, entry)]
     untested = [name for key, name in _UNTESTED.items() if all(e.source != key for e in entries)]
+    quantity = Task.of_summary(summary).quantity
     rest = (f"{number(entry.map_correlation)} {entry.variation}" for entry in others)
     text = sentences(
         shaky and "They move.",
@@ -58,7 +59,7 @@ def stability(summary: Entry) -> Answer:
         and f"Maps of different images reach {number(control)}"
         + (", so much of each map is the same for all." if control >= _ALIKE else "."),
         weakest.value_spread is not None
-        and f"The spread of {Task.of_summary(summary).quantity} (SD) is {weakest.value_spread:.2g} on average.",
+        and f"Over an image's passes, {quantity} has an SD of {weakest.value_spread:.2g} on average.",
         untested and f"Not tested: {listed(untested)}.",
         against and f"But {against}",
     )
