@@ -68,7 +68,7 @@ def test_integrated_gradients_add_up_to_the_rise_of_the_expected_grade():
     with torch.no_grad():
         ends = lesions.build(True)(torch.cat([X, 0 * X])).sigmoid().sum(1)
     total = hp.explain(lesions.classifier("ordinal"), X, "intgrad:steps=200").sum()
-    assert total == pytest.approx(ends[0] - ends[1], rel=0.02)
+    assert total.item() == pytest.approx(float(ends[0] - ends[1]), rel=0.02)
 
 
 @pytest.mark.parametrize("method", ["gradcam++", "finercam", "scorecam", "smoothgrad"])
