@@ -228,6 +228,7 @@ def _open_data(
         options,
         intensity_range=options.intensity_range or known.preprocessing.window,
         as_stored=options.as_stored or (known.as_stored and not known.preprocessing.transform),
+        inputs=_inputs(options.inputs, known.inputs),
     )
     if known.kind != "classes" and model_set.outputs is not None:
         raise UsageError("grades and numbers are audited one at a time; give one --output at most.")
@@ -244,6 +245,16 @@ def _open_data(
         known.named and model_set.models[0].classes,
     )
     return open_data(data, options, classes or (), volumes=volumes), options, None
+
+
+def _inputs(given: tuple[str, ...], trained_with: tuple[str, ...]) -> tuple[str, ...]:
+    """Other names stand for the model's own, one for one. Its own names may come in any order."""
+    if given and trained_with and len(given) != len(trained_with):
+        raise UsageError(
+            f"the model was trained with --inputs {','.join(trained_with)}. "
+            "Leave --inputs out, or name one column for each of those."
+        )
+    return trained_with if set(given) <= set(trained_with) else given
 
 
 def _check_options(
