@@ -82,7 +82,7 @@ def test_samples_and_figures_carry_the_number():
     samples = hp.sample(model, X, dropout=0.05, passes=3)
     assert samples.values[0, 0] == pytest.approx(model.predict(X).item())
     assert samples.heatmaps.min() < 0 < samples.values.std()
-    assert f"area {samples.values[0, 0]:.4g}" in hp.show(model, X[0]).axes[0].get_title()
+    assert f"area {samples.values[0, 0]:.1f}" in hp.show(model, X[0]).axes[0].get_title()
 
 
 def test_labels_are_read_with_one_decimal_mark():

@@ -25,7 +25,7 @@ from heatproof.models.run.extra_inputs import as_extra
 from heatproof.pictures import display_map, display_signed
 from heatproof.report.blocks import Tile
 from heatproof.report.tiles import gallery_figure
-from heatproof.report.words import clipped, precise
+from heatproof.report.words import clipped, precise, significant
 from heatproof.views import View
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ def show(
         chance, predicted = probabilities[row].max(0)
         called = f"{clipped(classes[predicted], 20)} ({precise(float(chance), 2)})"
         if kind == "number":
-            called = f"{clipped(classes[0], 16)} {float(chance):.4g}"
+            called = f"{clipped(classes[0], 16)} {significant(float(chance))}"
         explained = "the expected grade" if kind == "grades" else classes[asked[row]]
         tiles.append(Tile(f"{_name(images[row], row)}\n{called}", picture))
         tiles += [

@@ -10,7 +10,7 @@ from heatproof.analyses.stability.results import (
 from heatproof.evidence.doubt_page import best_score
 from heatproof.report.blocks import Status
 from heatproof.report.page import Answer, unmeasured
-from heatproof.report.words import Entry, counted, estimate, listed, number, sentences
+from heatproof.report.words import Entry, counted, estimate, listed, number, sentences, significant
 from heatproof.task import Task
 
 # From this correlation, half of a map's variance is shared with another image's.
@@ -59,7 +59,7 @@ def stability(summary: Entry) -> Answer:
         and f"Maps of different images reach {number(control)}"
         + (", so much of each map is the same for all." if control >= _ALIKE else "."),
         weakest.value_spread is not None
-        and f"Over an image's passes, {quantity} has an SD of {weakest.value_spread:.2g} on average.",
+        and f"Over the passes, {quantity} has a mean SD of {significant(weakest.value_spread)}.",
         untested and f"Not tested: {listed(untested)}.",
         against and f"But {against}",
     )

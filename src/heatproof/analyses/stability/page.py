@@ -28,7 +28,17 @@ from heatproof.report.confusion import matrix, per_class, shown_classes
 from heatproof.report.page import Page
 from heatproof.report.references import cited_methods
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, capital, counted, estimate, listed, number, percent, whole
+from heatproof.report.words import (
+    Entry,
+    capital,
+    counted,
+    estimate,
+    listed,
+    number,
+    percent,
+    significant,
+    whole,
+)
 from heatproof.task import Task
 
 if TYPE_CHECKING:
@@ -117,7 +127,7 @@ def _sources(found: StabilityResults) -> Block:
             number(entry.control),
             f"{entry.holding:,} of {entry.images:,}",
             *([] if entry.flipped is None else [whole(entry.flipped)]),
-            *([] if entry.value_spread is None else [f"{entry.value_spread:.2g}"]),
+            *([] if entry.value_spread is None else [significant(entry.value_spread)]),
         ]
         for entry in sorted(found.stability, key=lambda entry: entry.method != found.shown.method)
     )
