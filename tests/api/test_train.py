@@ -83,7 +83,7 @@ def test_the_folder_predicts_as_its_best_epoch_did(data, trained):
 # An epoch has three batches.
 @pytest.mark.parametrize(("after", "seconds"), [(1, 1e9), (4, 1e9), (2, 0), (7, 0)])
 def test_resuming_ends_with_the_same_weights(data, trained, tmp_path, monkeypatch, after, seconds):
-    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", seconds)
+    monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", seconds)
     interrupt(monkeypatch, data, tmp_path, after)
     assert (tmp_path / "checkpoint.safetensors").exists() == (after > 1)
     with pytest.raises(hp.HeatproofError, match="has not finished"):
@@ -133,7 +133,7 @@ def test_copies_and_groups_stay_together_and_broken_files_are_listed(tmp_path):
     assert record(folder)["validation_images"] == 8
     assert [entry["path"] for entry in record(folder)["skipped"]] == ["broken.png"]
     parted = train(tmp_path / "labels.csv", tmp_path / "parted", random_split=True, **options)
-    assert "flatters the validation accuracy" in record(parted)["notes"][-1]
+    assert "flatters the validation figures" in record(parted)["notes"][-1]
 
 
 def test_the_datas_own_validation_split_is_used(data, tmp_path):

@@ -143,7 +143,7 @@ def test_choosing_among_several_of_one_role(tmp_path):
     assert choose_split(items, None)[0] == "internal_test"
     with pytest.raises(UsageError, match="internal_test, external_test"):
         choose_split(items, "test")
-    assert choose_images(items, None, None, 0)[2] == []
+    assert choose_images(items, None)[1] == []
 
 
 def test_only_names_of_our_own_words_are_generic():

@@ -48,11 +48,11 @@ def test_patients_larger_than_the_share_still_give_a_validation_split():
 def test_only_the_training_split_is_trained_on(split):
     splits = ("train", "val", "test")
     items = [Item(f"{s}/{label}", None, label=label, split=s) for s in splits for label in "ab"]
-    assert choose_images(items, split, None, 0) == (["a", "b"], items[:2], items[2:4])
+    assert choose_images(items, split) == (items[:2], items[2:4])
     with pytest.raises(UsageError, match="never trained on"):
-        choose_images(items, "Testing", None, 0)
+        choose_images(items, "Testing")
     with pytest.raises(UsageError, match="no training split"):
-        choose_images(items[2:], None, None, 0)
+        choose_images(items[2:], None)
 
 
 @pytest.mark.parametrize("name", ["holdout", "Held-Out", "hold_out_set", "eval", "val_test"])
@@ -60,6 +60,6 @@ def test_a_held_out_name_is_never_trained_on(name):
     items = [
         Item(f"{s}/{label}", None, label=label, split=s) for s in (None, name) for label in "ab"
     ]
-    assert choose_images(items, None, None, 0)[1] == items[:2]
+    assert choose_images(items, None)[0] == items[:2]
     with pytest.raises(UsageError, match="never trained on"):
-        choose_images(items, name, None, 0)
+        choose_images(items, name)

@@ -7,21 +7,23 @@ from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from heatproof.data.copies.related import conflicts, leaks, relate
 from heatproof.data.formats.volumes import require_one_axis_order
 from heatproof.data.items import Item, Skipped
+from heatproof.data.labels.quantities import label_column
 from heatproof.data.options import DataOptions
+from heatproof.data.sampling import sample_at_random, sample_evenly
 from heatproof.data.sources import ImageSet, open_data
 from heatproof.errors import ImageError, UsageError, some
 from heatproof.files import read_json, write_json
 from heatproof.flags import read_options, recorded, refuse_unknown, require_count, with_keywords
+from heatproof.models.class_names import read_class_names
 from heatproof.models.input_options import choose_preprocessing, read_size
 from heatproof.models.load.folder import DESCRIPTION, FORMAT, UNFINISHED, VERSION, save_model
 from heatproof.models.options import FramingOptions, ModelOptions
 from heatproof.models.run.hardware import choose_device
+from heatproof.models.run.readout import score_count
 from heatproof.seeds import digest
 from heatproof.store.claiming import claim
 from heatproof.store.differences import require_same
@@ -29,12 +31,16 @@ from heatproof.store.folder import default_folder
 from heatproof.terminal import Terminal
 from heatproof.training.backbone import starting_model
 from heatproof.training.checkpoint import CHECKPOINT
+from heatproof.training.frozen import fit_head
 from heatproof.training.loop import TrainingData, fit
+from heatproof.training.objectives import Targets, read_targets, untrained
 from heatproof.training.reading import read_images
-from heatproof.training.recipes import Recipe, choose_recipe
-from heatproof.training.splitting import choose_images, hold_out
+from heatproof.training.recipes import choose_recipe
+from heatproof.training.splitting import choose_images, split_images
 
 _PROBED_IMAGES = 8
+# The fields of a recipe that a frozen backbone has no use for.
+_OF_EPOCHS = ("epochs", "learning_rate", "schedule", "shift", "weight_decay", "choose_after")
 
 
 @with_keywords(FramingOptions, DataOptions)
@@ -43,6 +49,9 @@ def train(
     model: str | None = None,
     *,
     out: str | Path | None = None,
+    frozen: bool = False,
+    task: str | None = None,
+    classes: Sequence[str] | str | Path | None = None,
     recipe: str | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
@@ -58,12 +67,16 @@ def train(
     progress: bool = True,
     **options: Any,
 ) -> Path:
-    """Fine-tune a classifier on `data`, and return its folder. The same call resumes.
+    """Train a model on `data`, and return its folder. The same call resumes.
 
     Args:
         data: Class folders, split folders, a label file or a PyTorch Dataset.
-        model: A timm name, "torchvision:NAME" or "monai:NAME".
+        model: A timm name, "torchvision:NAME", "hf:ID" or "monai:NAME".
         out: The folder to write; by default one under models/.
+        frozen: Leave the backbone as it is, and fit a linear head to its embeddings.
+        task: "ordinal" or "ordinal-conditional" for grades, "regression" for a number, or
+            "classes" for many classes that are named by numbers.
+        classes: The labels in the order that the model is to have; of grades, the lowest first.
         recipe: "thesis" for Quattrocchio's set-up. Other options override it.
         validation: The share of each class to hold out, if the data has no validation split.
         random_split: Hold out single images, even where that parts copies or a group.
@@ -72,7 +85,7 @@ def train(
         split: The split to train on. It is never a test or hold-out split.
         limit: At most this many images, evenly over the classes.
         options: `size` and the rest of the framing, as for `Classifier`, which the folder keeps;
-            and how to read the data, as for `audit`.
+            and how to read the data, as for `audit`. The folder keeps `inputs` too.
 
     docs/training.md gives the defaults of the other options.
 
@@ -84,6 +97,10 @@ def train(
     """
     if model is not None and not isinstance(model, str | Path):
         raise UsageError("train builds its model by name; give timm's, torchvision's or MONAI's.")
+    if frozen and (epochs is not None or learning_rate is not None):
+        raise UsageError(
+            "--frozen fits its head in one go; leave out --epochs and --learning-rate."
+        )
     framing, reading = _read(options)
     plan = choose_recipe(
         recipe,
@@ -99,10 +116,16 @@ def train(
     require_count("limit", limit)
     terminal, hardware = Terminal(progress), choose_device(device)
     images = open_data(data, reading, volumes=len(plan.size) == 3)
-    classes, pool, own = choose_images(images.items, split, limit, seed)
+    pool, own = choose_images(images.items, split)
+    stated = None if classes is None else read_class_names(classes).names
+    labels = ([str(item.label) for item in side] for side in (pool, own))
+    targets = read_targets(task, *labels, stated, label_column(images.sheets) or "number")
+    sample = sample_at_random if targets.task == "regression" else sample_evenly
+    pool, own = sample(pool, limit, seed), sample(own, limit, seed)
     file = None if weights is None else Path(weights).expanduser()
+    scores, channels = score_count(targets.task, len(targets.names)), _channels(images, pool)
     start = starting_model(
-        plan, len(classes), _channels(images, pool), pretrained=pretrained, weights=file, seed=seed
+        plan, scores, channels, frozen=frozen, pretrained=pretrained, weights=file, seed=seed
     )
     module, chosen = start.module, ModelOptions(**vars(framing))
     preprocessing, _ = choose_preprocessing(module, start.preprocessing, chosen)
@@ -110,6 +133,10 @@ def train(
     plan = plan.fitted_to(module)
     settings = {
         **asdict(plan),
+        **dict.fromkeys(_OF_EPOCHS if frozen else ()),
+        "frozen": frozen,
+        "task": targets.task,
+        "classes": stated,
         "preprocess": preprocessing.mode,
         "pretrained": start.pretrained,
         "weights": file and _contents(file),
@@ -120,7 +147,7 @@ def train(
         **{name: getattr(preprocessing, name) for name in recorded(framing)},
     }
     folder = _default_folder(data, images.name, settings) if out is None else Path(out)
-    terminal.say(f"Data   {images.name}, {len(classes):,} classes: {some(classes, 12)}")
+    terminal.say(f"Data   {images.name}, {targets.describe()}")
     terminal.say(f"Model  {plan.model} on {hardware.type}, {preprocessing.describe()}")
     terminal.say(f"Folder {folder}")
 
@@ -128,11 +155,13 @@ def train(
         stored, finished = _begun_with(folder)
         require_same(folder, stored, settings)
         index, frames, unread = read_images(images.read, [*pool, *own], preprocessing, terminal)
-        _require_every_class(index, pool, classes, unread)
+        _require_every_class(index, pool, targets, unread)
         if not (preprocessing.orientation or reading.as_stored):
             require_one_axis_order(index)
-        table, origin, notes = _split(index, own, plan, seed)
-        settings["data"] = f"{len(table):,} images, {digest(*table.to_numpy().ravel())[:12]}"
+        table, origin, notes = split_images(index, own, targets, plan, seed)
+        extras = {item.id: item.extra for item in (*pool, *own) if item.extra}
+        contents = digest(*table.to_numpy().ravel(), *extras.values())
+        settings["data"] = f"{len(table):,} images, {contents[:12]}"
         require_same(folder, stored, settings)
         skipped, notes = [*images.skipped, *unread], [*images.notes, *notes]
         sides = [table[table["split"] == side] for side in ("train", "val")]
@@ -145,19 +174,30 @@ def train(
         else:
             begun = {"format": FORMAT, "version": VERSION, UNFINISHED: True}
             write_json(folder / DESCRIPTION, {**begun, "training": {"settings": settings}})
-            number = {name: place for place, name in enumerate(classes)}
             truths = [
-                dict(zip(s["id"], map(number.__getitem__, s["label"]), strict=True)) for s in sides
+                dict(zip(s["id"], map(targets.truths.__getitem__, s["label"]), strict=True))
+                for s in sides
             ]
-            examples = TrainingData(frames, preprocessing.normalise, truths[0], truths[1])
-            best = fit(
-                module, examples, plan, folder, seed=seed, device=hardware, terminal=terminal
-            ).best
+            module, objective = untrained(module, targets, truths[0], extras)
+            examples = TrainingData(
+                frames,
+                preprocessing.normalise,
+                truths[0],
+                truths[1],
+                extras=extras,
+                objective=objective,
+            )
+            if frozen:
+                best = fit_head(module, examples, plan.batch_size, folder, hardware, terminal)
+                kept = {"penalty": best["penalty"]}
+            else:
+                best = fit(
+                    module, examples, plan, folder, seed=seed, device=hardware, terminal=terminal
+                ).best
+                kept = {"best_epoch": best["epoch"], "epochs": plan.epochs}
             training = {
-                "best_epoch": best["epoch"],
-                "epochs": plan.epochs,
-                "validation_accuracy": best["validation_accuracy"],
-                "validation_loss": best["validation_loss"],
+                **kept,
+                **{name: value for name, value in best.items() if name.startswith("validation")},
                 "train_images": len(sides[0]),
                 "validation_images": len(sides[1]),
                 "validation_split": origin,
@@ -170,7 +210,9 @@ def train(
                 module,
                 architecture=plan.model,
                 arguments=start.arguments,
-                classes=classes,
+                task=targets.task,
+                classes=targets.names,
+                inputs=reading.inputs,
                 preprocessing=preprocessing,
                 split=table.join(index.filter(["axes"])),
                 training=training,
@@ -182,13 +224,7 @@ def train(
 def _read(given: dict[str, Any]) -> tuple[FramingOptions, DataOptions]:
     given = {name: value for name, value in given.items() if value is not None}
     refuse_unknown("train", given, FramingOptions, DataOptions)
-    options = read_options(DataOptions, given)
-    if options.inputs:
-        raise UsageError(
-            "the networks that train builds take the image alone; leave out --inputs. "
-            "`audit` and `repair` take it, for a model of your own."
-        )
-    return read_options(FramingOptions, given), options
+    return read_options(FramingOptions, given), read_options(DataOptions, given)
 
 
 def _channels(images: ImageSet, items: Sequence[Item]) -> int:
@@ -230,54 +266,19 @@ def _begun_with(folder: Path) -> tuple[dict[str, Any], bool]:
 
 
 def _require_every_class(
-    index: pd.DataFrame, pool: Sequence[Item], classes: Sequence[str], unread: Sequence[Skipped]
+    index: pd.DataFrame, pool: Sequence[Item], targets: Targets, unread: Sequence[Skipped]
 ) -> None:
+    read = set(index.get("id", ()))
+    if read.isdisjoint(item.id for item in pool):
+        raise UsageError(f"no training image could be read; {unread[0].path}: {unread[0].reason}")
+    classes = () if targets.task == "regression" else targets.names
     if missing := set(classes) - {item.label for item in pool}:
         raise UsageError(f"--limit leaves no image of {some(sorted(missing))}; raise it.")
-    read = set(index.get("id", ()))
     if missing := set(classes) - {item.label for item in pool if item.id in read}:
         raise UsageError(
             f"no training image of {some(sorted(missing))} could be read; "
             f"{unread[0].path}: {unread[0].reason}"
         )
-
-
-def _split(
-    index: pd.DataFrame, own: Sequence[Item], recipe: Recipe, seed: int
-) -> tuple[pd.DataFrame, str, list[str]]:
-    """The table that the folder keeps, how it came about, and warnings."""
-    index = relate(index)
-    if own:
-        held, origin = index["id"].isin([item.id for item in own]).to_numpy(), "the data's own"
-    else:
-        apart = range(len(index)) if recipe.random_split else list(index["unit"])
-        held = hold_out(list(index["id"]), list(index["label"]), apart, recipe.validation, seed)
-        origin = (
-            "held out at random" if recipe.random_split else "held out, copies and groups whole"
-        )
-    if not held.any():
-        raise UsageError(
-            "no image of the validation split could be read; mend or remove that split."
-            if own
-            else "no image can be held out for validation: each class has one image, or one "
-            "set of images that copies and groups join. Give more data, or "
-            "--random-split to part copies and groups."
-        )
-    notes = []
-    if leaked := int(leaks(index, ~held).notna().sum()):
-        notes.append(
-            f"{leaked:,} of {held.sum():,} validation images have a copy or their group among "
-            "the training images, which flatters the validation accuracy."
-        )
-    if disputed := int(conflicts(index).sum()):
-        notes.append(
-            f"{disputed:,} of {len(index):,} images have a copy with another label. "
-            "`heatproof check` lists them."
-        )
-    if unjudged := set(index["label"]) - set(index["label"][held]):
-        notes.append(f"The validation split has no image of {some(sorted(unjudged))}.")
-    table = index[["id", "pixel_hash", "label"]].assign(split=np.where(held, "val", "train"))
-    return table, origin, notes
 
 
 def _warn(terminal: Terminal, notes: Sequence[str], skipped: Sequence[Skipped]) -> None:

@@ -60,7 +60,16 @@ FINDING = Flag(
     "N",
 )
 TRAINING_FLAGS = (
-    Flag("model", str, "A timm name, torchvision:NAME or monai:NAME.", "M"),
+    Flag("model", str, "A timm name, torchvision:NAME, hf:ID or monai:NAME.", "M"),
+    Flag("frozen", bool, "Leave the backbone as it is, and fit a linear head to its embeddings."),
+    Flag(
+        "task",
+        str,
+        "ordinal or ordinal-conditional for grades, regression for a number, or classes.",
+        "TASK",
+        str.lower,
+    ),
+    Flag("classes", str, "The labels in the model's order; of grades, the lowest first.", "A,B,C"),
     Flag("recipe", str, "`thesis`: XCiT, 512, pad, 50 epochs, batch 8, 1e-5.", "NAME"),
     *flags_of(FramingOptions),
     EPOCHS,

@@ -57,11 +57,18 @@ def print_training(folder: Path, as_json: bool) -> None:
     if as_json:
         print(json.dumps(training, indent=2))
         return
-    print(
-        f"Kept epoch {training['best_epoch']} of {training['epochs']}: "
-        f"{training['validation_accuracy']:.1%} of {training['validation_images']:,} validation "
-        f"images right, after training on {training['train_images']:,}."
+    kept = (
+        f"the head of penalty {training['penalty']:g}"
+        if "penalty" in training
+        else f"epoch {training['best_epoch']} of {training['epochs']}"
     )
+    images = f"{training['validation_images']:,} validation images"
+    result = (
+        f"a mean error of {training['validation_error']:.4g} on {images}"
+        if "validation_error" in training
+        else f"{training['validation_accuracy']:.1%} of {images} right"
+    )
+    print(f"Kept {kept}: {result}, after training on {training['train_images']:,}.")
     print(printable(f"Model: {folder}"))
 
 

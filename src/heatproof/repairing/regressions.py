@@ -6,11 +6,10 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from heatproof.stats import folds_by_unit
+from heatproof.training.frozen import feature_scales
 
 _FOLDS = 10
 _COMPONENTS = 256
-# Of the mean spread. A feature that is nearly dead in training may wake in other images.
-_LEAST_SPREAD = 0.1
 # Keeps a system solvable whose covariates repeat each other.
 _JITTER = 1e-6
 
@@ -45,8 +44,7 @@ class Regressions:
         self, embeddings: np.ndarray, weight: np.ndarray, unit: np.ndarray, cell: np.ndarray
     ) -> None:
         self._centre = embeddings.mean(0, dtype=float)
-        spread = embeddings.std(0, dtype=float)
-        self.scale = np.maximum(spread, _LEAST_SPREAD * spread.mean() or 1)
+        self.scale = feature_scales(embeddings)
         standard = ((embeddings - self._centre) / self.scale).astype(np.float32)
         axes = randomized_svd(standard, min(_COMPONENTS, *standard.shape), n_iter=2, random_state=0)
         self._axes = axes[2].T / self.scale[:, None]

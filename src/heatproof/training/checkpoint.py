@@ -2,19 +2,21 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from heatproof.errors import HeatproofError, first_line
 from heatproof.files import write_file
 
 CHECKPOINT = "checkpoint.safetensors"
+SECONDS_BETWEEN_CHECKPOINTS = 120
 
 
 @dataclass
@@ -24,14 +26,17 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)
     batches: int = 0
     loss: float = 0.0
-    correct: int = 0
+    # For grades and numbers, the sum of the errors.
+    correct: float = 0
     # So many of the first epochs are not among those to choose from.
     passed_over: int = 0
 
     @property
     def best(self) -> dict[str, float]:
-        """The epoch of highest validation accuracy; among equals, that of lowest loss."""
+        """The epoch of highest validation accuracy or least error, and then of lowest loss."""
         epochs = self.history[self.passed_over :] or self.history[-1:]
+        if "validation_error" in epochs[0]:
+            return min(epochs, key=lambda e: (e["validation_error"], e["validation_loss"]))
         return max(epochs, key=lambda e: (e["validation_accuracy"], -e["validation_loss"]))
 
 
@@ -61,7 +66,7 @@ def load_checkpoint(
     """Restore `module` and `optimiser`; returns the best weights so far, and the progress."""
     parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
     parameters = [p for group in optimiser.param_groups for p in group["params"]]
-    try:
+    with _named_if_damaged(path):
         with safe_open(path, "pt") as file:
             progress = Progress(**json.loads(file.metadata()["progress"]))
             for key in file.keys():  # noqa: SIM118 (not a dict)
@@ -80,8 +85,25 @@ def load_checkpoint(
             for number, values in parts.items()
         }
         optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+    return best, progress
+
+
+def save_embeddings(path: Path, batches: Sequence[Tensor]) -> None:
+    """All that a frozen backbone needs: the batches that it has been through."""
+    write_file(path, save({str(at): batch.contiguous() for at, batch in enumerate(batches)}))
+
+
+def load_embeddings(path: Path) -> list[Tensor]:
+    with _named_if_damaged(path):
+        batches = load_file(path)
+        return [batches[str(at)].clone() for at in range(len(batches))]
+
+
+@contextmanager
+def _named_if_damaged(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (SafetensorError, OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
         raise HeatproofError(
             f"{path} is damaged ({first_line(error)}). Delete it to train from the start."
         ) from error
-    return best, progress

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,10 +15,12 @@ from torch.nn import functional
 
 from heatproof.errors import HeatproofError, first_line
 from heatproof.models.run.hardware import is_out_of_memory
+from heatproof.models.run.readout import Readout, scores_of
 from heatproof.seeds import derive_seed
 from heatproof.terminal import Terminal
 from heatproof.training.checkpoint import (
     CHECKPOINT,
+    SECONDS_BETWEEN_CHECKPOINTS,
     Progress,
     load_checkpoint,
     save_checkpoint,
@@ -26,10 +28,12 @@ from heatproof.training.checkpoint import (
 )
 from heatproof.training.feeding import Frames, shifted
 from heatproof.training.history import write_curves, write_history
+from heatproof.training.objectives import Objective
 from heatproof.training.recipes import Recipe
 
-_SECONDS_BETWEEN_CHECKPOINTS = 120
 _LONGEST_GRADIENT = 5.0
+# A readout's few weights have far to go: at a network's rate, the steps between grades never part.
+_READOUT_RATE = 0.05
 
 
 # From a batch, its classes and any second input to the mean loss and the logits.
@@ -38,7 +42,7 @@ Loss = Callable[..., tuple[Tensor, Tensor]]
 
 @dataclass(frozen=True)
 class TrainingData:
-    """`train` and `validation` give the class index of each image id.
+    """`train` and `validation` give the class index, or the number, of each image id.
 
     `alter` changes a batch of frames, given their ids and the epoch, which is 0 in validation.
     `extras` has each id's second input, for a model that takes one. `offsets` are added to an
@@ -47,12 +51,13 @@ class TrainingData:
 
     frames: Frames
     normalise: Callable[[Tensor], Tensor]
-    train: Mapping[str, int]
-    validation: Mapping[str, int]
+    train: Mapping[str, float]
+    validation: Mapping[str, float]
     alter: Callable[[Sequence[str], Tensor, int], Tensor] = lambda names, frames, epoch: frames
     extras: Mapping[str, Sequence[float]] | None = None
     offsets: Mapping[str, Sequence[float]] | None = None
     weights: Mapping[str, float] | None = None
+    objective: Objective = field(default_factory=Objective)
 
 
 def fit(
@@ -68,7 +73,7 @@ def fit(
     channels_last: bool = True,
 ) -> Progress:
     """Train `module`, going on from the checkpoint in `folder`, and leave it at its best epoch."""
-    with _repeatable(device), _explained_failures(device), torch.enable_grad():
+    with _repeatable(device), explained_failures(device), torch.enable_grad():
         training = _Training(
             module, examples, recipe, folder / CHECKPOINT, seed, device, loss, channels_last
         )
@@ -79,15 +84,19 @@ def fit(
             images = len(examples.train) + len(examples.validation)
             with terminal.progress(f"Epoch {epoch} of {recipe.epochs}", images) as advance:
                 row = training.run_epoch(epoch, advance)
-            write_history(folder, training.progress)
-            terminal.say(
-                f"  loss {row['train_loss']:.3f}, accuracy {row['train_accuracy']:.1%}; validation "
-                f"loss {row['validation_loss']:.3f}, accuracy {row['validation_accuracy']:.1%}"
-            )
-    write_history(folder, training.progress)
-    write_curves(folder, training.progress)
+            write_history(folder, training.progress.history)
+            terminal.say(f"  {_figures(row, 'train')}; validation {_figures(row, 'validation')}")
+    write_history(folder, training.progress.history)
+    write_curves(folder, training.progress.history, training.progress.best)
     module.load_state_dict(training.best)
     return training.progress
+
+
+def _figures(row: Mapping[str, float], side: str) -> str:
+    loss = f"loss {row[f'{side}_loss']:.3f}"
+    if f"{side}_error" in row:
+        return f"{loss}, mean error {row[f'{side}_error']:.4g}"
+    return f"{loss}, accuracy {row[f'{side}_accuracy']:.1%}"
 
 
 class _Training:
@@ -103,16 +112,21 @@ class _Training:
         channels_last: bool,
     ) -> None:
         self.examples, self.recipe, self.path = examples, recipe, path
-        self.seed, self.device, self.loss = seed, device, loss or self._cross_entropy
+        self.seed, self.device, self.loss = seed, device, loss or self._own_loss
         # Faster on CPU and CUDA; several backward passes on MPS refuse it.
         flat = not any(weight.ndim == 5 for weight in module.parameters())
         channels_last = channels_last and flat and device.type != "mps"
         self.layout = torch.channels_last if channels_last else torch.contiguous_format
         self.module = module.to(device, memory_format=self.layout)  # type: ignore[call-overload]
+        network = module.network if isinstance(module, Readout) else module
         groups: list[dict[str, Any]] = [
-            {"params": [p for p in module.parameters() if p.ndim > 1]},
-            {"params": [p for p in module.parameters() if p.ndim <= 1], "weight_decay": 0},
+            {"params": [p for p in network.parameters() if p.ndim > 1]},
+            {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0},
         ]
+        self.schedules = [recipe, recipe]
+        if network is not module:
+            groups.append({"params": list(module.parameters(recurse=False)), "weight_decay": 0})
+            self.schedules.append(replace(recipe, learning_rate=_READOUT_RATE))
         self.optimiser = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay)
         self.best: dict[str, Tensor] = {}
         self.progress = Progress()
@@ -131,13 +145,14 @@ class _Training:
 
     def run_epoch(self, epoch: int, advance: Callable[[int], None]) -> dict[str, float]:
         self._learn(epoch, advance)
-        loss, accuracy = self._judge(advance)
+        loss, mark = self._judge(advance)
+        measure = self.examples.objective.measure
         row = {
             "epoch": epoch,
             "train_loss": self.progress.loss / len(self.examples.train),
-            "train_accuracy": self.progress.correct / len(self.examples.train),
+            f"train_{measure}": self.progress.correct / len(self.examples.train),
             "validation_loss": loss,
-            "validation_accuracy": accuracy,
+            f"validation_{measure}": mark,
         }
         passed_over = int(self.recipe.choose_after * self.recipe.epochs)
         self.progress = Progress([*self.progress.history, row], passed_over=passed_over)
@@ -156,45 +171,44 @@ class _Training:
         for names, framed in zip(left, self.examples.frames.batches(left), strict=True):
             draws = torch.manual_seed(derive_seed(self.seed, "batch", epoch, progress.batches))
             done = (epoch - 1 + (progress.batches + 0.5) / len(batches)) / self.recipe.epochs
-            for group in self.optimiser.param_groups:
-                group["lr"] = self.recipe.rate_at(done)
+            for group, schedule in zip(self.optimiser.param_groups, self.schedules, strict=True):
+                group["lr"] = schedule.rate_at(done)
             moved = shifted(self.examples.alter(names, framed, epoch), self.recipe.shift, draws)
-            loss, correct = self._score(moved, names, truths)
+            loss, marks = self._score(moved, names, truths)
             self.optimiser.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(self.module.parameters(), _LONGEST_GRADIENT)
             self.optimiser.step()
             progress.batches += 1
             progress.loss += loss.item() * len(names)
-            progress.correct += sum(correct)
+            progress.correct += sum(marks)
             advance(len(names))
-            if time.monotonic() - self.saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
+            if time.monotonic() - self.saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
                 self.save()
 
     @torch.no_grad()
     def _judge(self, advance: Callable[[int], None]) -> tuple[float, float]:
         truths = self.examples.validation
         batches = even_batches(list(truths), self.recipe.batch_size)
-        total, right = 0.0, list[bool]()
+        total, marks = 0.0, list[float]()
         self.module.eval()
         for names, framed in zip(batches, self.examples.frames.batches(batches), strict=True):
             framed = self.examples.alter(names, framed, 0)
-            loss, correct = self._score(framed, names, truths)
-            total, right = total + loss.item() * len(names), right + correct
+            loss, own = self._score(framed, names, truths)
+            total, marks = total + loss.item() * len(names), marks + own
             advance(len(names))
         given = self.examples.weights
         weights = [given[name] for name in truths] if given else None
-        return total / len(truths), fmean(right, weights)
+        return total / len(truths), fmean(marks, weights)
 
-    def _cross_entropy(self, x: Tensor, truths: Tensor, *extra: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.module(x, *extra)
-        logits = logits[0] if isinstance(logits, tuple) else logits  # as MONAI's ViT gives
-        return functional.cross_entropy(logits, truths), logits
+    def _own_loss(self, x: Tensor, truths: Tensor, *extra: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = scores_of(self.module(x, *extra))
+        return self.examples.objective.loss(outputs, truths), outputs
 
     def _score(
-        self, framed: Tensor, names: Sequence[str], truths: Mapping[str, int]
-    ) -> tuple[Tensor, list[bool]]:
-        """The mean loss of a batch, and which of its images the model gets right."""
+        self, framed: Tensor, names: Sequence[str], truths: Mapping[str, float]
+    ) -> tuple[Tensor, list[float]]:
+        """The mean loss of a batch, and the mark of each of its images."""
         x = self.examples.normalise(framed.to(self.device))
         target = torch.tensor([truths[name] for name in names], device=self.device)
         extras = self.examples.extras
@@ -210,7 +224,7 @@ class _Training:
                 f"training diverged: the loss is {loss.item()}. "
                 "Give a smaller --learning-rate, and another --out."
             )
-        return loss, (logits.argmax(1) == target).tolist()
+        return loss, self.examples.objective.marks(logits.detach(), target)
 
 
 def even_batches(names: Sequence[str], size: int) -> list[Sequence[str]]:
@@ -232,7 +246,7 @@ def _repeatable(device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def _explained_failures(device: torch.device) -> Iterator[None]:
+def explained_failures(device: torch.device) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError, ValueError, AssertionError) as error:

@@ -6,18 +6,19 @@ from collections.abc import Hashable, Sequence
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 
+from heatproof.data.copies.related import conflicts, leaks, relate
 from heatproof.data.items import Item, choose_split
-from heatproof.data.sampling import sample_evenly
 from heatproof.data.splits import TRAIN, is_for_testing, is_validation
 from heatproof.errors import UsageError, some
 from heatproof.seeds import derive_seed
+from heatproof.training.objectives import Targets
+from heatproof.training.recipes import Recipe
 
 
-def choose_images(
-    items: Sequence[Item], split: str | None, limit: int | None, seed: int
-) -> tuple[list[str], list[Item], list[Item]]:
-    """The classes, the labelled images to train on, and the data's own validation images."""
+def choose_images(items: Sequence[Item], split: str | None) -> tuple[list[Item], list[Item]]:
+    """The labelled images to train on, and the data's own validation images."""
     present = {item.split for item in items}
     if split is None and TRAIN not in present and None not in present:
         raise UsageError(
@@ -30,21 +31,49 @@ def choose_images(
     if name is None:
         pool = [item for item in pool if item.split in (None, TRAIN)]
     pool = [item for item in pool if item.label is not None]
-    classes = sorted({str(item.label) for item in pool})
-    if len(classes) < 2:
-        found = f"only the class {classes[0]!r}" if classes else "no labelled images"
-        raise UsageError(
-            f"there is nothing to learn: the training data has {found}. "
-            "Give a folder for each class, or a label file."
-        )
     judging = set(filter(is_validation, present)) - {name}
     own = [item for item in items if item.split in judging and item.label is not None]
-    if unknown := {str(item.label) for item in own} - set(classes):
-        raise UsageError(
-            f"the validation split has classes that the training split lacks "
-            f"({some(sorted(unknown))}). Correct the labels, or remove those images."
+    return pool, own
+
+
+def split_images(
+    index: pd.DataFrame, own: Sequence[Item], targets: Targets, recipe: Recipe, seed: int
+) -> tuple[pd.DataFrame, str, list[str]]:
+    """The table that the folder keeps, how it came about, and warnings."""
+    index = relate(index)
+    if own:
+        held, origin = index["id"].isin([item.id for item in own]).to_numpy(), "the data's own"
+    else:
+        apart = range(len(index)) if recipe.random_split else list(index["unit"])
+        strata = targets.strata(list(index["label"]))
+        held = hold_out(list(index["id"]), strata, apart, recipe.validation, seed)
+        origin = (
+            "held out at random" if recipe.random_split else "held out, copies and groups whole"
         )
-    return classes, sample_evenly(pool, limit, seed), sample_evenly(own, limit, seed)
+    if not held.any():
+        raise UsageError(
+            "no image of the validation split could be read; mend or remove that split."
+            if own
+            else "no image can be held out for validation: each class has one image, or one "
+            "set of images that copies and groups join. Give more data, or "
+            "--random-split to part copies and groups."
+        )
+    notes = []
+    if leaked := int(leaks(index, ~held).notna().sum()):
+        notes.append(
+            f"{leaked:,} of {held.sum():,} validation images have a copy or their group among "
+            "the training images, which flatters the validation figures."
+        )
+    if disputed := int(conflicts(index).sum()):
+        notes.append(
+            f"{disputed:,} of {len(index):,} images have a copy with another label. "
+            "`heatproof check` lists them."
+        )
+    unjudged = set(index["label"]) - set(index["label"][held])
+    if unjudged and targets.task != "regression":
+        notes.append(f"The validation split has no image of {some(sorted(unjudged))}.")
+    table = index[["id", "pixel_hash", "label"]].assign(split=np.where(held, "val", "train"))
+    return table, origin, notes
 
 
 def hold_out(
