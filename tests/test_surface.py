@@ -45,7 +45,7 @@ FLAGS = {
     "bias": "model method target patches cues expected " + MODEL + DATA + OUTPUT,
     "repair": "model cues finding expected epochs learning-rate batch-size " + MODEL + OUTPUT,
     "train": "model out recipe size preprocess epochs batch-size learning-rate validation "
-    "random-split no-pretrained weights z-score orientation spacing " + DATA,
+    "random-split no-pretrained weights z-score orientation spacing frozen task classes " + DATA,
     "compare": OUTPUT,
     "review": "calibration max-error confidence score " + OUTPUT,
     "report": "out json no-images keep-class-names pages",
