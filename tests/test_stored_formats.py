@@ -148,6 +148,15 @@ def test_a_stored_model_predicts_as_it_did():
     assert [model.classes[index] for index in now.argmax(1)] == then["predicted"].tolist()
 
 
+def test_a_stored_frozen_model_of_grades_with_inputs_predicts_as_it_did():
+    pytest.importorskip("transformers")
+    folder = Path(__file__).parent / "fixtures/model-format-3"
+    model = hp.load_model(folder / "model")
+    now = model.predict(model.prepare([folder / "scan.png"]), extra=[120])[0]
+    then = json.loads((folder / "scan.json").read_text())
+    assert dict(zip(model.classes, now.tolist(), strict=True)) == pytest.approx(then, abs=1e-4)
+
+
 def test_a_stored_model_of_volumes_predicts_as_it_did():
     pytest.importorskip("monai")
     folder = Path(__file__).parent / "fixtures/model-format-2"

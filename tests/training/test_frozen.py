@@ -14,12 +14,12 @@ FEATURES = np.random.default_rng(0).normal(size=(2 * COUNT, 30)).astype(np.float
 NOISE = np.random.default_rng(1).normal(size=(2 * COUNT, 3))
 
 
-def fitted(task, names, truths):
+def fitted(task, names, truths, rows=FEATURES):
     """The outputs for all rows, and the penalty that was kept."""
     train, validation = (
-        {row: truths[row].item() for row in rows} for rows in np.arange(2 * COUNT).reshape(2, -1)
+        {at: truths[at].item() for at in side} for side in np.arange(2 * COUNT).reshape(2, -1)
     )
-    head, features = nn.Linear(30, len(names)), torch.from_numpy(FEATURES)
+    head, features = nn.Linear(30, len(names)), torch.from_numpy(rows)
     model, objective = untrained(head, Targets(task, names, {}), train, {})
     examples = TrainingData(None, None, train, validation, objective=objective)
     history, best = fit_linear(model, head, features, examples, Terminal(False))
@@ -33,6 +33,12 @@ def test_a_head_of_classes_is_scikit_learns_logistic_regression():
     peer = LogisticRegression(C=1 / (penalty * COUNT), tol=1e-8)
     expected = peer.fit(FEATURES[:COUNT], truths[:COUNT]).predict_proba(FEATURES)
     np.testing.assert_allclose(logits.softmax(1), expected, atol=2e-3)
+
+
+def test_classes_that_lie_far_apart_do_not_drive_the_penalty_to_nothing():
+    truths = np.arange(2 * COUNT) % 2
+    _, penalty = fitted(None, ["a", "b"], truths, FEATURES + 2 * truths[:, None].astype("f4"))
+    assert penalty >= 0.01
 
 
 def test_a_head_of_a_number_is_its_ridge_regression():

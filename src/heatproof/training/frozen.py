@@ -25,8 +25,12 @@ from heatproof.training.loop import TrainingData, even_batches, explained_failur
 
 # The strongest first, so that each fit starts from the one before.
 _PENALTIES = np.logspace(2, -6, 17).tolist()
-# The search ends after so many penalties that do worse than a stronger one.
+# Below this one, the search ends after so many that do worse than a stronger one.
+_ALWAYS_TRIED = 0.01
 _PATIENCE = 3
+# In the log-likelihood of all validation images. Where the head gets them all right, a weaker
+# penalty always gains a little, and would end at probabilities of 0 and 1.
+_LEAST_GAIN = 0.5
 _MOST_STEPS = 500
 # Of the mean spread. A feature that is nearly dead in training may wake in other images.
 _LEAST_SPREAD = 0.1
@@ -40,7 +44,7 @@ def fit_head(
     device: torch.device,
     terminal: Terminal,
 ) -> dict[str, float]:
-    """Fill the head of `model`, and give the row of the penalty of least validation loss."""
+    """Fill the head of `model`, and give the row of the penalty that the validation loss chose."""
     network = model.network if isinstance(model, Readout) else model
     assert isinstance(network, WithHead)
     with explained_failures(device):
@@ -110,21 +114,23 @@ def fit_linear(
     count = len(examples.train)
     train = _Side(features[:count], examples.train, examples)
     validation = _Side(features[count:], examples.validation, examples)
-    history: list[dict[str, float]] = []
+    history, states = [], []
     with terminal.progress("Fitting the head", len(_PENALTIES)) as advance:
         for penalty in _PENALTIES:
             _minimise(linear, head, train, penalty)
             measured = train.measure(linear, "train") | validation.measure(linear, "validation")
             history.append({"penalty": float(f"{penalty:.3g}"), **measured})
-            best = min(history, key=lambda row: row["validation_loss"])
-            if best is history[-1]:
-                kept = copy.deepcopy(linear.state_dict())
+            states.append(copy.deepcopy(linear.state_dict()))
             advance(1)
-            if len(history) - history.index(best) > _PATIENCE:
+            losses = np.array([row["validation_loss"] for row in history])
+            if penalty < _ALWAYS_TRIED and len(losses) - losses.argmin() > _PATIENCE:
                 break
         advance(len(_PENALTIES) - len(history))
-    linear.load_state_dict(kept)
-    return history, best
+    is_likelihood = examples.objective.task != "regression"
+    margin = _LEAST_GAIN / len(examples.validation) if is_likelihood else 0
+    kept = int(np.argmax(losses <= losses.min() + margin))
+    linear.load_state_dict(states[kept])
+    return history, history[kept]
 
 
 def _from_features(model: nn.Module, head: nn.Linear) -> nn.Module:
