@@ -74,7 +74,7 @@ def audit(
             return evaluate_file(data, request, out, command(), report, no_images, terminal)
         analyses = request.analyses(len(several(model)))
         job = _Job(data, request, command, report, no_images, terminal)
-        return job.run(ModelSet.of(model, request), analyses, out)
+        return job.run(ModelSet.of(model, request, data), analyses, out)
 
 
 @dataclass(frozen=True)

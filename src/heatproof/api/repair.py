@@ -93,7 +93,8 @@ def repair(
     terminal = Terminal(progress)
     request = Request.of({**options, "only": SHORTCUTS.name, "preset": "quick"})
     with memory_named(), ExitStack() as stack:
-        [original] = checked_models(data, _one_model(model, request), request, out, terminal).models
+        model_set = _one_model(model, request, data)
+        [original] = checked_models(data, model_set, request, out, terminal).models
         # For volumes the batch follows their size.
         recipe = choose_recipe(None, size=details(original).preprocessing.size, **given)
         # Copied now: while it is open, the module holds stand-ins. Any second input serves a probe.
@@ -175,8 +176,8 @@ def _run_of(cues: Run | str | Path, output: Any) -> Path:
     return own[0] if own and own[0].is_dir() else path
 
 
-def _one_model(model: Any, request: Request) -> ModelSet:
-    model_set = ModelSet.of(model, request) if len(several(model)) == 1 else None
+def _one_model(model: Any, request: Request, data: Any) -> ModelSet:
+    model_set = ModelSet.of(model, request, data) if len(several(model)) == 1 else None
     if model_set is None or model_set.trainings or model_set.outputs is not None:
         raise UsageError("repair takes one --model, with at most one --weights and one --output.")
     return model_set

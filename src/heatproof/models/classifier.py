@@ -21,7 +21,7 @@ from heatproof.models.fitted.reading import read_fitted_head
 from heatproof.models.guesses import Guesses
 from heatproof.models.input_options import choose_preprocessing
 from heatproof.models.options import ModelOptions
-from heatproof.models.origin import PREPROCESSING, Origin
+from heatproof.models.origin import Origin
 from heatproof.models.pixels import listed_images, read_input
 from heatproof.models.probe.backbones import refuse_features, refuse_library_backbone
 from heatproof.models.probe.layers import choose_layers
@@ -36,6 +36,9 @@ from heatproof.task import KINDS, Kind, positive_by_name
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# What the folder of `train` says holds for any weights that are loaded into it.
+_STORED = ("size", "mean", "std", "z_score", "preprocess", "channel_order", "classes")
 
 
 @dataclass(frozen=True)
@@ -250,15 +253,15 @@ def details(classifier: Classifier) -> Details:
     origin, names, decision = classifier._origin, classifier._names, classifier._decision
     positive = classifier._positive_name()
     unchanged = origin.signature == module_signature(classifier.module)
-    # What the folder of `train` says holds for any weights that are loaded into it.
-    stored = () if origin.split is None else (*PREPROCESSING, "classes")
     return Details(
         name=origin.name,
         options=classifier._options,
         preprocessing=classifier._preprocessing,
         layers=classifier._layers,
         published=None if origin.own_weights else origin.preprocessing,
-        stated=frozenset(stated(classifier._options)).union(origin.settled, stored),
+        stated=frozenset(stated(classifier._options)).union(
+            () if origin.split is None else _STORED
+        ),
         guesses=classifier._guesses or Guesses(),
         was_tested=classifier._guesses is not None,
         as_stored=origin.as_stored,

@@ -10,8 +10,6 @@ from heatproof.models.class_names import ClassNames
 if TYPE_CHECKING:
     import pandas as pd
 
-PREPROCESSING = ("size", "mean", "std", "z_score", "preprocess", "channel_order")
-
 
 @dataclass(frozen=True)
 class Origin:
@@ -29,8 +27,6 @@ class Origin:
     signature: int | None = None  # of the module that the recipe builds
     # Whether the weights are the user's, so that `preprocessing` is only the architecture's.
     own_weights: bool = False
-    # The options that are not searched for, though the weights are the user's.
-    settled: tuple[str, ...] = field(default=(), kw_only=True)
     as_stored: bool = False
     # The columns of --inputs that `train` was given.
     inputs: tuple[str, ...] = ()

@@ -6,6 +6,7 @@ from typing import Any
 
 from heatproof.data.labels.classes import distinct_names
 from heatproof.data.labels.multilabel import EVERY, wanted_outputs
+from heatproof.data.sources import open_data
 from heatproof.errors import UsageError, some
 from heatproof.flags import flags_of, several
 from heatproof.models.classifier import Classifier, all_outputs, with_output
@@ -25,13 +26,16 @@ class ModelSet:
     wanted: list[str] | None = None
 
     @classmethod
-    def of(cls, model: Any, request: Request) -> "ModelSet":
+    def of(cls, model: Any, request: Request, data: Any) -> "ModelSet":
         given, options = several(model), dict(request.model_options)
         first, *more = several(options.pop("weights", None)) or [None]
         if len(given) > 1 and first is not None:
             raise UsageError(
                 "--weights cannot serve several models. Have each factory load its own."
             )
+        if "prompts" in options and "classes" not in options:
+            labels = {item.label for item in open_data(data, request.data_options).items}
+            options["classes"] = sorted(filter(None, labels)) or None
         outputs = request.outputs
         perhaps_several = len(outputs) > 1 or [str(o).casefold() for o in outputs] == [EVERY]
         options["output"] = None if perhaps_several else next(iter(outputs), None)

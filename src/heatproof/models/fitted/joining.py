@@ -9,7 +9,7 @@ from heatproof.errors import UsageError, some
 from heatproof.models.class_names import ClassNames
 from heatproof.models.fitted.linear import FittedHead
 from heatproof.models.options import FEATURES, UNIT
-from heatproof.models.origin import PREPROCESSING, Origin
+from heatproof.models.origin import Origin
 from heatproof.models.run.with_head import WithHead, feature_widths
 
 
@@ -35,8 +35,6 @@ def join(
     if head.unit:
         features = UNIT + features.removeprefix(UNIT)
     notes = [*head.notes] if named else [*head.notes, _assumption(features, fitting)]
-    # A head was most likely fitted with what its backbone publishes, but that is still tested.
-    published = origin.preprocessing is not None and not origin.own_weights
     network = WithHead(backbone, features, head.layer(), head.task)
     network.head.to(next((weight.device for weight in backbone.parameters()), "cpu"))
     return network, replace(
@@ -44,8 +42,6 @@ def join(
         class_names=ClassNames(head.classes) if head.classes else None,
         notes=[*origin.notes, *notes],
         task=None,
-        own_weights=True,
-        settled=PREPROCESSING if published else (),
     )
 
 

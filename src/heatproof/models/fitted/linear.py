@@ -1,7 +1,7 @@
 """A fitted head as one matrix and one bias, however it came."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -37,6 +37,11 @@ class FittedHead:
             {"weight": torch.tensor(self.weights), "bias": torch.tensor(self.bias)}
         )
         return layer.eval()
+
+    def with_layer(self, layer: nn.Linear, note: str) -> "FittedHead":
+        """Further training may have moved the features too, so their moments are dropped."""
+        weights, bias = (one.detach().numpy() for one in (layer.weight, layer.bias))
+        return replace(self, weights=weights, bias=bias, moments=None, notes=(*self.notes, note))
 
 
 def not_linear(name: str) -> UsageError:

@@ -11,7 +11,7 @@ from heatproof.errors import HeatproofError, UsageError, first_line, some
 from heatproof.models.load import hugging_face
 from heatproof.models.load.libraries import TORCHVISION, build_architecture, download_failed
 from heatproof.models.origin import Origin
-from heatproof.models.run.with_head import as_backbone
+from heatproof.models.run.with_head import WithHead, as_backbone
 
 
 def open_backbone(
@@ -24,19 +24,23 @@ def open_backbone(
     """From timm, torchvision or transformers. No code from a repository is run."""
     if name.startswith(hugging_face.PREFIX) or (Path(name) / "config.json").is_file():
         return _from_transformers(name, pretrained, transformed)
-    module, origin = build_architecture(name, pretrained=pretrained, size=size, classes=1)
     if name.startswith(TORCHVISION):
-        remove_head(module)
-    else:
-        module.reset_classifier(0)  # type: ignore[operator]
+        module, origin = build_architecture(name, pretrained=pretrained, size=size)
+        return without_head(module), replace(origin, class_names=None)
+    module, origin = build_architecture(name, pretrained=pretrained, size=size, classes=0)
     return module, replace(origin, class_names=None)
 
 
-def remove_head(module: nn.Module) -> None:
-    """The last layer with weights then hands on what it is given."""
-    layers = module.named_modules()
+def without_head(classifier: Any) -> nn.Module:
+    """It may change `classifier`."""
+    if isinstance(classifier, WithHead):
+        return classifier.backbone
+    if hasattr(classifier, "base_model"):  # in transformers
+        return classifier.base_model
+    layers = classifier.named_modules()
     name = [name for name, layer in layers if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
-    module.set_submodule(name, nn.Identity())
+    classifier.set_submodule(name, nn.Identity())
+    return classifier
 
 
 def describe_backbone(backbone: Any) -> dict[str, Any]:
@@ -52,7 +56,7 @@ def rebuild_backbone(name: str, described: Mapping[str, Any], size: tuple[int, .
     """With random weights. Nothing is downloaded."""
     if "config" not in described:
         return open_backbone(name, pretrained=False, size=size)[0]
-    transformers = _transformers(name)
+    transformers = hugging_face.library(name)
     with hugging_face.quiet(transformers.logging):
         config = transformers.AutoConfig.for_model(**described["config"])
         module = transformers.AutoModel.from_config(config, trust_remote_code=False).float()
@@ -61,20 +65,12 @@ def rebuild_backbone(name: str, described: Mapping[str, Any], size: tuple[int, .
     return as_backbone(module)
 
 
-def _transformers(name: str) -> Any:
-    try:
-        import transformers
-    except ImportError as error:
-        raise UsageError(f'{name} needs transformers: pip install "heatproof[hf]".') from error
-    return transformers
-
-
 def _from_transformers(name: str, pretrained: bool, transformed: bool) -> tuple[nn.Module, Origin]:
-    transformers, source = _transformers(name), name.removeprefix(hugging_face.PREFIX)
+    transformers, source = hugging_face.library(name), name.removeprefix(hugging_face.PREFIX)
     try:
         with hugging_face.quiet(transformers.logging):
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-            module = _without_head(transformers, source, config, pretrained)
+            module = _bare_model(transformers, source, config, pretrained)
             fed = (
                 None
                 if transformed
@@ -89,7 +85,7 @@ def _from_transformers(name: str, pretrained: bool, transformed: bool) -> tuple[
     return module, Origin(name, fed)
 
 
-def _without_head(transformers: Any, source: str, config: Any, pretrained: bool) -> nn.Module:
+def _bare_model(transformers: Any, source: str, config: Any, pretrained: bool) -> nn.Module:
     if config.model_type in ("siglip2", "siglip2_vision_model"):
         raise UsageError(
             f"{source} is a NaFlex model, which takes patches and not an image; give a SigLIP 2 "

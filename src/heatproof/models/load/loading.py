@@ -12,18 +12,22 @@ from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line
 from heatproof.flags import read_options, refuse_unknown, stated, with_keywords
 from heatproof.models.class_names import read_class_names
-from heatproof.models.classifier import Classifier, Origin
+from heatproof.models.classifier import Classifier, with_recipe
+from heatproof.models.fitted.reading import read_fitted_head
 from heatproof.models.input_options import read_size
 from heatproof.models.load import hugging_face
 from heatproof.models.load.adapters import find_adapter, open_adapter
+from heatproof.models.load.backbones import open_backbone, without_head
 from heatproof.models.load.checkpoints import load_weights
 from heatproof.models.load.libraries import TIMM_FOLDER, TIMM_SOURCES, build_architecture
 from heatproof.models.load.monai_nets import MONAI, build_monai, open_monai
+from heatproof.models.load.prompts import open_with_prompts
 from heatproof.models.load.recognising import is_model_folder, is_timm_folder, refuse_as_model
 from heatproof.models.load.weight_files import stored_tensors
 from heatproof.models.options import ModelOptions, WeightOptions
+from heatproof.models.origin import Origin
 from heatproof.models.run.borrowing import unwrap
-from heatproof.models.run.engine import module_signature
+from heatproof.models.run.with_head import WithHead, as_backbone
 from heatproof.models.user_code import UserFunction
 
 
@@ -38,7 +42,8 @@ def load_model(name: str | Path, **given: Any) -> Classifier:
             an adapter that peft saved, added to them.
         classes: Names, "a,b,c", or a text file with one name a line.
         weights_prefix: Which set to take from a checkpoint that holds several.
-        allow_pickle: Read a checkpoint that holds Python objects. This can run any code.
+        prompts: Makes SigLIP or CLIP a classifier of `classes`, as in "a photo of a {}".
+        allow_pickle: Read a checkpoint or a head that holds Python objects. This can run any code.
 
     The other options are those of `Classifier`, and override what the model publishes.
 
@@ -49,13 +54,19 @@ def load_model(name: str | Path, **given: Any) -> Classifier:
     """
     refuse_unknown("load_model", given, WeightOptions, ModelOptions)
     stored, options = read_options(WeightOptions, given), read_options(ModelOptions, given)
-    if stored.weights is None and (stored.weights_prefix is not None or stored.allow_pickle):
+    needs_weights = stored.weights_prefix is not None or (
+        stored.allow_pickle and options.head is None
+    )
+    if stored.weights is None and needs_weights:
         raise UsageError("--weights-prefix and --allow-pickle apply to a file; give --weights.")
+    if options.head is not None and stored.prompts is not None:
+        raise UsageError("prompts take the place of a head; give --head or --prompts, not both.")
     name = _absolute(str(name))
     file = None if stored.weights is None else Path(stored.weights).expanduser().resolve()
     # Read now, so that a worker in another directory needs none of these files.
     classes = None if options.classes is None else read_class_names(options.classes)
     keywords = stated(options) | {"classes": classes}
+    head = None if options.head is None else read_fitted_head(options.head, stored.allow_pickle)
     if isinstance(options.transform, str):
         keywords["transform"] = UserFunction(options.transform)
     if isinstance(options.layer, str) and is_timm_folder(Path(name)):
@@ -66,19 +77,33 @@ def load_model(name: str | Path, **given: Any) -> Classifier:
         grid = None if options.size is None else read_size(options.size)
         transformed = options.transform is not None
         if adapter := find_adapter(name, file):
+            if stored.prompts is not None:
+                raise UsageError(
+                    "--prompts takes a whole model, not an adapter; give the folder that "
+                    "merge_and_unload().save_pretrained() writes, with its processor."
+                )
             build = partial(_build, pretrained=True, size=grid, transformed=transformed)
             module, origin = open_adapter(*adapter, build, transformed=transformed, names=classes)
+        elif stored.prompts is not None:
+            module, origin = open_with_prompts(name, stored.prompts, classes, transformed)
         elif name.startswith(MONAI):
             tensors = None if file is None else stored_tensors(file, stored.allow_pickle)
             module, origin = open_monai(name, grid, classes, tensors, stored.weights_prefix)
         else:
-            module, origin = _build(name, file is None, grid, transformed)
+            module, origin = _build(name, file is None, grid, transformed, head is not None)
+    if head is not None and (adapter or name.startswith(MONAI) or origin.split is not None):
+        module = without_head(module)
     if file is not None and adapter is None:
-        origin = _with_weights(module, origin, file, stored.weights_prefix, stored.allow_pickle)
+        if head is not None and stored.weights_prefix is None and _holds_both(file):
+            whole = WithHead(as_backbone(module), "pooled", head.layer())
+            origin = _with_weights(whole, origin, file, None, False)
+            head = head.with_layer(whole.head, f"{file.name} has its own head, which is used.")
+        else:
+            origin = _with_weights(module, origin, file, stored.weights_prefix, stored.allow_pickle)
+    keywords["head"] = head
     module.eval()
     recipe = partial(load_model, name, **stated(stored) | {"weights": file}, **keywords)
-    origin = replace(origin, recipe=recipe, signature=module_signature(module))
-    return Classifier(module, **keywords, _origin=origin)
+    return with_recipe(Classifier(module, **keywords, _origin=origin), recipe)
 
 
 def as_classifier(model: Classifier | nn.Module | str | Path) -> Classifier:
@@ -128,9 +153,10 @@ def _absolute(name: str) -> str:
 
 
 def _build(
-    name: str, pretrained: bool, size: tuple[int, ...] | None, transformed: bool
+    name: str, pretrained: bool, size: tuple[int, ...] | None, transformed: bool, bare: bool = False
 ) -> tuple[nn.Module, Origin]:
-    path = Path(name)
+    """`bare` asks for a library's model without its head."""
+    path, architecture = Path(name), open_backbone if bare else build_architecture
     if ".py:" in name:
         return _from_factory(UserFunction(name), pretrained)
     if (path / "model.json").is_file():
@@ -138,13 +164,14 @@ def _build(
 
         return open_model(path)
     if is_timm_folder(path):
-        return build_architecture(TIMM_FOLDER + name, pretrained=pretrained)
+        return architecture(TIMM_FOLDER + name, pretrained=pretrained)
     if name.startswith(hugging_face.PREFIX) or (path / "config.json").is_file():
-        return hugging_face.build_hugging_face(name, pretrained=pretrained, transformed=transformed)
+        build = open_backbone if bare else hugging_face.build_hugging_face
+        return build(name, pretrained=pretrained, transformed=transformed)
     refuse_as_model(name)
     if size is not None and len(size) == 3:
         raise UsageError(f"{name} takes flat images; give --size two numbers, or a 3-D model.")
-    return build_architecture(name, pretrained=pretrained, size=size)
+    return architecture(name, pretrained=pretrained, size=size)
 
 
 def _from_factory(factory: UserFunction, has_own_weights: bool) -> tuple[nn.Module, Origin]:
@@ -169,6 +196,12 @@ def _builds_other_weights(factory: UserFunction, module: nn.Module) -> bool:
         torch.default_generator.manual_seed(1)
         pairs = zip(module.parameters(), factory().parameters(), strict=False)
     return any(not torch.equal(ours.cpu(), theirs.cpu()) for ours, theirs in pairs)
+
+
+def _holds_both(file: Path) -> bool:
+    """A backbone and its head, as `repair` writes them."""
+    keys = stored_tensors(file, False).keys() if file.suffix == ".safetensors" else set()
+    return {key for key in keys if not key.startswith("backbone.")} == {"head.weight", "head.bias"}
 
 
 def _with_weights(

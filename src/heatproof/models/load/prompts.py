@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -26,6 +27,11 @@ def open_with_prompts(
     """Its logits are the library's `logits_per_image`."""
     if classes is None or len(classes.names) < 2:
         raise UsageError("--prompts needs two or more classes to choose from; give --classes.")
+    if not name.startswith(PREFIX) and not Path(name).is_dir():
+        raise UsageError(
+            f"--prompts needs a SigLIP or a CLIP as hf:ID or a folder, and {name} is neither; "
+            "try hf:google/siglip-base-patch16-224."
+        )
     prompts = _prompts(template, classes.names)
     model = open_image_text(
         name, torch.device("cpu"), Terminal(False), may_download=True, flag="--model"

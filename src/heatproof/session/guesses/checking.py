@@ -41,6 +41,7 @@ from heatproof.session.guesses.classes import (
     refuse_missing_grade,
 )
 from heatproof.session.guesses.evidence import CLEAR
+from heatproof.session.guesses.features import check_features
 from heatproof.session.guesses.sample import draw_sample
 from heatproof.session.guesses.search import Search
 from heatproof.session.guesses.trials import Trials, never_trained
@@ -76,8 +77,10 @@ def check_guesses(
     known = details(classifier)
     if known.was_tested:
         return known.guesses
-    if known.published is not None:
-        return _against_published(known.preprocessing, known.published)
+    published = known.published and _against_published(known.preprocessing, known.published)
+    # A --head publishes neither its features nor, as tensors, its classes.
+    if published is not None and known.options.head is None:
+        return published
     labels = sorted({item.label for item in data.items if item.label is not None})
     given = sorted(known.stated), known.preprocessing.to_dict(), known.outputs, known.output
     basis = digest(fingerprint(classifier), given, labels)[:16]
@@ -88,6 +91,8 @@ def check_guesses(
                 return replace(earlier, as_stored=None)
     with terminal.busy("Testing the preprocessing and the class order"):
         guesses = _test(classifier, data, scope, hardware)
+    if published is not None:
+        guesses = replace(guesses, published=published.published)
     response = _response(with_guesses(classifier, guesses), hardware)
     return guesses and replace(guesses, basis=basis, response=response)
 
@@ -113,12 +118,15 @@ def _test(classifier: Classifier, data: ImageSet, scope: Scope, hardware: Hardwa
         return Guesses()
     rescales = getattr(unwrap(classifier.module), "transform_input", False) is True
     every = usual_candidates(known.preprocessing, sample, said, rescales)
+    if known.published is not None:
+        every = every.keeping(("size", "preprocess", "channel_order", "z_score"))
     allowed, random_weights = every.keeping(said), has_random_weights(classifier)
     with engine_of(classifier, hardware) as engine:
         first, tried = _first_that_runs(engine, allowed)
         trace = engine.trace(allowed.preprocessing(first).spec)
         decision = decision_of(classifier, trace)
         labels = read_labels(classifier, sample, scope, decision, trace.score_count)
+        check_features(classifier, engine, sample, labels, decision)
         search = Search(Trials(engine, trace, sample), every, decision, labels)
         budget = _SEARCH_FORWARDS - tried
         if search.extend(first, 1).failed:
