@@ -31,10 +31,6 @@ class Pairs:
     def errors(self) -> np.ndarray:
         return self.predicted - self.truth
 
-    @property
-    def is_constant(self) -> bool:
-        return bool(np.ptp(self.predicted) <= _ROUNDING * np.abs(self.predicted).max())
-
     def measure(
         self, value: float, pulls: np.ndarray, bounds: tuple[float, float] = (-math.inf, math.inf)
     ) -> Measure:
@@ -42,6 +38,10 @@ class Pairs:
         units, count = int(np.count_nonzero(np.bincount(self.unit))), len(self.unit)
         influence = _centred(pulls) / count
         return Measure(float(value), influence, units, related=units < count, bounds=bounds)
+
+
+def is_constant(predicted: np.ndarray) -> bool:
+    return bool(np.ptp(predicted) <= _ROUNDING * np.abs(predicted).max())
 
 
 def _centred(values: np.ndarray) -> np.ndarray:
@@ -89,7 +89,9 @@ def _needing_spread(
     def checked(pairs: Pairs) -> Measure:
         if not np.ptp(pairs.truth):
             return undefined(_SAME_LABEL)
-        return undefined(_SAME_PREDICTION) if of_both and pairs.is_constant else metric(pairs)
+        if of_both and is_constant(pairs.predicted):
+            return undefined(_SAME_PREDICTION)
+        return metric(pairs)
 
     return checked
 

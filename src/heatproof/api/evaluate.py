@@ -23,7 +23,7 @@ from heatproof.store.writer import write_run
 from heatproof.terminal import Terminal
 
 _NO_IMAGES = "no image was read. Run `heatproof check` on the data."
-_USABLE = {"classes", "output", "threshold"}
+_USABLE = {"classes", "output", "threshold", "task"}
 
 
 def evaluate_file(
@@ -41,7 +41,8 @@ def evaluate_file(
     if unusable := sorted(given.keys() - _USABLE):
         flags = some(map(dashed, unusable))
         raise UsageError(f"{flags} describes a model. Give --model, or leave it out.")
-    threshold = read_options(ModelOptions, given).threshold
+    usable = read_options(ModelOptions, given)
+    threshold, task = usable.threshold, usable.task
     classes = list(read_class_names(given["classes"]).names) if "classes" in given else None
     read = file_scores(
         data,
@@ -51,6 +52,7 @@ def evaluate_file(
         outputs=list(map(str, request.outputs)),
         classes=classes,
         threshold=threshold,
+        task=task,
         with_validation=options.operating_point is not None,
     )
     options = with_expected_settled(request, read.data).options[EVALUATE.name]
@@ -61,6 +63,7 @@ def evaluate_file(
     settings = {
         "data": request.data_settings(request.data_options) | {"output": given.get("output")},
         "predictions": {"file": file.name, "threshold": threshold, "classes": classes}
+        | ({"task": task} if task else {})
         | {k: v for k, v in request.analysis_settings(EVALUATE).items() if k != "preset"},
     }
     place = [str(absolute(data)) if isinstance(data, str | Path) else images.name, str(file)]

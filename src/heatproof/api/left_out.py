@@ -37,7 +37,7 @@ def _section(source: Source) -> Section | None:
         for one in run.not_run[:_MOST_LINES]
     ]
     result = summary.get("classification")
-    if result and result["accuracy"] is None:
+    if result and result["accuracy"] is None and not result.get("mae"):
         blocks.append(Finding("unmeasured", "Accuracy: the images have no labels."))
     blocks = blocks or [Text("Every analysis ran.")]
     if text := _rows_left_out(summary):

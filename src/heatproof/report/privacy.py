@@ -177,8 +177,8 @@ class Anonymiser:
 
 def _is_of_one_class(figures: Any) -> bool:
     """Whether these are figures of performance, with no others inside."""
-    inner = figures.values() if isinstance(figures, dict) and "auroc" in figures else None
-    return inner is not None and not any(isinstance(one, dict) and "auroc" in one for one in inner)
+    inner = figures.values() if isinstance(figures, dict) and "npv" in figures else None
+    return inner is not None and not any(isinstance(one, dict) and "npv" in one for one in inner)
 
 
 def _text_columns(table: pd.DataFrame) -> list[str]:

@@ -59,6 +59,7 @@ _STYLES: dict[str, Callable[[Any], str]] = {
     "number": number,
     "signed": lambda value: _change(value, 2),
     "fine": lambda value: number(value, 3),
+    "significant": significant,
     "change": lambda value: _change(value, 3),
     "percent": percent,
     "tenths": lambda value: percent(value, 1),

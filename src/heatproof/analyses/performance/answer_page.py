@@ -2,7 +2,9 @@
 
 from functools import partial
 
+from heatproof.analyses.performance import number_page
 from heatproof.analyses.performance.results import (
+    BY_NAME,
     ColumnRemarks,
     Concern,
     EvaluateResults,
@@ -14,6 +16,7 @@ from heatproof.analyses.performance.results import (
     without_leaks,
 )
 from heatproof.analyses.performance.subgroups import MOST_VALUES
+from heatproof.analyses.performance.wording import plainly, spelt, title
 from heatproof.data.splits import is_for_testing
 from heatproof.evidence.attributes.results import attribute_rows
 from heatproof.evidence.attributes.wording import (
@@ -26,7 +29,6 @@ from heatproof.evidence.attributes.wording import (
     within_groups,
 )
 from heatproof.files import typed
-from heatproof.metrics import BY_NAME
 from heatproof.report.blocks import Status
 from heatproof.report.page import Answer, unmeasured
 from heatproof.report.privacy import WITHHELD
@@ -34,7 +36,6 @@ from heatproof.report.words import (
     Entry,
     capital,
     counted,
-    estimate,
     known,
     listed,
     number,
@@ -45,16 +46,6 @@ from heatproof.report.words import (
 TOPIC = "How well does the model do?"
 _MOST_SPLITS = 4
 _MOST_GAPS = 2
-
-
-def spelt(figure: Entry, metric: str) -> str:
-    return estimate(figure, "estimate", style="tenths" if BY_NAME[metric].at_decision else "fine")
-
-
-def title(metric: str) -> str:
-    """For the middle of a sentence."""
-    name = BY_NAME[metric].title
-    return name if name.isupper() or metric == "brier" else name.lower()
 
 
 def _images(count: int, split: str, *more: str) -> str:
@@ -82,6 +73,11 @@ def _context(results: EvaluateResults) -> str:
     """What the leading figure is to be set against, or what it comes to at the decision."""
     about, figures = results.evaluate, results.quoted()
     where = f"on the {_leading_images(about)}s, " if len(about.splits) > 1 else ""
+    if about.kind == "number":
+        return capital(where + number_page.context(figures))
+    if about.kind == "grades":
+        error, right = (spelt(figure_of(figures, m), m) for m in ("grade_error", "accuracy"))
+        return capital(f"{where}it is off by {error} grades on average, and right on {right}.")
     if positive := about.positive_class:
         found, cleared = (figures[positive][name] for name in ("sensitivity", "specificity"))
         return capital(
@@ -108,6 +104,8 @@ def _context(results: EvaluateResults) -> str:
 
 def concerns(results: EvaluateResults) -> list[str]:
     about, figures = results.evaluate, results.quoted()
+    if about.kind == "number":
+        return number_page.concerns(figures)
 
     def of_kind(kind: str) -> list[Concern]:
         return [entry for entry in about.concerns if entry.kind == kind]
@@ -151,11 +149,13 @@ def concerns(results: EvaluateResults) -> list[str]:
 def _lack_of_skill(results: EvaluateResults) -> tuple[bool, list[str]]:
     """Whether the model is clearly worse than none, and the sentences on its standing."""
     about, texts, any_worse = results.evaluate, [], False
+    if about.kind == "number":
+        return number_page.lack_of_skill(results)
     lead, line = about.lead, about.no_skill
     for place, split in enumerate(about.splits):
         figure = figure_of(results.quoted(place), lead)
-        # Only AUROC's line of no skill is the same in every split.
-        judged = not place or (lead == "auroc" and is_for_testing(split.split))
+        # Only these have the same line of no skill in every split.
+        judged = not place or (lead in ("auroc", "kappa") and is_for_testing(split.split))
         if judged and line < 1 and known(figure["low"]) and figure["low"] <= line:
             worse = figure["high"] < line
             standing = "clearly worse than" if worse else "not clearly better than"
@@ -174,7 +174,7 @@ def _of_trainings(about: Evaluation) -> str:
     split, (low, high) = next(iter(about.ranges.items()))
     where = f" on {split}" if len(about.splits) > 1 else ""
     subject = "Images with no fold are" if about.folds else "The images are"
-    spread = f"{number(low, 3)} to {number(high, 3)}"
+    spread = f"{plainly(low, about.lead)} to {plainly(high, about.lead)}"
     return f"{subject} predicted by the first training; the trainings range from {spread}{where}."
 
 
@@ -228,19 +228,23 @@ def performance(summary: Entry) -> Answer | None:
         and "For a rare finding, choose the threshold with --operating-point.",
     )
     status: Status = "serious" if worse else "warning" if worries or shortcut or advice else "info"
-    figure = "mistakes" if worries or advice else ""
+    figure = ("scatter" if about.kind == "number" else "mistakes") if worries or advice else ""
     return Answer(TOPIC, status, text, advice, "performance", figure=figure)
 
 
 def gap_sentence(gap: Gap) -> str:
     """From the side that does worse."""
-    at_decision = BY_NAME[gap.metric].at_decision
-    style = partial(percent, digits=1) if at_decision else partial(number, digits=3)
+    metric = BY_NAME[gap.metric]
+    style = (
+        partial(percent, digits=1) if metric.at_decision else partial(plainly, metric=gap.metric)
+    )
     sides = [(gap.estimate, gap.value), (gap.rest, gap.other or "anything else")]
-    (worse, where), (better, elsewhere) = sorted(sides, key=lambda side: side[0])
+    sides.sort(key=lambda side: side[0], reverse=metric.lower_is_better)
+    (worse, where), (better, elsewhere) = sides
+    of_class = "" if gap.class_ is None else f" for {gap.class_}"
     split = "" if gap.split == "all" else f", in {gap.split}"
     return (
-        f"{capital(title(gap.metric))} for {gap.class_} is {style(worse)} where "
+        f"{capital(title(gap.metric))}{of_class} is {style(worse)} where "
         f"{gap.column} is {where}, and {style(better)} where it is {elsewhere}{split}."
     )
 
@@ -284,5 +288,6 @@ def fairness(summary: Entry) -> Answer | None:
         f"No: {len(gaps):,} of {tests} {'shows' if len(gaps) == 1 else 'show'} a gap.",
         *map(gap_sentence, gaps[:_MOST_GAPS]),
     )
-    advice = "Report these groups apart. A gap may also come from how ill each group is."
+    cause = "the size of each group's labels" if about.kind == "number" else "how ill each group is"
+    advice = f"Report these groups apart. A gap may also come from {cause}."
     return answer("warning", text, advice)

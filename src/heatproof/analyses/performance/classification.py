@@ -1,21 +1,25 @@
-"""How often the network is right on the audited images: overall, by class, and in parts.
+"""How often the network is right on the audited images: overall, by class, and in parts. For a
+number, how far it is off.
 
 Each figure is the metric that `evaluate` gives, at the model's own decision.
 """
 
+from dataclasses import replace
+
 import pandas as pd
 
-from heatproof import metrics
+from heatproof import agreement, metrics
 from heatproof.analyses.performance import reliance, set_up
 from heatproof.analyses.performance.from_model import rows_left_out
 from heatproof.analyses.performance.results import LEAKAGE, UNSEEN, Classification, Slice
 from heatproof.analyses.performance.subgroups import MOST_VALUES
+from heatproof.analyses.performance.values import Values
 from heatproof.data.items import COLUMN
 from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.embeddings import embedding_files
 from heatproof.report.words import Entry
-from heatproof.stats import share_interval
+from heatproof.stats import interval, share_interval
 from heatproof.store.albums import SCANS
 from heatproof.store.folder import OTHER_PREDICTIONS
 
@@ -35,10 +39,11 @@ def run(bench: Bench, check: Entry | None) -> Findings:
     _add_scans_and_embeddings([bench, *others], findings)
     findings.summary["task"] = bench.model.task.fields()
     findings.summary["reliance"] = reliance.reliance(bench)
-    if labelled.empty:
+    if labelled.empty or not bench.model.task.has_classes:
         findings.alarm = set_up.constant(images)
-        findings.summary["classification"] = Classification(
-            len(images), None, at_random=True, warning=findings.alarm
+        found = Classification(len(images), None, at_random=True, warning=findings.alarm)
+        findings.summary["classification"] = (
+            found if labelled.empty else _with_errors(found, bench, labelled)
         )
         return findings
     truth, predicted = labelled["truth"].to_numpy(), labelled["predicted"].to_numpy()
@@ -60,6 +65,21 @@ def run(bench: Bench, check: Entry | None) -> Findings:
     return findings
 
 
+def _with_errors(found: Classification, bench: Bench, labelled: pd.DataFrame) -> Classification:
+    values = Values.of(labelled, bench.model.task, labelled["true_value"], labelled["value"])
+    pairs, own = values.pairs(values.units()), agreement.BY_NAME
+    mae, fit = (interval(own[n].of(pairs), pairs.unit, own[n].scale) for n in ("mae", "r2"))
+    return replace(
+        found,
+        images=len(labelled),
+        left_out=rows_left_out(bench, None),
+        training_images=int((labelled["split"] == "train").sum()),
+        near_chance=not (fit.low > 0 or fit.mean == 1),
+        mae=mae,
+        mae_of_mean=own["mae_of_mean"].of(pairs).value,
+    )
+
+
 def _add_scans_and_embeddings(benches: list[Bench], findings: Findings) -> None:
     stored = [
         (bench.images["id"].iloc[place], record)
@@ -79,12 +99,16 @@ def _accuracy(rows: pd.DataFrame) -> tuple[int, float, float, float]:
 
 
 def _readable(bench: Bench, images: pd.DataFrame) -> pd.DataFrame:
+    last = ["split", "seen", "leak", "group", "unit", "pixel_hash"]
+    if not bench.model.task.has_classes:
+        table = images.assign(label=images["true_value"], predicted=images["value"])
+        return table[["id", "label", "predicted", *last]]
     table = images.assign(
         label=bench.model.class_names(images["truth"]),
         predicted=bench.model.class_names(images["predicted"]),
     ).rename(columns={"truth_probability": "label_probability"})
     first = ["id", "label", "predicted", "confidence", "label_probability", "log_odds"]
-    return table[[*first, "split", "seen", "leak", "group", "unit", "pixel_hash"]]
+    return table[[*first, *(["value"] if "value" in table else []), *last]]
 
 
 def _slices(bench: Bench, everything: pd.DataFrame) -> list[Slice]:

@@ -41,6 +41,7 @@ from heatproof.report.words import (
     percent,
     precise,
     sentences,
+    significant,
     whole,
 )
 from heatproof.store.albums import SCANS
@@ -51,9 +52,14 @@ _PICTURED = 10
 
 def section(source: Source) -> Section | None:
     result = typed(ClassificationResults, source.summary).classification
-    if not result or result.accuracy is None:
+    if not result or (result.accuracy is None and not result.mae):
         return None
     blocks: list[Block] = [Finding("serious", result.warning)] if result.warning else []
+    if result.mae:
+        # Performance says it all, unless a warning points here.
+        blocks.append(Text(_errors(result, source.summary["data"]["split"])))
+        is_needed = result.warning or not source.summary.get("evaluate")
+        return Section("accuracy", "Accuracy", blocks) if is_needed else None
     cells, split = source.table("confusion"), source.summary["data"]["split"]
     stored = source.summary.get("evaluate")
     evaluated = typed(Evaluation, stored) if stored else None
@@ -82,7 +88,7 @@ def section(source: Source) -> Section | None:
             Beside([confusion, per_class(source.table("classes"), MATRIX_CLASSES, "By class")]),
             *_slices(result.slices),
         ]
-    if result.accuracy < 1 and source.has(SCANS) and not source.no_images:
+    if result.accuracy != 1 and source.has(SCANS) and not source.no_images:
         caption = "Each class in turn. Either the model is wrong here, or the label is."
         tiles = partial(_surest_mistakes, source)
         blocks.append(Gallery("mistakes", "The surest mistakes", caption, tiles))
@@ -91,6 +97,15 @@ def section(source: Source) -> Section | None:
 
 def _spelt(found: Classification | Slice) -> str:
     return estimate(vars(found), "accuracy", style="percent")
+
+
+def _errors(found: Classification, split: str | None) -> str:
+    return sentences(
+        f"The mean absolute error is {estimate(vars(found.mae), style='significant')} on",
+        f"{counted(found.images, sentences(split, 'image'))}; always answering the mean would get",
+        f"{significant(found.mae_of_mean)}.",
+        found.near_chance and "It is not clearly better than that.",
+    )
 
 
 def _other_decision(evaluated: Evaluation) -> str:
@@ -158,10 +173,18 @@ def _accuracy(summary: Entry) -> Answer | None:
     # `evaluate` gives the fuller answer.
     if not result or summary.get("evaluate"):
         return None
+    split = (summary.get("data") or {}).get("split")
+    if result.mae:
+        advice = "Run `heatproof evaluate` for the other figures."
+        if trained := result.training_images:
+            advice = f"This includes {counted(trained, 'training image')}: expect less on new ones."
+        status: Status = "warning" if result.near_chance or trained else "info"
+        return Answer(
+            "How far is the model off?", status, _errors(result, split), advice, "accuracy"
+        )
     if result.accuracy is None:
         text = "Not measured: the images have no labels."
         return Answer(topic, "unmeasured", text, "Give class folders or a label file.", "not-run")
-    split = (summary.get("data") or {}).get("split")
     text = f"On {_spelt(result)} of "
     text += counted(result.images, sentences(split, "image"))
     # Plain accuracy is set against what plain accuracy a model with no skill would get.
@@ -181,7 +204,7 @@ def _accuracy(summary: Entry) -> Answer | None:
     elif any(e.value == "leaked" and e.split == split for e in result.slices):
         advice = "This includes leaked images: quote the accuracy on the unseen ones."
     doubtful = advice or result.near_chance or result.warning
-    status: Status = "warning" if doubtful else "info"
+    status = "warning" if doubtful else "info"
     return Answer(topic, status, text, advice, "accuracy", figure="mistakes")
 
 

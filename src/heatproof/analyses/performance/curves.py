@@ -13,8 +13,11 @@ _BINS = 10
 _THRESHOLDS = np.arange(1, 100) / 100
 
 
-def curves_table(splits: dict[str, Scores]) -> pd.DataFrame:
+def curves_table(every: Scores) -> pd.DataFrame:
     """Without leaked images, wherever any others are left."""
+    splits = {
+        name: every.take(every.rows["split"] == name) for name in every.rows["split"].unique()
+    }
     unseen = {name: scores.take(scores.rows["leak"].isna()) for name, scores in splits.items()}
     splits = splits | {name: scores for name, scores in unseen.items() if len(scores)}
     tables = [

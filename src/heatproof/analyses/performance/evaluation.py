@@ -10,7 +10,7 @@ from heatproof.analyses.performance import EvaluateOptions
 from heatproof.analyses.performance.attribute_cases import Declared
 from heatproof.analyses.performance.curves import curves_table
 from heatproof.analyses.performance.gathering import MOST_CLASSES, SAMPLED_FROM
-from heatproof.analyses.performance.operating_point import choose_thresholds
+from heatproof.analyses.performance.operating_point import choose_thresholds, places_to_choose
 from heatproof.analyses.performance.paper import paper_files
 from heatproof.analyses.performance.patients import is_sampled_apart, mixed_patients
 from heatproof.analyses.performance.results import (
@@ -21,9 +21,10 @@ from heatproof.analyses.performance.results import (
     Evaluation,
     Split,
 )
-from heatproof.analyses.performance.scores import Scores
+from heatproof.analyses.performance.scores import Evaluated, Scores
 from heatproof.analyses.performance.subgroups import MOST_VALUES, find_gaps, subgroups, too_few
 from heatproof.analyses.performance.tabulating import nested, parts_of, performance_table
+from heatproof.analyses.performance.values import Values
 from heatproof.data.splits import is_for_testing, is_validation
 from heatproof.errors import some
 from heatproof.evidence.analysis import Findings
@@ -37,7 +38,7 @@ _UNEVEN = 2
 
 
 def evaluate(
-    scores: Scores,
+    scores: Scores | Values,
     options: EvaluateOptions,
     left_out: dict[str, int],
     declared: Declared,
@@ -48,8 +49,10 @@ def evaluate(
     """`left_out` counts the rows that have no scores, and `tied` the images at exactly 0 or 1."""
     findings, rule = Findings(), options.operating_point
     task, unchosen = scores.task, []
-    thresholds = np.array(task.thresholds())
+    thresholds = np.array(task.thresholds() if task.has_classes else [])
     if rule is not None:
+        places_to_choose(task)  # It refuses a number.
+        assert isinstance(scores, Scores)
         point = choose_thresholds(scores, rule)
         scores, thresholds, unchosen = scores.at(point.cuts), point.thresholds, point.unchosen
     columns, remarks = subgroups(scores.rows)
@@ -66,18 +69,22 @@ def evaluate(
         reason = f"no figures by patient for {some(cut)}: the sample has only some of a patient's"
         findings.omit("evaluate", f"{reason} images. Give --preset full, and no --limit.")
     (lead, no_skill), (gaps, gap_tests) = _lead(next(iter(whole.values()))), find_gaps(splits)
-    cases = declared.cases(next(iter(whole.values())))
-    tested, search = put_to_test(declared.attributes(cases), cases, options.expected)
+    tested, search = [], None
+    if task.has_classes:
+        cases = declared.cases(next(iter(whole.values())))
+        tested, search = put_to_test(declared.attributes(cases), cases, options.expected)
     shortcuts = [replace(one.row, finding=at) for at, one in enumerate(tested, start=1)]
     findings.summary["performance"] = nested(table, ("estimate", "low", "high"))
     findings.summary["evaluate"] = Evaluation(
-        classes=scores.classes,
+        classes=list(task.classes),
+        kind=task.kind,
+        has_probabilities=isinstance(scores, Scores) and scores.has_probabilities,
         exclusive=task.exclusive,
         positive=task.positive if task.exclusive else 0,
         lead=lead,
         left_out=_partly_left_out(scores) | left_out,
         thresholds=thresholds.tolist(),
-        threshold_log_odds=scores.cuts.tolist(),
+        threshold_log_odds=scores.cuts.tolist() if isinstance(scores, Scores) else [],
         operating_point=rule,
         no_skill=no_skill,
         splits=[_about(name, split) for name, split in whole.items()],
@@ -96,18 +103,26 @@ def evaluate(
         attribute_search=search,
     )
     findings.tables["performance"] = table
-    if len(scores.classes) <= MOST_CLASSES:
-        findings.tables |= {"curves": curves_table(whole), "probabilities": scores.table()}
+    if isinstance(scores, Values):
+        findings.tables["values"] = scores.table()
+    elif len(scores.classes) <= MOST_CLASSES:
+        if scores.has_probabilities:
+            findings.tables["curves"] = curves_table(scores)
+        findings.tables["probabilities"] = scores.table()
     findings.files |= paper_files(table, task, shortcuts)
     return findings
 
 
-def _lead(scores: Scores) -> tuple[str, float]:
+def _lead(scores: Evaluated) -> tuple[str, float]:
     """The figure that fits the task, and what a model with no skill would get in it."""
+    if not scores.task.has_classes:
+        return "mae", np.nan
     sizes, unseen = (scores.truth == 1).sum(0), scores.rows["leak"].isna().to_numpy()
     present = sizes[sizes > 0]
     # The figure that is quoted leaves the leaked images out.
     quoted = (scores.truth[unseen] == 1).sum(0) if unseen.any() else sizes
+    if scores.task.kind == "grades":
+        return ("kappa", 0) if np.count_nonzero(quoted) > 1 else ("accuracy", 1)
     if not scores.task.exclusive or len(scores.classes) == len(present) == 2:
         return "auroc", 0.5
     if present.max() > _UNEVEN * present.min():
@@ -121,7 +136,7 @@ def _ranges(table: pd.DataFrame, lead: str) -> dict[str, list[float]]:
     return {str(split): [values.min(), values.max()] for split, values in estimates}
 
 
-def _about(name: str, scores: Scores) -> Split:
+def _about(name: str, scores: Evaluated) -> Split:
     rows = scores.rows
     folded = rows["fold"].notna() if "fold" in rows else np.False_
     return Split(
@@ -135,9 +150,9 @@ def _about(name: str, scores: Scores) -> Split:
     )
 
 
-def _partly_left_out(scores: Scores) -> dict[str, int]:
+def _partly_left_out(scores: Evaluated) -> dict[str, int]:
     """The images that some figures have, and others cannot."""
-    unknown, patients = np.isnan(scores.truth), scores.rows["group"]
+    unknown, patients = np.isnan(np.c_[scores.truth]), scores.rows["group"]
     counts = {
         "some_labels": unknown[:, ~unknown.all(0)].any(1).sum(),
         "no_patient": patients.isna().sum() if patients.notna().any() else 0,
@@ -145,7 +160,7 @@ def _partly_left_out(scores: Scores) -> dict[str, int]:
     return {cause: int(count) for cause, count in counts.items() if count}
 
 
-def _concerns(table: pd.DataFrame, scores: Scores, splits: list[str]) -> Iterator[Concern]:
+def _concerns(table: pd.DataFrame, scores: Evaluated, splits: list[str]) -> Iterator[Concern]:
     """In the leading split; and a class that is missed, in every split for testing too."""
     for place, split in enumerate(splits):
         for concern in _concerns_of(table[table["split"] == split], scores, place):
@@ -153,7 +168,7 @@ def _concerns(table: pd.DataFrame, scores: Scores, splits: list[str]) -> Iterato
                 yield concern
 
 
-def _concerns_of(split: pd.DataFrame, scores: Scores, place: int) -> Iterator[Concern]:
+def _concerns_of(split: pd.DataFrame, scores: Evaluated, place: int) -> Iterator[Concern]:
     """Without its leaked images."""
     rows = split[split["level"] == "image"].dropna(subset="class")
     unseen, positive = rows[rows["column"] == LEAKAGE], scores.task.positive_name

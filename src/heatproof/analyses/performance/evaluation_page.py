@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from heatproof.analyses.performance import answer_page
-from heatproof.analyses.performance.answer_page import spelt, title
+from heatproof.analyses.performance import answer_page, number_page
 from heatproof.analyses.performance.curves_page import curves
 from heatproof.analyses.performance.results import (
     BY_COLUMN,
+    BY_NAME,
     BY_PATIENT,
     ENSEMBLE,
     LEAKAGE,
@@ -19,11 +19,11 @@ from heatproof.analyses.performance.results import (
     own_columns,
     without_leaks,
 )
-from heatproof.analyses.performance.subgroups import FEWEST, GAP_METRICS
+from heatproof.analyses.performance.subgroups import ERRORS, FEWEST, GAP_METRICS
+from heatproof.analyses.performance.wording import plainly, spelt, title
 from heatproof.data.splits import is_validation
 from heatproof.files import typed
-from heatproof.metrics import BY_NAME
-from heatproof.report.blocks import Block, Finding, Fold, Heading, Section, Text, table
+from heatproof.report.blocks import Block, Finding, Fold, Heading, Section, Tabulation, Text, table
 from heatproof.report.page import Page
 from heatproof.report.source import Source
 from heatproof.report.words import (
@@ -33,7 +33,6 @@ from heatproof.report.words import (
     counted,
     known,
     listed,
-    number,
     precise,
     sentences,
 )
@@ -44,6 +43,12 @@ _FURTHER = (
     ("balanced_accuracy", "brier", "calibration_slope", "calibration_intercept"),
 )
 _OVERALL = ("auroc", "accuracy", "balanced_accuracy", "brier")
+_OF_GRADES = ("kappa", "grade_error", "accuracy", "balanced_accuracy")
+_DECIDED = ("sensitivity", "specificity", "ppv", "npv")
+_COMPARED: dict[str | None, str] = {
+    "number": "the mean absolute error",
+    "grades": "the mean error, which must also differ within grades, and each grade's sensitivity",
+}
 _MOST_GAPS = 12
 # Beyond these log odds, a probability is too near 0 or 1 to print.
 _ROUNDED_AWAY = 14
@@ -56,30 +61,48 @@ def section(source: Source) -> Section | None:
     about, figures = results.evaluate, results.performance
     positive = about.positive_class
     parts = list(_parts(figures, about))
-    overall = _OVERALL if about.exclusive and not positive else _MAIN
+    overall = _overall(about)
     rows = [(name, part[positive] if positive else part) for name, part in parts]
     first = f"For {positive}" if positive else "Images"
     blocks: list[Block] = [
-        Text(
-            "AUROC is how often an image of a class gets a higher probability than one that is "
-            f"not: 0.5 is chance. {_decision(about)} Related images count as one in every interval."
-        ),
+        Text(f"{_introduction(about)} Related images count as one in every interval."),
         *(Finding("warning", text) for text in answer_page.concerns(results)),
         _table(first, rows, overall, _overall_note(about, positive)),
     ]
     if shortcut := answer_page.shortcut_warning(source.summary):
         blocks.append(Finding("warning", shortcut, label="Shortcut"))
-    if positive:
-        blocks.append(Fold("Further figures", [_table(first, rows, own) for own in _FURTHER]))
+    if positive or about.kind == "number":
+        further = _FURTHER if positive else number_page.FURTHER
+        blocks.append(Fold("Further figures", [_table(first, rows, own) for own in further]))
     else:
-        blocks += _by_class(parts, about.classes)
+        blocks += _by_class(parts, about)
     blocks += [
         Text("The run's paper folder has these figures as CSV, Markdown and LaTeX.", quiet=True),
+        *(number_page.plots(source, results) if about.kind == "number" else ()),
         *curves(source, about, positive),
         *_subgroups(figures, about, positive),
         *_trainings(figures, about, overall, positive),
     ]
     return Section("performance", "Performance", blocks)
+
+
+def _overall(about: Evaluation) -> Sequence[str]:
+    if about.kind in ERRORS:
+        return number_page.MAIN if about.kind == "number" else _OF_GRADES
+    return _OVERALL if about.exclusive and not about.positive_class else _MAIN
+
+
+def _introduction(about: Evaluation) -> str:
+    if about.kind == "number":
+        return number_page.INTRODUCTION
+    return sentences(
+        about.kind == "grades"
+        and "Quadratic kappa weighs an error by its square: 0 is chance, and 1 is no error.",
+        about.has_probabilities
+        and "AUROC is how often an image of a class gets a higher probability than one that is "
+        "not: 0.5 is chance.",
+        _decision(about),
+    )
 
 
 def _parts(figures: Entry, about: Evaluation) -> Iterator[tuple[str, Entry]]:
@@ -105,6 +128,8 @@ def _threshold(about: Evaluation) -> str:
 
 
 def _decision(about: Evaluation) -> str:
+    if not about.has_probabilities:
+        return "Each image is called the grade nearest to its prediction."
     positive, at = about.positive_class, _threshold(about)
     subject = f"The class {positive}" if positive else "A finding"
     if (rule := about.operating_point) is not None:
@@ -120,6 +145,13 @@ def _decision(about: Evaluation) -> str:
 
 def _overall_note(about: Evaluation, positive: str | None) -> str:
     mixed = [split.split for split in about.splits if split.mixed_patients]
+    if about.kind in ERRORS:
+        rule = "highest grade"
+        if about.kind == "number":
+            rule = "mean label and mean prediction"
+        elif about.has_probabilities and len(mixed) < len(about.splits):
+            rule = "mean probability" + (f"; in {listed(mixed)}, their {rule}" if mixed else "")
+        return f"A patient has their {rule}." if any(s.patients for s in about.splits) else ""
     rule = "mean probability" if about.exclusive else "highest probability, and any label"
     where = "" if len(about.splits) == 1 else f" in {listed(mixed)}"
     if mixed:
@@ -135,7 +167,7 @@ def _overall_note(about: Evaluation, positive: str | None) -> str:
 
 def _table(
     first: str, rows: Sequence[tuple[str, Entry]], metrics: Sequence[str], note: str = ""
-) -> Block:
+) -> Tabulation:
     cells = [
         [name, *(spelt(figure_of(own, metric), metric) for metric in metrics)] for name, own in rows
     ]
@@ -144,13 +176,17 @@ def _table(
     return table([first, *(BY_NAME[metric].title for metric in metrics)], cells, note)
 
 
-def _by_class(parts: list[tuple[str, Entry]], classes: list[str]) -> Iterator[Block]:
-    yield Heading("By class")
+def _by_class(parts: list[tuple[str, Entry]], about: Evaluation) -> Iterator[Block]:
+    word = "Grade" if about.kind == "grades" else "Class"
+    first, *others = (_MAIN, *_FURTHER) if about.has_probabilities else (_DECIDED, ("f1",))
+    yield Heading(f"By {word.lower()}")
     for place, (name, part) in enumerate(parts):
-        rows = [(one, part[one]) for one in classes if one in part]
-        rows.sort(key=lambda row: row[1]["auroc"]["estimate"] or 0)
-        main = _table("Class", rows, _MAIN, f"{capital(name)}. Lowest AUROC first.")
-        further = [_table("Class", rows, metrics) for metrics in _FURTHER]
+        rows, note = [(one, part[one]) for one in about.classes if one in part], f"{capital(name)}."
+        if about.kind != "grades":
+            rows.sort(key=lambda row: row[1]["auroc"]["estimate"] or 0)
+            note += " Lowest AUROC first."
+        main = _table(word, rows, first, note)
+        further = [_table(word, rows, metrics) for metrics in others]
         if place:
             yield Fold(capital(name), [main, *further])
         else:
@@ -162,10 +198,12 @@ def _subgroups(figures: Entry, about: Evaluation, positive: str | None) -> Itera
     if not any(splits.values()):
         return
     yield Heading("Subgroups")
+    compared = _COMPARED.get(
+        about.kind, "AUROC, sensitivity and specificity; the other figures move with prevalence"
+    )
     yield Text(
-        "Each group is set against the rest of its split, in AUROC, sensitivity and specificity; "
-        "the other figures move with prevalence. A gap is named only if it stands after "
-        f"correcting for all {counted(about.gap_tests, 'comparison')}."
+        f"Each group is set against the rest of its split, in {compared}. A gap is named only if "
+        f"it stands after correcting for all {counted(about.gap_tests, 'comparison')}."
     )
     texts = list(map(answer_page.gap_sentence, about.gaps))
     yield from (Finding("warning", text, label="Gap") for text in texts[:_MOST_GAPS])
@@ -173,6 +211,7 @@ def _subgroups(figures: Entry, about: Evaluation, positive: str | None) -> Itera
         yield Fold(counted(len(rest), "further gap"), [table(["Gap"], ([t] for t in rest))])
     few = {(e.split, e.column, e.number, e.class_) for e in about.too_few}
     note = f"Too few: under {FEWEST} unrelated images or patients have the class, or lack it."
+    by_class = {"number": (), "grades": ("sensitivity",)}.get(str(about.kind), GAP_METRICS)
     for split, columns in splits.items():
         for column, parts in columns.items():
             tables = [
@@ -192,8 +231,14 @@ def _subgroups(figures: Entry, about: Evaluation, positive: str | None) -> Itera
                     note if few else "",
                     title=BY_NAME[metric].title,
                 )
-                for metric in GAP_METRICS
+                for metric in by_class
             ]
+            if about.kind in ERRORS:
+                rows = [
+                    (f"{value} (too few)" if (split, column, place, None) in few else value, part)
+                    for place, (value, part) in enumerate(parts.items(), start=1)
+                ]
+                tables.insert(0, _table(column, rows, _overall(about)))
             yield Fold(f"By {column}" + ("" if split == "all" else f", in {split}"), [*tables])
 
 
@@ -210,7 +255,8 @@ def _trainings(
             lead = about.lead
             rows = [(name, own[positive] if positive else own) for name, own in trainings.items()]
             low, high = about.ranges[split]
-            spread = f"{capital(title(lead))} runs from {number(low)} to {number(high)} over them."
+            ends = f"{plainly(low, lead)} to {plainly(high, lead)}"
+            spread = f"{capital(title(lead))} runs from {ends} over them."
             note = sentences(positive and f"For {positive}.", spread)
             yield _table(f"On {split} images", rows, metrics, note)
 
@@ -223,10 +269,19 @@ def _procedure(summary: Entry) -> str:
     about = typed(Evaluation, summary["evaluate"])
     decision, positive = _decision(about).partition(" That ")[0], about.positive_class
     subject = f"the class {positive}" if positive else "each class"
-    return (
-        f"Discrimination, calibration and the figures at the decision were computed for {subject} "
-        "against the rest, with 95% intervals from each metric's influence function, summed over "
-        f"related images. {decision.replace(' is called ', ' was called ')}"
+    intervals = (
+        "with 95% intervals from each metric's influence function, summed over related images."
+    )
+    if about.kind == "number":
+        return f"{number_page.PROCEDURE} {intervals}"
+    figures = "Discrimination, calibration and the" if about.has_probabilities else "The"
+    return sentences(
+        about.kind == "grades"
+        and "Agreement with the grades was measured by Cohen's kappa with quadratic weights, and "
+        "by the mean absolute error in grades.",
+        f"{figures} figures at the decision were computed for {subject} against the rest,",
+        intervals,
+        decision.replace(" is called ", " was called "),
     )
 
 
@@ -251,7 +306,7 @@ def classes_apart(splits: Entry) -> Entry:
 
     def apart(part: Entry) -> Entry:
         own = dict(part)
-        for name in (name for name in BY_NAME if "auroc" in part.get(name, ())):
+        for name in (name for name in BY_NAME if "sensitivity" in part.get(name, ())):
             own[name] = {key: value for key, value in part[name].items() if key in BY_NAME}
             own[name + OVER_CLASSES] = {k: v for k, v in part[name].items() if k not in BY_NAME}
         if BY_PATIENT in part:
@@ -272,7 +327,7 @@ PAGE = Page(
     sections=[section],
     procedures={"evaluate": _procedure},
     shareable={
-        "evaluate": "classes lead operating_point splits.split folds.fold",
+        "evaluate": "classes kind lead operating_point splits.split folds.fold",
         "evaluate.concerns": "kind class metric",
         "evaluate.columns": "too_varied.column odd.column blank.column",
         "task": "kind",

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from heatproof.analyses.performance import gathering
 from heatproof.analyses.performance.attribute_cases import Declared
+from heatproof.analyses.performance.readings import read_findings, read_labelled
 from heatproof.analyses.performance.scores import Scores
+from heatproof.analyses.performance.values import Values
 from heatproof.data.copies.related import leaks
 from heatproof.data.items import COLUMN, choose_split, split_frame
-from heatproof.data.labels.classes import truths_of
 from heatproof.data.labels.multilabel import open_findings, wanted_outputs
-from heatproof.data.labels.probabilities import ClassColumns, ProbabilityFile
+from heatproof.data.labels.ordered_predictions import OrderedFile
 from heatproof.data.options import DataOptions
 from heatproof.data.sampling import sample_at_random
 from heatproof.data.sources import ImageSet, open_data
@@ -25,7 +25,6 @@ from heatproof.errors import UsageError, some
 from heatproof.evidence.attributes.columns import column_attributes
 from heatproof.evidence.options import Scope
 from heatproof.seeds import digest
-from heatproof.task import Task
 
 # With this share of the images at exactly 0 or 1, and at least so many, ties matter.
 _TIED_SHARE, _FEWEST_TIED = 0.05, 5
@@ -36,7 +35,7 @@ class FileScores:
     """`skipped` are entries of the summary that each stand for several `rows`. `tied` counts the
     images with a probability of exactly 0 or 1, if they are many."""
 
-    scores: Scores
+    scores: Scores | Values
     data: ImageSet
     split: str | None
     skipped: list[dict[str, Any]]
@@ -55,24 +54,24 @@ def file_scores(
     outputs: list[str],
     classes: list[str] | None,
     threshold: float | None,
+    task: str | None,
     with_validation: bool,
 ) -> FileScores:
-    file = ProbabilityFile(path)
+    file, findings = OrderedFile(path), None
     all_outputs: list[str] = []
+    if outputs and task:
+        raise UsageError("--output names findings, and --task is for none. Leave one out.")
     if outputs:
         columns = file.of_findings(classes, outputs)
         all_outputs = list(columns)
         wanted = wanted_outputs(outputs, list(columns))
         images, findings = open_findings(data, options, list(columns), wanted, files=False)
-        columns = {name: columns[name] for name in findings.names}
+        reading = read_findings(file, columns, findings, scope, threshold)
     else:
-        images, findings = open_data(data, options, classes or (), files=False), None
-        labels = sorted({item.label for item in images.items if item.label is not None})
-        if not labels:
-            raise UsageError(f"{images.name} has no labels to evaluate the predictions against.")
-        columns = file.of_classes(classes, labels)
+        images = open_data(data, options, classes or (), files=False)
+        reading = read_labelled(file, images, classes, scope, threshold, task)
     every = _rows(images)
-    lines, strays = file.rows_of(images.items, columns.values())
+    lines, strays = file.rows_of(images.items, reading.columns)
     every["line"] = [lines.get(name, -1) for name in every["id"]]
     labelled = pd.Series(findings.labelled(every["id"]) if findings else every["label"].notna())
     rows, split = _in_use(every[labelled], images, scope, with_validation)
@@ -85,24 +84,10 @@ def file_scores(
     counts = gathering.left_out(images, every, labelled, splits)
     counts |= {"no_prediction": len(missing), "no_image": len(strays)}
     rows = _sampled(rows[rows["line"] >= 0], images, scope)
-    probability = file.values(columns.values(), rows["line"].tolist(), exclusive=findings is None)
-    log_odds = _log_odds(probability, columns)
-    listed = every[labelled]
-    if findings:
-        if scope.positive_class is not None:
-            raise UsageError("each --output is a positive class. Leave --positive-class out.")
-        truth, listed_truth = findings.truth(rows["id"]), findings.truth(listed["id"])
-        scores = gathering.of_findings(
-            rows, findings.names, threshold, truth, log_odds, probability
-        )
-    else:
-        task = _task(columns, scope, threshold)
-        truths = truths_of(labels, task.classes, task.positive)
-        rows, had = rows.assign(truth=rows["label"].map(truths)), np.array([*truths.values()])
-        scores = gathering.of_classes(rows, task, log_odds, had, probability)
-        listed = listed.assign(truth=listed["label"].map(truths))
-        listed_truth = gathering.class_truth(listed, task, had)
-    tied = int(np.isinf(log_odds).any(1).sum())
+    scores, listed = reading.scores(rows), every[labelled]
+    tied = 0
+    if isinstance(scores, Scores) and scores.has_probabilities:
+        tied = int(np.isinf(scores.log_odds).any(1).sum())
     others = {*every["split"][labelled].dropna()} - {TRAIN, *(splits or ())}
     return FileScores(
         scores,
@@ -112,26 +97,10 @@ def file_scores(
         {cause: count for cause, count in counts.items() if count},
         sorted(others) if splits and not scope.split else [],
         tied if tied >= max(_FEWEST_TIED, _TIED_SHARE * len(rows)) else 0,
-        Declared(listed, listed_truth, partial(column_attributes, images, outputs=all_outputs)),
+        Declared(
+            listed, reading.truth(listed), partial(column_attributes, images, outputs=all_outputs)
+        ),
     )
-
-
-def _task(columns: ClassColumns, scope: Scope, threshold: float | None) -> Task:
-    classes, given = list(columns), [at for at, c in enumerate(columns.values()) if c is not None]
-    return Task.of_classes(
-        classes,
-        lambda name, positive: truths_of([name], classes, positive)[name],
-        positive_class=scope.positive_class,
-        negative_classes=scope.negative_class,
-        lone_output=given[0] if len(given) == 1 else None,
-        threshold=threshold,
-    )
-
-
-def _log_odds(probability: np.ndarray, columns: ClassColumns) -> np.ndarray:
-    """A class with no column takes the other's, since 1 less a tiny probability rounds to 1."""
-    odds = logit(probability)
-    return np.where([at is None for at in columns.values()], -odds[:, ::-1], odds)
 
 
 def _rows(images: ImageSet) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from heatproof.analyses.performance.evaluation import evaluate
 from heatproof.analyses.performance.operating_point import places_to_choose
 from heatproof.analyses.performance.results import ENSEMBLE
 from heatproof.analyses.performance.scores import Scores, both_chances, log_odds_of_mean
+from heatproof.analyses.performance.values import Values
 from heatproof.data.copies.related import disagree
 from heatproof.data.items import COLUMN
 from heatproof.data.labels.multilabel import FindingLabels, column_of
@@ -58,6 +60,8 @@ def _declared(bench: Bench, findings: FindingLabels | None) -> Declared:
     listed = listed[_labelled(listed, findings)]
     if findings:
         truth = findings.truth(listed["id"])
+    elif not model.task.has_classes:
+        truth = listed["label"].map(model.true_values).to_numpy(float)[:, None]
     elif model.details.output is not None:
         truth = listed[["truth"]].to_numpy()
     else:
@@ -137,35 +141,41 @@ def rows_left_out(bench: Bench, findings: FindingLabels | None) -> dict[str, int
 
 def _model_scores(
     bench: Bench, trainings: list[Bench], findings: FindingLabels | None, rows: pd.DataFrame
-) -> Scores:
+) -> Scores | Values:
     benches = [bench, *trainings]
-    each = [_log_odds(one, rows, joint=findings is not None) for one in benches]
+    each = [_outputs(one, rows, joint=findings is not None) for one in benches]
     usable = np.all([~np.isnan(values).any(1) for values in each], axis=0)
     rows, each = rows[usable], [values[usable] for values in each]
     model, threshold = bench.model, bench.model.task.threshold
 
-    def scored(log_odds: np.ndarray) -> Scores:
+    def scored(outputs: np.ndarray) -> Any:
+        if not model.task.has_classes:
+            return Values.of(rows, model.task, rows["true_value"], outputs[:, 0])
         if findings:
-            truth, own = findings.truth(rows["id"]), log_odds[:, findings.places]
+            truth, own = findings.truth(rows["id"]), outputs[:, findings.places]
             return gathering.of_findings(rows, findings.names, threshold, truth, own)
         if model.details.output is not None:
-            truth, own = rows[["truth"]].to_numpy(np.float32), log_odds[:, 1:]
+            truth, own = rows[["truth"]].to_numpy(np.float32), outputs[:, 1:]
             return gathering.of_findings(rows, model.classes[1:], threshold, truth, own)
-        return gathering.of_classes(rows, model.task, log_odds, np.array([*model.truths.values()]))
+        return gathering.of_classes(rows, model.task, outputs, np.array([*model.truths.values()]))
 
     own = each[0].copy()
     for values, fold in zip(each, _folds(bench, trainings)[1], strict=False):
         held = (rows["fold"] == fold).to_numpy()
         own[held] = values[held]
     named = dict(zip(_training_names(benches), each, strict=True)) if trainings else {}
-    if trainings:
+    if trainings and not model.task.has_classes:
+        named[ENSEMBLE] = np.mean(each, 0)
+    elif trainings:
         named[ENSEMBLE] = log_odds_of_mean(*np.mean([both_chances(values) for values in each], 0))
     others = {name: scored(values) for name, values in named.items()}
     return replace(scored(own), trainings=others)
 
 
-def _log_odds(bench: Bench, rows: pd.DataFrame, joint: bool) -> np.ndarray:
-    """The model's own, whatever its threshold; NaN for an image that it fails on."""
+def _outputs(bench: Bench, rows: pd.DataFrame, joint: bool) -> np.ndarray:
+    """A number, or the model's own log odds whatever its threshold; NaN where it fails."""
+    if not bench.model.task.has_classes:
+        return bench.stacked(rows, "value")
     if joint:
         return bench.stacked(rows, "scores")
     return bench.network.decision.own_log_odds(bench.stacked(rows, "log_odds")).astype(np.float32)

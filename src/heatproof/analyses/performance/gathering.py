@@ -72,7 +72,9 @@ def left_out(
 
 def _kept(task: Task, labelled: np.ndarray) -> np.ndarray:
     count = len(task.classes)
-    return np.arange(count) if count <= MOST_CLASSES else np.unique(labelled)
+    return (
+        np.arange(count) if count <= MOST_CLASSES or task.kind == "grades" else np.unique(labelled)
+    )
 
 
 def class_truth(rows: pd.DataFrame, task: Task, labelled: np.ndarray) -> np.ndarray:

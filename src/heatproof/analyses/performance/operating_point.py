@@ -25,6 +25,8 @@ class OperatingPoint:
 
 def places_to_choose(task: Task) -> list[int]:
     """Of two classes, the positive one's threshold serves both."""
+    if reason := task.without_classes("--operating-point"):
+        raise UsageError(f"{reason} Leave it out.")
     if task.exclusive:
         return [task.require_positive("--operating-point")]
     return list(range(len(task.classes)))

@@ -1,6 +1,7 @@
 """Paired differences of every metric, between two runs on the same images."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from scipy.special import logit
 from heatproof.analyses.performance.patients import by_patient
 from heatproof.analyses.performance.results import BY_PATIENT, LEAKAGE, UNSEEN, Evaluation, Pairing
 from heatproof.analyses.performance.scores import Scores
-from heatproof.analyses.performance.tabulating import changes_table, nested
+from heatproof.analyses.performance.tabulating import Pair, changes_table, nested
+from heatproof.analyses.performance.values import Values
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.files import typed
@@ -19,24 +21,38 @@ from heatproof.task import Task
 
 
 def can_pair(folder: RunFolder) -> bool:
-    return bool(folder.summary().get("evaluate")) and "probabilities" in folder.table_names()
+    about = folder.summary().get("evaluate")
+    return bool(about) and _table_name(about.get("kind")) in folder.table_names()
+
+
+def _table_name(kind: str | None) -> str:
+    return "values" if kind == "number" else "probabilities"
 
 
 def compare_performance(first: RunFolder, second: RunFolder, findings: Findings) -> None:
     summaries = [folder.summary() for folder in (first, second)]
     ours, theirs = (typed(Evaluation, summary["evaluate"]) for summary in summaries)
     classes = [name for name in ours.classes if name in theirs.classes]
-    tables = [folder.table("probabilities") for folder in (first, second)]
+    tables = [first.table(_table_name(ours.kind)), second.table(_table_name(theirs.kind))]
+    with_probabilities = ours.has_probabilities and theirs.has_probabilities
+    # A number's name is only its column's.
+    classes = ours.classes if ours.kind == "number" else classes
     shared = tables[0]["id"][tables[0]["id"].isin(tables[1]["id"])]
     problem = None
-    if not classes or ours.exclusive != theirs.exclusive:
+    if {ours.kind, theirs.kind} & {"grades", "number"} and ours.kind != theirs.kind:
+        problem = "they are for different tasks. Give both the same --task"
+    elif ours.kind == "grades" and ours.classes != theirs.classes:
+        problem = "their grades differ. Give both the same --classes"
+    elif not classes or ours.exclusive != theirs.exclusive:
         problem = "they share no class. Give both the same --classes or --output"
     elif shared.empty:
         problem = "they share no image. Run both on the same data and --split"
     else:
-        task = _task(classes, summaries) if ours.exclusive else Task.of_findings(classes)
+        task = _task(ours, classes, summaries)
         before, after = (
-            _scores(table.set_index("id").loc[shared].reset_index(), about, task)
+            _scores(
+                table.set_index("id").loc[shared].reset_index(), about, task, with_probabilities
+            )
             for table, about in zip(tables, (ours, theirs), strict=True)
         )
         if not np.array_equal(before.truth, after.truth, equal_nan=True):
@@ -58,6 +74,8 @@ def compare_performance(first: RunFolder, second: RunFolder, findings: Findings)
     )
     findings.summary["evaluate"] = Pairing(
         classes=classes,
+        kind=before.task.kind,
+        has_probabilities=with_probabilities,
         exclusive=before.task.exclusive,
         positive=before.task.positive if before.task.exclusive else 0,
         lead=ours.lead,
@@ -67,27 +85,34 @@ def compare_performance(first: RunFolder, second: RunFolder, findings: Findings)
     )
 
 
-def _task(classes: list[str], summaries: list[dict[str, Any]]) -> Task:
+def _task(about: Evaluation, classes: list[str], summaries: list[dict[str, Any]]) -> Task:
     """The positive class is the one that either run has, unless they disagree."""
+    if about.kind == "number":
+        return Task.of_number(classes[0])
+    if not about.exclusive:
+        return Task.of_findings(classes)
     tasks = [Task.of_summary(summary) for summary in summaries]
     named = {task.positive_name for task in tasks} & set(classes)
     positive = classes.index(str(named.pop())) if len(named) == 1 and len(classes) == 2 else None
     absent = {task.classes[index] for task in tasks for index in task.absences}
     absences = tuple(at for at, name in enumerate(classes) if name in absent)
-    return Task("classes", tuple(classes), positive, absences)
+    return Task(about.kind or "classes", tuple(classes), positive, absences)
 
 
-def _scores(table: pd.DataFrame, about: Evaluation, task: Task) -> Scores:
+def _scores(
+    table: pd.DataFrame, about: Evaluation, task: Task, with_probabilities: bool
+) -> Scores | Values:
+    if not task.has_classes:
+        return Values.of(table, task, table["label"], table["predicted"])
     # A summary cannot hold the infinite log odds of a threshold of 0 or 1.
     cuts = logit(np.array(about.thresholds, float))
     exact = np.array(about.threshold_log_odds, float)
     places = [about.classes.index(name) for name in task.classes]
-    return Scores.of_table(table, task, np.where(np.isnan(exact), cuts, exact)[places])
+    scores = Scores.of_table(table, task, np.where(np.isnan(exact), cuts, exact)[places])
+    return replace(scores, has_probabilities=with_probabilities)
 
 
-def _pairs(
-    first: Scores, second: Scores, whole: list[Any]
-) -> Iterator[tuple[dict[str, Any], Scores, Scores]]:
+def _pairs(first: Scores | Values, second: Scores | Values, whole: list[Any]) -> Iterator[Pair]:
     for split in first.rows["split"].unique():
         where = {"split": split, "level": "image", "column": None, "value": None}
         before, after = (scores.take(first.rows["split"] == split) for scores in (first, second))

@@ -1,15 +1,18 @@
 """Paired differences in performance. Every word on a change is read off its interval."""
 
-from heatproof.analyses.performance.answer_page import title
+from heatproof.agreement import OF_GRADES, OF_NUMBERS
 from heatproof.analyses.performance.evaluation_page import classes_apart
 from heatproof.analyses.performance.results import (
+    BY_NAME,
     BY_PATIENT,
     PairedResults,
+    Pairing,
     figure_of,
     without_leaks,
 )
+from heatproof.analyses.performance.wording import IN_UNITS, plainly, title
 from heatproof.files import typed
-from heatproof.metrics import BY_NAME, METRICS
+from heatproof.metrics import METRICS
 from heatproof.report.blocks import Block, Fold, Section, Status, Text, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
@@ -20,7 +23,6 @@ from heatproof.report.words import (
     estimate,
     known,
     listed,
-    number,
     percent,
     sentences,
 )
@@ -42,6 +44,10 @@ def _from_to(change: Entry) -> str:
     return f"{percent(change['first'], 1)} to {percent(change['second'], 1)}"
 
 
+def _change(change: Entry, metric: str) -> str:
+    return estimate(change, "difference", style="significant" if metric in IN_UNITS else "change")
+
+
 def _answer(summary: Entry) -> Answer | None:
     if not summary.get("evaluate"):
         return None
@@ -54,14 +60,17 @@ def _answer(summary: Entry) -> Answer | None:
         0: ("info", "There is no clear difference."),
         -1: ("serious", "No, it does worse."),
     }
-    status, verdict = outcomes[direction(change)]
-    lower = [name for name in about.classes if direction(figures[name]["auroc"]) < 0]
+    better = -direction(change) if BY_NAME[lead].lower_is_better else direction(change)
+    status, verdict = outcomes[better]
+    classes = [] if about.kind == "number" else about.classes
+    ranked = classes if about.has_probabilities else []
+    lower = [name for name in ranked if direction(figures[name]["auroc"]) < 0]
     mirrored = about.exclusive and len(about.classes) == 2
     lower = lower if len(about.classes) > 1 and not mirrored else []
     positive = about.positive_class
-    found = {name: figures[name]["sensitivity"] for name in about.classes}
+    found = {name: figures[name]["sensitivity"] for name in classes}
     fewer = [name for name, own in found.items() if direction(own) < 0 and name != positive]
-    ppvs = {name: figures[name]["ppv"] for name in about.classes}
+    ppvs = {name: figures[name]["ppv"] for name in classes}
     dropped = [n for n, own in ppvs.items() if known(own["first"]) and not known(own["second"])]
     if status != "serious" and (dropped or (positive and direction(found[positive]) < 0)):
         status, verdict = "warning", "It misses cases that A finds."
@@ -69,8 +78,8 @@ def _answer(summary: Entry) -> Answer | None:
     text = sentences(
         verdict,
         f"On {where.replace('unseen all', 'unseen')}, {title(lead)} goes from "
-        f"{number(change['first'], 3)} to {number(change['second'], 3)}, a change of "
-        f"{estimate(change, 'difference', style='change')}.",
+        f"{plainly(change['first'], lead)} to {plainly(change['second'], lead)}, a change of "
+        f"{_change(change, lead)}.",
         positive
         and f"Sensitivity for {positive} goes from {_from_to(found[positive])}, and specificity "
         f"from {_from_to(figures[positive]['specificity'])}.",
@@ -84,18 +93,26 @@ def _answer(summary: Entry) -> Answer | None:
     )
 
 
-def _table(first: str, rows: list[tuple[str, Entry]], note: str = "") -> Block:
+def _table(first: str, rows: list[tuple[str, str, Entry]], note: str = "") -> Block:
+    """Each row is a name, a metric and its change."""
     cells = (
         [
             name,
             _WORDS[direction(change)] if known(change["difference"]) else "not defined for both",
-            number(change["first"], 3),
-            number(change["second"], 3),
-            estimate(change, "difference", style="change"),
+            plainly(change["first"], metric),
+            plainly(change["second"], metric),
+            _change(change, metric),
         ]
-        for name, change in rows
+        for name, metric, change in rows
     )
     return table([first, "Result", "A", "B", "B less A"], cells, note, words=2)
+
+
+def _metrics(about: Pairing) -> list[str]:
+    if about.kind == "number":
+        return [metric.name for metric in OF_NUMBERS if not metric.name.endswith("_of_mean")]
+    own = [metric.name for metric in METRICS if metric.at_decision or about.has_probabilities]
+    return [metric.name for metric in OF_GRADES if about.kind == "grades"] + own
 
 
 def _section(source: Source) -> Section | None:
@@ -103,19 +120,22 @@ def _section(source: Source) -> Section | None:
         return None
     results = typed(PairedResults, source.summary)
     about = results.evaluate
+    positive, of_number, metrics = about.positive_class, about.kind == "number", _metrics(about)
+    lower, nil = ("error", "a bias") if of_number else ("Brier score", "an intercept")
     blocks: list[Block] = [
         Text(
             "Both models are scored on the same images, and related images count as one. A lower "
-            "Brier score is better; so are a slope nearer 1 and an intercept nearer 0."
+            f"{lower} is better; so are a slope nearer 1 and {nil} nearer 0."
         )
     ]
-    positive = about.positive_class
+    by_class = [name for name in ("auroc", "sensitivity", "specificity", "ppv") if name in metrics]
     for place, (where, figures) in enumerate(_parts(results)):
         own = figures[positive] if positive else figures
         note = f"For {positive}." if positive else "Means over the classes that have images."
-        shown = [_table(capital(where), [(m.title, figure_of(own, m.name)) for m in METRICS], note)]
-        for metric in () if positive else ("auroc", "sensitivity", "specificity", "ppv"):
-            rows = [(name, figures[name][metric]) for name in about.classes]
+        rows = [(BY_NAME[name].title, name, figure_of(own, name)) for name in metrics]
+        shown = [_table(capital(where), rows, "" if of_number else note)]
+        for metric in () if positive else by_class:
+            rows = [(name, metric, figures[name][metric]) for name in about.classes]
             shown.append(Fold(f"{BY_NAME[metric].title} by class", [_table("Class", rows)]))
         blocks += [Fold(capital(where), shown)] if place else shown
     return Section("performance", "Performance", blocks)
@@ -124,6 +144,6 @@ def _section(source: Source) -> Section | None:
 PAGE = Page(
     [_answer],
     [_section],
-    shareable={"evaluate": "classes lead splits"},
+    shareable={"evaluate": "classes kind lead splits"},
     disguised={"performance": classes_apart},
 )

@@ -6,18 +6,22 @@ from functools import partial
 
 import pandas as pd
 
-from heatproof.analyses.performance.results import LEAKAGE
+from heatproof.analyses.performance.results import BY_NAME, LEAKAGE
+from heatproof.analyses.performance.wording import spelt
 from heatproof.evidence.attributes.results import AttributeShortcut
 from heatproof.evidence.attributes.wording import by_harm, figure
-from heatproof.metrics import BY_NAME, METRICS
 from heatproof.report.markdown import escaped
-from heatproof.report.words import MISSING, estimate
+from heatproof.report.words import MISSING
 from heatproof.store.folder import spreadsheet
 from heatproof.task import Task
 
 _MARK = "*"
 _NOTE = "Brackets hold 95% intervals, for which related images count as one."
 _MARKED = f" {_MARK} The threshold was chosen on this split, which flatters the figure."
+_NOTES = {
+    "number": " An error is the prediction less the label. The slope is that of the label on the "
+    "prediction. The figures of the mean are those of always answering the mean label.",
+}
 _UNSEEN = " without leaks"
 _OF_ATTRIBUTES = (
     " Within groups, AUROC counts only pairs of images that share the attribute's value. Alone, "
@@ -25,7 +29,7 @@ _OF_ATTRIBUTES = (
 )
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\N{EN DASH}": "--"}
-_LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}"}
+_LATEX |= {"\N{SUPERSCRIPT TWO}": "$^2$", "[": "{[}", "]": "{]}", "*": "{*}"}
 
 
 def paper_files(
@@ -33,14 +37,18 @@ def paper_files(
 ) -> dict[str, Callable[[], bytes | None]]:
     rows = table[table["column"].isna() | (table["column"] == LEAKAGE)]
     # One class's figures mirror the other's, and their mean is neither's.
-    if task.exclusive and len(task.classes) == 2:
+    if task.kind == "classes" and len(task.classes) == 2:
         rows = rows[
             rows["class"].isin([task.positive_name] if task.positive_name else task.classes)
         ]
     cells, note = _cells(rows), _NOTE + (_MARKED if rows["chose_threshold"].any() else "")
+    note += _NOTES.get(task.kind, "")
+    if not task.has_classes:
+        cells = cells.assign(Class=task.classes[0]).drop(columns="Positive")
     if lines := list(_within_groups(shortcuts, cells)):
         cells = pd.concat([cells, pd.DataFrame(lines)]).fillna(MISSING)
         note += _OF_ATTRIBUTES
+    cells = cells if task.has_classes else cells.rename(columns={"Class": "Label"})
     return {
         "paper/performance.csv": partial(spreadsheet, cells),
         "paper/performance.md": partial(_markdown, cells, note),
@@ -49,7 +57,6 @@ def paper_files(
 
 
 def _cells(table: pd.DataFrame) -> pd.DataFrame:
-    titles = {metric.name: metric.title for metric in METRICS}
     lines: dict[tuple[str, ...], dict[str, str]] = {}
     alone = table["class"].nunique() == 1
     for row in table.to_dict("records"):
@@ -61,8 +68,8 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
         front = {"Split": split, "Level": row["level"], "Class": name, "N": str(row["cases"])}
         line = lines.setdefault((*front.values(), positives), front | {"Positive": positives})
         mark = _MARK if row["chose_threshold"] else ""
-        line[titles[row["metric"]]] = estimate(row, "estimate", style="fine") + mark
-    return pd.DataFrame(lines.values())
+        line[BY_NAME[row["metric"]].title] = spelt(row, row["metric"], shares="fine") + mark
+    return pd.DataFrame(lines.values()).fillna(MISSING)
 
 
 def _within_groups(
@@ -95,7 +102,9 @@ def _latex(cells: pd.DataFrame, note: str) -> bytes:
     def safe(text: str) -> str:
         flat = " ".join(text.split())
         return re.sub(
-            r"[][\\~^<>|&%$#_{}*\N{EN DASH}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), flat
+            r"[][\\~^<>|&%$#_{}*\N{EN DASH}\N{SUPERSCRIPT TWO}]",
+            lambda m: _LATEX.get(m[0], "\\" + m[0]),
+            flat,
         )
 
     header, *rows = (

@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import Any
 
+from heatproof import agreement, metrics
 from heatproof.evidence.attributes.results import AttributeSearch, AttributeShortcut
 from heatproof.report.words import Entry
+from heatproof.stats import Estimate
+from heatproof.task import Kind
 
 # The keys of `performance` that stand beside the classes' names.
 BY_PATIENT, BY_COLUMN = "by_patient", "by_column"
@@ -14,6 +17,7 @@ LEAKAGE, UNSEEN, TRAINING = "leakage", "unseen", "training"
 ENSEMBLE = "ensemble"
 # Before classes are numbered for sharing, a metric whose key a class shares gets this ending.
 OVER_CLASSES = "_over_classes"
+BY_NAME: dict[str, metrics.Metric[Any]] = {**agreement.BY_NAME, **metrics.BY_NAME}
 
 
 @dataclass(frozen=True)
@@ -50,12 +54,13 @@ class Concern:
 
 @dataclass(frozen=True)
 class Subgroup:
-    """One class in the part of a split that has a column's `number`th value, counted from 1."""
+    """One class in the part of a split that has a column's `number`th value, counted from 1.
+    The size of the errors is of no class."""
 
     split: str
     column: str
     number: int
-    class_: str
+    class_: str | None
 
 
 @dataclass(frozen=True)
@@ -84,9 +89,12 @@ class ColumnRemarks:
 
 @dataclass(frozen=True, kw_only=True)
 class Scored:
-    """The classes that have figures, and the metric that leads."""
+    """The classes that have figures, or a number's name; and the metric that leads."""
 
     classes: list[str]
+    # None in a run from before grades and numbers.
+    kind: Kind | None = None
+    has_probabilities: bool = True
     exclusive: bool = False
     positive: int | None = None
     lead: str
@@ -97,6 +105,8 @@ class Scored:
     def positive_class(self) -> str | None:
         """The one class that says it all, if there is one."""
         if len(self.classes) != (2 if self.exclusive else 1) or self.positive is None:
+            return None
+        if self.kind in ("grades", "number"):
             return None
         return self.classes[self.positive]
 
@@ -165,7 +175,7 @@ def own_columns(split: Entry) -> dict[str, Entry]:
 @dataclass(frozen=True)
 class Accuracy:
     images: int
-    # None where the images have no labels.
+    # None for a number, and where the images have no labels.
     accuracy: float | None
     low: float = nan
     high: float = nan
@@ -193,6 +203,9 @@ class Classification(Accuracy):
     warning: str | None = None
     fitting_order: list[str] | None = None
     slices: list[Slice] = field(default_factory=list)
+    # Of a number.
+    mae: Estimate | None = None
+    mae_of_mean: float = nan
 
 
 @dataclass(frozen=True)

@@ -7,39 +7,51 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from heatproof.agreement import OF_GRADES, Pairs
 from heatproof.metrics import METRICS, NO_LABEL, Cases, Mean, Metric, undefined
 from heatproof.stats import Measure, share
 from heatproof.task import Task
 
+ROW_COLUMNS = ["id", "split", "group", "unit", "leak"]
 _PREFIXES = ("label:", "probability:", "called:", "log_odds:")
 
 
 @dataclass(frozen=True)
-class Scores:
-    """`rows` has id, split, group, unit, leak and the user's columns.
-
-    The arrays are (images, classes), and `truth` is NaN where a finding has no label. Images are
-    ranked and called by their `log_odds`, which differ where probabilities round to 0 or 1. The
-    `task` may leave out classes that no image has. `cuts` are the log odds from which each class
-    is called, or NaN where the most probable one is.
-    """
+class Evaluated:
+    """Labelled images. `rows` has the `ROW_COLUMNS` and the user's columns."""
 
     rows: pd.DataFrame
     task: Task
     truth: np.ndarray
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.task.classes) if self.task.has_classes else []
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def units(self) -> np.ndarray:
+        return pd.factorize(self.rows["unit"])[0]
+
+
+@dataclass(frozen=True)
+class Scores(Evaluated):
+    """The arrays are (images, classes), and `truth` is NaN where a finding has no label.
+
+    Images are ranked and called by their `log_odds`, which differ where probabilities round to 0
+    or 1. The `task` may leave out classes that no image has. `cuts` are the log odds from which
+    each class is called, or NaN where the most probable one is.
+    """
+
     probability: np.ndarray
     called: np.ndarray
     log_odds: np.ndarray
     cuts: np.ndarray
     # By name, each training's scores and their ensemble's.
     trainings: dict[str, "Scores"] = field(default_factory=dict)
-
-    @property
-    def classes(self) -> list[str]:
-        return list(self.task.classes)
-
-    def __len__(self) -> int:
-        return len(self.rows)
+    # A file may hold predicted grades alone. They then stand here as certainties.
+    has_probabilities: bool = True
 
     def take(self, wanted: np.ndarray | pd.Series) -> "Scores":
         rows = np.asarray(wanted)
@@ -53,8 +65,10 @@ class Scores:
             trainings={name: scores.take(rows) for name, scores in self.trainings.items()},
         )
 
-    def units(self) -> np.ndarray:
-        return pd.factorize(self.rows["unit"])[0]
+    def pairs(self, unit: np.ndarray) -> Pairs:
+        """Of grades."""
+        truth, called = (side.argmax(1).astype(float) for side in (self.truth, self.called))
+        return Pairs(truth, called, unit, len(self.classes))
 
     def measure(self, place: int, metric: Metric, unit: np.ndarray) -> Measure:
         return next(self._measures(place, [metric], unit))
@@ -78,12 +92,14 @@ class Scores:
 
     def measures(self, unit: np.ndarray) -> Iterator[tuple[int | None, Metric, Measure]]:
         """Each class's, and then with None those over all classes."""
-        totals = {metric.name: Mean() for metric in METRICS}
+        if self.task.kind == "grades":
+            pairs = self.pairs(unit)
+            yield from ((None, metric, metric.of(pairs)) for metric in OF_GRADES)
+        metrics = [metric for metric in METRICS if metric.at_decision or self.has_probabilities]
+        totals = {metric.name: Mean() for metric in metrics}
         for place in range(len(self.classes)):
             present = bool((self.truth[:, place] == 1).any())
-            for metric, measure in zip(
-                METRICS, self._measures(place, [*METRICS], unit), strict=True
-            ):
+            for metric, measure in zip(metrics, self._measures(place, metrics, unit), strict=True):
                 yield place, metric, measure
                 if present:
                     totals[metric.name].add(measure)
@@ -91,7 +107,7 @@ class Scores:
         if self.task.exclusive:
             means["accuracy"] = share((self.called == (self.truth == 1)).all(1), unit)
             means["balanced_accuracy"] = means["sensitivity"]
-        for metric in METRICS:
+        for metric in metrics:
             mean = means[metric.name]
             yield None, metric, replace(mean, units=min(mean.units, int(unit.max()) + 1))
 
@@ -105,14 +121,14 @@ class Scores:
             pd.DataFrame(values, columns=self.classes).add_prefix(prefix)
             for prefix, values in zip(_PREFIXES, arrays, strict=True)
         ]
-        return pd.concat([self.rows[["id", "split", "group", "unit", "leak"]], *sides], axis=1)
+        return pd.concat([self.rows[ROW_COLUMNS], *sides], axis=1)
 
     @classmethod
     def of_table(cls, table: pd.DataFrame, task: Task, cuts: np.ndarray) -> "Scores":
         truth, probability, called, log_odds = (
             table[[prefix + name for name in task.classes]].to_numpy() for prefix in _PREFIXES
         )
-        rows = table[["id", "split", "group", "unit", "leak"]].reset_index(drop=True)
+        rows = table[ROW_COLUMNS].reset_index(drop=True)
         return cls(rows, task, truth, probability, called, log_odds, cuts)
 
 

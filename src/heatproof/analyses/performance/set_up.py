@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from heatproof import metrics
+from heatproof.agreement import is_constant
 from heatproof.analyses.performance.results import Classification, ClassificationResults
 from heatproof.errors import some
 from heatproof.evidence.bench import Bench
@@ -25,13 +26,17 @@ _UNCONFIRMED = (
 
 
 def constant(images: pd.DataFrame) -> str | None:
-    same = images["predicted"].nunique() == 1 and np.ptp(images["confidence"]) < _SAME
-    # A sure model also gives 1 to every image of one class.
-    telling = images["confidence"].iloc[0] < 1 - _SAME or images["truth"].nunique() > 1
-    if not same or not telling or images["pixel_hash"].nunique() < 2:
+    if "confidence" in images:
+        answer, confidence = "probabilities", images["confidence"]
+        same = images["predicted"].nunique() == 1 and np.ptp(confidence) < _SAME
+        # A sure model also gives 1 to every image of one class.
+        same &= confidence.iloc[0] < 1 - _SAME or images["truth"].nunique() > 1
+    else:
+        answer, same = "number", is_constant(images["value"].to_numpy())
+    if not same or images["pixel_hash"].nunique() < 2:
         return None
     return (
-        "The model's output is constant: every image gets the same probabilities, so its heatmaps "
+        f"The model's output is constant: every image gets the same {answer}, so its heatmaps "
         "can show nothing. Check the weights, and --mean and --std."
     )
 

@@ -8,22 +8,33 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.performance.gathering import MOST_CLASSES
-from heatproof.analyses.performance.results import LEAKAGE, TRAINING, ColumnRemarks, Gap, Subgroup
+from heatproof.analyses.performance.results import (
+    BY_NAME,
+    LEAKAGE,
+    TRAINING,
+    ColumnRemarks,
+    Gap,
+    Subgroup,
+)
 from heatproof.analyses.performance.scores import Scores
+from heatproof.analyses.performance.values import Values
 from heatproof.data.items import COLUMN
 from heatproof.data.labels.bins import parts_of_column
-from heatproof.metrics import BY_NAME
-from heatproof.stats import subgroup_gap
+from heatproof.stats import Measure, share, subgroup_gap
 from heatproof.task import Task
 
 MOST_VALUES = 50
 # The others move with prevalence, so a gap in them need not be the model's.
 GAP_METRICS = ("auroc", "sensitivity", "specificity")
+# By kind of task, the size of its errors.
+ERRORS = {"grades": "grade_error", "number": "mae"}
 # With fewer unrelated images or patients of either kind, a part is too few to tell.
 FEWEST = 10
 
 # By split: its scores, and each column's parts.
-Splits = dict[str, tuple[Scores, dict[str, pd.Series]]]
+Splits = dict[str, tuple[Scores | Values, dict[str, pd.Series]]]
+# A part and the rest of its split, each with its units.
+Halves = list[tuple[Scores | Values, np.ndarray]]
 
 
 def subgroups(rows: pd.DataFrame) -> tuple[dict[str, pd.Series], ColumnRemarks]:
@@ -49,16 +60,37 @@ def find_gaps(splits: Splits) -> tuple[list[Gap], int]:
     number of those."""
     tests, gaps = sum(1 for _ in _comparisons(splits)), []
     for gap, place, metric, halves in _comparisons(splits):
-        sides = [(half.measure(place, BY_NAME[metric], unit), unit) for half, unit in halves]
-        found = subgroup_gap(sides, tests)
-        if found.low > 0 or found.high < 0:
+        sides = [(_measure(half, place, metric, unit), unit) for half, unit in halves]
+        found = subgroup_gap(sides, tests, BY_NAME[metric].scale)
+        is_clear = found.low > 0 or found.high < 0
+        if is_clear and (
+            metric != "grade_error" or _holds_within_grades(halves, tests, found.mean)
+        ):
             gaps.append(gap(sides[0][0].value, sides[1][0].value, *astuple(found)))
-    return sorted(gaps, key=lambda gap: (gap.metric != "auroc", -abs(gap.gap))), tests
+    leading = ("auroc", *ERRORS.values())
+    return sorted(gaps, key=lambda gap: (gap.metric not in leading, -abs(gap.gap))), tests
+
+
+def _measure(half: Scores | Values, place: int | None, metric: str, unit: np.ndarray) -> Measure:
+    if isinstance(half, Values) or place is None:
+        return BY_NAME[metric].of(half.pairs(unit))
+    return half.measure(place, BY_NAME[metric], unit)
+
+
+def _holds_within_grades(halves: Halves, tests: int, gap: float) -> bool:
+    """Middle grades are harder, so a part that has more of them errs more by that alone."""
+    sides = [half.pairs(unit) for half, unit in halves]
+    sizes = pd.Series(np.abs(np.concatenate([side.errors for side in sides])))
+    usual = sizes.groupby(np.concatenate([side.truth for side in sides])).transform("mean")
+    excess = np.split((sizes - usual).to_numpy(), [len(sides[0].truth)])
+    means = [(share(own, side.unit), side.unit) for own, side in zip(excess, sides, strict=True)]
+    found = subgroup_gap(means, tests, "unbounded")
+    return found.low > 0 if gap > 0 else found.high < 0
 
 
 def _comparisons(
     splits: Splits,
-) -> Iterator[tuple[Callable[..., Gap], int, str, list[tuple[Scores, np.ndarray]]]]:
+) -> Iterator[tuple[Callable[..., Gap], int | None, str, Halves]]:
     """A gap that lacks only its figures, its class and metric, and its two sides."""
     for split, (scores, columns) in splits.items():
         unit = scores.units()
@@ -67,15 +99,24 @@ def _comparisons(
             other = values[1] if len(values) == 2 else None
             for number, value in enumerate(values if other is None else values[:1], start=1):
                 masks = (parts == value).to_numpy(), (parts.notna() & (parts != value)).to_numpy()
-                halves = [(scores.take(mask), unit[mask]) for mask in masks]
+                halves: Halves = [(scores.take(mask), unit[mask]) for mask in masks]
                 for place, metric in _tested(scores.task):
                     if min(_units(half, own, place, metric) for half, own in halves) >= FEWEST:
-                        where = split, column, number, scores.classes[place]
+                        where = (
+                            split,
+                            column,
+                            number,
+                            None if place is None else scores.classes[place],
+                        )
                         yield partial(Gap, *where, metric, value, other), place, metric, halves
 
 
-def _tested(task: Task) -> list[tuple[int, str]]:
+def _tested(task: Task) -> list[tuple[int | None, str]]:
     """Classes and metrics. Of two classes, one's figures are the other's mirrored."""
+    if task.kind in ERRORS:
+        # A grade's AUROC and specificity move with how near the other images' grades are.
+        grades = range(len(task.classes) if task.has_classes else 0)
+        return [(None, ERRORS[task.kind]), *((place, "sensitivity") for place in grades)]
     if not task.exclusive or len(task.classes) != 2:
         return [(place, name) for place in range(len(task.classes)) for name in GAP_METRICS]
     if task.positive is None:
@@ -89,11 +130,15 @@ def too_few(splits: Splits) -> Iterator[Subgroup]:
             for number, value in enumerate(parts.cat.remove_unused_categories().cat.categories, 1):
                 part = scores.take(parts == value)
                 unit = part.units()
+                if scores.task.kind in ERRORS and _units(part, unit, None, "") < FEWEST:
+                    yield Subgroup(split, column, number, None)
                 for place, name in enumerate(scores.classes):
                     if _units(part, unit, place, "auroc") < FEWEST:
                         yield Subgroup(split, column, number, name)
 
 
-def _units(scores: Scores, unit: np.ndarray, place: int, metric: str) -> int:
+def _units(scores: Scores | Values, unit: np.ndarray, place: int | None, metric: str) -> int:
+    if place is None:
+        return len(np.unique(unit))
     kinds = {"auroc": (0, 1), "sensitivity": (1,), "specificity": (0,)}[metric]
     return min(len(np.unique(unit[scores.truth[:, place] == kind])) for kind in kinds)

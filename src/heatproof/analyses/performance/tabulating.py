@@ -10,12 +10,14 @@ from heatproof.analyses.performance.gathering import MOST_CLASSES
 from heatproof.analyses.performance.patients import by_patient
 from heatproof.analyses.performance.results import BY_COLUMN, BY_PATIENT, LEAKAGE, TRAINING, UNSEEN
 from heatproof.analyses.performance.scores import Scores
+from heatproof.analyses.performance.values import Values
 from heatproof.stats import interval, paired_change
 
-Part = tuple[dict[str, Any], Scores]
+Part = tuple[dict[str, Any], Scores | Values]
+Pair = tuple[dict[str, Any], Scores | Values, Scores | Values]
 
 
-def parts_of(split: str, scores: Scores, columns: dict[str, pd.Series]) -> Iterator[Part]:
+def parts_of(split: str, scores: Scores | Values, columns: dict[str, pd.Series]) -> Iterator[Part]:
     """Each set of images or patients that gets figures, and where it stands in the table."""
 
     def where(column: str | None = None, value: str | None = None) -> dict[str, Any]:
@@ -57,7 +59,7 @@ def performance_table(parts: Iterable[Part], chose_threshold: Collection[str]) -
     return table.astype({"positives": "Int64"})
 
 
-def _counts(scores: Scores) -> dict[int | None, dict[str, Any]]:
+def _counts(scores: Scores | Values) -> dict[int | None, dict[str, Any]]:
     units = scores.rows["unit"].nunique()
     known, positive = (~np.isnan(scores.truth)).sum(0), (scores.truth == 1).sum(0)
     counts: dict[int | None, dict[str, Any]] = {
@@ -67,7 +69,7 @@ def _counts(scores: Scores) -> dict[int | None, dict[str, Any]]:
     return counts | {None: {"cases": len(scores), "positives": None, "units": units}}
 
 
-def changes_table(pairs: Iterable[tuple[dict[str, Any], Scores, Scores]]) -> pd.DataFrame:
+def changes_table(pairs: Iterable[Pair]) -> pd.DataFrame:
     """Of two models on the same images, the second less the first."""
     rows = []
     for where, first, second in pairs:

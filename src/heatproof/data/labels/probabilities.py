@@ -17,10 +17,11 @@ from heatproof.data.labels.tables import Table, column_key, read_table
 _PREFIX = re.compile(r"^(probability|prob|proba|score|p)[\s_:.-]+(?=.)", re.IGNORECASE)
 _POSITIVE = {"probability", "prob", "proba", "score", "p"}
 # Numbers that often stand beside the probabilities.
-_OTHER_COLUMNS = frozenset(
+OTHER_COLUMNS = frozenset(
     {"", "index", "unnamed:0", "fold", "label", "target", "class", "y", "ytrue", "truth", "patient"}
     | {"patientid", "pred", "prediction", "predicted", "ypred", "confidence", "split", "id"}
 )
+_OR_TASK = "For grades give --task ordinal, and for a number --task regression."
 
 # By class: its column, or None for the one of two classes that takes the rest.
 ClassColumns = dict[str, int | None]
@@ -44,10 +45,12 @@ class ProbabilityFile:
             if name in known or any(readings(row[at]) for row in table.rows[:20])
         }
         own = {
-            n: at for n, at in columns.items() if n in known or column_key(n) not in _OTHER_COLUMNS
+            n: at for n, at in columns.items() if n in known or column_key(n) not in OTHER_COLUMNS
         }
         if not table.has_header or not own:
-            raise table.error("no column holds probabilities. Head each with its class's name.")
+            raise table.error(
+                f"no column holds probabilities. Head each with its class's name. {_OR_TASK}"
+            )
         starts = (name[: mark.end()] for name in [*own][:1] for mark in re.finditer(r"[_:.]", name))
         shared = max((s for s in starts if all(n.startswith(s) for n in own)), key=len, default="")
         if len(own) < 2 or find_classes(known, list(own)):
@@ -71,7 +74,7 @@ class ProbabilityFile:
             if len(labels) != 2:
                 raise self._table.error(
                     f"it has one column of probabilities, and the labels have {len(labels)} "
-                    "classes. Give a column for each, or name a finding with --output."
+                    f"classes. Give a column for each, or name a finding with --output. {_OR_TASK}"
                 )
             classes = self._two_classes(labels, list(columns))
         found = _class_columns(self._table, self._image, classes, ())
@@ -119,7 +122,7 @@ class ProbabilityFile:
     ) -> np.ndarray:
         """(rows, classes). `exclusive` says that each row must sum to 1."""
         given = [column for column in columns if column is not None]
-        values = np.column_stack([self._numbers(column, rows) for column in given])
+        values = np.column_stack([self.numbers(column, rows) for column in given])
         if (outside := (values < 0) | (values > 1)).any():
             row, column = np.argwhere(outside)[0]
             cause = "These look like logits: apply sigmoid or softmax first."
@@ -139,12 +142,13 @@ class ProbabilityFile:
         if exclusive and off.any():
             raise self._table.error(
                 f"the probabilities in {self._table.names(given)} do not sum to 1. Give every "
-                "class a column, or for independent findings give --output all.",
+                "class a column. For independent findings give --output all, and for cumulative "
+                "probabilities of grades --task ordinal.",
                 rows[off.argmax()],
             )
         return values
 
-    def _numbers(self, column: int, rows: Sequence[int]) -> np.ndarray:
+    def numbers(self, column: int, rows: Sequence[int]) -> np.ndarray:
         cells = [self._table.rows[row][column] for row in rows]
         try:
             values = pd.array(cells, dtype="str").astype(float)
