@@ -16,6 +16,7 @@ from heatproof.data.images import image_suffix
 from heatproof.data.items import Item, Skipped
 from heatproof.data.labels.columns import Sheet
 from heatproof.data.labels.names import without_suffix
+from heatproof.data.labels.tables import is_text_table
 from heatproof.data.splits import IGNORE, name_splits, names_a_split, same_name
 from heatproof.errors import UsageError, some
 
@@ -37,6 +38,8 @@ class Listing:
     sheets: list[Sheet] = field(default_factory=list)
     # For each id that is reached through a link, the file's own path.
     links: dict[str, str] = field(default_factory=dict)
+    # The arrays beside other images, which are cases only if a label file names them.
+    arrays: list[Item] = field(default_factory=list)
     # The images of the splits that --split-role leaves out.
     ignored: list[Item] = field(default_factory=list)
 
@@ -126,7 +129,8 @@ def find_images(root: Path, *, recursive: bool = True, volumes: bool = False) ->
         _gather_series(listing, root)
     elif not all(arrays.is_array(item.id) for item in listing.items):
         # Beside other images, arrays are features or results.
-        strays = {item.id for item in listing.items if arrays.is_array(item.id)}
+        listing.arrays = [item for item in listing.items if arrays.is_array(item.id)]
+        strays = {item.id for item in listing.arrays}
         others.update(Path(name).suffix.lower() for name in strays)
         listing.items = [item for item in listing.items if item.id not in strays]
         listing.links = {name: to for name, to in listing.links.items() if name not in strays}
@@ -234,9 +238,9 @@ def _leave_out_pools(listing: Listing, root: Path) -> None:
         listing.notes.append(f"The images in {names} count only through the links to them.")
 
 
-def _leave_out_masks(listing: Listing) -> None:
+def masks_among(items: Sequence[Item]) -> set[str]:
     """`a_mask.png` beside `a.png` is no case, and nor is `masks/a.png` beside `images/a.png`."""
-    stems = {item.id: without_suffix(item.id) for item in listing.items}
+    stems = {item.id: without_suffix(item.id) for item in items}
     present = set(stems.values())
 
     def is_mask(stem: str) -> bool:
@@ -248,7 +252,11 @@ def _leave_out_masks(listing: Listing) -> None:
         )
         return any(image != stem and image in present for image in (bare, *beside))
 
-    if masks := {name for name, stem in stems.items() if is_mask(stem)}:
+    return {name for name, stem in stems.items() if is_mask(stem)}
+
+
+def _leave_out_masks(listing: Listing) -> None:
+    if masks := masks_among(listing.items):
         listing.items = [item for item in listing.items if item.id not in masks]
         listing.notes.append(
             f"{len(masks):,} files are masks of other images, and no cases. --masks takes them."
@@ -282,7 +290,7 @@ def list_folder(root: Path, splits: Collection[str] | None, volumes: bool) -> Li
     listing.items = label_by_folders(listing.items, splits)
     if volumes:
         listing.items = _label_mixed_folders(listing.items, splits)
-    tables = sorted(path.name for path in root.glob("*.[ct]sv"))
+    tables = sorted(path.name for path in root.glob("*.[ct]sv*") if is_text_table(path))
     if tables:
         listing.notes.append(
             f"{some(tables)} was not read. To use a label file, give it as the data."

@@ -57,7 +57,8 @@ def is_nifti(path: Path) -> bool:
 
 
 def is_dicom(path: Path) -> bool:
-    return image_suffix(path.name) in dicom.SUFFIXES or dicom.has_signature(path)
+    suffix = image_suffix(path.name)
+    return suffix in dicom.SUFFIXES or (suffix not in arrays.SUFFIXES and dicom.has_signature(path))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from heatproof.data.formats.archives import part_of
 from heatproof.data.formats.series import files_in, is_series, split_series
 from heatproof.data.splits import by_preference, plain_role, same_name
 from heatproof.errors import ImageError, UsageError, some
@@ -51,13 +52,18 @@ def files_of(item: Item) -> str | list[str] | None:
             "a --transform reads a whole folder, and this one holds several series. "
             "Give each series a folder of its own."
         )
+    if any(part_of(path).array for path in item.paths):
+        raise UsageError(
+            "a --transform reads a file for each image, and these lie in one .npz. "
+            "Leave it out, and describe it with --size, --mean, --std and --preprocess."
+        )
     return list(item.paths) if item.more_paths else item.path
 
 
 def item_stamp(item: Item) -> str | None:
     """Changes whenever one of the item's files does; None if it has none."""
     if not item.more_paths and not (item.path and is_series(item.path)):
-        return stamp(item.path)
+        return stamp(item.path and part_of(item.path).file)
     files = (file for path in item.paths for file in files_in(path))
     return digest(*(split_series(path)[1] for path in item.paths), *map(stamp, files))
 

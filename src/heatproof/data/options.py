@@ -51,6 +51,7 @@ class DataOptions:
         list[str],
         convert=comma_separated,
         default=(),
+        binds=False,
     )
     images: str | None = _listing(
         "images",
@@ -110,6 +111,7 @@ class DataOptions:
             "slice_axis", int, "The axis that NIfTI volumes are cut along.", "0|1|2", shareable=True
         )
     )
+    array: str | None = option(Flag("array", str, "The image's array in each .npz file.", "NAME"))
     intensity_range: tuple[float, float] | None = option(
         Flag(
             "intensity_range",

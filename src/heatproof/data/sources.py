@@ -2,9 +2,10 @@
 
 import os
 import re
+import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 
 from heatproof.data.datasets import list_dataset
 from heatproof.data.folders import Listing, absolute, item_id, labels_in_names, list_folder
-from heatproof.data.formats import dicom, nifti
+from heatproof.data.formats import archives, arrays, dicom, nifti
 from heatproof.data.formats.decoding import Range, choose_frame
 from heatproof.data.formats.series import is_series, split_series
 from heatproof.data.formats.volumes import open_voxels, same_grid
@@ -30,10 +31,10 @@ from heatproof.data.images import (
     is_nifti,
 )
 from heatproof.data.items import Item, Skipped
-from heatproof.data.labels import tables
+from heatproof.data.labels import stacks, tables
 from heatproof.data.labels.columns import NONE, Sheet
 from heatproof.data.labels.label_files import read_label_files, split_lists
-from heatproof.data.labels.outputs import for_output
+from heatproof.data.labels.outputs import findings, for_output
 from heatproof.data.labels.patients import identity, patient
 from heatproof.data.options import DataOptions
 from heatproof.errors import ImageError, UsageError, some
@@ -41,6 +42,19 @@ from heatproof.flags import dashed
 
 _DEFAULTS = DataOptions()
 _BY_FOLDER = "folder"
+EVERY = "all"
+_LEAVE_OUT = "Leave it out."
+# What data sets are shipped as, and heatproof does not read.
+_OTHER_KINDS = {
+    (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar"): "a packed folder. Unpack it, and give that",
+    (".parquet", ".feather", ".arrow", ".json", ".jsonl", ".xml", ".sav", ".dta", ".rds"): (
+        "a kind of table that is not read. Save it as CSV, with a row for each image"
+    ),
+    (".h5", ".hdf5", ".mat", ".pkl", ".pickle", ".tfrecord", ".tfrec"): (
+        "a kind of store that is not read. Save its arrays in one .npz, as train_images, "
+        "train_labels, test_images and so on"
+    ),
+}
 _LOCALISER = "a localiser, on which a scan is planned, is no case."
 
 
@@ -69,19 +83,23 @@ class FileReader:
     slice_axis: int | None
     intensity_range: Range | None
     as_stored: bool
+    array: str | None = None
 
     def __call__(self, item: Item) -> Decoded:
+        paths = [arrays.in_array(path, self.array) for path in item.paths]
         return decode_channels(
-            item.paths, item.frame, self.slice_axis, self.intensity_range, self.as_stored
+            paths, item.frame, self.slice_axis, self.intensity_range, self.as_stored
         )
 
 
 @dataclass(frozen=True)
 class _VolumeReader:
     intensity_range: Range | None
+    array: str | None
 
     def __call__(self, item: Item) -> Decoded:
-        return decode_volume(item.paths, self.intensity_range)
+        paths = [arrays.in_array(path, self.array) for path in item.paths]
+        return decode_volume(paths, self.intensity_range)
 
 
 def open_data(
@@ -90,12 +108,14 @@ def open_data(
     classes: Collection[str] = (),
     files: bool = True,
     volumes: bool = False,
+    outputs: Sequence[str] = (),
 ) -> ImageSet:
-    """List an image, a folder, a label file or a PyTorch Dataset.
+    """List an image, a folder, a label file, a data set in one .npz or a PyTorch Dataset.
 
     `classes` are the model's, if it names them: a label `NA` among them is no gap. Without
     `files`, a label file's rows are taken as they are, and no image is looked for. With `volumes`
-    each volume is one item; otherwise each of its slices is.
+    each volume is one item; otherwise each of its slices is. `outputs` are all those of a
+    multi-label model, for labels that have no names of their own.
     """
     if volumes and options.slice_axis is not None:
         raise UsageError(
@@ -104,9 +124,13 @@ def open_data(
     read: Callable[[Item], Decoded]
     if isinstance(source, str | os.PathLike):
         path = absolute(source)
-        name, listing = path.name, _list_path(path, options, classes, files, volumes)
+        name, listing = path.name, _list_path(path, options, classes, files, volumes, outputs)
+        if files and listing.items:
+            _require_archives(listing.items, options.array)
         if options.label_column != NONE:
             _label_by_names(listing, options.label_pattern)
+        if options.group == NONE:
+            listing.items = [replace(item, group=None) for item in listing.items]
         _unify(listing, "label", _spelling, "Labels that differ only in case or form are one class")
         _unify(
             listing,
@@ -115,22 +139,27 @@ def open_data(
             "Ids that differ only in zeros, case or marks are one patient",
         )
         if volumes:
-            read = _VolumeReader(options.intensity_range)
+            read = _VolumeReader(options.intensity_range, options.array)
         else:
-            read = FileReader(options.slice_axis, options.intensity_range, options.as_stored)
+            read = FileReader(
+                options.slice_axis, options.intensity_range, options.as_stored, options.array
+            )
             if files:
                 _slice_volumes(listing, options.slice_axis)
     else:
         _refuse_table_options(options, "a Dataset", "group", "label_pattern", "split_role")
+        _require_archives([], options.array)
         items, read = list_dataset(source, options.intensity_range, volumes)
         name, listing = type(source).__name__, Listing(items)
     skipped = sorted(listing.skipped, key=lambda entry: entry.path)
     if not listing.items:
-        why = [f"{entry.path}: {entry.reason}" for entry in skipped[:1]] or listing.notes
+        # The last fault is of an image that was found, where earlier ones may be of stray rows.
+        why = [f"{entry.path}: {entry.reason}" for entry in listing.skipped[-1:]] or listing.notes
         advice = "Give an image, a folder of images or a label file."
         raise UsageError(f"no images in {name}. {' '.join(why) or advice}")
     written = {}
     if options.output is not None:
+        _require_one_finding(listing, options.output)
         written = {item.id: item.label for item in listing.items}
         listing.items = for_output(listing.items, options.output)
     unlabelled = sum(item.label is None for item in listing.items)
@@ -153,16 +182,27 @@ def open_data(
 
 
 def _list_path(
-    path: Path, options: DataOptions, classes: Collection[str], files: bool, volumes: bool
+    path: Path,
+    options: DataOptions,
+    classes: Collection[str],
+    files: bool,
+    volumes: bool,
+    outputs: Sequence[str],
 ) -> Listing:
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
         raise UsageError(f"{path} does not exist. Give an image, a folder or a label file.")
-    is_table = path.is_file() and path.suffix.lower() in tables.SUFFIXES | tables.SPREADSHEETS
+    for endings, kind in _OTHER_KINDS.items():
+        if path.name.lower().endswith(endings) and path.is_file():
+            raise UsageError(f"{path.name} is {kind}.")
+    is_stacked = bool(stacks.stacks_in(path))
+    if is_stacked and options.images is not None:
+        raise UsageError(f"{path.name} holds its images itself. Leave out --images.")
+    is_table = path.is_file() and (tables.is_table(path) or is_stacked)
     if is_table or (path.is_dir() and options.images is not None):
         lists = [path] if is_table else split_lists(path, options.roles)
-        listing = read_label_files(lists, options, classes, files, volumes)
-        if volumes and files:
-            _keep_volumes(listing)
+        listing = read_label_files(lists, options, classes, files, volumes, outputs)
+        if volumes and files and not is_stacked:
+            _keep_volumes(listing, options.array)
         return listing
     unlabelled = options.label_column == NONE
     if unlabelled:
@@ -170,14 +210,17 @@ def _list_path(
     splits = options.roles
     if unsplit := options.split_column == NONE:
         options = replace(options, split_column=None)
-    _refuse_table_options(options, "a folder or an image")
+    beside = sorted(filter(tables.is_table, path.glob("[!.~]*"))) if path.is_dir() else []
+    remedy = f"Give a label file as the data, such as {beside[0]}." if beside else _LEAVE_OUT
+    _refuse_table_options(options, "a folder or an image", remedy=remedy)
     if path.is_dir():
         listing = list_folder(path, None if unsplit else splits, volumes)
     else:
         listing = Listing([Item(item_id(str(path), path.parent), str(path))])
     listing.settle_splits(splits)
+    _refuse_stacks(listing)
     if volumes and files:
-        _keep_volumes(listing)
+        _keep_volumes(listing, options.array)
     if unlabelled:
         listing.items = [replace(item, label=None) for item in listing.items]
     if options.group == _BY_FOLDER:
@@ -189,7 +232,7 @@ def _list_path(
                 "--group folder would make each class one patient. Give each patient a folder "
                 "inside the class's, or use --label-column none if the folders are not classes."
             )
-    elif options.group is not None:
+    elif options.group not in (None, NONE):
         raise UsageError(
             f"--group {options.group} names a column, but the data is not a label file. "
             "Use --group folder where each patient has a folder."
@@ -207,11 +250,13 @@ def _grouped_by_folder(item: Item) -> Item:
     return replace(item, group=patient(name))
 
 
-def _refuse_table_options(options: DataOptions, source: str, *others: str) -> None:
+def _refuse_table_options(
+    options: DataOptions, source: str, *others: str, remedy: str = _LEAVE_OUT
+) -> None:
     columns = ("image_column", "label_column", "split_column", "columns", "inputs")
     for name in ("images", *columns, "blank_labels", "uncertain_labels", *others):
         if getattr(options, name):
-            raise UsageError(f"{dashed(name)} is for a label file, not {source}. Leave it out.")
+            raise UsageError(f"{dashed(name)} is for a label file, not {source}. {remedy}")
 
 
 def _label_by_names(listing: Listing, pattern: str | None) -> None:
@@ -266,7 +311,30 @@ def _unify(listing: Listing, part: str, meaning: Callable[[str], Hashable], note
         ]
 
 
-def _keep_volumes(listing: Listing) -> None:
+def _require_one_finding(listing: Listing, output: str) -> None:
+    """Where `all` gets this far, there is no model whose outputs it could stand for."""
+    if output.casefold() == EVERY:
+        known = {name for item in listing.items for name in findings(item.label or "")}
+        if known and EVERY not in map(str.casefold, known):
+            raise UsageError(
+                "--output all is for auditing a multi-label model. Here, choose one finding, as "
+                f"with --output {shlex.quote(min(known))}."
+            )
+
+
+def _refuse_stacks(listing: Listing) -> None:
+    """A folder of such archives, as MedMNIST's own, is several data sets."""
+    for item in listing.items[:1]:
+        if stacks.stacks_in(Path(str(item.path))):
+            raise UsageError(f"{item.id} holds a whole data set. Give {item.path} as the data.")
+
+
+def _require_archives(items: list[Item], array: str | None) -> None:
+    if array and not any(archives.is_archive(path) for item in items for path in item.paths):
+        raise UsageError("--array is for data with an .npz file for each case. Leave it out.")
+
+
+def _keep_volumes(listing: Listing, array: str | None) -> None:
     """Leaves out, by their headers, the files that are flat or too large."""
     kept = []
     for item in listing.items:
@@ -277,7 +345,7 @@ def _keep_volumes(listing: Listing) -> None:
                 if is_localiser(str(item.path)):
                     raise ImageError(_LOCALISER)
                 with image_errors():
-                    open_voxels(str(item.path))
+                    open_voxels(arrays.in_array(str(item.path), array))
             kept.append(item)
         except ImageError as error:
             listing.skipped.append(Skipped(item.id, str(error)))

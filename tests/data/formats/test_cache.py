@@ -54,7 +54,7 @@ def test_a_volume_is_parsed_once_and_again_when_it_changes(tmp_path, monkeypatch
 
 
 def test_a_large_volume_waits_on_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(nifti, "_MAX_BYTES_IN_MEMORY", 100)
+    monkeypatch.setattr(cache, "_MAX_BYTES_IN_MEMORY", 100)
     path = write_nifti(tmp_path / "a.nii.gz", STACK[:, ::-1].T)
     assert isinstance(nifti._unpack(path), np.memmap)
     assert np.allclose(slices(path), STACK)

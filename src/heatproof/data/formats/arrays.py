@@ -1,14 +1,13 @@
-"""NumPy's .npy and .npz, without pickle. Only its shape says where an array's channels are."""
+"""NumPy's .npy and .npz as images. Only its shape says where an array's channels are."""
 
-import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shlex
+from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
 import numpy as np
-from numpy.lib import format as npy
 
+from heatproof.data.formats import archives
+from heatproof.data.formats.archives import Part
 from heatproof.data.formats.decoding import (
     ImageGrid,
     Range,
@@ -24,6 +23,7 @@ from heatproof.spatial import Size, sides
 SUFFIXES = frozenset({".npy", ".npz"})
 _FORMAT = "NumPy"
 _IMAGE_KEYS = ("image", "img", "volume", "vol", "data", "x", "arr_0")
+_MASK_KEYS = ("mask", "masks", "seg", "segmentation", "label", "labels", "gt", "gts", "roi", "y")
 _MOST_CHANNELS, _USUAL_CHANNELS = 16, 4
 
 
@@ -31,36 +31,59 @@ def is_array(path: str | Path) -> bool:
     return Path(path).suffix.lower() in SUFFIXES
 
 
-def _header(file: IO[bytes]) -> tuple[Size, np.dtype]:
-    first = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
-    file.seek(0)
-    return shape, dtype
+def in_array(path: str, array: str | None) -> str:
+    """The path of an archive's `array`. Any other file has no arrays to choose from."""
+    return str(Part(Path(path), array)) if archives.is_archive(path) else path
 
 
-def _member(archive: zipfile.ZipFile) -> str:
-    """The only array with two axes or more, or the only one that is named as an image."""
-    names = []
-    for name in filter(is_array, archive.namelist()):
-        with archive.open(name) as file:
-            names += [name] if sum(side > 1 for side in _header(file)[0]) > 1 else []
-    named = [name for name in names if Path(name).stem.lower() in _IMAGE_KEYS]
+def _shaped(path: Path) -> list[str]:
+    """The arrays of an archive that have two axes or more."""
+    headers = archives.headers(path) if archives.is_archive(path) else {}
+    return [name for name, own in headers.items() if sum(side > 1 for side in own.shape) > 1]
+
+
+def _image_part(path: Path) -> Part:
+    """Of an archive, the only array with a shape, or the only one that is named as an image."""
+    if not archives.is_archive(path):
+        return archives.part_of(path)
+    names = _shaped(path)
+    named = [name for name in names if name.lower() in _IMAGE_KEYS]
     if not names:
         raise ImageError("no array in it has the shape of an image.")
-    if len(names) > 1 and (len(named) != 1 or named == ["arr_0.npy"]):
-        could_be = some(repr(Path(name).stem) for name in names)
-        raise ImageError(f"each of {could_be} could be the image. Name that one 'image'.")
-    return (named or names)[0]
+    if len(names) > 1 and (len(named) != 1 or named == ["arr_0"]):
+        likeliest = min(names, key=lambda name: name.lower() in _MASK_KEYS)
+        raise ImageError(
+            f"each of the arrays {some(map(repr, names))} could be the image. "
+            f"Choose one, as with --array {shlex.quote(likeliest)}."
+        )
+    return Part(path, (named or names)[0])
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
-    with path.open("rb") as file:
-        if path.suffix.lower() == ".npy":
-            yield file
-        else:
-            with zipfile.ZipFile(file) as archive, archive.open(_member(archive)) as member:
-                yield member
+def holds_its_mask(path: Path) -> bool:
+    """Whether an archive has a mask beside the image."""
+    names = _shaped(path)
+    return len(names) > 1 and any(name.lower() in _MASK_KEYS for name in names)
+
+
+def as_mask(path: Path) -> Path:
+    """Of an archive with several arrays, the one that is named as a mask."""
+    if len(names := _shaped(path)) < 2:
+        return path
+    named = [name for name in names if name.lower() in _MASK_KEYS]
+    named = named or [name for name in names if name.lower() in _IMAGE_KEYS and name != "arr_0"]
+    if len(named) != 1:
+        raise ImageError(
+            f"each of the arrays {some(map(repr, named or names))} could be the mask. "
+            "Save that one alone, or as the only one with a name such as 'mask'."
+        )
+    return Path(str(Part(path, named[0])))
+
+
+def may_be_flat(shape: Size) -> bool:
+    with suppress(ImageError):
+        channel_axis(shape, 2)
+        return True
+    return False
 
 
 def channel_axis(shape: Size, rank: int) -> int | None:
@@ -92,8 +115,7 @@ def with_channels_first(values: np.ndarray, rank: int) -> np.ndarray:
 
 def _layout(path: Path, rank: int) -> tuple[int, Size, np.dtype]:
     """Channels, grid and type, by the header."""
-    with _opened(path) as file:
-        shape, dtype = _header(file)
+    shape, _, dtype = archives.header(_image_part(path))
     if dtype.kind not in "biuf":
         raise ImageError("an array of objects, text or complex values. Save it as real numbers.")
     if rank == 3 and (len(shape) == 2 or (shape[2:] == (3,) and dtype == np.uint8)):
@@ -109,8 +131,7 @@ def _layout(path: Path, rank: int) -> tuple[int, Size, np.dtype]:
 
 def _load(path: Path, rank: int) -> np.ndarray:
     _layout(path, rank)
-    with _opened(path) as file:
-        return with_channels_first(npy.read_array(file, allow_pickle=False), rank)
+    return with_channels_first(archives.load(_image_part(path)), rank)
 
 
 def grid(path: Path) -> ImageGrid:

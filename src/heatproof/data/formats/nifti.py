@@ -2,8 +2,6 @@
 
 import gzip
 import math
-import tempfile
-import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,8 +26,6 @@ from heatproof.errors import ImageError
 SUFFIXES = frozenset({".nii", ".nii.gz"})
 AXES = ("sagittal", "coronal", "axial")
 AXIAL = 2
-_MAX_BYTES_IN_MEMORY = 64 * 2**20
-_CHUNK_BYTES = 2**22
 # By the low three bits of `xyzt_units`: metres, millimetres and microns.
 _MILLIMETRES = {1: 1e3, 2: 1.0, 3: 1e-3}
 
@@ -96,25 +92,11 @@ def grid(path: Path, axis: int | None) -> ImageGrid:
 
 
 def _unpack(path: Path) -> np.ndarray:
-    """gzip cannot seek, so the volume is unpacked once: a large one into a nameless file."""
+    """gzip cannot seek, so the volume is unpacked once."""
     proxy = medical_package("nibabel").load(path).dataobj
-    size = left = math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize
-    try:
-        with gzip.open(path) as packed:
-            packed.seek(proxy.offset)
-            if size <= _MAX_BYTES_IN_MEMORY:
-                content = np.frombuffer(packed.read(size), np.uint8)
-            else:
-                with tempfile.TemporaryFile() as spill:
-                    while chunk := packed.read(min(left, _CHUNK_BYTES)):
-                        left -= spill.write(chunk)
-                    spill.flush()
-                    content = np.memmap(spill, np.uint8, "r")
-            packed.read(1)  # The checksum is tested at the end.
-            if len(content) < size:
-                raise EOFError
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ImageError("a damaged volume: it is cut short, or cannot be unpacked.") from error
+    with gzip.open(path) as packed:
+        packed.seek(proxy.offset)
+        content = cache.unpacked(packed, math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize)
     return content.view(proxy.dtype).reshape(proxy.shape, order="F")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from heatproof.data.formats import dicom, dicom_series
+from heatproof.data.formats import archives, dicom, dicom_series
 from heatproof.data.formats.dicom_series import Slice
 from heatproof.errors import ImageError, some
 
@@ -26,7 +26,7 @@ def is_series(path: str) -> bool:
 def files_in(path: str) -> list[Path]:
     """Every file that may be part of the image at `path`."""
     if not is_series(path):
-        return [Path(path)]
+        return [archives.part_of(path).file]
     folder = Path(split_series(path)[0])
     return sorted(file for file in folder.glob("[!.]*") if file.is_file())
 

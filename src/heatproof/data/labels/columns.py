@@ -52,6 +52,19 @@ class Sheet:
     split: str | None
 
 
+def free_columns(table: Table, options: DataOptions) -> list[int]:
+    """Those that could name the images."""
+    stated = (options.label_column, options.split_column, options.output, *options.inputs)
+    taken = table.matching({*_LABELS, *_SPLITS, *(column_key(name) for name in stated if name)})
+    return [column for column in range(len(table.header)) if column not in taken]
+
+
+def placing_columns(table: Table, options: DataOptions) -> list[int]:
+    """Those that may name a folder above an image's own."""
+    stated = (options.group, options.split_column)
+    return table.matching({*_GROUPS, *_SPLITS, *(column_key(name) for name in stated if name)})
+
+
 def choose_columns(table: Table, options: DataOptions) -> Columns:
     flags = {
         "--image-column": next(iter(options.image_columns), None),
@@ -67,9 +80,13 @@ def choose_columns(table: Table, options: DataOptions) -> Columns:
     extra = [(name, table.named(name, "--columns")) for name in options.columns]
     more = tuple(table.named(name, "--image-column") for name in options.image_columns[1:])
     inputs = tuple(table.named(name, "--inputs") for name in options.inputs)
-    image = chosen.get("--image-column")
+    image = chosen.pop("--image-column", None)
+    if table.images is not None:
+        image = table.images
     if image is None:
-        image = table.image_column("Give the file a header row, and name it with --image-column.")
+        image = table.image_column(
+            "Choose with --image-column, and give --images if they lie in another folder."
+        )
 
     def by_name(flag: str, keys: frozenset[str], what: str) -> int | None:
         if flag not in chosen:
@@ -87,6 +104,8 @@ def choose_columns(table: Table, options: DataOptions) -> Columns:
         remedy = "Choose with --split-column, or give it 'none'."
         split = chosen["--split-column"] = table.only(found_by_cells, "splits", remedy)
     group = by_name("--group", _GROUPS, "patients")
+    if group is None and options.group is None:
+        group = table.folders
     notes = [] if group is None else [f"Groups come from the column {table.header[group]!r}."]
 
     label: LabelReader | None = None
@@ -98,7 +117,15 @@ def choose_columns(table: Table, options: DataOptions) -> Columns:
         notes.append(f"Labels come from the column {table.header[column]!r}.")
         label = _cell_reader(table, column, options, notes)
     elif options.label_column is None and options.label_pattern is None:
-        taken = {image, split, group, *more, *inputs, *(column for _, column in extra)}
+        taken = {
+            image,
+            table.folders,
+            split,
+            group,
+            *more,
+            *inputs,
+            *(column for _, column in extra),
+        }
         left = [
             each
             for each, name in enumerate(table.header)
@@ -132,7 +159,11 @@ def _output_reader(
     column = table.named(output, "--output")
     for position, row in enumerate(table.rows):
         if answer(cell := row[column]) is None and cell not in GAPS and not is_uncertain(cell):
-            raise table.error(f"{cell!r} in column {output!r} is not 0 or 1.", position)
+            raise table.error(
+                f"{cell!r} in column {output!r} is not 0 or 1. Correct it, or if the column holds "
+                "classes, give it to --label-column and leave out --output.",
+                position,
+            )
     read = _cell_reader(table, column, options, notes)
     return lambda row: output_label(output, answer(read(row) or ""))
 

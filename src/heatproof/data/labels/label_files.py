@@ -1,23 +1,34 @@
 """Items from a label file: a table, or a list of paths."""
 
 import os
+import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
-from heatproof.data.folders import Listing, absolute, find_images, item_id, label_by_folders
+from heatproof.data.folders import (
+    Listing,
+    absolute,
+    find_images,
+    item_id,
+    label_by_folders,
+    masks_among,
+)
+from heatproof.data.formats import archives
 from heatproof.data.formats.series import is_series, split_series
 from heatproof.data.images import image_suffix
 from heatproof.data.items import Item, Skipped, split_frame
-from heatproof.data.labels import tables, workbooks
-from heatproof.data.labels.columns import NONE, Sheet, choose_columns
+from heatproof.data.labels import stacks, tables, workbooks
+from heatproof.data.labels.columns import NONE, Sheet, choose_columns, free_columns, placing_columns
 from heatproof.data.labels.gaps import GAPS, without_gaps
-from heatproof.data.labels.names import NameIndex, tidy
+from heatproof.data.labels.image_column import with_images
+from heatproof.data.labels.names import NameIndex, tidy, without_suffix
 from heatproof.data.labels.outputs import SEPARATOR, findings
 from heatproof.data.labels.patients import patient
 from heatproof.data.options import DataOptions
-from heatproof.data.splits import TRAIN, names_a_split, said_role, same_name
+from heatproof.data.splits import TRAIN, names_a_split, said_role, same_name, telling_name
 from heatproof.errors import UsageError, some
 
 # What a run calls the label file that it writes.
@@ -30,7 +41,7 @@ def split_lists(folder: Path, stated: Collection[str]) -> list[Path]:
     # Excel keeps `~$train.xlsx` beside a workbook that is open.
     files = sorted(path for path in folder.glob("[!.~]*") if path.is_file())
     named = [path for path in files if said_role(path.stem) or same_name(path.stem) in stated]
-    found = [path for path in named if path.suffix.lower() in tables.SUFFIXES]
+    found = [path for path in named if tables.is_text_table(path)]
     # A workbook beside a list of the same split is what the list was exported from.
     listed = {same_name(path.stem) for path in found}
     found += [
@@ -52,17 +63,21 @@ def read_label_files(
     classes: Collection[str],
     locate: bool = True,
     volumes: bool = False,
+    outputs: Sequence[str] = (),
 ) -> Listing:
-    root = paths[0].parent if options.images is None else absolute(options.images)
-    if not root.is_dir():
-        raise UsageError(f"--images {root} is not a folder. Give the one that holds the images.")
+    root = _root(paths[0], options)
+    every_file = cache(partial(_every_file, root, volumes))
     listing = Listing()
     labelled: list[Item] = []
     by_folder: list[Item] = []
-    for table, split in _tables(paths, options):
+    for table, split in _tables(paths, options, outputs):
+        if _needs_files(table, options, locate):
+            table = _with_images(table, split, options, every_file(), listing.notes)
         rows, has_labels = _read_rows(table, split, options, listing)
         (labelled if has_labels else by_folder).extend(rows)
-    files = _candidates([*labelled, *by_folder], root, volumes) if locate else []
+    files = _candidates([*labelled, *by_folder], root, volumes, every_file) if locate else []
+    if of_folders := any(sheet.table.folders is not None for sheet in listing.sheets):
+        files = every_file() if locate else []
     index = NameIndex(files)
     labelled, by_folder = (
         _located(rows, files, index, listing) if locate else list(map(_as_named, rows))
@@ -108,16 +123,75 @@ def read_label_files(
     listing.settle_splits(roles)
     listing.items = _merged(listing.items, paths[0].name, options.output)
     if paths[0].name != WITHOUT_LEAKS:  # It leaves images out on purpose.
-        _list_unlisted(files, listing)
+        _list_unlisted(files, listing, anywhere=of_folders)
     return listing
 
 
+def _root(path: Path, options: DataOptions) -> Path:
+    """The folder, or the archive, that holds the images."""
+    if archives.is_archive(path):
+        return path
+    root = path.parent if options.images is None else absolute(options.images)
+    if not root.is_dir() and not stacks.stacks_in(root):
+        raise UsageError(f"--images {root} is not a folder. Give the one that holds the images.")
+    return root
+
+
+def _every_file(root: Path, volumes: bool) -> list[Item]:
+    if not root.is_dir():
+        return stacks.entries(root, volumes)
+    found = find_images(root, volumes=volumes)
+    # An array that is named as a picture holds its features or its results.
+    names = {without_suffix(Path(file.id).name) for file in found.items} if found.arrays else ()
+    return found.items + [file for file in found.arrays if Path(file.id).stem not in names]
+
+
+def _given_column(table: tables.Table, options: DataOptions) -> int | None:
+    names = options.image_columns
+    return table.named(names[0], "--image-column") if names else None
+
+
+def _needs_files(table: tables.Table, options: DataOptions, locate: bool) -> bool:
+    """Whether only the files can tell which column names them, or if it names their folders."""
+    given = _given_column(table, options)
+    usual = table.image_columns() if given is None else [given]
+    if table.images is not None or len(options.image_columns) > 1:
+        return False
+    if any(map(table.holds_files, usual)):
+        return False
+    return locate or options.images is not None or usual != table.image_columns() or not usual
+
+
+def _with_images(
+    table: tables.Table,
+    split: str | None,
+    options: DataOptions,
+    files: list[Item],
+    notes: list[str],
+) -> tables.Table:
+    masks, given = masks_among(files), _given_column(table, options)
+    cases = [file for file in files if file.id not in masks]
+    free, hints = free_columns(table, options), placing_columns(table, options)
+    found = with_images(table, cases, given, free, hints, split)
+    if found.folders is not None:
+        notes.append(
+            f"The column {table.header[found.folders]!r} names folders, and each image in one "
+            "gets its row."
+        )
+    elif found.images is not None and given is None and [found.images] != table.image_columns():
+        notes.append(f"The column {table.header[found.images]!r} names the images.")
+    return found
+
+
 def _tables(
-    paths: Sequence[Path], options: DataOptions
+    paths: Sequence[Path], options: DataOptions, outputs: Sequence[str]
 ) -> Iterator[tuple[tables.Table, str | None]]:
     """Each table, with the split that the name of its file or its sheet gives."""
     stated = options.roles
     for path in paths:
+        if archives.is_archive(path):
+            yield stacks.label_table(path, outputs, options.output), None
+            continue
         found = tables.read_tables(path, next(iter(options.image_columns), None))
         sheets = [table.sheet or "" for table in found]
         if len(found) > 1 and all(said_role(name) or same_name(name) in stated for name in sheets):
@@ -182,14 +256,18 @@ def _input(table: tables.Table, row: int, column: int) -> float:
     return table.number(row, column)
 
 
-def _candidates(rows: list[Item], root: Path, volumes: bool) -> list[Item]:
+def _candidates(
+    rows: list[Item], root: Path, volumes: bool, every_file: Callable[[], list[Item]]
+) -> list[Item]:
     """The files that rows could mean. All of `root` is searched only if a row needs it."""
+    if not root.is_dir():
+        return every_file()
     names = (name for row in rows for name in (row.id, *row.more_paths))
     direct = {os.path.normpath(root / tidy(name)) for name in names}
     present = set(filter(os.path.isfile, direct))
     series = set(filter(is_series, direct - present)) if volumes else set()
     if len(present) + len(series) < len(direct):
-        found = find_images(root, volumes=volumes).items
+        found = every_file()
     else:
         folders = {path.rpartition(os.sep)[0] or os.sep for path in present}
         folders |= {split_series(path)[0] for path in series}
@@ -207,7 +285,7 @@ def _located(rows: list[Item], files: list[Item], index: NameIndex, listing: Lis
     items = []
     for row in rows:
         names = (row.id, *row.more_paths)
-        matches = [[files[at] for at in _find(name, row, index)] for name in names]
+        matches = [_find(name, row, files, index) for name in names]
         first, *more = matches
         folders = {split_series(file.id)[0] for file in first}
         if len(first) > 1 and len(folders) == 1 and not more:
@@ -225,7 +303,7 @@ def _located(rows: list[Item], files: list[Item], index: NameIndex, listing: Lis
     return items
 
 
-def _find(name: str, row: Item, index: NameIndex) -> list[int]:
+def _find(name: str, row: Item, files: list[Item], index: NameIndex) -> list[Item]:
     found = index.find(name)
     if len(found) > 1:
         # Names often repeat from one class or split folder to the next.
@@ -233,7 +311,12 @@ def _find(name: str, row: Item, index: NameIndex) -> list[int]:
         folders = (*(f"{split}/{row.label}" for split in splits), *splits, row.label)
         closer = (index.find(f"{folder}/{name}") for folder in folders)
         found = next((each for each in closer if len(each) == 1), found)
-    return found
+    matches = [files[at] for at in found]
+    if len(matches) > 1 and (own := telling_name(row.written_split or "")):
+        # As `train.csv` is about `train_images`.
+        inside = [file for file in matches if own in map(telling_name, file.id.split("/")[:-1])]
+        return inside if len(inside) == 1 else matches
+    return matches
 
 
 def _no_single_match(name: str, found: list[Item]) -> str:
@@ -258,8 +341,9 @@ def _merged(rows: list[Item], name: str, output: str | None) -> list[Item]:
             label = SEPARATOR.join(sorted({row.label for row in same if row.label}))
             if output is None and len(findings(label)) > 1:
                 raise UsageError(
-                    f"{name} gives {image!r} several labels ({some(findings(label))}). Name the "
-                    "findings with --output (or --output all), or keep one label per image."
+                    f"{name} gives {image!r} several labels ({some(findings(label))}). Choose a "
+                    f"finding, as with --output {shlex.quote(findings(label)[0])}, or keep one "
+                    "label per image. A multi-label model also takes --output all."
                 )
             if len({row.group for row in same}) > 1:
                 raise UsageError(f"{name} puts {image!r} in several groups. Keep one of its rows.")
@@ -274,14 +358,14 @@ def _merged(rows: list[Item], name: str, output: str | None) -> list[Item]:
     return items
 
 
-def _list_unlisted(files: list[Item], listing: Listing) -> None:
-    """Images that lie beside listed ones, and have no row."""
+def _list_unlisted(files: list[Item], listing: Listing, anywhere: bool) -> None:
+    """Images that have no row: `anywhere`, or beside listed ones."""
     used = {path for item in (*listing.items, *listing.ignored) for path in item.paths}
     folders = {path.rpartition(os.sep)[0] for path in used}
     unlisted = [
         Skipped(file.id, "no row of the label file names this image.")
         for file in files
-        if file.path not in used and str(file.path).rpartition(os.sep)[0] in folders
+        if file.path not in used and (anywhere or str(file.path).rpartition(os.sep)[0] in folders)
     ]
     listing.skipped += unlisted
     if unlisted:

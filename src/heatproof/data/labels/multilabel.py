@@ -14,10 +14,8 @@ from heatproof.data.labels.numbers import whole_number
 from heatproof.data.labels.outputs import SEPARATOR, presence
 from heatproof.data.labels.tables import column_key
 from heatproof.data.options import DataOptions
-from heatproof.data.sources import ImageSet, open_data
+from heatproof.data.sources import EVERY, ImageSet, open_data
 from heatproof.errors import UsageError, nearest
-
-EVERY = "all"
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,8 @@ def open_findings(
     names, errors = wanted or list(outputs), []
     for first in names[:1] if wanted else names:
         try:
-            images = open_data(source, replace(options, output=first), files=files, volumes=volumes)
+            chosen = replace(options, output=first)
+            images = open_data(source, chosen, files=files, volumes=volumes, outputs=outputs)
             break
         except UsageError as error:
             errors.append(error)

@@ -27,7 +27,7 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _tails(path: str) -> Iterator[str]:
+def tails(path: str) -> Iterator[str]:
     """`a/b/c`, `b/c`, `c`."""
     while path:
         if not path.startswith("/"):
@@ -68,7 +68,7 @@ class NameIndex:
             path = fold(tidy(item.path or item.id))
             frame = "" if item.frame is None else f"#{item.frame}"
             for spelling in {path, without_suffix(path), split_series(path)[0]}:
-                for tail in _tails(spelling + frame):
+                for tail in tails(spelling + frame):
                     index.setdefault(tail, []).append(position)
         return index
 
@@ -98,7 +98,7 @@ class NameIndex:
 
     def _under_another_root(self, name: str) -> list[int]:
         """The items whose whole id ends `name`, as when the data has moved."""
-        for tail in _tails(name):
+        for tail in tails(name):
             whole = [
                 at
                 for at in self._loose.get(folded(tail), [])
@@ -152,5 +152,6 @@ def rows_by_item(
         raise table.error(
             f"no row names one of the images{example}; the first has {table.rows[0][column]!r}. "
             "Write each image's path from the data's folder."
+            + (" If the labels are for folders of images, give --images." if unlocated else "")
         )
     return found

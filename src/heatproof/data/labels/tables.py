@@ -13,13 +13,14 @@ from pathlib import Path
 
 from heatproof.data.formats import arrays
 from heatproof.data.images import image_suffix
+from heatproof.data.items import split_frame
 from heatproof.data.labels import workbooks
 from heatproof.data.labels.numbers import decimal_marks, readings
 from heatproof.data.labels.text_files import read_text
 from heatproof.errors import UsageError, some
 
-SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".lst", ".list"})
-SPREADSHEETS = workbooks.SUFFIXES | {".xls", ".xlsb", ".ods", ".numbers"}
+_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".lst", ".list"})
+_SPREADSHEETS = workbooks.SUFFIXES | {".xls", ".xlsb", ".ods", ".numbers"}
 _IMAGE_COLUMNS = frozenset(
     {"file", "filename", "filepath", "path", "fname", "id", "name", "imageindex"}
     | {
@@ -29,9 +30,18 @@ _IMAGE_COLUMNS = frozenset(
     }
 )
 _VAGUE_COLUMNS = frozenset({"id", "name"})
+_ID_HEADING = re.compile(r"(?i:(?<![a-z])u?id(?![a-z]))|[a-z0-9]U?I[dD]$")
 _SAMPLE_ROWS = 50
 # Spreadsheets guard text that looks like a formula with an apostrophe.
 _GUARDED = ("'=", "'+", "'-", "'@")
+
+
+def is_text_table(path: Path) -> bool:
+    return Path(path.name.lower().removesuffix(".gz")).suffix in _SUFFIXES
+
+
+def is_table(path: Path) -> bool:
+    return is_text_table(path) or path.suffix.lower() in _SPREADSHEETS
 
 
 def column_key(name: str) -> str:
@@ -41,7 +51,11 @@ def column_key(name: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """Without a header row, the columns are named 1, 2, 3 and so on."""
+    """Without a header row, the columns are named 1, 2, 3 and so on.
+
+    `images` is the column that is known to name the images. Where each row was about a folder and
+    now stands once for each image in it, `folders` is the column that named those.
+    """
 
     name: str
     header: list[str]
@@ -50,6 +64,8 @@ class Table:
     lines: list[int]
     delimiter: str | None
     sheet: str | None = None
+    images: int | None = None
+    folders: int | None = None
 
     def error(self, message: str, row: int | None = None) -> UsageError:
         where = self.name if row is None else f"{self.name}, line {self.lines[row]}"
@@ -77,8 +93,11 @@ class Table:
             raise self.error(f"each of {self.names(columns)} could hold the {what}. {remedy}")
         return columns[0] if columns else None
 
-    def image_column(self, remedy: str) -> int:
-        """By its name; among several or none, the one that holds file names."""
+    def holds_files(self, column: int) -> bool:
+        return any(image_suffix(split_frame(row[column])[0]) for row in self.rows[:_SAMPLE_ROWS])
+
+    def image_columns(self) -> list[int]:
+        """By their names; among several or none, those that hold file names."""
         named = self.matching(_IMAGE_COLUMNS)
         endings = [
             {image_suffix(row[column]) for row in self.rows[:_SAMPLE_ROWS]} - {""}
@@ -90,7 +109,20 @@ class Table:
         found = [column for column in named if column in with_files] or clear or with_files or named
         # Last, since a column of arrays may as well hold features.
         found = found or [column for column, own in enumerate(endings) if own]
-        column = self.only(found or ([] if self.has_header else [0]), "images", remedy)
+        return found or ([] if self.has_header else [0])
+
+    def _id_columns(self) -> list[int]:
+        """Those headed as ids, such as `id_code`, that have the most distinct values."""
+        counts = {
+            column: len({row[column] for row in self.rows})
+            for column, name in enumerate(self.header)
+            if _ID_HEADING.search(name)
+        }
+        return [column for column, count in counts.items() if count == max(counts.values())]
+
+    def image_column(self, remedy: str) -> int:
+        """For when there are no files to hold the values against."""
+        column = self.only(self.image_columns() or self._id_columns(), "images", remedy)
         if column is None:
             raise self.error(f"none of the columns {self.names()} names the images. {remedy}")
         return column
@@ -226,7 +258,7 @@ def read_tables(path: Path, image_column: str | None = None) -> list[Table]:
     known = {*_IMAGE_COLUMNS, *([column_key(image_column)] if image_column else [])}
     if path.suffix.lower() in workbooks.SUFFIXES:
         return _sheet_tables(path, known)
-    if path.suffix.lower() in SPREADSHEETS:
+    if path.suffix.lower() in _SPREADSHEETS:
         raise UsageError(f"{path.suffix} spreadsheets are not read. Save {path.name} as .xlsx.")
     text = read_text(path)
     delimiter = _delimiter(text)

@@ -1,7 +1,9 @@
 """A user's text file as a string."""
 
+import gzip
 import math
 import re
+import zlib
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -18,10 +20,20 @@ def require_small(path: Path, size: int) -> None:
         )
 
 
+def _unzipped(path: Path) -> bytes:
+    try:
+        with gzip.open(path) as file:
+            content = file.read(limits.MAX_LABEL_FILE_BYTES + 1)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise UsageError(f"{path.name} is cut short, or no gzip file. Fetch it again.") from error
+    require_small(path, len(content))
+    return content
+
+
 def read_text(path: Path) -> str:
     try:
         require_small(path, path.stat().st_size)
-        content = path.read_bytes()
+        content = _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}. Check the path.") from error
     # A code page cannot be told from a few ids, and a wrong one hides leaks.

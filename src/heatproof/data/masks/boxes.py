@@ -9,6 +9,7 @@ import numpy as np
 
 from heatproof.data.formats.decoding import ImageGrid, swaps_sides
 from heatproof.data.items import Item, Skipped
+from heatproof.data.labels.image_column import column_of_files
 from heatproof.data.labels.names import rows_by_item
 from heatproof.data.labels.tables import Table, column_key, read_table
 from heatproof.errors import ImageError, UsageError, some
@@ -217,7 +218,7 @@ def read_boxes(
 ) -> Boxes:
     """One box that cannot be in its image's pixels casts doubt on all, so the file is refused."""
     table = read_table(path)
-    image = table.image_column("Name that column, and no other, 'image'.")
+    image = column_of_files(table, items, "Name that column, and no other, 'image'.")
     rows_of = rows_by_item(table, image, items)
     matched = {row for rows in rows_of.values() for row in rows}
     rows = _rows(table, image, matched)

@@ -18,7 +18,7 @@ from heatproof.spatial import Size
 
 _SEGMENTATIONS = ("1.2.840.10008.5.1.4.1.1.66.4", "1.2.840.10008.5.1.4.1.1.66.7")
 ELSEWHERE = (
-    "its affine puts it elsewhere than the image. Save it with the image's affine, "
+    "its affine puts it elsewhere than the image. Save both with their true affines, "
     "or resample it onto the image."
 )
 ONE_NIFTI = (
@@ -53,7 +53,7 @@ def lay(
             if settled
             else mask_values(stored).inside(background, is_slice=item.frame is not None)
         )
-    if item.path and stored.orientation is None:
+    if item.path and stored.orientation is None and not arrays.is_array(item.path):
         mask = _as_upright(mask, size, read_grid(Path(item.path), item.frame, axis).orientation)
     if not same_shape((mask.shape[0], mask.shape[1]), size):
         raise ImageError(
@@ -95,7 +95,7 @@ def _stored(path: Path, item: Item, axis: int | None) -> tuple[RawPixels, bool]:
             _check_plane(_plane(path, item.frame), _plane(image, item.frame))
         return dicom.stored(path, item.frame), False
     if arrays.is_array(path):
-        return arrays.stored(path), False
+        return arrays.stored(arrays.as_mask(path)), False
     stored = tiff.stored(path, item.frame) if tiff.has_signature(path) else pictures.stored(path)
     # Many writers give every TIFF the default orientation, whatever it was drawn on.
     unsaid = stored.orientation == 1 and tiff.has_signature(path)
@@ -121,11 +121,11 @@ def _is_placed(volume: nifti.NiftiVolume) -> bool:
 
 
 def nearest_voxels(
-    to_image: np.ndarray, mask: Size, image: Size, is_placed: bool
+    to_image: np.ndarray, mask: Size, image: Size, *, mask_is_placed: bool, image_is_placed: bool
 ) -> list[np.ndarray] | None:
     """Along each of the image's axes, the mask's nearest index; None if it lies elsewhere.
 
-    The mask may have other voxels, or, if it `is_placed`, be a part of the image.
+    The mask may have other voxels. Either may be a crop of the other, if it is placed.
     """
     scale, shift = np.diag(to_image)[:3], to_image[:3, 3]
     tilt = np.abs(to_image[:3, :3] - np.diag(scale)) @ mask
@@ -133,8 +133,16 @@ def nearest_voxels(
     # How far the mask stops short of each of the image's six faces, in the image's voxels.
     short = np.array([start + 0.5, np.array(image) - 0.5 - end])
     slack = np.maximum(scale, 1) / 2 + 0.01
-    whole, within = (np.abs(short) <= slack).all(), (short >= -slack).all()
-    if not ((tilt < 0.5).all() and (whole or (within and is_placed and mask != image))):
+    within, around = (short >= -slack).all(), (short <= slack).all()
+    same_voxels = np.allclose([scale, shift], [np.ones(3), np.rint(shift)], rtol=0, atol=0.01)
+    if same_voxels and not np.rint(shift).any() and (short[1] < -slack).sum() > 1:
+        # Far more often than from the very corner, such a crop was saved with the scan's affine.
+        around = same_voxels = False
+    # A crop at the scan's edge may be padded.
+    padded = same_voxels and mask_is_placed and (short < np.array(image) / 2).all()
+    is_crop = image_is_placed and (padded or (around and (mask_is_placed or same_voxels)))
+    is_part = mask != image and (is_crop or (within and mask_is_placed))
+    if not ((tilt < 0.5).all() and ((within and around) or is_part)):
         return None
     return [
         np.floor((np.arange(side) - shift[each]) / scale[each] + 0.5).astype(int)
@@ -156,7 +164,13 @@ def _nifti_slice(path: Path, image_path: Path, frame: int | None, axis: int | No
         in_millimetres(image.affine, units[0] or units[1]),
         in_millimetres(mask.affine, units[1] or units[0]),
     )
-    nearest = nearest_voxels(to_image, mask.shape, image.shape, _is_placed(mask))
+    nearest = nearest_voxels(
+        to_image,
+        mask.shape,
+        image.shape,
+        mask_is_placed=_is_placed(mask),
+        image_is_placed=_is_placed(image),
+    )
     if nearest is None:
         same_order = np.array_equal(mask.orientation, image.orientation)
         if not same_order or (_is_placed(mask) and _is_placed(image)):

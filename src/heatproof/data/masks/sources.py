@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from heatproof.data.folders import absolute, find_images
+from heatproof.data.formats import archives, arrays
 from heatproof.data.formats.decoding import ImageGrid, unturned
 from heatproof.data.formats.series import files_in
-from heatproof.data.images import Decoded, ignored_orientation, read_grid
+from heatproof.data.images import Decoded, ignored_orientation, image_errors, read_grid
 from heatproof.data.items import Item, Skipped
 from heatproof.data.labels import tables
 from heatproof.data.labels.names import in_another_split, without_suffix
@@ -115,6 +116,13 @@ def _is_numbered(mask: Item) -> bool:
     return bool(word and word["part"])
 
 
+def _may_mask(mask: Item, item: Item) -> bool:
+    """No file is its own mask, but an archive may hold both."""
+    with suppress(ImageError), image_errors():  # A broken image is the run's to list.
+        return mask.path != item.path or arrays.holds_its_mask(Path(str(mask.path)))
+    return False
+
+
 def _match(
     folder: Path, items: Sequence[Item], volumes: bool
 ) -> tuple[dict[str, tuple[str, ...]], list[Skipped]]:
@@ -133,7 +141,7 @@ def _match(
     for item in items:
         parts = without_suffix(Path(item.path or item.id).as_posix()).split("/")
         tails = ("/".join(parts[start:]) for start in range(len(parts)))
-        fitting = ([m for m in masks.get(tail, []) if m.path != item.path] for tail in tails)
+        fitting = ([m for m in masks.get(tail, []) if _may_mask(m, item)] for tail in tails)
         found = next(filter(None, fitting), [])
         if in_another_split(folder.parts, item):
             continue
@@ -198,7 +206,8 @@ def open_masks(
 
     def grid_of(item: Item) -> ImageGrid | None:
         with suppress(ImageError):  # A broken image is the run's to list.
-            if item.path:
+            # Only the reader knows which array of an archive is the image.
+            if item.path and not (read and archives.is_archive(item.path)):
                 return read_grid(Path(item.path), item.frame, slice_axis)
             if read:
                 _, height, width = read(item).pixels.shape
@@ -207,7 +216,7 @@ def open_masks(
 
     path, size = absolute(source), _checked_size(box_size)
     as_stored = isinstance(read, FileReader) and read.as_stored
-    if path.suffix.lower() in tables.SUFFIXES | tables.SPREADSHEETS:
+    if tables.is_table(path):
         if volumes:
             raise UsageError(
                 "a table of boxes is for flat images, and the model takes volumes. "
@@ -222,7 +231,30 @@ def open_masks(
     files, skipped = _match(path, items, volumes)
     if not files:
         example = f" The mask of {items[0].id} has that path, with any ending." if items else ""
+        if items and archives.is_archive(items[0].id):
+            example += " Beside the image in its own file, it is the array named 'mask' or 'seg'."
         why = f" {skipped[0].path}: {skipped[0].reason}" if skipped else example
         raise UsageError(f"no mask in {path} matches an image.{why}")
     background = ZERO if volumes else _usual_background(files, items, slice_axis)
-    return Masks(skipped, Boxes(), files, slice_axis, background, as_stored)
+    masks = Masks(skipped, Boxes(), files, slice_axis, background, as_stored)
+    if read:
+        _require_one_that_fits(masks, [item for item in items if item.id in files], read)
+    return masks
+
+
+def _require_one_that_fits(
+    masks: Masks, items: list[Item], read: Callable[[Item], Decoded]
+) -> None:
+    """A fault that the masks share must not wait for the end of the run."""
+    faults = []
+    for item in items[:: math.ceil(len(items) / _SAMPLE_MASKS)]:
+        with suppress(ImageError):  # A broken image is the run's to list.
+            size, mask = read(item).pixels.shape[1:], masks.of(item.id)
+            assert mask is not None
+            try:
+                mask.read(item, size)
+                return
+            except ImageError as error:
+                faults.append(f"{item.id}: {error}")
+    if faults:
+        raise UsageError(f"no mask that was tried fits its image; {faults[0]}")

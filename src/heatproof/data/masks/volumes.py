@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from heatproof.data.formats import dicom, dicom_series
+from heatproof.data.formats import arrays, dicom, dicom_series
 from heatproof.data.formats.decoding import RawPixels
 from heatproof.data.formats.volumes import open_voxels, turned_onto
 from heatproof.data.formats.voxels import Voxels
-from heatproof.data.images import image_errors
+from heatproof.data.images import image_errors, is_nifti
 from heatproof.data.items import Item
 from heatproof.data.masks.files import ELSEWHERE, ONE_NIFTI, is_segmentation, nearest_voxels
 from heatproof.data.masks.values import SMALL_LABELS, ZERO, mask_values
@@ -20,19 +20,26 @@ from heatproof.spatial import Size, Turn, sides
 def lay(path: Path, item: Item, grid: Size) -> np.ndarray:
     """True inside the object."""
     with image_errors():
-        image = open_voxels(item.path) if item.path else None
+        # An array says nothing of where it lies.
+        image = open_voxels(item.path) if item.path and not arrays.is_array(item.path) else None
         if path.is_file() and is_segmentation(path):
             return _segments(path, image)
-        mask = open_voxels(str(path))
+        mask = open_voxels(str(arrays.as_mask(path)))
         if image and _is_oriented(image) and _is_oriented(mask):
             geometry, to_image = turned_onto(mask, image)
-            nearest = nearest_voxels(to_image, geometry.size, grid, _is_placed(mask))
+            nearest = nearest_voxels(
+                to_image,
+                geometry.size,
+                grid,
+                mask_is_placed=_is_placed(mask),
+                image_is_placed=_is_placed(image),
+            )
             if nearest is not None:
                 return _resampled(geometry.apply(torch.from_numpy(_inside(mask))).numpy(), nearest)
             same_order = geometry.turn == Turn((0, 1, 2))
             if not same_order or (_is_placed(mask) and _is_placed(image)):
                 raise ImageError(ELSEWHERE)
-        if image and (image.format == "NIfTI") != (mask.format == "NIfTI"):
+        if item.path and is_nifti(Path(item.path)) != (mask.format == "NIfTI"):
             raise ImageError(ONE_NIFTI)
         if mask.grid != grid:
             raise ImageError(
