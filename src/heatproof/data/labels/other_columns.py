@@ -14,7 +14,7 @@ def other_columns(data: ImageSet) -> pd.DataFrame:
     headings: dict[str, str] = {}
     frames = []
     for number, sheet in enumerate(data.sheets):
-        taken = {*sheet.columns.roles, *sheet.columns.more_images}
+        taken = {*sheet.columns.roles, *sheet.columns.more_images, *sheet.table.findings}
         places = {
             headings.setdefault(column_key(heading), heading): at
             for at, heading in enumerate(sheet.table.header)

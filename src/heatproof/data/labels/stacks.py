@@ -130,7 +130,10 @@ def label_table(path: Path, outputs: Sequence[str], output: str | None) -> Table
     ]
     if not rows:
         raise UsageError(f"{path.name} holds no images: its arrays are empty.")
-    return Table(path.name, header, True, rows, list(range(1, len(rows) + 1)), ",", images=0)
+    others = {"image", "split", *(name for stack in stacks for name in stack.columns)}
+    findings = tuple(at for at, name in enumerate(header) if name not in others)
+    lines = list(range(1, len(rows) + 1))
+    return Table(path.name, header, True, rows, lines, ",", images=0, findings=findings)
 
 
 def _named(path: Path, count: int, outputs: Sequence[str], output: str | None) -> list[str]:

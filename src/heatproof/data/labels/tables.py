@@ -54,7 +54,8 @@ class Table:
     """Without a header row, the columns are named 1, 2, 3 and so on.
 
     `images` is the column that is known to name the images. Where each row was about a folder and
-    now stands once for each image in it, `folders` is the column that named those.
+    now stands once for each image in it, `folders` is the column that named those. `findings`
+    are known to hold labels, whatever their headings.
     """
 
     name: str
@@ -66,6 +67,7 @@ class Table:
     sheet: str | None = None
     images: int | None = None
     folders: int | None = None
+    findings: tuple[int, ...] = ()
 
     def error(self, message: str, row: int | None = None) -> UsageError:
         where = self.name if row is None else f"{self.name}, line {self.lines[row]}"

@@ -135,9 +135,6 @@ def nearest_voxels(
     slack = np.maximum(scale, 1) / 2 + 0.01
     within, around = (short >= -slack).all(), (short <= slack).all()
     same_voxels = np.allclose([scale, shift], [np.ones(3), np.rint(shift)], rtol=0, atol=0.01)
-    if same_voxels and not np.rint(shift).any() and (short[1] < -slack).sum() > 1:
-        # Far more often than from the very corner, such a crop was saved with the scan's affine.
-        around = same_voxels = False
     # A crop at the scan's edge may be padded.
     padded = same_voxels and mask_is_placed and (short < np.array(image) / 2).all()
     is_crop = image_is_placed and (padded or (around and (mask_is_placed or same_voxels)))
@@ -150,6 +147,16 @@ def nearest_voxels(
     ]
 
 
+def require_own_affine(mask: np.ndarray, whole: Size, image: np.ndarray, part: Size) -> None:
+    """Far more often than it is from the very corner, such a crop has kept its scan's affine."""
+    cut = sum(own < side for own, side in zip(part, whole, strict=False))
+    if cut > 1 and np.allclose(mask, image, atol=1e-3) and not np.allclose(image, np.eye(4)):
+        raise ImageError(
+            "the image is smaller and has the same affine, so nothing says where it was cut. "
+            "Save the crop with its true affine, or crop the mask alike."
+        )
+
+
 def _nifti_slice(path: Path, image_path: Path, frame: int | None, axis: int | None) -> np.ndarray:
     """The mask's nearest voxel to each of the slice's, through the two affines."""
     image = nifti.open_volume(image_path, axis)
@@ -159,6 +166,7 @@ def _nifti_slice(path: Path, image_path: Path, frame: int | None, axis: int | No
         # With no orientation of its own, it can only be meant voxel for voxel.
         return nifti.slice_values(path, replace(image, image=mask.image), frame)
 
+    require_own_affine(mask.image.affine, mask.image.shape, image.image.affine, image.image.shape)
     units = nifti.unit_of(image.image), nifti.unit_of(mask.image)
     to_image = np.linalg.solve(
         in_millimetres(image.affine, units[0] or units[1]),

@@ -128,6 +128,8 @@ def _match(
 ) -> tuple[dict[str, tuple[str, ...]], list[Skipped]]:
     """Pair each image with the masks whose whole path from `folder` ends the image's own."""
     listing = find_images(folder, volumes=volumes)
+    own = {item.path for item in items}
+    listing.items += [file for file in listing.arrays if file.path in own]
     masks = defaultdict(list)
     in_folder = {mask.path for mask in listing.items}
     taken = {without_suffix(Path(i.path or i.id).name) for i in items if i.path not in in_folder}

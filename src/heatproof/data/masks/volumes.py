@@ -11,7 +11,13 @@ from heatproof.data.formats.volumes import open_voxels, turned_onto
 from heatproof.data.formats.voxels import Voxels
 from heatproof.data.images import image_errors, is_nifti
 from heatproof.data.items import Item
-from heatproof.data.masks.files import ELSEWHERE, ONE_NIFTI, is_segmentation, nearest_voxels
+from heatproof.data.masks.files import (
+    ELSEWHERE,
+    ONE_NIFTI,
+    is_segmentation,
+    nearest_voxels,
+    require_own_affine,
+)
 from heatproof.data.masks.values import SMALL_LABELS, ZERO, mask_values
 from heatproof.errors import ImageError
 from heatproof.spatial import Size, Turn, sides
@@ -25,7 +31,8 @@ def lay(path: Path, item: Item, grid: Size) -> np.ndarray:
         if path.is_file() and is_segmentation(path):
             return _segments(path, image)
         mask = open_voxels(str(arrays.as_mask(path)))
-        if image and _is_oriented(image) and _is_oriented(mask):
+        if image and image.space and mask.space and image.space.oriented and mask.space.oriented:
+            require_own_affine(mask.space.affine, mask.grid, image.space.affine, grid)
             geometry, to_image = turned_onto(mask, image)
             nearest = nearest_voxels(
                 to_image,
@@ -47,10 +54,6 @@ def lay(path: Path, item: Item, grid: Size) -> np.ndarray:
                 "Save the mask in the image's shape."
             )
         return _inside(mask)
-
-
-def _is_oriented(volume: Voxels) -> bool:
-    return volume.space is not None and volume.space.oriented
 
 
 def _is_placed(volume: Voxels) -> bool:
