@@ -7,7 +7,7 @@ from torch import nn
 
 import heatproof as hp
 from heatproof.data.labels.numbers import numbers_of
-from heatproof.errors import MethodError, UsageError
+from heatproof.errors import HeatproofError, MethodError, UsageError
 from heatproof.models.run.grades import from_conditional, from_cumulative
 from heatproof.models.run.outputs import Decision
 from heatproof.pictures import decode
@@ -116,6 +116,14 @@ def test_cumulative_logits_are_no_softmax_where_the_top_grade_is_missing(table, 
     fewer.write_text("\n".join(row for row in table.read_text().split() if row[-1] != "3"))
     with pytest.raises(UsageError, match="cumulative logits of 4 grades"):
         hp.audit(fewer, lesions.classifier("ordinal"), label_column="grade", out=tmp_path, **QUIET)
+
+
+def test_the_users_own_numbers_are_checked(table, tmp_path):
+    own = tmp_path / "own.csv"
+    own.write_text("image,prediction\nimages/0.png,12.1\nimages/3.png,80.3")
+    options = {"label_column": "area", "only": "explain", "predictions": own, **QUIET}
+    with pytest.raises(HeatproofError, match=r"numbers differ .* on 1 of 2 images"):
+        hp.audit(table, lesions.classifier("regression"), out=tmp_path / "run", **options)
 
 
 def test_an_audit_of_a_number(table, tmp_path):

@@ -1,6 +1,7 @@
 """What the labels tell of a model that predicts a grade or a number."""
 
 from heatproof.data.labels.numbers import numbers_of
+from heatproof.data.labels.ordered_predictions import label_heading
 from heatproof.data.sources import ImageSet
 from heatproof.errors import UsageError, some
 from heatproof.models.classifier import Classifier, all_outputs, details, with_classes
@@ -13,13 +14,8 @@ def named_by_labels(classifier: Classifier, data: ImageSet) -> Classifier:
     if known.named or known.kind == "classes" or not labels:
         return classifier
     if known.kind == "number":
-        columns = [
-            sheet.table.header[column]
-            for sheet in data.sheets
-            for column, role in sheet.columns.roles.items()
-            if role == "label" and sheet.table.has_header
-        ]
-        return with_classes(classifier, columns[:1]) if any(columns[:1]) else classifier
+        heading = label_heading(data)
+        return with_classes(classifier, [heading]) if heading else classifier
     try:
         sizes = numbers_of(labels)
     except UsageError:

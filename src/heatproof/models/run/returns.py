@@ -55,6 +55,7 @@ def choose_scores(
 
     for narrowed in (
         lambda path: width(path) == class_count or (width(path), class_count) == (1, 2),
+        lambda path: 2 < width(path) + 1 == class_count,  # of grades
         lambda path: path[-1] in _SCORE_NAMES,
         lambda path: not _SIDE_NAMES.search(names(path)),
     ):
