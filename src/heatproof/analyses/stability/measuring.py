@@ -121,7 +121,8 @@ def measure(sampling: Sampling, options: StabilityOptions, masks: Masks | None) 
         bench.loader, options.rule, options.discard_dissent, masks is not None, sampling.source
     )
     if samples:
-        records = bench.run(scoring, subjects, f"Consensus, {method.name}")
+        step = "Consensus" if bench.model.task.has_classes else "Comparing"
+        records = bench.run(scoring, subjects, f"{step}, {method.name}")
     else:
         records = bench.run(
             SampleAndScoreStage(sampling.stage(), scoring), subjects, sampling.title
