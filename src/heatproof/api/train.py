@@ -96,7 +96,7 @@ def train(
         ['glioma', 'healthy', 'meningioma']
     """
     if model is not None and not isinstance(model, str | Path):
-        raise UsageError("train builds its model by name; give timm's, torchvision's or MONAI's.")
+        raise UsageError("train builds its model by name; give one like resnet18.a1_in1k.")
     if frozen and (epochs is not None or learning_rate is not None):
         raise UsageError(
             "--frozen fits its head in one go; leave out --epochs and --learning-rate."
@@ -115,9 +115,9 @@ def train(
     )
     require_count("limit", limit)
     terminal, hardware = Terminal(progress), choose_device(device)
-    images = open_data(data, reading, volumes=len(plan.size) == 3)
-    pool, own = choose_images(images.items, split)
     stated = None if classes is None else read_class_names(classes).names
+    images = open_data(data, reading, stated or (), volumes=len(plan.size) == 3)
+    pool, own = choose_images(images.items, split)
     labels = ([str(item.label) for item in side] for side in (pool, own))
     targets = read_targets(task, *labels, stated, label_column(images.sheets) or "number")
     sample = sample_at_random if targets.task == "regression" else sample_evenly

@@ -89,8 +89,8 @@ def _joined(
     is_other_folder = Path(name).is_dir() and not _is_from_transformers(name)
     if name.startswith(TIMM_SOURCES) or ".py:" in name or is_other_folder:
         raise UsageError(
-            f"{name} cannot be trained here, since a model folder could not build it again; give "
-            "its architecture's timm name as --model, and its file of weights as --weights."
+            f"{name} cannot be trained here; give its architecture's name as --model, and its "
+            "file of weights as --weights."
         )
     backbone, origin = open_backbone(name, pretrained=pretrained, size=size)
     # The folder can hold only a description of the framing.
