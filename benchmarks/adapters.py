@@ -19,6 +19,7 @@ import heatproof as hp
 
 BASE = "google/vit-base-patch16-224"
 CLASSES = [0, 217, 482, 491, 497, 566, 569, 571, 574, 701]
+METHODS = ["gradcam", "hirescam", "layercam", "lrp"]
 HALF = 112
 CORNERS = [(0, 0), (0, HALF), (HALF, 0), (HALF, HALF)]
 
@@ -63,13 +64,18 @@ def main(data: Path, picture: str | None = None) -> None:
             print(
                 f"the adapter moves them by up to {(theirs(**processed).logits - logits).abs().max():.2f}"
             )
-    maps = hp.explain(ours, x, target=targets)
-    for heat, (top, left) in zip(maps, CORNERS, strict=True):
-        share = heat[top : top + HALF, left : left + HALF].sum() / heat.sum()
-        print(f"share of the map at {ours.layer} in the object's quarter: {share:.2f}")
+    rows = [x / 2 + 0.5]
+    print("share of each map in the object's quarter:")
+    for method in METHODS:
+        maps = hp.explain(ours, x, method, target=targets).clamp(min=0)
+        shares = [
+            heat[top : top + HALF, left : left + HALF].sum() / heat.sum()
+            for heat, (top, left) in zip(maps, CORNERS, strict=True)
+        ]
+        print(method, *(f"{share:.2f}" for share in shares))
+        rows.append((maps / maps.amax((1, 2), keepdim=True))[:, None].expand_as(x))
     if picture:
-        shown = (maps / maps.amax((1, 2), keepdim=True))[:, None].expand_as(x)
-        save_image(torch.cat([x / 2 + 0.5, shown]), picture, nrow=len(x))
+        save_image(torch.cat(rows), picture, nrow=len(x))
 
 
 if __name__ == "__main__":
