@@ -57,13 +57,10 @@ def main(data: Path, picture: str | None = None) -> None:
     processed = transformers.AutoImageProcessor.from_pretrained(BASE)(pictures, return_tensors="pt")
     with torch.no_grad():
         logits = theirs(**processed).logits
-        print(
-            f"largest difference from peft's logits: {(ours.module(x).logits - logits).abs().max():.1e}"
-        )
+        difference = (ours.module(x).logits - logits).abs().max()
         with theirs.disable_adapter():
-            print(
-                f"the adapter moves them by up to {(theirs(**processed).logits - logits).abs().max():.2f}"
-            )
+            effect = (theirs(**processed).logits - logits).abs().max()
+    print(f"logits differ from peft's by {difference:.1e}; the adapter moves them by {effect:.2f}")
     rows = [x / 2 + 0.5]
     print("share of each map in the object's quarter:")
     for method in METHODS:

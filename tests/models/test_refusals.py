@@ -1,14 +1,18 @@
 """Each refusal of a model names what it was given, and its advice leads to the right scores."""
 
+import pickle
 import re
 import sys
 import zipfile
 from pathlib import Path
 
+import joblib
 import pytest
+import skops.io
 import torch
 import transformers
 from safetensors.torch import save_file
+from sklearn.linear_model import LogisticRegression
 from small_classifiers import Small, noise
 
 import heatproof as hp
@@ -17,6 +21,7 @@ from heatproof.errors import UsageError
 X = noise(2, 3, 32, 32)
 TRAINED = Small(seed=1)
 FACTORY = "net.py:build"
+SIZES = {"image_size": 32, "hidden_size": 12, "num_hidden_layers": 1, "intermediate_size": 8}
 ONNX = b"\x08\x09\x12\x07pytorch"
 
 
@@ -54,9 +59,8 @@ def trainer_checkpoint(path):
 
 def vit(*folders):
     torch.manual_seed(0)
-    sizes = {"image_size": 32, "hidden_size": 12, "num_hidden_layers": 1, "intermediate_size": 8}
     for folder in folders:
-        model = transformers.ViTForImageClassification(transformers.ViTConfig(**sizes)).eval()
+        model = transformers.ViTForImageClassification(transformers.ViTConfig(**SIZES)).eval()
         model.save_pretrained(folder, max_shard_size="20KB")
     return lambda x: model(x).logits
 
@@ -136,6 +140,32 @@ def test_the_advice_leads_to_the_model(flag, path, write, kind, follow):
     model = write(path) or TRAINED
     loaded = follow(refusal(flag, path, kind))
     torch.testing.assert_close(loaded.predict(X), model(X).softmax(1))
+
+
+@pytest.mark.parametrize(
+    ("path", "write"),
+    [
+        ("head.pkl", lambda head, path: Path(path).write_bytes(pickle.dumps(head))),
+        ("head.joblib", lambda head, path: joblib.dump(head, path, compress=3)),
+        ("head.sav", joblib.dump),
+        ("head.skops", skops.io.dump),
+    ],
+)
+def test_a_backbone_and_a_head_are_each_told_of_the_other(path, write):
+    backbone = transformers.ViTModel(transformers.ViTConfig(**SIZES)).eval()
+    backbone.save_pretrained("out")
+    features = backbone(X).last_hidden_state[:, 0].detach()
+    write(head := LogisticRegression().fit(features, ["a", "b"]), path)
+    assert "--head" in refusal("model", "out", "backbone")
+    assert "--head" in refusal("model", path, "scikit-learn")
+    pickled = not path.endswith("skops")
+    loaded = hp.load_model("out", head=path, features="token", size=32, allow_pickle=pickled)
+    assert loaded.predict(X).numpy() == pytest.approx(head.predict_proba(features), abs=1e-4)
+
+
+def test_an_open_clip_folder_is_named():
+    Path("out/open_clip_config.json").write_text("{}")
+    refusal("model", "out", "open_clip model.*--head")
 
 
 @pytest.mark.parametrize("flag", ["model", "weights"])

@@ -14,13 +14,13 @@ from torch import nn
 from heatproof.errors import UsageError, first_line, some
 from heatproof.files import read_json
 from heatproof.models.class_names import ClassNames
-from heatproof.models.classifier import Origin
 from heatproof.models.load import hugging_face
 from heatproof.models.load.checkpoints import resize_ends
 from heatproof.models.load.libraries import download_failed
 from heatproof.models.load.recognising import ADAPTER, is_timm_folder
 from heatproof.models.load.weight_files import stored_tensors
 from heatproof.models.load.weight_names import Weights, renamed_layers
+from heatproof.models.origin import Origin
 
 _WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _WRAPPER = "base_model.model."

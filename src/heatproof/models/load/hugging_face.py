@@ -11,9 +11,10 @@ from torch import nn
 from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line, some
 from heatproof.models.class_names import names_by_index
-from heatproof.models.classifier import Origin
-from heatproof.models.load.libraries import GIVING_A_HEAD, download_failed, timm_preprocessing
+from heatproof.models.load.libraries import WRAPPING, download_failed, timm_preprocessing
 from heatproof.models.load.processors import preprocessing_of
+from heatproof.models.origin import Origin
+from heatproof.models.probe.backbones import PROMPTS_ADVICE, advice_for_backbone
 
 PREFIX = "hf:"
 SAVING_THE_HEAD = 'peft saves a new head only if it is named, as in modules_to_save=["classifier"]'
@@ -38,10 +39,7 @@ def build_hugging_face(
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
             module, missing = _classifier(transformers, source, config, pretrained)
             if missing := [key for key in missing if key not in supplied]:
-                raise UsageError(
-                    f"{source} has no weights for {some(missing, 3)}, which would be random; "
-                    f"{GIVING_A_HEAD if adapter is None else SAVING_THE_HEAD}."
-                )
+                raise _lacking(name, missing, adapter is not None)
             if adapter is not None and (adapter / "config.json").is_file():
                 config = type(config).from_pretrained(adapter)
                 module.config.problem_type = getattr(config, "problem_type", None)
@@ -61,6 +59,15 @@ def build_hugging_face(
     unnamed = all(label == f"LABEL_{index}" for index, label in labels.items())
     names = None if unnamed else names_by_index(labels, config.num_labels)
     return module, Origin(name, preprocessing, names)
+
+
+def _lacking(name: str, missing: list[str], under_adapter: bool) -> UsageError:
+    cause = f"{name} has no weights for {some(missing, 3)}, which would be random"
+    if not all("classifier" in key or "norm" in key for key in missing):
+        return UsageError(f"{cause}; give a model that was saved whole.")
+    if under_adapter:
+        return UsageError(f"{cause}; {SAVING_THE_HEAD}.")
+    return UsageError(f"{cause}: it is a backbone. {advice_for_backbone(name)}")
 
 
 def library(needed_by: str) -> Any:
@@ -86,16 +93,14 @@ def _classifier(
     saved_as = " ".join(config.architectures or [])
     for kind in ("detection", "segmentation"):
         if kind in saved_as.lower():
-            raise UsageError(f"{source} is a {kind} model ({saved_as}); give an image classifier.")
+            raise UsageError(f"{source} is a {kind} model ({saved_as}); {WRAPPING}.")
     if hasattr(config, "text_config") and "ForImageClassification" not in saved_as:
-        raise UsageError(
-            f"{source} is a model of images and text; name the classes with --classes, and give "
-            '--prompts "a photo of a {}".'
-        )
+        raise UsageError(f"{source} is a model of images and text. {PROMPTS_ADVICE}")
     auto = transformers.AutoModelForImageClassification
     if type(config) not in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING:
-        remedy = GIVING_A_HEAD if hasattr(config, "image_size") else "give an image classifier"
-        raise UsageError(f"{source} is a {config.model_type} model with no classes; {remedy}.")
+        if hasattr(config, "image_size"):
+            raise UsageError(f"{source} is a backbone. {advice_for_backbone(PREFIX + source)}")
+        raise UsageError(f"{source} is a {config.model_type} model; give an image classifier.")
     if not pretrained:
         return auto.from_config(config, trust_remote_code=False), []
     module, loading = auto.from_pretrained(

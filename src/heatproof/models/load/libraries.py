@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from heatproof.data.preprocessing import PUBLISHED, Framer, Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line, nearest
 from heatproof.models.class_names import imagenet_names, names_by_index
-from heatproof.models.classifier import Origin
+from heatproof.models.origin import Origin
+from heatproof.models.probe.backbones import advice_for_backbone
 
 TORCHVISION = "torchvision:"
 TIMM_HUB = ("hf-hub:", "hf_hub:")
 TIMM_FOLDER = "local-dir:"
 TIMM_SOURCES = (*TIMM_HUB, TIMM_FOLDER)
-GIVING_A_HEAD = "give its head with --head, or fit one with `heatproof train --frozen`"
+WRAPPING = "give a classifier, or a file.py:factory that wraps this to return one score a class"
 
 
 class DownloadError(HeatproofError):
@@ -88,7 +89,7 @@ def _from_timm(
             )
         if classes is None and not published.num_classes:
             if pretrained:
-                raise UsageError(f"{name} has no class scores, only features; {GIVING_A_HEAD}.")
+                raise UsageError(_only_features(name))
             options["num_classes"] = 2  # a head for the user's weights to fill
         if size is not None and published.fixed_input_size and size != published.input_size[1:]:
             options["img_size"] = size[0] if size[0] == size[1] else size
@@ -105,12 +106,18 @@ def _from_timm(
         raise download_failed(name, error) from error
     name = name.removeprefix(TIMM_FOLDER)
     if not module.num_classes and classes is None:
-        raise UsageError(f"{name} has no class scores, only features; {GIVING_A_HEAD}.")
+        raise UsageError(_only_features(name))
     labels = module.pretrained_cfg.get("label_names") if classes is None else None
     subset = infer_imagenet_subset(module)
     names = imagenet_names(subset) if subset and not labels else None
     names = names_by_index(labels, module.num_classes) if labels else names
     return module, Origin(name, timm_preprocessing(resolve_model_data_config(module)), names)
+
+
+def _only_features(name: str) -> str:
+    return (
+        f"{name} is a backbone: it gives features, and no class scores. {advice_for_backbone(name)}"
+    )
 
 
 def _timm_configuration(name: str) -> Any:
@@ -184,7 +191,7 @@ def _torchvision_weights(architecture: str, tag: str) -> Any:
 
     for kind in ("detection", "segmentation", "video"):
         if architecture in models.list_models(getattr(models, kind)):
-            raise UsageError(f"{architecture} is a {kind} model; give an image classifier.")
+            raise UsageError(f"{architecture} is a {kind} model; {WRAPPING}.")
     known = models.list_models(models)
     if architecture not in known:
         raise UsageError(
