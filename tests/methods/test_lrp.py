@@ -87,6 +87,37 @@ def test_a_head_written_as_convolutions_equals_its_linear_layers():
     assert found.errors.max() < 0.01
 
 
+def as_linear(layer):
+    if not isinstance(layer, nn.Conv2d):
+        return layer
+    linear = nn.Linear(layer.weight[0].numel(), len(layer.weight))
+    linear.load_state_dict({"weight": layer.weight.flatten(1), "bias": layer.bias})
+    return linear
+
+
+@pytest.mark.parametrize("form", ["over the grid", "after pooling", "before pooling"])
+def test_a_hand_written_head_of_convolutions_equals_its_linear_layers(form):
+    torch.manual_seed(0)
+    body, x = [nn.Conv2d(3, 6, 3, stride=3), nn.ReLU()], blobs(2, (12, 12))
+    pool, last = nn.AdaptiveAvgPool2d(1), nn.Conv2d(6, 3, 1)
+    before, head = {
+        "over the grid": ([], [nn.Conv2d(6, 6, 4), nn.ReLU(), last]),
+        "after pooling": ([pool], [nn.Conv2d(6, 6, 1), nn.ReLU(), last]),
+        "before pooling": ([], [last]),
+    }[form]
+    model = nn.Sequential(*body, *before, *head, nn.AdaptiveAvgPool2d(1), nn.Flatten()).eval()
+    before = [pool] if form == "before pooling" else before
+    twin = nn.Sequential(*body, *before, nn.Flatten(), *map(as_linear, head)).eval()
+    found, expected = (attribution(hp.Classifier(one), x, "lrp") for one in (model, twin))
+    assert_same_maps(found.maps, expected.maps)
+
+
+def test_cams_read_the_features_under_a_head_that_slides():
+    layers = [nn.Conv2d(3, 4, 3, stride=2), nn.ReLU(), nn.Conv2d(4, 16, 7), nn.ReLU()]
+    model = nn.Sequential(*layers, nn.Conv2d(16, 3, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    assert [hp.Classifier(model, size=size).layer for size in (15, 24)] == ["1", "1"]
+
+
 ARCHITECTURES = {
     "alexnet": torchvision.models.alexnet,
     "vgg": lambda: timm.models.VGG(

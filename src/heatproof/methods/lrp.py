@@ -31,7 +31,8 @@ class Lrp(Method):
         network.in_batches(lambda rows: None, 0, x.shape[1:])
         state, decision = ForwardState(len(x)), network.decision
         with torch.enable_grad():
-            with RuledCalls(network.module, network.preprocessing, state) as calls:
+            head = map(network.module.get_submodule, network.head_convolutions)
+            with RuledCalls(head, network.preprocessing, state) as calls:
                 scores = network.scores(image)
             if decision.task:
                 logits = decision.logits(scores.detach())

@@ -1,7 +1,7 @@
 """Giving each call of one forward its LRP rule. The forward's values do not change."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -25,7 +25,6 @@ from heatproof.methods.lrp_rules import (
     SlidingLinear,
     Unchanged,
 )
-from heatproof.models.run.tracing import is_sliding_head
 from heatproof.spatial import axes_from
 
 _BATCH_NORMS = {functional.batch_norm: 3, torch.batch_norm: 1}  # the place of the scale
@@ -55,12 +54,11 @@ class RuledCalls(TorchFunctionMode):
     """Weights are frozen, so here a tensor has a gradient exactly if it depends on the image."""
 
     def __init__(
-        self, module: nn.Module, preprocessing: Preprocessing, state: ForwardState
+        self, head: Iterable[nn.Module], preprocessing: Preprocessing, state: ForwardState
     ) -> None:
         super().__init__()
         self._preprocessing, self._state = preprocessing, state
-        heads = filter(is_sliding_head, module.modules())
-        self._head_weights = {weight for head in heads for weight in head.parameters()}
+        self._head_weights = {weight for layer in head for weight in layer.parameters()}
         # What each first convolution was given, and the leaf that collects its relevance.
         self.first_inputs: list[tuple[Tensor, Tensor]] = []
 
@@ -110,7 +108,7 @@ class RuledCalls(TorchFunctionMode):
             return LayerNorm(self._state, rank, *affine, argument(4, "eps", 1e-5))
         if func in _CONVOLUTIONS:
             weight = argument(1, "weight").float()
-            if argument(1, "weight") in self._head_weights:
+            if argument(1, "weight") in self._head_weights and past_a_rule([x]):
                 return SlidingLinear(self._state, weight, argument(2, "bias"), convolve)
             if past_a_rule([x]):
                 return Convolution(weight, convolve)

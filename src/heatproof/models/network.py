@@ -70,6 +70,7 @@ class Network(nn.Module):
         self.layer_name = reading.name
         self.preprocessing = preprocessing
         score_count = engine.trace(spec).score_count
+        self.head_convolutions = engine.trace(spec).head_convolutions
         self.has_one_logit = decision.is_binary(score_count)
         self.class_count = decision.class_count(score_count)
         self.training = False
@@ -329,6 +330,7 @@ class Network(nn.Module):
             engine, spec, self.decision, self._reading, self.behaviour, self.preprocessing
         )
         network._dropout, network._passes = self._dropout, self._passes
+        network.head_convolutions = self.head_convolutions  # They show at the model's own size.
         return network.given(self._extra)
 
     def _checked_on(self, engine: Engine, spec: InputSpec) -> "Network":

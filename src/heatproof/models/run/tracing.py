@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from heatproof.data.preprocessing import InputSpec
+from heatproof.models.run.convolutional_heads import ConvolutionCall, head_among
 from heatproof.models.run.dropout import Site, first_of_each_channel
 from heatproof.models.run.extra_inputs import arguments_for
 from heatproof.models.run.graphs import nearest_of, operation, upstream
@@ -47,6 +49,7 @@ class Trace:
     score_count: int
     ending: Ending
     heads: list[Head]
+    head_convolutions: list[str]  # linear layers that are written as convolutions
     sites: list[Site]
     grids: dict[Layer, Grid]  # in the order of the forward
     candidates: list[Layer]
@@ -59,14 +62,6 @@ class Trace:
     graph_bytes: int
     one_at_a_time: bool  # it takes no batch but one of a single image
     squeezes: Sequence[Squeeze]
-
-
-def is_sliding_head(layer: nn.Module) -> bool:
-    """Whether it holds linear layers that are written as convolutions.
-
-    On a larger input they give a grid, each of whose cells has seen an image of the usual size.
-    """
-    return (type(layer).__module__, type(layer).__name__) == ("timm.models.vgg", "ConvMlp")
 
 
 def channels_last_format(x: Tensor) -> torch.memory_format:
@@ -121,11 +116,18 @@ def trace_model(
         choice = choose_scores(output, rows, class_count, recorder.makers)
         scores = choice.scores(output, rows)
     scoring = recorder.scoring(scores)
+    heads = finder.heads(scores, recorder.makers, recorder.outside_batch)
+    giving = [head.name for head in heads if head.weights[1][0] == scores.shape[1]]
+    written = head_among(recorder.convolution_calls, giving)
+    if written and written[0].slides and written[0].cells > 1:
+        features = takewhile(lambda layer: layer[0] != written[0].name, recorder.candidates)
+        recorder.candidates = list(features)
     return Trace(
         choice=choice,
         score_count=scores.shape[1],
         ending=find_ending(scores.detach().float(), recorder.squashes, recorder.squashed(scores)),
-        heads=finder.heads(scores, recorder.makers, recorder.outside_batch),
+        heads=heads,
+        head_convolutions=[call.name for call in written],
         sites=[site for site in recorder.sites if site.call not in scoring],
         grids=recorder.grids,
         candidates=recorder.candidates,
@@ -169,6 +171,7 @@ class _Recorder:
         self.cubes: set[Layer] = set()
         self.calls: Counter[str] = Counter()
         self.makers: dict[Any, str] = {}
+        self.convolution_calls: list[ConvolutionCall] = []
         self.convolutions = self.saved = 0
         self._copies = self._outer = 1  # of each image, in the latest convolution's batch
         self.largest = x.nbytes
@@ -218,6 +221,9 @@ class _Recorder:
             return
         if tensor.requires_grad:
             self.makers[tensor.grad_fn] = name
+            if isinstance(layer, nn.Conv2d | nn.Conv3d):
+                cells = math.prod(tensor.shape[2:])
+                self.convolution_calls.append(ConvolutionCall(name, layer, cells))
         grid = self._grid(tensor.shape)
         if grid is None or not tensor.requires_grad:
             return
@@ -225,9 +231,7 @@ class _Recorder:
         if tensor.ndim > 3 and len(set(tensor.shape[1:])) == 1:
             self.cubes.add(key)
         repeated = isinstance(layer, _PASS_THROUGH) and tensor is self._latest
-        if is_sliding_head(layer):
-            self.candidates = [own for own in self.candidates if not own[0].startswith(f"{name}.")]
-        elif tensor is output and not repeated and not isinstance(layer, _NEVER_CHOSEN):
+        if tensor is output and not repeated and not isinstance(layer, _NEVER_CHOSEN):
             self.candidates.append(key)
         self._latest = tensor
 
