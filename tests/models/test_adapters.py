@@ -140,6 +140,17 @@ def test_a_hub_id_is_only_looked_for_in_the_cache(bases, tmp_path, monkeypatch):
     assert_same(hp.load_model(folder), model)
 
 
+def test_an_adapter_by_its_hub_id(bases, tmp_path, monkeypatch):
+    cached = tmp_path / "models--lab--lora"
+    model = tuned(bases / "classifier", peft.LoraConfig(**TUNED), cached / "snapshots" / ("a" * 40))
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text("a" * 40)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert_same(loaded := hp.load_model("hf:lab/lora"), model)
+    assert details(loaded).name == "hf:lab/lora"
+
+
 def test_a_base_that_has_moved(bases, tmp_path):
     model = tuned(bases / "classifier", peft.LoraConfig(**TUNED), tmp_path)
     edit(tmp_path, base_model_name_or_path=f"./{bases.name}/classifier")

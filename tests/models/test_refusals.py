@@ -163,6 +163,20 @@ def test_a_backbone_and_a_head_are_each_told_of_the_other(path, write):
     assert loaded.predict(X).numpy() == pytest.approx(head.predict_proba(features), abs=1e-4)
 
 
+def test_a_segmentation_model_is_audited_once_it_is_wrapped():
+    sizes = {"num_encoder_blocks": 1, "hidden_sizes": [4], "decoder_hidden_size": 4}
+    model = transformers.SegformerForSemanticSegmentation(transformers.SegformerConfig(**sizes))
+    model.eval().save_pretrained("out")
+    assert "wraps this" in refusal("model", "out", "segmentation model")
+
+    class Pooled(torch.nn.Sequential):
+        def forward(self, x):
+            return self[0](x).logits.mean((2, 3))
+
+    scores = hp.Classifier(Pooled(model), size=32).predict(X)
+    torch.testing.assert_close(scores, model(X).logits.mean((2, 3)).softmax(1))
+
+
 def test_an_open_clip_folder_is_named():
     Path("out/open_clip_config.json").write_text("{}")
     refusal("model", "out", "open_clip model.*--head")

@@ -86,7 +86,7 @@ def open_adapter(
         )
     resize_ends(module, stored, file)
     outputs = len(module.get_submodule(head[-1]).weight) if head else 0
-    notes = [f"The adapter in {folder.name} was merged into {origin.name}."]
+    notes = [f"The adapter {_name_of(folder)} was merged into {_name_of(Path(origin.name))}."]
     if not has_head:
         if names and len(names.names) not in (outputs, max(outputs, 2)):
             raise UsageError(
@@ -102,11 +102,18 @@ def open_adapter(
     published = origin.class_names
     return _merged(module, folder, settings, saved), replace(
         origin,
-        name=folder.name,
+        name=_name_of(folder),
         is_random=None,
         class_names=published if published and len(published.names) == outputs else None,
         notes=[*origin.notes, " ".join(notes)],
     )
+
+
+def _name_of(path: Path) -> str:
+    """The cache keeps a hub id's files in models--OWNER--NAME/snapshots/COMMIT."""
+    if path.parent.name == "snapshots":
+        return hugging_face.PREFIX + "/".join(path.parents[1].name.split("--")[1:])
+    return path.name if path.is_absolute() else str(path)
 
 
 def _settings(folder: Path) -> dict[str, Any]:
