@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from heatproof.data.labels.bins import ranges_of
 from heatproof.data.splits import TRAIN
@@ -101,6 +102,8 @@ class Cases:
     positive: int | None
     learnt: Labelled
     learnt_in_training: bool
+    # `grades` or `number`, where the labels have an order.
+    scale: ClassVar[str | None] = None
 
     @cached_property
     def targets(self) -> list[int]:
@@ -122,6 +125,22 @@ class Cases:
         name = self.classes[target]
         return self.classes if self.exclusive else (f"not {name}", name)
 
-    def right(self, target: int) -> np.ndarray:
+    def scores(self, target: int) -> np.ndarray:
+        """What ranks the target's images above the others."""
+        return self.log_odds[:, target]
+
+    def pulled(self, target: int) -> np.ndarray:
+        """What a pull compares, between images of one of the `strata`."""
+        return self.scores(target)
+
+    def strata(self, target: int) -> np.ndarray:
+        return self.true_classes(target)
+
+    def outputs(self, target: int) -> np.ndarray:
+        """The same, in units that a reader knows."""
+        return expit(self.scores(target))
+
+    def merits(self, target: int) -> tuple[str, np.ndarray]:
+        """The field of a `Cell` that says how well the model does, and each image's part in it."""
         agrees = self.called == (self.held_out.truth == 1)
-        return agrees.all(1) if self.exclusive else agrees[:, target]
+        return "accuracy", agrees.all(1) if self.exclusive else agrees[:, target]

@@ -4,7 +4,6 @@ from collections import Counter
 from itertools import product
 
 import numpy as np
-from scipy.special import expit
 
 from heatproof.evidence.attributes.attribute import Attribute, Cases
 from heatproof.evidence.attributes.links import Link
@@ -17,7 +16,8 @@ def cells_of(attribute: Attribute, link: Link, cases: Cases) -> list[Cell]:
     truth, codes = cases.true_classes(target), attribute.codes(cases.held_out.ids)
     linked = cases.learnt if link.in_training else cases.held_out
     pairs = zip(cases.true_classes(target, linked), attribute.codes(linked.ids), strict=True)
-    counts, right, chances = Counter(pairs), cases.right(target), expit(cases.log_odds[:, target])
+    counts, outputs = Counter(pairs), cases.outputs(target)
+    merit, merits = cases.merits(target)
 
     def cell(place: int, group: int) -> Cell:
         own = np.flatnonzero((truth == place) & (codes == group))
@@ -27,8 +27,8 @@ def cells_of(attribute: Attribute, link: Link, cases: Cases) -> list[Cell]:
             with_value=bool(link.chosen[group]),
             images=len(own),
             link_images=counts[place, group],
-            accuracy=float(right[own].mean()) if len(own) else np.nan,
-            quantiles=np.quantile(chances[own], QUANTILES).tolist() if len(own) else [],
+            quantiles=np.quantile(outputs[own], QUANTILES).tolist() if len(own) else [],
+            **{merit: float(merits[own].mean()) if len(own) else np.nan},
         )
 
     places = product(np.unique(truth[truth >= 0]), np.unique(codes[codes >= 0]))

@@ -45,7 +45,7 @@ def links_of(attribute: Attribute, cases: Cases, tests: int) -> list[list[Link]]
     targets, given = cases.targets, None
     if attribute.stated:
         targets, given = stated, attribute.stated[1]
-    elif attribute.origin in NAMED and cases.exclusive:
+    elif attribute.origin in NAMED and cases.exclusive and not cases.scale:
         targets, given = [0, 1] if len(cases.classes) == 2 else targets, ("high",)
     for target in targets:
         for codes, rows, in_training in coded:

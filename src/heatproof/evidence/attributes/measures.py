@@ -117,8 +117,12 @@ class Comparison:
         means, influence = self._means(values[self.kept])
         others, ours = map(float, self._weights @ means)
         variance = linked_variance(np.where(self.marked, influence, -influence), self.unit)
+        # A row that is alone on its side shows no spread, so it is given that of the others.
+        off = values[self.kept] - means.ravel()[self._cell]
+        spread = off @ off / max(len(off) - self.sizes.size, 1)
+        variance += spread * float(self._weights**2 @ (self.sizes == 1).sum(1))
         gap, reach = ours - others, quantile(tests) * math.sqrt(variance)
-        return ours, others, Estimate(gap, gap - reach, gap + reach).within(-1, 1)
+        return ours, others, Estimate(gap, gap - reach, gap + reach)
 
     def _means(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean of each side of each stratum, and each row's influence on their weighted sum."""

@@ -53,8 +53,9 @@ class Prevalence:
 @dataclass(frozen=True, kw_only=True)
 class Cell:
     """The held-out images of one class in one group. `with_value` says that the group is among
-    those that go with the target, and `quantiles` are the `QUANTILES` of the target's probability.
-    `link_images` counts those of the images that the link was measured on."""
+    those that go with the target, and `quantiles` are the `QUANTILES` of the target's probability,
+    the expected grade or a number's residual. `link_images` counts those of the images that the
+    link was measured on. A number has a mean absolute `error`, and no `accuracy`."""
 
     class_: str
     group: str
@@ -62,6 +63,7 @@ class Cell:
     images: int
     link_images: int
     accuracy: float = nan
+    error: float = nan
     quantiles: list[float] = field(default_factory=list)
 
 
@@ -87,7 +89,8 @@ class AttributeShortcut:
     """A row of `shortcuts`. `groups` are those that go with `target`; `value` has them in words.
 
     `effect` is `with_cue` less `control`: within a class, the target's mean probability in those
-    groups and in the others.
+    groups and in the others. Where the labels have a `scale` (`grades` or `number`), the target is
+    a cut of it, and the effect is in its units.
     """
 
     finding: int = 0
@@ -99,6 +102,7 @@ class AttributeShortcut:
     groups: list[str]
     target: str
     source: str | None
+    scale: str | None = None
     verdict: Verdict
     confirmed: bool = False
     suspected: bool = False

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from heatproof.data.labels.tables import column_key
 from heatproof.errors import some
@@ -18,6 +17,7 @@ from heatproof.evidence.attributes.measures import Comparison
 from heatproof.evidence.attributes.results import (
     AttributeSearch,
     AttributeShortcut,
+    Cell,
     NotTried,
     Tried,
     Verdict,
@@ -129,18 +129,19 @@ def _rank(one: TestedAttribute) -> tuple[int, int, float]:
 
 def _test(attribute: Attribute, link: Link, cases: Cases, tests: int) -> TestedAttribute:
     target, held_out = link.target, cases.held_out
-    codes, scores = attribute.codes(held_out.ids), cases.log_odds[:, target]
+    codes, scores = attribute.codes(held_out.ids), cases.scores(target)
     truth, classes = cases.true_classes(target), cases.class_names(target)
     known, marked = (codes >= 0) & (truth >= 0), link.chosen[codes]
     is_target = held_out.truth[:, target] == 1
-    in_class = Comparison.of(marked, np.where(known, truth, -1), held_out.unit)
+    in_class = Comparison.of(marked, np.where(known, cases.strata(target), -1), held_out.unit)
     in_group = Comparison.of(is_target, np.where(known, codes, -1), held_out.unit)
-    pull, within = in_class.auroc(scores, tests), in_group.auroc(scores)
-    with_cue, control, effect = in_class.means(expit(scores), tests)
+    pull, within = in_class.auroc(cases.pulled(target), tests), in_group.auroc(scores)
+    with_cue, control, effect = in_class.means(cases.outputs(target), tests)
+    effect = effect if cases.scale else effect.within(-1, 1)
     names = attribute.groups.cat.categories
     cells = cells_of(attribute, link, cases)
     filled = (cell for cell in cells if cell.images)
-    worst = min(filled, key=lambda cell: (cell.images < FEWEST, cell.accuracy), default=None)
+    worst = min(filled, key=_worst_first, default=None)
     whole = Comparison.of(is_target, np.where(truth >= 0, 0, -1), held_out.unit)
     valued = Comparison.of(is_target, np.where(known, 0, -1), held_out.unit)
     sides = [len(np.unique(held_out.unit[known & side])) for side in (marked, ~marked)]
@@ -154,6 +155,7 @@ def _test(attribute: Attribute, link: Link, cases: Cases, tests: int) -> TestedA
         groups=list(names[link.chosen]),
         target=cases.classes[target],
         source=classes[1 - target] if cases.exclusive and len(classes) == 2 else None,
+        scale=cases.scale,
         verdict=_verdict(pull, in_class.crossed, sides),
         crossed=in_class.crossed,
         link_images=link.images,
@@ -175,6 +177,10 @@ def _test(attribute: Attribute, link: Link, cases: Cases, tests: int) -> TestedA
         cells=cells,
     )
     return TestedAttribute(attribute, target, row)
+
+
+def _worst_first(cell: Cell) -> tuple[bool, float]:
+    return cell.images < FEWEST, -cell.error if np.isnan(cell.accuracy) else cell.accuracy
 
 
 def _named(name: str, figure: Estimate) -> dict[str, Any]:
@@ -244,7 +250,7 @@ def _explains(cause: TestedAttribute, one: TestedAttribute, cases: Cases) -> boo
     marked, groups = one.has_value.astype(float).reindex(ids), cause.attribute.codes(ids) + 1
     strata = np.where(marked.notna() & (truth >= 0), truth * (groups.max() + 1) + groups, -1)
     alike = Comparison.of((marked == 1).to_numpy(), strata, cases.held_out.unit)
-    left = alike.auroc(cases.log_odds[:, one.target])
+    left = alike.auroc(cases.pulled(one.target))
     # Many small groups widen the interval, which alone explains nothing.
     return not (holds(left) or left.mean >= one.row.pull)
 
