@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from heatproof.analyses.comparison.moved import enter_moved, shared_task
 from heatproof.analyses.comparison.results import ComparedRun, SettingDifference
 from heatproof.analyses.comparison.shortcuts import shortcut_changes
 from heatproof.analyses.comparison.work import compare_models, shared_images
@@ -22,6 +23,7 @@ from heatproof.evidence.differences import changes_predictions, run_differences
 from heatproof.flags import several
 from heatproof.store.differences import Difference
 from heatproof.store.folder import RunFolder
+from heatproof.task import Task
 
 RunLike = Run | str | Path
 
@@ -57,7 +59,7 @@ def compare(
 
 def _compare(folders: Sequence[RunFolder]) -> Findings:
     findings = Findings({"study": None, "models": None, "evaluate": None, "performance": None})
-    summaries = [folder.summary() for folder in folders]
+    summaries, task = [folder.summary() for folder in folders], shared_task(folders)
     findings.summary["runs"] = [
         ComparedRun(
             folder.path.name, own.get("predictions") or own["model"]["name"], _warnings(folder)
@@ -70,13 +72,13 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
         for one in run_differences(folders[0], other)
     ]
     paired = len(folders) == 2 and all(map(can_pair, folders))
-    if not all(summary.get("classification") for summary in summaries):
+    if not task.has_classes or not all(summary.get("classification") for summary in summaries):
         if not paired:
             raise UsageError(
-                "a run of several outputs, or of a predictions file, is compared with one other "
-                f"run that has `evaluate`, and at most {MOST_CLASSES} classes."
+                "a run of a number, of several outputs or of a predictions file is compared with "
+                f"one other run. Both need `evaluate`, and at most {MOST_CLASSES} classes."
             )
-        compare_performance(folders[0], folders[1], findings)
+        _compare_performance(folders[0], folders[1], task, findings)
         findings.summary["shortcut_changes"] = shortcut_changes(*summaries)
         return findings
     for other in folders[1:]:
@@ -90,7 +92,9 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
         compare_models(folders[0], folders[1], findings)
         findings.summary["shortcut_changes"] = shortcut_changes(*summaries)
         if paired:
-            compare_performance(folders[0], folders[1], findings)
+            _compare_performance(folders[0], folders[1], task, findings)
+        elif task.quantity:
+            findings.omit("evaluate", "the change in kappa needs `evaluate` in both runs.")
     elif one_model:
         raise UsageError(
             "there is nothing to compare: it takes a labelled `uncertainty` run with several "
@@ -99,6 +103,14 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
     else:
         raise UsageError(f"models are compared two at a time, and these are {len(folders)} runs.")
     return findings
+
+
+def _compare_performance(
+    first: RunFolder, second: RunFolder, task: Task, findings: Findings
+) -> None:
+    compare_performance(first, second, findings)
+    if task.quantity:
+        enter_moved(first, second, task, findings)
 
 
 def _warnings(folder: RunFolder) -> list[dict[str, str]]:

@@ -24,7 +24,7 @@ from heatproof.flags import flags_of, several
 from heatproof.models.classifier import Classifier, details, model_settings, with_extra, with_module
 from heatproof.models.options import ModelOptions, WeightOptions
 from heatproof.repairing.attributes import Followed, choose_attributes
-from heatproof.repairing.choosing import Wanted, choose_cues, picked
+from heatproof.repairing.choosing import Wanted, choose_cues, picked, require_classes
 from heatproof.repairing.cures import Cured, Task, cheapest_cure
 from heatproof.repairing.proof import HeldOut, prove
 from heatproof.repairing.results import NETWORK, Repair, TriedCure
@@ -38,6 +38,7 @@ from heatproof.session.request import Request
 from heatproof.session.summary import RunResults
 from heatproof.store.folder import RunFolder, default_folder, output_folder
 from heatproof.store.writer import RunWriter, write_run
+from heatproof.task import KINDS
 from heatproof.terminal import Terminal
 from heatproof.training.recipes import choose_recipe
 
@@ -88,6 +89,7 @@ def repair(
     options = {name: value for name, value in options.items() if value is not None}
     if unknown := options.keys() - _OPTIONS:
         raise UsageError(f"repair has no option {some(sorted(unknown))}; see docs/repair.md.")
+    require_classes(KINDS.get(options.get("task", ""), "classes"), "--task is for")
     wanted = picked(_run_of(cues, options.get("output")), finding, expected)
     given = {"epochs": epochs, "learning_rate": learning_rate, "batch_size": batch_size}
     terminal = Terminal(progress)
@@ -180,6 +182,7 @@ def _one_model(model: Any, request: Request, data: Any) -> ModelSet:
     model_set = ModelSet.of(model, request, data) if len(several(model)) == 1 else None
     if model_set is None or model_set.trainings or model_set.outputs is not None:
         raise UsageError("repair takes one --model, with at most one --weights and one --output.")
+    require_classes(details(model_set.models[0]).kind, "this model predicts")
     return model_set
 
 

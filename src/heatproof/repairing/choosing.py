@@ -25,6 +25,7 @@ from heatproof.flags import distinct
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.repairing.results import LeftAlone, NamedCue
 from heatproof.repairing.training import TrainingSet
+from heatproof.task import Task
 
 # The interval must be narrow enough to lie under 0.1.
 PROOF = EFFORTS["full"]
@@ -62,9 +63,20 @@ def left_alone(row: AttributeShortcut, reason: str) -> LeftAlone:
     return LeftAlone(**vars(typed(NamedCue, vars(row))), reason=reason, row=row)
 
 
+def require_classes(kind: str, subject: str) -> None:
+    """The cures and their proof go by each class's own output."""
+    if what := {"grades": "grades", "number": "a number"}.get(kind):
+        raise UsageError(
+            f"repair works for classes and findings only, and {subject} {what}. Train again on "
+            "data in which the shortcut does not tell the label, and test that model with "
+            "`heatproof bias --cues`."
+        )
+
+
 def picked(run: Path, findings: Any, expected: Any) -> Wanted:
     """Those that `findings` names, or else all that were confirmed; but none that is `expected`."""
     summary, stored = finished_summary(run), read_cues(run)
+    require_classes(Task.of_summary(summary).kind, f"the run in {run} is of")
     search = attribute_search(summary)
     tried: list[Tried | NotTried] = [*search.tested, *search.not_tested] if search else []
     origins = {one.attribute: one.origin for one in tried}

@@ -11,6 +11,7 @@ from heatproof.report.blocks import Block, Code, Section, Text
 from heatproof.report.page import Page
 from heatproof.report.source import Source
 from heatproof.report.words import sentences
+from heatproof.task import Task
 
 _FLAGS = {"--model", *(dashed(f.name) for f in flags_of(WeightOptions, ModelOptions, DataOptions))}
 _MOST_OFFERED = 4
@@ -32,6 +33,8 @@ def _command(source: Source, target: str, *more: str) -> str:
 
 def for_confirmed(source: Source) -> list[str]:
     """One command; or one for each output that has a confirmed shortcut."""
+    if Task.of_summary(source.summary).quantity:
+        return []
     rows = [row for row in source.summary.get("shortcuts") or () if row["confirmed"]]
     return list(dict.fromkeys(_command(source, row["target"]) for row in rows))[:_MOST_OFFERED]
 
@@ -46,7 +49,7 @@ def _section(source: Source) -> Section | None:
         )
         blocks += [Text(text), *map(Code, commands)]
     rows = [row for row in by_harm(attribute_rows(source.summary)) if standing(row) == "suspected"]
-    for row in rows[:_MOST_OFFERED]:
+    for row in [row for row in rows if not row.scale][:_MOST_OFFERED]:
         blocks += [
             Text(f"If you judge that {named(row)} is a shortcut, name it by its number:"),
             Code(_command(source, row.target, "--finding", str(row.finding))),

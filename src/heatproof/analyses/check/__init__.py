@@ -1,6 +1,16 @@
 """Is the data sound?"""
 
+from dataclasses import dataclass
+
 from heatproof.evidence.analysis import Analysis
+from heatproof.flags import option
+from heatproof.models.options import TASK
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    task: str | None = option(TASK)
+
 
 CHECK = Analysis(
     "check",
@@ -8,6 +18,7 @@ CHECK = Analysis(
     work=f"{__name__}.work",
     page=f"{__name__}.page",
     help="Find copies, leaks between splits, and metadata that gives the class away.",
+    options=CheckOptions,
     models="none",
     reads="everything",
     joint=True,

@@ -47,7 +47,7 @@ def section(source: Source) -> Section | None:
     blocks += [Finding("unmeasured", gap) for gap in unchecked(check)]
     if any(vars(check.leaked).values()):
         remedy = "The run's labels-without-leaks.csv leaves out the leaked images."
-        blocks.append(Text(sentences(leaked_accuracy(source.summary), check.classes and remedy)))
+        blocks.append(Text(sentences(leaked_accuracy(source.summary), check.has_labels and remedy)))
     if source.has("twins") and not source.no_images:
         caption = (
             "In each pair, the held-out image is on the left and the training image on the right."
@@ -55,7 +55,9 @@ def section(source: Source) -> Section | None:
         title = "Leaked images beside their twins"
         blocks.append(Gallery("leaks", title, caption, partial(_twins, source), "wide"))
     blocks += [Heading("What was checked"), Beside([_counts(check), *_metadata(check)])]
-    return Section("data", "Data", [*blocks, *_classes(check), *_copies(source)])
+    return Section(
+        "data", "Data", [*blocks, *_classes(check), *_spreads(source, check), *_copies(source)]
+    )
 
 
 def _twins(source: Source) -> list[Tile]:
@@ -80,7 +82,7 @@ def _counts(check: Check) -> Block:
         "Held out, but with an exact copy in training": check.leaked.exact,
         "Held out, but with a near copy in training": check.leaked.near,
         "Held out, but with their patient in training": check.leaked.group,
-        "With a copy under another label": check.conflicts if check.classes else None,
+        "With a copy under another label": check.conflicts if check.has_labels else None,
         "Blank": check.blank,
     }
     rows = ([name, "not checked" if n is None else whole(n)] for name, n in counts.items())
@@ -109,6 +111,22 @@ def _classes(check: Check) -> list[Block]:
     ranked = sorted(check.classes.items(), key=lambda entry: entry[1])
     rows = ([name, whole(count), percent(count / total, 1)] for name, count in ranked)
     return [Fold("Images per class, smallest first", [table(["Class", "Images", "Share"], rows)])]
+
+
+def _spreads(source: Source, check: Check) -> list[Block]:
+    """A page for sharing has none, since the greatest age may be one patient's."""
+    if source.no_images or not check.spreads:
+        return []
+    rows = (
+        [
+            one.split or "none",
+            whole(one.images),
+            *(f"{n:g}" for n in (one.least, one.median, one.most)),
+        ]
+        for one in check.spreads
+    )
+    columns = ["Split", "Images", "Least", "Median", "Greatest"]
+    return [table(columns, rows, title="The labels, read as a number")]
 
 
 def _copies(source: Source) -> list[Block]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from heatproof.analyses.check.numbers import MOST_GRADES
 from heatproof.analyses.check.results import Check, Problem
 from heatproof.data.items import COLUMN
+from heatproof.data.labels.bins import numbers_in
 from heatproof.data.splits import is_generic
 from heatproof.errors import some
 
@@ -127,7 +129,9 @@ def _classes(check: Check) -> Iterator[Problem]:
                 False,
                 f"The largest class, {largest}, has {counts[largest]:,} images and the smallest, "
                 f"{smallest}, has {counts[smallest]:,}.",
-                "Plain accuracy hides the small classes. Read it for each class.",
+                "If the labels are a number and name no classes, give --task regression."
+                if len(counts) > MOST_GRADES and len(numbers_in([*counts])) == len(counts)
+                else "Plain accuracy hides the small classes. Read it for each class.",
             )
     if absent := check.classes_not_in_training:
         yield _problem(

@@ -34,6 +34,17 @@ class Feature:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """Of one split's labels, where those are a number."""
+
+    split: str | None
+    images: int
+    least: float
+    median: float
+    most: float
+
+
+@dataclass(frozen=True)
 class Problem:
     """`level` is `serious` or `note`."""
 
@@ -60,8 +71,13 @@ class Check:
     classes: dict[str, int]
     classes_not_in_training: list[str]
     classes_lost_to_copies: list[str] = field(default_factory=list)
+    spreads: list[Spread] = field(default_factory=list)
     metadata: list[Feature]
     findings: list[Problem] = field(default_factory=list)
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.classes or self.spreads)
 
 
 @dataclass(frozen=True)

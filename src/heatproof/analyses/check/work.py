@@ -6,15 +6,20 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from heatproof.analyses.check import CheckOptions
 from heatproof.analyses.check.clean_labels import label_file
 from heatproof.analyses.check.metadata import classes_lost_to_copies, metadata_shortcuts
+from heatproof.analyses.check.numbers import in_ranges, look_like_numbers, spreads
 from heatproof.analyses.check.problems import problems
 from heatproof.analyses.check.results import Chain, Check, Leaks
 from heatproof.analyses.check.twins import picture_twins
 from heatproof.data.copies.related import conflicts, disagree, leaks, relate, ties
+from heatproof.data.labels.numbers import numbers_of
 from heatproof.evidence.analysis import Findings, Plan
+from heatproof.evidence.bench import Bench
 from heatproof.evidence.corpus import Corpus
 from heatproof.evidence.options import Scope
+from heatproof.task import KINDS
 
 # Fewer independent units than this give no interval worth reading.
 FEW_UNITS = 10
@@ -24,8 +29,14 @@ def plan(corpus: Corpus) -> Plan:
     return Plan(f"copies, leaks and metadata of {len(corpus.index):,} images", 0)
 
 
-def run(corpus: Corpus, scope: Scope) -> Findings:
-    check, table, pairs = check_data(corpus.index, seed=scope.seed)
+def run(options: CheckOptions, corpus: Corpus, scope: Scope, bench: Bench | None) -> Findings:
+    if bench:
+        is_number = not bench.model.task.has_classes
+    elif options.task:
+        is_number = KINDS[options.task] == "number"
+    else:
+        is_number = look_like_numbers(corpus.index["label"])
+    check, table, pairs = check_data(corpus.index, seed=scope.seed, is_number=is_number)
     check = replace(check, listed=len(corpus.data.items))
     findings = Findings({"check": check}, {"check": table, "copies": pairs})
     picture_twins(corpus, table["leak"], findings)
@@ -80,14 +91,23 @@ def _chains(index: pd.DataFrame) -> list[Chain]:
     return found
 
 
-def check_data(index: pd.DataFrame, *, seed: int) -> tuple[Check, pd.DataFrame, pd.DataFrame]:
+def check_data(
+    index: pd.DataFrame, *, seed: int, is_number: bool = False
+) -> tuple[Check, pd.DataFrame, pd.DataFrame]:
     """Check an index: id, label, split, group, the columns of `describe`, and `column:NAME`s.
 
     The tables have a row for each image, in the index's order, and for each pair of copies.
-    Copies are not searched for again in an index that `relate` returned.
+    Copies are not searched for again in an index that `relate` returned. A number's quartiles
+    stand for classes in the test of metadata.
     """
     index = relate(index.reset_index(drop=True))
+    in_classes, classes, trained = index, {}, {}
     training = index["split"].isin(["train"]).to_numpy()
+    if is_number:
+        values = index["label"].map(numbers_of(index["label"].dropna())).astype(float)
+        index, in_classes = index.assign(label=values), index.assign(label=in_ranges(values))
+    else:
+        classes, trained = _counts(index["label"]), _counts(index["label"][training])
     held_out = index["split"].notna().to_numpy() & ~training
     leak = leaks(index, training).where(held_out)
     checked = training.any() and held_out.any()
@@ -99,7 +119,6 @@ def check_data(index: pd.DataFrame, *, seed: int) -> tuple[Check, pd.DataFrame, 
     conflict = conflicts(index)
     others = index["split"].where(held_out)
     shared = disagree(index["copy_set"], others) | disagree(index["group"], others)
-    classes, trained = _counts(index["label"]), _counts(index["label"][training])
     shown = index[~index["blank"]]
     check = Check(
         listed=len(index),
@@ -116,8 +135,9 @@ def check_data(index: pd.DataFrame, *, seed: int) -> tuple[Check, pd.DataFrame, 
         splits=_counts(index["split"]),
         classes=classes,
         classes_not_in_training=[name for name in classes if trained and name not in trained],
-        classes_lost_to_copies=classes_lost_to_copies(index),
-        metadata=metadata_shortcuts(index, seed),
+        classes_lost_to_copies=classes_lost_to_copies(in_classes),
+        spreads=spreads(index["label"], index["split"]) if is_number else [],
+        metadata=metadata_shortcuts(in_classes, seed),
     )
     table = index[["id", "label", "split", "copy_set"]].assign(
         leak=leak.astype(object).where(leak.notna(), None),

@@ -34,13 +34,15 @@ def _is_finding(row: AttributeShortcut) -> bool:
 
 
 def _counterpart(row: AttributeShortcut, other: Entry) -> AttributeShortcut | None:
-    """Of several classes, a run reports an attribute for only one, which may be another."""
+    """Of several classes or cuts, a run reports an attribute for only one, which may be another."""
     task, names = Task.of_summary(other), {row.attribute, *row.together_with}
     alike = [
         one
         for one in attribute_rows(other)
         if names & {one.attribute, *one.together_with}
-        and (one.target == row.target or (task.exclusive and row.target in task.classes))
+        and (
+            one.target == row.target or row.scale or (task.exclusive and row.target in task.classes)
+        )
     ]
     alike.sort(key=lambda one: (one.attribute != row.attribute, one.target != row.target))
     return next(iter(alike), None)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from heatproof.analyses.comparison import differences_page
+from heatproof.analyses.comparison import differences_page, moved_page
 from heatproof.analyses.comparison.answer_page import accuracy_change, answers, map_likeness
 from heatproof.analyses.comparison.results import CompareResults, Models
 from heatproof.files import typed
@@ -209,7 +209,7 @@ def _procedure(summary: Entry) -> str:
 PAGE = (
     Page(
         answers=[answers],
-        sections=[predictions, heatmaps],
+        sections=[predictions, moved_page.section, heatmaps],
         procedures={"models": _procedure},
         heading=_heading,
         shareable={"models": "focus.method maps.method worse.class focus.worse.class"},

@@ -70,7 +70,7 @@ def _section(source: Source) -> Section | None:
         "under 0.1.",
         any(change.kind == KIND for change in changes)
         and "An attribute's pull is how well the model's score tells it among images of one true "
-        "class: 0.5 is not at all.",
+        "label: 0.5 is not at all.",
     )
     columns = ["Shortcut", "For", "Result", "In A", "In B"]
     return Section("shortcuts", "Shortcuts", [table(columns, rows, note, words=3)])

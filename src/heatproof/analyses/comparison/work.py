@@ -27,12 +27,12 @@ from heatproof.store.folder import RunFolder
 from heatproof.store.parts import Parts
 
 _GRID = 56
-_PICTURED = 20
+PICTURED = 20
 _EVEN_SAMPLE = (
     "one run's sample was drawn evenly over the classes, and so lost their prevalence. Run its "
     "command again, or compare by class."
 )
-_SUFFIXES = ("_first", "_second")
+SUFFIXES = ("_first", "_second")
 
 C = TypeVar("C", bound=Change)
 
@@ -43,7 +43,7 @@ def shared_images(first: RunFolder, second: RunFolder) -> pd.DataFrame:
     # Another window makes other pixels of the same file.
     windowed = any(one.name == "intensity_range" for one in run_differences(first, second))
     keys = ["id"] if windowed else ["id", "pixel_hash"]
-    both = tables[0].merge(tables[1], on=keys, suffixes=_SUFFIXES)
+    both = tables[0].merge(tables[1], on=keys, suffixes=SUFFIXES)
     classes = [set(folder.manifest["settings"]["model"]["classes"]) for folder in (first, second)]
     relabelled = both["label_first"].fillna("") != both["label_second"].fillna("")
     if both.empty:
@@ -57,7 +57,7 @@ def shared_images(first: RunFolder, second: RunFolder) -> pd.DataFrame:
         )
     else:
         # Perhaps only one of the runs was told the patients.
-        units = min((both[f"unit{side}"] for side in _SUFFIXES), key=pd.Series.nunique)
+        units = min((both[f"unit{side}"] for side in SUFFIXES), key=pd.Series.nunique)
         return both.assign(label=both["label_first"], unit=units)
     raise UsageError(f"{first.path} and {second.path} cannot be paired: {reason}.")
 
@@ -66,7 +66,7 @@ def compare_models(first: RunFolder, second: RunFolder, findings: Findings) -> N
     """Every difference is the second model's figure less the first's."""
     both = shared_images(first, second)
     changed = both["predicted_first"] != both["predicted_second"]
-    right = [both["label"] == both[f"predicted{side}"] for side in _SUFFIXES]
+    right = [both["label"] == both[f"predicted{side}"] for side in SUFFIXES]
     both["change"] = np.select(
         [right[0] & ~right[1], right[1] & ~right[0], changed],
         ["newly wrong", "newly right", "other class"],
@@ -91,7 +91,7 @@ def compare_models(first: RunFolder, second: RunFolder, findings: Findings) -> N
     focus = _focus_changes(first, second, findings)
     maps = _map_likeness(first, second, both, findings)
     findings.summary["models"] = replace(models, focus=focus, maps=maps)
-    sides = [f"{name}{side}" for side in _SUFFIXES for name in ("predicted", "confidence")]
+    sides = [f"{name}{side}" for side in SUFFIXES for name in ("predicted", "confidence")]
     findings.tables["changes"] = both[["id", "label", "change", *sides, "map_correlation"]]
     _picture_changes(first, second, both, findings)
 
@@ -104,8 +104,12 @@ def _picture_changes(
     ids = (
         changed.sort_values("log_odds_second", ascending=False)
         .groupby("change")
-        .head(_PICTURED)["id"]
+        .head(PICTURED)["id"]
     )
+    picture(first, second, ids, findings)
+
+
+def picture(first: RunFolder, second: RunFolder, ids: pd.Series, findings: Findings) -> None:
     if scans := Album(first, SCANS).of(ids) | Album(second, SCANS).of(ids):
         entries = list(scans.values())
         findings.add_album(SCANS, "compare", list(scans), entries.__getitem__)
@@ -143,7 +147,7 @@ def _focus_changes(
         folder.table("focus").drop_duplicates(["method", "mosaic"]) for folder in (first, second)
     )
     both = before.merge(
-        after[["method", "mosaic", "focus"]], on=["method", "mosaic"], suffixes=_SUFFIXES
+        after[["method", "mosaic", "focus"]], on=["method", "mosaic"], suffixes=SUFFIXES
     )
     both = both.merge(recipes.drop_duplicates("mosaic"), on="mosaic")
     both = both.dropna(subset=["focus_first", "focus_second"])
@@ -194,7 +198,7 @@ def _map_likeness(
         folder.table("uncertainty", ["id", "method", "record"]).drop_duplicates(["id", "method"])
         for folder in (first, second)
     ]
-    pairs = samples[0].merge(samples[1], on=["id", "method"], suffixes=_SUFFIXES)
+    pairs = samples[0].merge(samples[1], on=["id", "method"], suffixes=SUFFIXES)
     pairs = pairs[pairs["id"].isin(both["id"])]
     shares = [view["crop_share"] if view["mode"] == "crop" else 1 for view in views]
     stores = [Parts(folder, "sample") for folder in (first, second)]

@@ -60,6 +60,7 @@ from heatproof.report.words import (
     sentences,
     whole,
 )
+from heatproof.task import Task
 
 _TOPIC = "Has the model learnt a shortcut?"
 _HOW = (
@@ -68,6 +69,10 @@ _HOW = (
     "control, it is given the same property of its own class. The effect is the difference in "
     "the model's probability, and it is confirmed if its whole interval lies above 0.1."
 )
+_NOT_FOR_NUMBERS = (
+    "The pictures were not searched: the searches for cues, content and looks need classes."
+)
+_ADD_A_COLUMN = "A column for the hospital or device in the label file would be tested."
 _FEATURES = {
     "border": "the border's brightness",
     "mode": "the colour mode",
@@ -112,12 +117,15 @@ def _answer(
         figure = figure_name(first, shown)
         return Answer(_TOPIC, status, text, advice, attributes_page.ANCHOR, figure=figure)
     if cues:
-        return _cue_answer(cues, brief)
+        return _cue_answer(cues, brief, Task.of_summary(summary))
     return _none_answer(summary, found, brief)
 
 
 def _not_measured(summary: Entry, found: ShortcutResults) -> Answer:
     left_out = {entry["analysis"] for entry in summary.get("not_run") or ()}
+    if not Task.of_summary(summary).has_classes and attribute_search(summary):
+        text = f"Not measured: no column or fact of the files could be tested. {_NOT_FOR_NUMBERS}"
+        return Answer(_TOPIC, "unmeasured", text, _ADD_A_COLUMN, attributes_page.ANCHOR)
     if found.bias is None:
         own = was_asked_for(summary, "bias") and "bias" not in left_out
         return unmeasured(summary, _TOPIC, "shortcuts" if own else "bias")
@@ -131,7 +139,11 @@ def _none_answer(summary: Entry, found: ShortcutResults, remarks: str) -> Answer
     search, attributes = found.shortcut_search, attribute_search(summary)
     tested = attributes and words.what_was_tested(attributes)
     has_columns = attributes and any(one.origin == "column" for one in attributes.tested)
-    is_sought = found.shortcuts is not None
+    is_sought, task = found.shortcuts is not None, Task.of_summary(summary)
+    if not task.has_classes:
+        text = sentences(f"None was confirmed among {tested}.", remarks, _NOT_FOR_NUMBERS)
+        advice = "" if has_columns else _ADD_A_COLUMN
+        return Answer(_TOPIC, "info", text, advice, attributes_page.ANCHOR)
     unsettled = [
         f"{one.kind} for {one.target}, at {one.in_words}"
         for one in found.shortcuts or ()
@@ -143,14 +155,14 @@ def _none_answer(summary: Entry, found: ShortcutResults, remarks: str) -> Answer
         remarks,
         tested and f"Attributes tested: {tested}. No other was.",
         is_sought and _no_cue(found.shortcuts or [], search),
+        search and task.quantity and "The search for content does not apply to grades.",
         not is_sought and "outputs" not in summary and "The pictures themselves were not searched.",
     )
     advice = sentences(
         search
         and search.unsettled
         and "See what it takes for each class: a pen mark or a device shows there.",
-        not has_columns
-        and "A column for the hospital or device in the label file would be tested.",
+        not has_columns and _ADD_A_COLUMN,
         "Test a suspicion of your own with --words, --examples or --patches."
         if is_sought
         else "`heatproof bias` searches them, given the model.",
@@ -163,7 +175,7 @@ def _is_unsettled(finding: Shortcut) -> bool:
     return finding.effect >= LEAST_SHORTCUT and direction(vars(finding)) > 0
 
 
-def _cue_answer(confirmed: list[Shortcut], remarks: str) -> Answer:
+def _cue_answer(confirmed: list[Shortcut], remarks: str, task: Task) -> Answer:
     first, *more = confirmed
     opening = "Yes." if _status(first) == "serious" else "Probably."
     text = sentences(
@@ -174,7 +186,9 @@ def _cue_answer(confirmed: list[Shortcut], remarks: str) -> Answer:
         _also_confirmed(more),
         remarks,
     )
-    advice = sentences(_advice(first), "`heatproof repair` can try to train it out.")
+    advice = sentences(
+        _advice(first), not task.quantity and "`heatproof repair` can try to train it out."
+    )
     status: Status = "serious" if "serious" in map(_status, confirmed) else "warning"
     return Answer(_TOPIC, status, text, advice, "shortcuts", figure=f"{first.picture}-case")
 
@@ -351,7 +365,7 @@ _CUES = Page(
     },
     shareable={
         "shortcuts": "kind target source origin description placement picture check_feature cue "
-        "attribute verdict together_with restated_by explained_by confirmed_by guess caveats",
+        "attribute verdict scale together_with restated_by explained_by confirmed_by guess caveats",
         "shortcut_search": "kinds classes",
         "shortcut_search.unsettled": "target source picture",
         "bias": "target source picture guess",

@@ -56,7 +56,8 @@ class _RelevanceStage(MapStage):
 def relevance(cohort: Cohort, donors: Sequence[Scan]) -> dict[str, Tensor]:
     """Two maps (2, *cells) of each donor's own class, by its name."""
     bench = cohort.bench
-    method = get_method("gradcam") if bench.network.layer_name else None
+    has_class_maps = bench.network.layer_name and not bench.model.task.quantity
+    method = get_method("gradcam") if has_class_maps else None
     stage = _RelevanceStage(bench.loader, method, bench.scope.seed)
     asked = questions(bench.indexed(scan.name for scan in donors), map(cohort.truth, donors))
     records = bench.run(stage, asked, "Looking for marks")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from heatproof.analyses.shortcuts import AUTO, ShortcutOptions
+from heatproof.analyses.shortcuts import AUTO, ShortcutOptions, numbers
 from heatproof.analyses.shortcuts.attributes import through
 from heatproof.analyses.shortcuts.attributes.asked import Asked
 from heatproof.analyses.shortcuts.attributes.causes import name_cues, one_row_each
@@ -70,6 +70,8 @@ def _stored(options: ShortcutOptions, bench: Bench) -> list[StoredCue]:
 
 def obstacle(options: ShortcutOptions, bench: Bench) -> str | None:
     """Wrong use is refused here, before the other analyses take their time."""
+    if not bench.model.task.has_classes:
+        return numbers.obstacle(options, bench)
     Asked.of(options, bench)
     cues, earlier = _stored(options, bench.even), _earlier_attributes(options)
     if options.cues is not None and earlier and not cues:
@@ -77,12 +79,14 @@ def obstacle(options: ShortcutOptions, bench: Bench) -> str | None:
     if options.patches is not None:
         checked_patches(options, bench.even)
     given = cues or earlier or options.patches is not None
-    return None if given else content.obstacle(options, bench.even)
+    return None if given else content.too_few(options, bench.even)
 
 
 def plan(
     options: ShortcutOptions, bench: Bench, others: list[Bench], named: Collection[str]
 ) -> Plan:
+    if not bench.model.task.has_classes:
+        return Plan("the label file's columns and the files' facts", 0)
     parts = Asked.of(options, bench).plan(bench) if options.suspects else []
     options, bench = for_model(options, bench.network, named), bench.even
     effort, searching = EFFORTS[bench.scope.preset], _searching(options, bench)
@@ -112,6 +116,8 @@ def run(
     check: Entry | None,
     named: Collection[str],
 ) -> Findings:
+    if not bench.model.task.has_classes:
+        return numbers.run(options, bench)
     options, sample, bench = for_model(options, bench.network, named), bench, bench.even
     findings, cohort, effort = Findings(), open_cohort(bench), EFFORTS[bench.scope.preset]
     searching = _searching(options, bench)

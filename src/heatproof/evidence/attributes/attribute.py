@@ -114,6 +114,9 @@ class Cases:
         commonest = np.argsort(-sizes, kind="stable")[:_MOST_TARGETS]
         return sorted(commonest[sizes[commonest] > 0].tolist())
 
+    def targets_named(self, name: str) -> list[int]:
+        return [at for at, own in enumerate(self.classes) if own == name]
+
     def true_classes(self, target: int, rows: Labelled | None = None) -> np.ndarray:
         """Each image's place among `class_names`, or -1. By default, of the held-out images."""
         truth = (rows or self.held_out).truth

@@ -8,6 +8,7 @@ import pandas as pd
 from heatproof.evidence.attributes.attribute import Attribute, Cases, Labelled, learnt_from
 from heatproof.evidence.attributes.columns import column_attributes
 from heatproof.evidence.attributes.files import file_attributes
+from heatproof.evidence.attributes.ordered import GradedCases, NumberCases
 from heatproof.evidence.attributes.results import NotTried
 from heatproof.evidence.bench import Bench
 
@@ -39,6 +40,11 @@ def cases_of(bench: Bench) -> Cases:
     rows = bench.predictions[bench.predictions["truth"] >= 0]
     rows = rows[rows["leak"].isna()] if rows["leak"].isna().any() else rows
     listed, task = listed_images(bench).query("truth >= 0"), bench.model.task
+    if not task.has_classes:
+        listed = listed.assign(truth=listed["label"].map(bench.model.true_values))
+        return NumberCases.of(rows.assign(truth=rows["true_value"]), listed, rows["value"])
+    if task.kind == "grades":
+        return GradedCases.of(rows, listed, task.classes, rows["value"], rows["predicted"])
     places = np.arange(len(task.classes))
     odds = bench.stacked(rows, "log_odds") if len(rows) else np.empty((0, len(places)))
     return Cases(

@@ -54,9 +54,17 @@ def column_attributes(
         for places in (lambda own: [at for _, at in own.extra], lambda own: own.inputs)
     )
     names = [*cases.classes, *outputs, *filter(None, {item.label for item in data.items})]
+    names = [] if cases.scale == "number" else names
     labels = {column_key(n) for n in names if answer(n) is None and whole_number(n) is None}
     # Where each finding has a column of 0s and 1s, the model may know only some of them.
     wide = bool(data.written) and not labels.isdisjoint(map(column_key, table))
+
+    label_headings = [
+        sheet.table.header[at]
+        for sheet in data.sheets
+        for at, role in sheet.columns.roles.items()
+        if role == "label"
+    ]
 
     def read(heading: str, cells: pd.Series) -> pd.Series | str:
         if column_key(heading) in asked:
@@ -64,6 +72,8 @@ def column_attributes(
         if column_key(heading) in inputs:
             return "input"
         reason = headings.reason_against(heading, labels) or _reason_in(cells, labels)
+        if cases.scale and not reason and _restates_scale(heading, cells, label_headings, cases):
+            return "refines"
         opinion = headings.names_people(heading) or (wide and not headings.is_circumstance(heading))
         if not reason and opinion and _yes_or_no(cells):
             return "label"
@@ -138,6 +148,18 @@ def _unasked(heading: str, cells: pd.Series, patients: pd.Series, cases: Cases) 
         return "refines"
     private = headings.names_people(heading) or (not known and count > _MOST_NAMED)
     return numbered(groups) if private else groups
+
+
+def _restates_scale(heading: str, cells: pd.Series, labels: list[str], cases: Cases) -> bool:
+    """As `age_group` or `months` do where the label is an age, which is no circumstance then."""
+    if any(headings.share_a_circumstance(heading, label) for label in labels):
+        return True
+    if (numbers := _measures(heading, cells)) is None:
+        return False
+    # So it falls into the label's own ranges. Another measure of the patient does not.
+    levels = pd.Series(cases.true_classes(0, cases.learnt), cases.learnt.ids)
+    ends = numbers.groupby(levels).quantile(np.array([_SLIPS, 1 - _SLIPS])).dropna()
+    return len(ends) > 2 and ends.is_monotonic_increasing
 
 
 def _are_ids(numbers: pd.Series, patients: pd.Series) -> bool:

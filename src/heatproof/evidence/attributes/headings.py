@@ -69,6 +69,10 @@ def is_circumstance(heading: str) -> bool:
     return not (_CIRCUMSTANCES | _STAFF).isdisjoint(_words(heading))
 
 
+def share_a_circumstance(first: str, second: str) -> bool:
+    return bool(_CIRCUMSTANCES.intersection(_words(first), _words(second)))
+
+
 def holds_codes(heading: str) -> bool:
     words = _words(heading)
     return not (_CODED | _STAFF).isdisjoint(words[-1:]) or (

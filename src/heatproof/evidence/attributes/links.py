@@ -41,10 +41,9 @@ def links_of(attribute: Attribute, cases: Cases, tests: int) -> list[list[Link]]
         # Training says nothing of groups that it lacks, such as the sites of an external test.
         coded = coded[1:]
     found = []
-    stated = [at for at, name in enumerate(cases.classes) if name in (attribute.stated or ())[:1]]
     targets, given = cases.targets, None
     if attribute.stated:
-        targets, given = stated, attribute.stated[1]
+        targets, given = cases.targets_named(attribute.stated[0]), attribute.stated[1]
     elif attribute.origin in NAMED and cases.exclusive and not cases.scale:
         targets, given = [0, 1] if len(cases.classes) == 2 else targets, ("high",)
     for target in targets:

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline
 
 from heatproof.data.labels.bins import ranges_of
@@ -23,10 +24,14 @@ _UNITS_FOR_A_BEND, _MOST_BENDS = 25, 12
 @dataclass(frozen=True)
 class OrderedCases(Cases):
     """`classes` name the cuts, of which the first lies below every label, and `levels` the grades
-    or ranges. `answers` are the model's numbers, or its expected grades."""
+    or ranges. `answers`, like the one column of `log_odds`, are the model's numbers or its expected
+    grades."""
 
     levels: tuple[str, ...]
-    answers: np.ndarray
+
+    @property
+    def answers(self) -> np.ndarray:
+        return self.log_odds[:, 0]
 
     @cached_property
     def targets(self) -> list[int]:
@@ -38,6 +43,10 @@ class OrderedCases(Cases):
 
     def class_names(self, target: int) -> tuple[str, ...]:
         return self.levels
+
+    def targets_named(self, name: str) -> list[int]:
+        """A number's quartiles end elsewhere in other data."""
+        return super().targets_named(name) or self.targets[len(self.targets) // 2 :][:1]
 
     def scores(self, target: int) -> np.ndarray:
         return self.answers
@@ -55,21 +64,20 @@ class GradedCases(OrderedCases):
         rows: pd.DataFrame,
         listed: pd.DataFrame,
         grades: Sequence[str],
-        chances: np.ndarray,
-        called: np.ndarray,
+        expected: ArrayLike,
+        called: ArrayLike,
     ) -> "GradedCases":
         """`truth` in `rows` and `listed` is a place among the `grades`, as `called` is."""
         places = np.arange(len(grades))
         return GradedCases(
             Labelled.of(rows, rows[["truth"]].to_numpy() >= places),
-            chances,
-            called[:, None] >= places,
+            np.asarray(expected, float)[:, None],
+            np.asarray(called)[:, None] >= places,
             tuple(f"{name} or higher" for name in grades),
             True,
             None,
             *learnt_from(listed, listed[["truth"]].to_numpy() >= places),
             tuple(grades),
-            chances @ places,
         )
 
 
@@ -82,7 +90,7 @@ class NumberCases(OrderedCases):
     scale = "number"
 
     @staticmethod
-    def of(rows: pd.DataFrame, listed: pd.DataFrame, answers: np.ndarray) -> "NumberCases":
+    def of(rows: pd.DataFrame, listed: pd.DataFrame, answers: ArrayLike) -> "NumberCases":
         """`truth` in `rows` and `listed` is the number."""
         ranges = ranges_of(listed.set_index("id")["truth"].astype(float)).cat
         places = np.arange(len(ranges.categories))
@@ -91,14 +99,13 @@ class NumberCases(OrderedCases):
         )
         return NumberCases(
             Labelled.of(rows, own),
-            answers[:, None],
+            np.asarray(answers, float)[:, None],
             own,
             tuple(f"{name.partition(' to ')[0]} or more" for name in ranges.categories),
             True,
             None,
             *learnt_from(listed, every),
             tuple(ranges.categories),
-            answers.astype(float),
             rows["truth"].to_numpy(float),
         )
 
@@ -111,6 +118,8 @@ class NumberCases(OrderedCases):
         """From a line that bends at quantiles of the label, since models flatten at the ends."""
         bends = min(self._units // _UNITS_FOR_A_BEND, _MOST_BENDS)
         knots = np.unique(np.quantile(self.values, np.linspace(0, 1, bends + 2)))
+        if len(knots) < 2:
+            return self.answers - self.answers.mean()
         basis = BSpline.design_matrix(self.values, np.pad(knots, 1, "edge"), 1).toarray()
         residuals = self.answers - basis @ np.linalg.lstsq(basis, self.answers, rcond=None)[0]
         # Or the rounding errors of a model that is exactly a line would be ranked.
@@ -119,7 +128,9 @@ class NumberCases(OrderedCases):
     def strata(self, target: int) -> np.ndarray:
         """Neighbours on the scale, since the errors' spread and skew change along it."""
         count = max(self._units // _UNITS_IN_STRATUM, 1)
-        return (pd.Series(self.values).rank().to_numpy() - 1).astype(int) * count // len(self.values)
+        return (
+            (pd.Series(self.values).rank().to_numpy() - 1).astype(int) * count // len(self.values)
+        )
 
     def pulled(self, target: int) -> np.ndarray:
         return self._residuals

@@ -71,8 +71,14 @@ def worst_cell(row: AttributeShortcut) -> Cell | None:
     """As it stands among the `cells`, since a page for sharing has its names only there."""
     if not (worst := row.worst_cell):
         return None
-    figures = worst.images, worst.accuracy, worst.quantiles
-    return next((c for c in row.cells if (c.images, c.accuracy, c.quantiles) == figures), None)
+    figures = worst.images, worst.quantiles
+    return next((c for c in row.cells if (c.images, c.quantiles) == figures), None)
+
+
+def score_name(row: AttributeShortcut) -> str:
+    """What a pull compares."""
+    names = {"grades": "expected grade", "number": "residual"}
+    return names.get(row.scale or "", f"probability of {row.target}")
 
 
 def quoted(name: str) -> str:

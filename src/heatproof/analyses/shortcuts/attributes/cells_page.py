@@ -7,12 +7,19 @@ import numpy as np
 from heatproof.analyses.shortcuts.attributes.pictures import PICTURED_CLASSES, chief_cells
 from heatproof.evidence.attributes.attribute import NAMED
 from heatproof.evidence.attributes.results import AttributeShortcut, Cell
-from heatproof.evidence.attributes.wording import is_inferred, matched, named, side, where
+from heatproof.evidence.attributes.wording import (
+    is_inferred,
+    matched,
+    named,
+    score_name,
+    side,
+    where,
+)
 from heatproof.report import charts
 from heatproof.report.blocks import MOST_ROWS, Block, Chart, Gallery, Tile, table
 from heatproof.report.source import Source
 from heatproof.report.tiles import sheet
-from heatproof.report.words import Entry, capital, clipped, counted, percent, sentences
+from heatproof.report.words import Entry, capital, clipped, counted, percent, sentences, significant
 
 _TABLE_CLASSES, _CHART_CLASSES, _CHART_GROUPS = 4, 3, 6
 _NO_IMAGE = "no image"
@@ -42,19 +49,27 @@ def left_out(row: AttributeShortcut, shown: list[list[Cell]], key: str = "shortc
 
 
 def cell_table(row: AttributeShortcut) -> Block:
-    shown = chief_cells(row, _TABLE_CLASSES, MOST_ROWS)
+    shown, is_number = chief_cells(row, _TABLE_CLASSES, MOST_ROWS), row.scale == "number"
     rows = (
         [group_name(row, cells[0])]
-        + [f"{percent(c.accuracy)} of {c.images:,}" if c.images else _NO_IMAGE for c in cells]
+        + [_merit(c, is_number) if c.images else _NO_IMAGE for c in cells]
         for cells in zip(*shown, strict=True)
     )
     first = "Images" if is_inferred(row) else capital(named(row))
     columns = [first, *(clipped(cells[0].class_, 40) for cells in shown)]
     note = sentences(
-        "The share of images that the model gets right, by group and true class.",
+        "The mean absolute error, by group and range of the label."
+        if is_number
+        else "The share of images that the model gets right, by group and true class.",
         left_out(row, shown),
     )
-    return table(columns, rows, note, title="How often it is right")
+    title = "How far it errs" if is_number else "How often it is right"
+    return table(columns, rows, note, title=title)
+
+
+def _merit(cell: Cell, is_number: bool) -> str:
+    figure = f"{significant(cell.error)} on" if is_number else f"{percent(cell.accuracy)} of"
+    return f"{figure} {cell.images:,}"
 
 
 def score_chart(row: AttributeShortcut) -> Chart:
@@ -70,7 +85,7 @@ def score_chart(row: AttributeShortcut) -> Chart:
         "would line up. A bar spans the middle half of the images, and its line nine in ten.",
         left_out(row, shown),
     )
-    draw = partial(charts.spreads, panels, f"Probability of {row.target}")
+    draw = partial(charts.spreads, panels, capital(score_name(row)), of_chances=not row.scale)
     return Chart(figure_name(row, "scores"), "The model's scores", caption, draw)
 
 
@@ -86,7 +101,7 @@ def gallery(source: Source, row: AttributeShortcut) -> Gallery:
         )
     else:
         title, tiles = "Typical images", partial(_typical)
-        caption = "Those whose probability is nearest the middle of their class and group."
+        caption = "Those whose score is nearest the middle of their class and group."
     return Gallery(figure_name(row, "images"), title, caption, partial(tiles, source, row), "pairs")
 
 

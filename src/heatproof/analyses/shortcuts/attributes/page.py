@@ -32,6 +32,7 @@ from heatproof.evidence.attributes.wording import (
     of_examples,
     on_other_split,
     quoted,
+    score_name,
     standing,
     within_groups,
 )
@@ -50,6 +51,7 @@ from heatproof.report.words import (
     percent,
     sentences,
 )
+from heatproof.task import Task
 
 ANCHOR = "attributes"
 _HOW = (
@@ -121,7 +123,8 @@ def _section(source: Source) -> Section | None:
         blocks += [Fold(_fold_title(r), [*_finding(source, r)]) for r in folded]
     if others and len(opened) + len(folded) < len(rows):
         blocks.append(Fold("Those that go with the label, and are no problem", [_overview(others)]))
-    blocks += [Heading("What was tested"), Text(_reach(search)), Text(_HOW, quiet=True)]
+    reach = _reach(search, Task.of_summary(source.summary))
+    blocks += [Heading("What was tested"), Text(reach), Text(_HOW, quiet=True)]
     return Section(ANCHOR, "Shortcuts: attributes", blocks)
 
 
@@ -208,11 +211,13 @@ def _pull(row: AttributeShortcut) -> str:
             f"{question} That takes images with the same label that differ in it, and the "
             f"{counted(row.images, 'held-out image')} have too few."
         )
-    return (
+    return sentences(
         f"{question} Take two images with the same label, where {condition(row)} in only one. "
-        f"That one gets the higher probability of {row.target} in {percent(row.pull)} of such "
+        f"That one gets the higher {score_name(row)} in {percent(row.pull)} of such "
         f"pairs. That is a pull of {figure(row, 'pull')}, on "
-        f"{counted(row.images, 'held-out image')}: 0.5 is none."
+        f"{counted(row.images, 'held-out image')}: 0.5 is none.",
+        row.scale == "number"
+        and "The residual is the model's answer less its usual answer for that label.",
     )
 
 
@@ -229,7 +234,7 @@ def _cost(row: AttributeShortcut) -> str:
     )
 
 
-def _reach(search: AttributeSearch) -> str:
+def _reach(search: AttributeSearch, task: Task) -> str:
     tested = what_was_tested(search, in_detail=True)
     unlinked = [
         described(one.attribute, search)
@@ -255,7 +260,9 @@ def _reach(search: AttributeSearch) -> str:
         search.image_kind
         and f"{capital(_reader(search))} took the images to be {KINDS[search.image_kind]}.",
         "Any other attribute needs a column in the label file, a phrase (--words) or a few "
-        "example images (--examples).",
+        "example images (--examples)."
+        if task.has_classes
+        else "Any other attribute needs a column in the label file.",
     )
 
 
@@ -274,6 +281,9 @@ def _procedure(summary: Entry) -> str:
         f"AUROC of at least {LEAST} and a Bonferroni-corrected interval above 0.5, for which "
         "related images counted as one. AUROC was also computed between images that shared the "
         "attribute's value.",
+        Task.of_summary(summary).quantity
+        and "The label was cut at each grade or quartile, and the score was the expected grade, or "
+        "for a number the residual of the prediction on the label, among neighbouring labels.",
         search.image_kind
         and f"For a phrase, {_reader(search)} scored each image by its similarity to the phrase, "
         "less that to a neutral one. Those values are model-labelled.",

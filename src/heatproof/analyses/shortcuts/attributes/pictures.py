@@ -35,6 +35,8 @@ def chief_cells(row: AttributeShortcut, classes: int, groups: int) -> list[list[
         of_class[cell.class_] += weight
         of_group[cell.with_value, cell.group] += weight
     names = sorted(of_class, key=lambda name: (name != row.target, -of_class[name]))[:classes]
+    if row.scale:
+        names = [name for name in of_class if name in names]
     sides = [[g for (own, g), _ in of_group.most_common() if own == side] for side in (True, False)]
     kept = sorted((turn, group) for side in sides for turn, group in enumerate(side))[:groups]
     chosen = {group for _, group in kept}
@@ -70,14 +72,14 @@ def _held_out(one: TestedAttribute, cases: Cases) -> pd.DataFrame:
             "unit": cases.held_out.unit,
             "label": pd.Series(cases.true_classes(one.target), ids).map(names),
             "group": one.attribute.groups.reindex(ids),
-            "odds": cases.log_odds[:, one.target],
+            "odds": cases.pulled(one.target),
         },
         ids,
     )
 
 
 def _typical(one: TestedAttribute, rows: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
-    """Those whose probability is nearest their cell's median, each of another patient."""
+    """Those whose score is nearest their cell's median, each of another patient."""
     for cells in chief_cells(one.row, PICTURED_CLASSES, 2):
         for cell in cells:
             own = rows[(rows["label"] == cell.class_) & (rows["group"] == cell.group)]

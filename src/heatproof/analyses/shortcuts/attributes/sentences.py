@@ -32,6 +32,7 @@ from heatproof.report.words import (
     listed,
     percent,
     sentences,
+    significant,
 )
 
 STATUS: dict[Standing, Status] = {
@@ -57,7 +58,7 @@ _IN_BRIEF: dict[Standing, str] = {
 }
 _ALIKE = "Even among images with the same label"
 # The worst cell is named if it falls so far behind the rest of its class.
-_NOTABLE_GAP = 0.1
+_NOTABLE_GAP, _NOTABLE_RATIO = 0.1, 1.25
 _MOST_NAMED, MOST_LISTED = 4, 40
 
 
@@ -71,6 +72,9 @@ def _verdict(row: AttributeShortcut) -> str:
     which = f"for those {where(row)}" if is_inferred(row) else where(row)
     label = f"the label {row.target}"
     leans = f"{_ALIKE}, it leans to {label} {which}."
+    if row.scale and known(row.effect) and row.effect > 0:
+        output = "answer" if row.scale == "number" else "expected grade"
+        leans = f"{_ALIKE}, its {output} is {significant(row.effect)} higher {which}."
     linked = f"{capital(name)} goes with {label} in this data"
     if row.verdict == "untestable":
         return sentences(
@@ -157,8 +161,17 @@ def worst_in_words(row: AttributeShortcut) -> str:
         return ""
     rest = [c for c in row.cells if c.class_ == worst.class_ and c is not worst and c.images]
     others = sum(cell.images for cell in rest)
-    elsewhere = sum(cell.images * cell.accuracy for cell in rest) / others if others else None
-    if elsewhere is None or elsewhere - worst.accuracy < _NOTABLE_GAP:
+    if not others:
+        return ""
+    if row.scale == "number":
+        error = sum(cell.images * cell.error for cell in rest) / others
+        text = (
+            f"It errs by {significant(worst.error)} on the {labelled(row, worst)}, against "
+            f"{significant(error)} on the other {others:,}."
+        )
+        return text if worst.error > _NOTABLE_RATIO * error else ""
+    elsewhere = sum(cell.images * cell.accuracy for cell in rest) / others
+    if elsewhere - worst.accuracy < _NOTABLE_GAP:
         return ""
     return (
         f"It is right on {percent(worst.accuracy)} of the {labelled(row, worst)}, against "
@@ -188,7 +201,12 @@ def advice(row: AttributeShortcut, search: AttributeSearch | None) -> str:
     if how == "untestable":
         return (
             f"Do not quote this model's figures until it is tested on images where {name} does "
-            "not tell the class."
+            "not tell the label."
+        )
+    if how == "confirmed" and row.scale:
+        return (
+            f"Report the figures for each group too (--columns). Train on data in which {name} "
+            f"does not tell the label. If the model should use it, say {expected}."
         )
     if how == "confirmed":
         return sentences(
@@ -201,7 +219,7 @@ def advice(row: AttributeShortcut, search: AttributeSearch | None) -> str:
         return (
             "See in the best and worst matches whether the name fits. To settle it, add a column "
             f"for it to the label file. {_to_repair(row)}"
-        )
+        ).strip()
     if how == "suspected":
         return sentences(
             "Judge by the images with most and least of that look. To settle it, add a column "
@@ -215,7 +233,8 @@ def advice(row: AttributeShortcut, search: AttributeSearch | None) -> str:
 
 
 def _to_repair(row: AttributeShortcut) -> str:
-    return f"If it is a shortcut, `heatproof repair` with --finding {row.finding} can treat it."
+    text = f"If it is a shortcut, `heatproof repair` with --finding {row.finding} can treat it."
+    return "" if row.scale else text
 
 
 def described(name: str, search: AttributeSearch | None) -> str:

@@ -48,6 +48,8 @@ def stated_attributes(
 
 def for_model(rows: Sequence[AttributeShortcut], bench: Bench) -> list[AttributeShortcut]:
     """With the model's name for each target. A run of many findings also has rows for others."""
+    if bench.model.task.quantity:
+        return [row for row in rows if row.scale == bench.model.task.kind]
     return [replace(row, target=name) for row in rows if (name := _class_named(row.target, bench))]
 
 

@@ -45,7 +45,7 @@ def search_attributes(
     guesses: list[TestedAttribute] = []
     if naming:
         guesses, search = try_vocabulary(naming, cases, search, expected, findings)
-    if searching:
+    if searching and bench.model.task.has_classes:
         tested, search = with_inferred(
             bench, cases, tested, guesses, search, masks, expected, findings
         )

@@ -120,6 +120,10 @@ class _PatchStage(MapStage):
 
 
 def obstacle(options: ShortcutOptions, bench: Bench) -> str | None:
+    return too_few(options, bench) or bench.model.task.without_class_maps("the search for content")
+
+
+def too_few(options: ShortcutOptions, bench: Bench) -> str | None:
     classes = set(bench.images["truth"]) - {-1}
     if len(classes | {bench.model.class_index(options.target)} - {None}) < 2:
         return _ONE_CLASS
@@ -141,7 +145,7 @@ def propose(options: ShortcutOptions, cohort: Cohort, findings: Findings) -> Pro
     reason = obstacle(options, bench)
     sides = None if reason else divide(options, bench)
     if sides is None:
-        alone = options.patches is None and options.cues is None
+        alone = options.patches is None and options.cues is None and not bench.model.task.quantity
         if alone and "bias" in bench.scope.only:
             raise UsageError(_TOO_FEW)
         findings.omit("bias" if alone else "bias_search", reason or _TOO_FEW)

@@ -1,0 +1,54 @@
+"""The cases whose number or grade differs most between two runs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from heatproof.analyses.comparison.work import PICTURED, SUFFIXES, picture
+from heatproof.analyses.performance.scores import Scores
+from heatproof.errors import UsageError
+from heatproof.evidence.analysis import Findings
+from heatproof.store.folder import RunFolder
+from heatproof.task import Task
+
+_KINDS = {"grades": "grades", "number": "a number"}
+
+
+def shared_task(folders: Sequence[RunFolder]) -> Task:
+    """The first run's; refused if another run is of another kind, or has another scale."""
+    first, *others = (Task.of_summary(folder.summary()) for folder in folders)
+    for folder, other in zip(folders[1:], others, strict=True):
+        ours, theirs = (_KINDS.get(task.kind, "classes") for task in (first, other))
+        if ours != theirs:
+            reason = f"the first predicts {ours}, and the second {theirs}. Give runs of one --task"
+        elif first.kind == "grades" and first.classes != other.classes:
+            reason = "their grades differ in name or order. Give both the same --classes"
+        else:
+            continue
+        raise UsageError(f"{folders[0].path} and {folder.path} cannot be compared: {reason}.")
+    return first
+
+
+def enter_moved(first: RunFolder, second: RunFolder, task: Task, findings: Findings) -> None:
+    """Of two runs of `evaluate`. `difference` is in the number, or in the expected grade."""
+    ours, theirs = (_answers(folder, task) for folder in (first, second))
+    both = ours.merge(theirs.drop(columns="label"), on="id", suffixes=SUFFIXES)
+    both["difference"] = both.pop("value_second") - both.pop("value_first")
+    both = both.sort_values("difference", key=np.abs, ascending=False, kind="stable")
+    findings.tables["moved"] = both.reset_index(drop=True)
+    if not task.has_classes:  # Those of grades are pictured as newly right or wrong.
+        picture(first, second, both["id"][both["difference"] != 0].head(PICTURED), findings)
+
+
+def _answers(folder: RunFolder, task: Task) -> pd.DataFrame:
+    if not task.has_classes:
+        rows = folder.table("values", ["id", "label", "predicted"])
+        return rows.assign(value=rows["predicted"])
+    names = np.array(task.classes)
+    scores = Scores.of_table(folder.table("probabilities"), task, np.full(len(names), np.nan))
+    return scores.rows[["id"]].assign(
+        label=names[scores.truth.argmax(1)],
+        predicted=names[scores.called.argmax(1)],
+        value=scores.probability @ np.arange(len(names)),
+    )
