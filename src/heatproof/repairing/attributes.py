@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from heatproof.analyses.shortcuts.attributes.stored import (
 )
 from heatproof.analyses.shortcuts.results import Shortcut
 from heatproof.errors import UsageError
-from heatproof.evidence.attributes.attribute import Attribute, Cases
+from heatproof.evidence.attributes.attribute import Cases
 from heatproof.evidence.attributes.cases import declared_attributes
 from heatproof.evidence.attributes.links import LEAST
 from heatproof.evidence.attributes.measures import Comparison
@@ -67,7 +67,6 @@ def choose_attributes(
 
     def followed(row: AttributeShortcut, stands_for_cue: bool) -> Followed:
         attribute = with_values(row, wanted.run, bench, declared, words_model, ids)
-        row = row if row.groups else replace(row, groups=_linked(attribute, row.target, cases))
         if (tested := tested_as_stated(as_stated(row, attribute), cases)) is None:
             raise UsageError("the images of one class have no value for it. Give them one.")
         tested = tested.changed(finding=row.finding, guess=row.guess)
@@ -117,11 +116,3 @@ def _absorbed(cue: Shortcut, origins: dict[str, str]) -> AttributeShortcut:
         prevalence=Prevalence(np.nan, np.nan),
         images=0,
     )
-
-
-def _linked(attribute: Attribute, target: str, cases: Cases) -> list[str]:
-    """The groups in which the target is commoner than overall."""
-    is_target = pd.Series(cases.learnt.truth[:, cases.classes.index(target)], cases.learnt.ids)
-    rows = pd.DataFrame({"group": attribute.groups, "is_target": is_target.astype(float)}).dropna()
-    rates = rows.groupby("group", observed=True)["is_target"].mean()
-    return list(rates.index[rates > rows["is_target"].mean()])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from heatproof.analyses.shortcuts import AUTO, ShortcutOptions, numbers
 from heatproof.analyses.shortcuts.attributes import through
-from heatproof.analyses.shortcuts.attributes.asked import Asked
+from heatproof.analyses.shortcuts.attributes.asked import Asked, asked_plan
 from heatproof.analyses.shortcuts.attributes.causes import name_cues, one_row_each
 from heatproof.analyses.shortcuts.attributes.phrases import Phrases
 from heatproof.analyses.shortcuts.attributes.stored import kept_attributes, require_any
@@ -87,7 +87,7 @@ def plan(
 ) -> Plan:
     if not bench.model.task.has_classes:
         return Plan("the label file's columns and the files' facts", 0)
-    parts = Asked.of(options, bench).plan(bench) if options.suspects else []
+    parts = [asked_plan(options, bench)] if options.suspects else []
     options, bench = for_model(options, bench.network, named), bench.even
     effort, searching = EFFORTS[bench.scope.preset], _searching(options, bench)
     given = 2 * (effort.confirming + effort.reversed)

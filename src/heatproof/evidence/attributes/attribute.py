@@ -34,8 +34,8 @@ class Attribute:
     # What it is, as a noun phrase for the pages. By default, its name.
     description: str = ""
     # A class and the groups that went with it in an earlier run. It is then tested just so, and
-    # gets a row whatever its link is now.
-    stated: tuple[str, tuple[str, ...]] | None = None
+    # gets a row whatever its link is now. Groups that are not known are chosen as usual.
+    stated: tuple[str, tuple[str, ...] | None] | None = None
     # The user's own phrase or examples. It gets a row whatever its link is, and can be confirmed.
     asked: bool = False
     # Keys of `CAVEATS`.

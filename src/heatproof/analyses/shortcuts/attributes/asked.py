@@ -34,21 +34,9 @@ class Asked:
         """It reads the examples and fetches the model, so either fails before any long work."""
         if options.words_model and not (options.suspects or options.cues):
             raise UsageError("--words-model needs --words or --examples to say what to look for.")
-        examples, model = [read_examples(folder, bench) for folder in options.examples], None
-        if options.words or options.words_model:
-            name, device = options.words_model or DEFAULT_WORDS_MODEL, bench.network.device
-            model = open_image_text(name, device, bench.terminal, may_download=True)
-        return Asked([word for word in options.words if word != AUTO], examples, model)
-
-    def plan(self, bench: Bench) -> list[Plan]:
-        if not (self.model or self.examples):
-            return []
-        rows = sample_to_embed(bench)
-        if self.model is None:
-            return [Plan("your examples", int(rows["taught"].sum()))]
-        pictures = len(rows) * (SLICES if bench.loader.preprocessing.volumes else 1)
-        text = f"{counted(len(rows), 'image')} embedded by {self.model.name}"
-        return [Plan(text, 0, pictures * self.model.seconds_per_picture())]
+        examples = [read_examples(folder, bench) for folder in options.examples]
+        words = [word for word in options.words if word != AUTO]
+        return Asked(words, examples, _model(options, bench))
 
     def attributes(self, bench: Bench, phrases: Phrases | None) -> list[Inferred]:
         found = [phrases.asked(word) for word in self.words] if phrases else []
@@ -58,6 +46,22 @@ class Asked:
                 name += " (examples)"
             found.append(examples_attribute(name, examples, bench, phrases))
         return found
+
+
+def _model(options: ShortcutOptions, bench: Bench) -> ImageTextModel | None:
+    if not (options.words or options.words_model):
+        return None
+    name = options.words_model or DEFAULT_WORDS_MODEL
+    return open_image_text(name, bench.network.device, bench.terminal, may_download=True)
+
+
+def asked_plan(options: ShortcutOptions, bench: Bench) -> Plan:
+    rows, model = sample_to_embed(bench), _model(options, bench)
+    if model is None:
+        return Plan("your examples", int(rows["taught"].sum()))
+    pictures = len(rows) * (SLICES if bench.loader.preprocessing.volumes else 1)
+    text = f"{counted(len(rows), 'image')} embedded by {model.name}"
+    return Plan(text, 0, pictures * model.seconds_per_picture())
 
 
 def with_asked(

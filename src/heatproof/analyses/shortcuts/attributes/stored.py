@@ -76,7 +76,7 @@ def with_values(
 
 
 def as_stated(row: AttributeShortcut, attribute: Attribute) -> Attribute:
-    return replace(attribute, stated=(row.target, _groups(row, attribute)))
+    return replace(attribute, stated=(row.target, _groups(row, attribute) if row.groups else None))
 
 
 def require_any(run: str | Path, bench: Bench, words_model: str | None) -> None:
