@@ -54,7 +54,8 @@ def column_attributes(
         for places in (lambda own: [at for _, at in own.extra], lambda own: own.inputs)
     )
     names = [*cases.classes, *outputs, *filter(None, {item.label for item in data.items})]
-    names = [] if cases.scale == "number" else names
+    is_number = cases.scale == "number"
+    names = [] if is_number else names
     labels = {column_key(n) for n in names if answer(n) is None and whole_number(n) is None}
     # Where each finding has a column of 0s and 1s, the model may know only some of them.
     wide = bool(data.written) and not labels.isdisjoint(map(column_key, table))
@@ -72,7 +73,7 @@ def column_attributes(
         if column_key(heading) in inputs:
             return "input"
         reason = headings.reason_against(heading, labels) or _reason_in(cells, labels)
-        if cases.scale and not reason and _restates_scale(heading, cells, label_headings, cases):
+        if is_number and not reason and _restates_number(heading, cells, label_headings, cases):
             return "refines"
         opinion = headings.names_people(heading) or (wide and not headings.is_circumstance(heading))
         if not reason and opinion and _yes_or_no(cells):
@@ -150,7 +151,7 @@ def _unasked(heading: str, cells: pd.Series, patients: pd.Series, cases: Cases) 
     return numbered(groups) if private else groups
 
 
-def _restates_scale(heading: str, cells: pd.Series, labels: list[str], cases: Cases) -> bool:
+def _restates_number(heading: str, cells: pd.Series, labels: list[str], cases: Cases) -> bool:
     """As `age_group` or `months` do where the label is an age, which is no circumstance then."""
     if any(headings.share_a_circumstance(heading, label) for label in labels):
         return True
