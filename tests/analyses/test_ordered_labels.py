@@ -86,7 +86,9 @@ def test_two_runs_of_a_number_are_paired(runs, tmp_path):
     moved = run.table("moved")
     assert set(moved["id"][: AT_A.sum()]) == set(np.array(IDS)[AT_A])
     assert moved["difference"][0] == pytest.approx(-8)
-    assert [change["status"] for change in run.summary["shortcut_changes"]] == ["gone"]
+    [change] = run.summary["shortcut_changes"]
+    pulls = [site(one)["pull"] for one in runs["number"]]
+    assert [change[side]["pull"] for side in ("first", "second")] == pulls
 
 
 def test_two_runs_of_grades_are_paired(runs, tmp_path):

@@ -69,10 +69,8 @@ def evaluate(
         reason = f"no figures by patient for {some(cut)}: the sample has only some of a patient's"
         findings.omit("evaluate", f"{reason} images. Give --preset full, and no --limit.")
     (lead, no_skill), (gaps, gap_tests) = _lead(next(iter(whole.values()))), find_gaps(splits)
-    tested, search = [], None
-    if task.has_classes:
-        cases = declared.cases(next(iter(whole.values())))
-        tested, search = put_to_test(declared.attributes(cases), cases, options.expected)
+    cases = declared.cases(next(iter(whole.values())))
+    tested, search = put_to_test(declared.attributes(cases), cases, options.expected)
     shortcuts = [replace(one.row, finding=at) for at, one in enumerate(tested, start=1)]
     findings.summary["performance"] = nested(table, ("estimate", "low", "high"))
     findings.summary["evaluate"] = Evaluation(

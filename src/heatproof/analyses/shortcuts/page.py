@@ -111,6 +111,7 @@ def _answer(
             on_other_split(summary),
             _also_confirmed(cues),
             brief,
+            first.scale == "number" and _NOT_FOR_NUMBERS,
         )
         shown = "images" if first.picture and is_inferred(first) else "scores"
         status, advice = words.STATUS[standing(first)], words.advice(first, search)
