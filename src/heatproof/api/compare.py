@@ -13,6 +13,7 @@ from heatproof.analyses.comparison.shortcuts import shortcut_changes
 from heatproof.analyses.comparison.work import compare_models, shared_images
 from heatproof.analyses.performance.gathering import MOST_CLASSES
 from heatproof.analyses.performance.pairing import can_pair, compare_performance
+from heatproof.analyses.performance.predicted import predicted_values
 from heatproof.analyses.stability.study import choose, study_table
 from heatproof.api.command_line import command_line
 from heatproof.api.reporting import first_screen
@@ -78,7 +79,7 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
                 "a run of a number, of several outputs or of a predictions file is compared with "
                 f"one other run. Both need `evaluate`, and at most {MOST_CLASSES} classes."
             )
-        _compare_performance(folders[0], folders[1], task, findings)
+        _compare_performance(folders, task, findings)
         findings.summary["shortcut_changes"] = shortcut_changes(*summaries)
         return findings
     for other in folders[1:]:
@@ -92,7 +93,7 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
         compare_models(folders[0], folders[1], findings)
         findings.summary["shortcut_changes"] = shortcut_changes(*summaries)
         if paired:
-            _compare_performance(folders[0], folders[1], task, findings)
+            _compare_performance(folders, task, findings)
         elif task.quantity:
             findings.omit("evaluate", "the change in kappa needs `evaluate` in both runs.")
     elif one_model:
@@ -105,12 +106,10 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
     return findings
 
 
-def _compare_performance(
-    first: RunFolder, second: RunFolder, task: Task, findings: Findings
-) -> None:
-    compare_performance(first, second, findings)
+def _compare_performance(folders: Sequence[RunFolder], task: Task, findings: Findings) -> None:
+    compare_performance(folders[0], folders[1], findings)
     if task.quantity:
-        enter_moved(first, second, task, findings)
+        enter_moved(folders, [predicted_values(one, task) for one in folders], task, findings)
 
 
 def _warnings(folder: RunFolder) -> list[dict[str, str]]:

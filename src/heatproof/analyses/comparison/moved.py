@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.comparison.work import PICTURED, SUFFIXES, picture
-from heatproof.analyses.performance.scores import Scores
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.store.folder import RunFolder
@@ -30,25 +29,14 @@ def shared_task(folders: Sequence[RunFolder]) -> Task:
     return first
 
 
-def enter_moved(first: RunFolder, second: RunFolder, task: Task, findings: Findings) -> None:
-    """Of two runs of `evaluate`. `difference` is in the number, or in the expected grade."""
-    ours, theirs = (_answers(folder, task) for folder in (first, second))
+def enter_moved(
+    folders: Sequence[RunFolder], predicted: Sequence[pd.DataFrame], task: Task, findings: Findings
+) -> None:
+    """Each run's table has `id`, `label`, `predicted`, and the `value` whose change is ranked."""
+    (first, second), (ours, theirs) = folders, predicted
     both = ours.merge(theirs.drop(columns="label"), on="id", suffixes=SUFFIXES)
     both["difference"] = both.pop("value_second") - both.pop("value_first")
     both = both.sort_values("difference", key=np.abs, ascending=False, kind="stable")
     findings.tables["moved"] = both.reset_index(drop=True)
     if not task.has_classes:  # Those of grades are pictured as newly right or wrong.
         picture(first, second, both["id"][both["difference"] != 0].head(PICTURED), findings)
-
-
-def _answers(folder: RunFolder, task: Task) -> pd.DataFrame:
-    if not task.has_classes:
-        rows = folder.table("values", ["id", "label", "predicted"])
-        return rows.assign(value=rows["predicted"])
-    names = np.array(task.classes)
-    scores = Scores.of_table(folder.table("probabilities"), task, np.full(len(names), np.nan))
-    return scores.rows[["id"]].assign(
-        label=names[scores.truth.argmax(1)],
-        predicted=names[scores.called.argmax(1)],
-        value=scores.probability @ np.arange(len(names)),
-    )
