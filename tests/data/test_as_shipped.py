@@ -7,6 +7,7 @@ import pytest
 import torch
 from sample_files import write_images, write_nifti
 
+from heatproof.analyses.check.clean_labels import label_file
 from heatproof.data.formats import cache
 from heatproof.data.items import files_of, item_stamp
 from heatproof.data.labels.multilabel import open_findings
@@ -95,6 +96,11 @@ def test_several_labels_in_an_archive_follow_the_models_outputs(tmp_path):
     ]
 
 
+def test_one_case_with_its_label_is_no_data_set(tmp_path):
+    np.savez(tmp_path / "a.npz", image=np.zeros((3, 20, 18), np.uint8), label=[0, 1, 0])
+    assert list(listed(opened(tmp_path))) == list(listed(opened(tmp_path / "a.npz"))) == ["a.npz"]
+
+
 def test_other_arrays_are_columns_and_a_table_may_name_the_entries(tmp_path):
     images = np.zeros((3, 20, 18), np.uint8)
     np.savez(tmp_path / "d.npz", images=images, labels=[0, 1, 1], patient_id=[7, 7, 9])
@@ -142,6 +148,23 @@ def test_one_table_holds_labels_and_boxes(tmp_path, heading, given):
     expected[3:8, 2:6] = expected[10:12, 10:12] = True
     assert torch.equal(masks.of("images/a-1.png").read(data.items[0], (20, 20)), expected)
     assert masks.of("images/b-2.png") is None
+
+
+def test_a_boxs_edge_is_not_taken_for_a_numbered_file(tmp_path):
+    write_images(tmp_path, "1.png", "2.png")
+    path = table(tmp_path, "patientId,x,y,width,height,Target\n1,1,1,2,2,1\n2,2,1,1,2,1\n")
+    masks = open_masks(path, opened(path, image_column="patientId").items)
+    assert masks.of("2.png").boxes == (((2, 1, 3, 3), None),)
+
+
+def test_the_labels_without_leaks_keep_out_one_image_of_a_folder(tmp_path):
+    write_images(tmp_path, "p1/a.png", "p1/b.png", "p2/c.png")
+    options = {"image_column": "patient"}
+    data = opened(table(tmp_path, "patient,label\np1,x\np2,y\n"), **options)
+    (tmp_path / "clean.csv").write_bytes(label_file(data, {"p1/b.png"}))
+    for given in (options, {}):
+        again = listed(opened(tmp_path / "clean.csv", **given), "label", "group")
+        assert again == {"p1/a.png": ("x", "p1"), "p2/c.png": ("y", "p2")}
 
 
 STUDIES = (

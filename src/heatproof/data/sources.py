@@ -325,7 +325,7 @@ def _require_one_finding(listing: Listing, output: str) -> None:
 def _refuse_stacks(listing: Listing) -> None:
     """A folder of such archives, as MedMNIST's own, is several data sets."""
     for item in listing.items[:1]:
-        if stacks.stacks_in(Path(str(item.path))):
+        if any(stack.split for stack in stacks.stacks_in(Path(str(item.path)))):
             raise UsageError(f"{item.id} holds a whole data set. Give {item.path} as the data.")
 
 

@@ -24,7 +24,7 @@ SUFFIXES = frozenset({".npy", ".npz"})
 _FORMAT = "NumPy"
 _IMAGE_KEYS = ("image", "img", "volume", "vol", "data", "x", "arr_0")
 _MASK_KEYS = ("mask", "masks", "seg", "segmentation", "label", "labels", "gt", "gts", "roi", "y")
-_MOST_CHANNELS, _USUAL_CHANNELS = 16, 4
+MOST_CHANNELS, _USUAL_CHANNELS = 16, 4
 
 
 def is_array(path: str | Path) -> bool:
@@ -91,7 +91,7 @@ def channel_axis(shape: Size, rank: int) -> int | None:
     if len(shape) == rank:
         return None
     wanted = "(C, H, W)" if rank == 2 else "(C, D, H, W)"
-    ends = [end for end in (0, -1) if len(shape) == rank + 1 and shape[end] <= _MOST_CHANNELS]
+    ends = [end for end in (0, -1) if len(shape) == rank + 1 and shape[end] <= MOST_CHANNELS]
     for most in (_USUAL_CHANNELS, 1):
         ends = [end for end in ends if shape[end] <= most] or ends
     if len(ends) == 1:
@@ -104,7 +104,7 @@ def channel_axis(shape: Size, rank: int) -> int | None:
     volume = ", or give --size three numbers if it is a volume" if len(shape) > rank == 2 else ""
     raise ImageError(
         f"an array of shape {tuple(shape)}. Save one image a file, as {wanted} with at most "
-        f"{_MOST_CHANNELS} channels{volume}."
+        f"{MOST_CHANNELS} channels{volume}."
     )
 
 

@@ -68,7 +68,8 @@ def column_of_files(table: Table, items: Sequence[Item], remedy: str) -> int:
     if len(usual) == 1 and (table.holds_files(usual[0]) or count(usual[0])):
         return usual[0]
     found = _nearly_best({column: count(column) for column in range(len(table.header))})
-    column = table.only(found, "images", remedy)
+    # A box's edges are numbers, and so may the files' names be.
+    column = table.only([at for at in found if at in table.id_columns()] or found, "images", remedy)
     return table.image_column(remedy) if column is None else column
 
 

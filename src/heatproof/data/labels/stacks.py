@@ -52,7 +52,9 @@ def _stack(name: str, headers: dict[str, Header]) -> Stack | None:
         if fits and set(split) <= set(_words(other)) and (is_label or header.dtype != object):
             columns["label" if is_label else "_".join(words)] = other
     stack = Stack(name, "_".join(split), shape[0], shape[1:], columns)
-    return stack if "label" in columns or names_a_split(stack.split) else None
+    # One case may have `image` and `label` of three channels and three classes.
+    is_many = name.lower().endswith("s") or stack.count > arrays.MOST_CHANNELS
+    return stack if names_a_split(stack.split) or ("label" in columns and is_many) else None
 
 
 def stacks_in(path: Path) -> list[Stack]:

@@ -113,7 +113,7 @@ class Table:
         found = found or [column for column, own in enumerate(endings) if own]
         return found or ([] if self.has_header else [0])
 
-    def _id_columns(self) -> list[int]:
+    def id_columns(self) -> list[int]:
         """Those headed as ids, such as `id_code`, that have the most distinct values."""
         counts = {
             column: len({row[column] for row in self.rows})
@@ -124,7 +124,7 @@ class Table:
 
     def image_column(self, remedy: str) -> int:
         """For when there are no files to hold the values against."""
-        column = self.only(self.image_columns() or self._id_columns(), "images", remedy)
+        column = self.only(self.image_columns() or self.id_columns(), "images", remedy)
         if column is None:
             raise self.error(f"none of the columns {self.names()} names the images. {remedy}")
         return column
