@@ -7,28 +7,18 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from heatproof.data.datasets import list_dataset
 from heatproof.data.folders import Listing, absolute, item_id, labels_in_names, list_folder
-from heatproof.data.formats import archives, arrays, dicom, nifti
-from heatproof.data.formats.decoding import Range, choose_frame
+from heatproof.data.formats import archives, arrays
+from heatproof.data.formats.decoding import Range
 from heatproof.data.formats.series import is_series, split_series
-from heatproof.data.formats.volumes import open_voxels, same_grid
 from heatproof.data.images import (
     Decoded,
-    channel_errors,
-    count_frames,
     decode_channels,
     decode_volume,
-    image_errors,
-    image_suffix,
-    is_localiser,
-    is_nifti,
 )
 from heatproof.data.items import Item, Skipped
 from heatproof.data.labels import stacks, tables
@@ -37,7 +27,8 @@ from heatproof.data.labels.label_files import read_label_files, split_lists
 from heatproof.data.labels.outputs import findings, for_output
 from heatproof.data.labels.patients import identity, patient
 from heatproof.data.options import DataOptions
-from heatproof.errors import ImageError, UsageError, some
+from heatproof.data.slicing import keep_volumes, slice_volumes
+from heatproof.errors import UsageError, some
 from heatproof.flags import dashed
 
 _DEFAULTS = DataOptions()
@@ -55,7 +46,6 @@ _OTHER_KINDS = {
         "train_labels, test_images and so on"
     ),
 }
-_LOCALISER = "a localiser, on which a scan is planned, is no case."
 
 
 @dataclass(frozen=True)
@@ -145,7 +135,7 @@ def open_data(
                 options.slice_axis, options.intensity_range, options.as_stored, options.array
             )
             if files:
-                _slice_volumes(listing, options.slice_axis)
+                slice_volumes(listing, options.slice_axis)
     else:
         _refuse_table_options(options, "a Dataset", "group", "label_pattern", "split_role")
         _require_archives([], options.array)
@@ -202,7 +192,7 @@ def _list_path(
         lists = [path] if is_table else split_lists(path, options.roles)
         listing = read_label_files(lists, options, classes, files, volumes, outputs)
         if volumes and files and not is_stacked:
-            _keep_volumes(listing, options.array)
+            keep_volumes(listing, options.array)
         return listing
     unlabelled = options.label_column == NONE
     if unlabelled:
@@ -220,7 +210,7 @@ def _list_path(
     listing.settle_splits(splits)
     _refuse_stacks(listing)
     if volumes and files:
-        _keep_volumes(listing, options.array)
+        keep_volumes(listing, options.array)
     if unlabelled:
         listing.items = [replace(item, label=None) for item in listing.items]
     if options.group == _BY_FOLDER:
@@ -332,72 +322,3 @@ def _refuse_stacks(listing: Listing) -> None:
 def _require_archives(items: list[Item], array: str | None) -> None:
     if array and not any(archives.is_archive(path) for item in items for path in item.paths):
         raise UsageError("--array is for data with an .npz file for each case. Leave it out.")
-
-
-def _keep_volumes(listing: Listing, array: str | None) -> None:
-    """Leaves out, by their headers, the files that are flat or too large."""
-    kept = []
-    for item in listing.items:
-        try:
-            if item.frame is not None:
-                raise ImageError(f"its row names slice {item.frame}, and the model takes volumes.")
-            if not is_series(str(item.path)):  # Whose many headers are left to the reader.
-                if is_localiser(str(item.path)):
-                    raise ImageError(_LOCALISER)
-                with image_errors():
-                    open_voxels(arrays.in_array(str(item.path), array))
-            kept.append(item)
-        except ImageError as error:
-            listing.skipped.append(Skipped(item.id, str(error)))
-    listing.items = kept
-
-
-def _check_channels(item: Item, frames: int, axis: int | None) -> None:
-    """That the slices of a case's files belong together, which no one slice can show."""
-    for path in item.more_paths:
-        with channel_errors(item.paths, path):
-            if (own := count_frames(path, axis)) != frames:
-                raise ImageError(f"{own} slices, and the first file has {frames}. Resample it.")
-            if frames > 1:
-                geometry = same_grid(open_voxels(path), open_voxels(item.paths[0]))
-                # Only NIfTI is cut along anatomical axes.
-                by_anatomy = is_nifti(Path(path)) and is_nifti(Path(item.paths[0]))
-                if not (by_anatomy or (geometry.to_source == np.eye(4)).all()):
-                    raise ImageError("its axes run otherwise than the first file's. Resample it.")
-
-
-def _slice_volumes(listing: Listing, axis: int | None) -> None:
-    """Each slice becomes an item, and a volume's slices a group unless they have one."""
-    items: dict[str, Item] = {}
-    frames_in = cache(count_frames)
-    cut_nifti, localisers = False, set()
-    is_scout = cache(is_localiser)
-    # A row that names one slice comes last, and so overrides its volume's row.
-    for item in sorted(listing.items, key=lambda item: item.frame is not None):
-        try:
-            frames = frames_in(str(item.path), axis)
-            _check_channels(item, frames, axis)
-            if is_scout(str(item.path)) and not dicom.LOCALISER.search(item.label or ""):
-                localisers.add(item.path)
-            wanted = range(frames) if item.frame is None else [choose_frame(item.frame, frames)]
-        except ImageError as error:
-            listing.skipped.append(Skipped(item.id, str(error)))
-            continue
-        if frames == 1:
-            items[item.id] = item
-            continue
-        cut_nifti |= image_suffix(str(item.path)) in nifti.SUFFIXES
-        for frame in wanted:
-            name = f"{item.id}#{frame}"
-            items[name] = replace(item, id=name, frame=frame, group=item.group or item.id)
-    # Data that holds nothing but localisers is about them.
-    listing.items = [item for item in items.values() if item.path not in localisers]
-    if listing.items:
-        listing.skipped += [
-            Skipped(i.id, _LOCALISER) for i in items.values() if i.path in localisers
-        ]
-    else:
-        listing.items = list(items.values())
-    if cut_nifti:
-        plane = nifti.AXES[nifti.AXIAL if axis is None else axis]
-        listing.notes.append(f"NIfTI volumes are cut into {plane} slices (--slice-axis).")

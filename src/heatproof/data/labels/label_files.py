@@ -1,34 +1,37 @@
 """Items from a label file: a table, or a list of paths."""
 
-import os
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from heatproof.data.folders import (
     Listing,
-    absolute,
-    find_images,
-    item_id,
     label_by_folders,
     masks_among,
 )
 from heatproof.data.formats import archives
-from heatproof.data.formats.series import is_series, split_series
 from heatproof.data.images import image_suffix
 from heatproof.data.items import Item, Skipped, split_frame
 from heatproof.data.labels import stacks, tables, workbooks
 from heatproof.data.labels.columns import NONE, Sheet, choose_columns, free_columns, placing_columns
 from heatproof.data.labels.gaps import GAPS, without_gaps
 from heatproof.data.labels.image_column import with_images
-from heatproof.data.labels.names import NameIndex, tidy, without_suffix
+from heatproof.data.labels.locating import (
+    as_named,
+    candidates,
+    files_under,
+    images_root,
+    list_unlisted,
+    located,
+)
+from heatproof.data.labels.names import NameIndex
 from heatproof.data.labels.outputs import SEPARATOR, findings
 from heatproof.data.labels.patients import patient
 from heatproof.data.options import DataOptions
-from heatproof.data.splits import TRAIN, names_a_split, said_role, same_name, telling_name
+from heatproof.data.splits import TRAIN, names_a_split, said_role, same_name
 from heatproof.errors import UsageError, some
 
 # What a run calls the label file that it writes.
@@ -65,8 +68,8 @@ def read_label_files(
     volumes: bool = False,
     outputs: Sequence[str] = (),
 ) -> Listing:
-    root = _root(paths[0], options)
-    every_file = cache(partial(_every_file, root, volumes))
+    root = images_root(paths[0], options)
+    every_file = cache(partial(files_under, root, volumes))
     listing = Listing()
     labelled: list[Item] = []
     by_folder: list[Item] = []
@@ -75,12 +78,12 @@ def read_label_files(
             table = _with_images(table, split, options, every_file(), listing.notes)
         rows, has_labels = _read_rows(table, split, options, listing)
         (labelled if has_labels else by_folder).extend(rows)
-    files = _candidates([*labelled, *by_folder], root, volumes, every_file) if locate else []
+    files = candidates([*labelled, *by_folder], root, volumes, every_file) if locate else []
     if of_folders := any(sheet.table.folders is not None for sheet in listing.sheets):
         files = every_file() if locate else []
     index = NameIndex(files)
     labelled, by_folder = (
-        _located(rows, files, index, listing) if locate else list(map(_as_named, rows))
+        located(rows, files, index, listing) if locate else list(map(as_named, rows))
         for rows in (labelled, by_folder)
     )
     if not labelled and not by_folder:
@@ -123,27 +126,8 @@ def read_label_files(
     listing.settle_splits(roles)
     listing.items = _merged(listing.items, paths[0].name, options.output)
     if paths[0].name != WITHOUT_LEAKS:  # It leaves images out on purpose.
-        _list_unlisted(files, listing, anywhere=of_folders)
+        list_unlisted(files, listing, anywhere=of_folders)
     return listing
-
-
-def _root(path: Path, options: DataOptions) -> Path:
-    """The folder, or the archive, that holds the images."""
-    if archives.is_archive(path):
-        return path
-    root = path.parent if options.images is None else absolute(options.images)
-    if not root.is_dir() and not stacks.stacks_in(root):
-        raise UsageError(f"--images {root} is not a folder. Give the one that holds the images.")
-    return root
-
-
-def _every_file(root: Path, volumes: bool) -> list[Item]:
-    if not root.is_dir():
-        return stacks.entries(root, volumes)
-    found = find_images(root, volumes=volumes)
-    # An array that is named as a picture holds its features or its results.
-    names = {without_suffix(Path(file.id).name) for file in found.items} if found.arrays else ()
-    return found.items + [file for file in found.arrays if Path(file.id).stem not in names]
 
 
 def _given_column(table: tables.Table, options: DataOptions) -> int | None:
@@ -256,78 +240,6 @@ def _input(table: tables.Table, row: int, column: int) -> float:
     return table.number(row, column)
 
 
-def _candidates(
-    rows: list[Item], root: Path, volumes: bool, every_file: Callable[[], list[Item]]
-) -> list[Item]:
-    """The files that rows could mean. All of `root` is searched only if a row needs it."""
-    if not root.is_dir():
-        return every_file()
-    names = (name for row in rows for name in (row.id, *row.more_paths))
-    direct = {os.path.normpath(root / tidy(name)) for name in names}
-    present = set(filter(os.path.isfile, direct))
-    series = set(filter(is_series, direct - present)) if volumes else set()
-    if len(present) + len(series) < len(direct):
-        found = every_file()
-    else:
-        folders = {path.rpartition(os.sep)[0] or os.sep for path in present}
-        folders |= {split_series(path)[0] for path in series}
-        listings = (find_images(Path(each), recursive=False, volumes=volumes) for each in folders)
-        found = [file for each in listings for file in each.items]
-    return [Item(item_id(path, root), path) for path in present | {str(f.path) for f in found}]
-
-
-def _as_named(row: Item) -> Item:
-    name = tidy(row.id)
-    return replace(row, id=name if row.frame is None else f"{name}#{row.frame}", path=name)
-
-
-def _located(rows: list[Item], files: list[Item], index: NameIndex, listing: Listing) -> list[Item]:
-    items = []
-    for row in rows:
-        names = (row.id, *row.more_paths)
-        matches = [_find(name, row, files, index) for name in names]
-        first, *more = matches
-        folders = {split_series(file.id)[0] for file in first}
-        if len(first) > 1 and len(folders) == 1 and not more:
-            # The row is about a folder, and so about each of its series.
-            group = row.group or folders.pop()
-            items += [replace(row, id=file.id, path=file.path, group=group) for file in first]
-            continue
-        for name, found in zip(names, matches, strict=True):
-            if len(found) != 1:
-                listing.skipped.append(Skipped(name, _no_single_match(name, found)))
-                break
-        else:
-            others = tuple(str(found[0].path) for found in more)
-            items.append(replace(row, id=first[0].id, path=first[0].path, more_paths=others))
-    return items
-
-
-def _find(name: str, row: Item, files: list[Item], index: NameIndex) -> list[Item]:
-    found = index.find(name)
-    if len(found) > 1:
-        # Names often repeat from one class or split folder to the next.
-        splits = (row.written_split, said_role(row.written_split or ""))
-        folders = (*(f"{split}/{row.label}" for split in splits), *splits, row.label)
-        closer = (index.find(f"{folder}/{name}") for folder in folders)
-        found = next((each for each in closer if len(each) == 1), found)
-    matches = [files[at] for at in found]
-    if len(matches) > 1 and (own := telling_name(row.written_split or "")):
-        # As `train.csv` is about `train_images`.
-        inside = [file for file in matches if own in map(telling_name, file.id.split("/")[:-1])]
-        return inside if len(inside) == 1 else matches
-    return matches
-
-
-def _no_single_match(name: str, found: list[Item]) -> str:
-    if not found:
-        hint = " A spreadsheet may have dropped its leading zeros." if name.isdecimal() else ""
-        return f"no image has this name.{hint}"
-    if len({split_series(file.id)[0] for file in found}) == 1:
-        return f"the folder holds the series {some(sorted(f.id for f in found))}. Name one of them."
-    return f"{len(found):,} images have this name. Write its folder or ending too."
-
-
 def _merged(rows: list[Item], name: str, output: str | None) -> list[Item]:
     """One item for each image, or for each image and split where a file is in several."""
     by_image: dict[tuple[str, int | None], dict[str | None, list[Item]]]
@@ -356,17 +268,3 @@ def _merged(rows: list[Item], name: str, output: str | None) -> list[Item]:
             places = tuple(place for row in same for place in row.rows)
             items.append(replace(same[0], id=unique, label=label or None, rows=places))
     return items
-
-
-def _list_unlisted(files: list[Item], listing: Listing, anywhere: bool) -> None:
-    """Images that have no row: `anywhere`, or beside listed ones."""
-    used = {path for item in (*listing.items, *listing.ignored) for path in item.paths}
-    folders = {path.rpartition(os.sep)[0] for path in used}
-    unlisted = [
-        Skipped(file.id, "no row of the label file names this image.")
-        for file in files
-        if file.path not in used and (anywhere or str(file.path).rpartition(os.sep)[0] in folders)
-    ]
-    listing.skipped += unlisted
-    if unlisted:
-        listing.notes.append(f"{len(unlisted):,} images have no row and are skipped.")

@@ -139,7 +139,9 @@ def label_table(path: Path, outputs: Sequence[str], output: str | None) -> Table
 
 
 def _named(path: Path, count: int, outputs: Sequence[str], output: str | None) -> list[str]:
-    names = list(outputs) if len(outputs) == count else [str(number) for number in range(count)]
+    # A model that was trained on one of them has two outputs: `3` and `not 3`.
+    has_all = len(outputs) == count and f"not {output}" not in outputs
+    names = list(outputs) if has_all else [str(number) for number in range(count)]
     if output is not None and output not in (*names, "all"):
         raise UsageError(
             f"{path.name} has {count} labels for each image, and no names for them. Give --output "
