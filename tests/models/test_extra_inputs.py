@@ -8,9 +8,10 @@ import heatproof as hp
 from heatproof.errors import UsageError
 from heatproof.methods.explaining import attribute
 from heatproof.methods.registry import METHOD_NAMES, get_method
-from heatproof.models.classifier import all_outputs, details, with_extra, with_module, with_output
+from heatproof.models.classifier import all_outputs, details, with_extra
 from heatproof.models.network import open_network
 from heatproof.models.run.dropout import Dropout
+from heatproof.models.variants import with_module, with_output
 
 RANDOM = torch.Generator().manual_seed(0)
 X, EXTRA = torch.rand(3, 1, 4, 6, 8, generator=RANDOM), 3 * torch.randn(3, 2, generator=RANDOM)

@@ -224,3 +224,22 @@ def test_an_audit_asks_where_other_features_fit_far_better(dinov2, tmp_path, ste
         tested("mean")
     assert tested("mean", features="mean").fits
     assert tested("pooled").fits
+
+
+@pytest.mark.parametrize("family", ["dinov2", "siglip"])
+def test_the_default_map_lights_the_corner_that_holds_the_object(family):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes |= {"image_size": 16, "patch_size": 4, "intermediate_size": 24}
+    kind = "dinov2" if family == "dinov2" else "siglip_vision_model"
+    torch.manual_seed(0)
+    backbone = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes))
+    x, corners = torch.rand(48, 3, 16, 16) / 20, [(0, 0), (0, 8), (8, 0), (8, 8)]
+    for at, image in enumerate(x[:24]):
+        top, left = corners[at % 4]
+        image[0, top : top + 8, left : left + 8] += 2
+    features = backbone.eval()(x).pooler_output.detach()
+    head = Logistic().fit(features, ["object"] * 24 + ["empty"] * 24)
+    maps = hp.explain(hp.Classifier(backbone, head=head, size=16), x[:4], target=1)
+    quarters = nn.functional.avg_pool2d(maps, 8).flatten(1)
+    assert quarters.argmax(1).tolist() == [0, 1, 2, 3]

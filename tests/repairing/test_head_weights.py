@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import heatproof as hp
-from heatproof.models.classifier import with_module
+from heatproof.models.variants import with_module
 from heatproof.repairing.head_weights import read_head, with_head
 
 IMAGES = torch.randn(24, 3, 8, 8, generator=torch.Generator().manual_seed(0))

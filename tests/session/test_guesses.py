@@ -16,7 +16,8 @@ from toy import QUIET
 import heatproof as hp
 from heatproof.api.reporting import page_of
 from heatproof.cli.main import main
-from heatproof.models.classifier import details, with_guesses
+from heatproof.models.classifier import details
+from heatproof.models.variants import with_guesses
 from heatproof.report.guesses import caveat, guesses_of
 from heatproof.session import opening
 

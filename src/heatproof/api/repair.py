@@ -21,8 +21,9 @@ from heatproof.evidence.attributes.testing import expected_name
 from heatproof.evidence.bench import Bench
 from heatproof.files import typed
 from heatproof.flags import flags_of, several
-from heatproof.models.classifier import Classifier, details, model_settings, with_extra, with_module
+from heatproof.models.classifier import Classifier, details, model_settings, with_extra
 from heatproof.models.options import ModelOptions, WeightOptions
+from heatproof.models.variants import with_module
 from heatproof.repairing.attributes import Followed, choose_attributes
 from heatproof.repairing.choosing import Wanted, choose_cues, picked, require_classes
 from heatproof.repairing.cures import Cured, Task, cheapest_cure

@@ -17,11 +17,12 @@ from heatproof.analyses.shortcuts.testing import EFFORTS, put_all_to_test
 from heatproof.errors import UsageError
 from heatproof.evidence.bench import Bench
 from heatproof.limits import LEAST_SHORTCUT
-from heatproof.models.classifier import Classifier, with_module
+from heatproof.models.classifier import Classifier
 from heatproof.models.network import open_network
 from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.hardware import Hardware
 from heatproof.models.tuning import TrainableCopy
+from heatproof.models.variants import with_module
 from heatproof.repairing.attributes import Followed
 from heatproof.repairing.choosing import Choice
 from heatproof.repairing.head_weights import LinearHead, read_head, with_head

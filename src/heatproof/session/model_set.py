@@ -9,9 +9,10 @@ from heatproof.data.labels.multilabel import EVERY, wanted_outputs
 from heatproof.data.sources import open_data
 from heatproof.errors import UsageError, some
 from heatproof.flags import flags_of, several
-from heatproof.models.classifier import Classifier, all_outputs, with_output
+from heatproof.models.classifier import Classifier, all_outputs
 from heatproof.models.load.loading import load_model
 from heatproof.models.options import WeightOptions
+from heatproof.models.variants import with_output
 from heatproof.session.request import Request
 
 

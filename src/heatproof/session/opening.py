@@ -25,9 +25,10 @@ from heatproof.evidence.corpus import Corpus, Selection, select
 from heatproof.evidence.indexing import index_images, require_whole_files
 from heatproof.evidence.opened import OpenModel, open_model
 from heatproof.files import plain, read_json
-from heatproof.models.classifier import Classifier, details, with_extra, with_guesses
+from heatproof.models.classifier import Classifier, details, with_extra
 from heatproof.models.guesses import Guesses
 from heatproof.models.input_options import read_size
+from heatproof.models.variants import with_guesses
 from heatproof.report import guesses
 from heatproof.runner.cluster import find_hosts
 from heatproof.runner.responses import KnownResponses

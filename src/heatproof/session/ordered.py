@@ -3,7 +3,8 @@
 from heatproof.data.labels.numbers import whole_number
 from heatproof.data.labels.quantities import grades_in_order, label_column
 from heatproof.data.sources import ImageSet
-from heatproof.models.classifier import Classifier, all_outputs, details, with_classes
+from heatproof.models.classifier import Classifier, all_outputs, details
+from heatproof.models.variants import with_classes
 
 
 def named_by_labels(classifier: Classifier, data: ImageSet) -> Classifier:

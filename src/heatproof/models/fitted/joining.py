@@ -61,4 +61,4 @@ def _assumption(features: str, fitting: list[str]) -> str:
     others += [UNIT + plain] if plain == features else []
     scaled = "" if plain == features else ", scaled to length 1"
     note = f"The head is given {FEATURES[plain]}{scaled} (--features {features})."
-    return f"{note} If it was fitted on others, give {' or '.join(others)}." if others else note
+    return f"{note} If it was fitted on others, name them: {some(others)}." if others else note

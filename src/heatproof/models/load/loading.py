@@ -12,7 +12,7 @@ from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, UsageError, first_line
 from heatproof.flags import read_options, refuse_unknown, stated, with_keywords
 from heatproof.models.class_names import read_class_names
-from heatproof.models.classifier import Classifier, with_recipe
+from heatproof.models.classifier import Classifier
 from heatproof.models.fitted.reading import read_fitted_head
 from heatproof.models.input_options import read_size
 from heatproof.models.load import hugging_face
@@ -29,6 +29,7 @@ from heatproof.models.origin import Origin
 from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.with_head import WithHead, as_backbone
 from heatproof.models.user_code import UserFunction
+from heatproof.models.variants import with_recipe
 
 
 @with_keywords(WeightOptions, ModelOptions)

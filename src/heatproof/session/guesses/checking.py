@@ -23,7 +23,6 @@ from heatproof.models.classifier import (
     engine_of,
     fingerprint,
     has_random_weights,
-    with_guesses,
 )
 from heatproof.models.guesses import BetterFit, Guesses
 from heatproof.models.input_options import as_flags, as_options, without_framer
@@ -32,6 +31,7 @@ from heatproof.models.run.engine import Engine
 from heatproof.models.run.extra_inputs import arguments_for
 from heatproof.models.run.hardware import Hardware
 from heatproof.models.run.tracing import probe_image
+from heatproof.models.variants import with_guesses
 from heatproof.seeds import digest
 from heatproof.session.guesses.candidates import Candidate, Candidates, usual_candidates
 from heatproof.session.guesses.classes import (
@@ -126,13 +126,13 @@ def _test(classifier: Classifier, data: ImageSet, scope: Scope, hardware: Hardwa
         trace = engine.trace(allowed.preprocessing(first).spec)
         decision = decision_of(classifier, trace)
         labels = read_labels(classifier, sample, scope, decision, trace.score_count)
-        check_features(classifier, engine, sample, labels, decision)
         search = Search(Trials(engine, trace, sample), every, decision, labels)
         budget = _SEARCH_FORWARDS - tried
         if search.extend(first, 1).failed:
             return Guesses()  # The run meets the same fault, and names it.
         # A challenge to what was stated gets what is left, which is at least half.
         chosen, left = _choose(search, allowed, first, budget if allowed == every else budget // 2)
+        check_features(known, engine, search, every.preprocessing(chosen))
         differing = [one for one in left if search.differs(one, chosen)]
         random_weights |= never_trained(engine.module) and not search.fits(chosen)
         better = None if allowed == every else _challenger(search, allowed, chosen, budget)

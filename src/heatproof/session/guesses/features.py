@@ -4,65 +4,77 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import UsageError
-from heatproof.models.classifier import Classifier, details
+from heatproof.models.classifier import Details
 from heatproof.models.options import UNIT
 from heatproof.models.run.engine import Engine
-from heatproof.models.run.outputs import Decision
 from heatproof.models.run.with_head import WithHead, chosen_features, features_of
-from heatproof.session.guesses.evidence import CLEAR, Labels
-from heatproof.session.guesses.sample import Sample
+from heatproof.session.guesses.evidence import CLEAR, Labels, nearness
+from heatproof.session.guesses.search import Search
 
-_IMAGES, _IMAGES_FOR_A_SCALER = 32, 16
+_IMAGES_FOR_LABELS, _IMAGES_FOR_A_SCALER = 32, 16
 # How many times nearer to what a scaler remembers other features must lie.
 _FAR_NEARER = 2
 
 
-def check_features(
-    classifier: Classifier,
-    engine: Engine,
-    sample: Sample,
-    labels: Labels | None,
-    decision: Decision,
-) -> None:
+def check_features(known: Details, engine: Engine, search: Search, fed: Preprocessing) -> None:
     """A scaler's memory of its features tells best, and otherwise the labels do."""
-    known, network = details(classifier), engine.module
-    head = known.options.head
-    if head is None or "features" in known.stated or (head.moments is None and labels is None):
+    head, network = known.options.head, engine.module
+    labels, sample = search.labels, search.trials.sample
+    if head is None or "features" in known.stated or not isinstance(network, WithHead):
         return
-    assert isinstance(network, WithHead)
-    cases = sample.cases[: _IMAGES if head.moments is None else _IMAGES_FOR_A_SCALER]
+
+    def candidates(count: int) -> dict[str, Tensor]:
+        inputs = [engine.place(sample.input(case, fed)[None]) for case in sample.cases[:count]]
+        return _same_width(network, inputs, [UNIT] if head.unit else ["", UNIT])
+
     with torch.no_grad():
-        inputs = (sample.input(case, known.preprocessing)[None] for case in cases)
-        each = [features_of(network.backbone, engine.place(x)) for x in inputs]
-        found = {name: torch.cat([one[name] for one in each]) for name in each[0]}
-        candidates = {
-            name: chosen_features(found, name)
-            for prefix in ([UNIT] if head.unit else ["", UNIT])
-            for name in (prefix + plain for plain in found)
-            if found[name.removeprefix(UNIT)].shape[1] == network.head.in_features
-        }
         if head.moments is not None:
-            gaps = {name: _gap(rows, *head.moments) for name, rows in candidates.items()}
-            best, why = min(gaps, key=gaps.__getitem__), "its scaler fits far better to"
-            is_clear = _FAR_NEARER * gaps[best] < gaps[network.features]
-        else:
-            assert labels is not None
+            found = candidates(_IMAGES_FOR_A_SCALER)
+            gaps = {name: _gap(rows, *head.moments) for name, rows in found.items()}
+            best = min(gaps, key=gaps.__getitem__)
+            if _FAR_NEARER * gaps[best] < gaps[network.features]:
+                raise _question(network.features, best, "its scaler")
+        elif labels is not None:
             fits = {
-                name: labels.best_fit(decision.logits(network.head(rows)).double().cpu().numpy())
-                for name, rows in candidates.items()
+                name: _fit(search.decision.logits(network.head(rows)), labels)
+                for name, rows in candidates(_IMAGES_FOR_LABELS).items()
             }
-            best, why = max(fits, key=fits.__getitem__), "it fits the labels far better on"
-            is_clear = fits[best] > max(fits[network.features], 0) + CLEAR
-    if is_clear:
-        raise UsageError(
-            f"on which features was the head fitted? The usual ones are {network.features}, but "
-            f"{why} {best}. Give --features {best}, or the ones that are right."
-        )
+            best = max(fits, key=fits.__getitem__)
+            if fits[best] > max(fits[network.features], 0) + CLEAR:
+                raise _question(network.features, best, "the labels")
+
+
+def _same_width(network: WithHead, inputs: list[Tensor], prefixes: list[str]) -> dict[str, Tensor]:
+    each = [features_of(network.backbone, x) for x in inputs]
+    found = {name: torch.cat([one[name] for one in each]) for name in each[0]}
+    names = [name for name in found if found[name].shape[1] == network.head.in_features]
+    return {
+        prefix + name: chosen_features(found, prefix + name)
+        for prefix in prefixes
+        for name in names
+    }
 
 
 def _gap(rows: Tensor, mean: np.ndarray, deviation: np.ndarray) -> float:
     """How far the features' own mean and spread lie from these: each one's divergence, damped."""
-    scaled = (rows.double().cpu().numpy() - mean) / deviation
+    scaled = (rows.cpu().double().numpy() - mean) / deviation
     variance = scaled.var(0).clip(1e-6)
     return float(np.log1p(scaled.mean(0) ** 2 + variance - 1 - np.log(variance)).mean())
+
+
+def _fit(outputs: Tensor, labels: Labels) -> float:
+    logits = outputs.cpu().double().numpy()
+    if labels.centres is not None:
+        return labels.best_fit(nearness(logits, labels.centres))
+    # At one scale: a head that is too sure would otherwise fit better on any smaller features.
+    centred = logits - logits.mean(1, keepdims=True)
+    return labels.best_fit(centred / (centred.std() or 1))
+
+
+def _question(usual: str, better: str, witness: str) -> UsageError:
+    return UsageError(
+        f"on which features was the head fitted? The usual ones are `{usual}`, but `{better}` "
+        f"fit {witness} far better. Give --features {better}, or the ones that are right."
+    )
