@@ -1,5 +1,7 @@
 """Shortcuts, checks, comparisons and repairs where the label is a number or a grade."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,6 +78,13 @@ def test_a_number_in_other_units_is_no_shortcut_and_no_search_is_claimed(runs):
     text = shortcut_answer(sound).text
     assert "The pictures were not searched" in text
     assert "None was found" not in text
+
+
+def test_a_page_for_sharing_keeps_the_order_of_ranges_and_not_their_ends(runs):
+    biased = runs["number"][0]
+    page = biased.write_report(no_images=True).read_text()
+    assert re.search(r"range [234] or higher", page)
+    assert not any(cell["class"] in page for cell in site(biased)["cells"])
 
 
 def test_two_runs_of_a_number_are_paired(runs, tmp_path):

@@ -102,7 +102,7 @@ def repair(
         recipe = choose_recipe(None, size=details(original).preprocessing.size, **given)
         # Copied now: while it is open, the module holds stand-ins. Any second input serves a probe.
         spare = with_module(original, copy.deepcopy(original.module))
-        if inputs := request.data_options.inputs:
+        if inputs := request.data_options.inputs or details(original).inputs:
             spare = with_extra(spare, [1.0] * len(inputs))
         settings = _settings(original, request, given, wanted)
         title = ["repair", details(original).name]

@@ -22,6 +22,7 @@ from heatproof.store.folder import RunFolder
 WITHHELD = "withheld"
 _UNTOLD = "the run's summary.json says why."
 _COLUMN = "column:"
+_RANGE = re.compile(r"(labels of )?(?P<start>-?\d+(\.\d+)?(e[+-]\d+)?)( to \S+|(?P<cut> or more))")
 _PATH = re.compile(r"\S*(?:[/\\]|\w\.[A-Za-z])\S*")
 _USERS_ERROR = re.compile(r" raised \w+:.*", re.DOTALL)
 
@@ -217,7 +218,19 @@ def _class_aliases(names: list[str], word: str) -> dict[str, str]:
     absences = {f"not {name}": name for name in names}
     present = dict.fromkeys(name for name in names if name not in absences)
     numbers = {name: f"{word} {place}" for place, name in enumerate(present, start=1)}
+    numbers |= {f"{name} or higher": f"{alias} or higher" for name, alias in numbers.items()}
+    numbers |= _range_aliases(names)
     return numbers | {n: f"not {numbers.get(absences[n], word)}" for n in names if n in absences}
+
+
+def _range_aliases(names: list[str]) -> dict[str, str]:
+    """A number's ranges and cuts keep their order, and lose their ends, which are patients' own."""
+    found = [match for match in map(_RANGE.fullmatch, names) if match]
+    starts = sorted({float(match["start"]) for match in found})
+    return {
+        m[0]: f"range {starts.index(float(m['start'])) + 1}{' or higher' if m['cut'] else ''}"
+        for m in found
+    }
 
 
 def _split_aliases(splits: Collection[str]) -> dict[str, str]:

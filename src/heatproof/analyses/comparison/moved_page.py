@@ -3,7 +3,7 @@
 from typing import Any
 
 from heatproof.pictures import decode
-from heatproof.report.blocks import MOST_ROWS, Block, Gallery, Section, Text, Tile, table
+from heatproof.report.blocks import MOST_ROWS, Block, Fold, Gallery, Section, Text, Tile, table
 from heatproof.report.source import Source
 from heatproof.report.words import clipped, counted, significant
 from heatproof.store.albums import SCANS
@@ -36,7 +36,8 @@ def section(source: Source) -> Section | None:
             [row["id"], *_spelt(row), significant(row["difference"], signed=True)]
             for row in moved.head(MOST_ROWS).to_dict("records")
         )
-        blocks.append(table(["Image", *_SHOWN, "B less A"], rows, total=len(moved)))
+        cases = table(["Image", *_SHOWN, "B less A"], rows, total=len(moved))
+        blocks.append(Fold("As a table", [cases]))
     return Section("moved", "The cases that changed most", blocks)
 
 

@@ -32,16 +32,20 @@ def reliance(bench: Bench) -> Reliance | None:
     records = dict(bench.run(PredictStage(bench.loader), mixed, "Shuffling the inputs"))
     if not records:
         return None
-    pairs, after = pairs[list(records)], np.stack([r["probabilities"] for r in records.values()])
+    has_classes = bench.model.task.has_classes
+    output, before = ("probabilities", "confidence") if has_classes else ("value", "value")
+    pairs, after = pairs[list(records)], np.stack([r[output] for r in records.values()])
     truth, predicted = rows["truth"].to_numpy(), rows["predicted"].to_numpy()
+    judged = (truth >= 0) & has_classes
 
     def without(kept: np.ndarray) -> Shuffled:
         """`kept` is the case whose other input stays."""
-        moved = after[np.arange(len(after)), predicted[kept]] - rows["confidence"].to_numpy()[kept]
-        change = mean_interval(np.abs(moved), rows["unit"].to_numpy()[kept]).within(0, 1)
-        right = (after.argmax(1) == truth[kept])[truth[kept] >= 0]
+        moved = after[np.arange(len(after)), predicted[kept]] - rows[before].to_numpy()[kept]
+        change = mean_interval(np.abs(moved), rows["unit"].to_numpy()[kept])
+        change = change.within(0, 1 if has_classes else np.inf)
+        right = (after.argmax(1) == truth[kept])[judged[kept]]
         return Shuffled(change.mean, change.low, change.high, right.mean() if len(right) else None)
 
-    right = (truth == predicted)[truth >= 0]
+    right = (truth == predicted)[judged]
     accuracy = right.mean() if len(right) else None
     return Reliance(count, accuracy, inputs=without(pairs[:, 0]), image=without(pairs[:, 1]))

@@ -1,23 +1,30 @@
 """Whether a model with a second input uses the image at all."""
 
-from heatproof.analyses.performance.results import ClassificationResults
+from heatproof.analyses.performance.results import ClassificationResults, Shuffled
 from heatproof.files import typed
 from heatproof.report.blocks import Section, Text, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.source import Source
 from heatproof.report.words import MISSING, Entry, counted, estimate, percent
+from heatproof.task import Task
 
 # Below this share of the two changes together, the image hardly counts.
 _LITTLE = 0.25
+
+
+def _change(shuffled: Shuffled, summary: Entry) -> str:
+    style = "number" if Task.of_summary(summary).has_classes else "significant"
+    return estimate(vars(shuffled), "change", style=style)
 
 
 def _answer(summary: Entry) -> Answer | None:
     if not (found := typed(ClassificationResults, summary).reliance):
         return None
     image, inputs = found.image, found.inputs
+    what = "probability" if Task.of_summary(summary).has_classes else "answer"
     text = (
-        f"Another case's image moves the probability by {estimate(vars(image), 'change')}, and "
-        f"another case's --inputs move it by {estimate(vars(inputs), 'change')}."
+        f"Another case's image moves the {what} by {_change(image, summary)}, and "
+        f"another case's --inputs move it by {_change(inputs, summary)}."
     )
     little = image.change < _LITTLE * (image.change + inputs.change)
     advice = (
@@ -33,14 +40,18 @@ def _section(source: Source) -> Section | None:
     if not (found := typed(ClassificationResults, source.summary).reliance):
         return None
     rows = [["Nothing", MISSING, percent(found.accuracy)]] + [
-        [name, estimate(vars(own), "change"), percent(own.accuracy)]
+        [name, _change(own, source.summary), percent(own.accuracy)]
         for name, own in (("The image", found.image), ("The values of --inputs", found.inputs))
     ]
+    columns = ["Shuffled", "Mean change", "Accuracy"]
+    what = "the probability of the class that it had"
+    if not Task.of_summary(source.summary).has_classes:
+        columns, rows, what = columns[:2], [row[:2] for row in rows[1:]], "the model's answer"
     text = (
         f"Each of {counted(found.images, 'case')} was given the image of other cases, and then "
-        "their values. The change is in the probability of the class that it had."
+        f"their values. The change is in {what}."
     )
-    shuffled = table(["Shuffled", "Mean change", "Accuracy"], rows)
+    shuffled = table(columns, rows)
     return Section("reliance", "Image or values", [Text(text), shuffled])
 
 

@@ -22,6 +22,8 @@ from heatproof.report.tiles import sheet
 from heatproof.report.words import Entry, capital, clipped, counted, percent, sentences, significant
 
 _TABLE_CLASSES, _CHART_CLASSES, _CHART_GROUPS = 4, 3, 6
+# A scale reads badly with a gap in it.
+_LEVELS = 6
 _NO_IMAGE = "no image"
 
 
@@ -49,7 +51,10 @@ def left_out(row: AttributeShortcut, shown: list[list[Cell]], key: str = "shortc
 
 
 def cell_table(row: AttributeShortcut) -> Block:
-    shown, is_number = chief_cells(row, _TABLE_CLASSES, MOST_ROWS), row.scale == "number"
+    shown, is_number = (
+        chief_cells(row, _LEVELS if row.scale else _TABLE_CLASSES, MOST_ROWS),
+        row.scale == "number",
+    )
     rows = (
         [group_name(row, cells[0])]
         + [_merit(c, is_number) if c.images else _NO_IMAGE for c in cells]
@@ -73,7 +78,7 @@ def _merit(cell: Cell, is_number: bool) -> str:
 
 
 def score_chart(row: AttributeShortcut) -> Chart:
-    shown = chief_cells(row, _CHART_CLASSES, _CHART_GROUPS)
+    shown = chief_cells(row, _LEVELS if row.scale else _CHART_CLASSES, _CHART_GROUPS)
     panels = {
         f"Truly {cells[0].class_}": [
             charts.Spread(group_name(row, c), c.images, c.quantiles, c.with_value) for c in cells
