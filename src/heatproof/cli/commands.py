@@ -109,8 +109,10 @@ _RUN = Flag("run", str, "A run folder.")
 
 
 def _panels(own: Sequence[Flag]) -> dict[str, Sequence[Flag]]:
+    of_model = flag.model_flags()
+    own = [one for one in own if one not in of_model]
     return {
-        "Model": (*flag.model_flags(), *flag.named("predictions")),
+        "Model": (*of_model, *flag.named("predictions")),
         "Analysis": (*own, *flag.named("positive_class", "negative_class", "preset", "seed")),
         "Data": flag.data_flags(),
         "Output": flag.OUTPUT_FLAGS,
