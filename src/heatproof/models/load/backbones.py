@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import nn
 
-from heatproof.errors import HeatproofError, UsageError, first_line, some
+from heatproof.errors import UsageError, some
 from heatproof.models.load import hugging_face
-from heatproof.models.load.libraries import TORCHVISION, build_architecture, download_failed
+from heatproof.models.load.libraries import TORCHVISION, build_architecture
 from heatproof.models.origin import Origin
 from heatproof.models.run.with_head import WithHead, as_backbone
 
@@ -66,22 +66,15 @@ def rebuild_backbone(name: str, described: Mapping[str, Any], size: tuple[int, .
 
 
 def _from_transformers(name: str, pretrained: bool, transformed: bool) -> tuple[nn.Module, Origin]:
-    transformers, source = hugging_face.library(name), name.removeprefix(hugging_face.PREFIX)
-    try:
-        with hugging_face.quiet(transformers.logging):
-            config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-            module = _bare_model(transformers, source, config, pretrained)
-            fed = (
-                None
-                if transformed
-                else hugging_face.published_preprocessing(transformers, source, config)
-            )
-    except HeatproofError:
-        raise
-    except Exception as error:
-        if Path(source).is_dir():
-            raise UsageError(f"cannot load the model in {source}: {first_line(error)}") from error
-        raise download_failed(name, error) from error
+    source = name.removeprefix(hugging_face.PREFIX)
+    with hugging_face.opening(name) as transformers:
+        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+        module = _bare_model(transformers, source, config, pretrained)
+        fed = (
+            None
+            if transformed
+            else hugging_face.published_preprocessing(transformers, source, config)
+        )
     return module, Origin(name, fed)
 
 

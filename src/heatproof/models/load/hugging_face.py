@@ -33,26 +33,19 @@ def build_hugging_face(
     Its processor is left alone if the images are `transformed` by the user. It may lack the
     weights that are `supplied` by an `adapter`, whose own processor and class names come first.
     """
-    transformers, source = library(name), name.removeprefix(PREFIX)
-    try:
-        with quiet(transformers.logging):
-            config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-            module, missing = _classifier(transformers, source, config, pretrained)
-            if missing := [key for key in missing if key not in supplied]:
-                raise _lacking(name, missing, adapter is not None)
-            if adapter is not None and (adapter / "config.json").is_file():
-                config = type(config).from_pretrained(adapter)
-                module.config.problem_type = getattr(config, "problem_type", None)
-            framing = str(adapter) if adapter is not None and has_processor(adapter) else source
-            preprocessing = (
-                None if transformed else published_preprocessing(transformers, framing, config)
-            )
-    except HeatproofError:
-        raise
-    except Exception as error:
-        if Path(source).is_dir():
-            raise UsageError(f"cannot load the model in {source}: {first_line(error)}") from error
-        raise download_failed(name, error) from error
+    source = name.removeprefix(PREFIX)
+    with opening(name) as transformers:
+        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+        module, missing = _classifier(transformers, source, config, pretrained)
+        if missing := [key for key in missing if key not in supplied]:
+            raise _lacking(name, missing, adapter is not None)
+        if adapter is not None and (adapter / "config.json").is_file():
+            config = type(config).from_pretrained(adapter)
+            module.config.problem_type = getattr(config, "problem_type", None)
+        framing = str(adapter) if adapter is not None and has_processor(adapter) else source
+        preprocessing = (
+            None if transformed else published_preprocessing(transformers, framing, config)
+        )
     # transformers takes the keys of timm's `label_names` for the names, if that is a dict.
     labels = getattr(config, "label_names", None)
     labels = labels if isinstance(labels, dict) else config.id2label
@@ -68,6 +61,21 @@ def _lacking(name: str, missing: list[str], under_adapter: bool) -> UsageError:
     if under_adapter:
         return UsageError(f"{cause}; {SAVING_THE_HEAD}.")
     return UsageError(f"{cause}: it is a backbone. {advice_for_backbone(name)}")
+
+
+@contextmanager
+def opening(name: str) -> Iterator[Any]:
+    """transformers, kept quiet. Its errors become ours."""
+    transformers, source = library(name), name.removeprefix(PREFIX)
+    try:
+        with quiet(transformers.logging):
+            yield transformers
+    except HeatproofError:
+        raise
+    except Exception as error:
+        if Path(source).is_dir():
+            raise UsageError(f"cannot load the model in {source}: {first_line(error)}") from error
+        raise download_failed(name, error) from error
 
 
 def library(needed_by: str) -> Any:
