@@ -64,6 +64,18 @@ def test_a_middle_grades_map_is_on_the_lesion(task, method):
     assert heatmap[LESION].sum() > 0.7 * heatmap.sum() > 0
 
 
+@pytest.mark.parametrize("task", ["ordinal", "regression"])
+def test_grad_cam_is_its_formula(task):
+    module = lesions.build(task == "ordinal")
+    channels = module[:2](X).detach().requires_grad_()
+    outputs = module[2:](channels)
+    (outputs.sigmoid() if task == "ordinal" else outputs).sum().backward()
+    cam = (channels.grad.mean((2, 3), keepdim=True) * channels).sum(1, keepdim=True).detach()
+    cam = cam.relu() if task == "ordinal" else cam
+    expected = nn.functional.interpolate(cam, scale_factor=2, mode="bilinear")[0]
+    torch.testing.assert_close(hp.explain(lesions.classifier(task), X), expected)
+
+
 def test_integrated_gradients_add_up_to_the_rise_of_the_expected_grade():
     with torch.no_grad():
         ends = lesions.build(True)(torch.cat([X, 0 * X])).sigmoid().sum(1)

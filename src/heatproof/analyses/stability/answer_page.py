@@ -100,7 +100,7 @@ def cases(summary: Entry) -> Answer:
     entry, ranking = found.shown, found.errors_found
     if entry.flipped is None:
         text = sentences(
-            "The list of cases has the largest errors first.",
+            "Where there are labels, the list of cases has the largest errors first.",
             Task.of_summary(summary).without_classes("A threshold for review"),
         )
         return Answer(topic, "info", text, "", "cases")

@@ -19,7 +19,8 @@ _SCORES = {
 
 def cases(source: Source, entry: Configuration) -> Section:
     text = sentences(
-        "Every predicted image is here, the largest errors first.", source.of_volumes and PLANES
+        "Every predicted image is here. Of those with a label, the largest errors come first.",
+        source.of_volumes and PLANES,
     )
     return Section(
         "cases", "Cases", [Text(text), case_browser(partial(_list, source, entry), dict)]

@@ -46,8 +46,9 @@ def numbers_of(labels: Iterable[str]) -> dict[str, float]:
     mark = "," if marks == {","} else "."
     if wrong := [label for label, meanings in found.items() if mark not in meanings]:
         raise UsageError(
-            f"the labels {some(map(repr, wrong))} are not numbers like the rest. Give "
-            "--label-column the column of numbers, and leave a cell blank where none is known."
+            f"the labels {some(map(repr, wrong))} are not numbers, or have another decimal mark "
+            "than the rest. Give --label-column the column of numbers, and leave a cell blank "
+            "where none is known."
         )
     if not marks and (unclear := [label for label in found if "," in label]):
         raise UsageError(

@@ -103,6 +103,11 @@ class Decision:
             raise UsageError("grades are read from all the model's outputs; leave --output out.")
         may_be_whole = self.task == "ordinal" and ending != "sigmoid" and count > 1
         whole = ending == "softmax" or (may_be_whole and names == count)
+        if count == 1 and names not in (None, 2):
+            raise UsageError(
+                f"the model has one output for {names} grades. If that is the grade as a number, "
+                "give --task regression, and no --classes."
+            )
         if names not in (None, count if whole else count + 1):
             raise UsageError(
                 f"the model's {count} outputs stand for {count if whole else count + 1} grades, "
