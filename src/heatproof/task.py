@@ -128,7 +128,7 @@ class Task:
     def quantity(self) -> str | None:
         """What every map explains, where that is no class."""
         if self.kind == "number":
-            return f"the predicted {self.classes[0]}"
+            return "the predicted number"
         return "the expected grade" if self.kind == "grades" else None
 
     def without_classes(self, what: str) -> str | None:

@@ -69,7 +69,7 @@ _OF_REASONS = (
     "patient patients preset raised rated read rest row run runs s same sample save search seed "
     "share shortcuts shows so some split stored target test tested than that the them time to too "
     "two uncertainty up use values was whose with your another cam few left were "
-    "all explains faithfulness grades methods number predicts those"
+    "all consensus explains faithfulness grades methods number predicts those"
 )
 
 

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from heatproof.analyses.stability.results import Configuration
 from heatproof.evidence.case_list import CaseList, case_browser
 from heatproof.report.blocks import Section, Text
@@ -27,6 +29,10 @@ def cases(source: Source, entry: Configuration) -> Section:
     )
 
 
+def _rounded(value: float, digits: int) -> str:
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
 def _list(source: Source, entry: Configuration) -> CaseList:
     sampled = source.table("uncertainty", ["id", "configuration", *list(_SCORES)[1:]])
     sampled = sampled[sampled["configuration"] == entry.configuration].assign(sampled=True)
@@ -34,8 +40,10 @@ def _list(source: Source, entry: Configuration) -> CaseList:
     rows = rows.merge(sampled, on="id", how="left")
     rows["error"] = (rows["predicted"] - rows["label"]).abs()
     rows = rows.sort_values(["error", "value_spread"], ascending=False, kind="stable")
+    # An exact age or weight could tell who a case is.
+    spell = partial(_rounded, digits=2 if source.no_images else 5)
     for name in ("label", "predicted"):
-        rows[name] = rows[name].map("{:.5g}".format, na_action="ignore").astype(object)
+        rows[name] = rows[name].map(spell, na_action="ignore").astype(object)
     settings = {"method": entry.method, "variation": entry.variation}
     # No case of a number has stored passes.
     return CaseList(
