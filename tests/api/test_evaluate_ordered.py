@@ -197,6 +197,7 @@ def test_a_gap_in_grades_is_named_unless_it_is_only_that_of_harder_grades(tmp_pa
         (GRADE, columns(9 * ABOVE - 4, "z{}"), "ordinal", "logits"),
         (AGE, {"a": AGE, "b": AGE}, "regression", "'a', 'b' could hold the predictions"),
         (AGE, {"pred": np.r_[np.nan, AGE[1:]]}, "regression", "line 2: '' in column 'pred'"),
+        (GRADE, columns(ABOVE, "p_{}"), None, "cumulative ones of grades, --task ordinal"),
         (AGE, {"pred": AGE}, None, "for a number --task regression"),
     ],
 )

@@ -110,18 +110,21 @@ def concerns(results: EvaluateResults) -> list[str]:
     def of_kind(kind: str) -> list[Concern]:
         return [entry for entry in about.concerns if entry.kind == kind]
 
+    def called_so(name: str | None) -> str:
+        return f"grade {name}" if about.kind == "grades" and str(name).isdecimal() else str(name)
+
     def share_found(entry: Concern) -> str:
         split = about.splits[entry.split_number].split
         where = f" in {split}" if len(about.splits) > 1 else ""
-        return f"{entry.class_} ({percent(entry.estimate, 1)} found{where})"
+        return f"{called_so(entry.class_)} ({percent(entry.estimate, 1)} found{where})"
 
     found = list(map(share_found, sorted(of_kind("missed"), key=lambda entry: entry.estimate)))
     absent, unchosen = ([str(one.class_) for one in of_kind(k)] for k in ("absent", "unchosen"))
-    off = dict.fromkeys(entry.class_ for entry in of_kind("calibration"))
+    off = dict.fromkeys(called_so(entry.class_) for entry in of_kind("calibration"))
     images = sentences(about.splits[0].sampled_from and "sampled", _leading_images(about))
     cleared = {name: figures[name]["specificity"]["estimate"] for name in absent}
     called = [
-        f"{percent(1 - share, 1)} of them {name}"
+        f"{percent(1 - share, 1)} of them {called_so(name)}"
         for name, share in cleared.items()
         if known(share) and share < 1
     ]
@@ -134,7 +137,8 @@ def concerns(results: EvaluateResults) -> list[str]:
         found and f"It misses most cases of {listed(found, 4)}.",
         absent
         and sentences(
-            f"No {images} is of {listed(absent, 4)}, so it is not known how often that is found.",
+            f"No {images} is of {listed(map(called_so, absent), 4)}, so it is not known how often "
+            "that is found.",
             called and f"Yet the model calls {listed(called, 4)}.",
         ),
         unchosen

@@ -132,6 +132,8 @@ def _decision(about: Evaluation) -> str:
         return "Each image is called the grade nearest to its prediction."
     positive, at = about.positive_class, _threshold(about)
     subject = f"The class {positive}" if positive else "A finding"
+    if about.kind == "grades" and about.positive is not None:
+        subject = f"The grade {about.classes[about.positive]}"
     if (rule := about.operating_point) is not None:
         aim = "Youden's index" if isinstance(rule, str) else f"a sensitivity of {rule:g}"
         return (

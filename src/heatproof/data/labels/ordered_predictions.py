@@ -16,7 +16,7 @@ from heatproof.errors import UsageError, some
 
 _PREDICTED = re.compile(r"^pred|pred(s|icted|ictions?)?$|^yhat$|^outputs?$|^estimate")
 _LAST_NUMBER = re.compile(r"\d+(\.\d+)?(?=\D*$)")
-_SAMPLE_ROWS = 20
+_SAMPLE_ROWS = 100
 # Whole numbers that span no more than this are a scale with no step left out.
 _WIDEST_SCALE = 10
 # How far a sum of rounded probabilities may be off, or a cumulative one rise.
@@ -41,7 +41,7 @@ class OrderedFile(ProbabilityFile):
         """By its name, or else the only column of numbers."""
         table = self._table
         keys = {at: column_key(name) for at, name in enumerate(table.header) if at != self._image}
-        numeric = [at for at in keys if self._first_numbers(at)]
+        numeric = [at for at in keys if self._some_numbers(at)]
         found = (
             table.matching({"prediction"})
             or [at for at, key in keys.items() if _PREDICTED.search(key)]
@@ -53,8 +53,10 @@ class OrderedFile(ProbabilityFile):
             raise table.error("it has only the images' names. Add a column 'prediction'.")
         return column
 
-    def _first_numbers(self, column: int) -> list[float]:
-        cells = (readings(row[column]) for row in self._table.rows[:_SAMPLE_ROWS])
+    def _some_numbers(self, column: int) -> list[float]:
+        """From all over the file, which may be sorted by grade."""
+        rows = self._table.rows
+        cells = (readings(row[column]) for row in rows[:: 1 + len(rows) // _SAMPLE_ROWS])
         return [min(found.values()) for found in cells if found]
 
     def grade_columns(self, classes: Sequence[str]) -> dict[str, int]:
@@ -74,7 +76,7 @@ class OrderedFile(ProbabilityFile):
         chances = [
             columns
             for columns in found
-            if all(0 <= value <= 1 for at in columns.values() for value in self._first_numbers(at))
+            if all(0 <= value <= 1 for at in columns.values() for value in self._some_numbers(at))
         ]
         if not chances and any(_PREDICTED.search(column_key(name)) for name in self._table.header):
             return {}
@@ -113,7 +115,7 @@ class OrderedFile(ProbabilityFile):
         return whole
 
     def _sum_to_one(self, columns: dict[str, int]) -> bool:
-        rows = zip(*map(self._first_numbers, columns.values()), strict=False)
+        rows = zip(*map(self._some_numbers, columns.values()), strict=False)
         return all(abs(sum(row) - 1) <= _SLACK for row in rows)
 
     def predicted_grades(

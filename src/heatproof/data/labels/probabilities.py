@@ -69,6 +69,13 @@ class ProbabilityFile:
     def of_classes(self, classes: Sequence[str] | None, labels: Sequence[str]) -> ClassColumns:
         if not classes:
             columns = self._numeric(labels)
+            unnamed = len(labels) - len(find_classes(labels, list(columns)))
+            if unnamed and 1 < len(columns) == len(labels) - 1:
+                raise self._table.error(
+                    f"it has {len(columns)} columns of probabilities for {len(labels)} classes. "
+                    "Give a column for each; or, if they are cumulative ones of grades, --task "
+                    "ordinal."
+                )
             if len(columns) > 1 and (len(labels) != 2 or find_classes(labels, list(columns))):
                 return dict(columns)
             if len(labels) != 2:
