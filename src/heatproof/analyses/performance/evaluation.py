@@ -10,7 +10,7 @@ from heatproof.analyses.performance import EvaluateOptions
 from heatproof.analyses.performance.attribute_cases import Declared
 from heatproof.analyses.performance.curves import curves_table
 from heatproof.analyses.performance.gathering import MOST_CLASSES, SAMPLED_FROM
-from heatproof.analyses.performance.operating_point import choose_thresholds, places_to_choose
+from heatproof.analyses.performance.operating_point import NO_THRESHOLD, choose_thresholds
 from heatproof.analyses.performance.paper import paper_files
 from heatproof.analyses.performance.patients import is_sampled_apart, mixed_patients
 from heatproof.analyses.performance.results import (
@@ -26,7 +26,7 @@ from heatproof.analyses.performance.subgroups import MOST_VALUES, find_gaps, sub
 from heatproof.analyses.performance.tabulating import nested, parts_of, performance_table
 from heatproof.analyses.performance.values import Values
 from heatproof.data.splits import is_for_testing, is_validation
-from heatproof.errors import some
+from heatproof.errors import UsageError, some
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.testing import put_to_test
 
@@ -51,8 +51,8 @@ def evaluate(
     task, unchosen = scores.task, []
     thresholds = np.array(task.thresholds() if task.has_classes else [])
     if rule is not None:
-        places_to_choose(task)  # It refuses a number.
-        assert isinstance(scores, Scores)
+        if isinstance(scores, Values):
+            raise UsageError(NO_THRESHOLD)
         point = choose_thresholds(scores, rule)
         scores, thresholds, unchosen = scores.at(point.cuts), point.thresholds, point.unchosen
     columns, remarks = subgroups(scores.rows)

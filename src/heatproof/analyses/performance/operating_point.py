@@ -11,6 +11,7 @@ from heatproof.errors import UsageError
 from heatproof.task import Task
 
 YOUDEN = "youden"
+NO_THRESHOLD = "a number has no threshold. Leave --operating-point out."
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class OperatingPoint:
 
 def places_to_choose(task: Task) -> list[int]:
     """Of two classes, the positive one's threshold serves both."""
-    if reason := task.without_classes("--operating-point"):
-        raise UsageError(f"{reason} Leave it out.")
+    if not task.has_classes:
+        raise UsageError(NO_THRESHOLD)
     if task.exclusive:
         return [task.require_positive("--operating-point")]
     return list(range(len(task.classes)))

@@ -13,8 +13,9 @@ from heatproof.analyses.performance.values import Values
 from heatproof.data.labels.classes import truths_of
 from heatproof.data.labels.multilabel import FindingLabels
 from heatproof.data.labels.numbers import numbers_of
-from heatproof.data.labels.ordered_predictions import OrderedFile, label_heading
+from heatproof.data.labels.ordered_predictions import OrderedFile
 from heatproof.data.labels.probabilities import ClassColumns, ProbabilityFile
+from heatproof.data.labels.quantities import label_column
 from heatproof.data.sources import ImageSet
 from heatproof.errors import UsageError, some
 from heatproof.evidence.options import Scope
@@ -66,7 +67,7 @@ def read_labelled(
     if kind == "number":
         if scope.positive_class or scope.negative_class or threshold or len(classes or ()) > 1:
             raise UsageError("a number has no classes and no threshold. Leave that option out.")
-        name = classes[0] if classes else label_heading(images) or "value"
+        name = classes[0] if classes else label_column(images.sheets) or "value"
         return _of_number(file, labels, Task.of_number(name))
 
     def task_of(names: list[str], lone_output: int | None = None) -> Task:

@@ -10,8 +10,8 @@ import numpy as np
 from heatproof.data.labels.classes import find_classes
 from heatproof.data.labels.numbers import numbers_of, readings, whole_number
 from heatproof.data.labels.probabilities import OTHER_COLUMNS, ProbabilityFile
+from heatproof.data.labels.quantities import grades_in_order
 from heatproof.data.labels.tables import column_key
-from heatproof.data.sources import ImageSet
 from heatproof.errors import UsageError, some
 
 _PREDICTED = re.compile(r"^pred|pred(s|icted|ictions?)?$|^yhat$|^outputs?$|^estimate")
@@ -23,17 +23,6 @@ _WIDEST_SCALE = 10
 _SLACK = 0.05
 # A head whose logits are free crosses in some rows, but not in so large a share.
 _MOST_CROSSED = 0.3
-_GIVE_CLASSES = "Give --classes with all the grades, the lowest first."
-
-
-def label_heading(images: ImageSet) -> str | None:
-    headings = (
-        sheet.table.header[column]
-        for sheet in images.sheets
-        for column, role in sheet.columns.roles.items()
-        if role == "label" and sheet.table.has_header
-    )
-    return next(headings, None)
 
 
 class OrderedFile(ProbabilityFile):
@@ -85,10 +74,7 @@ class OrderedFile(ProbabilityFile):
 
     def grades(self, labels: Sequence[str], columns: dict[str, int]) -> list[str]:
         """Where nobody named them: the labels by size, with those that no image has."""
-        try:
-            sizes = numbers_of(labels)
-        except UsageError:
-            raise UsageError(f"in which order are {some(labels)}? {_GIVE_CLASSES}") from None
+        sizes = numbers_of(grades_in_order(labels))
         if len(find_classes(labels, list(columns))) == len(labels) and self._sum_to_one(columns):
             return list(columns)
         known = set(sizes.values())
@@ -150,7 +136,8 @@ class OrderedFile(ProbabilityFile):
             raise table.error(
                 f"{table.names(places)} {'sum' if are_shares else 'do not sum'} to 1, so they are "
                 f"for {len(columns) + (not are_shares)} grades, and not for {some(grades)}. Save K "
-                f"probabilities that do, or K - 1 cumulative ones. {_GIVE_CLASSES}"
+                f"probabilities that do, or K - 1 cumulative ones. Give --classes with all the "
+                "grades, the lowest first."
             )
         if are_shares:
             named = find_classes(grades, list(columns))
