@@ -133,9 +133,10 @@ def test_cumulative_logits_are_no_softmax_where_the_top_grade_is_missing(table, 
 def test_the_users_own_numbers_are_checked(table, tmp_path):
     own = tmp_path / "own.csv"
     own.write_text("image,prediction\nimages/0.png,12.1\nimages/3.png,80.3")
-    options = {"label_column": "area", "only": "explain", "predictions": own, **QUIET}
+    # The number's name chooses among the table's columns.
+    model = lesions.classifier("regression", classes=["area"])
     with pytest.raises(HeatproofError, match=r"numbers differ .* on 1 of 2 images"):
-        hp.audit(table, lesions.classifier("regression"), out=tmp_path / "run", **options)
+        hp.audit(table, model, only="explain", predictions=own, out=tmp_path / "run", **QUIET)
 
 
 def test_an_audit_of_a_number(table, tmp_path):

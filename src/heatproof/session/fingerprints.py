@@ -88,11 +88,12 @@ def bases(
     of_models |= _given_to_models(images, models)
     labels = {"findings' labels": digest(findings.labels.to_csv())} if findings else {}
     sheets = ((sheet.table.header, sheet.table.rows) for sheet in images.sheets)
-    columns = {"label file's columns": digest(other_columns(images).to_csv())}
+    chosen = {"choice of --columns": digest(*(item.columns for item in images.items))}
+    columns = {"label file's columns": digest(other_columns(images).to_csv())} | chosen
     own = {
         SHORTCUTS.name: columns,
         # It copies every column into the label file that it writes.
-        CHECK.name: {"label file": digest(*sheets)},
+        CHECK.name: {"label file": digest(*sheets)} | chosen,
         EVALUATE.name: labels
         | columns
         | {"folds": digest(sorted(column_of(images, "fold").items()))},

@@ -14,6 +14,7 @@ from heatproof.data.copies.related import relate
 from heatproof.data.formats.volumes import require_one_axis_order
 from heatproof.data.items import Skipped
 from heatproof.data.labels.multilabel import FindingLabels, open_findings
+from heatproof.data.labels.stacks import holds_volumes
 from heatproof.data.masks.sources import Masks, open_masks
 from heatproof.data.options import DataOptions
 from heatproof.data.sources import ImageSet, open_data
@@ -112,7 +113,9 @@ def open_audit(
     if findings:
         settings["data"]["output"] = findings.names
     title = [images.name, models[0].details.name if models else "check"]
-    path = default_folder(title, [_origin(data), settings]) if out is None else Path(out)
+    # Other --columns go on in the same folder.
+    binding = settings | {"data": settings["data"] | {"columns": ()}}
+    path = default_folder(title, [_origin(data), binding]) if out is None else Path(out)
     writing = stack.enter_context(write_run(path, "audit", settings, request.free))
     opening = describe_run(images, selection, models[0] if models else None)
     if findings:
@@ -220,6 +223,7 @@ def _open_data(
     options = request.data_options
     if not model_set.models:
         volumes = len(read_size(request.model_options.get("size", 1))) == 3
+        volumes |= isinstance(data, str | Path) and holds_volumes(Path(data).expanduser())
         return open_data(data, options, volumes=volumes), options, None
     known = details(model_set.models[0])
     volumes = known.preprocessing.volumes
@@ -235,6 +239,10 @@ def _open_data(
         raise UsageError("grades and numbers are audited one at a time; give one --output at most.")
     if known.kind == "number":
         options = replace(options, output=None)
+        if known.outputs and options.label_column is None:
+            own = replace(options, label_column=model_set.models[0].classes[0])
+            with suppress(UsageError):  # The data need not have a column of the number's name.
+                return open_data(data, own, volumes=volumes), own, None
         return open_data(data, options, volumes=volumes), options, None
     if model_set.outputs is not None:
         images, findings = open_findings(
@@ -245,7 +253,11 @@ def _open_data(
         replace(options, output=known.output),
         known.named and model_set.models[0].classes,
     )
-    return open_data(data, options, classes or (), volumes=volumes), options, None
+    return (
+        open_data(data, options, classes or (), volumes=volumes, outputs=known.outputs),
+        options,
+        None,
+    )
 
 
 def _inputs(given: tuple[str, ...], trained_with: tuple[str, ...]) -> tuple[str, ...]:

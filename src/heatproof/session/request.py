@@ -65,7 +65,9 @@ class Request:
     @property
     def free(self) -> set[str]:
         """The settings that a folder with results takes other values of."""
-        return {flag.name for flag, _ in self.values() if not flag.binds}
+        return {
+            flag.name for flag in flags_of(DataOptions, *self.options.values()) if not flag.binds
+        }
 
     def values(self, analysis: Analysis | None = None) -> list[tuple[Flag, Any]]:
         """Each option of one analysis, or of all, and its value."""

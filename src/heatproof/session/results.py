@@ -11,7 +11,6 @@ import pandas as pd
 from heatproof.analyses import ANALYSES
 from heatproof.data.facts import SIGNATURES
 from heatproof.data.formats.dicom import TECHNICAL_FIELDS
-from heatproof.data.items import COLUMN
 from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.evidence.analysis import Analysis, Findings
 from heatproof.evidence.corpus import Corpus
@@ -121,7 +120,6 @@ def _on_request(files: Iterable[str]) -> list[str]:
 
 def _contents(index: pd.DataFrame, headers: list[str]) -> list[str]:
     names = ["id", "label", "split", "group", "pixel_hash", *headers]
-    names += [name for name in index.columns if name.startswith(COLUMN)]
     cells = index.reindex(columns=names).astype(object)
     return sorted(digest(*row) for row in cells.where(cells.notna(), None).to_numpy())
 
