@@ -119,7 +119,7 @@ def repair(
             return audits[-1].benches[0]
 
         bench = opened(original, "before")
-        introduce_run(terminal, audits[0].results.summary, path)
+        introduce_run(terminal, audits[0].results.summary, path, bench.model.task.kind)
         images, held_out = TrainingSet.of(bench), HeldOut.of(bench, bool(wanted.attributes))
         choices = choose_cues(wanted, held_out.cohort, images)
         chosen = [choice for choice in choices if not choice.reason]

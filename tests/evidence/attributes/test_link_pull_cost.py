@@ -1,11 +1,15 @@
 """The test of an attribute, against formulas written out and truths that were planted."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+import planted_scores
 import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
+from heatproof.evidence.attributes import testing
 from heatproof.evidence.attributes.attribute import Attribute, Cases, Labelled
 from heatproof.evidence.attributes.measures import Comparison, link
 from heatproof.evidence.attributes.testing import expected_name, put_to_test
@@ -169,3 +173,10 @@ def test_of_three_classes_the_one_that_it_goes_with_is_named():
     (one,), _ = put_to_test([column("site", site)], cases)
     assert (one.row.target, one.row.source, one.row.confirmed) == ("c", None, True)
     assert one.row.pull == pytest.approx(within(odds[:, 2], site, truth))
+
+
+def test_a_stated_class_without_its_groups_gets_those_that_go_with_it():
+    site, cases = planted_scores.attribute("site", planted_scores.LINKED), planted_scores.cases
+    for name, groups in {"ill": ["a"], "healthy": ["b"]}.items():
+        stated = replace(site, stated=(name, None))
+        assert testing.tested_as_stated(stated, cases(planted_scores.SOUND)).row.groups == groups
