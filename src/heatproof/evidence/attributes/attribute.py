@@ -143,7 +143,10 @@ class Cases:
         """The same, in units that a reader knows."""
         return expit(self.scores(target))
 
+    def right(self, target: int) -> np.ndarray:
+        agrees = self.called == (self.held_out.truth == 1)
+        return agrees.all(1) if self.exclusive else agrees[:, target]
+
     def merits(self, target: int) -> tuple[str, np.ndarray]:
         """The field of a `Cell` that says how well the model does, and each image's part in it."""
-        agrees = self.called == (self.held_out.truth == 1)
-        return "accuracy", agrees.all(1) if self.exclusive else agrees[:, target]
+        return "accuracy", self.right(target)
