@@ -94,13 +94,14 @@ def test_its_audit_needs_no_flag_and_takes_the_test_split(table, volume_model, t
 @pytest.mark.parametrize(
     ("model", "options"),
     [
-        ("test_byobnet", {"task": "ordinal", "epochs": 4, "batch_size": 8}),
+        ("test_byobnet", {"task": "ordinal", "epochs": 4, "batch_size": 8, "inputs": ["dose"]}),
         ("test_vit", {"task": "ordinal-conditional", "frozen": True}),
     ],
 )
 def test_grades_are_learnt_in_their_order(table, tmp_path, model, options):
     stated = {"label_column": "grade", "classes": GRADES, "pretrained": False}
-    rows, said, record = on_validation(table, train(table, tmp_path, model, **stated, **options))
+    folder = train(table, tmp_path, model, **stated, **options)
+    rows, said, record = on_validation(table, folder, options.get("inputs"))
     error = np.abs(said.argmax(1) - rows["grade"].map(GRADES.index)).mean()
     assert error == pytest.approx(record["validation_error"])
     assert error < 0.4  # Always saying "mild" leaves 0.67.
