@@ -24,7 +24,7 @@ from heatproof.runner.runner import Stored
 
 _NONE_SAMPLED = "no image could be sampled"
 # No consensus is made of a number's maps.
-NO_RULE = "none"
+_NO_RULE = "none"
 
 # By id: an image's record, or one from each training.
 StoredSamples = dict[str, tuple[Stored, ...]]
@@ -145,15 +145,18 @@ def measure(sampling: Sampling, options: StabilityOptions, masks: Masks | None) 
     return Measured(sampling, rows.reset_index(drop=True), samples, control, thumbnails)
 
 
-def _rows_of_number(sampling: Sampling, images: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
-    front = images[["id"]].assign(
-        configuration=f"{sampling.method.name} {sampling.name} {NO_RULE}",
+def _front(sampling: Sampling, rule: str, images: pd.DataFrame) -> pd.DataFrame:
+    return images[["id"]].assign(
+        configuration=f"{sampling.method.name} {sampling.name} {rule}",
         method=sampling.method.name,
         dropout=math.nan if sampling.rate is None else sampling.rate,
-        rule=NO_RULE,
-        label=images["true_value"],
-        predicted=images["value"],
+        rule=rule,
     )
+
+
+def _rows_of_number(sampling: Sampling, images: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    front = _front(sampling, _NO_RULE, images)
+    front = front.assign(label=images["true_value"], predicted=images["value"])
     rows = pd.concat([front, scores, images[["unit", "pixel_hash", "record"]]], axis=1)
     return rows.assign(source=sampling.source).reset_index(drop=True)
 
@@ -161,13 +164,7 @@ def _rows_of_number(sampling: Sampling, images: pd.DataFrame, scores: pd.DataFra
 def _rows(
     sampling: Sampling, rule: str, images: pd.DataFrame, scores: pd.DataFrame
 ) -> pd.DataFrame:
-    front = images[["id"]].assign(
-        configuration=f"{sampling.method.name} {sampling.name} {rule}",
-        method=sampling.method.name,
-        dropout=math.nan if sampling.rate is None else sampling.rate,
-        rule=rule,
-        label=images["truth"],
-    )
+    front = _front(sampling, rule, images).assign(label=images["truth"])
     own = scores.rename(columns=lambda name: name.removeprefix(f"{rule}:"))
     own = own[[name for name in own.columns if ":" not in name]]
     rows = pd.concat([front, own, images[["unit", "pixel_hash", "record"]]], axis=1)
