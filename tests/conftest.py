@@ -3,18 +3,12 @@ import os
 from pathlib import Path
 
 import pytest
-import torch
 from hypothesis import settings
 
 from heatproof.cli.process import keep_freed_memory
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
-
-if "PYTEST_XDIST_WORKER" in os.environ:
-    # Test processes share the cores; the commands that they start inherit this too.
-    os.environ["OMP_NUM_THREADS"] = "1"
-    torch.set_num_threads(1)
 
 keep_freed_memory()
 # Each full collection walks the million objects that the libraries' imports leave.
@@ -27,6 +21,12 @@ SLOWEST = ("tests/report/", "tests/test_docs.py", "tests/runner/")
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.startswith(SLOWEST))
     gc.freeze()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Test processes share the cores. NumPy reads this on import, so they must start with it."""
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.hookimpl(optionalhook=True)
