@@ -1,8 +1,16 @@
-"""Fixtures that leave out slow steps which have tests of their own. Import one to have it on."""
+"""Fixtures that leave out slow steps which have tests of their own.
 
+Import one to have it on for a whole file. A test asks for `forks` by name.
+"""
+
+import multiprocessing
+from functools import partial
+
+import numpy as np
 import pytest
 
 from heatproof.models.guesses import Guesses
+from heatproof.runner import workers
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -27,3 +35,34 @@ def few_cases():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("heatproof.analyses.stability.cases._CASES", 4)
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_near_copies():
+    """Only images with the same pixels are copies."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "heatproof.data.copies.duplicates._near_pairs", lambda _: np.empty((0, 2), int)
+        )
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_curves():
+    """Methods are rated without deletion and insertion, which take a third of the rating."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("heatproof.analyses.focus.faithfulness.run", lambda *_: ([], set()))
+        yield
+
+
+@pytest.fixture
+def forks(monkeypatch):
+    """Workers, and this context's processes, are forks of one that has done the slow imports.
+
+    That one has run nothing, so a fork knows no more of a test than a new process would.
+    """
+    context = multiprocessing.get_context("forkserver")
+    slow = ["heatproof.api.audit", "heatproof.analyses.stability.work", "sympy"]
+    context.set_forkserver_preload(slow)
+    monkeypatch.setattr(workers, "_Killable", partial(workers._Killable, context=context))
+    return context

@@ -3,6 +3,7 @@ import os
 import pytest
 import toy
 from brightness_analysis import BRIGHTNESS
+from time_savers import forks, no_charts, no_guesses, no_near_copies  # noqa: F401
 
 import heatproof as hp
 from heatproof.analyses import ANALYSES
@@ -30,6 +31,7 @@ def test_one_file_and_one_entry_give_a_command_a_flag_a_summary_and_a_page(data,
     assert "gain was 0.5" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("forks")
 def test_it_runs_on_workers_and_resumes_unasked(data, tmp_path):
     def processes(**options):
         options |= {"only": "brightness", "out": tmp_path / "run", **toy.QUIET}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import ray_sandbox
 import toy
-from time_savers import no_guesses  # noqa: F401
+from time_savers import forks, no_guesses  # noqa: F401
 
 import heatproof as hp
 
@@ -20,6 +20,7 @@ def root(tmp_path_factory):
     return root
 
 
+@pytest.mark.usefixtures("forks")
 def test_two_workers_give_the_same_tables_though_one_is_killed(root, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", types.SimpleNamespace(is_initialized=lambda: False))
     toy.audit_with_a_death(root, "alone")
@@ -28,6 +29,7 @@ def test_two_workers_give_the_same_tables_though_one_is_killed(root, monkeypatch
     toy.assert_same_tables(root / "spread", root / "alone", atol=1e-5)
 
 
+@pytest.mark.usefixtures("forks")
 def test_a_worker_that_always_dies_is_a_named_error(root, tmp_path, monkeypatch):
     driver = os.getpid()
     monkeypatch.setattr("heatproof.runner.workers._RETRIES", 0)
