@@ -128,8 +128,15 @@ def summary_of_folder(folder, wanted=""):
 
 
 def test_brain_mri(real_data):
-    summary = summary_of_folder(real_data / "brain-mri")
-    assert (summary["images"], summary["distinct"], summary["leaked"]["exact"]) == (3264, 2870, 251)
+    folder, wanted = real_data / "brain-mri", r"[05]\)"
+    summary, training, held_out = summary_of_folder(folder, wanted), [], []
+    for item in open_data(folder).items:
+        if re.search(wanted, item.id):
+            pixels = hash(Image.open(item.path).convert("RGB").tobytes())
+            (training if item.split == "train" else held_out).append(pixels)
+    assert summary["images"] == len(training + held_out)
+    assert summary["distinct"] == len({*training, *held_out})
+    assert summary["leaked"]["exact"] == sum(pixels in training for pixels in held_out) > 0
     top = summary["metadata"][0]
     assert (top["feature"], top["class"], top["level"]) == ("size", "no_tumor", "serious")
 
