@@ -11,7 +11,7 @@ import torch
 import toy
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from time_savers import few_cases, no_guesses  # noqa: F401
+from time_savers import few_cases, no_curves, no_guesses, no_near_copies  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
@@ -50,18 +50,20 @@ def test_a_killed_run_resumes_to_the_same_tables(data, unbroken, tmp_path):
     toy.assert_same_tables(audit(data, tmp_path).path, unbroken)
 
 
-@pytest.mark.parametrize("writes", [0, 6, 25])
-def test_a_full_disk_is_named_and_loses_nothing(data, unbroken, tmp_path, monkeypatch, writes):
-    left = [None] * writes
-
+def test_a_full_disk_is_named_and_loses_nothing(data, unbroken, tmp_path, monkeypatch):
     def fsync(descriptor):
         if not left:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         left.pop()
 
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", fsync)
-        with pytest.raises(hp.HeatproofError, match="No space left"):
+    # Each try goes on from what the last one left.
+    for writes in (0, 6, 19):
+        left = [None] * writes
+        with (
+            monkeypatch.context() as patch,
+            pytest.raises(hp.HeatproofError, match="No space left"),
+        ):
+            patch.setattr(os, "fsync", fsync)
             audit(data, tmp_path)
     toy.assert_same_tables(audit(data, tmp_path).path, unbroken)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import toy
-from time_savers import no_charts, no_guesses  # noqa: F401
+from time_savers import no_charts, no_curves, no_guesses, no_near_copies  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
