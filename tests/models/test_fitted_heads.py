@@ -226,20 +226,27 @@ def test_an_audit_asks_where_other_features_fit_far_better(dinov2, tmp_path, ste
     assert tested("pooled").fits
 
 
-@pytest.mark.parametrize("family", ["dinov2", "siglip"])
-def test_the_default_map_lights_the_corner_that_holds_the_object(family):
+def transformer(kind, blocks):
     transformers = pytest.importorskip("transformers")
-    sizes = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes = {"hidden_size": 24, "num_hidden_layers": blocks, "num_attention_heads": 2}
     sizes |= {"image_size": 16, "patch_size": 4, "intermediate_size": 24}
-    kind = "dinov2" if family == "dinov2" else "siglip_vision_model"
     torch.manual_seed(0)
-    backbone = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes))
+    return transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes))
+
+
+def test_the_default_map_under_a_class_token_lights_the_corner_that_holds_the_object():
+    backbone = transformer("dinov2", 2).eval()
     x, corners = torch.rand(48, 3, 16, 16) / 20, [(0, 0), (0, 8), (8, 0), (8, 8)]
     for at, image in enumerate(x[:24]):
         top, left = corners[at % 4]
         image[0, top : top + 8, left : left + 8] += 2
-    features = backbone.eval()(x).pooler_output.detach()
-    head = Logistic().fit(features, ["object"] * 24 + ["empty"] * 24)
-    maps = hp.explain(hp.Classifier(backbone, head=head, size=16), x[:4], target=1)
-    quarters = nn.functional.avg_pool2d(maps, 8).flatten(1)
-    assert quarters.argmax(1).tolist() == [0, 1, 2, 3]
+    head = Logistic().fit(backbone(x).pooler_output.detach(), ["object"] * 24 + ["empty"] * 24)
+    model = hp.Classifier(backbone, head=head, size=16)
+    maps = hp.explain(model, x[:4], target=1)
+    assert torch.equal(maps, hp.explain(model, x[:4], "layercam", target=1))
+    assert nn.functional.avg_pool2d(maps, 8).flatten(1).argmax(1).tolist() == [0, 1, 2, 3]
+
+
+def test_a_backbone_that_pools_by_attention_is_read_in_its_middle():
+    model = hp.Classifier(transformer("siglip_vision_model", 4), head=nn.Linear(24, 2), size=16)
+    assert model.layer == "backbone.encoder.layers.1"

@@ -98,8 +98,12 @@ def for_model(options: Options, network: Network, named: Collection[str]) -> Opt
     fit = (method for method in options.method if network.decision.kind not in method.unfit)
     options = replace(options, method=tuple(fit))
     default = default_method(network)
-    if "method" in named or default.coarse:
+    cams = [method.name for method in options.method if method.coarse]
+    if "method" in named or default.name in cams:
         return options
+    if default.coarse:
+        methods = (default if method.name == "gradcam" else method for method in options.method)
+        return replace(options, method=tuple(methods))
     others = (method for method in options.method if not method.coarse)
     return replace(options, method=(*others, default))
 

@@ -31,7 +31,7 @@ from heatproof.models.run.extra_inputs import as_extra
 from heatproof.models.run.hardware import Hardware
 from heatproof.models.run.outputs import Decision, task_advice
 from heatproof.models.run.tracing import Trace
-from heatproof.models.run.with_head import WithHead, as_backbone
+from heatproof.models.run.with_head import WithHead, as_backbone, layers_for_cams
 from heatproof.task import KINDS, Kind, positive_by_name
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Details:
     # As the user gave them.
     options: ModelOptions
     preprocessing: Preprocessing
-    # Those that the user named for CAMs.
+    # Those that were named for CAMs, by the user or for its kind of backbone.
     layers: tuple[str, ...]
     # What these very weights were published or stored with.
     published: Preprocessing | None
@@ -127,7 +127,7 @@ class Classifier:
             shape = self._preprocessing.spec.shape
             module, origin = join(module, origin, options.head, options.features, shape)
         self.module, self._options, self._origin = module, options, origin
-        self._layers = _layer_names(options.layer)
+        self._layers = _layer_names(options.layer) or layers_for_cams(module)
         self._extra: Tensor | None = None
         classes = options.classes
         self._names = origin.class_names if classes is None else read_class_names(classes)

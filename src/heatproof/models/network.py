@@ -27,6 +27,7 @@ from heatproof.models.run.heads import HeadInputs
 from heatproof.models.run.outputs import Decision
 from heatproof.models.run.randomising import randomised_copy, weight_blocks
 from heatproof.models.run.tracing import change_output, probe_image
+from heatproof.models.run.with_head import WithHead
 from heatproof.spatial import axes_from
 
 __all__ = ["Hardware", "Network", "open_network"]
@@ -114,6 +115,12 @@ class Network(nn.Module):
             constant = not differ(torch.cat(found), probed)
         for text in self._warnings(reads_layer, constant):
             warnings.warn(text, stacklevel=3)
+
+    @property
+    def has_head_on_tokens(self) -> bool:
+        """Whether it is a frozen transformer with a head, and CAMs read its tokens."""
+        layouts = {source.grid.layout for source in self._reading.sources}
+        return isinstance(self.module, WithHead) and layouts == {"NTC"}
 
     @property
     def has_signed_maps(self) -> bool:

@@ -16,7 +16,7 @@ from heatproof.analyses.shortcuts.cues.marks import Spots
 from heatproof.data.masks.sources import Masks
 from heatproof.errors import ImageError
 from heatproof.evidence.maps import MapStage, Question, questions
-from heatproof.methods.registry import get_method
+from heatproof.methods.registry import default_method
 from heatproof.models.network import Network
 from heatproof.runner.stage import NOT_FINITE, Outcome
 from heatproof.spatial import gaussian, grown, pooled, resize
@@ -57,7 +57,7 @@ def relevance(cohort: Cohort, donors: Sequence[Scan]) -> dict[str, Tensor]:
     """Two maps (2, *cells) of each donor's own class, by its name."""
     bench = cohort.bench
     has_class_maps = bench.network.layer_name and not bench.model.task.quantity
-    method = get_method("gradcam") if has_class_maps else None
+    method = default_method(bench.network) if has_class_maps else None
     stage = _RelevanceStage(bench.loader, method, bench.scope.seed)
     asked = questions(bench.indexed(scan.name for scan in donors), map(cohort.truth, donors))
     records = bench.run(stage, asked, "Looking for marks")

@@ -16,6 +16,8 @@ _LEADING_TOKENS = (
     *("cls_token", "class_embedding", "dist_token", "distillation_token"),
     *("reg_token", "register_tokens"),
 )
+_POOLING_QUERIES = ("head.probe", "attn_pool.latent")
+_BLOCKS = ("encoder.layers", ".blocks")
 
 
 class ImageHalf(nn.Module):
@@ -47,6 +49,22 @@ class WithHead(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(chosen_features(features_of(self.backbone, x), self.features))
+
+
+def layers_for_cams(module: nn.Module) -> tuple[str, ...]:
+    """The middle block of a backbone that pools by attention, as SigLIP does; else none.
+
+    Its later blocks keep what they have gathered in patches of plain background, and the pooling
+    reads it there. So a map of the last block lights those, and not the object.
+    """
+    if not isinstance(module, WithHead):
+        return ()
+    if not any(name.endswith(_POOLING_QUERIES) for name, _ in module.named_parameters()):
+        return ()
+    for name, blocks in module.named_modules():
+        if name.endswith(_BLOCKS) and isinstance(blocks, nn.ModuleList | nn.Sequential):
+            return (f"{name}.{(len(blocks) - 1) // 2}",)
+    return ()
 
 
 def as_backbone(module: nn.Module) -> nn.Module:
