@@ -192,7 +192,7 @@ def _by_class(parts: list[tuple[str, Entry]], about: Evaluation) -> Iterator[Blo
         if place:
             yield Fold(capital(name), [main, *further])
         else:
-            yield from (main, Fold("Further figures", further))
+            yield from (main, Fold("Further figures", [*further]))
 
 
 def _subgroups(figures: Entry, about: Evaluation, positive: str | None) -> Iterator[Block]:

@@ -21,7 +21,7 @@ from heatproof.task import Task
 
 
 def can_pair(folder: RunFolder) -> bool:
-    about = folder.summary().get("evaluate")
+    about = folder.summary().get("evaluate") or {}
     return bool(about) and _table_name(about.get("kind")) in folder.table_names()
 
 

@@ -62,5 +62,5 @@ def export_samples(measured: Measured, findings: Findings) -> None:
 
 def _numbers(stored: Sequence[Stored], size: tuple[int, ...]) -> bytes:
     record = joined([one.read() for one in stored])
-    outputs = {name: record[name] for name in ("probabilities", "values") if name in record}
+    outputs = {name: kept for name, kept in record.items() if name in ("probabilities", "values")}
     return npz({"heatmaps": heatmaps(record, size).numpy(), **outputs})

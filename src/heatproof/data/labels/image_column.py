@@ -165,13 +165,13 @@ def with_images(
     found = _nearly_best(counts)
     deepest = max(map(depth, found), default=0)
     found = [column for column in found if depth(column) == deepest]
-    column = table.only(found, "images", "Choose with --image-column.")
-    if column is None:
+    chosen = table.only(found, "images", "Choose with --image-column.")
+    if chosen is None:
         return table
-    if by_file[column] == counts[column]:
-        return replace(table, images=column)
+    if by_file[chosen] == counts[chosen]:
+        return replace(table, images=chosen)
     return _row_for_each_file(
-        table, column, [folders.files.get(f or "", []) for f in named[column]]
+        table, chosen, [folders.files.get(f or "", []) for f in named[chosen]]
     )
 
 

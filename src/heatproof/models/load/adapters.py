@@ -85,7 +85,7 @@ def open_adapter(
             f"{hugging_face.SAVING_THE_HEAD}."
         )
     resize_ends(module, stored, file)
-    outputs = len(module.get_submodule(head[-1]).weight) if head else 0
+    outputs = len(module.get_parameter(f"{head[-1]}.weight")) if head else 0
     notes = [f"The adapter {_name_of(folder)} was merged into {_name_of(Path(origin.name))}."]
     if not has_head:
         if names and len(names.names) not in (outputs, max(outputs, 2)):
@@ -140,7 +140,8 @@ def _merged(
         config = peft.PeftConfig.from_peft_type(**settings | {"inference_mode": True})
         # In half precision, small changes would be lost as they are merged.
         model = peft.PeftModel(module.float(), config)
-        unused = peft.set_peft_model_state_dict(model, stored).unexpected_keys
+        loaded: Any = peft.set_peft_model_state_dict(model, stored)
+        unused = loaded.unexpected_keys
         # Left to choose about embeddings, peft would ask the hub.
         needed = peft.get_peft_model_state_dict(model, save_embedding_layers=False)
         # With bias="all", peft saves the head's bias once more.

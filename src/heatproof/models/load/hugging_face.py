@@ -41,7 +41,8 @@ def build_hugging_face(
             raise _lacking(name, missing, adapter is not None)
         if adapter is not None and (adapter / "config.json").is_file():
             config = type(config).from_pretrained(adapter)
-            module.config.problem_type = getattr(config, "problem_type", None)
+            own: Any = module.config
+            own.problem_type = getattr(config, "problem_type", None)
         framing = str(adapter) if adapter is not None and has_processor(adapter) else source
         preprocessing = (
             None if transformed else published_preprocessing(transformers, framing, config)

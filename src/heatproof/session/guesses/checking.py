@@ -77,7 +77,9 @@ def check_guesses(
     known = details(classifier)
     if known.was_tested:
         return known.guesses
-    published = known.published and _against_published(known.preprocessing, known.published)
+    published = (
+        _against_published(known.preprocessing, known.published) if known.published else None
+    )
     # A --head publishes neither its features nor, as tensors, its classes.
     if published is not None and known.options.head is None:
         return published
