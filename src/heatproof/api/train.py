@@ -118,8 +118,8 @@ def train(
     stated = None if classes is None else read_class_names(classes).names
     images = open_data(data, reading, stated or (), volumes=len(plan.size) == 3)
     pool, own = choose_images(images.items, split)
-    labels = ([str(item.label) for item in side] for side in (pool, own))
-    targets = read_targets(task, *labels, stated, label_column(images.sheets) or "number")
+    taught, held = ([str(item.label) for item in side] for side in (pool, own))
+    targets = read_targets(task, taught, held, stated, label_column(images.sheets) or "number")
     sample = sample_at_random if targets.task == "regression" else sample_evenly
     pool, own = sample(pool, limit, seed), sample(own, limit, seed)
     file = None if weights is None else Path(weights).expanduser()

@@ -55,8 +55,8 @@ def fit_head(
     standard = (embeddings - centre) / scale
     history, best = fit_linear(model, network.head, standard, examples, terminal)
     with torch.no_grad():
-        network.head.weight /= scale
-        network.head.bias -= network.head.weight @ centre
+        network.head.weight.div_(scale)
+        network.head.bias.sub_(network.head.weight @ centre)
     write_history(folder, history)
     write_curves(folder, history, best)
     return best
