@@ -12,12 +12,12 @@ from heatproof.data.preprocessing import Preprocessing
 from heatproof.errors import HeatproofError, first_line
 from heatproof.files import read_json, write_file, write_json
 from heatproof.models.class_names import read_class_names
-from heatproof.models.classifier import Origin
 from heatproof.models.load import hugging_face
 from heatproof.models.load.backbones import describe_backbone, rebuild_backbone
 from heatproof.models.load.checkpoints import load_weights
 from heatproof.models.load.libraries import TIMM_SOURCES, build_architecture
 from heatproof.models.load.monai_nets import MONAI, build_monai
+from heatproof.models.origin import Origin
 from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.readout import Readout, score_count, with_readout
 from heatproof.models.run.with_head import WithHead
