@@ -30,7 +30,7 @@ def from_estimator(estimator: Any) -> FittedHead:
         warnings.simplefilter("ignore")  # One that was fitted on a table misses its columns' names.
         head = _final(last)
         for step in reversed(steps):
-            width = getattr(step, "n_features_in_", head.weights.shape[1])
+            width: int = getattr(step, "n_features_in_", None) or head.weights.shape[1]
             weights, bias = measured(step.transform, width, f"its {_name(step)}")
             head = replace(
                 head, weights=head.weights @ weights, bias=head.weights @ bias + head.bias

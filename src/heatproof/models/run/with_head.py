@@ -75,12 +75,13 @@ def as_backbone(module: nn.Module) -> nn.Module:
 
 def features_of(backbone: Any, x: Tensor) -> dict[str, Tensor]:
     """Each kind of features (N, F) that one forward gives, with the library's usual one first."""
+    output: Mapping[str, Any]
     if type(backbone).__module__.startswith("timm.") and hasattr(backbone, "num_prefix_tokens"):
         tokens = backbone.forward_features(x)
         output = {"last_hidden_state": tokens, "pooler_output": backbone.forward_head(tokens)}
     else:
         output = _by_name(backbone(x))
-    found = {
+    found: dict[str, Any] = {
         "projected": output.get("image_embeds"),
         "pooled": output.get("pooler_output", output.get("logits")),
         "token": output.get("x_norm_clstoken"),
