@@ -234,7 +234,7 @@ def transformer(kind, blocks):
     return transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes))
 
 
-def test_the_default_map_under_a_class_token_lights_the_corner_that_holds_the_object():
+def test_a_map_under_a_class_token_lights_the_corner_that_holds_the_object():
     backbone = transformer("dinov2", 2).eval()
     x, corners = torch.rand(48, 3, 16, 16) / 20, [(0, 0), (0, 8), (8, 0), (8, 8)]
     for at, image in enumerate(x[:24]):
@@ -242,11 +242,12 @@ def test_the_default_map_under_a_class_token_lights_the_corner_that_holds_the_ob
         image[0, top : top + 8, left : left + 8] += 2
     head = Logistic().fit(backbone(x).pooler_output.detach(), ["object"] * 24 + ["empty"] * 24)
     model = hp.Classifier(backbone, head=head, size=16)
-    maps = hp.explain(model, x[:4], target=1)
-    assert torch.equal(maps, hp.explain(model, x[:4], "layercam", target=1))
+    maps = hp.explain(model, x[:4], "layercam", target=1)
     assert nn.functional.avg_pool2d(maps, 8).flatten(1).argmax(1).tolist() == [0, 1, 2, 3]
 
 
 def test_a_backbone_that_pools_by_attention_is_read_in_its_middle():
     model = hp.Classifier(transformer("siglip_vision_model", 4), head=nn.Linear(24, 2), size=16)
     assert model.layer == "backbone.encoder.layers.1"
+    x = torch.rand(1, 3, 16, 16)
+    assert torch.equal(hp.explain(model, x, target=1), hp.explain(model, x, "layercam", target=1))

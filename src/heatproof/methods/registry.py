@@ -47,7 +47,7 @@ def get_method(method: str | MapFunction | Method) -> Method:
 
 def default_method(network: Network) -> Method:
     """A CAM; or where none would be right, the method that assumes nothing of the model."""
-    if network.has_head_on_tokens:
+    if network.pools_by_attention:
         # A few tokens get most of the gradient, so Grad-CAM's mean of it lights the background.
         return get_method("layercam")
     has_cams = network.layer_name is not None or network.behaviour.constant

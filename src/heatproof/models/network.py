@@ -27,7 +27,7 @@ from heatproof.models.run.heads import HeadInputs
 from heatproof.models.run.outputs import Decision
 from heatproof.models.run.randomising import randomised_copy, weight_blocks
 from heatproof.models.run.tracing import change_output, probe_image
-from heatproof.models.run.with_head import WithHead
+from heatproof.models.run.with_head import layers_for_cams
 from heatproof.spatial import axes_from
 
 __all__ = ["Hardware", "Network", "open_network"]
@@ -117,10 +117,9 @@ class Network(nn.Module):
             warnings.warn(text, stacklevel=3)
 
     @property
-    def has_head_on_tokens(self) -> bool:
-        """Whether it is a frozen transformer with a head, and CAMs read its tokens."""
-        layouts = {source.grid.layout for source in self._reading.sources}
-        return isinstance(self.module, WithHead) and layouts == {"NTC"}
+    def pools_by_attention(self) -> bool:
+        """Whether it is a head on a backbone that pools its patches as SigLIP does."""
+        return bool(layers_for_cams(self.module))
 
     @property
     def has_signed_maps(self) -> bool:
