@@ -42,10 +42,10 @@ def main(data: str, name: str, photograph: str = "7") -> None:
         pictures[-1].paste(small, (8 + 104 * column, 8 + 104 * row))
     model, at_last_block = classifiers(name, files)
     x, cases = model.prepare(pictures), torch.arange(CASES)
-    for title, one, method in (("LayerCAM", model, "layercam"), ("Grad-CAM", at_last_block, "gradcam")):
+    for method, one in (("layercam", model), ("gradcam", at_last_block)):
         quarters = torch.nn.functional.avg_pool2d(hp.explain(one, x, method, cases), 112).flatten(1)
         shares = (quarters / quarters.sum(1, keepdim=True))[cases, cases % 4]
-        print(f"{title}: mean {shares.mean():.2f}, least {shares.min():.2f}", flush=True)
+        print(f"{method}: mean {shares.mean():.2f}, least {shares.min():.2f}", flush=True)
 
 
 if __name__ == "__main__":
