@@ -1,5 +1,6 @@
 import gc
 import os
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,30 @@ def no_waiting_for_the_disk():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda descriptor: None)
         yield
+
+
+class AtOnce(Executor):
+    def submit(self, work, *arguments):
+        future = Future()
+        try:
+            future.set_result(work(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_reading_threads():
+    """With tiny images, a sixth of an audit goes on handing the interpreter between threads."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("heatproof.runner.stage.ThreadPoolExecutor", lambda threads: AtOnce())
+        yield
+
+
+@pytest.fixture
+def reading_threads(monkeypatch):
+    """As a user has them. Workers and subprocesses always do."""
+    monkeypatch.setattr("heatproof.runner.stage.ThreadPoolExecutor", ThreadPoolExecutor)
 
 
 @pytest.fixture(scope="session")

@@ -160,6 +160,7 @@ def cohort(tmp_path_factory):
     return root
 
 
+@pytest.mark.usefixtures("reading_threads")
 def test_the_analyses_find_a_lesion_in_volumes(cohort, tmp_path):
     options = {
         "masks": cohort / "masks",

@@ -19,6 +19,8 @@ from heatproof.analyses.stability import stages as stability
 from heatproof.analyses.stability import work
 from heatproof.store.writer import write_run
 
+pytestmark = pytest.mark.usefixtures("reading_threads")
+
 OPTIONS = {"only": ["uncertainty", "focus"], "mosaics_per_class": 2}
 
 

@@ -12,6 +12,8 @@ from time_savers import forks, no_guesses  # noqa: F401
 
 import heatproof as hp
 
+pytestmark = pytest.mark.usefixtures("reading_threads")
+
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
