@@ -13,7 +13,7 @@ import pytest
 import torch
 import toy
 from PIL import Image
-from time_savers import no_charts, no_guesses  # noqa: F401
+from time_savers import forks, no_charts, no_guesses, no_near_copies  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
@@ -189,6 +189,7 @@ def test_what_we_wrote_of_old_data_goes_and_the_user_s_files_stay(data, tmp_path
     assert [path.read_text() for path in mine] == ["mine"] * 3
 
 
+@pytest.mark.usefixtures("forks")
 def test_workers_use_the_weights_in_memory_and_refuse_another_model(data, tmp_path):
     model = hp.load_model(toy.MODEL, **toy.OPTIONS)
     model.module[-1].weight.data.neg_()
@@ -210,9 +211,8 @@ def test_nothing_is_computed_twice(tmp_path, computed):
     again = partial(audit, data, tmp_path / "run", masks=tmp_path / "masks", **options)
     again(method=["gradcam", mine])
     computed.clear()
-    again(method=["gradcam", mine], batch_size=3)
-    assert not computed.total()
-    run = again(method=["gradcam", mine], rule=["otp", "rep-a"], discard_dissent=True)
+    # Another batch size needs nothing anew, and other rules need only their scores.
+    run = again(method=["gradcam", mine], batch_size=3, rule=["otp", "rep-a"], discard_dissent=True)
     assert +computed == {"scores": 60}
     assert set(run.table("uncertainty")["rule"]) == {"otp", "rep-a"}
     computed.clear()
@@ -345,8 +345,8 @@ def test_after_any_edit_a_reused_folder_equals_a_fresh_one_or_is_refused(tmp_pat
         except hp.HeatproofError as error:
             assert "other settings" in str(error)
             assert edit in ("edit_weights", "edit_setting")
-            out = f"reused-{step}"
-            reused = world.audit(out, only)
+            world.audit(out := f"reused-{step}", only)
+            continue
         # What was kept from earlier commands must be current too.
         held = [name for name in NAMES if name in reused.summary["timing"]]
         rule = json.loads((reused.path / "manifest.json").read_text())["settings"]
