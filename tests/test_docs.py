@@ -13,7 +13,7 @@ import torch
 import toy
 import typer
 from PIL import Image
-from time_savers import few_cases, no_charts  # noqa: F401
+from time_savers import few_cases, no_charts, no_near_copies  # noqa: F401
 
 import heatproof as hp
 from heatproof.cli.main import _application, main
@@ -32,7 +32,7 @@ def blocks(page):
 
 @pytest.fixture(scope="module", autouse=True)
 def less_of_the_same():
-    """One epoch and few mosaics. Pages that repeat a test of the guesses share its result."""
+    """One epoch, few mosaics and short curves. Pages share a test of the guesses."""
     found, check = {}, opening.check_guesses
 
     def checked_once(model, data, scope, hardware, terminal, earlier):
@@ -47,6 +47,7 @@ def less_of_the_same():
         patch.setattr(opening, "check_guesses", checked_once)
         patch.setattr("heatproof.api.train.choose_recipe", one_epoch)
         patch.setattr("heatproof.analyses.focus.work._QUICK_MOSAICS", 12)
+        patch.setattr("heatproof.analyses.focus.faithfulness._STEPS", {"quick": 2, "full": 2})
         yield
 
 

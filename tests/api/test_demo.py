@@ -1,6 +1,6 @@
 import pytest
 import torch
-from time_savers import few_cases, no_charts  # noqa: F401
+from time_savers import few_cases, no_charts, no_curves, no_near_copies  # noqa: F401
 
 import heatproof as hp
 from heatproof.api.demo import MARKED_CLASS, SIZE, demo

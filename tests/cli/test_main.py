@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import toy
-from time_savers import few_cases, no_charts  # noqa: F401
+from time_savers import few_cases, no_charts, no_curves, no_near_copies  # noqa: F401
 
 import heatproof as hp
 from heatproof.analyses.stability import stages as stability

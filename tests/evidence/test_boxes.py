@@ -1,3 +1,5 @@
+import shutil
+
 import pandas as pd
 import pytest
 import torch
@@ -59,14 +61,21 @@ def fourteen_outputs():
 def test_the_chest_x_rays_boxes_are_read_as_shipped(real_data, tmp_path):
     folder = real_data / "chest-xray"
     names = [name[5:] for name in pd.read_csv(folder / "chexnet_preds.csv", nrows=0).columns[1:]]
-    words = ["focus", folder / "Data_Entry_2017_v2020.csv", "--images", folder / "images"]
+    labels = pd.read_csv(folder / "Data_Entry_2017_v2020.csv")
+    boxes = pd.read_csv(folder / "BBox_List_2017.csv")
+    some = labels[labels["Image Index"].isin(boxes["Image Index"]) | (labels.index < 20)]
+    (images := tmp_path / "images").mkdir()
+    for name in some["Image Index"]:
+        shutil.copy(folder / "images" / name, images)
+    some.to_csv(tmp_path / "some.csv", index=False)
+    words = ["focus", tmp_path / "some.csv", "--images", images]
     words += ["--model", f"{__file__}:fourteen_outputs", "--classes", ",".join(names)]
-    words += ["--size", 64, "--output", "Cardiomegaly", "--mosaics-per-class", 1, "--out", tmp_path]
-    words += ["--masks", folder / "BBox_List_2017.csv"]
+    words += ["--size", 64, "--output", "Cardiomegaly", "--mosaics-per-class", 1]
+    words += ["--masks", folder / "BBox_List_2017.csv", "--out", tmp_path / "run"]
     assert main(list(map(str, words))) == 2
     assert main([*map(str, words), "--box-size", "1024"]) == 0
-    run = hp.open_run(tmp_path)
-    boxes = pd.read_csv(folder / "BBox_List_2017.csv").query("`Finding Label` == 'Cardiomegaly'")
+    run = hp.open_run(tmp_path / "run")
+    boxes = boxes.query("`Finding Label` == 'Cardiomegaly'")
     shares = run.table("localisation").query("method == 'gradcam'").set_index("id")["mask_share"]
     expected = (boxes["w"] * boxes["h]"] / 1024**2).set_axis(boxes["Image Index"])
     assert shares.to_dict() == pytest.approx(expected.to_dict(), abs=0.015)

@@ -9,7 +9,7 @@ import pytest
 import torch
 import toy
 from answers import answer
-from time_savers import few_cases, no_charts, no_guesses  # noqa: F401
+from time_savers import few_cases, no_charts, no_guesses, no_near_copies  # noqa: F401
 from torch import nn
 from toy import QUIET
 
@@ -104,7 +104,8 @@ def test_a_sound_model_of_a_rare_finding_is_rated_though_it_never_names_it(tmp_p
     with torch.no_grad():
         module[-1].weight /= 10
         module[-1].bias.copy_(torch.tensor([4.0, 0]))
-    options = {"only": "focus", "mosaics_per_class": 12, **lesion_models.OPTIONS, **QUIET}
+    options = {"only": "focus", "method": "gradcam", "mosaics_per_class": 12}
+    options |= lesion_models.OPTIONS | QUIET
     run = hp.audit(lesion_models.write(tmp_path, count=24), module, out=tmp_path / "run", **options)
     assert run.summary["classification"]["accuracy"] == 0.5
     assert not run.summary["verdict"]["weak_model"]
@@ -142,6 +143,7 @@ def test_a_model_with_no_layer_gets_a_trusted_method_which_is_sampled_and_shown(
 @pytest.mark.parametrize("named", [[], ["gradcam"], ["gradcam", "layercam"]])
 def test_the_advised_method_is_shown_unless_only_others_were_named(tmp_path, monkeypatch, named):
     monkeypatch.setattr("heatproof.analyses.shortcuts.work.run", lambda: Findings())
+    monkeypatch.setattr("heatproof.analyses.focus.faithfulness.run", lambda *_: ([], set()))
     monkeypatch.setattr(
         "heatproof.analyses.focus.work.judge", lambda *a: replace(judge(*a), advised="layercam")
     )

@@ -7,3 +7,9 @@ def without_the_transfer_test():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("heatproof.analyses.shortcuts.work.choose_contrasts", lambda *_: [])
         yield
+
+
+@pytest.fixture(autouse=True)
+def without_inferred_attributes(monkeypatch):
+    """The runs that a file shares are made before this, and have them."""
+    monkeypatch.setattr("heatproof.analyses.shortcuts.attributes.inferred.propose", lambda *_: None)
