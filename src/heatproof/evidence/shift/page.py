@@ -1,0 +1,97 @@
+"""How two sets of images differ, for the reports of an audit and of a review."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from heatproof.evidence.attributes.files import FILE_FACTS
+from heatproof.evidence.shift.results import Contrast, Shift
+from heatproof.evidence.shift.testing import FEWEST
+from heatproof.pictures import decode
+from heatproof.report.blocks import Block, Gallery, Text, Tile, table
+from heatproof.report.words import capital, estimate, listed, percent, sentences
+from heatproof.store.albums import SCANS, Album
+from heatproof.store.folder import RunFolder
+
+# The fields of a `Shift` that a page for sharing may show.
+SHAREABLE = "verdict signs contrasts.origin contrasts.attribute contrasts.target"
+
+Pictures = dict[str, np.ndarray]
+
+
+def shift_text(shift: Shift, reference: str, new: str) -> str:
+    """The sides are named as in "the calibration images" and "the new images"."""
+    unseen = not shift.has_embeddings and (
+        "A run has no embeddings, so only the predictions were compared, and another scanner or "
+        "hospital may go unnoticed. Audit again to test the images themselves."
+    )
+    if shift.verdict == "too_few":
+        return (
+            f"Too few to tell whether the {new} images are like the {reference} images: that "
+            f"takes {FEWEST} unrelated images or patients on either side."
+        )
+    probe = shift.probe and f"AUROC {estimate(vars(shift.probe))}, where chance is 0.5"
+    if not shift.shifted:
+        return sentences(
+            f"No clear and material difference was found between the {new} images and the "
+            f"{reference} images.",
+            probe and f"A probe of their embeddings gets {probe}.",
+            unseen,
+        )
+    surer = shift.confidence and shift.confidence.mean > 0.5
+    reasons = {
+        "probe": f"A probe tells their embeddings apart, with {probe}.",
+        "part": f"A probe tells about {percent(shift.part and shift.part.mean)} of them apart.",
+        "confidence": f"The model is {'more' if surer else 'less'} confident on them.",
+        "mix": "The mix of predicted classes differs, as when a class is commoner.",
+    }
+    return sentences(
+        f"The {new} images are not like the {reference} images.",
+        *(reasons[sign] for sign in shift.signs),
+        unseen,
+    )
+
+
+def typical_pictures(shift: Shift, reference: RunFolder, new: RunFolder) -> Pictures:
+    """From the runs that hold either side."""
+    sides = {"reference": (reference, shift.typical_reference), "new": (new, shift.typical_new)}
+    pictures = {}
+    for side, (folder, ids) in sides.items():
+        scans = Album(folder, SCANS).of(ids)
+        pictures |= {f"{side}/{at}": decode(scans[name]["image"]) for at, name in enumerate(ids)}
+    return pictures
+
+
+def shift_blocks(
+    shift: Shift, reference: str, new: str, pictures: Callable[[], Pictures] | None
+) -> list[Block]:
+    """`pictures` gives the `typical_pictures`. A page for sharing has none, and names no value."""
+    blocks: list[Block] = [Text(shift_text(shift, reference, new))]
+    if shift.contrasts:
+        rows = (
+            [_subject(one, pictures is not None), percent(one.reference), percent(one.new)]
+            for one in shift.contrasts
+        )
+        blocks.append(table(["What differs", capital(reference), capital(new)], rows))
+    if pictures and {"probe", "part"} & set(shift.signs):
+        sides = {"reference": (reference, shift.typical_reference), "new": (new, shift.typical_new)}
+
+        def tiles() -> list[Tile]:
+            found = pictures()
+            return [
+                Tile(f"{title}\n{name}", found[f"{side}/{at}"])
+                for side, (title, ids) in sides.items()
+                for at, name in enumerate(ids)
+            ]
+
+        title, caption = "The most typical of either side", "Those that the probe is surest of."
+        blocks.append(Gallery(f"typical-{new}", title, caption, tiles, "small"))
+    return blocks
+
+
+def _subject(contrast: Contrast, names_values: bool) -> str:
+    if contrast.attribute is None:
+        return f"Predicted as {contrast.target}"
+    name = contrast.attribute
+    name = capital(FILE_FACTS.get(name, name)) if contrast.origin == "file" else name
+    return f"{name}: {listed(contrast.values, 4, 'or') if names_values else 'some of its values'}"
