@@ -1,6 +1,7 @@
 """The tables of performance: by split, by class, by patient, by subgroup and by training."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from heatproof.analyses.performance import answer_page, number_page
@@ -22,6 +23,7 @@ from heatproof.analyses.performance.results import (
 from heatproof.analyses.performance.subgroups import ERRORS, FEWEST, GAP_METRICS
 from heatproof.analyses.performance.wording import plainly, spelt, title
 from heatproof.data.splits import is_validation
+from heatproof.evidence.shift.page import SHAREABLE, shift_blocks
 from heatproof.files import typed
 from heatproof.report.blocks import Block, Finding, Fold, Heading, Section, Tabulation, Text, table
 from heatproof.report.page import Page
@@ -80,10 +82,19 @@ def section(source: Source) -> Section | None:
         Text("The run's paper folder has these figures as CSV, Markdown and LaTeX.", quiet=True),
         *(number_page.plots(source, results) if about.kind == "number" else ()),
         *curves(source, about, positive),
+        *_shifts(source, about),
         *_subgroups(figures, about, positive),
         *_trainings(figures, about, overall, positive),
     ]
     return Section("performance", "Performance", blocks)
+
+
+def _shifts(source: Source, about: Evaluation) -> Iterator[Block]:
+    if about.shifts:
+        yield Heading("How the splits differ")
+    for place, one in enumerate(about.shifts):
+        pictures = None if source.no_images else partial(source.pictures, f"evaluate/shift-{place}")
+        yield from shift_blocks(one.shift, one.splits[0], one.splits[1], pictures)
 
 
 def _overall(about: Evaluation) -> Sequence[str]:
@@ -332,6 +343,8 @@ PAGE = Page(
         "evaluate": "classes kind lead operating_point splits.split folds.fold",
         "evaluate.concerns": "kind class metric",
         "evaluate.columns": "too_varied.column odd.column blank.column",
+        "evaluate.shifts": "splits",
+        "evaluate.shifts.shift": SHAREABLE,
         "task": "kind",
         "evaluate.too_few": "split column class",
     },

@@ -11,6 +11,7 @@ import pandas as pd
 from heatproof.analyses.performance import EvaluateOptions, gathering
 from heatproof.analyses.performance.attribute_cases import Declared
 from heatproof.analyses.performance.evaluation import evaluate
+from heatproof.analyses.performance.external import compare_splits
 from heatproof.analyses.performance.operating_point import places_to_choose
 from heatproof.analyses.performance.results import ENSEMBLE
 from heatproof.analyses.performance.scores import Scores, both_chances, log_odds_of_mean
@@ -49,10 +50,12 @@ def run(
 ) -> Findings:
     rows = _chosen_rows(options, bench, trainings, findings)
     scores = _model_scores(bench, trainings, findings, rows)
-    left_out = rows_left_out(bench, findings)
-    return evaluate(
-        scores, options, left_out, _declared(bench, findings), folds=_pairing(bench, trainings)
-    )
+    left_out, declared = rows_left_out(bench, findings), _declared(bench, findings)
+    found = evaluate(scores, options, left_out, declared, folds=_pairing(bench, trainings))
+    shifts, pictures = compare_splits(bench, scores, declared, with_decisions=findings is None)
+    found.summary["evaluate"] = replace(found.summary["evaluate"], shifts=shifts)
+    found.pictures |= pictures
+    return found
 
 
 def _declared(bench: Bench, findings: FindingLabels | None) -> Declared:

@@ -6,6 +6,7 @@ from typing import Any
 
 from heatproof import agreement, metrics
 from heatproof.evidence.attributes.results import AttributeSearch, AttributeShortcut
+from heatproof.evidence.shift.results import Shift
 from heatproof.report.words import Entry
 from heatproof.stats import Estimate
 from heatproof.task import Kind
@@ -111,6 +112,14 @@ class Scored:
         return self.classes[self.positive]
 
 
+@dataclass(frozen=True)
+class SplitShift:
+    """How the second of two held-out `splits` differs from the first, which is the internal one."""
+
+    splits: list[str]
+    shift: Shift
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Scored):
     thresholds: list[float]
@@ -131,6 +140,7 @@ class Evaluation(Scored):
     # The summary's keys of these names show them, unless `bias` has searched further.
     shortcuts: list[AttributeShortcut] = field(default_factory=list)
     attribute_search: AttributeSearch | None = None
+    shifts: list[SplitShift] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

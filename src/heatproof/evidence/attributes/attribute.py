@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from heatproof.data.labels.bins import ranges_of
 from heatproof.data.splits import TRAIN
+from heatproof.seeds import digest
 
 Origin = Literal["column", "file", "frame", "found", "words", "examples"]
 # The others are inferred from pixels, and so may be the disease itself.
@@ -62,6 +63,11 @@ class Attribute:
         """Each image's place among the categories of `groups`, or -1."""
         places = self.groups.index.get_indexer(pd.Index(ids))
         return np.append(self.groups.cat.codes.to_numpy(np.int64), -1)[places]
+
+
+def scorer_file(name: str) -> str:
+    """Where a run keeps the scorer of a phrase or of examples, which are no names for a file."""
+    return f"cues/attribute-{digest(name)[:16]}"
 
 
 @dataclass(frozen=True)

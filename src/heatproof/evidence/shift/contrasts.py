@@ -1,4 +1,4 @@
-"""What differs between two sets: the predicted classes, a column, a fact of the files."""
+"""What differs between two sets: the predicted classes, a column, a phrase, a file fact."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,7 @@ from heatproof.evidence.attributes.files import file_attributes
 from heatproof.evidence.attributes.grouping import groups_of
 from heatproof.evidence.attributes.links import holds, links_of
 from heatproof.evidence.shift.results import Contrast
+from heatproof.evidence.shift.sides import PHRASE
 
 # A class's share must change by this factor, and by this much of all the images.
 _LEAST_RATIO, _LEAST_CHANGE = 1.25, 0.02
@@ -35,15 +36,16 @@ def class_contrasts(
     return found[: 1 if len(shares) == 2 else _MOST_SHOWN]
 
 
-def indexed_attributes(rows: pd.DataFrame) -> list[Attribute]:
-    """The files' facts and the columns, as far as the index of both sides holds them."""
-    columns = [
-        Attribute(name.removeprefix(COLUMN), "column", groups_of(cells, rows["unit"]).set_axis(ids))
-        for ids in [rows["id"]]
-        for name in rows.columns[rows.columns.str.startswith(COLUMN)]
-        for cells in [rows[name].astype(object).fillna("")]
-    ]
-    return [*columns, *(file_attributes(rows) if "format" in rows else [])]
+def own_attributes(rows: pd.DataFrame) -> list[Attribute]:
+    """The columns, phrases and files' facts that the rows of both sides hold."""
+    found, by_id = [], rows.set_index("id")
+    for name in by_id.columns:
+        if name.startswith(COLUMN):
+            groups = groups_of(by_id[name].astype(object).fillna(""), by_id["unit"])
+            found.append(Attribute(name.removeprefix(COLUMN), "column", groups))
+        elif name.startswith(PHRASE) and by_id[name].notna().any():
+            found.append(Attribute(name.split(":", 2)[2], "words", by_id[name].astype(float)))
+    return [*found, *(file_attributes(rows) if "format" in rows else [])]
 
 
 def attribute_contrasts(

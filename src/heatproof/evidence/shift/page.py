@@ -1,15 +1,16 @@
 """How two sets of images differ, for the reports of an audit and of a review."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
 from heatproof.evidence.attributes.files import FILE_FACTS
-from heatproof.evidence.shift.results import Contrast, Shift
-from heatproof.evidence.shift.testing import FEWEST
+from heatproof.evidence.shift.results import FEWEST, Contrast, Shift
 from heatproof.pictures import decode
 from heatproof.report.blocks import Block, Gallery, Text, Tile, table
-from heatproof.report.words import capital, estimate, listed, percent, sentences
+from heatproof.report.words import capital, clipped, estimate, listed, percent, sentences
+from heatproof.seeds import digest
 from heatproof.store.albums import SCANS, Album
 from heatproof.store.folder import RunFolder
 
@@ -54,12 +55,16 @@ def shift_text(shift: Shift, reference: str, new: str) -> str:
 
 def typical_pictures(shift: Shift, reference: RunFolder, new: RunFolder) -> Pictures:
     """From the runs that hold either side."""
-    sides = {"reference": (reference, shift.typical_reference), "new": (new, shift.typical_new)}
-    pictures = {}
-    for side, (folder, ids) in sides.items():
-        scans = Album(folder, SCANS).of(ids)
-        pictures |= {f"{side}/{at}": decode(scans[name]["image"]) for at, name in enumerate(ids)}
-    return pictures
+    scans = []
+    for folder, ids in (reference, shift.typical_reference), (new, shift.typical_new):
+        album = Album(folder, SCANS).of(ids)
+        scans += [album[name]["image"] for name in ids]
+    return pictures_of(scans)
+
+
+def pictures_of(scans: Iterable[np.ndarray]) -> Pictures:
+    """From the encoded scans of the reference's typical images, and then of the new ones."""
+    return {str(at): decode(scan) for at, scan in enumerate(scans)}
 
 
 def shift_blocks(
@@ -73,25 +78,25 @@ def shift_blocks(
             for one in shift.contrasts
         )
         blocks.append(table(["What differs", capital(reference), capital(new)], rows))
-    if pictures and {"probe", "part"} & set(shift.signs):
-        sides = {"reference": (reference, shift.typical_reference), "new": (new, shift.typical_new)}
-
-        def tiles() -> list[Tile]:
-            found = pictures()
-            return [
-                Tile(f"{title}\n{name}", found[f"{side}/{at}"])
-                for side, (title, ids) in sides.items()
-                for at, name in enumerate(ids)
-            ]
-
-        title, caption = "The most typical of either side", "Those that the probe is surest of."
-        blocks.append(Gallery(f"typical-{new}", title, caption, tiles, "small"))
+    if pictures and shift.typical_new:
+        start, caption = 0, "Those that the probe is surest of."
+        for side, ids in (reference, shift.typical_reference), (new, shift.typical_new):
+            name, title = f"typical-{digest(new, start)[:8]}", f"The most typical {side} images"
+            blocks.append(Gallery(name, title, caption, partial(_tiles, pictures, ids, start)))
+            start += len(ids)
     return blocks
+
+
+def _tiles(pictures: Callable[[], Pictures], ids: list[str], start: int) -> list[Tile]:
+    found = pictures()
+    return [Tile(clipped(name, 120), found[str(at)]) for at, name in enumerate(ids, start)]
 
 
 def _subject(contrast: Contrast, names_values: bool) -> str:
     if contrast.attribute is None:
         return f"Predicted as {contrast.target}"
     name = contrast.attribute
+    if contrast.origin == "words":
+        name = f"The score of the phrase '{name}'"
     name = capital(FILE_FACTS.get(name, name)) if contrast.origin == "file" else name
     return f"{name}: {listed(contrast.values, 4, 'or') if names_values else 'some of its values'}"

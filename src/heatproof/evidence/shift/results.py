@@ -5,6 +5,9 @@ from typing import Literal
 
 from heatproof.stats import Estimate
 
+# Fewer unrelated images on a side can show a gross shift, but not that there is none.
+FEWEST = 20
+
 Verdict = Literal["shifted", "alike", "too_few"]
 # What shows a shift: the embeddings as a whole, those of a part of the new images, the
 # confidences, or the mix of predicted classes.
@@ -27,7 +30,7 @@ class Contrast:
 class Shift:
     """`probe` and `confidence` are AUROCs of new images against the reference's. `part` is the
     share of new images that the probe ranks above the reference's, less what chance would put
-    there. `typical_reference` and `typical_new` are ids."""
+    there. `typical_reference` and `typical_new` are ids, where the probe shows a shift."""
 
     verdict: Verdict
     reference_images: int

@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from sklearn.linear_model import RidgeClassifier
-from sklearn.preprocessing import StandardScaler
 
 from heatproof.evidence.attributes import measures
 from heatproof.evidence.attributes.attribute import Attribute
@@ -16,15 +14,13 @@ from heatproof.evidence.attributes.links import LEAST, holds
 from heatproof.evidence.shift.contrasts import (
     attribute_contrasts,
     class_contrasts,
-    indexed_attributes,
+    own_attributes,
 )
-from heatproof.evidence.shift.results import Shift, Sign
+from heatproof.evidence.shift.results import FEWEST, Shift, Sign
 from heatproof.evidence.shift.sides import Side
 from heatproof.stats import folds_by_unit
 
 _FOLDS = 5
-# Fewer unrelated images on a side can show a gross shift, but not that there is none.
-FEWEST = 20
 # The signs share one level. The probe's is stricter, since its folds learn from each other and so
 # its figures vary more than those of a fixed score.
 _TESTS, _PROBE_TESTS = 4, 25
@@ -34,7 +30,7 @@ _TYPICAL = 6
 
 
 def find_shift(reference: Side, new: Side, attributes: Sequence[Attribute] | None = None) -> Shift:
-    """`attributes` are by id, for two sides of one data set. By default they are the index's."""
+    """`attributes` are by id, for two sides of one data set. By default, the rows' own."""
     fresh = ~new.is_in(reference)
     # Images that both sides have would hide a shift of the others.
     new = new.sample(fresh if new.rows["unit"][fresh].nunique() >= FEWEST else True)
@@ -68,8 +64,10 @@ def find_shift(reference: Side, new: Side, attributes: Sequence[Attribute] | Non
     if attributes is None:
         # Two runs may use the same file names.
         rows = rows.assign(id=rows.index.astype(str))
-        attributes = indexed_attributes(rows)
+        attributes = own_attributes(rows)
     shown = [sign for sign, is_shown in signs.items() if is_shown]
+    if not {"probe", "part"} & set(shown):
+        found = replace(found, typical_reference=[], typical_new=[])
     return replace(
         found,
         verdict="shifted" if shown else "alike" if min(counts) >= FEWEST and signs else "too_few",
@@ -97,6 +95,10 @@ def _with_probe(
     unit: np.ndarray,
     counts: tuple[float, float],
 ) -> Shift:
+    # They are slow to import.
+    from sklearn.linear_model import RidgeClassifier
+    from sklearn.preprocessing import StandardScaler
+
     x, fold = StandardScaler().fit_transform(embeddings), folds_by_unit(unit, is_new, _FOLDS)
     scores = np.zeros(len(x))
     for held in (fold == one for one in np.unique(fold)):

@@ -21,9 +21,8 @@ from heatproof.analyses.shortcuts.attributes.scorers import (
 )
 from heatproof.analyses.shortcuts.cohort import FEWEST_UNITS
 from heatproof.data.splits import TRAIN
-from heatproof.evidence.attributes.attribute import Attribute, Cases, Origin
+from heatproof.evidence.attributes.attribute import Attribute, Cases, Origin, scorer_file
 from heatproof.evidence.bench import Bench
-from heatproof.seeds import digest
 from heatproof.stats import auroc
 
 DESCRIPTIONS = {
@@ -61,8 +60,8 @@ class Inferred(Attribute):
 
 
 def kept_as(name: str) -> str:
-    """Where a run keeps an attribute's scorer. A phrase is no name for a file."""
-    return f"cues/{name if name in DESCRIPTIONS else f'attribute-{digest(name)[:16]}'}"
+    """Where a run keeps an attribute's scorer."""
+    return f"cues/{name}" if name in DESCRIPTIONS else scorer_file(name)
 
 
 def tells(scores: np.ndarray, is_target: np.ndarray, origin: Origin) -> float:
