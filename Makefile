@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip
 
 .PHONY: demo test lint benchmark
 
@@ -24,9 +23,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.product: pyproject.toml | $(BIN)/python
-	$(PIP) install --quiet -e .
+	$(BIN)/pip install --quiet -e .
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(PIP) install --quiet -e ".[dev]"
+	$(BIN)/pip install --quiet -e ".[dev]"
 	touch $@ .venv/.product
