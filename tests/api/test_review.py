@@ -25,18 +25,59 @@ def scored(data, out, model=None, **options):
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("review")
     scored(toy.write(root / "labelled", 40, hard=12), root / "calibration")
-    scored(toy.write(root / "new", 12, seed=1, hard=4) / "red", root / "unlabelled")
+    flat = root / "flat"
+    flat.mkdir()
+    for path in toy.write(root / "new", 12, seed=1, hard=4).glob("*/*.png"):
+        shutil.copy(path, flat / f"{path.parent.name}-{path.name}")
+    Image.new("RGB", (32, 32), "red").save(flat / "strange.png")
+    scored(flat, root / "unlabelled")
     return root
 
 
 def test_the_threshold_sends_the_hard_unlabelled_cases_to_review(root):
     run = hp.review(root / "unlabelled", root / "calibration", out=root / "a", report=False)
     result, table = run.summary["review"], run.table("review")
-    assert table["confidence"].is_monotonic_increasing
-    assert (table["review"] == (table["confidence"] < result["threshold"])).all()
-    assert (table["predicted"][~table["review"]] == "red").all()
-    assert 0 < result["to_review"] == table["picture"].count() <= 4
+    strange, rest = table.iloc[0], table.iloc[1:]
+    assert (strange["id"], strange["review"]) == ("strange.png", True)
+    assert strange["confidence"] > result["threshold"]
+    assert "unlike every" in strange["reason"]
+    assert (result["shifted"], result["strange"]) == (False, 1)
+    assert rest["confidence"].is_monotonic_increasing
+    assert (rest["review"] == (rest["confidence"] < result["threshold"])).all()
+    accepted = table[~table["review"]]
+    assert (accepted["predicted"] == accepted["id"].str.partition("-")[0]).all()
+    assert 1 < result["to_review"] == table["picture"].count() <= 13
     assert "only for data like" in result["text"]
+
+
+def test_images_of_another_scanner_in_the_calibrations_own_run_get_no_promise(root, tmp_path):
+    data = shutil.copytree(root / "labelled", tmp_path / "data/val").parent
+    for path in shutil.copytree(root / "new", data / "test").glob("*/*.png"):
+        Image.open(path).point(lambda value: value // 2 + 60).save(path)
+    run = scored(data, tmp_path / "run", only=["check", "uncertainty"])
+    review = hp.review(run, out=tmp_path / "out", report=False)
+    result = review.summary["review"]
+    assert (result["shifted"], result["split"], result["threshold"]) == (True, "test", None)
+    assert review.table("review")["review"].all()
+    assert "at most" not in result["text"]
+
+
+@pytest.mark.parametrize("given", [{"RED": 0.02}, {"red": "0.02"}, "red=0.02", ["Red = 0.02"]])
+def test_too_few_cases_of_a_class_are_counted(root, given):
+    run = hp.review(root / "calibration", max_missed=given, out=root / "few", report=False)
+    result = run.summary["review"]
+    assert 0.98**183 < 0.05 / 2 < 0.98**182
+    assert result["threshold"] is None
+    assert "cases of red" in result["text"]
+    assert "takes 183" in result["text"]
+
+
+@pytest.mark.parametrize(
+    "given", ["red=2%", "red=2", "red=0", "red=nan", "0.02", "pink=0.1", ["red=0.1", "RED=0.2"]]
+)
+def test_a_faulty_bound_on_missed_cases_is_refused(root, given):
+    with pytest.raises(hp.HeatproofError, match="--max-missed"):
+        hp.review(root / "calibration", max_missed=given, out=root / "never")
 
 
 def test_images_that_choose_the_score_do_not_set_the_threshold(root):

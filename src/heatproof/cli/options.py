@@ -82,6 +82,7 @@ TRAINING_FLAGS = (
 REVIEW_FLAGS = (
     Flag("calibration", str, "A labelled run of the same model; by default RUN itself.", "RUN"),
     Flag("max_error", float, "The tolerated error among accepted cases (default 0.05).", "SHARE"),
-    Flag("confidence", float, "How sure that bound is (default 0.95).", "SHARE"),
+    Flag("max_missed", list[str], "Bound a class's misses, as in melanoma=0.02.", "CLASS=SHARE"),
+    Flag("confidence", float, "How sure the bounds are (default 0.95).", "SHARE"),
     Flag("score", str, "What to rank by (default confidence), or `auto`.", "NAME"),
 )

@@ -3,12 +3,8 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
-from heatproof.analyses.review.calibration import (
-    calibrate,
-    calibrate_on,
-    effective_size,
-    fewest_images,
-)
+from heatproof.analyses.review.binomial import effective_size, fewest_images
+from heatproof.analyses.review.calibration import calibrate, calibrate_on
 
 # Doubt is uniform on [0, 1]: the chance of an error at a doubt, and the error rate up to it.
 WORLDS = {

@@ -1,13 +1,15 @@
 """From a run's labelled images to a threshold that bounds the error rate."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import betainc
 
+from heatproof.analyses.review.binomial import effective_size, fewest_images, is_surely_within
+from heatproof.analyses.review.missed import ClassBound, bound_class
 from heatproof.evidence.doubt import doubt, errors_found
 from heatproof.seeds import derive_seed
 
@@ -26,16 +28,58 @@ class Threshold:
 
 @dataclass(frozen=True)
 class Calibration:
-    """`images` are those that set the threshold, and are `worth` so many unrelated ones."""
+    """`images` are those of the `unseen` that set the threshold. Each bound is tested at
+    `confidence`, so that all of them hold together at the confidence that was asked for."""
 
     score: str
-    threshold: Threshold | None
+    max_error: float
+    confidence: float
+    bounds: list[ClassBound]
+    unseen: pd.DataFrame
     images: pd.DataFrame
-    worth: float
     left_out: dict[str, int]
+    threshold: Threshold | None = None
+
+    def with_threshold(self, mixes: Sequence[pd.Series] = ()) -> "Calibration":
+        """It holds at the images' own shares of the classes, and at each of `mixes`."""
+        if any(bound.worth < bound.needed for bound in self.bounds):
+            return self
+        labels, own = self.images["label"], self.images["weight"]
+        weights = [own, *(own * labels.map(mix / self.mix).fillna(1) for mix in mixes)]
+        threshold = calibrate(
+            self._doubts(self.images),
+            is_wrong(self.images),
+            self.max_error,
+            self.confidence,
+            pd.factorize(self.images["unit"])[0],
+            np.array(weights, float),
+        )
+        return replace(self, threshold=threshold)
 
     def accepts(self, images: pd.DataFrame) -> np.ndarray:
-        return doubt(images, self.score) <= (self.threshold.doubt if self.threshold else math.nan)
+        return self._doubts(images) <= (self.threshold.doubt if self.threshold else math.nan)
+
+    def _doubts(self, images: pd.DataFrame) -> np.ndarray:
+        doubts = doubt(images, self.score)
+        for bound in self.bounds:
+            doubts[bound.holds_back(images)] = np.inf
+        return doubts
+
+    @property
+    def worth(self) -> float:
+        """In unrelated images."""
+        units, weights = pd.factorize(self.images["unit"])[0], self.images["weight"]
+        return effective_size(units, weights.to_numpy(float), self.max_error)
+
+    @property
+    def mix(self) -> pd.Series:
+        return self.images.groupby("label")["weight"].sum() / self.images["weight"].sum()
+
+    @property
+    def harm(self) -> pd.Series:
+        """For a case of each class, the errors that it adds beyond those that it may."""
+        excess = np.where(self.accepts(self.images), is_wrong(self.images) - self.max_error, 0)
+        return pd.Series(excess).groupby(self.images["label"].to_numpy()).mean()
 
     @property
     def last_accepted(self) -> dict[Any, Any]:
@@ -46,12 +90,16 @@ class Calibration:
 
 
 def calibrate_on(
-    labelled: pd.DataFrame, score: str, max_error: float, confidence: float
+    labelled: pd.DataFrame,
+    score: str,
+    max_error: float,
+    confidence: float,
+    max_missed: Mapping[str, float] | None = None,
 ) -> Calibration:
     """`labelled` is a random sample, with the columns of the table `predictions` and the scores.
     Only the rows with a `record` have other scores than confidence."""
-    images, left_out = _unseen(labelled)
-    left_out["chose_score"] = 0
+    unseen, left_out = _unseen(labelled)
+    images, left_out["chose_score"] = unseen, 0
     if score == "auto":
         choosing = np.array([derive_seed(u) % _CHOOSING_EVERY == 0 for u in images["unit"]], bool)
         ranking = errors_found(images[choosing & images["record"].notna()])
@@ -59,12 +107,14 @@ def calibrate_on(
         images, left_out["chose_score"] = images[~choosing], int(choosing.sum())
     if score != "confidence":
         images = images.dropna(subset="record")
-    wrong = ((images["label"] != images["predicted"]) | images["leak"].notna()).to_numpy(bool)
-    units, weights = pd.factorize(images["unit"])[0], images["weight"].to_numpy(float)
-    threshold = calibrate(doubt(images, score), wrong, max_error, confidence, units, weights)
-    return Calibration(
-        score, threshold, images, effective_size(units, weights, max_error), left_out
-    )
+    asked = max_missed or {}
+    each = 1 - (1 - confidence) / (1 + len(asked))
+    bounds = [bound_class(unseen, name, share, each) for name, share in asked.items()]
+    return Calibration(score, max_error, each, bounds, unseen, images, left_out).with_threshold()
+
+
+def is_wrong(images: pd.DataFrame) -> np.ndarray:
+    return ((images["label"] != images["predicted"]) | images["leak"].notna()).to_numpy(bool)
 
 
 def was_seen(images: pd.DataFrame) -> pd.Series:
@@ -90,22 +140,6 @@ def _unseen(labelled: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, int]]:
     return pd.concat([images, unknown.assign(weight=1.0)]), left_out
 
 
-def fewest_images(max_error: float, confidence: float) -> int:
-    """How many accepted images, none of them wrong, the promise needs."""
-    return math.ceil(math.log(1 - confidence) / math.log(1 - max_error))
-
-
-def effective_size(units: np.ndarray, weights: np.ndarray, max_error: float) -> float:
-    """How many unrelated images tell as much of an error rate as these, at the worst: if each
-    patient is wholly right or wrong, and the tolerated errors all fall on the largest patients."""
-    sizes = np.sort(np.bincount(units, weights))[::-1]
-    if not (total := sizes.sum()):
-        return 0.0
-    tolerated = max_error * total
-    borne = np.diff(np.minimum(sizes.cumsum(), tolerated), prepend=0)
-    return round(float(total * tolerated / (borne @ sizes)), 6)
-
-
 def calibrate(
     doubts: np.ndarray,
     wrong: np.ndarray,
@@ -120,12 +154,13 @@ def calibrate(
     fails, which keeps the whole sequence at the stated confidence. The sequence is laid out
     without a look at the errors. Images that share one of `units` (numbers from 0) count for
     their `effective_size`. The tests are exact for unrelated images of equal weight.
+    With several rows of `weights`, a threshold must pass under each.
     """
     order = np.argsort(doubts, kind="stable")[: np.isfinite(doubts).sum()]
     units = order if units is None else units[order]
-    weights = np.ones(len(order)) if weights is None else weights[order]
-    ranked, wrong = doubts[order], wrong[order]
-    fewest, whole = fewest_images(max_error, confidence), effective_size(units, weights, max_error)
+    weights = np.atleast_2d(np.ones(len(doubts)) if weights is None else weights)[:, order]
+    ranked, wrong, fewest = doubts[order], wrong[order], fewest_images(max_error, confidence)
+    whole = min(effective_size(units, row, max_error) for row in weights)
     if whole < fewest:
         return None
     # Starting at the fewest would let a single early error end the search.
@@ -133,12 +168,12 @@ def calibrate(
     passed = None
     for place in np.unique(np.linspace(first, len(order), 20).astype(int)):
         accepted = int(np.searchsorted(ranked, ranked[place - 1], side="right"))
-        count = effective_size(units[:accepted], weights[:accepted], max_error)
-        if count < fewest:
+        rows = weights[:, :accepted]
+        counts = np.array([effective_size(units[:accepted], row, max_error) for row in rows])
+        if counts.min() < fewest:
             continue
-        errors = count * np.average(wrong[:accepted], weights=weights[:accepted])
-        # The binomial's chance of at most so many errors, for counts that need not be whole.
-        if not betainc(count - errors, errors + 1, 1 - max_error) <= 1 - confidence:
+        shares = rows @ wrong[:accepted] / rows.sum(1)
+        if not is_surely_within(shares, counts, max_error, confidence).all():
             break
         passed = Threshold(float(ranked[place - 1]), accepted, int(wrong[:accepted].sum()))
     return passed

@@ -1,28 +1,41 @@
 """The cases that a person should look at, and the threshold that set them apart."""
 
+import shlex
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from heatproof.analyses.review.results import Review, advice
+from heatproof.analyses.review.results import Missed, Review, advice
 from heatproof.evidence.case_list import CaseList, case_browser
 from heatproof.evidence.doubt import SCORES
 from heatproof.evidence.doubt_page import WHICH_SCORE, best_score, score_ranking
+from heatproof.evidence.shift.page import SHAREABLE, shift_blocks, shift_text
 from heatproof.files import typed
-from heatproof.report.blocks import Block, Section, Text, Tile, table
+from heatproof.report.blocks import Block, Code, Section, Text, Tile, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.privacy import nothing
 from heatproof.report.source import Source
 from heatproof.report.tiles import coloured, data_url, gallery_figure
-from heatproof.report.words import Entry, clipped, counted, precise, sentences, whole
+from heatproof.report.words import (
+    Entry,
+    clipped,
+    counted,
+    estimate,
+    percent,
+    precise,
+    sentences,
+    whole,
+)
 from heatproof.store.albums import SCANS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _GALLERY = 30
+# A class is warned of if its share missed is clearly above --max-error, and this many times it.
+_OFTEN_MISSED = 2
 _LEFT_OUT = {
     "seen": "Left out: met in training, or in choosing the epoch",
     "leaked": "Left out: a copy or a patient is in training",
@@ -51,6 +64,7 @@ def _to_review(review: Review) -> str:
         if review.threshold is not None
         else f"All {count:,} should get a look, since no threshold could be set.",
         skipped and f"That includes {skipped:,} that the run skipped, with no prediction.",
+        review.strange and f"It includes {review.strange:,} unlike every calibration image.",
         unscored and f"It includes {unscored:,} with no {SCORES[review.score]}.",
         review.not_predicted
         and f"So should {review.not_predicted:,} more that were never predicted, because of "
@@ -64,11 +78,12 @@ def _list(source: Source, score: str) -> CaseList:
         maps = {"heatmap": {"map": data_url(coloured(arrays["map"]))}} if "map" in arrays else {}
         return {"image": data_url(arrays["image"]), "methods": maps}
 
-    rows = source.table("review").rename(columns={"skipped": "reason"})
+    rows = source.table("review")
     if source.has(SCANS):
         rows = rows.drop(columns="picture")
-    if source.no_images:
-        rows["reason"] = rows["reason"].where(rows["reason"].isna(), "see tables/review.csv")
+    why = "see tables/review.csv" if source.no_images else rows["skipped"]
+    reasons = rows.reindex(columns=["reason"])["reason"].astype("str")
+    rows = rows.assign(reason=reasons.mask(rows["skipped"].notna(), why))
     return CaseList(source, rows, stored, {"review": True, "score": score})
 
 
@@ -108,6 +123,76 @@ def threshold(source: Source) -> Section:
         *score_ranking(source, review.errors_found),
     ]
     return Section("threshold", "Threshold", blocks)
+
+
+def new_images(source: Source) -> Section | None:
+    review = typed(Review, source.summary["review"])
+    if review.shift is None:
+        return None
+    pictures = None if source.no_images else partial(source.pictures, "review/shift")
+    blocks = shift_blocks(review.shift, "calibration", review.new_images, pictures)
+    if review.strange is None:
+        blocks.append(Text("Single strange images could not be looked for.", quiet=True))
+    if review.shifted or (review.rise and review.threshold is None):
+        commands = (
+            "heatproof uncertainty LABELLED_CASES --model MODEL --preset full --out runs/local\n"
+            "heatproof review RUN --calibration runs/local"
+        )
+        blocks += [Text(advice(review)), Code(commands)]
+    return Section("new-images", "New images", blocks, first=review.shifted)
+
+
+def missed(source: Source) -> Section | None:
+    review = typed(Review, source.summary["review"])
+    if not review.missed:
+        return None
+    text = "The share of each class's calibration cases that would be accepted with a wrong answer"
+    text += ", if every prediction were accepted." if review.threshold is None else "."
+    rows = ([row.class_, whole(row.cases), _share(row)] for row in review.missed)
+    columns = ["Class", "Cases", "Missed (95% interval)"]
+    return Section("missed", "Missed cases", [Text(text), table(columns, rows)])
+
+
+def _share(row: Missed) -> str:
+    return estimate(vars(row), "share", style="tenths")
+
+
+def _missed_answer(summary: Entry) -> Answer | None:
+    review = typed(Review, summary["review"])
+    if review.threshold is None or not review.missed:
+        return None
+    bounded = {bound.class_ for bound in review.max_missed}
+    often = [
+        row
+        for row in review.missed
+        if row.class_ not in bounded
+        and row.share > _OFTEN_MISSED * review.max_error
+        and row.low > review.max_error
+    ]
+    worst, topic = (often or review.missed)[0], "Is a class missed?"
+    text = f"{_share(worst)} of the cases of {worst.class_} would be accepted with a wrong answer."
+    if not often:
+        return Answer(topic, "info", f"{text} No class has more.", "", "missed")
+    text += (
+        f" The bound on all errors hides that, since they are only "
+        f"{percent(worst.cases / review.calibration_images)} of the calibration images."
+    )
+    flag = shlex.quote(f"{worst.class_}={review.max_error:g}")
+    return Answer(topic, "warning", text, f"Bound them with `--max-missed {flag}`.", "missed")
+
+
+def _shift_answer(summary: Entry) -> Answer | None:
+    review = typed(Review, summary["review"])
+    if (shift := review.shift) is None:
+        return None
+    is_tested = shift.verdict == "alike" and shift.has_embeddings
+    return Answer(
+        "Are the images like the calibration's?",
+        "serious" if shift.shifted else "good" if is_tested else "unmeasured",
+        shift_text(shift, "calibration", review.new_images),
+        "",
+        "new-images",
+    )
 
 
 def _answers(summary: Entry) -> list[Answer]:
@@ -158,9 +243,13 @@ def _heading(summary: Entry) -> tuple[str, str]:
 
 PAGE = Page(
     heading=_heading,
-    answers=[_answers],
-    sections=[queue, threshold],
+    answers=[_answers, _missed_answer, _shift_answer],
+    sections=[queue, threshold, missed, new_images],
     procedures={"review": _procedure},
-    shareable={"review": "score text errors_found.score"},
+    shareable={
+        "review": "score text errors_found.score split missed.class max_missed.class rise.class",
+        "review.shift": SHAREABLE,
+        "tables.review": "reason",
+    },
     disguised={"review.run": nothing, "review.calibration": nothing},
 )

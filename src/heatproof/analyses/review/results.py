@@ -1,13 +1,38 @@
 """What a review found, and what it promises or why it cannot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from scipy.special import expit
+
+from heatproof.analyses.review.missed import ClassBound
 from heatproof.evidence.doubt import DOUBT, ScoreAuroc
-from heatproof.report.words import precise
+from heatproof.evidence.shift.page import shift_text
+from heatproof.evidence.shift.results import Shift
+from heatproof.report.words import counted, listed, percent, precise, sentences
 
 # Nearer to 1 than this, a probability no longer says where the threshold lies.
 _SATURATED = 1 - 1e-6
 _ALL = "Every image is left to review."
+
+
+@dataclass(frozen=True)
+class Missed:
+    """The `share` of a class's calibration `cases` that is accepted with a wrong answer."""
+
+    class_: str
+    cases: int
+    share: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Rise:
+    """A class's share of the calibration, and the most that it may have of the new images."""
+
+    class_: str
+    calibration: float
+    most: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +53,14 @@ class Review:
     needed: int
     even_sample: bool = False
     broken: dict[str, int] | None
+    shifted: bool = False
+    shift: Shift | None = None
+    split: str | None = None
+    strange: int | None = None
+    rise: Rise | None = None
+    cases_needed: int = 0
+    max_missed: list[ClassBound] = field(default_factory=list)
+    missed: list[Missed] = field(default_factory=list)
     images: int
     skipped: int = 0
     unscored: int = 0
@@ -39,17 +72,24 @@ class Review:
     calibration: str
     text: str = ""
 
+    @property
+    def new_images(self) -> str:
+        """The word for the images that `shift` is of."""
+        return self.split or "new"
+
+    @property
+    def too_rare(self) -> list[ClassBound]:
+        return [bound for bound in self.max_missed if bound.worth < bound.needed]
+
 
 def promise(review: Review) -> str:
-    rate, count = f"{review.max_error * 100:g}%", review.calibration_images
+    rate, count = _stated(review.max_error), review.calibration_images
     if review.threshold is not None:
-        predicted = "images that the run took" if review.not_predicted else "images"
+        return _bounds(review, review.threshold)
+    if review.shifted:
         return (
-            f"Accept a prediction whose {_rule(review, review.threshold)}: that accepts "
-            f"{review.accepted_share:.0%} of the {review.images:,} {predicted} and leaves "
-            f"{review.to_review:,} to review. With {review.confidence * 100:g}% confidence, "
-            f"at most {rate} of accepted predictions are wrong. "
-            f"This holds only for data like the {count:,} calibration images."
+            f"The {review.new_images} images are not like the calibration images, so no bound is "
+            f"promised. {_ALL}"
         )
     if review.even_sample:
         return (
@@ -61,6 +101,19 @@ def promise(review: Review) -> str:
             f"The calibration's threshold does not keep to {rate} here: in one split, "
             f"{broken['errors']:,} of the {broken['accepted']:,} labelled images that it would "
             f"accept are wrong. {_ALL}"
+        )
+    if rise := review.rise:
+        return (
+            f"No bound is promised: {rise.class_} may make up as much as {percent(rise.most, 1)} "
+            f"of the new images, against {percent(rise.calibration, 1)} of the calibration's, and "
+            f"no threshold holds at that share. {_ALL}"
+        )
+    if review.too_rare:
+        bound = review.too_rare[0]
+        return (
+            f"The calibration run has too few cases of {bound.class_} to bound those missed by "
+            f"{_stated(bound.share)}: that takes {bound.needed:,} unrelated ones that the model "
+            f"has not met, and its cases are worth {bound.worth:,}. {_ALL}"
         )
     used = review.left_out["seen"] + review.left_out["leaked"]
     met = "trained the model or chose its epoch, or have a copy that did"
@@ -79,6 +132,43 @@ def promise(review: Review) -> str:
     )
 
 
+def _bounds(review: Review, threshold: float) -> str:
+    predicted = "images that the run took" if review.not_predicted else "images"
+    stricter = "".join(
+        f", and one other than {bound.class_} only if its {_above(bound.log_odds)}"
+        for bound in review.max_missed
+        if bound.log_odds is not None
+    )
+    bounds = [f"at most {_stated(review.max_error)} of accepted predictions are wrong"] + [
+        f"at most {_stated(bound.share)} of the cases of {bound.class_} are accepted as another "
+        "class"
+        for bound in review.max_missed
+    ]
+    shift, rise = review.shift, review.rise
+    is_untested = shift and (shift.verdict == "too_few" or not shift.has_embeddings)
+    return sentences(
+        f"Accept a prediction whose {_rule(review, threshold)}{stricter}: that accepts "
+        f"{review.accepted_share:.0%} of the {review.images:,} {predicted} and leaves "
+        f"{review.to_review:,} to review.",
+        f"With {_stated(review.confidence)} confidence, {listed(bounds, len(bounds))}.",
+        f"This holds only for data like the {review.calibration_images:,} calibration images.",
+        rise
+        and f"It allows for {rise.class_} to make up {percent(rise.most, 1)} of the cases, "
+        f"against {percent(rise.calibration, 1)} there.",
+        shift and is_untested and shift_text(shift, "calibration", review.new_images),
+    )
+
+
+def _stated(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def _above(log_odds: float) -> str:
+    if (confidence := expit(log_odds)) > _SATURATED:
+        return f"log odds are above {log_odds:.2f}"
+    return f"confidence is above {precise(confidence, 4)}"
+
+
 def _rule(review: Review, threshold: float) -> str:
     if review.log_odds is not None and threshold > _SATURATED:
         return f"log odds are at least {review.log_odds:.2f}"
@@ -89,10 +179,18 @@ def _rule(review: Review, threshold: float) -> str:
 def advice(review: Review) -> str:
     if review.threshold is not None:
         return "Calibrate again when the scanner, the site or the patients change."
+    if review.shifted or review.rise:
+        return (
+            f"Label at least {counted(review.cases_needed, 'case')} of the {review.new_images} "
+            "images' source, drawn at random, and calibrate on those. It takes more if the model "
+            "does worse there."
+        )
     if review.even_sample:
         return "Run the calibration's command again, with this release."
     if review.broken:
         return "Audit and review each split alone, with --split: they are not alike."
+    if review.too_rare:
+        return "Calibrate on more cases, with `--preset full`, or give --max-missed a larger share."
     return (
         "Audit more labelled images that the model has not met, such as --split test, and "
         "give that run as --calibration."

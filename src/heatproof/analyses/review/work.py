@@ -1,16 +1,22 @@
 """Ranking a run's images by doubt, with a threshold that bounds the errors in the rest."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from heatproof.analyses.review.calibration import calibrate_on, fewest_images, was_seen
-from heatproof.analyses.review.results import Review, promise
+from heatproof.analyses.review.binomial import fewest_images
+from heatproof.analyses.review.calibration import Calibration, calibrate_on, is_wrong, was_seen
+from heatproof.analyses.review.new_images import compare_with_calibration
+from heatproof.analyses.review.prevalence import worst_mix
+from heatproof.analyses.review.results import Missed, Review, Rise, promise
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.differences import changes_predictions, run_differences
 from heatproof.evidence.doubt import DOUBT, doubt, errors_found, risk_coverage
+from heatproof.evidence.shift.page import typical_pictures
 from heatproof.pictures import decode
 from heatproof.runner.responses import behave_alike
 from heatproof.stats import share_interval
@@ -25,14 +31,17 @@ _PREDICTED = ["id", "label", "predicted", "confidence", "log_odds", "split", "un
 _HISTORY = ["pixel_hash", "seen", "leak"]
 _SAMPLING = ("passes", "target")
 _NOT_PREDICTED = "never predicted, because of --limit or the quick preset."
+_STRANGE = "unlike every calibration image"
 
 
 def rank_for_review(
-    target: RunFolder, source: RunFolder, score: str, max_error: float, confidence: float
+    target: RunFolder,
+    source: RunFolder,
+    score: str,
+    max_error: float,
+    confidence: float,
+    max_missed: Mapping[str, float],
 ) -> Findings:
-    for folder in (target, source):
-        if reason := Task.of_summary(folder.summary()).without_classes("review"):
-            raise UsageError(f"{reason} The run's own report lists the cases by their error.")
     sampled = _scores(source)
     _require_alike(target, source)
     labelled = _with_scores(source.table("predictions", [*_PREDICTED, *_HISTORY]), sampled)
@@ -40,20 +49,28 @@ def rank_for_review(
     if labelled.empty:
         raise UsageError(f"{source.path} has no labels. Give --calibration a labelled run.")
     own = _scores(target, sampled["configuration"].iloc[0])
-    images = _with_scores(every_prediction(target, _PREDICTED), own)
+    images = _with_scores(every_prediction(target, [*_PREDICTED, "seen"]), own)
 
     summary = source.summary()
     fair_passes = summary["uncertainty"][0]["at_random"]
     if score == "auto" and not fair_passes:
         score = "confidence"
-    found = calibrate_on(labelled, score, max_error, confidence)
+    found = calibrate_on(labelled, score, max_error, confidence, max_missed)
     even = not (summary["classification"]["at_random"] and (score == "confidence" or fair_passes))
+    new = compare_with_calibration(target, images, source, found.unseen)
+    shifted, cases_needed = bool(new.shift and new.shift.shifted), _cases_needed(found)
     broken = None if even else _broken(images[found.accepts(images)], max_error)
-    if even or broken:
+    rise = None
+    if even or broken or shifted:
         found = replace(found, threshold=None)
+    elif found.threshold and new.samples:
+        mixes = [worst_mix(new.reference, one, found.harm, confidence) for one in new.samples]
+        found, rise = found.with_threshold(mixes), _largest_rise(found, mixes)
 
-    images = images.assign(review=~found.accepts(images))
-    ranked = images.iloc[np.argsort(-doubt(images, found.score), kind="stable")]
+    strange = np.zeros(len(images), bool) if new.strange is None else new.strange
+    review_these = strange | ~found.accepts(images)
+    images = images.assign(review=review_these, reason=_reasons(images, found, strange))
+    ranked = images.iloc[np.lexsort((-doubt(images, found.score), ~review_these, ~strange))]
     unread = _unread(target, images)
     ranked = pd.concat([unread, ranked], ignore_index=True)
     left_out = _not_predicted(target, own, ranked)
@@ -71,9 +88,17 @@ def rank_for_review(
         calibration_errors=found.threshold.errors if found.threshold else 0,
         max_error=max_error,
         confidence=confidence,
-        needed=fewest_images(max_error, confidence),
+        needed=fewest_images(max_error, found.confidence),
         even_sample=even,
         broken=broken,
+        shifted=shifted,
+        shift=new.shift,
+        split=new.split,
+        strange=None if new.strange is None else int(strange.sum()),
+        rise=rise,
+        cases_needed=cases_needed,
+        max_missed=found.bounds,
+        missed=_missed(found),
         images=len(ranked),
         skipped=len(unread),
         unscored=int(images[found.score].isna().sum()),
@@ -85,11 +110,47 @@ def rank_for_review(
         calibration=source.path.name,
     )
     findings = Findings({"review": replace(review, text=promise(review))})
+    if new.shift and shifted:
+        findings.pictures["shift"] = typical_pictures(new.shift, source, target)
     if fair_passes and len(compared):
         findings.tables["risk_coverage"] = risk_coverage(compared)
     every = pd.concat([ranked, left_out], ignore_index=True)
     findings.tables["review"] = _table(target, every, findings)
     return findings
+
+
+def _cases_needed(found: Calibration) -> int:
+    """The fewest labelled cases that could set such a threshold elsewhere."""
+    accepted = found.threshold.accepted / len(found.images) if found.threshold else 1
+    needs = [fewest_images(found.max_error, found.confidence) / accepted]
+    needs += [bound.needed / found.mix.get(bound.class_, 1) for bound in found.bounds]
+    return math.ceil(max(needs))
+
+
+def _largest_rise(found: Calibration, mixes: list[pd.Series]) -> Rise:
+    """Of the class whose change adds the most errors."""
+    mix = max(mixes, key=lambda one: (one * found.harm).sum())
+    name = ((mix - found.mix).clip(lower=0) * (found.harm + 1)).idxmax()
+    return Rise(str(name), float(found.mix[name]), float(mix[name]))
+
+
+def _missed(found: Calibration) -> list[Missed]:
+    """The most missed first. With no threshold, as if every prediction were accepted."""
+    images = found.images
+    is_missed = is_wrong(images) & (found.accepts(images) if found.threshold else True)
+    rows = [
+        Missed(str(name), len(own), **share_interval(own["missed"], own["unit"]).fields("share"))
+        for name, own in images.assign(missed=is_missed).groupby("label")
+    ]
+    return sorted(rows, key=lambda row: -row.share)
+
+
+def _reasons(images: pd.DataFrame, found: Calibration, strange: np.ndarray) -> pd.Series:
+    """Why an image is left to review, whatever the threshold says of it."""
+    reasons = pd.Series(index=images.index, dtype="str")
+    for bound in found.bounds if found.threshold else []:
+        reasons[bound.holds_back(images)] = f"not sure enough to rule out {bound.class_}"
+    return reasons.mask(strange, _STRANGE)
 
 
 def _broken(accepted: pd.DataFrame, max_error: float) -> dict[str, int] | None:
@@ -186,7 +247,9 @@ def _table(target: RunFolder, ranked: pd.DataFrame, findings: Findings) -> pd.Da
         flipped=ranked["flipped"].eq(True),
     )
     first = ["rank", "id", "review", "predicted", "label", *DOUBT]
-    return table[[*first, "flipped", "picture", "sampled", "skipped", "split", "log_odds"]]
+    return table[
+        [*first, "flipped", "picture", "sampled", "skipped", "split", "log_odds", "reason"]
+    ]
 
 
 def _thumbnails(target: RunFolder, sampled: pd.DataFrame) -> dict[str, dict[str, np.ndarray]]:

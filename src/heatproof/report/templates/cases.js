@@ -66,7 +66,8 @@ function ordering(wanted, sign) {
 function remark(row, ofReview) {
   if (row.predicted === null) return ofReview ? "needs a look, no prediction" : "skipped";
   const verdict = ofReview ? (row.review ? "needs a look" : "accepted") : null;
-  return [verdict, row.outcome === "misclassified" && "wrong", row.flipped && "class flips"]
+  const wrong = row.outcome === "misclassified" && "wrong";
+  return [verdict, ofReview && row.reason, wrong, row.flipped && "class flips"]
     .filter(Boolean)
     .join(", ") || (row.reason ?? "");
 }

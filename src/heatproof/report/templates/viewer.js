@@ -25,7 +25,8 @@ function facts(row, { number, variation = "under dropout" }) {
   }
   const moves = `The class ${row.flipped ? "flips" : "holds"} ${variation}${maps}.`;
   const predicted = `Predicted as ${row.predicted} with confidence ${precise(confidence, 2)}.`;
-  return `${predicted} ${label} ${row.sampled ? moves : ""}`;
+  const reason = row.review && row.reason ? ` Left to review: ${row.reason}.` : "";
+  return `${predicted} ${label} ${row.sampled ? moves : ""}${reason}`;
 }
 
 function showProbabilities(row) {
