@@ -47,7 +47,7 @@ FLAGS = {
     "train": "model out recipe size preprocess epochs batch-size learning-rate validation "
     "random-split no-pretrained weights z-score orientation spacing frozen task classes " + DATA,
     "compare": OUTPUT,
-    "review": "calibration max-error confidence score " + OUTPUT,
+    "review": "calibration max-error max-missed confidence score " + OUTPUT,
     "report": "out json no-images keep-class-names pages",
 }
 # The parameters by place, then those by keyword.
@@ -62,7 +62,7 @@ CALLS = {
     "focus_score": ("heatmap is_target", ""),
     "audit": ("data model", "out only report no_images progress"),
     "compare": ("runs", "out report no_images"),
-    "review": ("run calibration", "max_error confidence score out report no_images"),
+    "review": ("run calibration", "max_error max_missed confidence score out report no_images"),
     "repair": ("data model", "cues out report no_images progress"),
     "open_run": ("path", ""),
     "train": ("data model", "out recipe size epochs batch_size learning_rate validation"),

@@ -22,7 +22,7 @@ SECTIONS = {
     "unlabelled": "heatmaps stability cases reviewer not-run words about",
     "models": "predictions heatmaps differences warnings reviewer about",
     "settings": "study warnings about",
-    "review": "queue threshold about",
+    "review": "queue threshold missed about",
 }
 
 
