@@ -18,6 +18,12 @@ OPTIONS = {"classes": CLASSES, "size": SIZE, "mean": 0.3, "std": 0.3}
 FLAGS = ["--model", MODEL, "--classes", ",".join(CLASSES), "--size", "32"]
 FLAGS += ["--mean", "0.3", "--std", "0.3"]
 QUIET = {"report": False, "progress": False}
+WRONG_LABELS = {
+    "red/0-000.png": "green",
+    "red/0-001.png": "blue",
+    "green/0-002.png": "blue",
+    "blue/0-003.png": "red",
+}
 
 
 def build():
@@ -63,6 +69,18 @@ def write(folder, per_class=16, seed=0, hard=0, masks=None):
                     (root / name).mkdir(parents=True, exist_ok=True)
                     Image.fromarray(array).save(root / name / f"{seed}-{number:03}.png")
     return folder
+
+
+def write_with_wrong_labels(folder):
+    """60 images, with clean.csv, and planted.csv that has the `WRONG_LABELS`."""
+    files = sorted(write(folder, 20).glob("*/*.png"))
+    for name, changed in (("clean", {}), ("planted", WRONG_LABELS)):
+        lines = ["image,label,split"]
+        for place, file in enumerate(files):
+            image, split = f"{file.parent.name}/{file.name}", "train" if place % 4 else "test"
+            lines.append(f"{image},{changed.get(image, file.parent.name)},{split}")
+        (folder / f"{name}.csv").write_text("\n".join(lines))
+    return folder / "planted.csv"
 
 
 def tables(folder):

@@ -42,9 +42,9 @@ def listed(page):
     return page.locator("#case-list button").evaluate_all("all => all.map(one => one.title)")
 
 
-def downloaded(page):
+def downloaded(page, button="#case-download"):
     with page.expect_download() as download:
-        page.click("#case-download")
+        page.click(button)
     with download.value.path().open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
@@ -253,3 +253,27 @@ def test_the_images_of_every_held_out_split_are_listed_and_reviewed(visit, tmp_p
     assert [name[:4] for name in listed(page)] == ["val/"] * 9
     review = hp.review(run, out=tmp_path / "review", report=False)
     assert dict(review.table("review")["split"].value_counts()) == {"test": 12, "val": 9}
+
+
+def test_doubted_labels_are_ticked_off_beside_their_neighbours(visit, tmp_path, no_charts):
+    labels = toy.write_with_wrong_labels(tmp_path / "data")
+    run = hp.audit(labels, toy.classifier(), out=tmp_path / "run", only="check", **toy.QUIET)
+    page = visit(run.write_report())
+    ranked = run.table("doubted_labels").head(4)
+    assert sorted(listed(page)) == sorted(toy.WRONG_LABELS)
+    assert page.locator("#case-neighbours img:visible").count() == 4
+    first = listed(page)[0]
+    assert f"it looks like {first.split('/')[0]}" in page.inner_text("#case-facts")
+    page.click("#case-next")
+    assert {
+        (row["image"], row["label"], row["suggested"], row["seen"] == "yes")
+        for row in downloaded(page, "#doubted-download")
+    } == {(row.id, row.label, row.suggested, row.id == first) for row in ranked.itertuples()}
+    page.select_option("[name=kind]", "")
+    assert len(listed(page)) == 15 + 3
+
+    shared = run.write_report(tmp_path / "shared.html", no_images=True)
+    page = visit(shared)
+    assert len(listed(page)) == 4
+    assert "looks like Class" in page.inner_text("#case-facts")
+    assert "data:image" not in page.inner_html("main") and "0-000" not in shared.read_text()

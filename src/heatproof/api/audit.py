@@ -45,7 +45,7 @@ def audit(
     Args:
         data: An image, a folder, a label file or a PyTorch Dataset.
         model: A `Classifier`, a bare module or a name that `load_model` takes; several in a list
-            are searched for shared biases. Without one, only the data is checked.
+            are searched for shared biases. Without one, only the data is checked, less its labels.
         only: Some of "check", "evaluate", "explain", "focus", "uncertainty" and "bias"; by default
             all that apply but "explain". With `predictions`, "evaluate" needs no model.
         report: Whether to write report.html and summary.md.

@@ -14,7 +14,7 @@ from heatproof.cli import options as flag
 from heatproof.cli.conditions import Condition
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Analysis
-from heatproof.evidence.options import EXPECTED, Workers
+from heatproof.evidence.options import EXPECTED
 from heatproof.flags import Flag, flags_of
 
 CONDITION_HELD = 3
@@ -51,6 +51,8 @@ def _audit(**given: Any) -> Any:
     alone = [(analysis.name,) for analysis in ANALYSES if analysis.models == "none"]
     if "model" not in given and given.get("only") not in [*alone, ("evaluate",)]:
         raise UsageError("give --model; `heatproof check` examines data without one.")
+    if "model" not in given and "weights" in given:
+        raise UsageError("--weights needs the --model that they are for.")
     return heatproof.audit(**given)
 
 
@@ -123,12 +125,11 @@ def _panels(own: Sequence[Flag]) -> dict[str, Sequence[Flag]]:
 def _alone(analysis: Analysis) -> Command:
     panels = _panels(flags_of(analysis.options))
     if analysis.models == "none":
-        size = replace(*flag.named("size"), help="With three numbers, volumes are checked whole.")
-        panels |= {
-            "Model": (size,),
-            "Analysis": (*flags_of(analysis.options), *flag.named("preset", "seed")),
-            "Hardware": flags_of(Workers),
-        }
+        size = replace(
+            *flag.named("size"),
+            help="The model's input. With three numbers, volumes are checked whole.",
+        )
+        panels["Model"] = [size if one.name == size.name else one for one in panels["Model"]]
     run = partial(_reported, _audit, only=(analysis.name,))
     return Command(analysis.name, str(analysis.help), _DATA, panels, run)
 

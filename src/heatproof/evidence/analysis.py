@@ -42,6 +42,8 @@ class Analysis:
     more_keys: tuple[str, ...] = ()
     # The help of its command. Without one, it has none and runs whenever there is a model.
     help: str | None = None
+    # In place of that: the analysis that it runs with, if there is a model.
+    part_of: str | None = None
     # A frozen dataclass whose fields are each an `option`.
     options: type = NoOptions
     # By preset, the defaults that differ in a whole audit.

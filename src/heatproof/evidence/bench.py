@@ -83,8 +83,7 @@ class Bench:
 
     @cached_property
     def predicted(self) -> Records:
-        """For each of `images`: its record of `PredictStage`."""
-        return self._predict(self.images)
+        return self.records(self.images)
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -115,7 +114,7 @@ class Bench:
 
     def predict(self, images: pd.DataFrame) -> pd.DataFrame:
         """`images` with the columns of `outcomes`, less those that the model fails on."""
-        return outcomes(images, self._predict(images))
+        return outcomes(images, self.records(images))
 
     def embeddings(self, images: pd.DataFrame) -> np.ndarray:
         """The features before the head, a row for each of `images`."""
@@ -124,13 +123,14 @@ class Bench:
     def stacked(self, images: pd.DataFrame, name: str) -> np.ndarray:
         """One array of the predict record for each of `images`; NaN where the model fails."""
         found = np.empty((0, 0), np.float32)
-        for place, record in self._predict(images):
+        for place, record in self.records(images):
             if not found.size:
                 found = np.full((len(images), len(record[name])), np.nan, np.float32)
             found[place] = record[name]
         return found
 
-    def _predict(self, images: pd.DataFrame) -> Records:
+    def records(self, images: pd.DataFrame) -> Records:
+        """For each of `images`: its record of `PredictStage`."""
         records = self.run(PredictStage(self.loader), self.indexed(images["id"]), "Predicting")
         return records.or_fail("no image could be predicted")
 

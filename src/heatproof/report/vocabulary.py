@@ -14,7 +14,7 @@ NAMES = ("class", "split", "name")
 
 _FIELDS = {
     "class": "class classes target source label predicted predicted_first predicted_second "
-    "through.within unmasked "
+    "through.within unmasked suggested "
     "consensus_class informed_class fitting_order classes_not_in_training classes_lost_to_copies",
     "split": "split splits",
     "name": "method layer block column columns fold attribute together_with explained_by "
@@ -69,7 +69,8 @@ _OF_REASONS = (
     "patient patients preset raised rated read rest row run runs s same sample save search seed "
     "share shortcuts shows so some split stored target test tested than that the them time to too "
     "two uncertainty up use values was whose with your another cam few left were "
-    "all consensus explains faithfulness grades methods number predicts those"
+    "all consensus explains faithfulness grades methods number predicts those "
+    "at checked they this"
 )
 
 

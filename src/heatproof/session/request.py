@@ -87,6 +87,8 @@ class Request:
     def analysis_settings(self, analysis: Analysis) -> dict[str, Any]:
         own = recorded(self.options[analysis.name])
         own |= self._task_settings() if analysis.uses_task else {}
+        if analysis.models == "none":  # It takes every image under any preset.
+            return own
         return own and {"preset": self.scope.preset, **own}
 
     def _task_settings(self) -> dict[str, Any]:
@@ -116,4 +118,6 @@ class Request:
         if analysis.implied_by and getattr(self.options[analysis.name], analysis.implied_by):
             return True
         only = self.scope.only
+        if analysis.part_of and only:
+            return analysis.part_of in only
         return analysis.name in only or not analysis.help if only else analysis.in_whole_audit

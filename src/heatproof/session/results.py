@@ -154,7 +154,7 @@ class AuditResults(RunResults):
             if analysis.name in self._standing:
                 self._keep(analysis, before)
             # What a whole audit leaves out is an export, not evidence that a report would miss.
-            elif analysis.in_whole_audit:
+            elif analysis.in_whole_audit and not analysis.part_of:
                 self.omit(analysis.name, "it was not asked for." if opening["model"] else NO_MODEL)
             else:
                 self._not_run[analysis.name] = []

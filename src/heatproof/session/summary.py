@@ -79,5 +79,9 @@ class RunResults:
         not_run = [entry for entries in self._not_run.values() for entry in entries]
         summary = self.summary | {"skipped": skipped, "not_run": not_run}
         summary |= _shortcuts_of_evaluation(summary)
+        if check := summary.get("check"):
+            # Either result may be an earlier command's.
+            doubted = (summary.get("labels") or {}).get("doubted")
+            summary["check"] = check | {"doubted_labels": doubted}
         self._writing.publish(summary, self._made, kept, command=command, **notes)
         return self._writing.folder.path

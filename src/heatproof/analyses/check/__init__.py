@@ -17,9 +17,19 @@ CHECK = Analysis(
     "Checks of the data",
     work=f"{__name__}.work",
     page=f"{__name__}.page",
-    help="Find copies, leaks between splits, and metadata that gives the class away.",
+    help="Find copies, leaks and metadata that gives the class away; with a model, wrong labels.",
     options=CheckOptions,
     models="none",
+    reads="everything",
+    joint=True,
+)
+# Apart from `CHECK`, since these results rest on the model and the others do not.
+LABELS = Analysis(
+    "labels",
+    "Doubted labels",
+    work=f"{__name__}.doubted",
+    page=f"{__name__}.doubted_page",
+    part_of=CHECK.name,
     reads="everything",
     joint=True,
 )

@@ -1,5 +1,6 @@
 """The first screen's answer on the data. What could not be checked is never "good"."""
 
+from heatproof.analyses.check import doubted_page
 from heatproof.analyses.check.results import Check, CheckResults
 from heatproof.files import typed
 from heatproof.report.page import Answer, unmeasured
@@ -53,13 +54,15 @@ def unchecked(check: Check) -> list[str]:
 
 def answer(summary: Entry) -> Answer:
     topic, leaked = "Is the data sound?", leaked_accuracy(summary)
-    check = typed(CheckResults, summary).check
+    results = typed(CheckResults, summary)
+    check, labels = results.check, results.labels
     if not check and leaked:
         advice = "Run `heatproof check` on the data, and quote the accuracy on unseen images."
         return Answer(topic, "warning", f"The data was not checked. {leaked}", advice, "accuracy")
     if not check:
         return unmeasured(summary, topic, "check")
-    findings = check.findings
+    of_labels = doubted_page.problem(labels)
+    findings = [*of_labels, *check.findings]
     serious = [finding for finding in findings if finding.level == "serious"]
     named = serious or findings[:2]
     # The strongest property stands for the others.
@@ -75,12 +78,17 @@ def answer(summary: Entry) -> Answer:
         texts.append(f"There {'is' if rest == 1 else 'are'} {counted(rest, 'more finding')}.")
     advice = sentences(*dict.fromkeys(_ADVICE.get(f.kind, f.advice) for f in named))
     figure = "leaks" if leaks else "metadata" if telling else ""
+    anchor = "data"
+    if named and named == of_labels:
+        anchor, figure = "labels", doubted_page.FIGURE
     if serious:
-        return Answer(topic, "serious", sentences(*texts), advice, "data", figure=figure)
+        return Answer(topic, "serious", sentences(*texts), advice, anchor, figure=figure)
     gaps, images = unchecked(check), counted(check.images, "image")
+    on_labels = not of_labels and doubted_page.in_brief(summary)
     if findings or leaked:
-        text = sentences(f"Nothing serious was found in {images}.", *texts, *gaps)
-        return Answer(topic, "warning", text, advice, "data", figure=figure)
-    text = sentences(f"The checks that could run found no problem in {images}.", *gaps)
-    advice = "No check can tell whether the labels are right: look at a sample of them."
-    return Answer(topic, "info" if gaps else "good", text, advice, "data")
+        text = sentences(f"Nothing serious was found in {images}.", *texts, on_labels, *gaps)
+        return Answer(topic, "warning", text, advice, anchor, figure=figure)
+    text = sentences(f"The checks that could run found no problem in {images}.", on_labels, *gaps)
+    advice = "No check can prove that the labels are right: look at a sample of them."
+    is_partial = gaps or (labels and not labels.can_tell)
+    return Answer(topic, "info" if is_partial else "good", text, advice, "data")

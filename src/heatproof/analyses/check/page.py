@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from heatproof.analyses.check import doubted_page
 from heatproof.analyses.check.answer_page import answer, leaked_accuracy, unchecked
 from heatproof.analyses.check.results import Check, CheckResults
 from heatproof.data.items import COLUMN
@@ -45,6 +46,8 @@ def section(source: Source) -> Section | None:
         status: Status = "serious" if finding.level == "serious" else "warning"
         blocks.append(Finding(status, finding.text, finding.advice))
     blocks += [Finding("unmeasured", gap) for gap in unchecked(check)]
+    if not source.summary.get("labels"):
+        blocks.append(Finding("unmeasured", doubted_page.in_brief(source.summary)))
     if any(vars(check.leaked).values()):
         remedy = "The run's labels-without-leaks.csv leaves out the leaked images."
         blocks.append(Text(sentences(leaked_accuracy(source.summary), check.has_labels and remedy)))
@@ -157,7 +160,7 @@ def _procedure(summary: Entry) -> str:
 
 PAGE = Page(
     answers=[answer],
-    sections=[section],
+    sections=[section, doubted_page.section],
     procedures={"check": _procedure},
     shareable={
         "check": "classes_not_in_training classes_lost_to_copies chains.split",

@@ -81,5 +81,39 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Figures:
+    images: int
+    accuracy: float | None
+    balanced_accuracy: float | None
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The model on one split: against all labels, and without those that are doubted."""
+
+    split: str | None
+    given: Figures
+    undoubted: Figures
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels:
+    """Of the `labelled` images, so many `images` were sampled, and of those so many `judged`."""
+
+    labelled: int
+    images: int
+    judged: int
+    doubted: int
+    doubted_in_training: int
+    # Of the suggestions, against the given labels.
+    balanced_accuracy: float | None
+    can_tell: bool
+    # As a `Problem`'s; None where the labels make no finding.
+    level: str | None
+    held_out: list[HeldOut]
+
+
+@dataclass(frozen=True)
 class CheckResults:
     check: Check | None
+    labels: Labels | None

@@ -7,10 +7,11 @@ const TRAITS = ["sampled", "flag", "flipped", "ruleError", "review"];
 const AT_ONCE = 100;
 const classOf = (row) => row.label ?? row.predicted ?? "";
 
-function unpack({ rows, first, words, scores, pictures, number }) {
+function unpack({ rows, first, words, scores, pictures, suggested, number }) {
   const names = Object.keys(scores);
   return rows.map(([name, label, predicted, reason, split, bits, ...values], at) => {
     const row = { name, place: first + at, pictures: pictures[first + at] ?? null, scores: {} };
+    row.suggested = suggested[row.place] ?? null;
     const codes = { label, predicted, reason, split };
     for (const field in codes) row[field] = words[codes[field]] ?? null;
     names.forEach((score, place) => (row.scores[score] = values[place] ?? null));
@@ -23,6 +24,7 @@ function unpack({ rows, first, words, scores, pictures, number }) {
 const KINDS = {
   "": () => true,
   review: (row) => row.review,
+  doubted: (row) => row.suggested !== null,
   misclassified: (row) => row.outcome === "misclassified",
   correct: (row) => row.outcome === "correct",
   flipped: (row) => row.flipped,
@@ -49,13 +51,15 @@ function matching(wanted, marks) {
   };
 }
 
+const byLabelDoubt = (a, b) => b.scores.label_doubt - a.scores.label_doubt;
+
 function ordering(wanted, sign) {
   const alphabet = new Intl.Collator(undefined, { numeric: true }).compare;
   // Rows that lack the score come last, either way.
   const doubt = ({ scores }, way) =>
     scores[wanted.score] === null ? Number.MAX_SAFE_INTEGER : way * sign * scores[wanted.score];
   return {
-    "": () => 0,
+    "": wanted.kind === "doubted" ? byLabelDoubt : () => 0,
     doubtful: (a, b) => doubt(a, -1) - doubt(b, -1),
     sure: (a, b) => doubt(a, 1) - doubt(b, 1),
     class: (a, b) => alphabet(classOf(a), classOf(b)),
@@ -65,6 +69,7 @@ function ordering(wanted, sign) {
 
 function remark(row, ofReview) {
   if (row.predicted === null) return ofReview ? "needs a look, no prediction" : "skipped";
+  if (row.suggested !== null) return `label doubted, looks like ${row.suggested}`;
   const verdict = ofReview ? (row.review ? "needs a look" : "accepted") : null;
   const wrong = row.outcome === "misclassified" && "wrong";
   return [verdict, ofReview && row.reason, wrong, row.flipped && "class flips"]
@@ -163,7 +168,17 @@ function caseBrowser(data) {
     choose(listed.slice(0, AT_ONCE).includes(chosen) ? chosen : listed[0]);
   }
 
+  function showDoubted() {
+    if (!byId("doubted-download")) return;
+    form.reset();
+    form.elements.kind.value = "doubted";
+    form.elements.score.value = "label_doubt";
+    chosen = null;
+    refresh();
+  }
+
   function follow() {
+    if (location.hash === "#doubted-cases") showDoubted();
     const name = new URLSearchParams(location.hash.slice(1)).get("case");
     if (name === null) return;
     const row = cases.find((one) => one.name === name);
@@ -194,11 +209,15 @@ function caseBrowser(data) {
     moveTo(listed.indexOf(chosen) + 1);
   };
   byId("case-download").onclick = () => downloadMarks(cases, marks);
+  byId("doubted-download")?.addEventListener("click", () =>
+    downloadDoubted(cases.filter(KINDS.doubted).sort(byLabelDoubt), marks),
+  );
   const classes = [...new Set(cases.map(classOf))].filter(Boolean).sort((a, b) => a.localeCompare(b));
   form.elements.class.append(...classes.map((name) => element("option", { value: name }, name)));
   form.addEventListener("input", refresh);
   addEventListener("submit", (event) => event.preventDefault());
   addEventListener("hashchange", follow);
   refresh();
+  if (!data.passes) showDoubted();
   follow();
 }

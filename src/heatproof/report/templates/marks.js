@@ -52,6 +52,20 @@ function csvCell(value) {
   return `"${text.replaceAll('"', '""')}"`;
 }
 
+function download(file, header, lines) {
+  const text = [`\ufeff${header}`, ...lines.map((cells) => cells.map(csvCell).join(",")), ""].join("\r\n");
+  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  element("a", { href, download: file }).click();
+}
+
+function downloadDoubted(rows, marks) {
+  const lines = rows.map((row) => {
+    const { seen, note } = marks.of(row);
+    return [row.name, row.label, row.suggested, row.scores.label_doubt, seen ? "yes" : "no", note];
+  });
+  download("doubted-labels.csv", "image,label,suggested,score,seen,note", lines);
+}
+
 function downloadMarks(rows, marks) {
   // A large run has several pages, which share their marks.
   const here = new Set(rows.map((row) => row.name));
@@ -60,9 +74,7 @@ function downloadMarks(rows, marks) {
     const { seen, note } = marks.of(row);
     const rank = here.has(row.name) ? row.place + 1 : null;
     const cells = [rank, row.name, row.label, row.predicted, row.scores?.confidence];
-    return [...cells, seen ? "yes" : "no", note].map(csvCell).join(",");
+    return [...cells, seen ? "yes" : "no", note];
   });
-  const text = ["\ufeffrank,image,label,predicted,confidence,seen,note", ...lines, ""].join("\r\n");
-  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  element("a", { href, download: "marks.csv" }).click();
+  download("marks.csv", "rank,image,label,predicted,confidence,seen,note", lines);
 }

@@ -16,7 +16,7 @@ function tile(passes, caption, map, region) {
 
 function facts(row, { number, variation = "under dropout" }) {
   if (row.predicted === null) return `The run skipped it: ${row.reason}`;
-  const { confidence, map_correlation: correlation } = row.scores;
+  const { confidence, map_correlation: correlation = null } = row.scores;
   const label = row.label === null ? "It has no label." : `Its label is ${row.label}.`;
   const maps = correlation === null ? "" : `, and its maps correlate at ${fixed(correlation)}`;
   if (number) {
@@ -26,7 +26,8 @@ function facts(row, { number, variation = "under dropout" }) {
   const moves = `The class ${row.flipped ? "flips" : "holds"} ${variation}${maps}.`;
   const predicted = `Predicted as ${row.predicted} with confidence ${precise(confidence, 2)}.`;
   const reason = row.review && row.reason ? ` Left to review: ${row.reason}.` : "";
-  return `${predicted} ${label} ${row.sampled ? moves : ""}${reason}`;
+  const doubt = row.suggested === null ? "" : ` That is doubted: it looks like ${row.suggested}.`;
+  return `${predicted} ${label}${doubt} ${row.sampled ? moves : ""}${reason}`;
 }
 
 function showProbabilities(row) {
@@ -54,6 +55,14 @@ function showProbabilities(row) {
   const informed = row.label === null ? "" : " This consensus is label-informed: it is no prediction.";
   byId("case-margin").textContent =
     `The margin of ${classes[0]} over its strongest rival is ${margins}.${informed}`;
+}
+
+function showNeighbours(neighbours = []) {
+  const tiles = neighbours.map(([name, label, image]) =>
+    element("div", { className: "tile", title: name }, stack(name, image), element("span", {}, label)),
+  );
+  byId("case-neighbours").hidden = !tiles.length;
+  byId("case-neighbours").firstElementChild.replaceChildren(...tiles);
 }
 
 function showPasses(row) {
@@ -107,6 +116,7 @@ function caseViewer(data) {
     byId("case-scan").replaceChildren(stack("The scan", chosen?.image ?? pictures.image));
     byId("case-stage").replaceChildren(...(chosen ? [stack(text, chosen.image, chosen.map, region)] : []));
     byId("case-caption").textContent = text + (doubted ? " (not a trusted method here)" : "");
+    byId("case-stage").parentElement.hidden = !chosen && Boolean(pictures.neighbours);
     byId("case-heat").hidden = form.hidden = !chosen;
     byId("case-legend").hidden = !region;
     byId("case").style.setProperty("--opacity", opacity.value / 100);
@@ -133,6 +143,7 @@ function caseViewer(data) {
     if (maps.has(preferred)) map.value = preferred;
     regions.parentElement.hidden = !pictures.passes;
     if (pictures.passes) showPasses(row);
+    showNeighbours(pictures.neighbours);
     draw();
   };
 }
