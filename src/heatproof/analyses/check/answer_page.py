@@ -81,10 +81,10 @@ def answer(summary: Entry) -> Answer:
     anchor = "data"
     if named and named == of_labels:
         anchor, figure = "labels", doubted_page.FIGURE
-    if serious:
-        return Answer(topic, "serious", sentences(*texts), advice, anchor, figure=figure)
-    gaps, images = unchecked(check), counted(check.images, "image")
     on_labels = not of_labels and doubted_page.in_brief(summary)
+    if serious:
+        return Answer(topic, "serious", sentences(*texts, on_labels), advice, anchor, figure=figure)
+    gaps, images = unchecked(check), counted(check.images, "image")
     if findings or leaked:
         text = sentences(f"Nothing serious was found in {images}.", *texts, on_labels, *gaps)
         return Answer(topic, "warning", text, advice, anchor, figure=figure)
