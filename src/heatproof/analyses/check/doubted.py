@@ -107,8 +107,12 @@ def _add_neighbours(
     bench: Bench, images: pd.DataFrame, places: pd.Index, found: LabelDoubts, findings: Findings
 ) -> None:
     """Of the `images` at these `places`, with the pictures of both."""
-    nearest = found.neighbours[places, :_NEIGHBOURS].ravel()
-    own, near = places.repeat(_NEIGHBOURS)[nearest >= 0], nearest[nearest >= 0]
+    nearest = found.neighbours[places]
+    pairs = pd.DataFrame({"own": places.repeat(nearest.shape[1]), "near": nearest.ravel()})
+    # Several images of one patient would look like several witnesses.
+    pairs = pairs.query("near >= 0").join(images["unit"], on="near")
+    pairs = pairs.drop_duplicates(["own", "unit"]).groupby("own").head(_NEIGHBOURS)
+    own, near = pairs["own"].to_numpy(), pairs["near"].to_numpy()
     ids, labels = images["id"].to_numpy(), images["label"].to_numpy()
     findings.tables["doubted_neighbours"] = pd.DataFrame(
         {"id": ids[own], "neighbour": ids[near], "label": labels[near]}

@@ -92,7 +92,7 @@ def section(source: Source) -> Section | None:
 
 def _coverage(labels: Labels) -> str:
     return sentences(
-        "Each label is judged by the embeddings of other patients' images.",
+        "Each label is judged by the embeddings of other images, never by a copy or the same patient.",
         labels.can_tell
         and f"These give the labels back with {percent(labels.balanced_accuracy)} balanced "
         "accuracy. The lower that is, the more wrong labels go unnoticed.",
@@ -125,7 +125,9 @@ def _held_out(labels: Labels) -> list[Block]:
         "the model's own features chose what to drop, and dropping its errors flatters it."
     )
     columns = ["Split", "Labels", "Images", "Accuracy", "Balanced accuracy"]
-    return [table(columns, rows, note, words=2, title="What the doubted labels weigh")]
+    return [
+        table(columns, rows, note, words=2, title="The model, with and without the doubted labels")
+    ]
 
 
 def _tiles(source: Source) -> list[Tile]:
@@ -149,7 +151,7 @@ def _cases(source: Source) -> Section | None:
     labels = typed(CheckResults, source.summary).labels
     if not labels or not labels.doubted or source.summary.get("uncertainty"):
         return None
-    text = "The doubted labels, and under Show every other predicted image."
+    text = "These labels are doubted. Choose All under Show for the other predicted images."
     return Section("cases", "Cases", [Text(text), case_browser(partial(_list, source), dict)])
 
 
