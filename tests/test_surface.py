@@ -37,7 +37,7 @@ OUTPUT = "out json no-images fail-if "
 FLAGS = {
     "demo": "out",
     "audit": AUDIT + MODEL + WEIGHTS + DATA + OUTPUT,
-    "check": DATA + OUTPUT,
+    "check": "model " + MODEL + DATA + OUTPUT,
     "evaluate": "model predictions operating-point " + MODEL + DATA + OUTPUT,
     "explain": "model method target npz export " + MODEL + DATA + OUTPUT,
     "uncertainty": "method vary dropout passes rule discard-dissent npz masks " + MODEL + OUTPUT,
@@ -107,12 +107,14 @@ TABLES = {
     "audit": "index check copies scans scan_maps predictions confusion classes performance curves "
     "probabilities overlays mosaics focus focus_classes faithfulness localisation stability "
     "uncertainty consensus_confusion consensus_classes risk_coverage cases study study_pairs "
-    "shortcuts shortcut_swaps bias bias_patches bias_trials bias_images",
+    "shortcuts shortcut_swaps bias bias_patches bias_trials bias_images "
+    "doubted_labels",
     "compare": "performance_changes changes class_changes focus_changes",
     "review": "review",
 }
 COLUMNS = {
     "audit.index": "id label split group pixel_hash",
+    "audit.doubted_labels": "id label suggested score doubted",
     "audit.scans": "id file place",
     "audit.scan_maps": "id file place",
     "audit.predictions": "unit leak",

@@ -92,7 +92,7 @@ def section(source: Source) -> Section | None:
 
 def _coverage(labels: Labels) -> str:
     return sentences(
-        "Each label is judged by the embeddings of other images, never by a copy or the same patient.",
+        "Each label is judged by other images' embeddings, never by a copy or the same patient.",
         labels.can_tell
         and f"These give the labels back with {percent(labels.balanced_accuracy)} balanced "
         "accuracy. The lower that is, the more wrong labels go unnoticed.",
