@@ -124,6 +124,22 @@ def test_far_images_are_strange_and_other_patients_are_not(each):
     assert strange[300:].all() and strange[:300].mean() <= 0.03
 
 
+def test_missing_embeddings_show_nothing():
+    unknown = replace(side(1), embeddings=np.full((200, WIDTH), np.nan))
+    found = find_shift(side(0), unknown)
+    assert found.verdict == "alike" and not found.has_embeddings
+    assert not strange_images(side(0), unknown).any()
+
+
+@pytest.mark.parametrize("lean", [-9, 9])
+def test_a_phrase_may_be_commoner_on_either_side(lean):
+    scores = np.linspace(0, 1, 200)
+    sides = [side(at, **{"phrase:1:a ruler: long": scores + at * lean}) for at in (0, 1)]
+    [found] = find_shift(*sides).contrasts
+    assert (found.attribute, found.values) == ("a ruler: long", ["high"])
+    assert (found.reference, found.new) == (lean < 0, lean > 0)
+
+
 def test_a_released_run_is_like_itself():
     folder = RunFolder(Path(__file__).parents[1] / "fixtures/release-0.2.0/audit")
     own = Side.of_run(folder, folder.table("predictions")["id"])

@@ -36,6 +36,6 @@ def test_a_brighter_external_split_is_told_from_a_second_internal_one(tmp_path):
     assert shift["verdict"] == "shifted" and shift["probe"]["mean"] == 1
     assert [shift["contrasts"][0][key] for key in ("attribute", "values")] == ["site", ["Linz"]]
     with np.load(run.path / "pictures/evaluate/shift-1.npz") as pictures:
-        assert [pictures[str(at)].mean() > 110 for at in range(12)] == [False] * 6 + [True] * 6
+        assert [pictures[str(at)].mean() > 110 for at in range(10)] == [False] * 5 + [True] * 5
     page = (run.path / "report.html").read_text(encoding="utf-8")
     assert "site: Linz" in page and "The most typical external_val images" in page

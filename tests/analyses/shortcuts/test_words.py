@@ -20,7 +20,10 @@ from heatproof.analyses.shortcuts.cues.cue import Scan
 from heatproof.analyses.shortcuts.cues.thin_marks import ThinMarks
 from heatproof.errors import HeatproofError, UsageError
 from heatproof.evidence.image_text import pictures_of, unit
+from heatproof.evidence.shift.sides import Side
+from heatproof.evidence.shift.testing import find_shift
 from heatproof.models.load.image_text import open_image_text
+from heatproof.store.folder import RunFolder
 from heatproof.terminal import Terminal
 
 CPU = torch.device("cpu")
@@ -82,6 +85,12 @@ def test_each_phrase_is_answered_and_a_later_one_embeds_no_image(bias, tiny, mon
     assert rows[border]["link"] == pytest.approx((1 + 32 / 40 - 9 / 40) / 2)
     assert rows["a letter"]["verdict"] == "unlinked"
     assert [rows[word]["caveats"] for word in words[2:]] == [["label"], ["absent"], ["unread"]]
+
+    # The test for new data names a phrase too.
+    folder, ids = RunFolder(run.path), run.table("predictions")["id"]
+    cued = run.table("attributes").query("attribute == @border and value > 0")["id"]
+    shift = find_shift(Side.of_run(folder, ids[~ids.isin(cued)]), Side.of_run(folder, cued))
+    assert {one.attribute for one in shift.contrasts} & {border, "a letter"} == {border}
 
     # The next model is tested with no model of images and text.
     monkeypatch.setattr("heatproof.analyses.shortcuts.attributes.restoring.open_image_text", None)

@@ -43,8 +43,10 @@ def own_attributes(rows: pd.DataFrame) -> list[Attribute]:
         if name.startswith(COLUMN):
             groups = groups_of(by_id[name].astype(object).fillna(""), by_id["unit"])
             found.append(Attribute(name.removeprefix(COLUMN), "column", groups))
-        elif name.startswith(PHRASE) and by_id[name].notna().any():
-            found.append(Attribute(name.split(":", 2)[2], "words", by_id[name].astype(float)))
+        elif name.startswith(PHRASE):
+            scores = by_id[name].dropna()
+            groups = (scores > scores.median()).map({True: "high", False: "low"})
+            found.append(Attribute(name.split(":", 2)[2], "words", groups))
     return [*found, *(file_attributes(rows) if "format" in rows else [])]
 
 
@@ -65,8 +67,8 @@ def attribute_contrasts(
     return [
         Contrast(
             attribute.origin,
-            link.prevalence.source,
-            link.prevalence.target,
+            link.prevalence.source if link.target else link.prevalence.target,
+            link.prevalence.target if link.target else link.prevalence.source,
             attribute.name,
             attribute.groups.cat.categories[link.chosen].tolist(),
         )

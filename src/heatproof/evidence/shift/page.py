@@ -1,5 +1,6 @@
 """How two sets of images differ, for the reports of an audit and of a review."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -10,7 +11,6 @@ from heatproof.evidence.shift.results import FEWEST, Contrast, Shift
 from heatproof.pictures import decode
 from heatproof.report.blocks import Block, Gallery, Text, Tile, table
 from heatproof.report.words import capital, clipped, estimate, listed, percent, sentences
-from heatproof.seeds import digest
 from heatproof.store.albums import SCANS, Album
 from heatproof.store.folder import RunFolder
 
@@ -81,7 +81,8 @@ def shift_blocks(
     if pictures and shift.typical_new:
         start, caption = 0, "Those that the probe is surest of."
         for side, ids in (reference, shift.typical_reference), (new, shift.typical_new):
-            name, title = f"typical-{digest(new, start)[:8]}", f"The most typical {side} images"
+            name = re.sub(r"\W+", "-", f"{new}-typical-{side}")
+            title = f"The most typical {side} images"
             blocks.append(Gallery(name, title, caption, partial(_tiles, pictures, ids, start)))
             start += len(ids)
     return blocks

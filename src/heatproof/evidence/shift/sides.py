@@ -41,8 +41,11 @@ class Side:
     def sample(self, among: np.ndarray | bool = True) -> "Side":
         """Distinct images, drawn by their pixels so that neither names nor order matter."""
         usable = np.ones(len(self.rows), bool) & among
-        if self.embeddings is not None:
-            usable &= np.isfinite(self.embeddings).all(1)
+        if self.embeddings is not None and len(self.rows):
+            known = np.isfinite(self.embeddings).all(1)
+            if not known.any():
+                return Side(self.rows).sample(among)
+            usable &= known
         rows = self.rows[["unit", "pixel_hash"]].reset_index(drop=True)[usable]
         order = pd.util.hash_pandas_object(rows["pixel_hash"], index=False).argsort()
         rows = rows.iloc[order].drop_duplicates("pixel_hash").groupby("unit").head(_MOST_OF_A_UNIT)

@@ -32,7 +32,7 @@ def strange_images(reference: Side, new: Side) -> np.ndarray | None:
     strange = np.zeros(len(new.rows), bool)
     for part, distances in _distances(new.embeddings, own.embeddings):
         strange[part] = distances.min(1) > limit
-    return strange & ~new.is_in(reference)
+    return strange & np.isfinite(new.embeddings).all(1) & ~new.is_in(reference)
 
 
 def _distances(images: np.ndarray, others: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:

@@ -26,7 +26,7 @@ _FOLDS = 5
 _TESTS, _PROBE_TESTS = 4, 25
 # A part of the new images stands out if so many more of them lie in the reference's top share.
 _TOP, _LEAST_PART = 0.05, 0.05
-_TYPICAL = 6
+_TYPICAL = 5
 
 
 def find_shift(reference: Side, new: Side, attributes: Sequence[Attribute] | None = None) -> Shift:
