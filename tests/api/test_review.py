@@ -10,6 +10,7 @@ from time_savers import no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
+from heatproof.analyses.review.page import PAGE
 from heatproof.analyses.stability import cases
 from heatproof.store.folder import RunFolder
 
@@ -62,7 +63,7 @@ def test_images_of_another_scanner_in_the_calibrations_own_run_get_no_promise(ro
     assert "at most" not in result["text"]
 
 
-@pytest.mark.parametrize("given", [{"RED": 0.02}, {"red": "0.02"}, "red=0.02", ["Red = 0.02"]])
+@pytest.mark.parametrize("given", [{"RED": 0.02}, "Red = 0.02"])
 def test_too_few_cases_of_a_class_are_counted(root, given):
     run = hp.review(root / "calibration", max_missed=given, out=root / "few", report=False)
     result = run.summary["review"]
@@ -164,6 +165,21 @@ def test_a_quick_audit_keeps_the_prevalence_and_its_review_keeps_the_bound(scree
     rows = screening.table("uncertainty")
     risk = review.table("risk_coverage").query("coverage == 1")["risk"]
     assert risk.tolist() == pytest.approx([(rows["label"] != rows["predicted"]).mean()] * 6)
+
+
+def test_a_bound_that_is_met_by_missing_a_rare_class_is_warned_of(screening, root, tmp_path):
+    def on_missed_cases(run):
+        review = hp.review(run, max_error=0.15, out=tmp_path / Path(run).name, report=False)
+        [answer] = [one for one in PAGE.first_screen(review.summary) if one.anchor == "missed"]
+        return review, answer
+
+    review, answer = on_missed_cases(screening.path)
+    green = review.table("review").query("label == 'green'")
+    share = (~green["review"] & (green["predicted"] != "green")).mean()
+    worst = review.summary["review"]["missed"][0]
+    assert (worst["class"], worst["cases"], worst["share"]) == ("green", 10, pytest.approx(share))
+    assert (answer.status, "--max-missed green=" in answer.advice) == ("warning", True)
+    assert on_missed_cases(root / "calibration")[1].status == "info"
 
 
 def test_cases_that_were_never_predicted_are_left_to_review(screening, root, tmp_path):

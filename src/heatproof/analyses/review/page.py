@@ -112,7 +112,7 @@ def threshold(source: Source) -> Section:
     counts = {name: count for name, count in counts.items() if count} | {
         "Used to set the threshold": review.calibration_images,
         "Worth, in unrelated images": review.calibration_worth,
-        "Needed at the least, for this promise": review.needed,
+        "Needed at the least, for such a bound": review.needed,
     }
     if review.threshold is not None:
         counts["Accepted by the threshold"] = review.calibration_accepted
@@ -134,12 +134,18 @@ def new_images(source: Source) -> Section | None:
     if review.strange is None:
         blocks.append(Text("Single strange images could not be looked for.", quiet=True))
     if review.shifted or (review.rise and review.threshold is None):
-        commands = (
-            "heatproof uncertainty LABELLED_CASES --model MODEL --preset full --out runs/local\n"
-            "heatproof review RUN --calibration runs/local"
-        )
-        blocks += [Text(advice(review)), Code(commands)]
+        blocks += [Text(advice(review)), Code(_local_calibration(review))]
     return Section("new-images", "New images", blocks, first=review.shifted)
+
+
+def _local_calibration(review: Review) -> str:
+    flags = ["--max-error", f"{review.max_error:g}"]
+    for bound in review.max_missed:
+        flags += ["--max-missed", f"{bound.class_}={bound.share:g}"]
+    return (
+        "heatproof uncertainty LABELLED_CASES --model MODEL --preset full --out runs/local\n"
+        f"heatproof review RUN --calibration runs/local {shlex.join(flags)}"
+    )
 
 
 def missed(source: Source) -> Section | None:

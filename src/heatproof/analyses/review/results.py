@@ -126,8 +126,9 @@ def promise(review: Review) -> str:
             f"unrelated labelled images that the model has not met, and it has {count:,}{why}. "
             f"{_ALL}"
         )
+    also = ", together with --max-missed," if review.max_missed else ""
     return (
-        f"No threshold can promise {rate} on the {count:,} calibration images{why}: too few are "
+        f"No threshold can promise {rate}{also} on the {count:,} calibration images{why}: too few are "
         "both sure and right. Every image is left to review; tolerate more, or add images."
     )
 
@@ -181,9 +182,9 @@ def advice(review: Review) -> str:
         return "Calibrate again when the scanner, the site or the patients change."
     if review.shifted or review.rise:
         return (
-            f"Label at least {counted(review.cases_needed, 'case')} of the {review.new_images} "
-            "images' source, drawn at random, and calibrate on those. It takes more if the model "
-            "does worse there."
+            f"Label at least {counted(review.cases_needed, 'case')} drawn at random from where the "
+            f"{review.new_images} images come from, and calibrate on those. It takes more if the "
+            "model errs often there."
         )
     if review.even_sample:
         return "Run the calibration's command again, with this release."
