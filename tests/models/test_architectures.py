@@ -67,7 +67,8 @@ def test_the_embedding_is_the_librarys_own_and_gives_the_logits(case):
     _, classifier, x = case
     module = classifier.module
     with open_network(classifier, CPU) as network, torch.no_grad():
-        scores, embeddings = network.scores_and_embeddings(x)
+        scores, embeddings, middle = network.scores_and_embeddings(x)
+        assert_alike(middle[-1:], network.scores_and_embeddings(x[-1:])[2])
         heads = [module.get_submodule(name) for name in network.head]
     assert len(heads) == (2 if "Distilled" in str(type(module)) or hasattr(module, "deit") else 1)
     if isinstance(heads[0], nn.Conv2d):

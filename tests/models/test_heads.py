@@ -101,7 +101,7 @@ def embedded(module, x, extra=None, hardware=Hardware("cpu")):  # noqa: B008
     classifier = Classifier(module, size=x.shape[2:])
     typical = None if extra is None else extra[0]
     with open_network(classifier, hardware, x, typical) as network, torch.no_grad():
-        return *network.given(extra).scores_and_embeddings(x), network.head
+        return *network.given(extra).scores_and_embeddings(x)[:2], network.head
 
 
 @pytest.mark.parametrize("kind", HEADS)

@@ -29,9 +29,10 @@ def probabilities(network: Network, x: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class PredictStage(Stage):
     """A record has the `probabilities`, the `log_odds` that still rank images where those round to
-    0 or 1, the `embedding` and the picture `scan`. Where one of several independent outputs is
-    audited, `scores` has the logits of them all. Grades add their expected `value` (1,). A number
-    has its `value` in place of probabilities and log odds."""
+    0 or 1, the `embedding`, the `middle_embedding` from half-way through the network, and the
+    picture `scan`. Where one of several independent outputs is audited, `scores` has the logits
+    of them all. Grades add their expected `value` (1,). A number has its `value` in place of
+    probabilities and log odds."""
 
     loader: Loader
 
@@ -50,9 +51,11 @@ class PredictStage(Stage):
             found = network.in_batches(
                 lambda at: network.scores_and_embeddings(x[at]), len(x), x.shape[1:]
             )
-        scores, embeddings = (torch.cat(batches).cpu() for batches in zip(*found, strict=True))
+        scores, embeddings, middle = (
+            torch.cat(batches).cpu() for batches in zip(*found, strict=True)
+        )
         logits = decision.logits(scores)
-        columns = {"embedding": embeddings}
+        columns = {"embedding": embeddings, "middle_embedding": middle}
         if decision.kind != "number":
             columns["probabilities"] = decision.probabilities(logits)
             columns["log_odds"] = decision.log_odds(logits)

@@ -145,13 +145,16 @@ class Network(nn.Module):
         """The names of the layers whose input is the embedding."""
         return [head.name for head in self._engine.trace(self.spec).heads if head.name]
 
-    def scores_and_embeddings(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of all the module's outputs, whichever one is audited, and the features
-        (N, F) before its head, from one forward."""
+    def scores_and_embeddings(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """From one forward: the logits of all the module's outputs, whichever one is audited; the
+        features (N, F) before its head; and those half-way through it, or else the same again."""
         x = self._engine.place(x)
-        with HeadInputs(self.module, self._engine.trace(InputSpec.of(x)).heads) as inputs:
+        trace = self._engine.trace(InputSpec.of(x))
+        middle = [trace.middle] if trace.middle else []
+        with HeadInputs(self.module, [*trace.heads, *middle]) as inputs:
             scores = self._engine.scores(x, extra=self._extra)
-        return scores, inputs.embeddings(scores)
+        embeddings = inputs.embeddings(trace.heads, scores)
+        return scores, embeddings, inputs.embeddings(middle, scores) if middle else embeddings
 
     def chosen_classes(self, logits: Tensor, targets: Tensor | None) -> Tensor:
         """The classes to explain: `targets`, or else those that the logits decide for."""

@@ -98,6 +98,31 @@ def test_a_model_that_sees_nothing_doubts_nothing_and_says_why(data, tmp_path):
     assert verdict(summary).status == "info" and "could not be judged" in verdict(summary).text
 
 
+class ByHeart(torch.nn.Module):
+    """Its last features are the given label of the nearest image that it has met."""
+
+    def __init__(self, images, labels):
+        super().__init__()
+        self.body, self.head = toy.build()[:-1], torch.nn.Linear(3, 3, bias=False)
+        self.head.weight.data = 8 * torch.eye(3)
+        self.images = images.flatten(1)
+        self.labels = torch.eye(3)[[toy.CLASSES.index(label) for label in labels]]
+
+    def forward(self, x):
+        nearest = (x.flatten(1)[:, None] - self.images).abs().sum(2).argmin(1)
+        return self.head(self.labels[nearest] + 1e-4 * self.body(x)[:, :3])
+
+
+def test_training_labels_that_were_learnt_by_heart_are_found_half_way(data, tmp_path):
+    given = pd.read_csv(data / "planted.csv").query("split == 'train'")
+    given.to_csv(data / "train.csv", index=False)
+    images = toy.classifier().prepare([data / name for name in given["image"]])
+    run = check(data / "train.csv", tmp_path, toy.classifier(ByHeart(images, given["label"])))
+    assert run.summary["classification"]["accuracy"] == 1
+    doubted = run.table("doubted_labels").query("doubted")
+    assert set(doubted["id"]) == set(toy.WRONG_LABELS) & set(given["image"])
+
+
 def test_the_command_takes_a_model_and_says_how_many_it_covered(data, tmp_path, capsys):
     command = ["check", str(data / "planted.csv"), *toy.FLAGS, "--limit", "15", "--json"]
     assert main([*command, "--no-images", "--out", str(tmp_path)]) == 0

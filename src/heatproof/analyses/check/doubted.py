@@ -1,5 +1,7 @@
 """Which labels the model's embeddings speak against. The network is not trained again."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -15,6 +17,7 @@ from heatproof.store.albums import DOUBTED_SCANS
 # Hard cases alone leave up to about this share of right labels doubted.
 _USUAL_SHARE = 0.02
 _FEWEST_SERIOUS = 3
+_LEVELS = (None, "note", "serious")
 _PICTURED, _NEIGHBOURS = 200, 4
 
 
@@ -36,9 +39,7 @@ def plan(bench: Bench) -> Plan:
 def run(bench: Bench) -> Findings:
     labelled = _labelled(bench)
     images = bench.predict(bench.sampled(labelled))
-    found = doubt_labels(
-        bench.embeddings(images), images["truth"].to_numpy(), images["unit"].to_numpy()
-    )
+    found, level = _judge(bench, images)
     images = images.assign(
         label=bench.model.class_names(images["truth"]),
         suggested=bench.model.class_names(found.suggested),
@@ -53,7 +54,7 @@ def run(bench: Bench) -> Findings:
         doubted_in_training=int(found.doubted[images["split"] == "train"].sum()),
         balanced_accuracy=found.balanced_accuracy,
         can_tell=found.can_tell,
-        level=level_of(found, images["truth"].to_numpy(), images["unit"].to_numpy()),
+        level=level,
         held_out=_held_out(images),
     )
     ranked = images.sort_values(["doubted", "score"], ascending=False, kind="stable")
@@ -69,13 +70,37 @@ def run(bench: Bench) -> Findings:
     return findings
 
 
+def _judge(bench: Bench, images: pd.DataFrame) -> tuple[LabelDoubts, str | None]:
+    """A network's last features may have learnt a wrong training label by heart, so features from
+    half-way through it judge those labels too."""
+    truth, units = images["truth"].to_numpy(), images["unit"].to_numpy()
+    last = doubt_labels(bench.embeddings(images), truth, units)
+    level = level_of(last, truth, units)
+    may_be_learnt = (images["split"].fillna("train") == "train") | (images["seen"] == "train")
+    if not may_be_learnt.any():
+        return last, level
+    middle = doubt_labels(bench.stacked(images, "middle_embedding"), truth, units)
+    if not (middle.can_tell and last.can_tell):
+        return last, level
+    middle = replace(middle, judged=middle.judged & last.judged & may_be_learnt.to_numpy())
+    added = middle.judged & middle.doubted & ~last.doubted
+    both = replace(
+        last,
+        suggested=np.where(added, middle.suggested, last.suggested),
+        score=np.where(middle.judged, np.maximum(middle.score, last.score), last.score),
+        doubted=last.doubted | added,
+        neighbours=np.where(added[:, None], middle.neighbours, last.neighbours),
+    )
+    return both, max(level, level_of(middle, truth, units), key=_LEVELS.index)
+
+
 def level_of(found: LabelDoubts, truth: np.ndarray, units: np.ndarray) -> str | None:
     """Where classes overlap, the probe disputes many right labels, and is sure of few. Where
     labels are wrong, it is sure of most that it disputes."""
-    count = found.doubted.sum()
+    count = found.doubted[found.judged].sum()
     if count < max(_FEWEST_SERIOUS, _USUAL_SHARE * found.judged.sum()):
         return None
-    if 2 * count >= (found.suggested != truth).sum():
+    if 2 * count >= (found.suggested != truth)[found.judged].sum():
         return "serious"
     share = share_interval(found.doubted[found.judged], units[found.judged])
     return "note" if share.low > _USUAL_SHARE else None

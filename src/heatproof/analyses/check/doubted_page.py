@@ -98,6 +98,7 @@ def _coverage(labels: Labels) -> str:
         "accuracy. The lower that is, the more wrong labels go unnoticed.",
         labels.doubted_in_training
         and f"The training split has {labels.doubted_in_training:,} of the doubted.",
+        "A network can learn wrong training labels by heart, so an earlier layer judges them too.",
         labels.images < labels.labelled
         and f"This covers {labels.images:,} of {labels.labelled:,} labelled images; "
         "`heatproof check` with --model and no --limit takes them all.",

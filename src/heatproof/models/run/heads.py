@@ -5,7 +5,6 @@ The head is the last layer with weights, as a module or as a function. An ensemb
 
 import math
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -128,15 +127,10 @@ class HeadFinder(_WeightedCalls):
         giving = [call for call in last if side_by_side or call.outputs == scores.shape[1]]
         heads: dict[Weights, Head] = {}
         for call in giving or last[-1:] or self._calls[-1:]:
-            alike = [other for other in self._calls if other.weights == call.weights]
-            summary = torch.cat([other.summary for other in alike])
-            # Rows that belong to no image could not be told from the others later.
-            is_pure = len({other.source is None for other in alike}) == 1
-            if is_pure and len(summary) % len(scores) == 0:
-                name = call.weights[0].removesuffix(".weight") or makers.get(call.node, "")
-                rows, outer = len(summary) // len(scores), outer_of(summary) or 1
-                head = Head(call.weights, name, call.features, rows, outer)
-                heads.setdefault(call.weights, head)
+            if head := self._head(call, len(scores), outer_of):
+                heads.setdefault(
+                    call.weights, replace(head, name=head.name or makers.get(call.node, ""))
+                )
         sources = {call.weights: call.source for call in giving}
         # Heads of several findings share their features, which are then kept once.
         first = {sources.get(weights): weights for weights in reversed(heads)}
@@ -145,25 +139,47 @@ class HeadFinder(_WeightedCalls):
             for weights, head in heads.items()
         ]
 
+    def middle(self, images: int, outer_of: Callable[[Tensor], int | None]) -> Head | None:
+        """The layer with weights that lies half-way through the forward."""
+        calls = [call for call in self._calls if call.source is not None]
+        if len(calls) < 3:
+            return None
+        # The wider of two, since either may be the narrow part of a block.
+        half = len(calls) // 2
+        call = max(calls[half], calls[half - 1], key=lambda call: call.features)
+        return self._head(call, images, outer_of)
+
+    def _head(
+        self, call: _Call, images: int, outer_of: Callable[[Tensor], int | None]
+    ) -> Head | None:
+        alike = [other for other in self._calls if other.weights == call.weights]
+        summary = torch.cat([other.summary for other in alike])
+        # Rows that belong to no image could not be told from the others later.
+        if len({other.source is None for other in alike}) > 1 or len(summary) % images:
+            return None
+        name, rows = call.weights[0].removesuffix(".weight"), len(summary) // images
+        return Head(call.weights, name, call.features, rows, outer_of(summary) or 1)
+
 
 class HeadInputs(_WeightedCalls):
-    """Keeps what goes into the `heads` during a forward."""
+    """Keeps what goes into these `layers` during a forward."""
 
-    def __init__(self, module: nn.Module, heads: Sequence[Head]) -> None:
+    def __init__(self, module: nn.Module, layers: Sequence[Head]) -> None:
         super().__init__(module)
-        self._heads = {head.weights: head for head in heads if head.features}
-        self._rows: dict[Weights, list[Tensor]] = defaultdict(list)
+        self._rows: dict[Weights, list[Tensor]] = {
+            one.weights: [] for one in layers if one.features
+        }
 
     def on_call(self, weights: Weights, x: Tensor, output: Tensor, grid_rank: int) -> None:
-        if weights in self._heads:  # The next operation may work in place.
+        if weights in self._rows:  # The next operation may work in place.
             self._rows[weights].append(_as_rows(x, output, grid_rank).clone())
 
-    def embeddings(self, scores: Tensor) -> Tensor:
+    def embeddings(self, heads: Sequence[Head], scores: Tensor) -> Tensor:
         """(N, F): each head's input, averaged over an image's tokens, slices or views.
 
         A model with no weights has only its `scores`.
         """
-        parts = [self._of(head, len(scores), scores.device) for head in self._heads.values()]
+        parts = [self._of(head, len(scores), scores.device) for head in heads if head.features]
         joined = torch.cat(parts, 1) if parts else scores
         if joined.shape[1] > MOST_FEATURES:
             step = math.ceil(joined.shape[1] / MOST_FEATURES)

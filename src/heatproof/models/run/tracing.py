@@ -49,6 +49,7 @@ class Trace:
     score_count: int
     ending: Ending
     heads: list[Head]
+    middle: Head | None
     head_convolutions: list[str]  # linear layers that are written as convolutions
     sites: list[Site]
     grids: dict[Layer, Grid]  # in the order of the forward
@@ -127,6 +128,7 @@ def trace_model(
         score_count=scores.shape[1],
         ending=find_ending(scores.detach().float(), recorder.squashes, recorder.squashed(scores)),
         heads=heads,
+        middle=finder.middle(rows, recorder.outside_batch),
         head_convolutions=[call.name for call in written],
         sites=[site for site in recorder.sites if site.call not in scoring],
         grids=recorder.grids,
