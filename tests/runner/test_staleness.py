@@ -347,6 +347,10 @@ def test_after_any_edit_a_reused_folder_equals_a_fresh_one_or_is_refused(tmp_pat
             assert edit in ("edit_weights", "edit_setting")
             world.audit(out := f"reused-{step}", only)
             continue
+        if {"check", "labels"} & {*reused.summary["timing"]} == {"check"}:
+            # The doubted labels rest on the model, and the other checks do not.
+            assert edit in ("edit_code", "edit_transform", "edit_weights")
+            reused = world.audit(out, ["check"])
         # What was kept from earlier commands must be current too.
         held = [name for name in NAMES if name in reused.summary["timing"]]
         rule = json.loads((reused.path / "manifest.json").read_text())["settings"]

@@ -111,7 +111,8 @@ def bases(
         basis = common | ({} if analysis.models == "none" else of_models)
         for flag, _ in request.values(analysis):
             basis |= files.get(flag.name, {})
-        resting[analysis.name] = basis | own.get(analysis.name, {})
+        # A part goes with the analysis that reports it.
+        resting[analysis.name] = basis | own.get(analysis.part_of or analysis.name, {})
     return resting
 
 
