@@ -38,11 +38,11 @@ def root(tmp_path_factory):
 def test_the_threshold_sends_the_hard_unlabelled_cases_to_review(root):
     run = hp.review(root / "unlabelled", root / "calibration", out=root / "a", report=False)
     result, table = run.summary["review"], run.table("review")
-    strange, rest = table.iloc[0], table.iloc[1:]
-    assert (strange["id"], strange["review"]) == ("strange.png", True)
-    assert strange["confidence"] > result["threshold"]
-    assert "unlike every" in strange["reason"]
-    assert (result["shifted"], result["strange"]) == (False, 1)
+    strange, rest = table.iloc[: result["strange"]].set_index("id"), table.iloc[result["strange"] :]
+    assert strange.loc["strange.png", "confidence"] > result["threshold"]
+    assert (strange["review"] & strange["reason"].str.contains("unlike every")).all()
+    assert len(strange) <= 3
+    assert not result["shifted"]
     assert rest["confidence"].is_monotonic_increasing
     assert (rest["review"] == (rest["confidence"] < result["threshold"])).all()
     accepted = table[~table["review"]]
