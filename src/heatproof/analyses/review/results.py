@@ -128,8 +128,8 @@ def promise(review: Review) -> str:
         )
     also = ", together with --max-missed," if review.max_missed else ""
     return (
-        f"No threshold can promise {rate}{also} on the {count:,} calibration images{why}: too few are "
-        "both sure and right. Every image is left to review; tolerate more, or add images."
+        f"No threshold can promise {rate}{also} on the {count:,} calibration images{why}: too "
+        "few are both sure and right. Every image is left to review; tolerate more, or add images."
     )
 
 
