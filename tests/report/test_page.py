@@ -16,8 +16,8 @@ from heatproof.errors import HeatproofError
 from heatproof.store.folder import RunFolder
 
 SECTIONS = {
-    "audit": "data accuracy rating stability cases study shortcuts content to-repair reviewer "
-    "not-run words about",
+    "audit": "data labels accuracy rating stability cases study shortcuts content to-repair "
+    "reviewer not-run words about",
     "check": "data not-run about",
     "unlabelled": "heatmaps stability cases reviewer not-run words about",
     "models": "predictions heatmaps differences warnings reviewer about",

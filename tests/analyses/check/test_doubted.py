@@ -86,7 +86,7 @@ def test_corrected_labels_pass_with_no_new_forward_and_their_pictures_go(
     monkeypatch.setattr(PredictStage, "compute", None)
     summary = check(labels, tmp_path).summary
     assert summary["check"]["doubted_labels"] == 0 and summary["labels"]["level"] is None
-    assert "None of 60 labels is doubted" in verdict(summary).text
+    assert "Of 60 labels, not one is doubted" in verdict(summary).text
     assert verdict(summary).status not in ("serious", "warning")
 
 

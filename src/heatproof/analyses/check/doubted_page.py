@@ -64,7 +64,7 @@ def _verdict(labels: Labels) -> str:
         None: ", too few to tell from hard cases.",
     }[labels.level]
     return sentences(
-        found + reading if count else f"None of {judged} is doubted.",
+        found + reading if count else f"Of {judged}, not one is doubted.",
         labels.judged < labels.labelled
         and f"The other {labels.labelled - labels.judged:,} were not judged.",
     )
