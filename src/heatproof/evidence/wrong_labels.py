@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from heatproof.evidence.label_probes import NEIGHBOURS, probe_labels
+from heatproof.evidence.label_probes import NEIGHBOURS, assumed_noise, probe_labels
 from heatproof.metrics import balanced_accuracy, near_chance
 
 # With fewer, no probe learns a class from the others.
 LEAST_UNITS = 5
-# Of the mean probability that its class's labels get. Above it, a case is merely hard.
-_MOST_DOUBTED_SHARE = 0.1
+# A mean of equal numbers can come out above them.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -19,14 +19,14 @@ class LabelDoubts:
 
     suggested: np.ndarray
     score: np.ndarray
-    """One minus the given label's probability."""
+    """The probability that the given label is wrong."""
     doubted: np.ndarray
     neighbours: np.ndarray
     """Rows of other units, the nearest first, and -1 where there are no more."""
     judged: np.ndarray
     """False without a finite embedding, or in a class of fewer than `LEAST_UNITS` units."""
     balanced_accuracy: float | None
-    """Of the suggestions, against the given labels. None if nothing was judged."""
+    """Of the probes, against the given labels. None if nothing was judged."""
     can_tell: bool
     """False where that is near chance. Then nothing is doubted."""
 
@@ -45,14 +45,17 @@ def doubt_labels(embeddings: np.ndarray, labels: np.ndarray, units: np.ndarray) 
         return LabelDoubts(suggested, score, doubted, neighbours, doubted.copy(), None, False)
     rows = np.flatnonzero(judged)
     probabilities, nearest = probe_labels(embeddings[rows], given, owners[rows])
-    likeliest = probabilities.argmax(1)
-    can_tell = not near_chance(given, likeliest, len(classes))
-    suggested[rows] = classes[likeliest]
-    score[rows] = 1 - probabilities[np.arange(len(rows)), given]
+    suggested[rows] = classes[probabilities.argmax(1)]
+    score[rows] = probability_wrong(probabilities, given, assumed_noise(given))
     neighbours[rows] = np.where(nearest < 0, -1, rows[nearest])
+    # Or probes that rank a rare class well, but seldom name it, would seem to guess.
+    if_balanced = (probabilities / np.bincount(given)).argmax(1)
+    accuracy = balanced_accuracy(given, if_balanced)
+    can_tell = not near_chance(given, if_balanced, len(classes))
     if can_tell:
-        doubted[rows] = confidently_wrong(probabilities, given)
-    accuracy = balanced_accuracy(given, likeliest)
+        worst = np.argsort(-score, kind="stable")[: estimated_wrong(probabilities, given)]
+        # Confident learning alone takes the hard cases of overlapping classes for errors.
+        doubted[worst] = (score[worst] > 0.5) & (suggested[worst] != labels[worst])
     return LabelDoubts(suggested, score, doubted, neighbours, judged, accuracy, can_tell)
 
 
@@ -63,11 +66,23 @@ def _can_be_judged(embeddings: np.ndarray, labels: np.ndarray, owners: np.ndarra
     return known & np.isin(labels, classes[unit_counts >= LEAST_UNITS])
 
 
-def confidently_wrong(probabilities: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Confident learning (Northcutt, Jiang and Chuang, 2021): another class reaches the mean
-    probability of its own images. Here the given class must also fall far below its mean."""
+def probability_wrong(
+    probabilities: np.ndarray, given: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """Bayes' rule: the label came from the noise, and the image is of another class."""
     own = probabilities[np.arange(len(given)), given]
-    typical = np.bincount(given, own) / np.bincount(given)
-    likeliest = probabilities.argmax(1)
-    is_confident = probabilities.max(1) >= typical[likeliest]
-    return (likeliest != given) & is_confident & (own < _MOST_DOUBTED_SHARE * typical[given])
+    return noise[given] * (1 - own) / (noise[given] + (1 - noise.sum()) * own)
+
+
+def estimated_wrong(probabilities: np.ndarray, given: np.ndarray) -> int:
+    """Confident learning (Northcutt, Jiang and Chuang, 2021).
+
+    An image counts for the likeliest class that reaches the mean probability of its own images.
+    Among a label's images that count, the share for other classes is taken to hold for them all.
+    """
+    sizes = np.bincount(given)
+    typical = np.bincount(given, probabilities[np.arange(len(given)), given]) / sizes
+    reached = probabilities >= typical - _ROUNDING
+    counts = reached.any(1)
+    is_other = counts & (np.where(reached, probabilities, 0).argmax(1) != given)
+    return round(sizes @ (np.bincount(given, is_other) / np.bincount(given, counts)))
