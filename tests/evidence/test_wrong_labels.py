@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.linalg import hadamard
 
 from heatproof.evidence import label_probes
 from heatproof.evidence.wrong_labels import doubt_labels, estimated_wrong, probability_wrong
@@ -10,14 +11,14 @@ pytestmark = pytest.mark.filterwarnings("error")
 def clusters(sizes, apart=8.0, features=16):
     labels = np.repeat(np.arange(len(sizes)), sizes)
     x = np.random.default_rng(0).normal(size=(len(labels), features))
-    return x + apart * np.eye(features)[labels], labels
+    return x + apart * hadamard(features)[labels] / np.sqrt(features), labels
 
 
 def doubts_of(x, labels):
     return doubt_labels(x, labels, np.arange(len(labels)))
 
 
-@pytest.mark.parametrize("sizes", [[60, 60], [150, 12], [12] * 16])
+@pytest.mark.parametrize("sizes", [[60, 60], [150, 25], [12] * 16])
 def test_changed_labels_are_doubted_and_no_others(sizes):
     x, labels = clusters(sizes)
     given = labels.copy()

@@ -31,7 +31,7 @@ _GAMMA = 1.0
 _NEIGHBOUR_REACH = 0.1
 _BLEND_PENALTY = 0.01
 _MOST_STEPS = 200
-_NOISE = 0.08
+_NOISE = 0.07
 # Or a rare class that is hard to recognise would be explained away as noise.
 _MOST_NOISE_IN_CLASS = 0.15
 
