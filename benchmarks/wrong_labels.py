@@ -84,6 +84,8 @@ def tuned(options):
     labels, given, x = tuned_embeddings("brain-mri", 0, options.cache)
     for stage, columns in STAGES.items():
         yield {"stage": stage, **side_by_side(x[:, columns], labels, given)}
+    greater = np.maximum(*(ours(x[:, STAGES[stage]], given).score for stage in ["second", "last"]))
+    yield {"stage": "second, last", "heatproof": average_precision_score(given != labels, greater)}
 
 
 def unchanged(options):
