@@ -16,6 +16,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse, special
 
 Z95 = 1.96
+# Of the mean spread. A feature that is nearly dead in training may wake in other images.
+_LEAST_SPREAD = 0.1
 _PAIRS_AT_ONCE = 20_000_000
 _ROUNDING = 1e-9
 
@@ -311,3 +313,9 @@ def folds_by_unit(unit: np.ndarray, stratum: np.ndarray, count: int) -> np.ndarr
     owner = np.unique(unit, return_inverse=True)[1]
     order = np.argsort(np.bincount(owner, stratum) / np.bincount(owner), kind="stable")
     return np.argsort(order)[owner] % count
+
+
+def feature_scales(embeddings: np.ndarray) -> np.ndarray:
+    """What each feature is divided by, so that one penalty suits them all."""
+    spread = embeddings.std(0, dtype=float)
+    return np.maximum(spread, _LEAST_SPREAD * spread.mean() or 1)

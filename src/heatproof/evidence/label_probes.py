@@ -15,8 +15,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import randomized_svd
 
-from heatproof.stats import folds_by_unit
-from heatproof.training.frozen import feature_scales
+from heatproof.stats import feature_scales, folds_by_unit
 
 NEIGHBOURS = 10
 _FOLDS = 10

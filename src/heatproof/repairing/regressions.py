@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from heatproof.stats import folds_by_unit
-from heatproof.training.frozen import feature_scales
+from heatproof.stats import feature_scales, folds_by_unit
 
 _FOLDS = 10
 _COMPONENTS = 256

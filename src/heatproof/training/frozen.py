@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from heatproof.errors import HeatproofError, some
 from heatproof.models.run.readout import Readout, ReadoutWithInputs
 from heatproof.models.run.with_head import WithHead, chosen_features, features_of
+from heatproof.stats import feature_scales
 from heatproof.terminal import Terminal
 from heatproof.training.checkpoint import (
     CHECKPOINT,
@@ -32,8 +33,6 @@ _PATIENCE = 3
 # penalty always gains a little, and would end at probabilities of 0 and 1.
 _LEAST_GAIN = 0.5
 _MOST_STEPS = 500
-# Of the mean spread. A feature that is nearly dead in training may wake in other images.
-_LEAST_SPREAD = 0.1
 
 
 def fit_head(
@@ -60,12 +59,6 @@ def fit_head(
     write_history(folder, history)
     write_curves(folder, history, best)
     return best
-
-
-def feature_scales(embeddings: np.ndarray) -> np.ndarray:
-    """What each feature is divided by, so that one penalty suits them all."""
-    spread = embeddings.std(0, dtype=float)
-    return np.maximum(spread, _LEAST_SPREAD * spread.mean() or 1)
 
 
 def _embed(
