@@ -85,4 +85,4 @@ def estimated_wrong(probabilities: np.ndarray, given: np.ndarray) -> int:
     reached = probabilities >= typical - _ROUNDING
     counts = reached.any(1)
     is_other = counts & (np.where(reached, probabilities, 0).argmax(1) != given)
-    return round(sizes @ (np.bincount(given, is_other) / np.bincount(given, counts)))
+    return round(float(sizes @ (np.bincount(given, is_other) / np.bincount(given, counts))))

@@ -77,7 +77,7 @@ class RunResults:
     ) -> Path:
         """`kept` are the earlier results that stay, and `notes` go into the manifest."""
         not_run = [entry for entries in self._not_run.values() for entry in entries]
-        summary = self.summary | {"skipped": skipped, "not_run": not_run}
+        summary: dict[str, Any] = self.summary | {"skipped": skipped, "not_run": not_run}
         summary |= _shortcuts_of_evaluation(summary)
         if check := summary.get("check"):
             # Either result may be an earlier command's.
