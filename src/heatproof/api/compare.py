@@ -114,7 +114,7 @@ def _compare_performance(folders: Sequence[RunFolder], task: Task, findings: Fin
 
 def _warnings(folder: RunFolder) -> list[dict[str, str]]:
     return [
-        {name: getattr(answer, name) for name in ("topic", "status", "text", "advice")}
+        {"topic": answer.question.text, "status": answer.status, "text": answer.text, "advice": ""}
         for answer in first_screen(folder)
         if answer.status in ("serious", "warning")
     ]

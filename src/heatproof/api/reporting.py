@@ -1,7 +1,6 @@
 """A run's report, put together from the pages of its analyses."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -137,7 +136,7 @@ def _outputs(source: Source) -> Iterator[tuple[str, Source, Page]]:
 def _sections(source: Source) -> list[Section]:
     page = page_of(source.summary)
     sections = page.outline(source)
-    closing = [section for section in sections if section.anchor == "not-run"]
+    closing = [section for section in sections if section.question.anchor == "paper"]
     sections = [section for section in sections if section not in closing]
     has_maps = any(source.summary.get(key) for key in ("focus", "uncertainty", "explain"))
     procedures = [about.layers_read(source) if has_maps else "", *page.paragraph(source.summary)]
@@ -154,8 +153,8 @@ def _answers(source: Source) -> list[Answer]:
     for name, own, pages in _outputs(source):
         answers += [outputs.answer_of(name, answer) for answer in pages.first_screen(own.summary)]
         if alarm := set_up(own.summary):
-            alarms.append(replace(outputs.answer_of(name, alarm), anchor="about"))
-    return alarms + sorted(answers, key=lambda answer: answer.urgency)
+            alarms.append(outputs.answer_of(name, alarm))
+    return alarms + answers
 
 
 def first_screen(folder: RunFolder) -> list[Answer]:

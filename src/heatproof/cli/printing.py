@@ -29,7 +29,7 @@ def print_run(run: Run, report: Path | None = None) -> None:
     out.print()
     for answer in first_screen(RunFolder(run.path)):
         if answer.status != "unmeasured":
-            paragraph(answer.topic, _STYLES[answer.status], [answer.text])
+            paragraph(answer.question.text, _STYLES[answer.status], [answer.text])
     # What the user did not ask for is no news.
     reasons = [e for e in summary["not_run"] if e["analysis"] not in unasked(summary)]
     if reasons:

@@ -264,7 +264,7 @@ def _accuracy_section(source: Source) -> Section | None:
     plain = _read(source.summary).accuracy
     right = [estimate(vars(s), "accuracy", style="percent") for s in (plain.before, plain.after)]
     figures = table(["Held-out images", "Before", "After"], [[f"All {plain.images:,}", *right]])
-    return Section(answer.anchor, "Accuracy", [Text(answer.text), figures])
+    return Section("accuracy", "Accuracy", [Text(answer.text), figures])
 
 
 def _left_alone_section(source: Source) -> Section | None:

@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from heatproof.report.bridge import Bridged
+from heatproof.report.quantity import Quantity
+from heatproof.report.questions import Question
 from heatproof.report.words import clipped, sentences
 
 if TYPE_CHECKING:
@@ -80,6 +83,8 @@ class Chart:
     title: str
     caption: str
     draw: Callable[[], "Figure"]
+    # A small drawing for a card of the verdict, with at most 6 words and numbers.
+    brief: Callable[[], "Figure"] | None = None
 
 
 @dataclass(frozen=True)
@@ -115,6 +120,8 @@ class Gallery:
     tiles: Callable[[], list[Tile]]
     # With "pairs", each tile is a sheet of images, and two stand side by side.
     size: Literal["small", "medium", "wide", "pairs"] = "medium"
+    # At most 5 words, which stand for all captions where the verdict shows the first tiles.
+    brief: str = ""
 
 
 @dataclass(frozen=True)
@@ -143,11 +150,12 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Section:
-    anchor: str
-    title: str
+class Section(metaclass=Bridged):
+    """Those of one question are joined. The first block is the picture of the answer."""
+
+    question: Question
     blocks: list["Block"] = field(default_factory=list)
-    # Whether it goes above the sections of earlier analyses.
+    # Whether it goes above what earlier analyses show of its question.
     first: bool = False
 
 
@@ -176,13 +184,20 @@ def table(
     total: int = 0,
     most: int = MOST_ROWS,
     title: str = "",
+    file: str = "",
 ) -> Tabulation:
-    """The first `most` rows. `total` counts them all, where `rows` was cut already."""
+    """The first `most` rows. `total` counts them all, where `rows` was cut already, and the run's
+    `file` has them. A quantity shows its interval."""
     remaining = iter(rows)
-    kept = [[clipped(cell, _LONGEST_CELL) for cell in row] for row in islice(remaining, most)]
+    kept = [[_cell(cell) for cell in row] for row in islice(remaining, most)]
     total = total or len(kept) + sum(1 for _ in remaining)
-    cut = total > len(kept) and f"The first {len(kept):,} of {total:,} rows; the run has them all."
+    rest = f"; {file} in the run's folder has them all" if file else ""
+    cut = total > len(kept) and f"The first {len(kept):,} of {total:,} rows{rest}."
     return Tabulation(columns, kept, sentences(note, cut), words, title)
+
+
+def _cell(value: object) -> str:
+    return f"{value:interval}" if isinstance(value, Quantity) else clipped(value, _LONGEST_CELL)
 
 
 def walk(blocks: Iterable[Block]) -> Iterator[Block]:

@@ -1,6 +1,6 @@
 """The kinds of chart, each from plain numbers to a Matplotlib figure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from heatproof.report import style
+from heatproof.report.quantity import Quantity
 from heatproof.report.style import BLUE, FONT, GREY, INK, ORANGE, label
-from heatproof.report.words import Entry, counted, number
+from heatproof.report.words import Entry, capital, counted, known, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,6 +77,58 @@ def intervals(
         axes.set_xlim(*limits)
     else:
         axes.locator_params(axis="x", nbins=5)
+    return figure
+
+
+def forest(
+    rows: Mapping[str, Quantity],
+    x: str = "",
+    *,
+    marked: Collection[str] = (),
+    reference: Quantity | None = None,
+    limits: tuple[float, float] | None = None,
+    brief: bool = False,
+) -> "Figure":
+    """A dot, an interval and a figure for each row. The first row's measure names the axis, unless
+    `x` does. `brief` draws bars for a card, of the first three rows."""
+    if brief:
+        return _bars(dict(list(rows.items())[:3]), marked)
+    first = next(iter(rows.values()))
+    figure, axes = style.rows_panel(rows, label(x or capital(first.measure), 60), 0.2)
+    figure.set_figwidth(1.4 * style.WIDTH)
+    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
+    for place, (name, row) in enumerate(rows.items()):
+        colour, found = ORANGE if name in marked else BLUE, row.estimate
+        axes.plot([found.low, found.high], [place] * 2, color=colour, linewidth=1.8)
+        axes.plot(found.mean, place, "o", color=colour, markersize=6, clip_on=False)
+        axes.text(1.03, place, f"{row:interval}", color=INK, **beside)
+    if reference and known(at := reference.estimate.mean):
+        _reference(axes, at)
+        name = f"{label(reference.measure, 36)}: {reference}"
+        axes.text(at, -0.7, name, ha="center", va="bottom", size=FONT, color=GREY)
+    if limits:
+        axes.set_xlim(*limits)
+    axes.locator_params(axis="x", nbins=5)
+    axes.xaxis.set_major_formatter(lambda value, _: first.spell(round(value, 9)))
+    return figure
+
+
+def _bars(rows: Mapping[str, Quantity], marked: Collection[str]) -> "Figure":
+    """Each under its name and its figure. A share's bar lies on a track that is the whole."""
+    figure, axes = style.card_panel()
+    values = np.nan_to_num([row.estimate.mean for row in rows.values()])
+    of_shares = all(row.style in ("percent", "tenths") for row in rows.values())
+    least, most = min(0, *values), max(float(of_shares), 1e-9, *values)
+    look: dict[str, Any] = {"size": style.CARD_FONT, "color": INK, "va": "bottom"}
+    for place, ((name, row), value) in enumerate(zip(rows.items(), values, strict=True)):
+        axes.barh(place, most - least, 0.34, least, color=style.FAINT)
+        axes.barh(place, value, 0.34, color=ORANGE if name in marked else BLUE)
+        axes.text(least, place - 0.22, label(name, 26), **look)
+        axes.text(
+            most, place - 0.22, row.spell(row.estimate.mean), ha="right", weight="bold", **look
+        )
+    middle, half = (len(rows) - 1.3) / 2, max(len(rows), 2) / 2
+    axes.set(xlim=(least, most), ylim=(middle + half, middle - half))
     return figure
 
 

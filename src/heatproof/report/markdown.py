@@ -22,9 +22,8 @@ def escaped(text: str) -> str:
 def summary_markdown(title: str, answers: Sequence[Answer]) -> str:
     lines = [f"### heatproof: {escaped(title)}", ""]
     for answer in answers:
-        advice = f" *{escaped(answer.advice.replace('`', ''))}*" if answer.advice else ""
         lines.append(
-            f"- **{escaped(answer.topic)}** ({STATUS_WORDS[answer.status].lower()}) "
-            f"{escaped(answer.text)}{advice}"
+            f"- **{escaped(answer.question.text)}** ({STATUS_WORDS[answer.status].lower()}) "
+            f"{escaped(answer.text)}"
         )
     return "\n".join([*lines, "", "Ranges in brackets are 95% intervals.", ""])

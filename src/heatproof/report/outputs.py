@@ -24,14 +24,11 @@ def _prefix(output: str) -> str:
 
 
 def answer_of(output: str, answer: Answer) -> Answer:
-    anchor = answer.anchor if answer.anchor == "not-run" else _prefix(output) + answer.anchor
-    figure = answer.figure and _prefix(output) + answer.figure
-    return replace(answer, topic=f"{output}: {answer.topic}", anchor=anchor, figure=figure)
+    return replace(answer, text=f"{output}: {answer.text}")
 
 
 def section_of(output: str, section: Section) -> Section:
-    blocks = [_block(output, block) for block in section.blocks]
-    return Section(_prefix(output) + section.anchor, f"{output}: {section.title}", blocks)
+    return Section(section.question, [_block(output, block) for block in section.blocks])
 
 
 def _block(output: str, block: Block) -> Block:

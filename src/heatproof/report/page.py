@@ -2,35 +2,71 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from enum import IntEnum, auto
+from typing import Any, Literal
 
 from heatproof.flags import several
 from heatproof.report.blocks import Section, Status
+from heatproof.report.bridge import Bridged
+from heatproof.report.quantity import Quantity
+from heatproof.report.questions import Question
 from heatproof.report.source import Source
 from heatproof.report.words import Entry
 
 Procedure = str | Callable[[Entry], str]
 
 
-@dataclass(frozen=True)
-class Answer:
-    """`advice` is what to do next, and `anchor` the id of the report's section of evidence."""
+class Harm(IntEnum):
+    """Gravest first."""
 
-    topic: str
-    status: Status
-    text: str
-    advice: str
-    anchor: str
-    # Whether it goes above the answers of earlier analyses.
-    first: bool = False
-    # The name of the figure that shows the problem.
-    figure: str = ""
+    # The figures are void: wrong preprocessing or classes, or most images left out.
+    SET_UP = auto()
+    # The model reads something that is not the disease.
+    SHORTCUT = auto()
+    # Ill cases are missed, a group is served worse, or a bound does not hold.
+    MISSED = auto()
+    # The paper's figure is flattered.
+    LEAK = auto()
+    LABELS = auto()
+    HEATMAPS = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True)
+class Action:
+    """Something to act on. The gravest are the cards of the verdict."""
+
+    harm: Harm
+    status: Literal["serious", "warning"]
+    # At most 14 words, with one figure, which is `quantity`.
+    sentence: str
+    # An imperative of at most 8 words.
+    todo: str
+    quantity: Quantity | None = None
+    # The name of the chart, matrix or gallery that proves it.
+    picture: str = ""
+    # The name of its list in the case browser.
+    cases: str = ""
+    # What its section and the terminal add: why, caveats, the exact command.
+    detail: str = ""
+    # From 0 to 1. It breaks ties.
+    size: float = 0
 
     @property
-    def urgency(self) -> tuple[bool, bool, int]:
-        """To sort by: the worst problem comes first, and what was not measured last."""
-        rank = {"serious": 0, "warning": 1}.get(self.status, 2)
-        return self.status == "unmeasured", not self.first, rank
+    def urgency(self) -> tuple[bool, Harm, float]:
+        return self.status != "serious", self.harm, -self.size
+
+
+@dataclass(frozen=True)
+class Answer(metaclass=Bridged):
+    """`line`, of at most 6 words, stands in the verdict, and `text` opens the question's section.
+    A serious answer or a warning has at least one action."""
+
+    question: Question
+    status: Status
+    line: str
+    text: str
+    actions: Sequence[Action] = ()
 
 
 @dataclass(frozen=True)
@@ -60,8 +96,7 @@ class Page:
         )
 
     def first_screen(self, summary: Entry) -> list[Answer]:
-        found = [answer for ask in self.answers for answer in several(ask(summary))]
-        return sorted(found, key=lambda answer: answer.urgency)
+        return [answer for ask in self.answers for answer in several(ask(summary))]
 
     def outline(self, source: Source) -> list[Section]:
         built = filter(None, (build(source) for build in self.sections))
@@ -82,9 +117,10 @@ def why_not(summary: Entry, analysis: str) -> str:
     return reasons[0] if reasons else "it was not asked for."
 
 
-def unmeasured(summary: Entry, topic: str, analysis: str) -> Answer:
+def unmeasured(summary: Entry, question: Question, analysis: str) -> Answer:
     could_run = summary.get("model") and not was_asked_for(summary, analysis)
-    advice = f"Run `heatproof {analysis}` to find out." if could_run else ""
-    return Answer(
-        topic, "unmeasured", f"Not measured: {why_not(summary, analysis)}", advice, "not-run"
-    )
+    advice = f" Run `heatproof {analysis}` to find out." if could_run else ""
+    text = f"Not measured: {why_not(summary, analysis)}{advice}"
+    if isinstance(question, str):  # Bridged
+        return Answer(question, "unmeasured", text, "", "not-run")
+    return Answer(question, "unmeasured", "", text)

@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from heatproof.pictures import heat_colours
-from heatproof.report.blocks import CASES_A_PAGE, STATUS_WORDS, Block, Chart, Gallery, Section, walk
+from heatproof.report.blocks import CASES_A_PAGE, STATUS_WORDS, Chart, Gallery, Section
 from heatproof.report.glossary import terms_in
 from heatproof.report.page import Answer
 from heatproof.report.source import Source
@@ -86,8 +86,7 @@ def report_html(
         title=heading[0],
         subtitle=heading[1],
         answers=answers,
-        figures=_figures_of(answers, sections),
-        terms=terms_in(" ".join(f"{a.topic} {a.text} {a.advice}" for a in answers)),
+        terms=terms_in(" ".join(a.text for a in answers)),
         sections=sections,
         pages=pages and quote(pages),
     )
@@ -119,18 +118,6 @@ def _page(template: str, source: Source, **values: Any) -> str:
             **values,
         )
     )
-
-
-def _figures_of(answers: list[Answer], sections: list[Section]) -> dict[Answer, Block]:
-    """What the first screen shows of its worst problems."""
-    blocks = (block for section in sections for block in walk(section.blocks))
-    named = {block.name: block for block in blocks if isinstance(block, Chart | Gallery)}
-    shown: dict[Answer, Block] = {}
-    for answer in answers:
-        is_problem = answer.status in ("serious", "warning")
-        if is_problem and answer.figure in named and len(shown) < _MOST_PICTURED:
-            shown[answer] = named.pop(answer.figure)  # so that none is shown twice
-    return shown
 
 
 def answers_html(heading: str, answers: list[Answer], report: Path | None) -> str:

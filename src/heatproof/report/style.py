@@ -19,6 +19,9 @@ _MARKERS = "os^Dv<>P"
 # One column of the report, and about one of a paper, in inches.
 WIDTH = 4.5
 FONT = 9
+# A card of the verdict, in inches, and the size of its few words.
+CARD = (3.9, 1.95)
+CARD_FONT = 12
 
 
 def label(text: object, length: int = 24) -> str:
@@ -49,6 +52,14 @@ def panel(height: float, x: str, y: str = "") -> tuple["Figure", "Axes"]:
     axes.tick_params(labelsize=FONT, color=GREY, labelcolor=INK, length=3)
     axes.set_xlabel(x, size=FONT, color=INK)
     axes.set_ylabel(y, size=FONT, color=INK)
+    return figure, axes
+
+
+def card_panel() -> tuple["Figure", "Axes"]:
+    """For a chart's `brief`: no ticks and no frame."""
+    figure = blank(*CARD)
+    axes = figure.add_subplot()
+    axes.set_axis_off()
     return figure, axes
 
 

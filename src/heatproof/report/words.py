@@ -55,7 +55,7 @@ def direction(change: Entry, line: float = 0) -> int:
     return int(change["low"] > line) - int(change["high"] < line) if known(change["low"]) else 0
 
 
-_STYLES: dict[str, Callable[[Any], str]] = {
+STYLES: dict[str, Callable[[Any], str]] = {
     "number": number,
     "signed": lambda value: _change(value, 2),
     "fine": lambda value: number(value, 3),
@@ -69,7 +69,7 @@ _STYLES: dict[str, Callable[[Any], str]] = {
 
 def estimate(entry: Entry, key: str = "mean", *, style: str = "number") -> str:
     """`entry[key]` with its interval, where it has one."""
-    spell = _STYLES[style]
+    spell = STYLES[style]
     if not known(entry.get("low")) or not known(entry.get("high")):
         return spell(entry[key])
     return f"{spell(entry[key])} ({spell(entry['low'])} to {spell(entry['high'])})"
