@@ -10,7 +10,7 @@ import pandas as pd
 from heatproof.files import typed
 from heatproof.report.overview import Overview
 from heatproof.report.privacy import Anonymiser
-from heatproof.store.albums import Album
+from heatproof.store.albums import Album, Scans
 from heatproof.store.folder import RunFolder, every_prediction
 
 
@@ -55,3 +55,8 @@ class Source:
     def album(self, name: str) -> Album:
         assert not self.no_images, "a report for sharing must not read a picture"
         return Album(self.folder, name)
+
+    @cached_property
+    def scans(self) -> Scans:
+        assert not self.no_images, "a report for sharing must not read a picture"
+        return Scans(self.folder)

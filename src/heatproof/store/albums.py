@@ -1,6 +1,6 @@
 """A picture of each of many images, in a few files. A table says which file has which image."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -62,3 +62,20 @@ class Album:
         """For a copy in another run, which also takes `table`."""
         paths = (f"{file}.npz" for file in self.table["file"].unique())
         return {path: self._folder.locate(path).read_bytes for path in paths}
+
+
+class Scans:
+    """Every album of scans in a run, as one. What the model saw goes before any other picture."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        further = (name for name in folder.table_names() if name.endswith(f"_{SCANS}"))
+        self._albums = [Album(folder, name) for name in (*sorted(further), SCANS)]
+
+    @cached_property
+    def ids(self) -> set[str]:
+        return {name for album in self._albums for name in album.table["id"]}
+
+    def of(self, ids: Collection[str]) -> dict[str, np.ndarray]:
+        """JPEG bytes, for those of `ids` that have a picture."""
+        found = (pair for album in self._albums for pair in album.of(ids).items())
+        return {name: entry["image"] for name, entry in found if entry}

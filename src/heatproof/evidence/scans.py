@@ -1,0 +1,40 @@
+"""Pictures of images that a list of cases names, and that the model may never have seen."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from heatproof.data.images import Decoded
+from heatproof.errors import ImageError
+from heatproof.evidence.analysis import Findings
+from heatproof.evidence.corpus import Corpus
+from heatproof.pictures import encode, shrink
+from heatproof.store.albums import SCANS
+from heatproof.views import View
+
+_SIDE = 224
+# Each is read again from its file, and a page has room for no more.
+_MOST = 1_000
+
+
+def add_scans(findings: Findings, analysis: str, corpus: Corpus, ids: Iterable[str]) -> None:
+    """Keeps the first of `ids`, as their files show them, in the analysis's album of scans."""
+    kept = list(dict.fromkeys(ids))[:_MOST]
+
+    def entry(place: int) -> dict[str, np.ndarray]:
+        try:
+            decoded = corpus.data.read(corpus.selection.items[kept[place]])
+        except ImageError:
+            return {}  # It changed during the run, which the next one will notice.
+        return {"image": encode(_picture(decoded), "JPEG")}
+
+    if kept:
+        findings.add_album(f"{analysis}_{SCANS}", analysis, kept, entry)
+
+
+def _picture(decoded: Decoded) -> np.ndarray:
+    pixels = decoded.pixels if decoded.pixels.shape[:1] == (3,) else decoded.pixels[:1]
+    pixels = (pixels.clamp(0, 1) * 255).round().byte().movedim(0, -1)
+    levels = pixels.expand(*pixels.shape[:-1], 3).contiguous().numpy()
+    view = View.plain(levels.shape[:-1], spacing=decoded.space.spacing if decoded.space else None)
+    return shrink(levels, _SIDE) if view.is_flat else view.picture(levels)
