@@ -54,6 +54,14 @@ class Link:
 
 
 @dataclass(frozen=True)
+class Cases:
+    """A link that opens the case browser on the list of this name."""
+
+    list_name: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Code:
     text: str
 
@@ -163,6 +171,7 @@ Block = (
     Heading
     | Text
     | Link
+    | Cases
     | Code
     | Finding
     | Tabulation

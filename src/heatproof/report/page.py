@@ -8,6 +8,7 @@ from typing import Any, Literal
 from heatproof.flags import several
 from heatproof.report.blocks import Section, Status
 from heatproof.report.bridge import Bridged
+from heatproof.report.cases import CaseSet
 from heatproof.report.quantity import Quantity
 from heatproof.report.questions import Question
 from heatproof.report.source import Source
@@ -84,6 +85,8 @@ class Page:
     disguised: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     # The report's title and the sentence under it, where the run is of a kind of its own.
     heading: Callable[[Entry], tuple[str, str]] | None = None
+    # The lists of the case browser.
+    lists: Sequence[Callable[[Source], CaseSet | list[CaseSet] | None]] = ()
 
     def __add__(self, other: "Page") -> "Page":
         return Page(
@@ -93,6 +96,7 @@ class Page:
             {**self.shareable, **other.shareable},
             {**self.disguised, **other.disguised},
             other.heading or self.heading,
+            [*self.lists, *other.lists],
         )
 
     def first_screen(self, summary: Entry) -> list[Answer]:
