@@ -10,7 +10,7 @@ import pandas as pd
 from heatproof.report import style
 from heatproof.report.quantity import Quantity
 from heatproof.report.style import BLUE, FONT, GREY, INK, ORANGE, label
-from heatproof.report.words import Entry, capital, counted, known, number
+from heatproof.report.words import MISSING, Entry, capital, counted, known, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -325,4 +325,36 @@ def probabilities(names: Sequence[str], bars: Sequence[Entry]) -> "Figure":
     axes.set_xlim(0, 1.4)
     axes.set_xticks(np.linspace(0, 1, 5))
     style.legend(figure, handles, [entry["name"] for entry in bars])
+    return figure
+
+
+def pairs(
+    rows: Mapping[str, Quantity],
+    names: tuple[str, str],
+    x: str,
+    *,
+    marked: Collection[str] = (),
+    reference: float | None = None,
+) -> "Figure":
+    """On each row, a quantity's baseline as a ring, and under it the quantity as a dot."""
+    figure, axes = style.rows_panel(rows, label(x, 70), 0.3 + 0.1 * len(rows))
+    figure.set_figwidth(1.4 * style.WIDTH)
+    _reference(axes, reference)
+    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
+    for place, (name, row) in enumerate(rows.items()):
+        colour = ORANGE if name in marked else BLUE
+        sides = (row.baseline, place - 0.16, GREY, "white"), (row, place + 0.16, colour, colour)
+        for side, at, edge, face in sides:
+            if side and known((found := side.estimate).mean):
+                axes.hlines(at, found.low, found.high, color=edge, linewidth=1.4)
+                axes.plot(found.mean, at, "o", color=edge, markerfacecolor=face, clip_on=False)
+        text = f"{row.baseline or MISSING} \N{RIGHTWARDS ARROW} {row}"
+        axes.text(1.04, place, text, color=ORANGE if name in marked else INK, **beside)
+    first = next(iter(rows.values()))
+    if first.style in ("percent", "tenths"):
+        axes.set_xlim(0, 1)
+    axes.locator_params(axis="x", nbins=5)
+    axes.xaxis.set_major_formatter(lambda value, _: first.spell(round(value, 9)))
+    ring = axes.scatter([], [], color="white", edgecolors=GREY)
+    style.legend(figure, [ring, axes.scatter([], [], color=BLUE)], names)
     return figure
