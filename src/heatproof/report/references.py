@@ -48,6 +48,14 @@ METHODS = {
     "lime": ("LIME", "Ribeiro et al., 2016"),
     "occlusion": ("occlusion", "Zeiler and Fergus, 2014"),
 }
+_SHORT = {"scorecam-fast": "fast Score-CAM", "lrp": "LRP"}
+
+
+def method_name(name: str) -> str:
+    """As a sentence calls it: "Grad-CAM" for `gradcam`. A user's own keeps its name."""
+    plain, colon, settings = name.partition(":")
+    title = _SHORT.get(plain) or METHODS.get(plain, (plain,))[0]
+    return f"{title}{colon}{settings}"
 
 
 def cited_methods(names: Iterable[str]) -> str:
