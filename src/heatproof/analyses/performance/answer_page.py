@@ -4,19 +4,15 @@ from functools import partial
 
 from heatproof.analyses.performance import number_page
 from heatproof.analyses.performance.results import (
-    BY_NAME,
     ColumnRemarks,
     Concern,
     EvaluateResults,
     Evaluation,
     Gap,
     Split,
-    figure_of,
     own_columns,
-    without_leaks,
 )
 from heatproof.analyses.performance.subgroups import MOST_VALUES
-from heatproof.analyses.performance.wording import plainly, spelt, title
 from heatproof.data.splits import is_for_testing
 from heatproof.evidence.attributes.results import attribute_rows
 from heatproof.evidence.attributes.wording import (
@@ -28,6 +24,7 @@ from heatproof.evidence.attributes.wording import (
     standing,
     within_groups,
 )
+from heatproof.evidence.figures import BY_NAME, figure_of, plainly, spelt, title, without_leaks
 from heatproof.files import typed
 from heatproof.report.blocks import Status
 from heatproof.report.page import Answer, unmeasured

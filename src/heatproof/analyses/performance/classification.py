@@ -11,13 +11,14 @@ import pandas as pd
 from heatproof import agreement, metrics
 from heatproof.analyses.performance import reliance, set_up
 from heatproof.analyses.performance.from_model import rows_left_out
-from heatproof.analyses.performance.results import LEAKAGE, UNSEEN, Classification, Slice
+from heatproof.analyses.performance.results import Classification, Slice
 from heatproof.analyses.performance.subgroups import MOST_VALUES
 from heatproof.analyses.performance.values import Values
 from heatproof.data.items import COLUMN
 from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.embeddings import embedding_files
+from heatproof.evidence.figures import LEAKAGE, UNSEEN
 from heatproof.report.words import Entry
 from heatproof.stats import interval, share_interval
 from heatproof.store.albums import SCANS

@@ -6,8 +6,6 @@ import pandas as pd
 
 from heatproof.analyses.performance import reliance_page
 from heatproof.analyses.performance.results import (
-    LEAKAGE,
-    UNSEEN,
     Classification,
     ClassificationResults,
     Evaluation,
@@ -15,6 +13,7 @@ from heatproof.analyses.performance.results import (
 )
 from heatproof.analyses.performance.set_up import set_up
 from heatproof.data.items import COLUMN
+from heatproof.evidence.figures import LEAKAGE, UNSEEN
 from heatproof.files import typed
 from heatproof.pictures import decode
 from heatproof.report.blocks import (

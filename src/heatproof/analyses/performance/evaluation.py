@@ -13,14 +13,7 @@ from heatproof.analyses.performance.gathering import MOST_CLASSES, SAMPLED_FROM
 from heatproof.analyses.performance.operating_point import NO_THRESHOLD, choose_thresholds
 from heatproof.analyses.performance.paper import paper_files
 from heatproof.analyses.performance.patients import is_sampled_apart, mixed_patients
-from heatproof.analyses.performance.results import (
-    ENSEMBLE,
-    LEAKAGE,
-    TRAINING,
-    Concern,
-    Evaluation,
-    Split,
-)
+from heatproof.analyses.performance.results import ENSEMBLE, Concern, Evaluation, Split
 from heatproof.analyses.performance.scores import Evaluated, Scores
 from heatproof.analyses.performance.subgroups import MOST_VALUES, find_gaps, subgroups, too_few
 from heatproof.analyses.performance.tabulating import nested, parts_of, performance_table
@@ -29,6 +22,7 @@ from heatproof.data.splits import is_for_testing, is_validation
 from heatproof.errors import UsageError, some
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.testing import put_to_test
+from heatproof.evidence.figures import LEAKAGE, TRAINING
 
 # Calibration is poor if the whole interval lies outside these.
 _SOUND = {"calibration_slope": (0.8, 1.25), "calibration_intercept": (-0.4, 0.4)}

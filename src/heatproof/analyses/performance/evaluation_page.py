@@ -7,22 +7,26 @@ from typing import Any
 from heatproof.analyses.performance import answer_page, number_page
 from heatproof.analyses.performance.curves_page import curves
 from heatproof.analyses.performance.results import (
+    ENSEMBLE,
+    EvaluateResults,
+    Evaluation,
+    own_columns,
+)
+from heatproof.analyses.performance.subgroups import ERRORS, FEWEST, GAP_METRICS
+from heatproof.data.splits import is_validation
+from heatproof.evidence.figures import (
     BY_COLUMN,
     BY_NAME,
     BY_PATIENT,
-    ENSEMBLE,
     LEAKAGE,
     OVER_CLASSES,
     TRAINING,
-    EvaluateResults,
-    Evaluation,
     figure_of,
-    own_columns,
+    plainly,
+    spelt,
+    title,
     without_leaks,
 )
-from heatproof.analyses.performance.subgroups import ERRORS, FEWEST, GAP_METRICS
-from heatproof.analyses.performance.wording import plainly, spelt, title
-from heatproof.data.splits import is_validation
 from heatproof.evidence.shift.page import SHAREABLE, shift_blocks
 from heatproof.files import typed
 from heatproof.report.blocks import Block, Finding, Fold, Heading, Section, Tabulation, Text, table

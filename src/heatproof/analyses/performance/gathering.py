@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from heatproof.analyses.performance.patients import PART_OF_PATIENT
-from heatproof.analyses.performance.results import BY_COLUMN, BY_PATIENT
 from heatproof.analyses.performance.scores import Scores, calls
 from heatproof.data.sources import ImageSet
 from heatproof.data.splits import TRAIN, by_preference, is_for_testing, is_validation
+from heatproof.evidence.figures import BY_COLUMN, BY_PATIENT
 from heatproof.task import Task
 
 ALL = "all"

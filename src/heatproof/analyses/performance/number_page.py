@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from heatproof.analyses.performance.results import EvaluateResults
-from heatproof.analyses.performance.wording import spelt
 from heatproof.data.splits import is_for_testing
+from heatproof.evidence.figures import spelt
 from heatproof.report import charts
 from heatproof.report.blocks import Beside, Block, Chart
 from heatproof.report.source import Source

@@ -9,12 +9,13 @@ import pandas as pd
 from scipy.special import logit
 
 from heatproof.analyses.performance.patients import by_patient
-from heatproof.analyses.performance.results import BY_PATIENT, LEAKAGE, UNSEEN, Evaluation, Pairing
+from heatproof.analyses.performance.results import Evaluation, Pairing
 from heatproof.analyses.performance.scores import Scores
 from heatproof.analyses.performance.tabulating import Pair, changes_table, nested
 from heatproof.analyses.performance.values import Values
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
+from heatproof.evidence.figures import BY_PATIENT, LEAKAGE, UNSEEN
 from heatproof.files import typed
 from heatproof.store.folder import RunFolder
 from heatproof.task import Task

@@ -2,15 +2,16 @@
 
 from heatproof.agreement import OF_GRADES, OF_NUMBERS
 from heatproof.analyses.performance.evaluation_page import classes_apart
-from heatproof.analyses.performance.results import (
+from heatproof.analyses.performance.results import PairedResults, Pairing
+from heatproof.evidence.figures import (
     BY_NAME,
     BY_PATIENT,
-    PairedResults,
-    Pairing,
+    IN_UNITS,
     figure_of,
+    plainly,
+    title,
     without_leaks,
 )
-from heatproof.analyses.performance.wording import IN_UNITS, plainly, title
 from heatproof.files import typed
 from heatproof.metrics import METRICS
 from heatproof.report.blocks import Block, Fold, Section, Status, Text, table

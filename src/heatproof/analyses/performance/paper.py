@@ -6,10 +6,9 @@ from functools import partial
 
 import pandas as pd
 
-from heatproof.analyses.performance.results import BY_NAME, LEAKAGE
-from heatproof.analyses.performance.wording import spelt
 from heatproof.evidence.attributes.results import AttributeShortcut
 from heatproof.evidence.attributes.wording import by_harm, figure
+from heatproof.evidence.figures import BY_NAME, LEAKAGE, spelt
 from heatproof.report.markdown import escaped
 from heatproof.report.words import MISSING
 from heatproof.store.folder import spreadsheet

@@ -4,21 +4,14 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import Any
 
-from heatproof import agreement, metrics
 from heatproof.evidence.attributes.results import AttributeSearch, AttributeShortcut
+from heatproof.evidence.figures import BY_COLUMN, LEAKAGE, TRAINING, without_leaks
 from heatproof.evidence.shift.results import Shift
 from heatproof.report.words import Entry
 from heatproof.stats import Estimate
 from heatproof.task import Kind
 
-# The keys of `performance` that stand beside the classes' names.
-BY_PATIENT, BY_COLUMN = "by_patient", "by_column"
-# The columns that are heatproof's own: images that have not leaked, and the trainings.
-LEAKAGE, UNSEEN, TRAINING = "leakage", "unseen", "training"
 ENSEMBLE = "ensemble"
-# Before classes are numbered for sharing, a metric whose key a class shares gets this ending.
-OVER_CLASSES = "_over_classes"
-BY_NAME: dict[str, metrics.Metric[Any]] = {**agreement.BY_NAME, **metrics.BY_NAME}
 
 
 @dataclass(frozen=True)
@@ -165,16 +158,6 @@ class Pairing(Scored):
 class PairedResults:
     evaluate: Pairing
     performance: dict[str, Any]
-
-
-def figure_of(part: Entry, metric: str) -> Entry:
-    """Over all classes, or of the one class that `part` is."""
-    figure: Entry = part.get(metric + OVER_CLASSES) or part[metric]
-    return figure
-
-
-def without_leaks(split: Entry) -> Entry | None:
-    return split.get(BY_COLUMN, {}).get(LEAKAGE, {}).get(UNSEEN)
 
 
 def own_columns(split: Entry) -> dict[str, Entry]:

@@ -8,18 +8,12 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.performance.gathering import MOST_CLASSES
-from heatproof.analyses.performance.results import (
-    BY_NAME,
-    LEAKAGE,
-    TRAINING,
-    ColumnRemarks,
-    Gap,
-    Subgroup,
-)
+from heatproof.analyses.performance.results import ColumnRemarks, Gap, Subgroup
 from heatproof.analyses.performance.scores import Scores
 from heatproof.analyses.performance.values import Values
 from heatproof.data.items import COLUMN
 from heatproof.data.labels.bins import parts_of_column
+from heatproof.evidence.figures import BY_NAME, LEAKAGE, TRAINING
 from heatproof.stats import Measure, share, subgroup_gap
 from heatproof.task import Task
 

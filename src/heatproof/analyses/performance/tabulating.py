@@ -8,9 +8,9 @@ import pandas as pd
 
 from heatproof.analyses.performance.gathering import MOST_CLASSES
 from heatproof.analyses.performance.patients import by_patient
-from heatproof.analyses.performance.results import BY_COLUMN, BY_PATIENT, LEAKAGE, TRAINING, UNSEEN
 from heatproof.analyses.performance.scores import Scores
 from heatproof.analyses.performance.values import Values
+from heatproof.evidence.figures import BY_COLUMN, BY_PATIENT, LEAKAGE, TRAINING, UNSEEN
 from heatproof.stats import interval, paired_change
 
 Part = tuple[dict[str, Any], Scores | Values]
