@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from heatproof.report.blocks import Block, Heading, table
+from heatproof.report.blocks import Block, Fold, table
 from heatproof.report.words import MISSING, Entry
 
 _NOTE = (
@@ -16,7 +16,7 @@ def _items(summary: Entry) -> Iterator[tuple[object, str, str, str, str]]:
     """Whether there is evidence, the topic, its item in CLAIM and in TRIPOD+AI, and where it is."""
     check, evaluate = summary.get("check") or {}, summary.get("evaluate") or {}
     accuracy = (summary.get("classification") or {}).get("accuracy") is not None
-    made, figures = "How this was made", "Performance" if evaluate else "Accuracy"
+    made, figures = "For the paper", "Performance"
     yield summary.get("model"), "Preprocessing of the images", "9", "7", made
     yield check, "Checks of the data's quality", "", "7", "Data"
     leaks = check and check["leaked"]["exact"] is not None
@@ -24,13 +24,13 @@ def _items(summary: Entry) -> Iterator[tuple[object, str, str, str, str]]:
     yield True, "Software and versions", "23", "", made
     yield evaluate, "Measures of performance and their uncertainty", "28, 29", "12e", figures
     yield summary.get("stability"), "Robustness to small changes", "30", "", "Stability"
-    yield summary.get("focus"), "Explanations, and their validation", "31", "", "Heatmap methods"
-    yield check, "Numbers of images used and left out", "35", "21", "Data; Left out"
+    yield summary.get("focus"), "Explanations, and their validation", "31", "", "Heatmaps"
+    yield check, "Numbers of images used and left out", "35", "21", "Data; For the paper"
     yield evaluate or accuracy, "Performance, with intervals", "37, 38", "23a", figures
     yield evaluate.get("gap_tests"), "Performance in subgroups", "", "23a", figures
     tested = (summary.get("attribute_search") or {}).get("tested")
-    yield tested, "Reliance on site, device and the like", "30", "23a", "Shortcuts: attributes"
-    yield accuracy, "The wrong predictions", "39", "", "Accuracy"
+    yield tested, "Reliance on site, device and the like", "30", "23a", "Shortcuts"
+    yield accuracy, "The wrong predictions", "39", "", "Cases"
 
 
 def checklists(summary: Entry) -> list[Block]:
@@ -42,4 +42,4 @@ def checklists(summary: Entry) -> list[Block]:
         if shown
     )
     columns = ["Evidence for", "CLAIM 2024", "TRIPOD+AI", "Section"]
-    return [Heading("Reporting checklists"), table(columns, rows, _NOTE, words=4)]
+    return [Fold("Reporting checklists", [table(columns, rows, _NOTE, words=4)])]

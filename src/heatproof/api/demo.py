@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from heatproof.api.audit import audit
+from heatproof.api.demo_folder import AUDIT, DESCRIPTION, REPAIR
 from heatproof.api.repair import repair
 from heatproof.api.results import Run
 from heatproof.api.train import train
@@ -15,10 +16,10 @@ from heatproof.store.differences import require_same
 from heatproof.terminal import Terminal
 
 MARKED_CLASS = "mass"
-FOLDER, REPAIR = "heatproof-demo", "repair"
+FOLDER = "heatproof-demo"
 SIZE = 64
 
-_DESCRIPTION, _FORMAT = "demo.json", "heatproof-demo"
+_FORMAT = "heatproof-demo"
 _PER_CLASS = {"train": 120, "val": 60}
 # The smallest kind of CNN in timm. Its last grid is 2 x 2 here, so maps come from the one before.
 _NETWORK, _LAYER = "test_byobnet", "stages.2"
@@ -31,10 +32,10 @@ def demo(
     folder, terminal = Path(FOLDER if out is None else out), Terminal(progress)
     data, masks = folder / "phantoms", folder / "masks"
     choose_device(device)
-    with claim(folder, _DESCRIPTION, _FORMAT):
-        if (folder / _DESCRIPTION).exists():
-            require_same(folder, read_json(folder / _DESCRIPTION), {"seed": seed})
-        write_json(folder / _DESCRIPTION, {"format": _FORMAT, "seed": seed})
+    with claim(folder, DESCRIPTION, _FORMAT):
+        if (folder / DESCRIPTION).exists():
+            require_same(folder, read_json(folder / DESCRIPTION), {"seed": seed})
+        write_json(folder / DESCRIPTION, {"format": _FORMAT, "seed": seed})
         terminal.say(
             f'1. Drawing brain scans. A letter L goes on {MARKED_SHARE:.0%} of "{MARKED_CLASS}" '
             f"and {1 - MARKED_SHARE:.0%} of the other classes.",
@@ -62,13 +63,14 @@ def demo(
         run = audit(
             data,
             model,
-            out=folder / "run",
+            out=folder / AUDIT,
             layer=_LAYER,
             masks=masks,
             method=["gradcam", "hirescam"],
             # So small a network hardly stirs at the default rate.
             dropout=0.01,
             mosaics_per_class=15,
+            report=False,
             seed=seed,
             device=device,
             progress=progress,
@@ -77,4 +79,6 @@ def demo(
             terminal.say("4. Training the shortcut out.", "bold")
             options: dict[str, Any] = {"seed": seed, "device": device, "progress": progress}
             repair(data, model, cues=run, out=folder / REPAIR, layer=_LAYER, epochs=5, **options)
+        # Last, so that it links to the repair.
+        run.write_report()
         return run

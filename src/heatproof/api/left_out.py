@@ -1,11 +1,15 @@
 """The report's account of the analyses and the images that were left out, and why."""
 
 from heatproof.analyses import ANALYSES
-from heatproof.report.blocks import Block, Finding, Heading, Section, Text, table
-from heatproof.report.page import Answer, Page
+from heatproof.data.labels.locating import UNLISTED
+from heatproof.report.blocks import Block, Finding, Fold, Section, Text, table
+from heatproof.report.page import Action, Answer, Harm, Page
+from heatproof.report.privacy import WITHHELD
+from heatproof.report.questions import DATA, PAPER
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, capital, counted, listed, sentences
 
+_TITLE = "What was left out"
 _MOST_LINES = 40
 _TITLES = {key: analysis.title for analysis in ANALYSES for key in analysis.keys} | {
     "localisation": "Whether the maps lie on the finding",
@@ -30,7 +34,7 @@ _PARTLY = {"no_patient": "the figures by patient", "some_labels": "that finding'
 
 def _section(source: Source) -> Section | None:
     summary, run = source.summary, source.overview
-    if run.kind != "audit" and not run.not_run and not _rows_left_out(summary):
+    if run.kind != "audit" and not run.not_run and not _told(_counts(summary)):
         return None
     blocks: list[Block] = [
         Finding("unmeasured", f"{_TITLES.get(one.analysis, capital(one.analysis))}: {one.reason}")
@@ -40,21 +44,31 @@ def _section(source: Source) -> Section | None:
     if result and result["accuracy"] is None and not result.get("mae"):
         blocks.append(Finding("unmeasured", "Accuracy: the images have no labels."))
     blocks = blocks or [Text("Every analysis ran.")]
-    if text := _rows_left_out(summary):
+    if text := sentences(_told(_counts(summary)), _unlisted(summary)):
         blocks.append(Text(text))
-    if skipped := run.skipped:
-        blocks.append(Heading(f"{counted(sum(one.rows or 1 for one in skipped), 'item')} skipped"))
-        rows = ([one.path, one.reason] for one in skipped)
+    if run.skipped:
+        rows = ([one.path, one.reason] for one in run.skipped)
         withheld = Text("Their names and the reasons are in the run's summary.json.")
-        blocks.append(withheld if source.no_images else table(["Item", "Reason"], rows, words=2))
-    return Section("not-run", "Left out", blocks)
+        named = table(["Item", "Reason"], rows, words=2, file="summary.json")
+        blocks.append(withheld if source.no_images else named)
+    return Section(PAPER, [Fold(_TITLE, blocks)])
 
 
-def _rows_left_out(summary: Entry) -> str:
+def _counts(summary: Entry) -> dict[str, int]:
     figures = summary.get("evaluate") or summary.get("classification") or {}
     # An entry that stands for several rows is counted under their cause.
-    unusable = sum("rows" not in entry for entry in summary.get("skipped") or ())
-    counts = {**figures.get("left_out", {}), "unusable": unusable}
+    skipped = (entry for entry in summary.get("skipped") or () if "rows" not in entry)
+    unusable = sum(entry["reason"] != UNLISTED for entry in skipped)
+    return {**figures.get("left_out", {}), "unusable": unusable}
+
+
+def _unlisted(summary: Entry) -> str:
+    """A label file may well list a part of a folder, so these are no fault."""
+    count = sum(entry["reason"] == UNLISTED for entry in summary.get("skipped") or ())
+    return f"The label file does not list {counted(count, 'other image')}." if count else ""
+
+
+def _told(counts: Entry) -> str:
     clauses = {
         cause: f"{counted(count, noun)} {one if count == 1 else several}"
         for cause, (noun, one, several) in _CAUSES.items()
@@ -70,10 +84,26 @@ def _rows_left_out(summary: Entry) -> str:
 
 
 def _answer(summary: Entry) -> Answer | None:
-    if not (text := _rows_left_out(summary)):
-        return None
-    advice = "See the reasons, and whether one class or site bears most of the loss."
-    return Answer("Was anything skipped?", "warning", text, advice, "not-run")
+    counts, unlisted = _counts(summary), _unlisted(summary)
+    if not (text := _told(counts)):
+        return Answer(DATA, "info", "", unlisted) if unlisted else None
+    lost = sum(counts.get(cause, 0) for cause in _CAUSES if cause not in _PARTLY)
+    count = lost or max(counts.get(cause, 0) for cause in _PARTLY)
+    images, which = counted(count, "image"), "the" if lost else "some"
+    share = min(1, lost / max(1, (summary.get("data") or {}).get("listed") or lost))
+    action = Action(
+        Harm.SET_UP if share > 0.5 else Harm.OTHER,
+        "warning",
+        f"{images} {'is' if count == 1 else 'are'} left out of {which} figures.",
+        "See whether one class bears the loss.",
+        detail=f'The reasons are at the end of the report, under "{_TITLE}".',
+        size=share,
+    )
+    return Answer(DATA, "warning", f"{images} left out", sentences(text, unlisted), [action])
 
 
-PAGE = Page([_answer], [_section])
+PAGE = Page(
+    [_answer],
+    [_section],
+    disguised={"skipped.reason": lambda reason: reason if reason == UNLISTED else WITHHELD},
+)

@@ -1,6 +1,6 @@
 """A run's report, put together from the pages of its analyses."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -16,22 +16,25 @@ from heatproof.analyses.review import page as review_page
 from heatproof.analyses.stability import study_page
 from heatproof.api import left_out
 from heatproof.api.checklists import checklists
+from heatproof.api.demo_folder import related_reports
 from heatproof.api.reviewer_table import for_reviewers
 from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError
 from heatproof.evidence.options import Scope
-from heatproof.flags import flags_of
+from heatproof.flags import flags_of, several
 from heatproof.models.options import Hardware, ModelOptions
 from heatproof.repairing import offer
 from heatproof.repairing import page as repair_page
 from heatproof.report import about, charts, outputs
-from heatproof.report.blocks import Browser, Chart, Gallery, Matrix, Section, walk
+from heatproof.report.blocks import Block, Browser, Chart, Gallery, Matrix, Section, Text, walk
 from heatproof.report.markdown import summary_markdown
 from heatproof.report.page import Answer, Page, was_asked_for
 from heatproof.report.privacy import Anonymiser
-from heatproof.report.rendering import answers_html, cases_html, report_html
+from heatproof.report.questions import OF_AN_AUDIT, PAPER, Question
+from heatproof.report.rendering import cases_html, report_html, verdict_html
 from heatproof.report.source import Source
 from heatproof.report.tiles import gallery_figure
+from heatproof.report.verdict import Verdict
 from heatproof.report.words import Entry
 from heatproof.store.folder import (
     FIRST_SCREEN,
@@ -133,33 +136,61 @@ def _outputs(source: Source) -> Iterator[tuple[str, Source, Page]]:
         yield name, own, sum((import_module(analysis.page).PAGE for analysis in asked), Page())
 
 
-def _sections(source: Source) -> list[Section]:
+def _sections(source: Source, verdict: Verdict) -> list[Section]:
+    """One for each question that has an answer or something to show."""
     page = page_of(source.summary)
-    sections = page.outline(source)
-    closing = [section for section in sections if section.question.anchor == "paper"]
-    sections = [section for section in sections if section not in closing]
+    parts = page.outline(source)
     has_maps = any(source.summary.get(key) for key in ("focus", "uncertainty", "explain"))
     procedures = [about.layers_read(source) if has_maps else "", *page.paragraph(source.summary)]
     for name, own, pages in _outputs(source):
-        sections += [outputs.section_of(name, section) for section in pages.outline(own)]
+        parts += [outputs.section_of(name, one) for one in _joined(pages.outline(own))]
         procedures += [f"For {name}: {' '.join(pages.paragraph(own.summary))}"]
-    made = about.how_it_was_made(source, procedures, checklists(source.summary))
-    return [*sections, *closing, *about.glossary(source), made]
+    opening = [Text(_heading(source.summary)[1]), *about.methods(source, procedures)]
+    closing = [*checklists(source.summary), *about.how_it_was_made(source)]
+    asked = [Section(reply.question) for reply in verdict.replies]
+    sections = _joined([*asked, Section(PAPER, opening), *parts, Section(PAPER, closing)])
+    order = [*_order(source), *(section.question for section in sections)]
+    return sorted(sections, key=lambda one: (one.question == PAPER, order.index(one.question)))
+
+
+def _joined(sections: list[Section]) -> list[Section]:
+    blocks: dict[Question, list[Block]] = {}
+    for section in sections:
+        blocks.setdefault(section.question, []).extend(section.blocks)
+    return [Section(question, own) for question, own in blocks.items()]
+
+
+def _order(source: Source) -> Sequence[Question]:
+    return OF_AN_AUDIT if source.overview.kind == "audit" else ()
 
 
 def _answers(source: Source) -> list[Answer]:
-    """A model that is not run as it was trained comes first, whichever output shows it."""
-    alarms, answers = [], page_of(source.summary).first_screen(source.summary)
+    answers = page_of(source.summary).first_screen(source.summary)
     for name, own, pages in _outputs(source):
-        answers += [outputs.answer_of(name, answer) for answer in pages.first_screen(own.summary)]
-        if alarm := set_up(own.summary):
-            alarms.append(outputs.answer_of(name, alarm))
-    return alarms + answers
+        # Any one output may show that the model is not run as it was trained.
+        found = filter(None, [set_up(own.summary), *pages.first_screen(own.summary)])
+        answers += [outputs.answer_of(name, answer) for answer in found]
+    return answers
 
 
 def first_screen(folder: RunFolder) -> list[Answer]:
     with folder.reading():
         return _answers(source_of(folder))
+
+
+def _verdict(source: Source) -> Verdict:
+    return Verdict.of(_answers(source), _order(source))
+
+
+def verdict_of(folder: RunFolder) -> Verdict:
+    with folder.reading():
+        return _verdict(source_of(folder))
+
+
+def _lists(source: Source) -> set[str]:
+    """The names of the case browser's lists."""
+    made = (several(make(source)) for make in page_of(source.summary).lists)
+    return {"all", "wrong", *(one.name for own in made for one in own if len(one.ids))}
 
 
 def unasked(summary: Entry) -> set[str]:
@@ -171,7 +202,9 @@ def unasked(summary: Entry) -> set[str]:
 def figures(folder: RunFolder) -> dict[str, Callable[[], "Figure"]]:
     """In the order of the report. Each call gives a new figure that pyplot knows nothing of."""
     found: dict[str, Callable[[], Figure]] = {}
-    for block in walk(b for section in _sections(source_of(folder)) for b in section.blocks):
+    source = source_of(folder)
+    sections = _sections(source, _verdict(source))
+    for block in walk(block for section in sections for block in section.blocks):
         if isinstance(block, Chart):
             found[block.name] = block.draw
         elif isinstance(block, Matrix):
@@ -211,11 +244,13 @@ def write_report(
     refuse({page: why_page_stays(page) for page in replaced})
     with folder.reading():
         source = source_of(folder, no_images, keep_class_names)
-        titles, answers, sections = _heading(source.summary), _answers(source), _sections(source)
+        titles, verdict = _heading(source.summary), _verdict(source)
+        sections = _sections(source, verdict)
         note_report(folder, path)
         home = _write_pages(source, titles[0], sections, path) if pages else None
-        html = report_html(source, titles, answers, sections, home)
-        markdown = summary_markdown(titles[0], answers)
+        related = related_reports(folder.path) if is_own and not no_images else {}
+        html = report_html(source, titles, verdict, sections, _lists(source), home, related)
+        markdown = summary_markdown(titles[0], verdict)
     if keeps_full:
         path.replace(full_report(path))
     write_page(path, html)
@@ -245,4 +280,4 @@ def _write_pages(source: Source, title: str, sections: list[Section], report: Pa
 def notebook_html(folder: RunFolder) -> str:
     with folder.reading():
         report, (title, _) = folder.locate(REPORT), _heading(folder.summary())
-        return answers_html(title, first_screen(folder), report if report.is_file() else None)
+        return verdict_html(title, verdict_of(folder), report if report.is_file() else None)

@@ -57,7 +57,8 @@ def _audit(**given: Any) -> Any:
 
 
 def _demo(**given: Any) -> int:
-    from heatproof.api.demo import FOLDER, REPAIR, demo
+    from heatproof.api.demo import FOLDER, demo
+    from heatproof.api.demo_folder import REPAIR
     from heatproof.cli.printing import print_run
 
     _reported(demo, **given)

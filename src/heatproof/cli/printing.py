@@ -5,36 +5,51 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from heatproof.api.reporting import first_screen, source_of, unasked
+from heatproof.api.reporting import source_of, unasked, verdict_of
 from heatproof.api.results import Run
+from heatproof.data.labels.locating import UNLISTED
 from heatproof.files import read_json
 from heatproof.repairing.offer import for_confirmed
+from heatproof.report.blocks import STATUS_WORDS
+from heatproof.report.verdict import MOST_CARDS
+from heatproof.report.words import sentences
 from heatproof.store.folder import REPORT, RunFolder, full_report, is_for_sharing
 from heatproof.terminal import Terminal, console, printable
 
 _STYLES = {"good": "green", "warning": "yellow", "serious": "red", "info": "cyan"}
 _LISTED = 5
+# A command that asks few questions has room for their answers.
+_MOST_TOLD_IN_FULL = 3
 
 
 def print_run(run: Run, report: Path | None = None) -> None:
     out, summary = console(stderr=False), run.summary
 
     def paragraph(title: str, style: str, lines: Sequence[str]) -> None:
-        out.print(printable(title), style=f"bold {style}")
+        out.print(printable(title), style=f"bold {style}", soft_wrap=True)
         for line in map(printable, lines):
             # A log is searched, so its sentences stay whole.
             rows = textwrap.wrap(line, min(out.width, 100) - 2) if out.is_terminal else [line]
             out.print("\n".join(f"  {row}" for row in rows), soft_wrap=True)
 
     out.print()
-    for answer in first_screen(RunFolder(run.path)):
-        if answer.status != "unmeasured":
-            paragraph(answer.question.text, _STYLES[answer.status], [answer.text])
+    verdict = verdict_of(RunFolder(run.path))
+    out.print(verdict.headline, style="bold")
+    for place, action in enumerate(verdict.actions, start=1):
+        detail = action.detail if place <= MOST_CARDS else ""
+        title = f"{place}. {STATUS_WORDS[action.status]}: {action.sentence}"
+        paragraph(title, _STYLES[action.status], [sentences(action.todo, detail)])
+    out.print()
+    replies = [reply for reply in verdict.replies if reply.status != "unmeasured"]
+    for reply in replies:
+        line = f"{reply.question.name:<13} {STATUS_WORDS[reply.status]:<12} {reply.line}"
+        texts = reply.texts if len(replies) <= _MOST_TOLD_IN_FULL else []
+        paragraph(line.rstrip(), _STYLES[reply.status], texts)
     # What the user did not ask for is no news.
     reasons = [e for e in summary["not_run"] if e["analysis"] not in unasked(summary)]
     if reasons:
         paragraph("Left out", "dim", [f"{e['analysis']}: {e['reason']}" for e in reasons])
-    if skipped := summary["skipped"]:
+    if skipped := [entry for entry in summary["skipped"] if entry["reason"] != UNLISTED]:
         lines = [f"{entry['path']}: {entry['reason']}" for entry in skipped[:_LISTED]]
         more = ["The rest are in summary.json."] if len(skipped) > _LISTED else []
         rows = sum(entry.get("rows", 1) for entry in skipped)

@@ -7,11 +7,11 @@ from heatproof.errors import some
 from heatproof.files import typed
 from heatproof.flags import several
 from heatproof.report import guesses
-from heatproof.report.blocks import Block, Code, Fold, Heading, Section, Text, table
-from heatproof.report.glossary import terms_in
+from heatproof.report.blocks import Block, Code, Fold, Text, table
 from heatproof.report.overview import Overview
-from heatproof.report.page import Answer, Page
+from heatproof.report.page import Action, Answer, Harm, Page
 from heatproof.report.privacy import nothing, public_model
+from heatproof.report.questions import SET_UP
 from heatproof.report.references import references
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, clipped, counted, listed, sentences
@@ -35,7 +35,9 @@ def heading(summary: Entry) -> tuple[str, str]:
         kinds = "findings" if run.outputs is not None else "grades" if task.quantity else "classes"
         answers = f"{len(run.model.classes):,} {kinds}" if task.has_classes else "a number"
         part = f"{data.images:,} of the " if data.images < data.in_split else ""
-        images = counted(data.in_split, sentences(data.split, "image"))
+        images = counted(
+            data.in_split, sentences("validation" if data.split == "val" else data.split, "image")
+        )
         return (
             f"{run.kind.title()} of {model} on {name}",
             f"{part}{images}, and a model of {answers}.",
@@ -46,28 +48,36 @@ def heading(summary: Entry) -> tuple[str, str]:
     return f"Check of {name}", f"{counted(data.listed, 'image')}, no model."
 
 
-def glossary(source: Source) -> list[Section]:
-    words = table(["Word", "Meaning"], terms_in(), words=2)
-    return [Section("words", "Words", [words])] if source.overview.model else []
-
-
-def how_it_was_made(source: Source, procedures: Iterable[str], checklists: list[Block]) -> Section:
-    manifest = source.manifest
-    versions = manifest.get("versions") or {}
+def methods(source: Source, procedures: Iterable[str]) -> list[Block]:
+    """What opens the closing section."""
+    version = (source.manifest.get("versions") or {}).get("heatproof")
     paragraph = sentences(
-        sentences("All analyses were run with heatproof", versions.get("heatproof")) + ".",
+        sentences("All analyses were run with heatproof", version) + ".",
         _classifier(source),
         *procedures,
     )
-    blocks: list[Block] = [Heading("Methods, for a paper"), Text(paragraph)]
-    blocks += [Text(work, quiet=True) for work in references(paragraph)]
-    blocks += checklists
+    works = [Text(work, quiet=True) for work in references(paragraph)]
+    folded = Fold("A paragraph for your methods, with its references", [Text(paragraph), *works])
+    if not source.anonymiser:
+        return [folded]
+    text = sentences(
+        "This copy holds no pictures, file names or patient ids.",
+        source.anonymiser.hides_classes
+        and "Classes have numbers in place of their names, which --keep-class-names would show.",
+    )
+    return [Text(text), folded]
+
+
+def how_it_was_made(source: Source) -> list[Block]:
+    manifest = source.manifest
+    folds: list[Block] = []
+    blocks: list[Block] = []
     if notes := source.overview.notes:
         if source.no_images:
             notes = [f"The run's summary.json has {counted(len(notes), 'note')}, withheld here."]
-        blocks += [Heading("Notes on the data and the model"), *map(Text, notes[:_MOST_NOTES])]
+        folds.append(Fold("Notes on the data and the model", [*map(Text, notes[:_MOST_NOTES])]))
     if manifest.get("command"):
-        blocks += [Heading("To reproduce it"), Code(manifest["command"])]
+        blocks.append(Code(manifest["command"]))
         if source.no_images:
             blocks.append(Text("Words in capitals stand for names that were withheld.", quiet=True))
     settings = [
@@ -78,9 +88,10 @@ def how_it_was_made(source: Source, procedures: Iterable[str], checklists: list[
     ]
     if manifest.get("data_fingerprint"):
         settings.append(["data", "fingerprint", manifest["data_fingerprint"]])
+    versions = manifest.get("versions") or {}
     settings += [["version", name, version] for name, version in versions.items()]
     every = table(["Part", "Setting", "Value"], settings, words=3, most=200)
-    return Section("about", "How this was made", [*blocks, Fold("Settings and versions", [every])])
+    return [*folds, Fold("The command, settings and versions", [*blocks, every])]
 
 
 def _spelt(value: Any) -> str:
@@ -137,16 +148,18 @@ def _figures(values: Any) -> str:
 def _model_answer(summary: Entry) -> Answer | None:
     if not (model := typed(Overview, summary).model) or not model.warnings:
         return None
-    topic, advice = "Can this model's heatmaps be read as usual?", "Settle this before using a map."
-    return Answer(topic, "warning", sentences("No.", *model.warnings), advice, "about", first=True)
+    sentence = "This model's heatmaps cannot be read in the usual way."
+    action = Action(Harm.HEATMAPS, "warning", sentence, "Read why, before you use one.")
+    return Answer(SET_UP, "warning", "Its heatmaps need care", sentences(*model.warnings), [action])
 
 
 def _outdated_answer(summary: Entry) -> Answer | None:
     if not (names := typed(Overview, summary).outdated):
         return None
-    text = f"No: those of {listed(names)} were made by another version of heatproof or a library."
-    advice = "Run their commands again into this folder."
-    return Answer("Are all results current?", "warning", text, advice, "about", first=True)
+    text = f"Another version of heatproof or of a library made the results of {listed(names)}."
+    sentence, todo = "Some results are out of date.", "Run their commands again into this folder."
+    action = Action(Harm.OTHER, "warning", sentence, todo)
+    return Answer(SET_UP, "warning", "Some results are out of date", text, [action])
 
 
 PAGE = Page(

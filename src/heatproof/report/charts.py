@@ -117,7 +117,7 @@ def _bars(rows: Mapping[str, Quantity], marked: Collection[str]) -> "Figure":
     """Each under its name and its figure. A share's bar lies on a track that is the whole."""
     figure, axes = style.card_panel()
     values = np.nan_to_num([row.estimate.mean for row in rows.values()])
-    of_shares = all(row.style in ("percent", "tenths") for row in rows.values())
+    of_shares = all(row.is_share for row in rows.values())
     least, most = min(0, *values), max(float(of_shares), 1e-9, *values)
     look: dict[str, Any] = {"size": style.CARD_FONT, "color": INK, "va": "bottom"}
     for place, ((name, row), value) in enumerate(zip(rows.items(), values, strict=True)):

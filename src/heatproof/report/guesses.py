@@ -1,11 +1,27 @@
 """What the report says of the preprocessing and the class order that nobody stated."""
 
+from typing import Literal
+
 from heatproof.files import typed
 from heatproof.models.guesses import HELD_OUT, TRAINING, BetterFit, Guesses
-from heatproof.report.page import Answer
+from heatproof.report.page import Action, Answer, Harm
+from heatproof.report.quantity import Quantity
+from heatproof.report.questions import SET_UP
 from heatproof.report.words import Entry, counted, listed, sentences
+from heatproof.stats import Estimate
 
-_TOPIC = "Are images prepared as they were in training?"
+
+def faulty_set_up(
+    status: Literal["serious", "warning"],
+    line: str,
+    text: str,
+    sentence: str,
+    todo: str,
+    quantity: Quantity | None = None,
+    detail: str = "",
+) -> Answer:
+    action = Action(Harm.SET_UP, status, sentence, todo, quantity, detail=detail)
+    return Answer(SET_UP, status, line, text, [action])
 
 
 def guesses_of(summary: Entry) -> Guesses:
@@ -15,9 +31,15 @@ def guesses_of(summary: Entry) -> Guesses:
 def answers(summary: Entry) -> list[Answer]:
     guesses = guesses_of(summary)
     if guesses.random_weights:
-        text = "No. Its code draws weights at random, or its batch norms have never seen an image."
-        advice = "Give the trained --weights, unless you meant to audit a random network."
-        return [Answer("Is the model trained?", "serious", text, advice, "about", True)]
+        untrained = faulty_set_up(
+            "serious",
+            "The model is untrained",
+            "Its code draws weights at random, or its batch norms have never seen an image.",
+            "The model is untrained, so no result means anything.",
+            "Give the trained --weights.",
+            detail="Leave them out only to audit a random network.",
+        )
+        return [untrained]
     found = (_preparation(guesses), _order(guesses), _softmax(guesses), _two_ways(guesses))
     return [answer for answer in found if answer]
 
@@ -30,9 +52,12 @@ def _evidence(guesses: Guesses) -> str:
 
 def _preparation(guesses: Guesses) -> Answer | None:
     if published := guesses.published:
-        text = f"No. The weights come with {published}, and your options override that."
-        return Answer(
-            _TOPIC, "warning", text, "Leave those options out, unless you mean them.", "about", True
+        return faulty_set_up(
+            "warning",
+            "Published preparation is overridden",
+            f"The weights come with {published}, and your options override that.",
+            "Images are prepared otherwise than the model's authors say.",
+            "Leave those options out, unless you mean them.",
         )
     if better := guesses.better:
         return _disagreement(guesses, better)
@@ -41,33 +66,41 @@ def _preparation(guesses: Guesses) -> Answer | None:
     if not guesses.options.get("size") and not {"size", "normalisation"} & {*guessed}:
         return None
     used = f"You did not give the {listed(guessed)}, so the audit used {guesses.flags}."
-    advice = "If that is how you trained it, give those flags. If not, give the right ones."
-    if not guesses.fits:
+    if guesses.fits:
+        why = sentences(
+            f"Of the usual choices, that best fits {_evidence(guesses) or 'the model'}.",
+            guesses.tied and f"{guesses.tied} fits about as well, with similar predictions.",
+            guesses.labels == HELD_OUT and "Choosing on held-out images may flatter the model.",
+            not guesses.labels and "A frozen backbone would mislead this test.",
+        )
+    else:
         why = "Nothing confirms it, though other usual choices give much the same predictions."
-        return Answer(_TOPIC, "warning", sentences("Perhaps.", used, why), advice, "about", True)
-    text = sentences(
-        "Probably.",
-        used,
-        f"Of the usual choices, that best fits {_evidence(guesses) or 'the model'}.",
-        guesses.tied and f"{guesses.tied} fits about as well, with similar predictions.",
-        guesses.labels == HELD_OUT and "Choosing on held-out images may flatter the model.",
-        not guesses.labels and "A frozen backbone would mislead this test.",
+    if guesses.fits and not guesses.tied and guesses.labels == TRAINING:
+        return Answer(SET_UP, "info", "Preparation was guessed, and fits", sentences(used, why))
+    return faulty_set_up(
+        "warning",
+        "Preparation of images was guessed",
+        sentences(used, why),
+        "The audit had to guess how images were prepared in training.",
+        "Give the flags of your training code.",
     )
-    doubtful = guesses.tied or guesses.labels != TRAINING
-    return Answer(_TOPIC, "warning" if doubtful else "info", text, advice, "about", True)
 
 
 def _disagreement(guesses: Guesses, better: BetterFit) -> Answer:
-    text = sentences(
-        f"Probably not. The audit obeyed you and used {guesses.flags}, but "
-        f"{better.flags} fits the model far better.",
-        better.gains_accuracy
-        and f"On {better.images} {guesses.labels} images, with every class counting equally, "
-        f"accuracy would be {better.accuracy:.0%} in place of {better.accuracy_as_run:.0%}.",
-    )
-    advice = "Check this against your training code first: every other result rests on it."
-    return Answer(
-        _TOPIC, "serious" if better.gains_accuracy else "warning", text, advice, "about", True
+    sentence, gain = "Images seem prepared otherwise than they were in training.", None
+    if better.gains_accuracy:
+        sample = f"{better.images} {guesses.labels} images"
+        now = Quantity("as it was run", Estimate(better.accuracy_as_run or 0), sample, "percent")
+        gain = Quantity("balanced accuracy", Estimate(better.accuracy or 0), sample, "percent", now)
+        sentence = f"Images seem wrongly prepared: another way gets {gain} right."
+    return faulty_set_up(
+        "serious" if gain else "warning",
+        "Images seem wrongly prepared",
+        f"The audit obeyed you and used {guesses.flags}, but {better.flags} fits the model far "
+        "better. Every other result rests on this.",
+        sentence,
+        "Check the flags against your training code.",
+        gain,
     )
 
 
@@ -78,32 +111,36 @@ def _order(guesses: Guesses) -> Answer | None:
         "The labels are numbers, which some loaders sort as text: 1, 10, 11, 2. The audit took "
         f"the order that fits the model, --classes {','.join(names)}."
     )
-    return Answer("In which order are the classes?", "info", text, "", "about", True)
+    return Answer(SET_UP, "info", "The class order was guessed", text)
 
 
 def _softmax(guesses: Guesses) -> Answer | None:
     if not guesses.softmax:
         return None
-    text = (
-        "Probably not. Each image has one class, and the labels fit one softmax over the outputs "
-        "far better than a sigmoid of each, which --output asks for."
+    return faulty_set_up(
+        "serious",
+        "Classes are read as separate findings",
+        "Each image has one class, and the labels fit one softmax over the outputs far better "
+        "than a sigmoid of each, which --output asks for.",
+        "The model picks one class, but is read as giving separate findings.",
+        "Leave --output out.",
     )
-    topic = "Are the model's outputs independent?"
-    return Answer(topic, "serious", text, "Leave --output out.", "about", True)
 
 
 def _two_ways(guesses: Guesses) -> Answer | None:
     files = guesses.as_stored
     if not files or not files.changed:
         return None
-    text = (
-        f"Perhaps not. There is an EXIF rotation or an alpha channel in "
-        f"{counted(files.files, 'file')}. The audit applies them, and torchvision's loader does "
-        f"not. That changes the prediction for {files.changed} of the {files.tried} tried."
-    )
-    advice = "If training read files with ImageFolder or Image.open, give --as-stored."
-    return Answer(
-        "Are files read as they were in training?", "warning", text, advice, "about", True
+    changed = Quantity.count(files.changed, files.tried, "predictions that change", "such files")
+    return faulty_set_up(
+        "warning",
+        "Files may be read differently",
+        f"There is an EXIF rotation or an alpha channel in {counted(files.files, 'file')}. The "
+        "audit applies them, and torchvision's loader does not.",
+        f"Rotation or transparency in the files changes {changed} predictions.",
+        "If training ignored them, give --as-stored.",
+        changed,
+        "ImageFolder and Image.open both ignore them.",
     )
 
 

@@ -1,10 +1,9 @@
 """summary.md: the first screen, short enough for a pull request."""
 
 import re
-from collections.abc import Sequence
 
 from heatproof.report.blocks import STATUS_WORDS
-from heatproof.report.page import Answer
+from heatproof.report.verdict import MOST_CARDS, Verdict
 from heatproof.terminal import printable
 
 # Markup, and what a code host would turn into a link, a mention or an emoji.
@@ -19,11 +18,17 @@ def escaped(text: str) -> str:
     return _ACTIVE.sub(disarm, printable(" ".join(text.split())))
 
 
-def summary_markdown(title: str, answers: Sequence[Answer]) -> str:
-    lines = [f"### heatproof: {escaped(title)}", ""]
-    for answer in answers:
-        lines.append(
-            f"- **{escaped(answer.question.text)}** ({STATUS_WORDS[answer.status].lower()}) "
-            f"{escaped(answer.text)}"
-        )
+def summary_markdown(title: str, verdict: Verdict) -> str:
+    lines = [f"### heatproof: {escaped(title)}", "", f"**{verdict.headline}**", ""]
+    for place, action in enumerate(verdict.actions[:MOST_CARDS], start=1):
+        status = STATUS_WORDS[action.status]
+        lines.append(f"{place}. {status}: **{_plain(action.sentence)}** {_plain(action.todo)}")
+    lines += [""] if verdict.actions else []
+    for reply in verdict.replies:
+        status, text = STATUS_WORDS[reply.status].lower(), _plain(" ".join(reply.texts[:2]))
+        lines.append(f"- **{escaped(reply.question.text)}** ({status}) {text}")
     return "\n".join([*lines, "", "Ranges in brackets are 95% intervals.", ""])
+
+
+def _plain(text: str) -> str:
+    return escaped(text.replace("`", ""))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from heatproof.report.blocks import (
     Beside,
     Block,
-    Browser,
+    Cases,
     Chart,
     Fold,
     Gallery,
@@ -24,11 +24,28 @@ def _prefix(output: str) -> str:
 
 
 def answer_of(output: str, answer: Answer) -> Answer:
-    return replace(answer, text=f"{output}: {answer.text}")
+    """Its lists of cases are in the output's own report."""
+
+    def named(text: str) -> str:
+        return text if not text or output in text else f"{output}: {text}"
+
+    actions = [
+        replace(
+            action,
+            sentence=named(action.sentence),
+            picture=action.picture and _prefix(output) + action.picture,
+            cases="",
+        )
+        for action in answer.actions
+    ]
+    text = answer.text and f"{output}: {answer.text}"
+    return replace(answer, line=named(answer.line), text=text, actions=actions)
 
 
 def section_of(output: str, section: Section) -> Section:
-    return Section(section.question, [_block(output, block) for block in section.blocks])
+    """What it shows of one question, folded under its name."""
+    blocks = [_block(output, block) for block in section.blocks]
+    return Section(section.question, [Fold(output, blocks)] if blocks else [])
 
 
 def _block(output: str, block: Block) -> Block:
@@ -37,8 +54,7 @@ def _block(output: str, block: Block) -> Block:
     if isinstance(block, Chart | Gallery | Matrix):
         return replace(block, name=_prefix(output) + block.name)
     if isinstance(block, Link):
-        return replace(block, anchor=_prefix(output) + block.anchor)
-    if isinstance(block, Browser):
-        # Each would take half of the page's size.
-        return Text(f"The cases are in the report of {output}, in the run's outputs folder.")
+        return replace(block, anchor=block.anchor.replace("figure-", f"figure-{_prefix(output)}"))
+    if isinstance(block, Cases):
+        return Text(f"The cases are in the report of {output}, in the run's outputs folder.", True)
     return block

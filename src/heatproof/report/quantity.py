@@ -57,6 +57,10 @@ class Quantity:
         return STYLES[self.style](value)
 
     @property
+    def is_share(self) -> bool:
+        return self.style in ("percent", "tenths") and 0 <= self.estimate.mean <= 1
+
+    @property
     def has_interval(self) -> bool:
         return known(self.estimate.low) and known(self.estimate.high)
 

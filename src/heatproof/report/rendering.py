@@ -5,33 +5,53 @@ import hashlib
 import io
 import re
 import warnings
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, partial
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from heatproof.pictures import heat_colours
-from heatproof.report.blocks import CASES_A_PAGE, STATUS_WORDS, Chart, Gallery, Section
-from heatproof.report.glossary import terms_in
-from heatproof.report.page import Answer
+from heatproof.report.blocks import (
+    CASES_A_PAGE,
+    STATUS_WORDS,
+    Chart,
+    Gallery,
+    Section,
+    walk,
+)
+from heatproof.report.glossary import TERMS
+from heatproof.report.quantity import Quantity
+from heatproof.report.screen import MAPS, Picture, Screen
 from heatproof.report.source import Source
 from heatproof.report.tiles import REGION_COLOURS, data_url, flatten
-from heatproof.report.words import clipped
+from heatproof.report.verdict import MOST_CARDS, Verdict
+from heatproof.report.words import capital, clipped
 from heatproof.store.folder import FOR_SHARING
 from heatproof.terminal import printable
 
-_SCRIPTS = ("elements.js", "slices.js", "viewer.js", "marks.js", "cases.js", "report.js")
-_MOST_PICTURED = 2
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SCRIPTS = (
+    "elements.js",
+    "slices.js",
+    "viewer.js",
+    "marks.js",
+    "cases.js",
+    "terms.js",
+    "report.js",
+)
 _LONGEST_TEXT = 4_000
 _COMMAND = re.compile(r"`([a-z][a-z -]+)`|(?<![\w-])(--[a-z][a-z-]+)")
 
-# With text and charts capped too, these keep the page under 15 MB.
-GALLERY_BYTES = 3_000_000
-CASE_BYTES = 10_000_000
+# With text and charts capped too, these keep the page under 10 MB.
+GALLERY_BYTES = 2_000_000
+CASE_BYTES = 6_500_000
 
 # The page has the styles, and needs none of a file's preamble or its groups' repeated ids.
 _FILE_ONLY = re.compile(
@@ -40,55 +60,89 @@ _FILE_ONLY = re.compile(
 
 
 class Embedder:
-    """One for each page, since it counts the bytes of that page's pictures."""
+    """One for each page, since it counts the bytes of that page's pictures. Those that are asked
+    for first, the verdict's, are never left out."""
 
     def __init__(self) -> None:
         self._left = GALLERY_BYTES
+        self._briefs: dict[str, Markup] = {}
+        self._tiles: dict[str, list[dict[str, Any]] | None] = {}
 
-    def svg(self, chart: Chart, again: bool = False) -> Markup:
-        """Text stays text, which Matplotlib escapes and the browser draws in any script."""
-        from matplotlib import rc_context, rcParamsDefault
+    def svg(self, chart: Chart, brief: bool = False) -> Markup:
+        if not (brief and chart.brief):
+            return _svg(chart.draw, chart.name)
+        if chart.name not in self._briefs:
+            self._briefs[chart.name] = _svg(chart.brief, f"{chart.name} in brief")
+        return self._briefs[chart.name]
 
-        text = io.StringIO()
-        # The page must not depend on the user's own style, or on having LaTeX.
-        style: Any = {k: rcParamsDefault[k] for k in rcParamsDefault if k != "backend"}
-        style |= {"svg.fonttype": "none", "svg.hashsalt": f"{chart.name}{again}"}
-        with rc_context(style), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            chart.draw().savefig(text, format="svg", metadata=metadata)
-        return Markup(_FILE_ONLY.sub("", text.getvalue()))
-
-    def gallery(self, gallery: Gallery, most: int | None = None) -> list[dict[str, Any]] | None:
+    def gallery(self, gallery: Gallery) -> list[dict[str, Any]] | None:
         """None once the page is full."""
-        if self._left <= 0:
-            return None
-        url = partial(data_url, is_sheet=gallery.size == "pairs")
-        tiles = [
-            {"caption": t.caption, "url": url(flatten(t)), "heat": t.heatmap is not None}
-            for t in gallery.tiles()[:most]
-        ]
-        self._left -= sum(len(str(tile["url"])) for tile in tiles)
-        return tiles if self._left >= 0 else None
+        if gallery.name not in self._tiles and self._left > 0:
+            url = partial(data_url, is_sheet=gallery.size == "pairs")
+            tiles = [
+                {"caption": t.caption, "url": url(flatten(t)), "heat": t.heatmap is not None}
+                for t in gallery.tiles()
+            ]
+            self._left -= sum(len(str(tile["url"])) for tile in tiles)
+            self._tiles[gallery.name] = tiles if self._left >= 0 else None
+        return self._tiles.get(gallery.name)
+
+
+def _svg(draw: Callable[[], "Figure"], salt: str) -> Markup:
+    """Text stays text, which Matplotlib escapes and the browser draws in any script."""
+    from matplotlib import rc_context, rcParamsDefault
+
+    text = io.StringIO()
+    # The page must not depend on the user's own style, or on having LaTeX.
+    style: Any = {k: rcParamsDefault[k] for k in rcParamsDefault if k != "backend"}
+    style |= {"svg.fonttype": "none", "svg.hashsalt": salt}
+    with rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        figure = draw()
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", metadata=metadata, transparent=True)
+    sized = f'<svg style="--inches: {figure.get_figwidth():.2f}"'
+    return Markup(_FILE_ONLY.sub("", text.getvalue()).replace("<svg", sized, 1))
 
 
 def report_html(
     source: Source,
     heading: tuple[str, str],
-    answers: list[Answer],
+    verdict: Verdict,
     sections: list[Section],
+    lists: Collection[str],
     pages: str | None,
+    related: Mapping[str, str],
 ) -> str:
-    """`pages` is the folder, beside the report, that has every case's pictures."""
+    """`lists` names those of the case browser. `pages` is the folder, beside the report, that has
+    every case's pictures, and `related` has the addresses of other reports by their names."""
+    blocks = walk(block for section in sections for block in section.blocks)
+    pictures = {block.name: block for block in blocks if isinstance(block, Picture)}
+    model = source.overview.model
+    screen = Screen(verdict, pictures, model.classes if model else ())
+    # Of several outputs, each has its own.
+    maps = next((block for name, block in pictures.items() if name.endswith(MAPS)), None)
+    embed = Embedder()
+    for block in (maps, *(pictures.get(action.picture) for action in verdict.actions)):
+        if isinstance(block, Gallery):
+            embed.gallery(block)
+    values = {"title": heading[0], "sections": sections, "lists": lists, "embed": embed}
+    draw = partial(
+        _templates().get_template("verdict.html").render,
+        source=source,
+        subtitle=heading[1],
+        maps=maps,
+        related=related,
+        **values,
+    )
     return _page(
         "report.html",
         source,
-        title=heading[0],
-        subtitle=heading[1],
-        answers=answers,
-        terms=terms_in(" ".join(a.text for a in answers)),
-        sections=sections,
+        first_screen=screen.fitted(lambda leaner: Markup(draw(screen=leaner))),
+        screen=screen,
+        terms=TERMS,
         pages=pages and quote(pages),
+        **values,
     )
 
 
@@ -108,11 +162,10 @@ def _page(template: str, source: Source, **values: Any) -> str:
             source=source,
             for_sharing=Markup(FOR_SHARING),
             a_page=CASES_A_PAGE,
-            embed=Embedder(),
             case_bytes=CASE_BYTES,
             heat=[f"#{bytes(colour).hex()}" for colour in heat_colours()[::51]],
             colours=heat_colours().tobytes().hex(),
-            stylesheet=_asset("report.css") + _asset("cases.css"),
+            stylesheet=_asset("report.css") + _asset("verdict.css") + _asset("cases.css"),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             **values,
@@ -120,10 +173,13 @@ def _page(template: str, source: Source, **values: Any) -> str:
     )
 
 
-def answers_html(heading: str, answers: list[Answer], report: Path | None) -> str:
-    """The answers alone, styled inline so that they suit any notebook and change nothing in it."""
-    template = _templates().get_template("notebook.html")
-    return template.render(title=heading, answers=answers, report=report and str(report))
+def verdict_html(title: str, verdict: Verdict, report: Path | None) -> str:
+    """The verdict alone, styled inline so that it suits any notebook and changes nothing in it."""
+    return (
+        _templates()
+        .get_template("notebook.html")
+        .render(title=title, verdict=verdict, most_cards=MOST_CARDS, report=report and str(report))
+    )
 
 
 def _asset(name: str) -> Markup:
@@ -142,6 +198,14 @@ def _prose(text: str) -> Markup:
     return Markup(_COMMAND.sub(lambda match: f"<code>{match[1] or match[2]}</code>", safe))
 
 
+def _around(sentence: str, quantity: Quantity | None) -> tuple[str, str, str]:
+    """What comes before the sentence's figure, the figure, and what follows."""
+    found = quantity and re.search(rf"(?<![\w.]){re.escape(str(quantity))}(?!\d)", sentence)
+    if not found:
+        return sentence, "", ""
+    return sentence[: found.start()], found[0], sentence[found.end() :]
+
+
 @cache
 def _templates() -> Environment:
     environment = Environment(
@@ -153,6 +217,8 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"prose": _prose, "kind": lambda block: type(block).__name__.lower()}
+    environment.filters["around"] = _around
+    environment.filters["in_full"] = lambda one: capital(f"{one:full}.") if one else ""
     environment.globals |= {"status_words": STATUS_WORDS, "region_colours": REGION_COLOURS}
     environment.policies["json.dumps_kwargs"] = {
         "separators": (",", ":"),

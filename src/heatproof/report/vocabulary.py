@@ -23,7 +23,7 @@ _FIELDS = {
     "choice": "kind kinds status level metric lead analysis feature check_feature by score origin "
     "placement layout end size rule question leak test failed name section guessed labels curve "
     "verdict confirmed_by not_tested.reason guess caveats image_kind doubt collect.to "
-    "repair.cure signs "
+    "repair.cure signs skipped.reason "
     "change measure removal outdated uncertainty.source stability.source study_pairs.winner "
     "consensus_classes.source consensus_confusion.source study.column study_pairs.column",
     # It may quote an error, and so anything.

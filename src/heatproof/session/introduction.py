@@ -71,7 +71,7 @@ def introduce_run(terminal: Terminal, opening: dict[str, Any], path: Path, kind:
         terminal.say(f"       {model['preprocessing']}")
     terminal.say(f"Folder {path}")
     for answer in guesses.answers(opening):
-        terminal.say(f"Note   {answer.question.text} {answer.text}", "yellow")
+        terminal.say(f"Note   {answer.line}. {answer.text}", "yellow")
     for note in opening["notes"]:
         terminal.say(f"Note   {note}", "yellow")
     for warning in model["warnings"] if model else ():

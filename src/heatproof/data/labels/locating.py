@@ -20,6 +20,8 @@ from heatproof.data.options import DataOptions
 from heatproof.data.splits import said_role, telling_name
 from heatproof.errors import UsageError, some
 
+UNLISTED = "no row of the label file names this image."
+
 
 def images_root(path: Path, options: DataOptions) -> Path:
     """The folder, or the archive, that holds the images."""
@@ -117,7 +119,7 @@ def list_unlisted(files: list[Item], listing: Listing, anywhere: bool) -> None:
     used = {path for item in (*listing.items, *listing.ignored) for path in item.paths}
     folders = {path.rpartition(os.sep)[0] for path in used}
     unlisted = [
-        Skipped(file.id, "no row of the label file names this image.")
+        Skipped(file.id, UNLISTED)
         for file in files
         if file.path not in used and (anywhere or str(file.path).rpartition(os.sep)[0] in folders)
     ]
