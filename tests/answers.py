@@ -1,7 +1,14 @@
-from heatproof.api.reporting import first_screen
+from heatproof.api.reporting import verdict_of
 from heatproof.store.folder import RunFolder
 
 
-def answer(run, words):
-    """The row of a run's first screen whose question has these words, or None."""
-    return next((one for one in first_screen(RunFolder(run.path)) if words in one.topic), None)
+def reply(run, question):
+    """A run's answers to a question, with their `status`, `line`, `texts` and `actions`; or None."""
+    replies = verdict_of(RunFolder(run.path)).replies
+    return next((one for one in replies if one.question == question), None)
+
+
+def answer(run, question):
+    """The gravest of them, or None."""
+    found = reply(run, question)
+    return found and found.answers[0]

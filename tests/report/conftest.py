@@ -1,5 +1,7 @@
 import shutil
+from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 
 import pytest
 from report_runs import copy_of, make_runs
@@ -10,6 +12,7 @@ from heatproof.report.rendering import Embedder
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+_OPEN = ExitStack()
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +26,7 @@ def runs(tmp_path_factory):
 @pytest.fixture
 def no_charts(monkeypatch):
     """Drawing them is most of a report's time."""
-    monkeypatch.setattr(Embedder, "svg", lambda self, chart, again=False: "")
+    monkeypatch.setattr(Embedder, "svg", lambda self, chart, brief=False: "")
 
 
 @pytest.fixture
@@ -31,24 +34,35 @@ def summary(runs):
     return runs["audit"].summary()
 
 
-@pytest.fixture(scope="module")
-def browser():
+@cache
+def _chromium():
     playwright = pytest.importorskip("playwright.sync_api")
     if CHROMIUM is None:
         pytest.skip("no chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        chromium = driver.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        yield chromium
-        chromium.close()
+    driver = _OPEN.enter_context(playwright.sync_playwright())
+    return _OPEN.enter_context(driver.chromium.launch(executable_path=CHROMIUM, args=QUIET))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(nextitem):
+    """One browser serves this folder. Its event loop must not run under the tests of others."""
+    if nextitem is None or nextitem.path.parent != Path(__file__).parent:
+        _OPEN.close()
+        _chromium.cache_clear()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    return _chromium()
 
 
 @pytest.fixture(scope="session")
 def reports(runs, tmp_path_factory):
-    """The report of a run by its name, written once."""
+    """The report of a run by its name, written once: `reports("audit", no_images=True)`."""
 
     @cache
-    def report(name):
-        return write_report(copy_of(runs[name], tmp_path_factory.mktemp("page") / "run"))
+    def report(name, **options):
+        return write_report(copy_of(runs[name], tmp_path_factory.mktemp("page") / "run"), **options)
 
     return report
 

@@ -35,9 +35,8 @@ def heading(summary: Entry) -> tuple[str, str]:
         kinds = "findings" if run.outputs is not None else "grades" if task.quantity else "classes"
         answers = f"{len(run.model.classes):,} {kinds}" if task.has_classes else "a number"
         part = f"{data.images:,} of the " if data.images < data.in_split else ""
-        images = counted(
-            data.in_split, sentences("validation" if data.split == "val" else data.split, "image")
-        )
+        split = "validation" if data.split == "val" else data.split
+        images = counted(data.in_split, sentences(split, "image"))
         return (
             f"{run.kind.title()} of {model} on {name}",
             f"{part}{images}, and a model of {answers}.",

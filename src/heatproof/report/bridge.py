@@ -10,8 +10,8 @@ _BY_ANCHOR = {
         "data labels": q.DATA,
         "performance accuracy reliance": q.PERFORMANCE,
         "rating heatmaps": q.HEATMAPS,
-        "stability": q.STABILITY,
-        "shortcuts attributes content painting painted to-repair": q.SHORTCUTS,
+        "stability study": q.STABILITY,
+        "shortcuts attributes content painting painted without-finding to-repair": q.SHORTCUTS,
         "cases queue": q.CASES,
         "reviewer not-run words about": q.PAPER,
     }.items()
