@@ -74,6 +74,22 @@ def risk_coverage(images: pd.DataFrame) -> pd.DataFrame:
 
 
 def by_need(images: pd.DataFrame, wrong: pd.Series) -> pd.DataFrame:
-    """The errors, surest first, and then the rest, least sure first."""
-    doubts = doubt(images, "confidence")
-    return images.iloc[np.lexsort((np.where(wrong, doubts, -doubts), ~wrong))]
+    """The errors, in which the labels take turns with their surest, and then the rest, least sure
+    first. Of the errors that share a `copy_set`, all but the surest come last."""
+    errors = least_sure(images[wrong])[::-1]
+    rows = errors.assign(repeated=repeats(errors))
+    turns = rows.groupby(["repeated", "label"]).cumcount()
+    return pd.concat(
+        [errors.iloc[np.lexsort((turns, rows["repeated"]))], least_sure(images[~wrong])]
+    )
+
+
+def least_sure(images: pd.DataFrame) -> pd.DataFrame:
+    """In the order of a review's queue."""
+    return images.iloc[np.argsort(-doubt(images, "confidence"), kind="stable")]
+
+
+def repeats(images: pd.DataFrame) -> pd.Series:
+    """The rows that are a copy of an earlier one. Old runs do not say."""
+    sets = images.reindex(columns=["copy_set"])["copy_set"]
+    return sets.duplicated() & sets.notna()

@@ -25,6 +25,7 @@ _FIELDS = {
     "verdict confirmed_by not_tested.reason guess caveats image_kind doubt collect.to "
     "repair.cure signs skipped.reason "
     "change measure removal outdated uncertainty.source stability.source study_pairs.winner "
+    "case_stability.source case_stability.variation "
     "consensus_classes.source consensus_confusion.source study.column study_pairs.column",
     # It may quote an error, and so anything.
     "reason": "not_run.reason",

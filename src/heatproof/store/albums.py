@@ -11,6 +11,8 @@ from heatproof.store.writer import Files
 
 # What the model saw of every image that it predicted, and heatmaps of some of them.
 SCANS, SCAN_MAPS = "scans", "scan_maps"
+# Some heatmaps as they are, and where each source of variation moves them most.
+MOVED_MAPS = "moved_maps"
 # The images whose labels are most doubted, and their neighbours, of whichever split.
 DOUBTED_SCANS = "doubted_scans"
 

@@ -100,7 +100,7 @@ def _accuracy(rows: pd.DataFrame) -> tuple[int, float, float, float]:
 
 
 def _readable(bench: Bench, images: pd.DataFrame) -> pd.DataFrame:
-    last = ["split", "seen", "leak", "group", "unit", "pixel_hash"]
+    last = ["split", "seen", "leak", "group", "unit", "pixel_hash", "copy_set"]
     if not bench.model.task.has_classes:
         table = images.assign(label=images["true_value"], predicted=images["value"])
         return table[["id", "label", "predicted", *last]]

@@ -1,6 +1,6 @@
-"""What a run keeps for the case browser: the cases that show their passes, and each rated
-method's map of the images that most need a look."""
+"""What a run keeps for the case browser: passes, moved maps and each rated method's map."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,12 +13,13 @@ import pandas as pd
 from torch import Tensor
 
 from heatproof.analyses.stability import RULES, StabilityOptions
+from heatproof.analyses.stability.first_cases import QUEUE_SHARE
 from heatproof.analyses.stability.measuring import Measured, label_of
 from heatproof.analyses.stability.rules import SampleSet
 from heatproof.analyses.stability.stages import sample_set, thumbnails
 from heatproof.errors import MethodError
 from heatproof.evidence.analysis import Findings
-from heatproof.evidence.doubt import by_need
+from heatproof.evidence.doubt import least_sure
 from heatproof.evidence.maps import MapStage, Question, questions
 from heatproof.methods.gradient_cams import in_families
 from heatproof.methods.protocol import Method
@@ -37,16 +38,19 @@ _MAP_SIDE = 112
 _VOLUME_SIDE, _MAPS_SIDE = 96, 32
 _PICTURED_SAMPLES = 11
 _PICTURED_CLASSES = 6
-# What each method may spend, in forwards. The quickest and the page's own get one for each error.
+# What each method may spend, in forwards. The quickest and the page's own reach every error.
 _FORWARDS = {"quick": 60, "full": 600}
 _MOST_ERRORS = 300
+_FEWEST_MAPS = 4
 
 
-def store_cases(options: StabilityOptions, measured: Measured, findings: Findings) -> None:
-    """Pictures of the images that matter most, by the first rule."""
+def store_cases(
+    options: StabilityOptions, measured: Measured, first: pd.DataFrame, findings: Findings
+) -> None:
+    """Pictures of the `first` cases' passes and of others that matter, by the first rule."""
     bench, rule = measured.sampling.bench, options.rule[0]
-    cases = _pick_cases(measured.rows[measured.rows["rule"] == rule], bool(measured.samples))
-    images = cases[["id"]].merge(bench.predictions, on="id")
+    cases = _pick_cases(measured.cases, first, bool(measured.samples))
+    images = cases[["id"]].merge(first, on="id")
     samples = measured.samples or measured.sampling.store(
         images, bench.model.class_index(options.target)
     )
@@ -64,21 +68,21 @@ def store_cases(options: StabilityOptions, measured: Measured, findings: Finding
     findings.tables["cases"] = cases[cases["picture"].isin(findings.pictures)]
 
 
-def _pick_cases(images: pd.DataFrame, maps_are_stored: bool) -> pd.DataFrame:
-    """The ids of the cases to show, and why. Each reason takes a turn, worst cases first."""
-    wrong = images[images["label"].notna() & (images["label"] != images["predicted"])]
+def _pick_cases(images: pd.DataFrame, first: pd.DataFrame, maps_are_stored: bool) -> pd.DataFrame:
+    """The ids of the cases to show, and why. After the chosen ones, each reason takes a turn."""
     by_map = images.dropna(subset="map_correlation").sort_values("map_correlation", kind="stable")
     queues = {
         "least stable map": by_map,
         "class flips": images[images["flipped"]].sort_values("vote_share", kind="stable"),
-        "confidently wrong": wrong.sort_values("log_odds", ascending=False, kind="stable"),
-        "least confident": images.sort_values("log_odds", kind="stable"),
+        "least confident": least_sure(images),
         "most stable map": by_map[::-1].head(3),
         "empty map": images[images["empty_maps"] > 0].head(3),
     }
     count = _CASES if maps_are_stored else _RESAMPLED_CASES
     turns = zip_longest(*([(n, why) for n in q["id"].head(count)] for why, q in queues.items()))
     picks = pd.DataFrame(filter(None, chain.from_iterable(turns)), columns=["id", "reason"])
+    chosen = first[first["chosen"] & first["id"].isin(images["id"])]
+    picks = pd.concat([chosen[picks.columns], picks])
     return picks.drop_duplicates("id").head(count).reset_index(drop=True)
 
 
@@ -155,29 +159,28 @@ class _PictureStage(MapStage):
 
 
 def store_maps(
-    shown: Measured, rated: Sequence[Method], target: int | None, findings: Findings
+    shown: Measured,
+    images: pd.DataFrame,
+    rated: Sequence[Method],
+    target: int | None,
+    findings: Findings,
 ) -> None:
-    """The sampled images have a map of the method that is `shown` already."""
+    """Of the first of `images`. The sampled ones have the `shown` method's map already."""
     bench, own = shown.sampling.bench, shown.sampling.method
     # By id and method: a record, and what that method's results in it begin with.
     found: dict[str, dict[str, tuple[Stored, str]]] = defaultdict(dict)
     for name, stored in shown.thumbnails.items():
         found[name][own.name] = stored, ""
-    others = None if bench.scope.only else bench.other_splits
-    images = pd.concat([one.predictions for one in (bench, others) if one], ignore_index=True)
     wrong = (images["truth"] >= 0) & (images["truth"] != images["predicted"])
-    if bench.model.task.has_classes:
-        images = by_need(images, wrong)
-    else:
-        images = images.iloc[np.argsort(-(images["value"] - images["true_value"]).abs().to_numpy())]
+    reach = math.ceil(min(wrong.sum(), _MOST_ERRORS) / (1 - QUEUE_SHARE))
     budget = _FORWARDS[bench.scope.preset]
     families = in_families(list(dict.fromkeys([own, *rated])))
     quickest = min(families, key=lambda method: method.forwards)
     for method in families:
-        errors = (
-            min(wrong.sum(), _MOST_ERRORS) if method is quickest or own in method.members else 0
-        )
-        rows = images.head(max(1, int(max(budget, errors) / method.forwards)))
+        count = int(budget / method.forwards)
+        if method is quickest or own in method.members:
+            count = int(max(budget, reach) / method.forwards)
+        rows = images.head(max(_FEWEST_MAPS, count))
         rows = rows[~rows["id"].isin(found)] if method is own else rows
         targets = rows["predicted"] if target is None else [target] * len(rows)
         asked = questions(bench.indexed(rows["id"]), targets)

@@ -26,7 +26,7 @@ def export_consensus(
     findings: Findings,
 ) -> None:
     """By the first rule, as the case browser shows it."""
-    truths = bench.predictions.set_index("id")["truth"]
+    truths = bench.everything.set_index("id")["truth"]
 
     @lru_cache(1)  # An image's three files are written one after another.
     def consensus(name: str) -> Consensus | None:

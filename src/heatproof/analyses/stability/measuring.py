@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -25,6 +26,9 @@ from heatproof.runner.runner import Stored
 _NONE_SAMPLED = "no image could be sampled"
 # No consensus is made of a number's maps.
 _NO_RULE = "none"
+# Of a quick sample this small, even maps at full size are stored, and need not be drawn again.
+_FEW = 16
+_CARRIED = ["unit", "pixel_hash", "record", "at_random"]
 
 # By id: an image's record, or one from each training.
 StoredSamples = dict[str, tuple[Stored, ...]]
@@ -87,25 +91,42 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Measured:
-    """`rows` has one for each image and rule. `samples` is empty where the maps are not stored.
-    `thumbnails` has, by id, the record that holds an image's."""
+    """`every_row` has one for each image and rule. `samples` is empty where the maps are not
+    stored. `thumbnails` has, by id, the record that holds an image's."""
 
     sampling: Sampling
-    rows: pd.DataFrame
+    every_row: pd.DataFrame
     samples: StoredSamples
     control: float
     thumbnails: dict[str, Stored]
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """Those of the random sample, from which every figure is made."""
+        rows = self.every_row[self.every_row["at_random"]]
+        return rows.drop(columns="at_random").reset_index(drop=True)
+
+    @property
+    def cases(self) -> pd.DataFrame:
+        """A row for each image, chosen or not, by the first rule."""
+        return self.every_row.drop_duplicates("id").assign(variation=self.sampling.name)
 
 
 def label_of(truth: int) -> int | None:
     return int(truth) if truth >= 0 else None
 
 
-def measure(sampling: Sampling, options: StabilityOptions, masks: Masks | None) -> Measured:
+def measure(
+    sampling: Sampling, options: StabilityOptions, masks: Masks | None, chosen: pd.DataFrame
+) -> Measured:
+    """Of a random sample, and of the `chosen` predictions besides."""
     bench, method, samples = sampling.bench, sampling.method, {}
     target = bench.model.class_index(options.target)
-    images = bench.sample_at_random(bench.predictions, sampling.cap)
-    if method.coarse or options.npz or options.export or sampling.source == "weights":
+    drawn = bench.sample_at_random(bench.predictions, sampling.cap)
+    images = pd.concat([drawn, chosen[drawn.columns]]).drop_duplicates("id", ignore_index=True)
+    images["at_random"] = images["id"].isin(drawn["id"])
+    few = sampling.cap is not None and len(images) <= _FEW
+    if method.coarse or few or options.npz or options.export or sampling.source == "weights":
         samples = sampling.store(images, target)
         images = images[images["id"].isin(samples)].reset_index(drop=True)
     masked = bench.masked(
@@ -128,7 +149,7 @@ def measure(sampling: Sampling, options: StabilityOptions, masks: Masks | None) 
             SampleAndScoreStage(sampling.stage(), scoring), subjects, sampling.title
         )
     scores, units = records.or_fail(_NONE_SAMPLED).table(), images["unit"].to_numpy()
-    sketches = {place: record["sketch"] for place, record in records}
+    sketches = {place: record["sketch"] for place, record in records if images["at_random"][place]}
     control = between_images((units[place], sketches[place]) for place in sorted(sketches))
     thumbnails = {
         subjects[place].name: (*subjects[place].samples, own)[0]
@@ -157,7 +178,7 @@ def _front(sampling: Sampling, rule: str, images: pd.DataFrame) -> pd.DataFrame:
 def _rows_of_number(sampling: Sampling, images: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     front = _front(sampling, _NO_RULE, images)
     front = front.assign(label=images["true_value"], predicted=images["value"])
-    rows = pd.concat([front, scores, images[["unit", "pixel_hash", "record"]]], axis=1)
+    rows = pd.concat([front, scores, images[_CARRIED]], axis=1)
     return rows.assign(source=sampling.source).reset_index(drop=True)
 
 
@@ -167,5 +188,5 @@ def _rows(
     front = _front(sampling, rule, images).assign(label=images["truth"])
     own = scores.rename(columns=lambda name: name.removeprefix(f"{rule}:"))
     own = own[[name for name in own.columns if ":" not in name]]
-    rows = pd.concat([front, own, images[["unit", "pixel_hash", "record"]]], axis=1)
+    rows = pd.concat([front, own, images[_CARRIED]], axis=1)
     return rows.assign(source=sampling.source, log_odds=images["log_odds"])

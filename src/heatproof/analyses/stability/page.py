@@ -210,6 +210,8 @@ PAGE = (
         shareable={
             "uncertainty": "method source dropout rule configuration warning errors_found.score",
             "stability": "method source dropout",
+            "tables.stability": "configuration source",
+            "tables.case_stability": "configuration source variation",
         },
     )
     + study_page.PAGE

@@ -62,15 +62,18 @@ def sample_set(stored: Sequence[Stored], size: tuple[int, ...]) -> SampleSet:
     return SampleSet(heatmaps(record, size), record["probabilities"])
 
 
-def thumbnails(loader: Loader, image: Indexed, x: Tensor, raw: Tensor, signed: bool) -> Record:
+def thumbnails(
+    loader: Loader, image: Indexed, x: Tensor, raw: Tensor, signed: bool, **others: Tensor
+) -> Record:
+    """The `others` are further maps, which are shown on the planes of `raw`."""
     view = loader.view(image, x, raw.abs() if signed else raw)
     scale, display = (scale_signed, display_signed) if signed else (scale_maps, display_map)
     picture = view.picture(loader.preprocessing.display(x))
-    heatmap = view.map(scale(resize(raw, view.grid), raw.ndim))
-    return {
-        "thumbnail": encode(shrink(picture, _THUMBNAIL) if view.is_flat else picture, "JPEG"),
-        "thumbnail_map": encode(as_levels(display(heatmap, _THUMBNAIL)), "JPEG"),
-    }
+    found = {"thumbnail": encode(shrink(picture, _THUMBNAIL) if view.is_flat else picture, "JPEG")}
+    for name, values in {"thumbnail_map": raw, **others}.items():
+        heatmap = view.map(scale(resize(values, view.grid), values.ndim))
+        found[name] = encode(as_levels(display(heatmap, _THUMBNAIL)), "JPEG")
+    return found
 
 
 @dataclass(frozen=True)

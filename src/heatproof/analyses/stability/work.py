@@ -8,7 +8,9 @@ import pandas as pd
 from heatproof.analyses.stability import StabilityOptions
 from heatproof.analyses.stability.cases import store_cases, store_maps
 from heatproof.analyses.stability.exports import export_consensus, export_samples
+from heatproof.analyses.stability.first_cases import first_cases
 from heatproof.analyses.stability.measuring import Sampling, measure
+from heatproof.analyses.stability.moves import store_moves
 from heatproof.analyses.stability.sampling import UnvariedError
 from heatproof.analyses.stability.stages import SameClassStage
 from heatproof.analyses.stability.summary import summarise
@@ -48,13 +50,20 @@ def _samplings(
             source,
             benches if source == "weights" else benches[:1],
             passes[source],
-            scope.cap(_QUICK_IMAGES, method.forwards * (1 if method is methods[0] else 2)),
+            scope.cap(_QUICK_IMAGES, _cost(method, source, method is methods[0])),
             rate,
         )
         for source in sources
         for method in methods
         for rate in (rates if source == "dropout" else [None])
     ]
+
+
+def _cost(method: Method, source: str, is_first: bool) -> float:
+    """A further method gets fewer images, but for shifts, which cost little and mostly decide."""
+    if is_first:
+        return method.forwards
+    return max(1, method.forwards / 2) if source == "input" else 2 * method.forwards
 
 
 def plan(
@@ -64,9 +73,10 @@ def plan(
     samplings = _samplings(
         options, [bench, *trainings], options.method, [None] * len(options.dropout)
     )
-    counts = {one.method: min(len(bench.images), one.cap or math.inf) for one in samplings}
-    forwards = sum(one.samples * one.method.forwards * counts[one.method] for one in samplings)
-    listed = ", ".join(f"{method.name} on {count:,}" for method, count in counts.items())
+    counts = [(one, min(len(bench.images), one.cap or math.inf)) for one in samplings]
+    forwards = sum(one.samples * one.method.forwards * count for one, count in counts)
+    most = {one.method.name: count for one, count in sorted(counts, key=lambda pair: pair[1])}
+    listed = ", ".join(f"{method.name} on {most[method.name]:,}" for method in options.method)
     sources = ", ".join(dict.fromkeys(one.source for one in samplings))
     return Plan(f"{listed} images, varying {sources}", forwards)
 
@@ -91,10 +101,13 @@ def run(
     automatic = _automatic_rate(bench, options.passes) if "auto" in options.dropout else None
     words = {"auto": automatic, "own": None}
     rates = dict.fromkeys(words[r] if isinstance(r, str) else r for r in options.dropout)
+    lead = next((method for method in methods if method.name == advised), methods[0])
+    first = first_cases(bench, lead)
     done, reasons = [], []
     for sampling in _samplings(options, [bench, *trainings], methods, rates):
+        chosen = first[first["chosen"] & (sampling.method is lead)]
         try:
-            done.append(measure(sampling, options, masks))
+            done.append(measure(sampling, options, masks, chosen))
         except (MethodError, UnvariedError) as error:
             if isinstance(error, UnvariedError) and bench.scope.only:
                 raise
@@ -109,11 +122,13 @@ def run(
     if no_consensus:
         findings.omit("consensus", no_consensus)
     else:
-        store_cases(options, shown, findings)
+        store_cases(options, shown, first, findings)
     if len(left_out := _not_predicted(bench)):
         findings.tables["not_predicted"] = left_out
     target = bench.model.class_index(options.target)
-    store_maps(shown, [*methods, *_rated(verdict, methods)], target, findings)
+    own = [one for one in done if one.sampling.method is shown.sampling.method]
+    store_moves(own, first, target, findings)
+    store_maps(shown, first, [*methods, *_rated(verdict, methods)], target, findings)
     firsts = {one.sampling.method.name: one.samples for one in reversed(of_first_source)}
     for method, samples in firsts.items() if options.export and not no_consensus else ():
         export_consensus(options, bench, method, samples, findings)
