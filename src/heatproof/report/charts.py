@@ -102,15 +102,45 @@ def forest(
         axes.plot([found.low, found.high], [place] * 2, color=colour, linewidth=1.8)
         axes.plot(found.mean, place, "o", color=colour, markersize=6, clip_on=False)
         axes.text(1.03, place, f"{row:interval}", color=INK, **beside)
-    if reference and known(at := reference.estimate.mean):
-        _reference(axes, at)
-        name = f"{label(reference.measure, 36)}: {reference}"
-        axes.text(at, -0.7, name, ha="center", va="bottom", size=FONT, color=GREY)
+    _named_reference(axes, reference)
     if limits:
         axes.set_xlim(*limits)
     axes.locator_params(axis="x", nbins=5)
     axes.xaxis.set_major_formatter(lambda value, _: first.spell(round(value, 9)))
     return figure
+
+
+def forests(
+    panels: Mapping[str, Mapping[str, Quantity]],
+    x: str,
+    marked: Collection[tuple[str, str]],
+    reference: Quantity,
+) -> "Figure":
+    """A `forest` whose rows stand under headings, each with its sample. `marked` has headings and
+    rows' names."""
+    places = [(heading, name) for heading, rows in panels.items() for name in (None, *rows)]
+    figure, axes = style.rows_panel((name or "" for _, name in places), label(x, 80), 0.2)
+    figure.set_figwidth(1.7 * style.WIDTH)
+    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
+    for place, (heading, name) in enumerate(places):
+        if name is None:
+            axes.text(-0.01, place, label(heading), weight="bold", ha="right", **beside)
+            continue
+        row, colour = panels[heading][name], ORANGE if (heading, name) in marked else BLUE
+        axes.plot([row.estimate.low, row.estimate.high], [place] * 2, color=colour, linewidth=1.8)
+        axes.plot(row.estimate.mean, place, "o", color=colour, markersize=6, clip_on=False)
+        axes.text(1.03, place, f"{row:interval}, {label(row.sample, 40)}", color=INK, **beside)
+    _named_reference(axes, reference)
+    axes.locator_params(axis="x", nbins=5)
+    axes.xaxis.set_major_formatter(lambda value, _: reference.spell(round(value, 9)))
+    return figure
+
+
+def _named_reference(axes: "Axes", reference: Quantity | None) -> None:
+    if reference and known(at := reference.estimate.mean):
+        _reference(axes, at)
+        name = f"{label(reference.measure, 36)}: {reference}"
+        axes.text(at, -0.7, name, ha="center", va="bottom", size=FONT, color=GREY)
 
 
 def _bars(rows: Mapping[str, Quantity], marked: Collection[str]) -> "Figure":
@@ -243,9 +273,11 @@ def lines(
     steps: Sequence[str] | None = None,
     limits: tuple[float | None, float | None] = (0, None),
     order: Sequence[str] = (),
+    bands: Mapping[str, Curve] | None = None,
 ) -> "Figure":
     """`control` is dashed and grey. `steps` names the whole numbers along x. A name's place in
-    `order` sets its colour, so that it is the same in every chart."""
+    `order` sets its colour, so that it is the same in every chart. `bands` are the low and the high
+    ends at a curve's points."""
     names = [*curves, *([control[0]] if control else [])]
     figure, axes = style.panel(2.7 + 0.2 * -(-len(names) // 3) + 0.3 * bool(steps), x, y)
     handles = []
@@ -254,6 +286,8 @@ def lines(
         look = style.line_style(places.index(name))
         look.update(markevery=max(1, len(across) // 10))
         handles += axes.plot(across, np.array(up, float), **look)
+        if bands:
+            axes.fill_between(across, *bands[name], color=look["color"], alpha=0.15, linewidth=0)
     if control:
         handles += axes.plot(*control[1], color=GREY, linewidth=1.1, linestyle=(0, (4, 3)))
     if steps:

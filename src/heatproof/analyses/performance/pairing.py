@@ -71,7 +71,7 @@ def compare_performance(first: RunFolder, second: RunFolder, findings: Findings)
     ]
     table = findings.tables["performance_changes"] = changes_table(_pairs(before, after, whole))
     findings.summary["performance"] = nested(
-        table, ("first", "second", "difference", "low", "high")
+        table, ("first", "second", "difference", "low", "high", "cases")
     )
     findings.summary["evaluate"] = Pairing(
         classes=classes,

@@ -1,17 +1,15 @@
 """The table for a paper: each estimate with its interval in one cell."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
 from heatproof.evidence.attributes.results import AttributeShortcut
 from heatproof.evidence.attributes.wording import by_harm, figure
 from heatproof.evidence.figures import BY_NAME, LEAKAGE, spelt
-from heatproof.report.markdown import escaped
+from heatproof.report.paper_tables import table_files
 from heatproof.report.words import MISSING
-from heatproof.store.folder import spreadsheet
+from heatproof.store.writer import Files
 from heatproof.task import Task
 
 _MARK = "*"
@@ -26,14 +24,11 @@ _OF_ATTRIBUTES = (
     " Within groups, AUROC counts only pairs of images that share the attribute's value. Alone, "
     "the attribute takes the model's place."
 )
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\N{EN DASH}": "--"}
-_LATEX |= {"\N{SUPERSCRIPT TWO}": "$^2$", "[": "{[}", "]": "{]}", "*": "{*}"}
 
 
 def paper_files(
     table: pd.DataFrame, task: Task, shortcuts: Sequence[AttributeShortcut] = ()
-) -> dict[str, Callable[[], bytes | None]]:
+) -> Files:
     rows = table[table["column"].isna() | (table["column"] == LEAKAGE)]
     # One class's figures mirror the other's, and their mean is neither's.
     if task.kind == "classes" and len(task.classes) == 2:
@@ -48,11 +43,7 @@ def paper_files(
         cells = pd.concat([cells, pd.DataFrame(lines)]).fillna(MISSING)
         note += _OF_ATTRIBUTES
     cells = cells if task.has_classes else cells.rename(columns={"Class": "Label"})
-    return {
-        "paper/performance.csv": partial(spreadsheet, cells),
-        "paper/performance.md": partial(_markdown, cells, note),
-        "paper/performance.tex": partial(_latex, cells, note),
-    }
+    return table_files("paper/performance", cells, note)
 
 
 def _cells(table: pd.DataFrame) -> pd.DataFrame:
@@ -89,26 +80,3 @@ def _within_groups(
                     "N": str(row.images),
                     BY_NAME["auroc"].title: figure(row, name),
                 }
-
-
-def _markdown(cells: pd.DataFrame, note: str) -> bytes:
-    header, *rows = (" | ".join(map(escaped, row)) for row in (cells.columns, *cells.to_numpy()))
-    lines = [f"| {header} |", "|---" * cells.shape[1] + "|", *(f"| {row} |" for row in rows)]
-    return "\n".join([*lines, "", escaped(note), ""]).encode("utf-8", "replace")
-
-
-def _latex(cells: pd.DataFrame, note: str) -> bytes:
-    def safe(text: str) -> str:
-        flat = " ".join(text.split())
-        return re.sub(
-            r"[][\\~^<>|&%$#_{}*\N{EN DASH}\N{SUPERSCRIPT TWO}]",
-            lambda m: _LATEX.get(m[0], "\\" + m[0]),
-            flat,
-        )
-
-    header, *rows = (
-        " & ".join(map(safe, row)) + r" \\" for row in (cells.columns, *cells.to_numpy())
-    )
-    lines = [rf"\begin{{tabular}}{{lll{'r' * (cells.shape[1] - 3)}}}", r"\hline", header, r"\hline"]
-    lines += [*rows, r"\hline", r"\end{tabular}", "", safe(note), ""]
-    return "\n".join(lines).encode("utf-8", "replace")
