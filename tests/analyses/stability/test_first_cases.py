@@ -61,3 +61,10 @@ def test_the_chosen_cases_enter_no_figure(run):
         assert entry["images"] == SAMPLE
         assert entry["map_correlation"] == pytest.approx(own["map_correlation"].mean())
     assert {entry["images"] for entry in run.summary["uncertainty"][0]["errors_found"]} <= {SAMPLE}
+
+
+def test_the_least_sure_fifth_is_counted_over_every_prediction(run):
+    images = run.table("predictions").sort_values("log_odds")
+    wrong, look = images["label"] != images["predicted"], run.summary["second_look"]
+    assert (look["images"], look["unsure"]) == (80, 16)
+    assert (look["errors"], look["found"]) == (wrong.sum(), wrong[:16].sum())

@@ -140,7 +140,7 @@ STABILITY = Analysis(
     "Stability and cases",
     work=f"{__name__}.work",
     page=f"{__name__}.page",
-    more_keys=("stability", "study"),
+    more_keys=("stability", "study", "second_look"),
     help="See which heatmaps and predictions move under dropout, shifts or another training.",
     options=StabilityOptions,
 )

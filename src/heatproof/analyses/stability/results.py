@@ -98,11 +98,26 @@ class Configuration(Stability):
 
 
 @dataclass(frozen=True)
+class SecondLook:
+    """The `unsure` are the least confident of all the audited `images`. They hold `found` of the
+    `errors`, a share with this interval."""
+
+    images: int
+    labelled: int
+    unsure: int
+    errors: int
+    found: int
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
 class StabilityResults:
     """`uncertainty` has only the first source, so that a condition on it ignores further ones."""
 
     stability: list[Stability]
     uncertainty: list[Configuration]
+    second_look: SecondLook | None = None
 
     @classmethod
     def of(cls, summary: Entry) -> "StabilityResults | None":

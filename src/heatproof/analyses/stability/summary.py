@@ -14,17 +14,20 @@ from heatproof.analyses.stability.results import (
     Configuration,
     MovingClass,
     OnMasks,
+    SecondLook,
     Stability,
 )
 from heatproof.analyses.stability.study import choose, study_table
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.bench import Bench
-from heatproof.evidence.doubt import errors_found, risk_coverage
+from heatproof.evidence.doubt import errors_found, least_sure, risk_coverage
 from heatproof.evidence.maps import speaks_against
 from heatproof.report.words import Entry
-from heatproof.stats import binomial_at_most, mean_interval
+from heatproof.stats import binomial_at_most, mean_interval, share_interval
 
 _LEVEL = 0.05
+# The share of the predictions that a person is asked to look at.
+_UNSURE = 0.2
 _PREDICTIONS = {
     "network": "predicted",
     "consensus": "consensus_class",
@@ -45,6 +48,8 @@ def summarise(
         for place, (_, rows) in enumerate(one.rows.groupby("rule", sort=False))
         if stability.source == source
     ]
+    if bench.model.task.has_classes:
+        findings.summary["second_look"] = _second_look(bench.predictions)
     every = findings.tables["stability"] = pd.concat([one.rows for one in done], ignore_index=True)
     table = findings.tables["uncertainty"] = every[every["source"] == source]
     names = table["configuration"].unique()
@@ -57,6 +62,17 @@ def summarise(
     # In a whole audit, several methods are named to have them rated.
     if len(names) > (1 if bench.scope.only else table["method"].nunique()):
         findings.summary["study"], findings.tables["study_pairs"] = choose(table)
+
+
+def _second_look(predictions: pd.DataFrame) -> SecondLook:
+    queue = least_sure(predictions).reset_index(drop=True)
+    unsure, labelled = math.ceil(_UNSURE * len(queue)), queue[queue["truth"] >= 0]
+    errors = labelled[labelled["truth"] != labelled["predicted"]]
+    found = errors.index < unsure
+    share = share_interval(found, errors["unit"])
+    return SecondLook(
+        len(queue), len(labelled), unsure, len(errors), found.sum(), share.low, share.high
+    )
 
 
 def _map_kinds(rows: pd.DataFrame) -> dict[str, pd.Series]:
