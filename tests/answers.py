@@ -3,7 +3,7 @@ from heatproof.store.folder import RunFolder
 
 
 def reply(run, question):
-    """A run's answers to a question, with their `status`, `line`, `texts` and `actions`; or None."""
+    """A run's answers to a question, with their status, line, texts and actions; or None."""
     replies = verdict_of(RunFolder(run.path)).replies
     return next((one for one in replies if one.question == question), None)
 

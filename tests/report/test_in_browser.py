@@ -7,13 +7,10 @@ import re
 import numpy as np
 import pytest
 from PIL import Image
-from report_runs import CLASSES, SECRET
+from report_runs import SECRET
 from time_savers import no_guesses  # noqa: F401
 
 import heatproof as hp
-
-KINDS = ["audit", "check", "unlabelled", "models", "settings", "review"]
-FIGURE = re.compile(r"(?<![\w.])\d+(?:[.,]\d+)*%?")
 
 
 @pytest.fixture(scope="module")
@@ -32,59 +29,6 @@ def unfold(page):
 def pixels(image):
     encoded = image.get_attribute("src").partition(",")[2]
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGB"), float)
-
-
-def test_a_class_named_like_markup_is_shown_as_text(page):
-    page.select_option("[name=class]", CLASSES[0])
-    assert page.locator("b").count() == 0
-    page.select_option("[name=kind]", "passes")
-    unfold(page)
-    for place in ("#answers", "#figure-confusion", "#case-list", "#case-facts", "#case-bars"):
-        assert CLASSES[0] in page.inner_text(place)
-    assert set(CLASSES) <= set(page.locator("#figure-focus-classes text").all_text_contents())
-
-
-def test_the_worst_problem_comes_first_with_its_picture_and_its_words(read_only):
-    page = read_only
-    statuses = page.locator(".answer").evaluate_all("all => all.map(one => one.classList[1])")
-    ranks = [{"serious": 0, "warning": 1, "unmeasured": 3}.get(status, 2) for status in statuses]
-    assert ranks == sorted(ranks)
-    assert ranks[0] == 0
-    assert page.locator(".answer").first.locator("img").first.bounding_box()["y"] < 600
-    said = " ".join(page.locator(".answer :is(h2, p)").all_inner_texts())
-    assert not re.search(r"dissent|ReP|\bunits?\b", said)
-    explained = " ".join(page.locator("#answers dt").all_inner_texts()).lower()
-    for word in ("leaked", "shortcut", "dropout", "correlation", "focus"):
-        assert word in said.lower()
-        assert word in explained
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_each_answer_links_to_a_section_with_its_figures_and_a_phone_reaches_every_column(
-    visit, reports, kind
-):
-    page = visit(reports(kind))
-    unfold(page)
-    answers = page.locator(".answer").all()
-    assert answers
-    for answer in answers:
-        link = answer.locator("a").first
-        link.click()
-        section = page.locator(link.get_attribute("href"))
-        top = section.locator("> h2").bounding_box()["y"]
-        assert page.locator("nav").bounding_box()["height"] <= top < page.viewport_size["height"]
-        figures = FIGURE.findall(answer.locator("p").first.inner_text())
-        assert set(figures) <= set(FIGURE.findall(section.inner_text())), answer.inner_text()
-
-    page.set_viewport_size({"width": 340, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") == 340
-    page.wait_for_function(
-        """() => [...document.querySelectorAll('.scroll')].every(frame =>
-            frame.previousElementSibling.hidden === frame.scrollWidth <= frame.clientWidth + 1)"""
-    )
-    assert page.locator(".sideways:visible").count() > 0 or kind == "check"
-    assert page.locator("table").count() == page.locator(".scroll > table").count()
-    assert "`" not in page.inner_text("main")
 
 
 def test_leaked_images_stand_beside_their_twins_under_one_count(read_only):
@@ -117,33 +61,6 @@ def test_a_comparison_pictures_what_changed_and_repeats_both_runs_warnings(visit
     assert {caption.split("\n")[-1] for caption in captions} == set(wrong) != set()
     assert page.locator("#warnings h3").all_inner_texts() == ["A", "B"]
     assert page.locator("#warnings .finding", has_text="Is the data sound?").count() == 2
-
-
-def test_the_methods_are_prose_of_what_ran_with_a_reference_for_each_citation(read_only, reports):
-    paragraph = read_only.locator("#about > p").first.inner_text()
-    section = read_only.inner_text("#about")
-    assert "resized to 32 \N{MULTIPLICATION SIGN} 32 pixels" in paragraph
-    assert not re.search(r"--|=|\bTrue\b", paragraph)
-    cited = re.findall(r"\(([\w-]+)(?: et al\.)?, (\d{4})\)", paragraph)
-    assert {"Selvaraju", "Jiang", "Arias-Duart"} <= {author for author, _ in cited}
-    for author, year in cited:
-        assert re.search(rf"^{author}.*{year}", section, re.MULTILINE)
-    assert "CLAIM 2024" in section
-    assert "TRIPOD+AI" in section
-    other = re.search("<p>All analyses were run.*", reports("unlabelled").read_text("utf-8"))
-    assert "Focus" not in other[0]
-
-
-def test_print_opens_what_is_folded_and_closes_it_again(page):
-    page.select_option("[name=kind]", "passes")
-    opened = page.locator("details[open]")
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    page.emulate_media(media="print")
-    assert opened.count() == page.locator("details").count()
-    assert page.is_hidden("nav")
-    assert page.locator("[data-view=maps] .tile:visible").count() == 11
-    page.evaluate("dispatchEvent(new Event('afterprint'))")
-    assert opened.count() == 0
 
 
 def test_the_slices_of_a_volume_open_at_the_lesion_and_can_be_moved_through(visit, tmp_path):

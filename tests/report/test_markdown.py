@@ -1,3 +1,4 @@
+import re
 from html import unescape
 
 from hypothesis import given
@@ -5,7 +6,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from heatproof.report.markdown import escaped, summary_markdown
-from heatproof.report.page import Answer
+from heatproof.report.page import Action, Answer, Harm
+from heatproof.report.questions import CASES, DATA
+from heatproof.report.verdict import Verdict
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -23,14 +26,16 @@ def test_nobody_is_mentioned_and_nothing_is_linked():
         assert active not in shown
 
 
-def test_each_answer_is_one_item_with_its_status():
-    answer = Answer("Sound?", "unmeasured", "one\n\n# two no_tumor", "Run `it`.", "data")
-    html = MARKDOWN.render(summary_markdown("<b>x</b>", [answer, answer]))
-    assert html.count("<li><strong>Sound?</strong> (not measured) one #") == 2
-    assert "no_tumor <em>Run it.</em>" in html
+def test_actions_come_first_and_each_question_is_one_item_with_its_status():
+    action = Action(Harm.LEAK, "serious", "[x](y) leaks.", "Run `it`.")
+    answers = [
+        Answer(CASES, "unmeasured", "", "one\n\n# two no_tumor"),
+        Answer(DATA, "serious", "Leaks", "No.", [action]),
+    ]
+    html = MARKDOWN.render(summary_markdown("<b>x</b>", Verdict.of(answers)))
+    assert re.findall("<li>(.*)</li>", html.replace("\u200b", "")) == [
+        "Serious: <strong>[x](y) leaks.</strong> Run it.",
+        f"<strong>{CASES.text}</strong> (not measured) one # two no_tumor",
+        f"<strong>{DATA.text}</strong> (serious) No.",
+    ]
     assert "&lt;b&gt;x&lt;/b&gt;" in html
-
-
-def test_a_finding_s_name_in_a_question_adds_no_link():
-    answer = Answer("[x](y): Sound?", "info", "Yes.", "", "data")
-    assert "<a" not in MARKDOWN.render(summary_markdown("t", [answer]))

@@ -145,7 +145,7 @@ def test_no_token_is_on_the_page_or_in_its_summary(planted, request, kind):
     assert TOKEN in str(planted[kind].summary)
     page = shared(planted[kind])
     assert re.findall(rf".{{,60}}(?:(?i:{TOKEN})|Page\b|Mark Long).{{,30}}", page) == []
-    assert "withheld" not in page.partition("<nav")[0].replace("[withheld]", "")
+    assert "withheld" not in page.partition("<main")[0].replace("[withheld]", "")
 
 
 @pytest.mark.parametrize("kind", ["findings", "predictions"])

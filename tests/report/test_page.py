@@ -15,14 +15,10 @@ from heatproof.api.reporting import notebook_html, write_report
 from heatproof.errors import HeatproofError
 from heatproof.store.folder import RunFolder
 
+# The questions of a comparison and of a review are tested with their pages.
 SECTIONS = {
-    "audit": "data labels accuracy rating stability cases study shortcuts content to-repair "
-    "reviewer not-run words about",
-    "check": "data not-run about",
-    "unlabelled": "heatmaps stability cases reviewer not-run words about",
-    "models": "predictions heatmaps differences warnings reviewer about",
-    "settings": "study warnings about",
-    "review": "queue threshold missed about",
+    "audit": "data performance heatmaps stability shortcuts cases paper",
+    "check": "data performance heatmaps stability shortcuts cases paper",
 }
 
 
@@ -35,11 +31,15 @@ def words_of(page):
     return " ".join(unescape(text).split())
 
 
-@pytest.mark.parametrize("name", SECTIONS)
+@pytest.mark.parametrize("name", ["audit", "check", "unlabelled", "models", "settings", "review"])
 def test_each_kind_of_run_has_its_sections_links_and_figures(reports, name):
     folder, page = RunFolder(reports(name).parent), reports(name).read_text("utf-8")
-    assert re.findall(r'<section id="(\S+)" class', page) == SECTIONS[name].split()
-    assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
+    sections = re.findall(r'<section id="(\S+)" class="question"', page)
+    assert sections[-1] == "paper"
+    assert name not in SECTIONS or sections == SECTIONS[name].split()
+    ids = re.findall(r' id="([^"]+)"', page)
+    assert len(ids) == len(set(ids))
+    assert set(re.findall(r'href="#([^"=]+)"', page)) <= set(ids)
     figures = [
         name for name in reporting.figures(folder) if not re.match(r"(case|review)-\d", name)
     ]
@@ -78,21 +78,22 @@ def test_a_notebook_gets_the_answers_as_text(runs):
     html = notebook_html(runs["audit"])
     assert "Is the data sound?" in html
     assert "&lt;b&gt;x&lt;/b&gt;" in html
+    assert html.count("<li>") == 3
     assert not re.search("<b>|<script|<style", html)
 
 
-def test_a_huge_run_stays_under_15_mb_and_says_what_it_leaves_out(runs, tmp_path):
+def test_a_huge_run_stays_under_10_mb_and_says_what_it_leaves_out(runs, tmp_path):
     folder = copy_of(runs["audit"], tmp_path / "run")
-    grow(folder, images=40_000)
+    grow(folder, images=25_000)
     path = write_report(folder)
-    assert path.stat().st_size < 15_000_000
+    assert path.stat().st_size < 10_000_000
     words = words_of(path.read_text("utf-8"))
     for admission in (
-        "that matter most of 40,000",
+        "that matter most of 25,000",
         "To keep the file small",
         "Left out to keep this file small",
         "The 12 of 1,000 classes with the most errors",
-        "The first 50 of 5,000 rows",
+        "The first 50 of 5,000 rows; summary.json in the run's folder has them all",
         "The first 24 of 500",
     ):
         assert admission in words
@@ -120,7 +121,9 @@ def survives(path, **options):
 @pytest.mark.parametrize("name", ["audit", "models", "review"])
 def test_an_edited_summary_gives_a_report_or_a_named_error(runs, tmp_path, no_charts, name):
     path, rng, ends = copy_of(runs[name], tmp_path / "run").path, random.Random(0), set()
-    for trial in range(12):
+    for trial in range(40):
+        if trial >= 6 and len(ends) == 2:
+            break
         file = path / ("summary.json" if trial % 5 else "manifest.json")
         original = file.read_text()
         edited = inner = json.loads(original)

@@ -27,7 +27,7 @@ def test_a_report_for_sharing_has_no_pixels_and_no_names_but_all_else(
         assert forbidden not in page
     assert SECRET not in (folder.path / "summary.md").read_text("utf-8")
     assert "This copy is for sharing" in page
-    findings = page.partition('<section id="about"')[0].partition('id="case-data"')
+    findings = page.partition('<section id="paper"')[0].partition('id="case-data"')
     assert "withheld" not in findings[0] + findings[2].partition("</script>")[2]
     assert "summary.json says why" not in page
 
@@ -159,7 +159,7 @@ def test_what_was_guessed_is_told_without_names(tmp_path, no_charts):
     assert run.summary["model"]["guesses"]
     page = run.write_report(no_images=True).read_text("utf-8")
     assert SECRET not in page
-    assert not re.search(r"withheld|NAME\d", page.partition("<nav")[0])
+    assert not re.search(r"withheld|NAME\d", page.partition("<main")[0])
 
 
 def test_a_file_that_is_named_like_a_public_model_is_withheld():

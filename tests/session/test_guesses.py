@@ -8,27 +8,29 @@ import numpy as np
 import pytest
 import torch
 import toy
+from answers import reply
 from PIL import Image
 from torch import nn
 from torchvision import datasets, transforms
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.api.reporting import page_of
 from heatproof.cli.main import main
 from heatproof.models.classifier import details
 from heatproof.models.variants import with_guesses
 from heatproof.report.guesses import caveat, guesses_of
+from heatproof.report.questions import SET_UP
 from heatproof.session import opening
 
-PREPARED = "Are images prepared as they were in training?"
 # The guesses are tested before any analysis, so the quickest will do.
 CHECK = {"only": "check"}
 UNIT_64 = "--size 64 --preprocess resize --mean 0 --std 1"
 
 
-def answers(run):
-    return {answer.topic: answer for answer in page_of(run.summary).first_screen(run.summary)}
+def told(run):
+    """All that the report says of the set-up."""
+    found = reply(run, SET_UP)
+    return " ".join(found.texts) if found else ""
 
 
 def audit(data, model, out, **options):
@@ -112,7 +114,7 @@ def assert_prepared_as_in_training(run, scans, *preparation):
 def test_the_preprocessing_is_found_and_named(scans, tmp_path, forwards):
     run = audit(scans, trained(scans, 48, 255, True), tmp_path)
     flags = "--size 48 --preprocess resize --mean 0 --std 0.003921569 --channel-order bgr"
-    assert flags in answers(run)[PREPARED].text
+    assert flags in told(run)
     assert 0 < forwards[0] <= 600
     assert_prepared_as_in_training(run, scans, 48, 255, True)
 
@@ -124,7 +126,7 @@ def test_it_serves_further_trainings_and_workers_and_its_flags_give_the_same_run
     for file in weights:
         torch.save(trained(scans, 64).state_dict(), file)
     run = audit(scans, model, tmp_path / "run", weights=weights)
-    assert UNIT_64 in answers(run)[PREPARED].text
+    assert UNIT_64 in told(run)
     assert_prepared_as_in_training(run, scans, 64)
     settings = json.loads((run.path / "manifest.json").read_text())["settings"]
     assert (settings["other1-model"], len(forwards)) == (settings["model"], 1)
@@ -135,14 +137,14 @@ def test_it_serves_further_trainings_and_workers_and_its_flags_give_the_same_run
 
     words = ["evaluate", scans, "--model", model, "--out", run.path, *shlex.split(UNIT_64)]
     assert main([*map(str, words), *(f"--weights={file}" for file in weights)]) == 0
-    assert PREPARED not in answers(hp.open_run(run.path))
+    assert "You did not give" not in told(hp.open_run(run.path))
 
 
 def test_what_was_stated_is_obeyed_and_contradicted(scans, tmp_path, forwards):
     run = audit(scans, trained(scans, 64), tmp_path, size=32, mean=0, std=1, **CHECK)
     assert "resize to 32 x 32" in run.summary["model"]["preprocessing"]
-    answer = answers(run)[PREPARED]
-    assert (answer.status, f"but {UNIT_64} fits" in answer.text) == ("serious", True)
+    answer = reply(run, SET_UP)
+    assert (answer.status, f"but {UNIT_64} fits" in told(run)) == ("serious", True)
     assert forwards[0] <= 600
 
 
@@ -152,7 +154,7 @@ def test_without_labels_batch_norms_tell(scans, tmp_path):
         (tmp_path / "new" / file.name).write_bytes(file.read_bytes())
     run = audit(tmp_path / "new", trained(scans, 64), tmp_path / "run", **CHECK)
     assert run.summary["model"]["guesses"]["flags"] == UNIT_64
-    assert answers(run)[PREPARED].status == "warning"
+    assert reply(run, SET_UP).status == "warning"
 
 
 def test_without_labels_or_batch_norms_it_asks_and_the_answer_works(tmp_path):
@@ -203,7 +205,7 @@ def test_an_architecture_s_published_crop_is_a_guess_for_other_weights(tmp_path)
     torch.save(module.state_dict(), tmp_path / "best.pt")
     given = {"weights": tmp_path / "best.pt", "size": 32, "mean": 0.5, "std": 0.25}
     run = audit(tmp_path / "data", "test_resnet", tmp_path / "run", **given)
-    assert "--preprocess resize" in answers(run)[PREPARED].text
+    assert "--preprocess resize" in told(run)
     assert run.summary["classification"]["accuracy"] == 1
     assert run.summary["model"]["preprocessing"].startswith("resize to 32 x 32")
 
@@ -257,7 +259,7 @@ def test_one_class_of_a_softmax_is_not_an_independent_output(tmp_path, independe
     module[-1].bias.data += -2 if independent else 6
     model = toy.classifier(module, output="red")
     run = audit(toy.write(tmp_path / "data", 8), model, tmp_path / "run", **CHECK)
-    assert ("Are the model's outputs independent?" in answers(run)) != independent
+    assert ("one softmax" in told(run)) != independent
 
 
 def test_a_model_from_train_costs_no_forward_and_is_called_weak(tmp_path, forwards):
@@ -270,10 +272,10 @@ def test_a_model_from_train_costs_no_forward_and_is_called_weak(tmp_path, forwar
     words = f"train {tmp_path}/data --model test_resnet --no-pretrained --size 32 --epochs 1"
     assert main([*words.split(), "--out", str(tmp_path / "model")]) == 0
     run = audit(tmp_path / "data", tmp_path / "model", tmp_path / "run")
-    assert "the model is weak" in answers(run)["Is the model better than chance?"].text
+    assert "the model is weak" in told(run)
     assert forwards == [0]
     other = audit(tmp_path / "data", tmp_path / "model", tmp_path / "other", mean=0.1)
-    assert "your options override" in answers(other)[PREPARED].text
+    assert "your options override" in told(other)
     assert not other.summary["classification"]["weak"]
 
 
@@ -313,9 +315,9 @@ def test_files_that_a_loader_reads_otherwise_are_named_if_that_matters(tmp_path,
     for as_stored in (False, True):
         out = tmp_path / f"run-{as_stored}"
         run = audit(tmp_path / "data", TopLeft(), out, as_stored=as_stored, **CHECK, **PLAIN)
-        answer = answers(run).get("Are files read as they were in training?")
-        assert bool(answer) == (kind != "corner" and not as_stored)
-        assert not answer or "for 3 of the 3 tried" in answer.text
+        warned = "EXIF rotation" in told(run)
+        assert warned == (kind != "corner" and not as_stored)
+        assert not warned or "changes 3 of 3 predictions" in reply(run, SET_UP).actions[0].sentence
 
 
 def with_a_new_head():
@@ -327,7 +329,7 @@ def test_forgotten_weights_are_on_the_first_screen(tmp_path, factory):
     model = f"{__file__}:{factory}" if factory else toy.MODEL
     data = toy.write(tmp_path / "data", 1)
     run = audit(data, model, tmp_path / "run", **CHECK, **toy.OPTIONS)
-    assert ("Is the model trained?" in answers(run)) == bool(factory)
+    assert ("draws weights at random" in told(run)) == bool(factory)
 
 
 def test_a_candidate_undoes_torchvision_s_transform_input():
