@@ -27,7 +27,7 @@ WORDS_IN_VIEW = """() => {
         range.selectNode(walker.currentNode);
         const {top, height} = range.getBoundingClientRect();
         const shows = walker.currentNode.parentElement.checkVisibility();
-        if (shows && height && top < innerHeight) words.push(...walker.currentNode.data.split(/\\s+/));
+        if (shows && height && top < innerHeight) words.push(...`${range}`.split(/\\s+/));
     }
     return words.filter(word => /[\\p{L}\\p{N}]/u.test(word));
 }"""
