@@ -1,216 +1,174 @@
-"""What the case browser's script reads: a row for each image, and pictures while there is room."""
+"""What the case browser's script reads. An image is known by its place among all the rows, and a
+text that may repeat by its place among the `words`."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from heatproof.evidence.doubt import DOUBT, SCORES
-from heatproof.evidence.doubted_cases import with_neighbours
+from heatproof.evidence.case_pictures import pictures_of, size_of
+from heatproof.evidence.case_table import WORDS, in_turns, known_cases, with_listed
 from heatproof.files import plain
-from heatproof.pictures import decode, encode, shrink
-from heatproof.report.blocks import CASES_A_PAGE, Browser
+from heatproof.report.blocks import CASES_A_PAGE
+from heatproof.report.cases import CaseFacts, CaseSet
 from heatproof.report.source import Source
-from heatproof.report.tiles import coloured, data_url, jpeg_url
-from heatproof.report.words import clipped, counted, sentences
+from heatproof.report.words import clipped, sentences
 from heatproof.seeds import digest
-from heatproof.store.albums import SCAN_MAPS, SCANS
 from heatproof.terminal import printable
 
-# In the order of their bits, which cases.js reads.
-_TRAITS = ("sampled", "flag", "flipped", "rule_error", "review")
-_WORDS = ["label", "predicted", "reason", "split"]
-_COLUMNS = ["id", *_WORDS, "picture", "suggested", *_TRAITS]
-# Of the bytes that the cases may take: for the rows at most, and of the rest for the passes,
-# and for the doubted labels.
-_ROWS_SHARE, _PASSES_SHARE, _DOUBTED_SHARE = 0.9, 0.3, 0.3
-_NEIGHBOUR_SIDE = 200
-_AT_ONCE = 100
+# Of the budget: what the rows of a very large run may take, since an image that has none cannot
+# be found, and what is then still spent on pictures.
+_MOST_FOR_ROWS, _LEAST_FOR_PICTURES = 1.5, 0.25
+_LONGEST_NAME, _LONGEST_WORDS = 240, 400
 
 
-@dataclass(frozen=True)
 class CaseList:
-    """`rows` are in the order of their need of a look. One with a `picture` has a stored case,
-    which `stored` turns into what the script shows. `settings` are the script's own.
-    `scores` has the name of each column to sort by, and the sign that makes it doubt.
-    The run's doubted labels are added to any list."""
+    """`without_maps` tells the reader of a case that has none why, and what to run."""
 
-    source: Source
-    rows: pd.DataFrame
-    stored: Callable[[str], dict[str, Any]]
-    settings: dict[str, Any] = field(default_factory=dict)
-    scores: Mapping[str, tuple[str, int]] = field(
-        default_factory=lambda: {key: (SCORES[key], sign) for key, sign in DOUBT.items()}
-    )
+    def __init__(
+        self,
+        source: Source,
+        facts: Sequence[CaseFacts],
+        lists: Sequence[CaseSet],
+        without_maps: Mapping[str, str],
+    ) -> None:
+        self._source, self._facts, self._without_maps = source, facts, without_maps
+        self._known = known_cases(facts)
+        wrong = self._known.index[self._known.reindex(columns=["wrong"])["wrong"].eq(True)]
+        own = [*lists, CaseSet("wrong", "Wrong predictions", list(wrong))]
+        self._lists = [one for one in own if len(one.ids)]
+        self._scores = {key: score for one in facts for key, score in one.scores.items()}
+        self._panels = [kind for one in facts for kind in one.panels]
+
+    def names(self) -> list[str]:
+        return ["all", *(one.name for one in self._lists)]
 
     def contents(self, budget: int) -> dict[str, Any]:
-        rows = self._table
-        budget -= _size(_suggested(rows))
-        listed = list(_within(self._lines(rows), _ROWS_SHARE * budget))
-        rows, budget = rows.head(len(listed)), budget - _size(listed)
-        pictures: dict[int, Any] = {}
-        kept = 0
-        if not self.source.no_images:
-            scanned = rows["id"].isin(self.source.album(SCANS).table["id"])
-            kept = (scanned | rows["picture"].notna() | rows["suggested"].notna()).sum()
-            stored = dict(_within(self._stored(rows), _PASSES_SHARE * budget))
-            doubted = dict(_within(self._doubted(rows), _DOUBTED_SHARE * budget))
-            scans = dict(_within(self._scans(rows), budget - _size(stored) - _size(doubted)))
-            pictures = _merged(stored, doubted, scans)
+        listed = list(in_turns(self._lists))
+        kept = list(dict.fromkeys([*listed, *self._table.index]))
+        while (size := size_of(data := self._rows_and_lists(kept))) > _MOST_FOR_ROWS * budget:
+            if not (kept := kept[: int(0.97 * len(kept) * _MOST_FOR_ROWS * budget / size)]):
+                return self._rows_and_lists([])
+        room = max(budget - size, _LEAST_FOR_PICTURES * budget)
+        pictures = self._pictures(kept, listed[: len(kept)], room)
+        scanned = 0 if self._source.no_images else len(self._source.scans.ids.intersection(kept))
+        shown = sum("scan" in one for one in pictures.values())
         note = sentences(
-            len(rows) < len(self._table)
-            and f"This file lists the {len(rows):,} that matter most of {len(self._table):,}.",
-            len(pictures) < kept
-            and f"To keep the file small, {counted(len(pictures), 'image has', 'images have')} "
-            "pictures, errors and doubtful cases first.",
+            len(kept) < len(self._table)
+            and f"This file lists the {len(kept):,} that matter most of {len(self._table):,}.",
+            shown < scanned
+            and f"To keep the file small, it pictures {shown:,} of {scanned:,} images.",
         )
-        return self._whole(listed, pictures, 0) | {"note": note}
+        return data | {"pictures": pictures, "note": note}
 
     def pages(self) -> Iterator[dict[str, Any]]:
         for start in range(0, len(self._table), CASES_A_PAGE):
-            rows = self._table.iloc[start : start + CASES_A_PAGE]
-            pictures = _merged(
-                *(dict(of(rows)) for of in (self._stored, self._doubted, self._scans))
-            )
-            yield self._whole(list(self._lines(rows)), pictures, start) | {"note": ""}
+            own = list(self._table.index[start : start + CASES_A_PAGE])
+            beside = [o for one in self._lists for n in own for o, _ in one.beside.get(n, ())]
+            pictures = self._pictures([*own, *beside], [], math.inf)
+            yield self._rows_and_lists(own, beside) | {"pictures": pictures, "first": start}
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        rows = self.rows
-        if self.source.has("doubted_cases"):
-            cases, labels = map(self.source.table, ("doubted_cases", "doubted_labels"))
-            rows = pd.concat([rows, cases[~cases["id"].isin(rows["id"])]], ignore_index=True)
-            labels = labels.set_index("id")
-            rows["label_doubt"] = rows["id"].map(labels["score"])
-            rows["suggested"] = rows["id"].map(labels["suggested"][labels["doubted"]])
-        return rows.reindex(columns=[*_COLUMNS, *self._scores]).reset_index(drop=True)
+        rows = with_listed(self._source, self._known, self._lists)
+        rows = rows.reindex(columns=[*WORDS, "wrong", *self._scores])
+        kinds = [] if self._source.no_images else [self._source.scans, *self._panels]
+        stored = sum(rows.index.isin(list(kind.ids)).astype(int) for kind in kinds)
+        return rows.assign(place=range(len(rows)), stored=stored)
 
-    @cached_property
-    def _scores(self) -> dict[str, tuple[str, int]]:
-        of_labels = {"label_doubt": ("doubt of the label", 1)}
-        return {**self.scores, **(of_labels if self.source.has("doubted_cases") else {})}
-
-    @cached_property
-    def _words(self) -> pd.Index:
-        """The classes, reasons and splits, which rows give by their place."""
-        return pd.Index(self._table[_WORDS].stack().dropna().unique())
+    def _pictures(self, ids: list[str], listed: list[str], budget: float) -> dict[int, Any]:
+        if self._source.no_images:
+            return {}
+        rows = self._table.loc[list(dict.fromkeys(ids))]
+        found = pictures_of(self._source, rows["predicted"], listed, self._panels, budget)
+        return {int(rows["place"][name]): own for name, own in found.items()}
 
     @cached_property
     def _key(self) -> str:
         """A reader's marks belong to these predictions, whichever file shows them."""
-        pairs = (
-            self._table[["id", "predicted"]]
-            .head(len(self.rows))
-            .astype(object)
-            .itertuples(index=False)
-        )
+        source = self._source
         # Without names, an image is known by its place in the list.
-        listed = map(str, pairs) if self.source.no_images else sorted(map(str, pairs))
-        return digest(self.source.summary["kind"], self.source.no_images, *listed)
+        rows = self._table if source.no_images else self._table.head(len(self._known))
+        pairs = [str(pair) for pair in rows["predicted"].items()]
+        data = pairs if source.no_images else sorted(pairs)
+        return digest(source.summary["kind"], source.manifest.get("data_fingerprint"), *data)[:16]
 
-    def _whole(self, rows: list[Any], pictures: dict[int, Any], start: int) -> dict[str, Any]:
+    def _rows_and_lists(self, ids: Sequence[str], beside: Sequence[str] = ()) -> dict[str, Any]:
+        """The images `beside` have rows, and are in no list."""
+        rows = self._table[self._table.index.isin([*ids, *beside])]
+        places, words = dict(zip(rows.index, rows["place"].tolist(), strict=True)), _Words()
+        own = {name: places[name] for name in ids}
+        everything = CaseSet("all", "All images", list(rows.index))
+        # An audit opens on all of its predictions, and any other page on what it is about.
+        opens_on_all = self._source.summary["kind"] == "audit" and len(self._known)
+        lists = [everything, *self._lists] if opens_on_all else [*self._lists, everything]
+        notes: dict[int, list[int]] = {}
+        for facts in self._facts:
+            for name in filter(own.__contains__, facts.notes):
+                notes.setdefault(own[name], []).extend(words[text] for text in facts.notes[name])
         return {
-            "rows": rows,
-            "first": start,
+            "rows": list(self._lines(rows, words)),
+            "lists": [_packed(one, own, places, words) for one in lists],
+            "notes": notes,
+            "words": [clipped(printable(word), _LONGEST_WORDS) for word in words],
+            "scores": {k: {"name": name, "doubt": sign} for k, (name, sign) in self._scores.items()},
+            "withoutMaps": self._without_maps,
+            "key": self._key,
             "total": len(self._table),
-            "pictures": pictures,
-            "suggested": _suggested(self._table.iloc[start : start + len(rows)]),
-            "words": [_name(word) for word in self._words],
-            "scores": {
-                key: {"name": name, "doubt": sign} for key, (name, sign) in self._scores.items()
-            },
-            "splits": [_name(split) for split in sorted(self._table["split"].dropna().unique())],
-            "key": self._key[:16],
-            "score": next(iter(self.scores)),
-            "number": False,
-            "review": False,
-            "passes": True,
-        } | self.settings
+            "first": 0,
+            "pictures": {},
+            "note": "",
+        }
 
-    def _lines(self, rows: pd.DataFrame) -> Iterator[list[Any]]:
+    def _lines(self, rows: pd.DataFrame, words: "_Words") -> Iterator[list[Any]]:
         """Lists, since the names of the fields would fill the file."""
-        words = [self._words.get_indexer(rows[name]) for name in _WORDS]
-        bits = (rows[list(_TRAITS)] == 1).to_numpy() @ (1 << np.arange(len(_TRAITS)))
-        numbers = np.column_stack([*words, bits]).tolist()
+        codes = [rows[name].astype(object).map(words, na_action="ignore") for name in WORDS]
+        numbers = pd.concat([*codes, rows["wrong"], rows["stored"]], axis=1).astype(float)
         scores = rows[list(self._scores)].to_numpy(float)
         # Confidence crowds near 1, where a threshold must still part it.
-        scores = np.column_stack([scores[:, :1].round(8), scores[:, 1:].round(5)]).tolist()
-        for place, name, codes, own in zip(rows.index, rows["id"], numbers, scores, strict=True):
+        scores = scores.round(8) if "confidence" in self._scores else scores.round(5)
+        scores[:, 1:] = scores[:, 1:].round(5)
+        lines = zip(numbers.fillna(-1).to_numpy(int).tolist(), scores.tolist(), strict=True)
+        for (name, place), (coded, own) in zip(rows["place"].items(), lines, strict=True):
             while own and np.isnan(own[-1]):
                 own.pop()
-            shown = f"Image {place + 1}" if self.source.no_images else _name(name)
-            yield [shown, *codes, *plain(own)]
-
-    def _stored(self, rows: pd.DataFrame) -> Iterator[tuple[int, Any]]:
-        return ((at, self.stored(name)) for at, name in rows["picture"].dropna().items())
-
-    def _doubted(self, rows: pd.DataFrame) -> Iterator[tuple[int, Any]]:
-        places = {name: at for at, name in rows["id"][rows["suggested"].notna()].items()}
-        for name, scan, neighbours in with_neighbours(self.source, places):
-            shown = [[_name(one.id), _name(one.label), _thumbnail(one.scan)] for one in neighbours]
-            yield places[name], _pictures(scan, {}) | {"neighbours": shown}
-
-    def _scans(self, rows: pd.DataFrame) -> Iterator[tuple[int, Any]]:
-        albums = self.source.album(SCANS), self.source.album(SCAN_MAPS)
-        for start in range(0, len(rows), _AT_ONCE):
-            ids = rows["id"].iloc[start : start + _AT_ONCE]
-            scans, maps = (album.of(ids) for album in albums)
-            for at, name in ids.items():
-                if name in scans:
-                    yield at, _pictures(scans[name]["image"], maps.get(name, {}))
+            shown = f"Image {place + 1}" if self._source.no_images else _name(str(name))
+            yield [place, shown, *coded, *plain(own)]
 
 
-def case_browser(cases: Callable[[], CaseList], figures: Callable[[], dict[str, Any]]) -> Browser:
-    """The list is made only once a page is written."""
-    return Browser(lambda budget: cases().contents(budget), lambda: cases().pages(), figures)
+class _Words(dict[str, int]):
+    def __missing__(self, word: str) -> int:
+        return self.setdefault(word, len(self))
 
 
-def _pictures(scan: np.ndarray, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    methods: dict[str, dict[str, str]] = {}
-    for key, encoded in arrays.items():
-        kind, _, method = key.partition("/")
-        own = methods.setdefault(method, {})
-        if kind == "image":
-            own["image"] = jpeg_url(encoded)
-        else:
-            own["map"] = data_url(coloured(decode(encoded), signed=kind == "signed"))
-    return {"image": jpeg_url(scan), "methods": methods}
+def _packed(
+    listed: CaseSet, own: Mapping[str, int], places: Mapping[str, int], words: _Words
+) -> dict[str, Any]:
+    ids = [name for name in dict.fromkeys(listed.ids) if name in own]
 
+    def by_place(values: Mapping[str, Any]) -> Iterator[tuple[int, Any]]:
+        return ((own[name], values[name]) for name in ids if name in values)
 
-def _thumbnail(scan: np.ndarray) -> str:
-    return jpeg_url(encode(shrink(decode(scan), _NEIGHBOUR_SIDE), "JPEG"))
-
-
-def _suggested(rows: pd.DataFrame) -> dict[Any, str]:
-    """For each row whose label is doubted, by its place."""
-    return {at: _name(label) for at, label in rows["suggested"].dropna().items()}
-
-
-def _merged(*parts: dict[int, Any]) -> dict[int, Any]:
-    """Where two have the same picture of a row, the later one's is kept."""
     return {
-        at: {key: value for part in parts for key, value in part.get(at, {}).items()}
-        for at in sorted(set().union(*parts))
+        "name": listed.name,
+        "title": clipped(printable(listed.title), _LONGEST_NAME),
+        "text": clipped(printable(listed.text), _LONGEST_WORDS),
+        "places": [own[name] for name in ids],
+        "remarks": {place: words[remark] for place, remark in by_place(listed.remarks)},
+        "beside": {
+            place: [[places[other], words[what]] for other, what in others if other in places]
+            for place, others in by_place(listed.beside)
+        },
+        "columns": {
+            heading: {place: plain(value) for place, value in by_place(values)}
+            for heading, values in listed.columns.items()
+        },
     }
-
-
-def _within(parts: Iterator[Any], budget: float) -> Iterator[Any]:
-    for part in parts:
-        if (budget := budget - _size(part)) < 0:
-            return
-        yield part
-
-
-def _size(value: Any) -> int:
-    """As it lies in the page, where each character that could end a script takes six."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return len(text.encode(errors="replace")) + 5 * sum(map(text.count, "<>&'")) + 1
 
 
 def _name(text: str) -> str:
     """A long name keeps its end, where file names differ."""
-    return clipped(printable(text)[::-1], 240)[::-1]
+    return clipped(printable(text)[::-1], _LONGEST_NAME)[::-1]

@@ -140,6 +140,8 @@ class Browser:
     contents: Callable[[int], dict[str, Any]]
     pages: Callable[[], Iterator[dict[str, Any]]]
     figures: Callable[[], dict[str, Callable[[], "Figure"]]]
+    # The names of its lists.
+    lists: Callable[[], list[str]]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from heatproof.files import typed
 from heatproof.report.overview import Overview
 from heatproof.report.privacy import Anonymiser
 from heatproof.store.albums import Album, Scans
-from heatproof.store.folder import RunFolder, every_prediction
+from heatproof.store.folder import RunFolder, every_prediction, output_folder
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,12 @@ class Source:
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         return self._shown(name, self.folder.table(name, columns))
 
-    def predictions(self, columns: list[str]) -> pd.DataFrame:
+    def predictions(self, columns: list[str] | None = None) -> pd.DataFrame:
         return self._shown("predictions", every_prediction(self.folder, columns))
+
+    def class_names(self, stored: list[str]) -> list[str]:
+        """For classes that stand in the headings of a table, which are not disguised."""
+        return self._shown("predictions", pd.DataFrame({"label": stored}))["label"].tolist()
 
     def _shown(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
         return self.anonymiser.table(name, table) if self.anonymiser else table
@@ -59,4 +63,5 @@ class Source:
     @cached_property
     def scans(self) -> Scans:
         assert not self.no_images, "a report for sharing must not read a picture"
-        return Scans(self.folder)
+        outputs = [output_folder(self.folder, name) for name in self.summary.get("outputs") or ()]
+        return Scans([*map(RunFolder, outputs[:1]), self.folder])

@@ -67,11 +67,13 @@ class Album:
 
 
 class Scans:
-    """Every album of scans in a run, as one. What the model saw goes before any other picture."""
+    """Every album of scans in a run and its outputs, as one. What the model saw goes before any other picture."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        further = (name for name in folder.table_names() if name.endswith(f"_{SCANS}"))
-        self._albums = [Album(folder, name) for name in (*sorted(further), SCANS)]
+    def __init__(self, folders: Sequence[RunFolder]) -> None:
+        self._albums = [
+            *(Album(f, n) for f in folders for n in f.table_names() if n.endswith(f"_{SCANS}")),
+            *(Album(folder, SCANS) for folder in folders),
+        ]
 
     @cached_property
     def ids(self) -> set[str]:

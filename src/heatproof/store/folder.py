@@ -180,7 +180,7 @@ def _own_checksum(manifest: dict[str, Any]) -> str:
     return checksum(json_bytes(manifest | {"checksum": None}))
 
 
-def every_prediction(folder: RunFolder, columns: list[str]) -> pd.DataFrame:
+def every_prediction(folder: RunFolder, columns: list[str] | None) -> pd.DataFrame:
     """Those of the audited split, and of other held-out splits."""
     names = ["predictions", *({OTHER_PREDICTIONS} & {*folder.table_names()})]
     return pd.concat([folder.table(name, columns) for name in names], ignore_index=True)

@@ -1,41 +1,60 @@
-"""The case browser of an audit, and the figures that show the same views of one case."""
+"""A case's passes, as panels of the case browser and as figures."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from heatproof.analyses.stability import RULES, number_page
-from heatproof.analyses.stability.answer_page import flips
+from heatproof.analyses.stability import RULES
 from heatproof.analyses.stability.regions import GROUPS, KINDS
-from heatproof.analyses.stability.results import Configuration, StabilityResults
-from heatproof.evidence.case_list import CaseList, case_browser
-from heatproof.evidence.doubt import DOUBT, by_need
-from heatproof.evidence.doubt_page import best_score
+from heatproof.analyses.stability.results import StabilityResults
+from heatproof.evidence.case_maps import CaseMaps
 from heatproof.models.run.outputs import Decision
 from heatproof.report import charts
-from heatproof.report.blocks import Section, Text, Tile
+from heatproof.report.blocks import Tile
+from heatproof.report.cases import CaseFacts, Figures, Overlay, Panel, Panels
+from heatproof.report.references import method_name
 from heatproof.report.source import Source
-from heatproof.report.tiles import (
-    PLANES,
-    coloured,
-    data_url,
-    gallery_figure,
-    region_marks,
-    sheet_url,
-)
-from heatproof.report.words import clipped, sentences
-from heatproof.task import Task
+from heatproof.report.tiles import coloured, data_url, gallery_figure, region_marks, sheet_url
+from heatproof.report.words import clipped
+from heatproof.store.albums import SCAN_MAPS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SAMPLED = ["id", "configuration", "flag", "flipped", "conforms", *list(DOUBT)[1:]]
-_VIEWS = ("maps", "rules", "groups", "regions", "probabilities")
-
+# Each one's title and note.
+_VIEWS = {
+    "maps": (
+        "Every repeat of the prediction",
+        "The baseline is {maps}. A pass repeats the prediction after a small change, and names the "
+        "class that it predicts. It dissents if that is not the image's label, or without one the "
+        "baseline's class. Where a map explains the predicted class, each pass's explains its own. "
+        "At most ten are pictured.",
+    ),
+    "rules": (
+        "The repeats blended into one map (consensus)",
+        "ReP ranks the passes again after each step of blending, and OtP only once. The two -A "
+        "rules start from the baseline, and apply only where it agrees.",
+    ),
+    "groups": (
+        "Variability and uncertainty",
+        "Variability is how much a group's maps differ among themselves, and uncertainty how far "
+        "they lie from the consensus, which then weights both. Each is scaled to its own peak, so "
+        "it shows where, not how much.",
+    ),
+    "regions": (
+        "Where the repeats differ",
+        "Where the weighted maps stand out: green for agreeing passes, blue for dissenting ones, "
+        "and yellow for both. Total overlap is where both kinds do.",
+    ),
+    "probabilities": (
+        "Probabilities",
+        "The model's own, before any threshold. Where the image has a label, the consensus is "
+        "label-informed: it is no prediction.",
+    ),
+}
 _GROUP_NAMES = {"agree": "agreeing", "dissent": "dissenting"}
 _RULE_NAMES = {"rep": "ReP", "otp": "OtP", "rep-a": "ReP-A", "otp-a": "OtP-A"}
 
@@ -126,32 +145,35 @@ class _CaseViews:
             return gallery_figure([Tile("Image", image), *tiles])
         return gallery_figure(tiles or [Tile("No consensus", image)], columns=4)
 
-    def for_browser(self) -> dict[str, Any]:
-        samples, rules, groups = self._samples(), self._rules(), self._groups()
-        names, bars = self._probabilities()
-        used = f"consensus/{self.arrays.get('rule')}"
-        layers = {
-            "baseline": samples[:1],
-            "passes": samples[1:],
-            "consensus": sorted((s for s in rules if s[1]), key=lambda shown: shown[1] != used),
-        }
-        for kind in KINDS:
-            layers[kind] = [
-                (f"{_GROUP_NAMES[group].capitalize()} passes", key)
-                for group in GROUPS
-                if (key := f"weighted/{kind}_{group}") in self.arrays
-            ]
-        keys = [key for _, key in (*samples, *rules, *groups) if key]
-        return {
-            "image": data_url(self.arrays["image"]),
-            "maps": {key: data_url(coloured(self._map(key))) for key in keys},
-            "regions": {name: data_url(marks) for name, marks in self._regions().items()},
-            "layers": layers,
-            "views": {"maps": samples, "rules": rules, "groups": groups},
-            "classes": names,
-            "bars": bars,
-            "volume": self._volume(),
-        }
+    def panels(self, method: str, maps: str, name: str) -> list[Panel]:
+        """`maps` says the method and what the baseline explains. `name` is that of the figures."""
+        image, baseline = data_url(self.arrays["image"]), self._url("samples/0")
+
+        def panel(view: str, tiles: list[Overlay], **more: Any) -> Panel:
+            title, note = _VIEWS[view]
+            note = f"{note.format(maps=maps)} [{name}-{view}]"
+            return Panel(title, tiles, note, image if tiles else None, folded=True, **more)
+
+        def tiles(shown: list[_Shown]) -> list[Overlay]:
+            return [Overlay(f"{method}\n{caption}", key and self._url(key)) for caption, key in shown]
+
+        regions = [
+            Overlay(f"{maps}\n{kind.capitalize()}", baseline, regions=data_url(marks))
+            for kind, marks in self._regions().items()
+        ]
+        classes, bars = self._probabilities()
+        volume = self._volume()
+        return [
+            *([Panel(f"Through the slices: {maps}", volume=volume)] if volume else []),
+            panel("maps", tiles(self._samples())),
+            *([panel("regions", regions)] if regions else []),
+            panel("rules", tiles(self._rules())),
+            *([panel("groups", tiles(self._groups()))] if self._groups() else []),
+            panel("probabilities", [], bars={"classes": classes, "series": bars}),
+        ]
+
+    def _url(self, key: str) -> str:
+        return data_url(coloured(self._map(key)))
 
     def _volume(self) -> dict[str, Any] | None:
         if "volume/image" not in self.arrays:
@@ -165,24 +187,23 @@ class _CaseViews:
         return {"stacks": stacks} | {name: self.arrays[f"volume/{name}"].tolist() for name in facts}
 
 
-def section(source: Source) -> Section | None:
-    if not (found := StabilityResults.of(source.summary)):
+def facts(source: Source) -> CaseFacts | None:
+    """The passes of the cases that kept them."""
+    found = StabilityResults.of(source.summary)
+    if not (found and source.has("cases")):
         return None
-    entry = found.shown
-    if entry.flipped is None:
-        return number_page.cases(source, entry)
-    text = sentences(
-        "Every predicted image is here: the errors first, surest on top, then the doubtful ones.",
-        flips(entry),
-        len(found.uncertainty) > 1 and f"The passes are those of {entry.method}.",
-        source.of_volumes and PLANES,
-        _threshold(source)
-        and f"The class turns at a probability of {_threshold(source):g}. The bars show the "
-        "model's own probabilities; confidence is rescaled so that 0.5 is that threshold.",
-    )
-    browser = case_browser(partial(_list, source, entry), partial(_figures, source))
-    ranking = [Text(best_score(found.errors_found))] if found.errors_found else []
-    return Section("cases", "Cases", [Text(text), *ranking, browser])
+    pictures = source.table("cases").set_index("id")["picture"]
+    maps, method = CaseMaps(source), found.shown.method
+
+    def panels(predicted: Mapping[str, Any]) -> Iterator[tuple[str, list[Panel]]]:
+        for name, called in predicted.items():
+            caption = maps.caption(method, called)
+            own = _case(source, pictures[name]).panels(method_name(method), caption, pictures[name])
+            if not source.has(SCAN_MAPS):  # An older run has no other map of a case.
+                own = [replace(panel, folded=panel is not own[0]) for panel in own]
+            yield name, own
+
+    return CaseFacts(panels=[Panels(pictures.index, panels)])
 
 
 def _case(source: Source, picture: str) -> _CaseViews:
@@ -195,40 +216,12 @@ def _threshold(source: Source) -> float | None:
     return source.manifest["settings"]["model"]["threshold"]
 
 
-def _figures(source: Source) -> dict[str, Callable[[], "Figure"]]:
+def figures(source: Source) -> Figures:
     def draw(picture: str, view: str) -> "Figure":
         return _case(source, picture).figure(view)
 
     return {
         f"{picture}-{view}": partial(draw, picture, view)
-        for picture in source.table("cases")["picture"]
+        for picture in (source.table("cases")["picture"] if source.has("cases") else ())
         for view in _VIEWS
     }
-
-
-def _rows(source: Source, entry: Configuration) -> pd.DataFrame:
-    """Every predicted image: the errors, then the cases with stored passes, then the rest."""
-    sampled = source.table("uncertainty", _SAMPLED)
-    sampled = sampled[sampled["configuration"] == entry.configuration]
-    rows = source.predictions(["id", "label", "predicted", "confidence", "log_odds", "split"])
-    rows = rows.merge(sampled.assign(sampled=True), on="id", how="left")
-    rows = rows.merge(source.table("cases"), on="id", how="left")
-    wrong = rows["label"].notna() & (rows["label"] != rows["predicted"])
-    rows = by_need(rows.assign(later=~wrong, rule_error=rows["conforms"] == 0), wrong)
-    rows["plain"] = rows["later"] & rows["picture"].isna() & rows["flipped"].ne(True)
-    return rows.sort_values(["later", "plain"], kind="stable")
-
-
-def _list(source: Source, entry: Configuration) -> CaseList:
-    def stored(picture: str) -> dict[str, Any]:
-        passes = _case(source, picture).for_browser() | {"name": picture}
-        return {"image": passes["image"], "methods": {}, "passes": passes}
-
-    trusted = (source.summary.get("verdict") or {}).get("trusted")
-    settings: dict[str, Any] = {
-        "method": entry.method,
-        "variation": entry.variation,
-        "trusted": trusted,
-    }
-    settings["quantity"] = Task.of_summary(source.summary).quantity
-    return CaseList(source, _rows(source, entry), stored, settings)

@@ -1,104 +1,42 @@
 "use strict";
 
-// The list of cases: finding, sorting and choosing one.
+// The case browser. Its state is the page's address: the list, the filters, the sort and the case.
 
-const TRAITS = ["sampled", "flag", "flipped", "ruleError", "review"];
 // Only so many rows are laid out at a time, so that a list of 100,000 stays quick.
 const AT_ONCE = 100;
-const classOf = (row) => row.label ?? row.predicted ?? "";
-
-function unpack({ rows, first, words, scores, pictures, suggested, number }) {
-  const names = Object.keys(scores);
-  return rows.map(([name, label, predicted, reason, split, bits, ...values], at) => {
-    const row = { name, place: first + at, pictures: pictures[first + at] ?? null, scores: {} };
-    row.suggested = suggested[row.place] ?? null;
-    const codes = { label, predicted, reason, split };
-    for (const field in codes) row[field] = words[codes[field]] ?? null;
-    names.forEach((score, place) => (row.scores[score] = values[place] ?? null));
-    TRAITS.forEach((trait, bit) => (row[trait] = Boolean((bits >> bit) & 1)));
-    row.outcome = label < 0 || number ? null : label === predicted ? "correct" : "misclassified";
-    return row;
-  });
-}
-
-const KINDS = {
-  "": () => true,
-  review: (row) => row.review,
-  doubted: (row) => row.suggested !== null,
-  misclassified: (row) => row.outcome === "misclassified",
-  correct: (row) => row.outcome === "correct",
-  flipped: (row) => row.flipped,
-  flag: (row) => row.flag,
-  ruleError: (row) => row.ruleError,
-  pictured: (row) => row.pictures !== null,
-  passes: (row) => Boolean(row.pictures?.passes),
-  unseen: (row, marks) => !marks.of(row).seen,
-  noted: (row, marks) => marks.of(row).note !== "",
-};
-
-function matching(wanted, marks) {
-  const sought = wanted.search.trim().toLowerCase();
-  return (row) => {
-    const score = row.scores[wanted.score];
-    return (
-      (wanted.class === "" || classOf(row) === wanted.class) &&
-      (!wanted.split || row.split === wanted.split) &&
-      KINDS[wanted.kind](row, marks) &&
-      (wanted.least === "" || (score !== null && score >= Number(wanted.least))) &&
-      (wanted.most === "" || (score !== null && score <= Number(wanted.most))) &&
-      (sought === "" || row.name.toLowerCase().includes(sought))
-    );
-  };
-}
-
-const byLabelDoubt = (a, b) => b.scores.label_doubt - a.scores.label_doubt;
-
-function ordering(wanted, sign) {
-  const alphabet = new Intl.Collator(undefined, { numeric: true }).compare;
-  // Rows that lack the score come last, either way.
-  const doubt = ({ scores }, way) =>
-    scores[wanted.score] === null ? Number.MAX_SAFE_INTEGER : way * sign * scores[wanted.score];
-  return {
-    "": wanted.kind === "doubted" ? byLabelDoubt : () => 0,
-    doubtful: (a, b) => doubt(a, -1) - doubt(b, -1),
-    sure: (a, b) => doubt(a, 1) - doubt(b, 1),
-    class: (a, b) => alphabet(classOf(a), classOf(b)),
-    name: (a, b) => alphabet(a.name, b.name),
-  }[wanted.sort];
-}
-
-function remark(row, ofReview) {
-  if (row.predicted === null) return ofReview ? "needs a look, no prediction" : "skipped";
-  if (row.suggested !== null) return `label doubted, looks like ${row.suggested}`;
-  const verdict = ofReview ? (row.review ? "needs a look" : "accepted") : null;
-  const wrong = row.outcome === "misclassified" && "wrong";
-  return [verdict, ofReview && row.reason, wrong, row.flipped && "class flips"]
-    .filter(Boolean)
-    .join(", ") || (row.reason ?? "");
-}
+// In milliseconds. A press that follows another this soon has not seen the case.
+const DOUBLE_CLICK = 400;
+const MOST_CLASSES = 2000;
 
 function caseBrowser(data) {
-  const cases = unpack(data);
+  const lists = unpack(data);
+  const everything = lists.find((one) => one.name === "all");
   const form = byId("case-filters");
-  const list = byId("case-list");
-  const body = list.querySelector("tbody");
+  const fields = [...form.elements];
+  const lines = byId("case-list");
   const { seen, note } = byId("case-marks").elements;
   const marks = readerMarks(data.key, showMarks);
-  const show = caseViewer(data);
-  const address = (row) => `#case=${encodeURIComponent(row.name)}`;
-  let listed = [];
-  let chosen = null;
+  const show = caseViewer({ ...data, lists });
+  let [list, listed, laidOut, chosen] = [null, [], [], null];
+  let lastPress = -Infinity;
 
-  function tell() {
-    const matches = `${counted(listed.length)} of ${counted(cases.length)} match.`;
-    byId("case-count").textContent = matches;
-    byId("case-seen").textContent = `${counted(marks.seen())} ticked off.`;
+  const usual = (field) => field.options?.[0]?.value ?? "";
+
+  function address() {
+    const changed = fields.filter((field) => field.name === "list" || field.value !== usual(field));
+    const pairs = [...changed.map((field) => [field.name, field.value]), ...(chosen ? [["case", chosen.name]] : [])];
+    return `#${pairs.map(([name, value]) => `${name}=${encodeURIComponent(value)}`).join("&")}`;
+  }
+
+  // A click is a step that Back undoes. Typing and the arrow keys make too many.
+  function record(isStep) {
+    history[isStep && address() !== location.hash ? "pushState" : "replaceState"](address(), "", address());
   }
 
   function showMarks() {
-    body.querySelectorAll("input").forEach((box, place) => (box.checked = marks.of(listed[place]).seen));
+    lines.querySelectorAll("input").forEach((box, at) => (box.checked = marks.of(laidOut[at]).seen));
     if (chosen) ({ seen: seen.checked, note: note.value } = marks.of(chosen));
-    tell();
+    byId("case-seen").textContent = `${counted(list.rows.filter((row) => marks.of(row).seen).length)} ticked off.`;
   }
 
   function tick(row, checked) {
@@ -107,117 +45,147 @@ function caseBrowser(data) {
   }
 
   function line(row) {
-    const short = row.name.length > 46 ? `${row.name.slice(0, 12)}\u2026${row.name.slice(-33)}` : row.name;
-    const button = element("button", { type: "button", title: row.name, tabIndex: -1 }, short);
-    const box = element("input", { type: "checkbox", checked: marks.of(row).seen, tabIndex: -1 });
-    box.setAttribute("aria-label", `Seen: ${row.name}`);
+    const score = row.scores[form.elements.score.value] ?? null;
+    const said = [row.label, row.predicted].filter((side) => side !== null).join(" \u2192 ");
+    const short = row.name.length > 30 ? `\u2026${row.name.slice(-29)}` : row.name;
+    const words = [
+      element("strong", {}, short),
+      element("span", { className: row.wrong ? "wrong" : "" }, said + (score === null ? "" : `, ${precise(score, 2)}`)),
+      element("span", {}, list.remarkOn(row) ?? row.verdict ?? ""),
+    ];
+    const button = element("button", { type: "button", title: row.name, tabIndex: -1 });
+    button.append(row.scan ? element("img", { src: row.scan, alt: "" }) : "", element("div", {}, ...words));
+    button.onclick = () => moveTo(listed.indexOf(row), true);
+    const box = element("input", { type: "checkbox", tabIndex: -1, ariaLabel: `Seen: ${row.name}` });
     box.onchange = () => tick(row, box.checked);
-    return element(
-      "tr",
-      { onclick: (event) => (event.target === box ? true : choose(row)) },
-      element("td", {}, box),
-      element("th", { scope: "row" }, button),
-      ...[...(data.splits.length > 1 ? [row.split] : []), row.label, row.predicted].map((name) =>
-        element("td", {}, name ?? DASH),
-      ),
-      element("td", { className: "n" }, precise(row.scores[form.elements.score.value])),
-      element("td", {}, remark(row, data.review)),
-    );
+    return element("li", {}, box, button);
   }
 
-  function layOut(count) {
-    body.append(...listed.slice(body.rows.length, count).map(line));
+  function layOut(start) {
+    laidOut = listed.slice(start, start + AT_ONCE);
+    lines.replaceChildren(...laidOut.map(line));
+    lines.scrollTop = 0;
+    byId("case-turn").hidden = listed.length <= AT_ONCE;
+    byId("case-range").textContent = `${counted(start + 1)} to ${counted(start + laidOut.length)}`;
+    for (const [id, to] of [["case-earlier", start - AT_ONCE], ["case-later", start + AT_ONCE]]) {
+      Object.assign(byId(id), { disabled: !listed[to], onclick: () => moveTo(to, true) });
+    }
   }
 
   // One row at a time takes the Tab key, so that a long list is one stop.
   function choose(row) {
     chosen = row;
-    layOut(listed.indexOf(row) + 2);
-    for (const [place, other] of [...body.rows].entries()) {
-      const here = listed[place] === row;
-      if (!here && !other.classList.contains("chosen")) continue;
-      other.classList.toggle("chosen", here);
-      other.querySelector("button").tabIndex = here ? 0 : -1;
-      other.querySelector("button").setAttribute("aria-pressed", here);
-    }
-    show(row);
+    if (!laidOut.includes(row)) layOut(AT_ONCE * Math.floor(Math.max(0, listed.indexOf(row)) / AT_ONCE));
+    lines.querySelectorAll("button").forEach((button, at) => {
+      Object.assign(button, { tabIndex: laidOut[at] === row ? 0 : -1, ariaPressed: laidOut[at] === row });
+    });
+    show(row, list);
+    showMarks();
     if (!row) return;
-    ({ seen: seen.checked, note: note.value } = marks.of(row));
-    byId("case-link").href = address(row);
+    const { offsetTop, offsetHeight } = lines.children[laidOut.indexOf(row)];
+    lines.scrollTop = Math.min(Math.max(lines.scrollTop, offsetTop + offsetHeight - lines.clientHeight), offsetTop);
+    byId("case-link").href = address();
     const page = byId("case-page");
-    if (page) page.href = `${page.dataset.home}/cases-${1 + Math.floor(row.place / page.dataset.size)}.html${address(row)}`;
+    if (page) page.href = `${page.dataset.home}/cases-${1 + Math.floor(row.place / page.dataset.size)}.html${address()}`;
   }
 
-  function moveTo(place) {
-    if (!listed[place]) return null;
-    choose(listed[place]);
-    const { offsetTop, offsetHeight } = body.rows[place];
-    list.scrollTop = Math.min(Math.max(list.scrollTop, offsetTop + offsetHeight - list.clientHeight), offsetTop - 2 * offsetHeight);
-    return body.rows[place];
+  function moveTo(at, isStep) {
+    if (!listed[at]) return;
+    // The marks stay in view over a long case. The next one starts under them, where they are.
+    scrollBy({ top: byId("case").getBoundingClientRect().top - byId("case-marks").getBoundingClientRect().top, behavior: "instant" });
+    choose(listed[at]);
+    record(isStep);
   }
 
-  function refresh() {
-    const wanted = Object.fromEntries(new FormData(form));
-    const score = data.scores[wanted.score];
-    listed = cases.filter(matching(wanted, marks)).sort(ordering(wanted, score.doubt));
-    body.replaceChildren();
-    layOut(AT_ONCE);
-    list.scrollTop = 0;
-    byId("score-heading").textContent = capital(score.name);
-    tell();
-    choose(listed.slice(0, AT_ONCE).includes(chosen) ? chosen : listed[0]);
+  // The case that a link names is listed even if it no longer matches, as when it was ticked off.
+  function refresh(named) {
+    const wanted = Object.fromEntries(fields.map((field) => [field.name, field.value]));
+    list = lists.find((one) => one.name === wanted.list);
+    const matches = matching(wanted, marks);
+    listed = list.rows.filter((row) => row === named || matches(row));
+    listed.sort(ordering(wanted, data.scores[wanted.score]?.doubt ?? 0));
+    laidOut = [];
+    byId("case-about").textContent = list.text;
+    byId("case-count").textContent = `${counted(listed.length)} of ${counted(list.rows.length)}.`;
+    byId("case-elsewhere").hidden = listed.length > 0 || list === everything || !wanted.search;
+    byId("case-elsewhere").href = `#list=all&search=${encodeURIComponent(wanted.search)}`;
+    choose(named ?? listed[0]);
   }
 
-  function showDoubted() {
-    if (!byId("doubted-download")) return;
-    form.reset();
-    form.elements.kind.value = "doubted";
-    form.elements.score.value = "label_doubt";
-    chosen = null;
-    refresh();
+  function restore(hash) {
+    const wanted = new URLSearchParams(hash.slice(1));
+    const name = wanted.get("case");
+    const linked = lists.find((one) => one.name === wanted.get("list"));
+    if (!linked && (name !== null || wanted.has("list"))) wanted.set("list", "all");
+    for (const field of fields) {
+      field.value = wanted.get(field.name) ?? usual(field);
+      if (field.selectedIndex < 0) field.value = usual(field);
+    }
+    const row = lists.find((one) => one.name === form.elements.list.value).rows.find((one) => one.name === name);
+    if (name !== null && !row) form.elements.search.value = name;
+    // A filter that hides cases must not be hidden itself.
+    const fold = form.querySelector("details");
+    fold.open ||= fields.some((field) => fold.contains(field) && field.value !== usual(field));
+    refresh(row);
   }
 
+  // The address of a section keeps the browser's state in the history, for a reload and for Back.
   function follow() {
-    if (location.hash === "#doubted-cases") showDoubted();
-    const name = new URLSearchParams(location.hash.slice(1)).get("case");
-    if (name === null) return;
-    const row = cases.find((one) => one.name === name);
-    form.reset();
-    if (!row || row.place - data.first >= AT_ONCE) form.elements.search.value = name;
-    chosen = row;
-    refresh();
-    moveTo(listed.indexOf(row));
-    (row ? byId("case") : form).scrollIntoView();
+    const isOwn = location.hash.includes("=");
+    restore(isOwn ? location.hash : (history.state ?? (list ? address() : "")));
+    if (!isOwn) return history.replaceState(address(), "");
+    const besideList = byId("case").offsetLeft > byId("case-side").offsetLeft;
+    byId(besideList || !location.hash.includes("case=") || !chosen ? "browser" : "case").scrollIntoView();
+    record(false);
   }
 
-  body.addEventListener("keydown", (event) => {
+  function offer(name, options) {
+    form.elements[name].append(...options.map(([value, text]) => element("option", { value }, text)));
+  }
+
+  function offerEach(name, of) {
+    const values = [...new Set(everything.rows.map(of))].filter(Boolean).sort(alphabet);
+    form.elements[name].parentElement.hidden = values.length < 2 || values.length > MOST_CLASSES;
+    offer(name, values.slice(0, MOST_CLASSES).map((value) => [value, value]));
+  }
+
+  lines.addEventListener("keydown", (event) => {
     const at = listed.indexOf(chosen);
-    const steps = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: body.rows.length - 1 };
+    const steps = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: listed.length - 1 };
     if (event.key === "x" && !event.ctrlKey && !event.metaKey) tick(chosen, !marks.of(chosen).seen);
     if (!(event.key in steps)) return;
     event.preventDefault();
-    moveTo(steps[event.key])?.querySelector("button").focus({ preventScroll: true });
-  });
-  list.addEventListener("scroll", () => {
-    const near = list.scrollTop + 2 * list.clientHeight > list.scrollHeight;
-    if (near) layOut(body.rows.length + AT_ONCE);
+    moveTo(steps[event.key], false);
+    lines.querySelector("[aria-pressed=true]").focus({ preventScroll: true });
   });
   seen.onchange = () => tick(chosen, seen.checked);
   note.oninput = () => marks.set(chosen, { note: note.value });
-  byId("case-next").onclick = () => {
+  byId("case-next").onkeydown = (event) => !(event.repeat && event.key === "Enter");
+  byId("case-next").onclick = ({ detail, timeStamp }) => {
+    if (detail > 1 || timeStamp - lastPress < DOUBLE_CLICK) return;
+    lastPress = timeStamp;
     tick(chosen, true);
-    moveTo(listed.indexOf(chosen) + 1);
+    moveTo(listed.indexOf(chosen) + 1, true);
   };
-  byId("case-download").onclick = () => downloadMarks(cases, marks);
-  byId("doubted-download")?.addEventListener("click", () =>
-    downloadDoubted(cases.filter(KINDS.doubted).sort(byLabelDoubt), marks),
-  );
-  const classes = [...new Set(cases.map(classOf))].filter(Boolean).sort((a, b) => a.localeCompare(b));
-  form.elements.class.append(...classes.map((name) => element("option", { value: name }, name)));
-  form.addEventListener("input", refresh);
+  byId("case-link").onclick = (event) => {
+    if (event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    record(true);
+  };
+  byId("case-download").onclick = () => {
+    const here = new Set(everything.rows.map((row) => row.name));
+    const isWhole = listed.length === everything.rows.length;
+    downloadList(list, listed, marks, isWhole ? marks.names().filter((name) => !here.has(name)) : []);
+  };
+  form.addEventListener("input", ({ target }) => {
+    if (target.name === "list") restore(`#list=${target.value}`);
+    else refresh();
+    record(target.tagName === "SELECT");
+  });
   addEventListener("submit", (event) => event.preventDefault());
   addEventListener("hashchange", follow);
-  refresh();
-  if (!data.passes) showDoubted();
+  offer("list", lists.filter((one) => one.rows.length || one === everything).map((one) => [one.name, `${one.title} (${counted(one.rows.length)})`]));
+  offerEach("class", classOf);
+  offerEach("split", (row) => row.split);
   follow();
 }

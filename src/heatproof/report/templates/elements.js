@@ -13,8 +13,7 @@ const DASH = "\u2013";
 const fixed = (value, digits = 2) => (value === null ? DASH : value.toFixed(digits));
 const signed = (value) => (value >= 0 ? "+" : "") + value.toFixed(2);
 const counted = (count) => count.toLocaleString("en");
-const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-const oneLine = (text) => text.replace("\n", ": ");
+const oneLine = (text) => text.replaceAll("\n", ": ");
 
 // With as many digits as it takes to tell a score from 0 and from 1.
 function precise(value, digits = 3) {

@@ -58,23 +58,16 @@ function download(file, header, lines) {
   element("a", { href, download: file }).click();
 }
 
-function downloadDoubted(rows, marks) {
-  const lines = rows.map((row) => {
-    const { seen, note } = marks.of(row);
-    return [row.name, row.label, row.suggested, row.scores.label_doubt, seen ? "yes" : "no", note];
-  });
-  download("doubted-labels.csv", "image,label,suggested,score,seen,note", lines);
-}
-
-function downloadMarks(rows, marks) {
-  // A large run has several pages, which share their marks.
-  const here = new Set(rows.map((row) => row.name));
-  const elsewhere = marks.names().filter((name) => !here.has(name));
+// `elsewhere` are the names of further images that have marks: a large run has several pages.
+function downloadList(list, rows, marks, elsewhere) {
+  const header = ["rank,image,label,predicted,confidence,seen,note,split,verdict,remark", ...Object.keys(list.columns)];
   const lines = [...rows, ...elsewhere.map((name) => ({ name }))].map((row) => {
     const { seen, note } = marks.of(row);
-    const rank = here.has(row.name) ? row.place + 1 : null;
-    const cells = [rank, row.name, row.label, row.predicted, row.scores?.confidence];
-    return [...cells, seen ? "yes" : "no", note];
+    return [
+      ...[list.rankOf(row), row.name, row.label, row.predicted, row.scores?.confidence],
+      ...[seen ? "yes" : "no", note, row.split, row.verdict, list.remarkOn(row)],
+      ...Object.values(list.columns).map((values) => values[row.place]),
+    ];
   });
-  download("marks.csv", "rank,image,label,predicted,confidence,seen,note", lines);
+  download(list.name === "all" ? "marks.csv" : `marks-${list.name}.csv`, header.join(","), lines);
 }

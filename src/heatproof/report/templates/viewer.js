@@ -1,149 +1,119 @@
 "use strict";
 
-// One case: its scan, each method's map, and its passes if the run kept them.
+// One case: what is known of it, the images beside it, and its panels of pictures.
 
-function stack(caption, image, map, region) {
-  const layers = [element("img", { src: image, alt: oneLine(caption) })];
+function tile({ caption, map, image, regions, badge }, under) {
+  const layers = [element("img", { src: image ?? under, alt: oneLine(caption) })];
   if (map) layers.push(element("img", { src: map, alt: "", className: "map" }));
-  if (region) layers.push(element("img", { src: region, alt: "", className: "region" }));
-  return element("div", { className: "stack" }, ...layers);
+  if (regions) layers.push(element("img", { src: regions, alt: "", className: "region" }));
+  return element(
+    "div",
+    { className: "tile" },
+    (image ?? under) ? element("div", { className: "stack" }, ...layers) : "",
+    element("span", {}, caption),
+    badge ? element("span", { className: `status ${badge[0]}` }, badge[1]) : "",
+  );
 }
 
-function tile(passes, caption, map, region) {
-  const picture = stack(caption, passes.image, passes.maps[map], region);
-  return element("div", { className: "tile" }, picture, element("span", {}, caption));
-}
-
-function facts(row, { number, variation = "under dropout" }) {
-  if (row.predicted === null) return `The run skipped it: ${row.reason}`;
-  const { confidence, map_correlation: correlation = null } = row.scores;
-  const label = row.label === null ? "It has no label." : `Its label is ${row.label}.`;
-  const maps = correlation === null ? "" : `, and its maps correlate at ${fixed(correlation)}`;
-  if (number) {
-    const moves = `It varies by ${precise(row.scores.value_spread)} (SD) ${variation}${maps}.`;
-    return `Predicted as ${row.predicted}. ${label} ${row.sampled ? moves : ""}`;
-  }
-  const moves = `The class ${row.flipped ? "flips" : "holds"} ${variation}${maps}.`;
-  const predicted = `Predicted as ${row.predicted} with confidence ${precise(confidence, 2)}.`;
-  const reason = row.review && row.reason ? ` Left to review: ${row.reason}.` : "";
-  const doubt = row.suggested === null ? "" : ` That is doubted: it looks like ${row.suggested}.`;
-  return `${predicted} ${label}${doubt} ${row.sampled ? moves : ""}${reason}`;
-}
-
-function showProbabilities(row) {
-  const { classes, bars } = row.pictures.passes;
+function bars({ classes, series }) {
   const span = (className, from, to) => {
     const node = element("div", { className });
     node.style.left = `${100 * Math.min(from, to)}%`;
     node.style.width = `${100 * Math.abs(to - from)}%`;
     return node;
   };
-  const track = ({ name, values, rival }, series, place) => {
+  const track = ({ name, values, rival }, at, place) => {
     // The margin fills the gap from the shorter of the two bars to the longer.
     const shorter = values[0] < values[rival] ? 0 : rival;
-    const number = element("span", { title: name }, fixed(values[place]));
-    const parts = [span(`bar-${series}`, 0, values[place]), number];
+    const parts = [span(`bar-${at}`, 0, values[place]), element("span", { title: name }, fixed(values[place]))];
     if (place === shorter) parts.push(span("margin", values[0], values[rival]));
     return element("div", { className: "track" }, ...parts);
   };
   const cells = classes.flatMap((name, place) => [
     element("div", {}, name),
-    element("div", {}, ...bars.map((bar, series) => track(bar, series, place))),
+    element("div", {}, ...series.map((one, at) => track(one, at, place))),
   ]);
-  byId("case-bars").replaceChildren(...cells);
-  const margins = bars.map((bar) => `${signed(bar.margin)} in the ${bar.name}`).join(" and ");
-  const informed = row.label === null ? "" : " This consensus is label-informed: it is no prediction.";
-  byId("case-margin").textContent =
-    `The margin of ${classes[0]} over its strongest rival is ${margins}.${informed}`;
+  const key = (className, name) => element("span", { className: "legend" }, element("i", { className }), ` ${name}`);
+  const margins = series.map((one) => `${signed(one.margin)} in the ${one.name}`).join(" and ");
+  const legend = [...series.map((one, at) => key(`bar-${at}`, one.name)), key("margin", "margin")];
+  return [
+    element("div", { className: "bars", id: "case-bars" }, ...cells),
+    element("p", { className: "note" }, ...legend, `The margin of ${classes[0]} over its strongest rival is ${margins}.`),
+  ];
 }
 
-function showNeighbours(neighbours = []) {
-  const tiles = neighbours.map(([name, label, image]) =>
-    element("div", { className: "tile", title: name }, stack(name, image), element("span", {}, label)),
-  );
-  byId("case-neighbours").hidden = !tiles.length;
-  byId("case-neighbours").firstElementChild.replaceChildren(...tiles);
+const labelled = (row) => [row.label === null ? "No label" : `Label: ${row.label}`, row.split && `split: ${row.split}`].filter(Boolean).join(", ");
+
+function facts(row) {
+  const confidence = row.scores.confidence ?? null;
+  const sure = confidence === null ? "" : `, with confidence ${precise(confidence, 2)}`;
+  const outcome = { true: " That is wrong.", false: " That is right." }[row.wrong] ?? "";
+  const predicted = row.predicted === null ? "" : ` Predicted: ${row.predicted}${sure}.${outcome}`;
+  return `${labelled(row)}.${predicted}${row.verdict ? ` Review: ${row.verdict}.` : ""}`;
 }
 
-function showPasses(row) {
-  const { passes } = row.pictures;
-  for (const view of document.querySelectorAll("[data-view]")) {
-    const shown = passes.views[view.dataset.view];
-    view.replaceChildren(...shown.map(([caption, map]) => tile(passes, caption, map)));
+function caseViewer({ lists, withoutMaps }) {
+  const [slices, opacity] = [byId("slices"), byId("case-opacity")];
+  const showSlices = sliceViewer(slices);
+  const opened = new Set();
+  opacity.oninput = ({ target }) => byId("case").style.setProperty("--opacity", target.value / 100);
+
+  function panel({ title, tiles = [], note, image, folded, ...more }, scan) {
+    const parts = [
+      tiles.length ? element("div", { className: "tiles" }, ...tiles.map((one) => tile(one, image ?? scan))) : "",
+      ...(more.bars ? bars(more.bars) : []),
+      more.volume ? slices : "",
+      note ? element("p", { className: "note" }, note) : "",
+    ];
+    if (!folded) return element("div", { className: "panel" }, title ? element("h4", {}, title) : "", ...parts);
+    const fold = element("details", { open: opened.has(title) }, element("summary", {}, title), ...parts);
+    fold.ontoggle = () => opened[fold.open ? "add" : "delete"](title);
+    return fold;
   }
-  byId("case-regions").replaceChildren(
-    tile(passes, "Image"),
-    ...Object.entries(passes.regions).map(([name, marks]) => tile(passes, capital(name), null, marks)),
-  );
-  byId("case-figures").textContent = `${passes.name}-maps, -rules, -groups, -regions, -probabilities`;
-  showProbabilities(row);
-}
 
-// What can lie over a case's scan, by its name in the menu.
-function mapsOf({ image, methods, passes }, data) {
-  const maps = new Map();
-  const add = (name, map, under, regions) => maps.set(name, { map, image: under, regions });
-  // A volume's maps each lie on their own three planes, and a flat image's on the sharper scan.
-  const under = passes?.volume ? passes.image : image;
-  if (passes) add(data.method, passes.maps[passes.layers.baseline[0][1]], under, "uncertainty");
-  for (const [name, own] of Object.entries(methods)) {
-    if (!maps.has(name)) add(name, own.map, own.image ?? image, !own.image && "uncertainty");
-  }
-  for (const layer of passes ? ["consensus", "variability", "uncertainty", "passes"] : []) {
-    for (const [caption, map] of passes.layers[layer]) {
-      const name = (layer === "passes" ? "" : `${capital(layer)}: `) + oneLine(caption);
-      add(name, passes.maps[map], under, layer === "variability" ? layer : "uncertainty");
+  // Each other image once, with what the reader's own list says of it.
+  function besides(row, list) {
+    const others = new Map();
+    for (const [other, what] of [list, ...lists].flatMap((one) => one.besideOf(row))) {
+      if (!others.has(other)) others.set(other, what);
     }
-  }
-  return maps;
-}
-
-function caseViewer(data) {
-  const form = byId("case-controls");
-  const { map, opacity, regions } = form.elements;
-  const showSlices = sliceViewer(byId("slices"));
-  let pictures = null;
-  let maps = null;
-  let preferred = data.method;
-
-  function draw() {
-    const chosen = maps.get(map.value);
-    const region = regions.checked ? pictures.passes?.regions[chosen?.regions] : undefined;
-    const doubted = data.trusted && map.value in pictures.methods && !data.trusted.includes(map.value);
-    const text = chosen
-      ? map.value + (region ? `, with the ${chosen.regions} regions` : "")
-      : "No map was drawn of this image.";
-    byId("case-scan").replaceChildren(stack("The scan", chosen?.image ?? pictures.image));
-    byId("case-stage").replaceChildren(...(chosen ? [stack(text, chosen.image, chosen.map, region)] : []));
-    byId("case-caption").textContent = text + (doubted ? " (not a trusted method here)" : "");
-    byId("case-stage").parentElement.hidden = !chosen && Boolean(pictures.neighbours);
-    byId("case-heat").hidden = form.hidden = !chosen;
-    byId("case-legend").hidden = !region;
-    byId("case").style.setProperty("--opacity", opacity.value / 100);
+    return [...others].map(([other, what]) => ({
+      caption: `${what}\n${labelled(other)}\n${other.name}`,
+      // Without a picture of its own it has none, and never this image's.
+      image: other.scan ?? "",
+    }));
   }
 
-  form.addEventListener("input", (event) => {
-    if (event.target === map) preferred = map.value;
-    draw();
-  });
+  function unfolded(row, list, scan) {
+    const panels = row.panels.filter((one) => !one.folded);
+    const leads = (one) => Number(one.leads === list.name);
+    panels.sort((a, b) => leads(b) - leads(a));
+    const others = besides(row, list);
+    const beside = { title: "Beside other images", tiles: [{ caption: `This image\n${labelled(row)}` }, ...others] };
+    if (others.length) panels.splice(list.besideOf(row).length ? 0 : 1, 0, beside);
+    if (scan && panels[0] !== beside) {
+      panels[0] = { ...panels[0], tiles: [{ caption: "The scan" }, ...(panels[0]?.tiles ?? [])] };
+    }
+    return panels;
+  }
 
-  return function show(row) {
+  return function show(row, list) {
     byId("case").hidden = !row;
-    pictures = row?.pictures;
-    byId("case-passes").hidden = !pictures?.passes;
-    showSlices(pictures?.passes?.volume);
     if (!row) return;
+    const scan = row.scan ?? row.panels.find((one) => one.image)?.image;
+    const remarks = [list, ...lists.filter((one) => one !== list)].filter((one) => one.remarkOn(row));
     byId("case-title").textContent = row.name;
-    byId("case-facts").textContent = facts(row, data);
-    byId("case-pictures").hidden = !pictures;
-    byId("case-absent").hidden = Boolean(pictures) || row.predicted === null;
-    if (!pictures) return;
-    maps = mapsOf(pictures, data);
-    map.replaceChildren(...[...maps.keys()].map((name) => element("option", { value: name }, name)));
-    if (maps.has(preferred)) map.value = preferred;
-    regions.parentElement.hidden = !pictures.passes;
-    if (pictures.passes) showPasses(row);
-    showNeighbours(pictures.neighbours);
-    draw();
+    byId("case-facts").textContent = facts(row);
+    byId("case-remarks").textContent = remarks.map((one) => `${one.title}: ${one.remarkOn(row)}`).join("\n");
+    byId("case-notes").replaceChildren(...row.notes.map((note) => element("p", {}, note)));
+    showSlices(row.panels.find((one) => one.volume)?.volume);
+    byId("case-panels").replaceChildren(...unfolded(row, list, scan).map((one) => panel(one, scan)));
+    byId("case-folds").replaceChildren(...row.panels.filter((one) => one.folded).map((one) => panel(one, scan)));
+    byId("case-panels").querySelector(".map")?.closest(".panel").append(opacity);
+    const absent = byId("case-absent");
+    byId("case-cut").hidden = !row.isCut;
+    absent.hidden = row.isCut || row.panels.length > 0 || !withoutMaps.command;
+    absent.querySelector("span").textContent = withoutMaps[row.predicted === null ? "unpredicted" : "predicted"];
+    absent.querySelector("code").textContent = withoutMaps.command;
   };
 }

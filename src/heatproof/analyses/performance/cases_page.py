@@ -1,0 +1,54 @@
+"""Each image's prediction, for the case browser."""
+
+import numpy as np
+import pandas as pd
+
+from heatproof.evidence.doubt import by_need
+from heatproof.report.cases import CaseFacts
+from heatproof.report.source import Source
+from heatproof.task import Task
+
+_CONFIDENCE = {"confidence": ("confidence", -1)}
+
+
+def facts(source: Source) -> CaseFacts | None:
+    """The errors come first. A model's predictions are read, or else those of a file."""
+    task = Task.of_summary(source.summary)
+    if source.has("predictions"):
+        rows = source.predictions()
+    elif source.has("values"):
+        rows = source.table("values")
+    elif source.has("probabilities"):
+        return _of_probabilities(source, task)
+    else:
+        return None
+    if not task.has_classes:
+        rows = rows.assign(error=(rows["predicted"] - rows["label"]).abs())
+        rows = rows.sort_values("error", ascending=False, kind="stable")
+        return CaseFacts(rows, {"error": ("absolute error", 1)})
+    wrong = rows["label"].notna() & (rows["label"] != rows["predicted"])
+    return CaseFacts(by_need(rows, wrong), _CONFIDENCE)
+
+
+def _of_probabilities(source: Source, task: Task) -> CaseFacts:
+    table = source.table("probabilities")
+    truth, called, chances, log_odds = (
+        table.filter(regex=f"^{kind}:").to_numpy(float)
+        for kind in ("label", "called", "probability", "log_odds")
+    )
+    stored = [name.removeprefix("label:") for name in table if name.startswith("label:")]
+    names = np.array(source.class_names(stored), object)
+
+    def said(chosen: np.ndarray) -> list[str]:
+        return [", ".join(names[row]) or "none" for row in chosen]
+
+    is_known = ~np.isnan(truth)
+    rows = table[["id", "split"]].assign(label=said(truth == 1), predicted=said(called == 1))
+    rows["label"] = rows["label"].where(is_known.any(1))
+    wrong = pd.Series((is_known & (truth != called)).any(1))
+    rows["wrong"] = wrong.where(is_known.any(1))
+    if not (task.exclusive and source.summary["evaluate"].get("has_probabilities", True)):
+        return CaseFacts(rows.iloc[np.argsort(~wrong, kind="stable")])
+    chosen = np.arange(len(rows)), called.argmax(1)
+    rows = rows.assign(confidence=chances[chosen], log_odds=log_odds[chosen])
+    return CaseFacts(by_need(rows, wrong), _CONFIDENCE)
