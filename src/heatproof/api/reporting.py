@@ -15,6 +15,7 @@ from heatproof.analyses.performance.set_up import set_up
 from heatproof.analyses.review import page as review_page
 from heatproof.analyses.stability import study_page
 from heatproof.api import left_out
+from heatproof.api.cases import cases_section
 from heatproof.api.checklists import checklists
 from heatproof.api.demo_folder import related_reports
 from heatproof.api.reviewer_table import for_reviewers
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
 # What a page for sharing shows of the tables, besides their classes, splits and methods.
 _TABLES = Page(
     shareable={
+        "tables.case_stability": "configuration source variation",
         "tables.cases": "picture reason",
         "tables.changes": "change",
         "tables.consensus_classes": "source",
@@ -139,7 +141,7 @@ def _outputs(source: Source) -> Iterator[tuple[str, Source, Page]]:
 def _sections(source: Source, verdict: Verdict) -> list[Section]:
     """One for each question that has an answer or something to show."""
     page = page_of(source.summary)
-    parts = page.outline(source)
+    parts = [*page.outline(source), *several(cases_section(source, page))]
     has_maps = any(source.summary.get(key) for key in ("focus", "uncertainty", "explain"))
     procedures = [about.layers_read(source) if has_maps else "", *page.paragraph(source.summary)]
     for name, own, pages in _outputs(source):
@@ -187,10 +189,9 @@ def verdict_of(folder: RunFolder) -> Verdict:
         return _verdict(source_of(folder))
 
 
-def _lists(source: Source) -> set[str]:
-    """The names of the case browser's lists."""
-    made = (several(make(source)) for make in page_of(source.summary).lists)
-    return {"all", "wrong", *(one.name for own in made for one in own if len(one.ids))}
+def _browser(sections: list[Section]) -> Browser | None:
+    blocks = (block for section in sections for block in section.blocks)
+    return next((block for block in blocks if isinstance(block, Browser)), None)
 
 
 def unasked(summary: Entry) -> set[str]:
@@ -249,7 +250,8 @@ def write_report(
         note_report(folder, path)
         home = _write_pages(source, titles[0], sections, path) if pages else None
         related = related_reports(folder.path) if is_own and not no_images else {}
-        html = report_html(source, titles, verdict, sections, _lists(source), home, related)
+        lists = browser.lists() if (browser := _browser(sections)) else []
+        html = report_html(source, titles, verdict, sections, lists, home, related)
         markdown = summary_markdown(titles[0], verdict)
     if keeps_full:
         path.replace(full_report(path))
@@ -261,12 +263,10 @@ def write_report(
 
 def _write_pages(source: Source, title: str, sections: list[Section], report: Path) -> str:
     """Returns the name of their folder, which lies beside the report."""
-    blocks = (block for section in sections for block in section.blocks)
-    browser = next((block for block in blocks if isinstance(block, Browser)), None)
-    if browser is None:
+    if (browser := _browser(sections)) is None:
         raise UsageError(
             f"{source.folder.path} has no cases to put on pages. Give the run of an audit, "
-            "of `uncertainty` or of `review`; with several outputs, that of one."
+            "of a review or of a comparison of two models."
         )
     home, stale = pages_folder(report), set(case_pages(report))
     for number, contents in enumerate(browser.pages(), start=1):

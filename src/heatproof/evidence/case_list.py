@@ -114,7 +114,9 @@ class CaseList:
             "lists": [_packed(one, own, places, words) for one in lists],
             "notes": notes,
             "words": [clipped(printable(word), _LONGEST_WORDS) for word in words],
-            "scores": {k: {"name": name, "doubt": sign} for k, (name, sign) in self._scores.items()},
+            "scores": {
+                k: {"name": name, "doubt": sign} for k, (name, sign) in self._scores.items()
+            },
             "withoutMaps": self._without_maps,
             "key": self._key,
             "total": len(self._table),

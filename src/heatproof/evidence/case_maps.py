@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import batched
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from heatproof.evidence.case_pictures import AT_ONCE
+from heatproof.evidence.case_pictures import in_order
 from heatproof.evidence.doubt import DOUBT, SCORES
 from heatproof.evidence.variations import case_stability, change
 from heatproof.pictures import decode
@@ -19,7 +18,7 @@ from heatproof.report.references import method_name
 from heatproof.report.source import Source
 from heatproof.report.tiles import PLANES, SIGNS, coloured, data_url, jpeg_url
 from heatproof.report.words import capital, clipped, known, number, precise, sentences
-from heatproof.store.albums import MOVED_MAPS, SCAN_MAPS, Album
+from heatproof.store.albums import MOVED_MAPS, SCAN_MAPS
 from heatproof.task import Task
 
 _SCORES = {key: (SCORES[key], sign) for key, sign in DOUBT.items() if key != "confidence"}
@@ -89,7 +88,7 @@ class CaseMaps:
         return [Panels(set(self.source.album(n).table["id"]), of) for n, of in albums.items()]
 
     def _methods(self, predicted: Mapping[str, Any]) -> Iterator[tuple[str, list[Panel]]]:
-        for name, entry in _entries(self.source.album(SCAN_MAPS), predicted):
+        for name, entry in in_order(self.source.album(SCAN_MAPS).of, predicted):
             maps = [key.split("/", 1) for key in entry if not key.startswith("image/")]
             tiles = [
                 Overlay(
@@ -100,14 +99,16 @@ class CaseMaps:
                 )
                 for kind, method in maps
             ]
-            note = sentences(SIGNS if maps[0][0] == "signed" else _BRIGHT, tiles[0].image and PLANES)
+            note = sentences(
+                SIGNS if maps[0][0] == "signed" else _BRIGHT, tiles[0].image and PLANES
+            )
             yield name, [Panel("Where the model looked", tiles, note)]
 
     def _moved(self, predicted: Mapping[str, Any]) -> Iterator[tuple[str, list[Panel]]]:
         signed = Task.of_summary(self.source.summary).kind == "number"
         variations = self._variations.drop_duplicates("variation").to_dict("records")
         note = "For each change, the map that differs most from the one without it."
-        for name, entry in _entries(self.source.album(MOVED_MAPS), predicted):
+        for name, entry in in_order(self.source.album(MOVED_MAPS).of, predicted):
             method = variations[0]["method"]
             caption, badge = self.caption(method, predicted[name]), self.badge(method)
             shown = {"map": "no change"} | {
@@ -120,12 +121,6 @@ class CaseMaps:
             ]
             image = _scan_url(entry.get("image"))
             yield name, [Panel("Does the map hold still?", tiles, note, image, leads="moves")]
-
-
-def _entries(album: Album, ids: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
-    for batch in batched(ids, AT_ONCE):
-        entries = album.of(batch)
-        yield from ((name, entries[name]) for name in batch)
 
 
 def _map_url(encoded: np.ndarray, signed: bool) -> str:

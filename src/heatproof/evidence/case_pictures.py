@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from itertools import batched
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,9 @@ from heatproof.report.cases import Panels
 from heatproof.report.source import Source
 from heatproof.report.tiles import jpeg_url
 
-AT_ONCE = 100
+T = TypeVar("T")
+
+_AT_ONCE = 100
 # Of the bytes that are left: for the scans of the listed cases, and then for each kind of panel.
 _SCANS_SHARE, _PANELS_SHARE = 0.5, 0.5
 # Of the bytes for some scans, what the first of them may take unshrunk.
@@ -54,7 +56,7 @@ def _scans(source: Source, ids: Sequence[str], budget: float) -> Iterator[tuple[
     """Made smaller if all then fit, since a small picture is better than none."""
     ids = [name for name in ids if name in source.scans.ids]
     blurred_below = (1 - _SHARP_SHARE) * budget
-    for place, (name, scan) in enumerate(_stored(source, ids)):
+    for place, (name, scan) in enumerate(in_order(source.scans.of, ids)):
         url, allowed = jpeg_url(scan), budget / (len(ids) - place)
         if budget < blurred_below and len(url) > allowed:
             url = jpeg_url(_smaller(scan, 0.9 * allowed / len(url)))
@@ -63,10 +65,14 @@ def _scans(source: Source, ids: Sequence[str], budget: float) -> Iterator[tuple[
         yield name, url
 
 
-def _stored(source: Source, ids: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
-    for batch in batched(ids, AT_ONCE):
-        scans = source.scans.of(batch)
-        yield from ((name, scans[name]) for name in batch if name in scans)
+def in_order(
+    read: Callable[[list[str]], Mapping[str, T]], ids: Iterable[str]
+) -> Iterator[tuple[str, T]]:
+    """An album is read a little at a time, since a page may have room for few of its pictures."""
+    left = iter(ids)
+    while batch := list(islice(left, _AT_ONCE)):
+        found = read(batch)
+        yield from ((name, found[name]) for name in batch if name in found)
 
 
 def _smaller(scan: np.ndarray, share: float) -> np.ndarray:

@@ -17,7 +17,9 @@ _REGISTERS = ("doubted_cases", "index")
 
 def known_cases(facts: Sequence[CaseFacts]) -> pd.DataFrame:
     """By id. The first facts give the rows and their order, and later ones add columns."""
-    tables = [one.rows.drop_duplicates("id").set_index("id") for one in facts if one.rows is not None]
+    tables = [
+        one.rows.drop_duplicates("id").set_index("id") for one in facts if one.rows is not None
+    ]
     rows = tables[0] if tables else pd.DataFrame(columns=["label", "predicted"])
     for table in tables[1:]:
         rows = rows.join(table.drop(columns=rows.columns, errors="ignore"))

@@ -42,6 +42,7 @@ _SCRIPTS = (
     "slices.js",
     "viewer.js",
     "marks.js",
+    "lists.js",
     "cases.js",
     "terms.js",
     "report.js",

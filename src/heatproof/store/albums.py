@@ -67,7 +67,7 @@ class Album:
 
 
 class Scans:
-    """Every album of scans in a run and its outputs, as one. What the model saw goes before any other picture."""
+    """Every album of scans in some runs, as one. What the model saw goes before the rest."""
 
     def __init__(self, folders: Sequence[RunFolder]) -> None:
         self._albums = [

@@ -6,8 +6,6 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from heatproof.analyses.check.results import CheckResults, Labels, Problem
-from heatproof.evidence.case_list import CaseList, case_browser
-from heatproof.evidence.doubt import SCORES, by_need
 from heatproof.evidence.doubted_cases import with_neighbours
 from heatproof.evidence.wrong_labels import LEAST_UNITS
 from heatproof.files import typed
@@ -147,22 +145,6 @@ def _square(scan: np.ndarray) -> np.ndarray:
     return np.asarray(ImageOps.pad(Image.fromarray(decode(scan)), (_SIDE, _SIDE)).convert("RGB"))
 
 
-def _cases(source: Source) -> Section | None:
-    """Where the analysis of stability shows the cases, the doubted ones are among those."""
-    labels = typed(CheckResults, source.summary).labels
-    if not labels or not labels.doubted or source.summary.get("uncertainty"):
-        return None
-    text = "These labels are doubted. Choose All under Show for the other predicted images."
-    return Section("cases", "Cases", [Text(text), case_browser(partial(_list, source), dict)])
-
-
-def _list(source: Source) -> CaseList:
-    rows = source.predictions(["id", "label", "predicted", "confidence", "log_odds", "split"])
-    rows = by_need(rows, rows["label"].notna() & (rows["label"] != rows["predicted"]))
-    scores = {"confidence": (SCORES["confidence"], -1)}
-    return CaseList(source, rows, lambda _: {}, {"passes": False}, scores)
-
-
 def _procedure(summary: Entry) -> str:
     labels = typed(Labels, summary["labels"])
     if not labels.can_tell:
@@ -174,7 +156,6 @@ def _procedure(summary: Entry) -> str:
 
 
 PAGE = Page(
-    sections=[_cases],
     procedures={"labels": _procedure},
     shareable={"labels": "level held_out.split"},
 )

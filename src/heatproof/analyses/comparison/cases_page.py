@@ -18,4 +18,5 @@ def facts(source: Source) -> CaseFacts | None:
         image: [f"That is the second model's prediction. The first's was {first}."]
         for image, first in zip(rows["id"], before, strict=True)
     }
-    return CaseFacts(rows, {"confidence": ("confidence", -1)} if "confidence" in rows else {}, notes)
+    scores = {"confidence": ("confidence", -1)} if "confidence" in rows else {}
+    return CaseFacts(rows, scores, notes)

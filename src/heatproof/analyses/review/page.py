@@ -1,39 +1,30 @@
 """The cases that a person should look at, and the threshold that set them apart."""
 
 import shlex
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from heatproof.analyses.review.results import Missed, Review, advice
-from heatproof.evidence.case_list import CaseList, case_browser
 from heatproof.evidence.doubt import SCORES
 from heatproof.evidence.doubt_page import WHICH_SCORE, best_score, score_ranking
 from heatproof.evidence.shift.page import SHAREABLE, shift_blocks, shift_text
 from heatproof.files import typed
-from heatproof.report.blocks import Block, Code, Section, Text, Tile, table
+from heatproof.report.blocks import Block, Code, Section, Text, table
 from heatproof.report.page import Answer, Page
 from heatproof.report.privacy import nothing
 from heatproof.report.source import Source
-from heatproof.report.tiles import coloured, data_url, gallery_figure
 from heatproof.report.words import (
     Entry,
-    clipped,
     counted,
     estimate,
     percent,
-    precise,
     sentences,
     whole,
 )
-from heatproof.store.albums import SCANS
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    pass
 
-_GALLERY = 30
 # A class is warned of if its share missed is clearly above --max-error, and this many times it.
 _OFTEN_MISSED = 2
 _LEFT_OUT = {
@@ -51,10 +42,7 @@ def queue(source: Source) -> Section:
         _to_review(review),
         "Tick each one off as you look at it.",
     )
-    browser = case_browser(
-        partial(_list, source, review.score), partial(_figures, source, review.score)
-    )
-    return Section("queue", "Cases", [Text(text), browser])
+    return Section("queue", "Cases", [Text(text)])
 
 
 def _to_review(review: Review) -> str:
@@ -70,40 +58,6 @@ def _to_review(review: Review) -> str:
         and f"So should {review.not_predicted:,} more that were never predicted, because of "
         "--limit or the quick preset.",
     )
-
-
-def _list(source: Source, score: str) -> CaseList:
-    def stored(picture: str) -> dict[str, Any]:
-        arrays = source.pictures(f"review/{picture}")
-        maps = {"heatmap": {"map": data_url(coloured(arrays["map"]))}} if "map" in arrays else {}
-        return {"image": data_url(arrays["image"]), "methods": maps}
-
-    rows = source.table("review")
-    if source.has(SCANS):
-        rows = rows.drop(columns="picture")
-    why = "see tables/review.csv" if source.no_images else rows["skipped"]
-    reasons = rows.reindex(columns=["reason"])["reason"].astype("str")
-    rows = rows.assign(reason=reasons.mask(rows["skipped"].notna(), why))
-    return CaseList(source, rows, stored, {"review": True, "score": score})
-
-
-def _figures(source: Source, score: str) -> dict[str, Callable[[], "Figure"]]:
-    pictured = source.table("review").dropna(subset="picture")
-    sheet = partial(_sheet, source, score)
-    return {
-        f"review-{start // _GALLERY + 1}": partial(sheet, pictured.iloc[start:][:_GALLERY])
-        for start in range(0, len(pictured), _GALLERY)
-    }
-
-
-def _sheet(source: Source, score: str, rows: pd.DataFrame) -> "Figure":
-    tiles = []
-    for row in rows.to_dict("records"):
-        arrays = source.pictures(f"review/{row['picture']}")
-        caption = f"{row['rank']}. {clipped(row['predicted'], 40)}, {precise(row[score])}"
-        caption += f"\n{clipped(row['id'], 120)}"
-        tiles.append(Tile(caption, arrays["image"], arrays.get("map"), with_bare=True))
-    return gallery_figure(tiles)
 
 
 def threshold(source: Source) -> Section:

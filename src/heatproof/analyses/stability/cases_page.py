@@ -155,7 +155,9 @@ class _CaseViews:
             return Panel(title, tiles, note, image if tiles else None, folded=True, **more)
 
         def tiles(shown: list[_Shown]) -> list[Overlay]:
-            return [Overlay(f"{method}\n{caption}", key and self._url(key)) for caption, key in shown]
+            return [
+                Overlay(f"{method}\n{caption}", key and self._url(key)) for caption, key in shown
+            ]
 
         regions = [
             Overlay(f"{maps}\n{kind.capitalize()}", baseline, regions=data_url(marks))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from heatproof.analyses.stability import answer_page, cases_page, study_page
+from heatproof.analyses.stability import answer_page, study_page
 from heatproof.analyses.stability.results import (
     REGION_NAMES,
     STABLE_CORRELATION,
@@ -205,13 +205,12 @@ def _procedure(summary: Entry) -> str:
 PAGE = (
     Page(
         answers=[answer_page.stability, answer_page.cases],
-        sections=[section, cases_page.section],
+        sections=[section],
         procedures={"uncertainty": _procedure},
         shareable={
             "uncertainty": "method source dropout rule configuration warning errors_found.score",
             "stability": "method source dropout",
             "tables.stability": "configuration source",
-            "tables.case_stability": "configuration source variation",
         },
     )
     + study_page.PAGE
