@@ -105,7 +105,7 @@ class CaseMaps:
             yield name, [Panel("Where the model looked", tiles, note)]
 
     def _moved(self, predicted: Mapping[str, Any]) -> Iterator[tuple[str, list[Panel]]]:
-        signed = Task.of_summary(self.source.summary).kind == "number"
+        signed = (self.source.summary.get("task") or {}).get("kind") == "number"
         variations = self._variations.drop_duplicates("variation").to_dict("records")
         note = "For each change, the map that differs most from the one without it."
         for name, entry in in_order(self.source.album(MOVED_MAPS).of, predicted):

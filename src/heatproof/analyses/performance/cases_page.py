@@ -13,16 +13,15 @@ _CONFIDENCE = {"confidence": ("confidence", -1)}
 
 def facts(source: Source) -> CaseFacts | None:
     """The errors come first. A model's predictions are read, or else those of a file."""
-    task = Task.of_summary(source.summary)
     if source.has("predictions"):
         rows = source.predictions()
     elif source.has("values"):
         rows = source.table("values")
     elif source.has("probabilities"):
-        return _of_probabilities(source, task)
+        return _of_probabilities(source, Task.of_summary(source.summary))
     else:
         return None
-    if not task.has_classes:
+    if not Task.of_summary(source.summary).has_classes:
         rows = rows.assign(error=(rows["predicted"] - rows["label"]).abs())
         rows = rows.sort_values("error", ascending=False, kind="stable")
         return CaseFacts(rows, {"error": ("absolute error", 1)})
