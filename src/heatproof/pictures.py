@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 COLOUR_MAP = "inferno"
 # From what lowers a number most, through nothing, to what raises it most.
@@ -22,6 +22,11 @@ def shrink(array: np.ndarray, side: int) -> np.ndarray:
 def fitted(array: np.ndarray, size: Sequence[int]) -> np.ndarray:
     """A uint8 picture or map at (height, width)."""
     return np.asarray(Image.fromarray(array).resize((size[1], size[0]), Image.Resampling.BILINEAR))
+
+
+def squared(picture: np.ndarray, side: int) -> np.ndarray:
+    """In RGB and centred on a black square, so that any shapes can stand side by side."""
+    return np.asarray(ImageOps.pad(Image.fromarray(picture).convert("RGB"), (side, side)))
 
 
 def display_map(heatmap: np.ndarray, side: int, peak: float | None = None) -> np.ndarray:

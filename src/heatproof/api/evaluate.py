@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from heatproof.analyses import ANALYSES
+from heatproof.analyses.check.cohort import COHORT, describe_cohort
 from heatproof.analyses.performance import EVALUATE
 from heatproof.analyses.performance.evaluation import evaluate
 from heatproof.analyses.performance.from_file import file_scores
@@ -82,9 +83,11 @@ def evaluate_file(
         if writing.earlier and not writing.earlier.get("predictions"):
             raise UsageError(f"{path} holds an audit of the images. Give --out another folder.")
         writing.require_sources([file])
-        writing.make_way([EVALUATE.name], input_paths(data, request))
+        writing.make_way([EVALUATE.name, COHORT], input_paths(data, request))
         results = RunResults(writing, opening)
         results.add(EVALUATE.name, findings, time.perf_counter() - start)
+        cohort = describe_cohort(images, images.items, read.findings, results.summary)
+        results.add_unlisted(COHORT, cohort)
         for analysis in ANALYSES:
             if analysis.in_whole_audit and analysis is not EVALUATE and analysis.help:
                 results.omit(analysis.name, _NO_IMAGES if analysis.joint else NO_MODEL)

@@ -26,13 +26,13 @@ def add_scans(findings: Findings, analysis: str, corpus: Corpus, ids: Iterable[s
             decoded = corpus.data.read(corpus.selection.items[kept[place]])
         except ImageError:
             return {}  # It changed during the run, which the next one will notice.
-        return {"image": encode(_picture(decoded), "JPEG")}
+        return {"image": encode(picture_of(decoded), "JPEG")}
 
     if kept:
         findings.add_album(f"{analysis}_{SCANS}", analysis, kept, entry)
 
 
-def _picture(decoded: Decoded) -> np.ndarray:
+def picture_of(decoded: Decoded) -> np.ndarray:
     pixels = decoded.pixels if decoded.pixels.shape[:1] == (3,) else decoded.pixels[:1]
     pixels = (pixels.clamp(0, 1) * 255).round().byte().movedim(0, -1)
     levels = pixels.expand(*pixels.shape[:-1], 3).contiguous().numpy()

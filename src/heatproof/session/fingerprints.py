@@ -90,10 +90,13 @@ def bases(
     sheets = ((sheet.table.header, sheet.table.rows) for sheet in images.sheets)
     chosen = {"choice of --columns": digest(*(item.columns for item in images.items))}
     columns = {"label file's columns": digest(other_columns(images).to_csv())} | chosen
+    # Given for every model, so that one without a split differs from one that kept its own.
+    splits = {"model's own split": of_models.get("model's own split", "none")} if models else {}
+    holds_out = any(item.split not in (None, "train") for item in images.items)
     own = {
         SHORTCUTS.name: columns,
         # It copies every column into the label file that it writes.
-        CHECK.name: {"label file": digest(*sheets)} | chosen,
+        CHECK.name: {"label file": digest(*sheets)} | chosen | ({} if holds_out else splits),
         EVALUATE.name: labels
         | columns
         | {"folds": digest(sorted(column_of(images, "fold").items()))},

@@ -160,7 +160,9 @@ def open_audit(
     if request.scope.predictions is not None and benches:
         opening["notes"].append(check_predictions(benches[0], str(request.scope.predictions)))
         terminal.say(opening["notes"][-1])
-    results = AuditResults(writing, earlier, opening, settings, resting, corpus, reader.skipped)
+    results = AuditResults(
+        writing, earlier, opening, settings, resting, corpus, findings, reader.skipped
+    )
     benches, trainings = benches[: len(model_set.models)], benches[len(model_set.models) :]
     folder = writing.folder
     return OpenAudit(request, whole, corpus, benches, trainings, findings, masks, results, folder)

@@ -9,8 +9,10 @@ from typing import Any
 import pandas as pd
 
 from heatproof.analyses import ANALYSES
+from heatproof.analyses.check.cohort import COHORT, describe_cohort
 from heatproof.data.facts import SIGNATURES
 from heatproof.data.formats.dicom import TECHNICAL_FIELDS
+from heatproof.data.labels.multilabel import FindingLabels
 from heatproof.errors import HeatproofError, UsageError, some
 from heatproof.evidence.analysis import Analysis, Findings
 from heatproof.evidence.corpus import Corpus
@@ -45,7 +47,7 @@ class EarlierResults:
                 "command would replace. Give --out another folder."
             )
         redone = [analysis.name for analysis in analyses]
-        writing.make_way(["index", *redone], inputs)
+        writing.make_way(["index", COHORT, *redone], inputs)
         for output in map(RunWriter, output_runs(writing.folder)):
             output.make_way(output.results, inputs)
         self._writing = writing
@@ -135,10 +137,12 @@ class AuditResults(RunResults):
         settings: Mapping[str, Any],
         bases: Bases,
         corpus: Corpus,
+        findings: FindingLabels | None,
         skipped: dict[str, str],
     ) -> None:
         self._earlier, self._standing, self._bases = earlier, earlier.standing, bases
         self._corpus, self._skipped, self._listed = corpus, skipped, dict(skipped)
+        self._findings, self._has_model = findings, opening["model"] is not None
         before = earlier.summary
         used = {"data", *self._standing}
         if any(a.name in self._standing and a.models != "none" for a in ANALYSES):
@@ -211,6 +215,19 @@ class AuditResults(RunResults):
                 with write_run(output.path, "audit", {}) as writing:
                     writing.withdraw()
 
+    def _describe_cohort(self) -> list[str]:
+        """Returns its name if the earlier one stays: without the model, its splits are unknown."""
+        if self.summary["model"] and not self._has_model:
+            self.summary["flow"] = self._earlier.summary.get("flow")
+            return [COHORT] if self.summary["flow"] else []
+        corpus = self._corpus
+        unread = self._skipped.keys() - set(corpus.index["id"])
+        usable = (item for name, item in corpus.selection.items.items() if name not in unread)
+        self.add_unlisted(
+            COHORT, describe_cohort(corpus.data, usable, self._findings, self.summary)
+        )
+        return []
+
     def publish(self, command: str) -> Path:
         corpus, derived = self._corpus, [*SIGNATURES, "blank", "copy_set", "resembles", "unit"]
         index = corpus.index.drop(columns=derived)
@@ -223,6 +240,7 @@ class AuditResults(RunResults):
         self._made = {"index": Result(files_of("index", tables, {}))} | self._made
         fingerprint = digest(*index["id"], *index["pixel_hash"])
         notes = {"settings": self._settings, "data_fingerprint": fingerprint}
-        path = self.write(command, self.skipped(), self._standing, **notes)
+        kept = [*self._standing, *self._describe_cohort()]
+        path = self.write(command, self.skipped(), kept, **notes)
         self.forget_removed_images()
         return path

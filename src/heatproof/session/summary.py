@@ -60,11 +60,15 @@ class RunResults:
                 self.summary |= {key: self.summary.get(key) for key in analysis.keys}
 
     def add(self, name: str, findings: Findings, seconds: float = 0) -> None:
-        self.summary |= plain(findings.summary)
+        self.add_unlisted(name, findings)
         if "timing" in self.summary:
             self.summary["timing"][name] = seconds
             self.summary["tables"][name] = list(findings.tables)
         self._not_run[name] = findings.not_run
+
+    def add_unlisted(self, name: str, findings: Findings) -> None:
+        """What every run has, and no analysis is asked for."""
+        self.summary |= plain(findings.summary)
         self._made[name] = Result(
             files_of(name, findings.tables, findings.pictures) | findings.files
         )

@@ -46,6 +46,9 @@ _FINISHED = (SUMMARY, REPORT, FIRST_SCREEN)
 _LIKELY_CLASHES = {
     "check": ["labels-without-leaks.csv"],
     "evaluate": [f"paper/performance.{kind}" for kind in ("csv", "md", "tex")],
+    "cohort": [
+        f"paper/{name}.{kind}" for name in ("cases", "flow") for kind in ("csv", "md", "tex")
+    ],
     "repair": ["weights.safetensors"],
 }
 

@@ -1,53 +1,96 @@
-"""Some of the leaked images, each beside the training image that it is tied to."""
+"""The images that are copies or leaks, each with the images that make it one."""
+
+from dataclasses import dataclass
+from itertools import chain, zip_longest
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageOps
 
-from heatproof.data.images import Decoded
+from heatproof.data.splits import TRAIN
 from heatproof.errors import ImageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.corpus import Corpus
-from heatproof.views import View
+from heatproof.evidence.scans import add_scans, picture_of
+from heatproof.pictures import squared
 
+SIDE = 224
 _PAIRS = 9
-_SIDE = 224
+_MOST_TWINS = 4
 # The column that a leak of each kind shares with its twin.
 _SHARED = {"exact": "pixel_hash", "near": "copy_set", "group": "group"}
+_COLUMNS = ["id", "label", "twin", "twin_label", "kind"]
 
 
-def picture_twins(corpus: Corpus, leaks: pd.Series, findings: Findings) -> None:
-    """`leaks` has the kind of each row of the index. Kinds, and then classes, take turns."""
-    index = corpus.index.reset_index(drop=True)
-    leaked, training = (
-        index.assign(kind=leaks).dropna(subset="kind"),
-        index[index["split"] == "train"],
+@dataclass(frozen=True)
+class Twins:
+    """Tables of `id, label, twin, twin_label, kind`, in the order to look at them. Each has as
+    many different ids as the summary counts. `kind` is `exact`, `near` or `group`."""
+
+    leaks: pd.DataFrame
+    conflicts: pd.DataFrame
+    copies: pd.DataFrame
+
+    @classmethod
+    def of(cls, checked: pd.DataFrame, index: pd.DataFrame) -> "Twins":
+        """From the run's tables `check` and `index`."""
+        rows = checked.merge(index[["id", "pixel_hash", "group"]], on="id", how="left")
+        rows = rows.sort_values("split", key=lambda split: split != TRAIN, kind="stable")
+        return cls(_leaks(rows), _conflicts(rows[rows["conflict"]]), _copies(rows))
+
+
+def _paired(rows: pd.DataFrame, twins: pd.DataFrame, shared: str) -> pd.DataFrame:
+    theirs = twins.add_prefix("twin_").rename(columns={"twin_id": "twin"})
+    pairs = rows.merge(theirs, left_on=shared, right_on=f"twin_{shared}")
+    is_exact = pairs["pixel_hash"] == pairs["twin_pixel_hash"]
+    return pairs.assign(kind=np.where(is_exact, "exact", "near"))
+
+
+def _leaks(rows: pd.DataFrame) -> pd.DataFrame:
+    """Kinds, and then classes, take turns."""
+    training = rows[rows["split"] == TRAIN]
+    pairs = pd.concat(
+        _paired(rows[rows["leak"] == kind], training.drop_duplicates(key), key).assign(kind=kind)
+        for kind, key in _SHARED.items()
     )
     for by in ("label", "kind"):
-        turns = leaked.groupby(by, dropna=False).cumcount().to_numpy()
-        leaked = leaked.iloc[np.argsort(turns, kind="stable")]
-    items = corpus.selection.items
-    rows: list[tuple[str, ...]] = []
-    for row in leaked.head(_PAIRS).to_dict("records"):
-        shared = _SHARED[row["kind"]]
-        twin = training[training[shared] == row[shared]].iloc[0]
+        turns = pairs.groupby(by, dropna=False).cumcount().to_numpy()
+        pairs = pairs.iloc[np.argsort(turns, kind="stable")]
+    return pairs[_COLUMNS].reset_index(drop=True)
+
+
+def _conflicts(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each beside one copy of each other label, and the images of one set in a row."""
+    twins = rows.drop_duplicates(["copy_set", "label"]).groupby("copy_set").head(_MOST_TWINS)
+    pairs = _paired(rows.sort_values("copy_set", kind="stable"), twins, "copy_set")
+    return pairs[pairs["label"] != pairs["twin_label"]][_COLUMNS].reset_index(drop=True)
+
+
+def _copies(rows: pd.DataFrame) -> pd.DataFrame:
+    """All but the first of each set, beside the first with their pixels or else of their set."""
+    repeats = rows[rows.duplicated("copy_set")]
+    is_exact = rows.duplicated(["copy_set", "pixel_hash"])[repeats.index]
+    pairs = pd.concat(
+        _paired(own, rows.drop_duplicates(key), key)
+        for own, key in ((repeats[is_exact], "pixel_hash"), (repeats[~is_exact], "copy_set"))
+    )
+    return pairs.sort_values("copy_set", kind="stable")[_COLUMNS].reset_index(drop=True)
+
+
+def picture_twins(corpus: Corpus, checked: pd.DataFrame, findings: Findings) -> None:
+    """The lists take turns, so that the head of each has pictures where not all images can."""
+    twins = Twins.of(checked, corpus.index)
+    lists = (pairs[["id", "twin"]].to_numpy().tolist() for pairs in vars(twins).values())
+    turns = chain.from_iterable(zip_longest(*lists, fillvalue=[]))
+    add_scans(findings, "check", corpus, chain.from_iterable(turns))
+    pictured = []
+    for row in twins.leaks.head(_PAIRS).to_dict("records"):
+        items = (corpus.selection.items[row[side]] for side in ("id", "twin"))
         try:
-            image, other = (_picture(corpus.data.read(items[one["id"]])) for one in (row, twin))
+            image, twin = (squared(picture_of(corpus.data.read(one)), SIDE) for one in items)
         except ImageError:
             continue  # It changed during the run, which the next one will notice.
-        name = f"twins-{len(rows)}"
-        findings.pictures[name] = {"image": image, "twin": other}
-        rows.append((row["id"], row["label"], twin["id"], twin["label"], row["kind"], name))
-    if rows:
-        columns = ["id", "label", "twin", "twin_label", "kind", "picture"]
-        findings.tables["twins"] = pd.DataFrame(rows, columns=columns)
-
-
-def _picture(decoded: Decoded) -> np.ndarray:
-    """Centred on a black square, so that two of any shapes can stand side by side."""
-    pixels = decoded.pixels if decoded.pixels.shape[:1] == (3,) else decoded.pixels[:1]
-    pixels = (pixels.clamp(0, 1) * 255).round().byte().movedim(0, -1)
-    levels = pixels.expand(*pixels.shape[:-1], 3).contiguous().numpy()
-    view = View.plain(levels.shape[:-1], spacing=decoded.space.spacing if decoded.space else None)
-    picture = Image.fromarray(levels if view.is_flat else view.picture(levels))
-    return np.asarray(ImageOps.pad(picture, (_SIDE, _SIDE)))
+        name = f"twins-{len(pictured)}"
+        findings.pictures[name] = {"image": image, "twin": twin}
+        pictured.append(row | {"picture": name})
+    if pictured:
+        findings.tables["twins"] = pd.DataFrame(pictured)

@@ -36,14 +36,22 @@ def run(options: CheckOptions, corpus: Corpus, scope: Scope, bench: Bench | None
         is_number = KINDS[options.task] == "number"
     else:
         is_number = look_like_numbers(corpus.index["label"])
-    check, table, pairs = check_data(corpus.index, seed=scope.seed, is_number=is_number)
+    check, table, pairs = check_data(_in_splits(corpus), seed=scope.seed, is_number=is_number)
     check = replace(check, listed=len(corpus.data.items))
     findings = Findings({"check": check}, {"check": table, "copies": pairs})
-    picture_twins(corpus, table["leak"], findings)
+    picture_twins(corpus, table, findings)
     if table["label"].notna().any():
         leaked = set(table["id"][table["leak"].notna()])
         findings.files["labels-without-leaks.csv"] = partial(label_file, corpus.data, leaked)
     return findings
+
+
+def _in_splits(corpus: Corpus) -> pd.DataFrame:
+    """Data that holds nothing out itself is checked in the splits that its model was trained in."""
+    index, items = corpus.index, corpus.selection.items
+    if not index["split"].dropna().isin(["train"]).all():
+        return index
+    return index.assign(split=index["id"].map(lambda name: items[name].split).astype("str"))
 
 
 def _counts(column: pd.Series) -> dict[str, int]:

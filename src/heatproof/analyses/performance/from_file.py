@@ -15,7 +15,7 @@ from heatproof.analyses.performance.scores import Scores
 from heatproof.analyses.performance.values import Values
 from heatproof.data.copies.related import leaks
 from heatproof.data.items import COLUMN, choose_split, split_frame
-from heatproof.data.labels.multilabel import open_findings, wanted_outputs
+from heatproof.data.labels.multilabel import FindingLabels, open_findings, wanted_outputs
 from heatproof.data.labels.ordered_predictions import OrderedFile
 from heatproof.data.options import DataOptions
 from heatproof.data.sampling import sample_at_random
@@ -43,6 +43,7 @@ class FileScores:
     splits_without_rows: list[str]
     tied: int
     declared: Declared
+    findings: FindingLabels | None
 
 
 def file_scores(
@@ -100,6 +101,7 @@ def file_scores(
         Declared(
             listed, reading.truth(listed), partial(column_attributes, images, outputs=all_outputs)
         ),
+        findings,
     )
 
 
