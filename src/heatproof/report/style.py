@@ -1,7 +1,8 @@
 """The look that every figure shares. Colours are Okabe and Ito's, which suit colour-blind eyes."""
 
 import io
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,21 @@ def _png(figure: "Figure") -> bytes:
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=120)
     return picture.getvalue()
+
+
+def svg(draw: Callable[[], "Figure"], salt: str) -> str:
+    """Text stays text, which Matplotlib escapes and a browser draws in any script."""
+    from matplotlib import rc_context, rcParamsDefault
+
+    text = io.StringIO()
+    # It must not depend on the user's own style, or on having LaTeX.
+    look: Any = {key: rcParamsDefault[key] for key in rcParamsDefault if key != "backend"}
+    look |= {"svg.fonttype": "none", "svg.hashsalt": salt}
+    with rc_context(look), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        draw().savefig(text, format="svg", metadata=metadata)
+    return text.getvalue()
 
 
 def panel(height: float, x: str, y: str = "") -> tuple["Figure", "Axes"]:

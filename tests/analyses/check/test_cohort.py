@@ -90,7 +90,7 @@ def test_an_audit_accounts_for_every_row_and_a_check_alone_keeps_that(labels, tm
     assert run.summary["evaluate"]["splits"][0]["images"] == 9
     assert "Without a label: 1" in (tmp_path / "paper/flow.svg").read_text()
     images = read(run, "cases").query("Characteristic == 'Images'")
-    assert dict(images[["Split", "All"]].to_numpy()) == {"train": "6", "test": "10", "no split": "1"}
+    assert dict(images[["Split", "All"]].to_numpy()) == {"train": 6, "test": 10, "no split": 1}
     again = hp.audit(labels, out=tmp_path, **toy.QUIET)
     assert again.summary["flow"] == run.summary["flow"]
     assert read(again, "flow")["Images"].tolist() == counts

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import heatproof as hp
 from heatproof.analyses.check.twins import Twins
 from heatproof.analyses.check.work import check_data
+from heatproof.models.classifier import details
 from heatproof.store.albums import Scans
 from heatproof.store.folder import RunFolder
 
@@ -45,7 +46,8 @@ def test_training_copies_have_pictures_with_no_model_until_they_are_removed(tmp_
     data = tmp_path / "data"
     toy.write(data / "train", 2)
     first = min(data.glob("train/red/*"))
-    copy = shutil.copy(first, data / "train/blue/copy.png")
+    copy = data / "train/blue/copy.png"
+    shutil.copy(first, copy)
     hp.audit(data, out=tmp_path / "run", **toy.QUIET)
     ids = {"train/blue/copy.png", first.relative_to(data).as_posix()}
     assert set(Scans(RunFolder(tmp_path / "run")).of(ids)) == ids
@@ -58,7 +60,7 @@ def test_data_with_no_split_is_checked_in_those_of_its_model(tmp_path):
     toy.write(tmp_path / "data", 8)
     quick = {"size": 32, "epochs": 1, "pretrained": False, "progress": False}
     model = hp.train(tmp_path / "data", "test_byobnet", out=tmp_path / "model", **quick)
-    kept = pd.read_csv(tmp_path / "model/split.csv").set_index("id")["split"]
+    kept = details(model).split["split"]
     options = {"out": tmp_path / "run", "only": "check", **toy.QUIET}
     check = hp.audit(tmp_path / "data", model, **options).summary["check"]
     assert check["splits"] == kept.value_counts().to_dict() and check["leaked_images"] == 0

@@ -63,7 +63,7 @@ def _rows(items: list[Item], findings: FindingLabels | None) -> pd.DataFrame:
         return rows.assign(labelled=rows["label"].notna())
     truth = pd.DataFrame(findings.truth(item.id for item in items), columns=findings.labels.columns)
     present = truth.dropna(axis=1, how="all").map({1: "present", 0: "absent"}.get)
-    rows = rows.join(present.add_prefix(COLUMN), lsuffix=" (column)")
+    rows = rows.assign(**{COLUMN + str(name): present[name] for name in present})
     return rows.assign(label=None, labelled=truth.notna().any(axis=1))
 
 
