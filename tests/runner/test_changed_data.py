@@ -60,7 +60,7 @@ def test_edited_inputs_end_the_evaluation_that_had_the_old_ones(data, table):
     run = audit(saved(table.assign(age=90), data), "explain", **options)
     assert run.summary["classification"]["accuracy"] == pytest.approx(1 / 3)
     assert run.summary["evaluate"] is None
-    assert not (run.path / "paper").exists()
+    assert not list(run.path.glob("paper/performance*"))
 
 
 def test_edited_folds_end_the_evaluation_and_the_copy_of_the_labels(data, table, tmp_path):

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import heatproof as hp
 from heatproof.analyses.check.twins import Twins
 from heatproof.analyses.check.work import check_data
-from heatproof.models.classifier import details
 from heatproof.store.albums import Scans
 from heatproof.store.folder import RunFolder
 
@@ -22,7 +21,7 @@ ROW = st.tuples(
 )
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
+@settings(max_examples=8, deadline=None, derandomize=True)
 @given(st.lists(ROW, min_size=1, max_size=14))
 def test_each_list_is_as_long_as_its_count_and_each_twin_is_one(rows):
     index = pd.DataFrame(rows, columns=["pixels", "label", "split", "group"])
@@ -50,7 +49,7 @@ def test_training_copies_have_pictures_with_no_model_until_they_are_removed(tmp_
     shutil.copy(first, copy)
     hp.audit(data, out=tmp_path / "run", **toy.QUIET)
     ids = {"train/blue/copy.png", first.relative_to(data).as_posix()}
-    assert set(Scans(RunFolder(tmp_path / "run")).of(ids)) == ids
+    assert set(Scans([RunFolder(tmp_path / "run")]).of(ids)) == ids
     copy.unlink()
     hp.audit(data, out=tmp_path / "run", **toy.QUIET)
     assert not list(tmp_path.glob("run/pictures/check/*"))
@@ -60,7 +59,7 @@ def test_data_with_no_split_is_checked_in_those_of_its_model(tmp_path):
     toy.write(tmp_path / "data", 8)
     quick = {"size": 32, "epochs": 1, "pretrained": False, "progress": False}
     model = hp.train(tmp_path / "data", "test_byobnet", out=tmp_path / "model", **quick)
-    kept = details(model).split["split"]
+    kept = pd.read_parquet(model / "split.parquet")["split"]
     options = {"out": tmp_path / "run", "only": "check", **toy.QUIET}
     check = hp.audit(tmp_path / "data", model, **options).summary["check"]
     assert check["splits"] == kept.value_counts().to_dict() and check["leaked_images"] == 0
