@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from answers import answer
 from PIL import Image
 from scipy.special import expit
 from sklearn.metrics import cohen_kappa_score
@@ -14,9 +15,8 @@ from toy import QUIET
 
 import heatproof as hp
 from heatproof.analyses.check.numbers import look_like_numbers
-from heatproof.api.reporting import first_screen
 from heatproof.errors import UsageError
-from heatproof.store.folder import RunFolder
+from heatproof.report.questions import SHORTCUTS
 
 COUNT = 160
 RANDOM = np.random.default_rng(0)
@@ -59,25 +59,21 @@ def site(run):
     return next(row for row in run.summary["shortcuts"] if row["attribute"] == "site")
 
 
-def shortcut_answer(run):
-    return next(a for a in first_screen(RunFolder(run.path)) if "shortcut?" in a.topic)
-
-
 @pytest.mark.parametrize("kind", ["number", "grades"])
 def test_a_predictions_file_confirms_only_the_biased_model(runs, kind):
     biased, sound = runs[kind]
     assert site(biased)["confirmed"]
     assert not site(sound)["confirmed"]
-    assert "repair" not in shortcut_answer(biased).advice
+    assert "repair" not in str(answer(biased, SHORTCUTS).actions)
 
 
 def test_a_number_in_other_units_is_no_shortcut_and_no_search_is_claimed(runs):
     sound = runs["number"][1]
     [left] = sound.summary["attribute_search"]["not_tested"]
     assert (left["attribute"], left["reason"]) == ("age_months", "refines")
-    text = shortcut_answer(sound).text
+    text = answer(sound, SHORTCUTS).text
     assert "The pictures were not searched" in text
-    assert "None was found" not in text
+    assert "No shortcut was found" not in text
 
 
 def test_a_page_for_sharing_keeps_the_order_of_ranges_and_not_their_ends(runs):

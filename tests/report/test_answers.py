@@ -131,20 +131,6 @@ def test_the_best_score_is_set_against_plain_confidence(summary, spread, confide
     assert words in about(summary, "reviewed").text
 
 
-def test_finding_no_shortcut_is_no_pass(summary):
-    assert "+0.42 (+0.31 to +0.53)" in about(summary, "shortcut").text
-    for findings in ([], summary["shortcuts"][1:]):
-        answer = about(summary | {"shortcuts": findings}, "shortcut")
-        assert answer.status == "info"
-        said = "mark or tone that the model relies on. One that moves a probability by about 0.3"
-        assert said in answer.text
-
-
-def test_content_alone_is_no_verdict_on_shortcuts(summary):
-    del summary["shortcuts"]
-    assert about(summary, "shortcut").status == "unmeasured"
-
-
 def test_without_labels_accuracy_is_unmeasured_and_comes_after_the_results(runs):
     summary = runs["unlabelled"].summary()
     unmeasured = [answer.status == "unmeasured" for answer in answers(summary)]

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from answers import reply
 from planted_scores import (
     BIASED,
     COLUMN,
@@ -24,20 +25,19 @@ from planted_scores import (
 from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
-from heatproof.analyses.shortcuts import painting_page
+from heatproof.analyses.shortcuts.attributes import testing
 from heatproof.analyses.shortcuts.attributes.cells_page import score_chart
 from heatproof.analyses.shortcuts.attributes.pictures import chief_cells, with_pictures
 from heatproof.analyses.shortcuts.page import PAGE
 from heatproof.analyses.shortcuts.results import WithoutFinding
-from heatproof.api.reporting import first_screen
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.attribute import Attribute
 from heatproof.evidence.attributes.results import attribute_rows
 from heatproof.evidence.attributes.testing import put_to_test
 from heatproof.files import plain
+from heatproof.report.questions import SHORTCUTS
 from heatproof.report.rendering import Embedder
 from heatproof.stats import Estimate
-from heatproof.store.folder import RunFolder
 
 
 @pytest.fixture(scope="module")
@@ -58,14 +58,15 @@ def auroc_within():
     return np.average([roc_auc_score(ILL[side], BIASED[side]) for side in groups], weights=pairs)
 
 
-def test_the_first_screen_and_the_paper_give_both_figures(biased):
-    shortcut, performance = first_screen(RunFolder(biased.path))[:2]
-    fall = f"is {auroc_within():.3f}, not {roc_auc_score(ILL, BIASED):.3f} (400 images)."
-    assert (shortcut.status, performance.status) == ("serious", "warning")
-    assert shortcut.text.startswith(f"Yes. The model follows “{COLUMN}”.")
-    assert fall in shortcut.text and fall in performance.text
+def test_the_answer_and_the_paper_give_both_figures(biased):
+    (action,) = reply(biased, SHORTCUTS).actions
+    assert action.status == "serious"
+    assert action.sentence == (
+        f"It tells ill partly by “{COLUMN}”: without that, AUROC falls to {auroc_within():.3f}."
+    )
+    assert f"{action.quantity:full}".endswith(f"as reported: {roc_auc_score(ILL, BIASED):.3f}")
     right = [(BIASED > 0)[ILL & ~LINKED].mean(), (BIASED < 0)[~ILL & LINKED].mean()]
-    assert f"right on {min(right):.0%} of the 30 images" in shortcut.text
+    assert f"right on {min(right):.0%} of the 30 images" in action.detail
     paper = pd.read_csv(biased.path / "paper/performance.csv").set_index("Split")["AUROC"]
     assert paper[f"all, within groups of {COLUMN}"].startswith(f"{auroc_within():.3f} (")
     assert paper[f"all, {COLUMN} alone"].startswith("0.850 (")
@@ -92,49 +93,78 @@ def test_a_columns_name_and_values_stay_text(biased, no_charts):
 
 def test_a_page_for_sharing_has_the_figures_and_no_value(biased, tmp_path, no_charts):
     page = biased.write_report(tmp_path / "shared.html", no_images=True).read_text("utf-8")
-    assert "zq" not in page and "withheld" not in page.partition('id="not-run"')[0]
+    assert "zq" not in page and "withheld" not in page.partition('id="paper"')[0]
     assert "where “NAME1” is group 1" in page and f"{auroc_within():.3f}" in page
+
+
+def said(found):
+    return " ".join([found.text, *(f"{one.sentence} {one.detail}" for one in found.actions)])
 
 
 @pytest.mark.parametrize(
     ("odds", "given", "status", "words"),
     [
-        (SOUND, attribute("site", ILL), "serious", "“site” gives the label away"),
-        (SOUND, attribute("site", LINKED), "info", "“site”, but the model does not follow"),
+        (SOUND, attribute("site", ILL), "serious", "“site” alone tells ill (AUROC 1.000)"),
+        (SOUND, attribute("site", LINKED), "info", "“site”, but the model's answers do not"),
         (BIASED, attribute("edge", LINKED, "frame"), "warning", "or the disease itself"),
-        (SOUND, attribute("site", np.arange(COUNT) < 200), "info", "“site”. No other was."),
+        (SOUND, attribute("site", np.arange(COUNT) < 200), "info", "tested: the column “site”."),
     ],
     ids=["untestable", "not followed", "suspected", "no link"],
 )
-def test_only_what_was_cleared_reads_as_none_found(odds, given, status, words):
+def test_only_what_was_cleared_reads_as_none(odds, given, status, words):
     found = answer(odds, given)
-    assert found.status == status and words in found.text
-    assert ("None was found" in found.text) == (status == "info")
-    assert not found.text.startswith("Yes")
+    assert found.status == status and words in said(found)
+    assert found.line.startswith("None") == (status == "info") == (not found.actions)
+    assert "The model relies" not in found.text
 
 
-def test_the_most_harmful_leads_and_the_others_are_named():
-    found = answer(BIASED, attribute("view", LINKED), attribute("site", ILL))
-    assert found.text.index("“site” gives the label away") < found.text.index("follows “view”")
-    assert found.advice.startswith("Do not quote")
+def test_the_most_harmful_leads():
+    first, second = answer(BIASED, attribute("view", LINKED), attribute("site", ILL)).actions
+    assert "“site”" in first.sentence and "Do not quote" in first.detail
+    assert "“view”" in second.sentence
+
+
+def test_attributes_that_are_one_thing_make_one_action():
+    facts = attribute("site", LINKED), attribute("format", LINKED, "file")
+    (action,) = answer(BIASED, *facts).actions
+    assert "“site”" in action.sentence and "It goes with the file's format" in action.detail
+
+
+@pytest.mark.parametrize("origin", ["column", "file", "frame", "words", "examples"])
+@pytest.mark.parametrize("values", [LINKED, ILL])
+@pytest.mark.parametrize("pull", [0.5, 3])
+def test_every_action_is_short(origin, values, pull):
+    name = {"file": "shape", "frame": "fine-marks"}.get(origin, "x")
+    found = answer(SOUND + pull * (LINKED - 0.5), attribute(name, values, origin))
+    assert len(found.line.split()) <= 6
+    assert all(len(a.sentence.split()) <= 14 and len(a.todo.split()) <= 8 for a in found.actions)
 
 
 @pytest.mark.parametrize(
-    ("verdict", "status", "opening"),
+    ("verdict", "low", "status", "words"),
     [
-        ("not needed", "serious", "No."),
-        ("unclear", "warning", "It is not"),
-        ("needed", "info", "Yes."),
+        ("not needed", 0.61, "serious", "it still tells ill: AUROC 0.700"),
+        ("unclear", 0.55, "warning", "it may still tell ill: AUROC 0.700"),
+        ("unclear", 0.45, "info", "the result for ill is inconclusive"),
+        ("needed", 0.55, "info", ""),
     ],
 )
-def test_painting_the_finding_over_has_an_answer_of_its_own(verdict, status, opening):
-    areas = {"auroc": Estimate(0.9, 0.8, 0.95), "auroc_painted": Estimate(0.7, 0.6, 0.8)}
+def test_a_class_that_is_told_without_its_finding(verdict, low, status, words):
+    areas = {"auroc": Estimate(0.9, 0.8, 0.95), "auroc_painted": Estimate(0.7, low, 0.8)}
     one = WithoutFinding(
         target="ill", images=60, too_large=0, painted_share=0.3, verdict=verdict, **areas
     )
-    (found,) = painting_page.PAGE.first_screen(plain({"without_finding": [one]}))
-    assert found.status == status and found.text.startswith(opening)
-    assert "for ill is 0.700 (0.600 to 0.800)" in found.text and "60 images get 0.900" in found.text
+    (found,) = PAGE.first_screen(plain({"shortcuts": [], "without_finding": [one]}))
+    assert found.status == status and words in said(found)
+
+
+def test_an_attributes_cases_are_the_errors_where_it_misleads(monkeypatch):
+    monkeypatch.setattr(testing, "cases_of", lambda _: cases(BIASED))
+    findings, (tested, _) = Findings(), put_to_test([attribute("site", LINKED)], cases(BIASED))
+    testing.enter_attributes(None, tested, findings)
+    misled = np.flatnonzero((LINKED != ILL) & ((BIASED > 0) != ILL))
+    surest_first = sorted(misled, key=lambda at: -abs(BIASED[at]))
+    assert list(findings.tables["shortcut_cases"]["id"]) == [IDS[at] for at in surest_first]
 
 
 def test_many_classes_and_values_are_cut_to_the_cells_that_matter(tmp_path, no_charts):
@@ -190,30 +220,23 @@ def phrase(name, has, origin="words", **fields):
     return Attribute(name, origin, pd.Series(np.where(has, "high", "low"), IDS), **fields)
 
 
-def answers(odds, *attributes):
-    tested, search = put_to_test(attributes, cases(odds))
-    summary = plain({"shortcuts": [one.row for one in tested], "attribute_search": search})
-    return {found.topic: found for found in PAGE.first_screen(summary)}
-
-
 def test_each_of_the_users_suspicions_is_answered_on_the_first_screen():
-    found = answers(
+    found = answer(
         BIASED,
         attribute("site", LINKED),
         phrase("a ruler", np.arange(COUNT) < 200, asked=True),
         phrase("drains", ~LINKED, "examples", asked=True),
         phrase("snow", np.zeros(COUNT), asked=True),
     )
-    assert found["Does the model follow “a ruler”?"].text.startswith("No link was found.")
-    assert found["Does the model follow “snow”?"].text.startswith("Not tested")
-    text = " ".join(one.text for one in found.values())
-    assert "the label healthy for those that match the examples in “drains”" in text
+    assert "No link with the label was found for “a ruler”." in found.text
+    assert "Not tested: “snow” has one value" in found.text
+    assert "the examples in “drains”" in said(found)
 
 
 def test_an_unnamed_look_says_which_flag_would_name_it():
-    assert "--words auto" in answer(BIASED, attribute("edge", LINKED, "frame")).advice
-    named = answer(BIASED, phrase("calipers", LINKED))
-    assert "--words" not in named.advice and "guess of a model" in named.text
+    assert "--words auto" in said(answer(BIASED, attribute("edge", LINKED, "frame")))
+    named = said(answer(BIASED, phrase("calipers", LINKED)))
+    assert "--words" not in named and "guess of a model" in named
 
 
 def test_a_phrases_best_matches_score_highest_though_the_class_lacks_it():

@@ -9,6 +9,7 @@ from heatproof.flags import dashed, flags_of
 from heatproof.models.options import ModelOptions, WeightOptions
 from heatproof.report.blocks import Block, Code, Section, Text
 from heatproof.report.page import Page
+from heatproof.report.questions import SHORTCUTS
 from heatproof.report.source import Source
 from heatproof.report.words import sentences
 from heatproof.task import Task
@@ -43,18 +44,18 @@ def _section(source: Source) -> Section | None:
     blocks: list[Block] = []
     if commands := for_confirmed(source):
         text = sentences(
-            "This trains the confirmed shortcuts out of a copy of the model, and tests whether "
-            "they are gone. It needs a training split.",
+            "To repair it: this tries to train what was confirmed out of a copy of the model, and "
+            "tests whether it is gone. It needs a training split.",
             source.overview.predictions and "MODEL is the one that made these predictions.",
         )
         blocks += [Text(text), *map(Code, commands)]
     rows = [row for row in by_harm(attribute_rows(source.summary)) if standing(row) == "suspected"]
     for row in [row for row in rows if not row.scale][:_MOST_OFFERED]:
         blocks += [
-            Text(f"If you judge that {named(row)} is a shortcut, name it by its number:"),
+            Text(f"If you judge that {named(row)} is a shortcut, this repairs it:"),
             Code(_command(source, row.target, "--finding", str(row.finding))),
         ]
-    return Section("to-repair", "To repair it", blocks) if blocks else None
+    return Section(SHORTCUTS, blocks, first=True) if blocks else None
 
 
 PAGE = Page(sections=[_section])

@@ -134,7 +134,9 @@ def test_compare_judges_by_the_pull(by_site, tmp_path, first, second, status):
     assert change["second"]["pull"] == by_site[second].summary["shortcuts"][0]["pull"]
     failure = Condition.parse("shortcut_changes.new==1").failure(run.summary)
     assert bool(failure) == (status == "new")
-    answer = next(one for one in first_screen(RunFolder(run.path)) if "shortcuts" in one.topic)
+    answer = next(
+        one for one in first_screen(RunFolder(run.path)) if "hortcut" in one.question.text
+    )
     assert "“site” for lesion" in answer.text and (answer.status == "good") == (status == "gone")
 
 

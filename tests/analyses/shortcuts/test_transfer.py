@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import answers
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from heatproof.analyses.shortcuts.cues import registered
 from heatproof.api.reporting import first_screen
 from heatproof.cli.conditions import Condition
 from heatproof.errors import UsageError
+from heatproof.report.questions import SHORTCUTS
 from heatproof.store.folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("without_content")
@@ -28,8 +30,8 @@ def confirmed(run):
     return [finding for finding in run.summary["shortcuts"] if finding["confirmed"]]
 
 
-def answer(run, words="shortcut"):
-    return next(one for one in first_screen(RunFolder(run.path)) if words in one.topic)
+def answer(run):
+    return answers.answer(run, SHORTCUTS)
 
 
 def fails(run):
@@ -71,6 +73,9 @@ def test_a_mark_is_found_pictured_and_tabled(marked):
     assert (arrays["carriers"][:, 3:12, 3:9][:, LETTER] == 255).all()
     assert answer(run).status == "serious"
     assert "shortcut-1-case" in run.figures
+    with_mark = set(run.table("shortcut_cases").query("finding == 1")["id"])
+    images = {name: np.array(Image.open(marked[0] / name)) for name in run.table("index")["id"]}
+    assert with_mark == {n for n, x in images.items() if (x[3:12, 3:9][LETTER] == 255).all()}
 
 
 def test_a_roaming_mark_on_part_of_a_class_is_not_diluted(tmp_path):
@@ -104,7 +109,7 @@ def test_two_cues_are_two_findings_and_one_may_be_expected(tmp_path):
 def test_no_alarm(tmp_path, cues, shares, reading):
     run = bias(write(tmp_path / "data", cues, shares, count=30), reader(reading), tmp_path / "run")
     assert not confirmed(run) and not fails(run)
-    assert "mark, framing, tone, texture or margin" in answer(run).text
+    assert "differences in framing, tone, grain or edge" in answer(run).text
     assert answer(run).status == "info"
     if not cues:
         (patch,) = run.summary["shortcut_search"]["unsettled"]
@@ -164,7 +169,8 @@ def test_compare_says_which_went_away(marked, tmp_path):
         second = bias(data, model, tmp_path / reading, cues=first.path)
         both = hp.compare(first, second, out=tmp_path / status)
         assert [change["status"] for change in both.summary["shortcut_changes"]] == [status]
-        assert answer(both, "shortcuts").status == {"gone": "good", "stays": "serious"}[status]
+        (said,) = (a for a in first_screen(RunFolder(both.path)) if "hortcut" in a.question.text)
+        assert said.status == {"gone": "good", "stays": "serious"}[status]
 
 
 def test_another_model_shares_a_shortcut_or_not(marked, tmp_path):
@@ -198,7 +204,7 @@ def test_a_patch_that_the_data_lacks_goes_to_random_places(tmp_path):
     data, options = write(tmp_path / "data", count=24), {"target": "lesion"}
     run = bias(data, reader("mark"), tmp_path / "run", patches=tmp_path / "patches", **options)
     (finding,) = confirmed(run)
-    assert finding["placement"] == "random" and "random places" in answer(run).text
+    assert finding["placement"] == "random" and "random places" in answer(run).actions[0].detail
 
 
 def test_with_masks_a_patch_off_them_is_a_mark(tmp_path):

@@ -1,100 +1,73 @@
-"""What the model takes for each class."""
+"""Patches that move the model's answer. They are for the reader to judge, and no verdict."""
 
-from heatproof.analyses.shortcuts.attributes import sentences as words
-from heatproof.analyses.shortcuts.pictures_page import cue_galleries, patch_galleries
-from heatproof.analyses.shortcuts.results import (
-    Content,
-    ContentSearch,
-)
-from heatproof.analyses.shortcuts.wording import (
-    cue_results,
-    effect_in_words,
-    sharing_in_words,
-    table_cells,
-)
-from heatproof.evidence.attributes.results import (
-    attribute_search,
-)
-from heatproof.report.blocks import (
-    Block,
-    Finding,
-    Fold,
-    Heading,
-    Section,
-    Text,
-    table,
-)
+from collections.abc import Collection
+from functools import partial
+
+from heatproof.analyses.shortcuts.attributes.sentences import name_of
+from heatproof.analyses.shortcuts.cue_page import in_patients, with_and_without
+from heatproof.analyses.shortcuts.results import CandidateResult, Content, ContentSearch
+from heatproof.analyses.shortcuts.wording import rise, sharing_in_words
+from heatproof.evidence.attributes.results import attribute_search
+from heatproof.report.blocks import Block, Finding, Gallery, Heading, Text, Tile, table
+from heatproof.report.references import method_name
 from heatproof.report.source import Source
-from heatproof.report.words import (
-    counted,
-    known,
-    listed,
-    number,
-    p_value,
-    sentences,
-    whole,
+from heatproof.report.words import capital, clipped, counted, listed, number, p_value, sentences
+
+_HOW = (
+    "Patches were cut from the images that the model finds hardest, and pasted into other images, "
+    "against random patches of the same size. Most just look like the class. To test something "
+    "that should not matter, crop it tightly and give it as --patches."
 )
-
-_HOW_CONTENT = (
-    "These patches were cut from the images that the model finds hardest, grouped by how they look "
-    "to it, and pasted into other images, against random patches of the same size. They are mostly "
-    "things that look like the class, and no verdict on shortcuts. If a group shares something "
-    "that should not matter, crop that tightly and test it with --patches."
-)
-_MOST_PICTURED = 8
+_MOST_PICTURED, _MOST_UNCLEAR = 8, 3
 
 
-def content_section(source: Source) -> Section | None:
-    found = cue_results(source.summary)
-    blocks: list[Block] = []
-    for finding in found.shortcut_search.unsettled if found.shortcut_search else ():
-        text = (
-            f"What the model looks at in images labelled {finding.target} differs between "
-            f"patients. Given to {effect_in_words(finding, 'that patch')}. "
-            "It is the finding itself or an artefact, such as a pen mark: judge it."
-        )
-        blocks += [
-            Heading(f"What makes an image {finding.target}"),
-            Finding("info", text, label="Judge it"),
-            *([] if source.no_images else cue_galleries(source, finding, outlined=True)),
-        ]
-    if found.bias is not None and found.bias_search:
-        blocks += _groups_of_patches(source, found.bias, found.bias_search)
-    return Section("content", "What the model takes for each class", blocks) if blocks else None
+def to_judge(source: Source, finding: CandidateResult) -> list[Block]:
+    """A patch that moves the answer, and differs between patients."""
+    text = (
+        f"The part that the model looks at in {finding.target} images differs between patients. "
+        "It is either the finding itself or an artefact, such as a pen mark: "
+        f"{'the full report shows it' if source.no_images else 'judge by the pictures'}. "
+        f"{capital(f'{rise(finding):full}')}."
+    )
+    if source.no_images:
+        return [Text(text)]
+    case = with_and_without(source, finding, f"{finding.picture}-case", "mark")
+    return [*in_patients(source, finding, outlined=True), Text(text), case]
 
 
-def _groups_of_patches(
-    source: Source, findings: list[Content], search: ContentSearch
+def groups_of_patches(
+    source: Source, groups: list[Content], search: ContentSearch, marked: Collection[str]
 ) -> list[Block]:
-    blocks: list[Block] = [Heading("What draws it to a wrong class"), Text(_HOW_CONTENT)]
+    """The `marked` classes have a mark with a figure of its own. Their patches may be that mark,
+    pasted another way, so they get no second figure."""
+    blocks: list[Block] = []
     if search.warning:
         blocks.append(Finding("warning", search.warning))
-    numbered = list(enumerate(findings, start=1))
-    clear = [(place, finding) for place, finding in numbered if finding.confirmed]
-    others = [(place, finding) for place, finding in numbered if not finding.confirmed]
-    for entry in clear[:_MOST_PICTURED]:
-        blocks += _group(source, *entry)
-    if not clear:
-        blocks.append(Finding("info", "No group of patches clearly moves the prediction."))
-    if findings:
+    numbered = list(enumerate(groups, start=1))
+    measured = [(at, one) for at, one in numbered if not one.own and one.target not in marked]
+    if measured:
         rows = (
             [
                 f"{at}. {one.target}",
-                *table_cells(one, "clear" if one.confirmed else "not clear"),
+                rise(one).sample,
+                "clear" if one.confirmed else "not clear",
+                rise(one),
                 p_value(one.p),
-                whole(one.images),
             ]
-            for at, one in numbered
+            for at, one in measured
         )
-        columns = ["Taken for", "Pasted into", "Result", "Effect", "p", "Images"]
-        note = (
-            "The effect is on the class's probability; "
-            "the test allows for the number of candidates."
+        columns = ["Taken for", "Pasted into", "Effect", "Rise in probability", "p"]
+        blocks.append(table(columns, rows, "The test allows for the number of groups.", words=3))
+    if repeated := dict.fromkeys(one.target for one in groups if one.own or one.target in marked):
+        text = (
+            f"Patches for {listed(repeated)} may hold the mark that has its figure above. "
+            "tables/bias.csv has every group's."
         )
-        blocks.append(Fold("Every group of patches", [table(columns, rows, note, words=3)]))
-    if others:
-        shown = [block for entry in others[:3] for block in _group(source, *entry)]
-        blocks.append(Fold("The strongest groups without a clear effect", shown))
+        blocks.append(Text(text))
+    clear = [entry for entry in numbered if entry[1].confirmed][:_MOST_PICTURED]
+    unclear = [entry for entry in numbered if not entry[1].confirmed][:_MOST_UNCLEAR]
+    for entry in () if source.no_images else clear + unclear:
+        blocks += _group(source, *entry, entry in measured) if entry[1].picture else []
     pairs = [f"{pair.source} taken for {pair.target}" for pair in search.pairs]
     tested = f"tested {counted(search.candidates, 'group')} on {search.test_images:,} others"
     reach = sentences(
@@ -102,21 +75,39 @@ def _groups_of_patches(
         f"{tested if search.candidates else 'found no group of patches to test'}.",
         pairs and f"It looked at {listed(pairs)}.",
     )
-    return [*blocks, Text(reach, quiet=True)]
+    return [*blocks, Text(sentences(_HOW, reach), quiet=True)]
 
 
-def _group(source: Source, place: int, finding: Content) -> list[Block]:
-    text = sentences(
-        f"Pasted into {effect_in_words(finding)} beyond what a random patch does.",
-        f"It was tested on {counted(finding.images, 'image')}.",
-        known(finding.alone) and f"Alone, it gets a probability of {number(finding.alone)}.",
-        finding.own and "These are the patches that you supplied.",
-        finding.is_worth_naming and words.name_of(finding.guess, attribute_search(source.summary)),
-        finding.confirmed and sharing_in_words(finding.shared_with),
+def _group(source: Source, place: int, group: Content, with_figures: bool) -> list[Block]:
+    remarks = sentences(
+        "These are your own." if group.own else "What do they share?",
+        group.is_worth_naming and name_of(group.guess, attribute_search(source.summary)),
+        group.confirmed and sharing_in_words(group.shared_with),
     )
-    pictured = finding.picture and not source.no_images
+    patches, case = partial(_patches, source, group), partial(_case, source, group, with_figures)
+    caption = f"Each number is the probability of {group.target}." if with_figures else ""
     return [
-        Heading(f"{place}. Taken for {finding.target}"),
-        Finding("info", text, label="Clear effect" if finding.confirmed else "No clear effect"),
-        *(patch_galleries(source, finding, place) if pictured else []),
+        Heading(f"{place}. Taken for {group.target}{'' if group.confirmed else ', not clearly'}"),
+        Gallery(f"shortcut-{place}-patches", "The patches", remarks, patches, "small"),
+        Gallery(f"shortcut-{place}-test", "One of them, pasted", caption, case),
+    ]
+
+
+def _patches(source: Source, group: Content) -> list[Tile]:
+    return [Tile("", patch) for patch in source.pictures(f"bias/{group.picture}")["patches"]]
+
+
+def _case(source: Source, group: Content, with_figures: bool) -> list[Tile]:
+    arrays, tiles = source.pictures(f"bias/{group.picture}"), []
+    if "mosaic" in arrays:
+        method = method_name(source.summary["bias_search"]["method"])
+        where = f"{method} for {clipped(group.target, 40)}"
+        tiles = [
+            Tile("Four images at once", arrays["mosaic"]),
+            Tile(where, arrays["mosaic"], arrays["mosaic_map"]),
+        ]
+    captions = {"alone": "The patch alone", "before": "Before pasting", "after": "After pasting"}
+    return tiles + [
+        Tile(f"{words}: {number(chance)}" if with_figures else words, arrays[key])
+        for (key, words), chance in zip(captions.items(), arrays["probabilities"], strict=True)
     ]

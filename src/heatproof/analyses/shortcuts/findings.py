@@ -3,10 +3,12 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from math import nan
 
 import pandas as pd
 
+from heatproof.analyses.shortcuts.cases import enter_cases
 from heatproof.analyses.shortcuts.cohort import Cohort
 from heatproof.analyses.shortcuts.pictures import pictures_of
 from heatproof.analyses.shortcuts.results import CandidateResult, Effect, Shortcut
@@ -36,9 +38,18 @@ def enter_shortcuts(
     for number, one in enumerate(sorted(tested, key=lambda one: -one.effect.mean), start=1):
         entry = kept_shortcut(cohort, one, f"shortcut-{number}", expected, check, findings)
         entries.append(replace(entry, finding=number))
+        if one.candidate.cue.outlined and (entry.holds or entry.is_unsettled):
+            enter_cases(findings, number, _with_mark(cohort, one))
         swaps += one.results.assign(finding=number).to_dict("records")
     findings.summary["shortcuts"] = entries
     findings.tables["shortcut_swaps"] = pd.DataFrame(swaps, columns=["finding", *COLUMNS])
+
+
+def _with_mark(cohort: Cohort, one: Tested) -> list[str]:
+    """Of the images that were searched. Those of other classes come first: it misleads there."""
+    cue, target = one.candidate.cue, one.candidate.target
+    scans = [*cohort.sources(target, one.candidate.source), *cohort.members(target)]
+    return [scan.name for scan in compress(scans, cue.carried(scans))]
 
 
 def kept_shortcut(
@@ -49,9 +60,9 @@ def kept_shortcut(
     check: Entry | None,
     findings: Findings,
 ) -> Shortcut:
-    """One that holds gets pictures of that name, and keeps its cue."""
+    """One that holds, or may, gets pictures of that name. One that holds keeps its cue."""
     entry = shortcut_of(cohort, one, expected)
-    if one.holds or entry.origin != "search":
+    if one.holds or entry.is_unsettled or entry.origin != "search":
         findings.pictures[picture] = pictures_of(cohort, one)
         entry = replace(entry, picture=picture)
     if one.holds or one.candidate.stored:

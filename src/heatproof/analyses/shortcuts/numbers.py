@@ -32,7 +32,7 @@ def run(options: ShortcutOptions, bench: Bench) -> Findings:
     # With nothing tested, an empty list would read as a clean result.
     if findings.summary["attribute_search"].tested:
         findings.summary["shortcuts"] = []
-        enter_attributes(tested, findings)
+        enter_attributes(bench, tested, findings)
         findings.tables["shortcuts"] = shortcuts_table(findings.summary["shortcuts"])
     reason = bench.model.task.without_classes("the search of the pictures")
     findings.omit("shortcut_search", str(reason))

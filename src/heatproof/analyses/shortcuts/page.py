@@ -1,346 +1,188 @@
-"""The answer on shortcuts, and the section of the cues."""
+"""The answer on shortcuts: each suspect with its proof, and then all that was tried."""
 
-from heatproof.analyses.shortcuts import painting_page
+from heatproof.analyses.shortcuts import content_page, cue_page, painting_page
 from heatproof.analyses.shortcuts.attributes import page as attributes_page
-from heatproof.analyses.shortcuts.attributes import sentences as words
-from heatproof.analyses.shortcuts.attributes.cells_page import figure_name
-from heatproof.analyses.shortcuts.content_page import content_section
-from heatproof.analyses.shortcuts.cues import by_kind
-from heatproof.analyses.shortcuts.cues.cue import Cue
-from heatproof.analyses.shortcuts.pictures_page import cue_galleries
-from heatproof.analyses.shortcuts.results import (
-    Shortcut,
-    ShortcutResults,
-    ShortcutSearch,
-)
-from heatproof.analyses.shortcuts.wording import (
-    cue_results,
-    effect_in_words,
-    sharing_in_words,
-    table_cells,
-)
-from heatproof.evidence.attributes.results import (
-    AttributeShortcut,
-    attribute_rows,
-    attribute_search,
-)
-from heatproof.evidence.attributes.wording import (
-    LEAST_COST,
-    by_harm,
-    is_inferred,
-    named,
-    on_other_split,
-    standing,
-)
+from heatproof.analyses.shortcuts.attributes import sentences as attribute_words
+from heatproof.analyses.shortcuts.cases import case_lists
+from heatproof.analyses.shortcuts.results import Content, ShortcutResults, ShortcutSearch
+from heatproof.analyses.shortcuts.wording import Suspect, cue_results, kind_named
+from heatproof.evidence.attributes.results import attribute_rows, attribute_search
+from heatproof.evidence.attributes.wording import by_harm, on_other_split
 from heatproof.files import typed
-from heatproof.limits import LEAST_SHORTCUT
-from heatproof.report.blocks import (
-    Block,
-    Finding,
-    Fold,
-    Heading,
-    Link,
-    Section,
-    Status,
-    Text,
-    table,
-)
+from heatproof.report.blocks import Block, Cases, Fold, Heading, Section, Text
 from heatproof.report.page import Answer, Page, unmeasured, was_asked_for, why_not
 from heatproof.report.privacy import without_paths
+from heatproof.report.questions import SHORTCUTS
 from heatproof.report.source import Source
-from heatproof.report.words import (
-    Entry,
-    capital,
-    counted,
-    direction,
-    known,
-    listed,
-    number,
-    percent,
-    sentences,
-    whole,
-)
+from heatproof.report.words import Entry, capital, counted, listed, sentences
 from heatproof.task import Task
 
-_TOPIC = "Has the model learnt a shortcut?"
-_HOW = (
-    "A shortcut is something that goes with a class in this data without being the thing to find. "
-    "To test one, an image is given that one property of an image of another class. As the "
-    "control, it is given the same property of its own class. The effect is the difference in "
-    "the model's probability, and it is confirmed if its whole interval lies above 0.1."
-)
-_NOT_FOR_NUMBERS = (
-    "The pictures were not searched: the searches for cues, content and looks need classes."
-)
-_ADD_A_COLUMN = "A column for the hospital or device in the label file would be tested."
-_FEATURES = {
-    "border": "the border's brightness",
-    "mode": "the colour mode",
-    "format": "the file format",
+_NOT_FOR_NUMBERS = "The pictures were not searched, since that needs classes."
+_ADD_A_COLUMN = "To test the hospital or device, add a column for it to the label file."
+# For each standing: the line of a single suspect, and the sentence of all.
+_CLAIMS = {
+    "untestable": (
+        "This data cannot tell",
+        "This data cannot show whether the model reads the disease or {}.",
+    ),
+    "confirmed": ("Relies on {}", "The model relies on {}."),
+    "suspected": ("May rely on {}", "The model may rely on {}: that is not settled."),
 }
+_PATCHES = "What draws it to a wrong class"
+_MOST_OPEN = 3
 
 
-def kind_named(name: str) -> type[Cue]:
-    """A run may have a kind that was never registered here."""
-    return by_kind().get(name, Cue)
+def _suspects(summary: Entry) -> list[Suspect]:
+    """The gravest first."""
+    found, rows = cue_results(summary), by_harm(attribute_rows(summary))
+    cues = list(filter(cue_page.is_suspect, found.shortcuts or ()))
+    can_repair = not Task.of_summary(summary).quantity
+    # That a class is told without its finding is no news beside a confirmed shortcut for it.
+    explained = {
+        name
+        for one in (*rows, *(cue for cue in cues if kind_named(cue.kind).serious))
+        if one.confirmed
+        for name in (one.target, one.source)
+    }
+    painted = filter(painting_page.is_suspect, found.without_finding or ())
+    suspects = [
+        *attributes_page.suspects(rows, attribute_search(summary)),
+        *(cue_page.suspect(cue, can_repair) for cue in cues),
+        *(painting_page.suspect(one) for one in painted if one.target not in explained),
+    ]
+    return sorted(suspects, key=lambda one: one.action.urgency)
 
 
-def _answers(summary: Entry) -> list[Answer]:
-    rows, cues = by_harm(attribute_rows(summary)), cue_results(summary).shortcuts or ()
-    status = words.STATUS.get(standing(rows[0])) if rows else None
-    leads = status == "serious" or (status and not any(one.confirmed for one in cues))
-    first = rows[0] if leads else None
-    others = [row for row in rows if row is not first and not row.asked]
-    return [_answer(summary, first, others), *attributes_page.asked_answers(summary, first)]
-
-
-def _answer(
-    summary: Entry, first: AttributeShortcut | None, others: list[AttributeShortcut]
-) -> Answer:
-    """The most harmful finding in full, and a sentence for the others."""
+def _answer(summary: Entry) -> Answer:
     found, search = cue_results(summary), attribute_search(summary)
-    if found.shortcuts is None and not (search and search.tested):
+    suspects, rows = _suspects(summary), attribute_rows(summary)
+    if not suspects and found.shortcuts is None and not (search and search.tested):
         return _not_measured(summary, found)
-    cues = [one for one in found.shortcuts or () if one.confirmed]
-    targets = {row.target for row in attribute_rows(summary)}
-    brief = sentences(*words.in_brief(others, with_targets=len(targets) > 1))
-    if first:
-        text = sentences(
-            words.OPENINGS[standing(first)],
-            words.in_full(first),
-            on_other_split(summary),
-            _also_confirmed(cues),
-            brief,
-            first.scale == "number" and _NOT_FOR_NUMBERS,
-        )
-        shown = "images" if first.picture and is_inferred(first) else "scores"
-        status, advice = words.STATUS[standing(first)], words.advice(first, search)
-        figure = figure_name(first, shown)
-        return Answer(_TOPIC, status, text, advice, attributes_page.ANCHOR, figure=figure)
-    if cues:
-        return _cue_answer(cues, brief, Task.of_summary(summary))
-    return _none_answer(summary, found, brief)
+    actions = [one.action for one in suspects]
+    painted = [one for one in found.without_finding or () if one.verdict != "needed"]
+    told = {action.sentence for action in actions}
+    remarks = sentences(
+        attributes_page.answers_to_asked(rows, search),
+        *(cue_page.cleared(cue) for cue in found.shortcuts or () if not cue_page.is_suspect(cue)),
+        *(text for text in map(painting_page.in_words, painted) if text not in told),
+        rows and on_other_split(summary),
+        not Task.of_summary(summary).has_classes and _NOT_FOR_NUMBERS,
+    )
+    if not suspects:
+        return _none_found(summary, found, remarks)
+    names = {how: [one.name for one in suspects if one.standing == how] for how in _CLAIMS}
+    claims = (
+        _CLAIMS[how][1].format(listed(dict.fromkeys(own), attribute_words.MOST_NAMED))
+        for how, own in names.items()
+        if own
+    )
+    line = _CLAIMS[suspects[0].standing][0].format(suspects[0].name)
+    if len(suspects) > 1:
+        line = ", ".join(f"{len(own)} {how}" for how, own in names.items() if own)
+    return Answer(SHORTCUTS, actions[0].status, line, sentences(*claims, remarks), actions)
 
 
 def _not_measured(summary: Entry, found: ShortcutResults) -> Answer:
     left_out = {entry["analysis"] for entry in summary.get("not_run") or ()}
     if not Task.of_summary(summary).has_classes and attribute_search(summary):
-        text = f"Not measured: no column or fact of the files could be tested. {_NOT_FOR_NUMBERS}"
-        return Answer(_TOPIC, "unmeasured", text, _ADD_A_COLUMN, attributes_page.ANCHOR)
-    if found.bias is None:
+        reason = f"no column could be tested. {_NOT_FOR_NUMBERS} {_ADD_A_COLUMN}"
+    elif found.bias is None:
         own = was_asked_for(summary, "bias") and "bias" not in left_out
-        return unmeasured(summary, _TOPIC, "shortcuts" if own else "bias")
-    reason, advice = "this run is older than the test.", "Run `heatproof bias` again."
-    if "shortcuts" in left_out:
-        reason, advice = why_not(summary, "shortcuts"), ""
-    return Answer(_TOPIC, "unmeasured", f"Not measured: {reason}", advice, "content")
+        return unmeasured(summary, SHORTCUTS, "shortcuts" if own else "bias")
+    elif "shortcuts" in left_out:
+        reason = why_not(summary, "shortcuts")
+    else:
+        reason = "this run is older than the test. Run `heatproof bias` again."
+    return Answer(SHORTCUTS, "unmeasured", "", f"Not measured: {reason}")
 
 
-def _none_answer(summary: Entry, found: ShortcutResults, remarks: str) -> Answer:
+def _none_found(summary: Entry, found: ShortcutResults, remarks: str) -> Answer:
+    """Never a pass: it says what was tried, and nothing of anything else."""
     search, attributes = found.shortcut_search, attribute_search(summary)
-    tested = attributes and words.what_was_tested(attributes)
-    has_columns = attributes and any(one.origin == "column" for one in attributes.tested)
-    is_sought, task = found.shortcuts is not None, Task.of_summary(summary)
-    if not task.has_classes:
-        text = sentences(f"None was confirmed among {tested}.", remarks, _NOT_FOR_NUMBERS)
-        advice = "" if has_columns else _ADD_A_COLUMN
-        return Answer(_TOPIC, "info", text, advice, attributes_page.ANCHOR)
-    unsettled = [
-        f"{one.kind} for {one.target}, at {one.in_words}"
-        for one in found.shortcuts or ()
-        if one.origin == "search" and not one.expected and _is_unsettled(one)
-    ]
+    tested = attributes and attribute_words.what_was_tested(attributes)
+    patches = [*(search.unsettled if search else ()), *_strong_patches(found)]
+    to_judge = [one.target for one in patches]
+    result = "found" if search and not patches else "confirmed"
+    unsearched = found.shortcuts is None and Task.of_summary(summary).has_classes
     text = sentences(
-        (search or not is_sought) and f"None was {'confirmed' if unsettled else 'found'}.",
-        unsettled and f"Too few images settle the effect of {listed(unsettled, 3)}.",
+        f"No shortcut was {result}.",
+        to_judge
+        and f"What it looks at in {listed(dict.fromkeys(to_judge))} images is for you to judge: "
+        "the finding, or an artefact.",
+        attribute_words.cleared([row for row in attribute_rows(summary) if not row.asked]),
         remarks,
-        tested and f"Attributes tested: {tested}. No other was.",
-        is_sought and _no_cue(found.shortcuts or [], search),
-        search and task.quantity and "The search for content does not apply to grades.",
-        not is_sought and "outputs" not in summary and "The pictures themselves were not searched.",
+        search and cue_page.sought(search),
+        tested and not search and f"Only these were tested: {tested}.",
+        unsearched
+        and "outputs" not in summary
+        and "`heatproof bias`, given the model, searches the pictures too.",
     )
-    advice = sentences(
-        search
-        and search.unsettled
-        and "See what it takes for each class: a pen mark or a device shows there.",
-        not has_columns and _ADD_A_COLUMN,
-        "Test a suspicion of your own with --words, --examples or --patches."
-        if is_sought
-        else "`heatproof bias` searches them, given the model.",
-    )
-    anchor = attributes_page.ANCHOR if tested and (search or not is_sought) else "shortcuts"
-    return Answer(_TOPIC, "info", text, advice, anchor)
+    line = f"None {result}, in a limited search" if search else "None confirmed among those tested"
+    return Answer(SHORTCUTS, "info", line, text)
 
 
-def _is_unsettled(finding: Shortcut) -> bool:
-    return finding.effect >= LEAST_SHORTCUT and direction(vars(finding)) > 0
+def _strong_patches(found: ShortcutResults) -> list[Content]:
+    return [group for group in found.bias or () if group.holds and not group.own]
 
 
-def _cue_answer(confirmed: list[Shortcut], remarks: str, task: Task) -> Answer:
-    first, *more = confirmed
-    opening = "Yes." if _status(first) == "serious" else "Probably."
-    text = sentences(
-        opening,
-        _cue_sentences(first),
-        first.guess and words.guessed(first.guess),
-        _flattering(first),
-        _also_confirmed(more),
-        remarks,
-    )
-    advice = sentences(
-        _advice(first), not task.quantity and "`heatproof repair` can try to train it out."
-    )
-    status: Status = "serious" if "serious" in map(_status, confirmed) else "warning"
-    return Answer(_TOPIC, status, text, advice, "shortcuts", figure=f"{first.picture}-case")
+def _proofs(source: Source) -> Section | None:
+    found, suspects = cue_results(source.summary), _suspects(source.summary)
+    lists = {one.name: one for one in case_lists(source)}
+    blocks: list[Block] = []
+    for place, one in enumerate(suspects):
+        cases = lists.get(one.action.cases)
+        own = [*one.proof(source), *([Cases(cases.name, cases.title)] if cases else [])]
+        blocks += own if place < _MOST_OPEN else [Fold(one.action.sentence, own)]
+    if not suspects:
+        if found.shortcuts:
+            title = "The likeliest candidates, and what each does"
+            blocks.append(cue_page.chart(found.shortcuts, "shortcuts-tried", title))
+        blocks += attributes_page.chart_of_cleared(by_harm(attribute_rows(source.summary)))
+    for patch in found.shortcut_search.unsettled if found.shortcut_search else ():
+        own = content_page.to_judge(source, patch)
+        blocks += [Fold(f"What it looks at for {patch.target}", own)] if suspects else own
+    # Before the command that repairs them, which in turn goes before the tests.
+    return Section(SHORTCUTS, blocks, first=True) if blocks else None
 
 
-def _flattering(cue: Shortcut) -> str:
-    if cue.auroc_within is None or not cue.auroc - cue.auroc_within >= LEAST_COST:
-        return ""
-    return (
-        f"Between images that are alike in it, the AUROC is {number(cue.auroc_within, 3)}, not "
-        f"{number(cue.auroc, 3)}. Such a difference often comes from a device or a hospital."
-    )
-
-
-def _also_confirmed(cues: list[Shortcut]) -> str:
-    names = listed(f"{one.kind} for {one.target}" for one in cues)
-    return names and f"Also confirmed: {names}."
-
-
-def _shortcuts_section(source: Source) -> Section | None:
-    found = cue_results(source.summary)
-    findings, search = found.shortcuts, found.shortcut_search
-    if findings is None:
-        return None
-    blocks: list[Block] = [Text(_HOW)]
-    for finding in sorted(findings, key=lambda finding: not finding.confirmed):
-        blocks += _shortcut(source, finding) if finding.picture else []
-    if not any(finding.confirmed for finding in findings):
-        blocks.append(
-            Finding(
-                "info", sentences(search and _no_cue_opening(source), _no_cue(findings, search))
-            )
-        )
-    if findings:
-        rows = (
-            [
-                f"{one.finding}. {one.kind}",
-                one.target,
-                *table_cells(one, _label(one)),
-                whole(one.images),
-            ]
-            for one in findings
-        )
-        columns = ["Cue", "For", "Given to", "Result", "Effect", "Images"]
-        note = "The intervals allow for the number of tests."
-        blocks.append(Fold("Every cue that was tested", [table(columns, rows, note, words=4)]))
+def _tests(source: Source) -> Section | None:
+    found, search = cue_results(source.summary), attribute_search(source.summary)
+    suspects, cues = _suspects(source.summary), found.shortcuts or []
+    blocks: list[Block] = []
+    folds = [(f"{capital(one.name)}: the test", one.detail(source)) for one in suspects]
     if search:
-        blocks.append(Text(_reach(search), quiet=True))
-    return Section("shortcuts", "Shortcuts: cues", blocks)
-
-
-def _no_cue_opening(source: Source) -> str:
-    if seen := [named(row) for row in attribute_rows(source.summary) if row.through]:
-        return f"No cue was confirmed, besides what the model sees of {listed(seen)}."
-    return "No cue was confirmed."
-
-
-def _shortcut(source: Source, finding: Shortcut) -> list[Block]:
-    shares, feature, other = finding.prevalence, finding.check_feature, finding.source
-    search = attribute_search(source.summary)
-    restating = listed(words.described(name, search) for name in finding.restated_by)
-    text = sentences(
-        _cue_sentences(finding),
-        known(shares.target)
-        and f"It is in about {percent(shares.target)} of the images labelled {finding.target}, and "
-        f"{percent(shares.source)} of {f'those labelled {other}' if other else 'the rest'}.",
-        f"It was tested on {counted(finding.images, 'image')}.",
-        finding.origin == "cues" and "An earlier run found it.",
-        restating and f"It is why the model follows {restating}.",
-        _flattering(finding),
-        finding.confirmed and words.name_of(finding.guess, search),
-        sharing_in_words(finding.shared_with),
+        rows = by_harm(attribute_rows(source.summary))
+        tried = attributes_page.everything_tried(source, rows, search)
+        folds.append(("Columns and other facts that were tested", tried))
+    if found.shortcuts is not None:
+        tried = cue_page.everything_tried(cues, found.shortcut_search)
+        for cue in cues:
+            if cue.picture and not cue_page.is_suspect(cue) and not source.no_images:
+                tried += [*cue_page.proof(source, cue), *cue_page.detail(source, cue)]
+        folds.append(("Marks and other changes that were tried", tried))
+    told = {one.action.picture for one in suspects}
+    if painted := [one for one in found.without_finding or () if one.picture not in told]:
+        pictures = [block for one in painted for block in painting_page.proof(source, one)]
+        results = Text(sentences(*map(painting_page.in_words, painted)))
+        folds.append(("Without the finding", [results, *pictures, *painting_page.detail(painted)]))
+    if found.bias is not None and found.bias_search:
+        marks = [cue for cue in cues if kind_named(cue.kind).outlined and cue_page.is_suspect(cue)]
+        marked = {cue.target for cue in marks}
+        patches = content_page.groups_of_patches(source, found.bias, found.bias_search, marked)
+        if suspects or not _strong_patches(found):
+            folds.append((_PATCHES, patches))
+        else:
+            blocks += [Heading(_PATCHES), *patches]
+    if not folds and not blocks:
+        return None
+    has_columns = search and any(one.origin == "column" for one in search.tested)
+    more = sentences(
+        not has_columns and _ADD_A_COLUMN,
+        found.shortcut_search
+        and "To test a suspicion of your own, give --words, --examples or --patches.",
     )
-    advice = _advice(finding) if finding.confirmed else ""
-    blocks: list[Block] = [
-        Heading(f"{finding.finding}. {capital(finding.kind)}, for {finding.target}"),
-        Finding(_status(finding), text, advice, _label(finding)),
-    ]
-    if feature and finding.holds:
-        found = f"The data check tells the class by {_FEATURES.get(feature, 'image ' + feature)}"
-        blocks.append(Link(f"{found}, which may well be the cause", "data"))
-    if not source.no_images:
-        blocks += cue_galleries(source, finding, kind_named(finding.kind).outlined)
-    return blocks
-
-
-def _status(finding: Shortcut) -> Status:
-    if not finding.confirmed:
-        return "info"
-    return "serious" if kind_named(finding.kind).serious else "warning"
-
-
-def _label(finding: Shortcut) -> str:
-    if finding.confirmed:
-        return "Confirmed"
-    return "Expected" if finding.expected and finding.holds else "Not confirmed"
-
-
-def _advice(finding: Shortcut) -> str:
-    kind = kind_named(finding.kind)
-    return sentences(
-        kind.advice, kind.doubt and f"{kind.doubt}: if so here, say --expected {kind.kind}."
-    )
-
-
-def _cue_sentences(finding: Shortcut) -> str:
-    """What it is, how much it moves the prediction, and what accuracy it costs."""
-    cost, words, effect = (
-        finding.accuracy_cost,
-        finding.description,
-        f"Given to {effect_in_words(finding)}.",
-    )
-    if not finding.holds:
-        return f"The cue that was tested is {words}. {effect}"
-    return sentences(
-        f"The model takes {words}{',' if ',' in words else ''} as a sign of {finding.target}.",
-        effect,
-        known(cost)
-        and f"With the cue on the wrong class, accuracy falls by {number(100 * cost, 0)} points.",
-    )
-
-
-def _reach(search: ShortcutSearch) -> str:
-    classes, cues = search.classes_left_out, search.left_out
-    return sentences(
-        f"The search screened {counted(search.screened, 'cue')} for {listed(search.classes)}.",
-        classes and f"It left out {counted(classes, 'class', 'classes')}; --target names one.",
-        cues and f"It had no time for {counted(cues, 'weaker cue')}; --preset full goes further.",
-        "It cannot see a cue that these images lack, or one that works only with another.",
-    )
-
-
-def _no_cue(findings: list[Shortcut], search: ShortcutSearch | None) -> str:
-    expected = [one.kind for one in findings if one.expected and one.holds]
-    given = [one for one in findings if one.origin != "search"]
-    gone = [one for one in given if one.is_gone]
-    return sentences(
-        search
-        and f"The pictures were searched for a {listed(search.kinds, last='or')} that the model "
-        f"relies on. One that moves a probability by about {number(search.smallest_effect, 1)} "
-        "would have shown.",
-        search
-        and search.classes_left_out
-        and f"That holds for {listed(search.classes)} alone: no other class was searched.",
-        expected and f"The model relies on {listed(dict.fromkeys(expected))}, as you expected.",
-        len(given) == 1 and not expected and _cue_sentences(given[0]),
-        len(given) > 1
-        and f"Of the {len(given)} cues that you gave, {len(gone)} have no effect to speak of.",
-        len(gone) < len(given)
-        and not expected
-        and "That neither confirms a shortcut nor rules one out.",
-    )
+    blocks += [Text(more, quiet=True)] if more else []
+    return Section(SHORTCUTS, [*blocks, *(Fold(*fold) for fold in folds)])
 
 
 def _procedure(summary: Entry) -> str:
@@ -356,13 +198,16 @@ def _other_models(names: list[str]) -> list[str]:
     return names and [counted(len(names), "other model")]
 
 
-_CUES = Page(
-    answers=[_answers],
-    sections=[_shortcuts_section],
+PAGE = attributes_page.PAGE + Page(
+    answers=[_answer],
+    sections=[_proofs, _tests],
+    lists=[case_lists],
     procedures={
         "shortcut_search": _procedure,
         "bias_search": "Patches that draw the model to a wrong class were tested by pasting them "
         "into images that took no part in the search, against random patches.",
+        "without_finding": "AUROC was measured again with the finding painted over, by boxes of "
+        "one size that were laid alike on pairs of images of the class and of others.",
     },
     shareable={
         "shortcuts": "kind target source origin description placement picture check_feature cue "
@@ -371,6 +216,7 @@ _CUES = Page(
         "shortcut_search.unsettled": "target source picture",
         "bias": "target source picture guess",
         "bias_search": "method pairs.target pairs.source",
+        "without_finding": "target verdict unmasked picture",
     },
     disguised={
         "shortcuts.shared_with": _other_models,
@@ -378,4 +224,3 @@ _CUES = Page(
         "bias_search.warning": without_paths,
     },
 )
-PAGE = attributes_page.PAGE + _CUES + painting_page.PAGE + Page(sections=[content_section])

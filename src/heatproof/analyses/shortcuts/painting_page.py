@@ -1,100 +1,108 @@
 """Whether the model still tells a class with the finding painted over."""
 
-from collections.abc import Iterator
 from functools import partial
 
 from heatproof.analyses.shortcuts.results import WithoutFinding
-from heatproof.files import typed
-from heatproof.report.blocks import Block, Finding, Gallery, Section, Status, Text, Tile
-from heatproof.report.page import Answer, Page
+from heatproof.analyses.shortcuts.wording import Suspect
+from heatproof.report import charts
+from heatproof.report.blocks import Block, Chart, Gallery, Text, Tile
+from heatproof.report.page import Action, Harm
+from heatproof.report.quantity import Quantity
 from heatproof.report.source import Source
-from heatproof.report.tiles import sheet
-from heatproof.report.words import Entry, counted, estimate, listed, percent, sentences
+from heatproof.report.words import capital, clipped, counted, direction, listed, percent, sentences
+from heatproof.stats import Estimate
 
-_ANCHOR = "without-finding"
-# The gravest first: its status, its label, and the first words of the answer.
-_VERDICTS: dict[str, tuple[Status, str, str]] = {
-    "not needed": ("serious", "Not needed", "No."),
-    "unclear": ("warning", "Unclear", "It is not settled."),
-    "needed": ("info", "Needed", "Yes."),
-}
 _HOW = (
     "Images go in pairs, one of the class and one not. Both get the same paint, over the finding "
     "of each, so the paint cannot tell the class. A model that reads only the finding then falls "
     "to an AUROC of 0.5. The pairs are a sample of their own, so their AUROC without paint may "
     "differ from that under Performance."
 )
+_RESULTS = {
+    "not needed": "it still tells {}",
+    "unclear": "it may still tell {}",
+    "needed": "it loses most of its skill for {}",
+}
+_PICTURED = 3
 
 
-def _results(summary: Entry) -> list[WithoutFinding]:
-    found = (typed(WithoutFinding, one) for one in summary.get("without_finding") or ())
-    return sorted(found, key=lambda one: list(_VERDICTS).index(one.verdict))
+def painted_auroc(one: WithoutFinding) -> Quantity:
+    sample, measure = counted(one.images, "paired image"), f"AUROC for {one.target}"
+    plain = Quantity("without the paint", one.auroc, sample, "fine")
+    return Quantity(f"{measure}, painted over", one.auroc_painted, sample, "fine", plain)
 
 
-def _in_words(one: WithoutFinding) -> str:
-    plain, painted = (estimate(vars(area), style="fine") for area in (one.auroc, one.auroc_painted))
-    return sentences(
-        f"With the finding painted over, the AUROC for {one.target} is {painted}, where 0.5 is "
-        "chance.",
-        f"The same {counted(one.images, 'image')} get {plain} without the paint.",
-        one.unmasked
-        and f"No masks were given for {listed(one.unmasked)}, whose own finding may still show.",
+def is_suspect(one: WithoutFinding) -> bool:
+    """An unclear result is a suspicion only if the painted images are told beyond chance."""
+    return one.verdict != "needed" and direction(vars(one.auroc_painted), 0.5) > 0
+
+
+def in_words(one: WithoutFinding) -> str:
+    result = _RESULTS[one.verdict].format(one.target)
+    if one.verdict == "unclear" and not is_suspect(one):
+        result = f"the result for {one.target} is inconclusive"
+    return f"With the finding painted over, {result}: AUROC {painted_auroc(one)}."
+
+
+def suspect(one: WithoutFinding) -> Suspect:
+    is_sure = one.verdict == "not needed"
+    todo, why = (
+        "Find out what else it reads.",
+        "Unless that is a true sign, such as the tissue around a lesion, the model reads something "
+        "besides the disease. An AUROC of 0.5 is chance.",
     )
-
-
-def _advice(one: WithoutFinding) -> str:
     if one.unmasked:
-        return "Give their masks too, or --negative-class for a class that has no finding."
-    return (
-        "Look at what is left in the painted images. Unless that is a true sign, such as the "
-        "tissue around a lesion, the model may read something besides the disease."
-        if one.verdict != "needed"
-        else ""
+        todo = "Give masks for every class."
+        why = (
+            f"No masks were given for {listed(one.unmasked)}, whose own finding may still show. "
+            "Say --negative-class for a class that has no finding."
+        )
+    action = Action(
+        Harm.SHORTCUT,
+        "serious" if is_sure else "warning",
+        in_words(one),
+        todo,
+        painted_auroc(one),
+        one.picture or "without-finding",
+        detail=why,
+        size=one.auroc_painted.mean - 0.5,
+    )
+    return Suspect(
+        "the finding's surroundings",
+        "confirmed" if is_sure else "suspected",
+        action,
+        partial(proof, one=one),
+        lambda _: detail([one]),
     )
 
 
-def _answer(summary: Entry) -> Answer | None:
-    if not (results := _results(summary)):
-        return None
-    first, *more = results
-    status, _, opening = _VERDICTS[first.verdict]
-    others = [f"{one.verdict} for {one.target}" for one in more]
-    text = sentences(opening, _in_words(first), others and f"The finding is {listed(others)}.")
-    topic = "Does the model need the finding?"
-    return Answer(topic, status, text, _advice(first), _ANCHOR, figure=first.picture or "")
-
-
-def _blocks(source: Source, one: WithoutFinding) -> Iterator[Block]:
-    status, label, _ = _VERDICTS[one.verdict]
-    text = sentences(
-        _in_words(one),
-        f"The paint covers {percent(one.painted_share)} of an image, on average.",
-        one.too_large and f"Left out: {counted(one.too_large, 'image')} with a larger finding.",
-    )
-    yield Finding(status, text, _advice(one), label)
+def proof(source: Source, one: WithoutFinding) -> list[Block]:
+    name, title = one.picture or "without-finding", f"{capital(one.target)}, painted over"
     if one.picture and not source.no_images:
-        tiles = partial(_tiles, source, one)
-        yield Gallery(one.picture, "What the model was shown", "", tiles, "pairs")
+        caption = "What the model was shown. Could you tell them apart?"
+        brief = f"Painted over: {clipped(one.target, 24)}, and not"
+        return [Gallery(name, title, caption, partial(_tiles, source, one), brief=brief)]
+    painted = painted_auroc(one)
+    rows = {"Unpainted": painted.baseline or painted, "Painted": painted}
+    draw = partial(charts.forest, rows, f"AUROC for {one.target}", marked=["Painted"])
+    whole = partial(draw, reference=Quantity("chance", Estimate(0.5), ""))
+    return [Chart(name, title, f"On {painted.sample}.", whole, partial(draw, brief=True))]
 
 
 def _tiles(source: Source, one: WithoutFinding) -> list[Tile]:
     arrays = source.pictures(f"bias/{one.picture}")
-    captions = {"targets": f"Truly {one.target}", "others": f"Not {one.target}"}
-    return [Tile(caption, sheet(arrays[key][:3])) for key, caption in captions.items()]
+    captions = f"Truly {one.target}", f"Not {one.target}"
+    pairs = zip(arrays["targets"][:_PICTURED], arrays["others"], strict=False)
+    return [Tile(*tile) for pair in pairs for tile in zip(captions, pair, strict=True)]
 
 
-def _section(source: Source) -> Section | None:
-    blocks = [block for one in _results(source.summary) for block in _blocks(source, one)]
-    how = Text(_HOW, quiet=True)
-    return Section(_ANCHOR, "Without the finding", [*blocks, how]) if blocks else None
-
-
-PAGE = Page(
-    answers=[_answer],
-    sections=[_section],
-    procedures={
-        "without_finding": "AUROC was measured again with the finding painted over, by boxes of "
-        "one size that were laid alike on pairs of images of the class and of others."
-    },
-    shareable={"without_finding": "target verdict unmasked picture"},
-)
+def detail(results: list[WithoutFinding]) -> list[Block]:
+    texts = (
+        sentences(
+            f"{painted_auroc(one):full}.",
+            f"The paint covers {percent(one.painted_share)} of an image, on average.",
+            one.too_large and f"Left out: {counted(one.too_large, 'image')} with a larger finding.",
+        )
+        for one in results
+    )
+    return [*map(Text, texts), Text(_HOW, quiet=True)]

@@ -33,6 +33,11 @@ class Effect:
         return direction(vars(self), LEAST_SHORTCUT) < 0
 
     @property
+    def is_unsettled(self) -> bool:
+        """Surely there, and large enough for a shortcut, though not surely so."""
+        return not self.holds and self.effect >= LEAST_SHORTCUT and direction(vars(self)) > 0
+
+    @property
     def in_words(self) -> str:
         return estimate(vars(self), "effect", style="signed")
 

@@ -151,7 +151,7 @@ def run(
     )
     if search or cues or not searching:
         enter_shortcuts(cohort, cues, options.expected, check, findings)
-    enter_attributes(attributes, findings)
+    enter_attributes(sample, attributes, findings)
     if "shortcuts" in findings.summary:
         findings.tables["shortcuts"] = shortcuts_table(findings.summary["shortcuts"])
     if masks and searching:

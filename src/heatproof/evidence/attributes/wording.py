@@ -1,13 +1,15 @@
 """A tested attribute in the words that every page uses for it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal, get_args
 
 from heatproof.evidence.attributes.attribute import DECLARED, NAMED
 from heatproof.evidence.attributes.results import AttributeShortcut, Cell, attribute_rows
 from heatproof.report.page import was_asked_for
 from heatproof.report.privacy import WITHHELD
-from heatproof.report.words import Entry, clipped, counted, estimate, known, listed, number
+from heatproof.report.quantity import Quantity
+from heatproof.report.words import Entry, clipped, counted, known, listed, number
 
 # What a row means for the reader, the most harmful first.
 Standing = Literal[
@@ -149,11 +151,33 @@ def within_groups(row: AttributeShortcut) -> str:
     return f"images with {'similar' if has_ranges else 'the same'} {named(row)}"
 
 
-def figure(row: AttributeShortcut, name: str) -> str:
-    """`link`, `pull` or an AUROC, with its interval."""
+def quantity(row: AttributeShortcut, name: str, measure: str = "") -> Quantity:
+    """`link`, `pull` or an AUROC."""
     value, low, high = (getattr(row, name + end) for end in ("", "_low", "_high"))
     style = "fine" if name.startswith("auroc") else "number"
-    return estimate({"mean": value, "low": low, "high": high}, style=style)
+    sample = (
+        counted(row.link_images, "image")
+        if name == "link"
+        else counted(row.images, "held-out image")
+    )
+    return Quantity.of(measure, {"mean": value, "low": low, "high": high}, sample, style)
+
+
+def figure(row: AttributeShortcut, name: str) -> str:
+    return f"{quantity(row, name):interval}"
+
+
+def aurocs(row: AttributeShortcut) -> tuple[Quantity, Quantity, Quantity]:
+    """For the target: as reported, within the attribute's groups, and of the attribute alone."""
+    measure = f"AUROC for {row.target}"
+    within = quantity(row, "auroc_within", f"{measure} between {within_groups(row)}")
+    # Performance gives its interval.
+    whole = Quantity.of(measure, {"mean": row.auroc}, within.sample, within.style)
+    return (
+        whole,
+        replace(within, baseline=replace(whole, measure="as reported")),
+        quantity(row, "auroc_alone", f"{measure} of {named(row)} alone"),
+    )
 
 
 def fall(row: AttributeShortcut) -> str:

@@ -19,7 +19,16 @@ from heatproof.report import charts
 from heatproof.report.blocks import MOST_ROWS, Block, Chart, Gallery, Tile, table
 from heatproof.report.source import Source
 from heatproof.report.tiles import sheet
-from heatproof.report.words import Entry, capital, clipped, counted, percent, sentences, significant
+from heatproof.report.words import (
+    Entry,
+    capital,
+    clipped,
+    counted,
+    number,
+    percent,
+    sentences,
+    significant,
+)
 
 _TABLE_CLASSES, _CHART_CLASSES, _CHART_GROUPS = 4, 3, 6
 # A scale reads badly with a gap in it.
@@ -92,6 +101,37 @@ def score_chart(row: AttributeShortcut) -> Chart:
     )
     draw = partial(charts.spreads, panels, capital(score_name(row)), of_chances=not row.scale)
     return Chart(figure_name(row, "scores"), "The model's scores", caption, draw)
+
+
+def pair(source: Source, row: AttributeShortcut, name: str) -> Gallery | None:
+    """One image from either side of the attribute, of the class that has most of both."""
+    arrays = source.pictures(f"bias/{row.picture}")
+    classes = chief_cells(row, PICTURED_CLASSES, 2)
+    cells = max(classes, key=lambda own: min(cell.images for cell in own))
+    truly = clipped(cells[0].class_, 40)
+    if is_inferred(row):
+        place, is_named = row.cells.index(cells[0]), row.origin in NAMED
+        ends = ("Worst match", "Best match") if is_named else ("Least of it", "Most of it")
+        captions = dict(zip((f"least-{place}", f"most-{place}"), ends, strict=True))
+        text, brief = (
+            f"They are that class's two extremes in {named(row)}.",
+            f"Two extremes of {truly}",
+        )
+    else:
+        spell = significant if row.scale else number
+        scores = {
+            f"cell-{row.cells.index(cell)}": (clipped(cell.group, 24), spell(cell.quantiles[2]))
+            for cell in cells[::-1]
+            if cell.images
+        }
+        captions = {key: f"{named(row)} is {g}: {score}" for key, (g, score) in scores.items()}
+        text = f"The number is the model's {score_name(row)}. Each image is its group's median."
+        brief = ", ".join(" ".join(score) for score in scores.values())
+        brief = f"Same label: {brief}"
+    if len(captions) < 2 or not captions.keys() <= arrays.keys():
+        return None
+    tiles = [Tile(caption, arrays[key][0]) for key, caption in captions.items()]
+    return Gallery(name, f"Two images labelled {truly}", text, lambda: tiles, brief=brief)
 
 
 def gallery(source: Source, row: AttributeShortcut) -> Gallery:

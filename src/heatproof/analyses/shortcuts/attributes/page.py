@@ -1,66 +1,62 @@
-"""The section on attributes: each finding with its evidence, and what was tested."""
+"""What is known of an image besides its label, as a shortcut: its proof, and what was tested."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import partial
 
 from heatproof.analyses.shortcuts.attributes import cells_page
 from heatproof.analyses.shortcuts.attributes.sentences import (
     MOST_LISTED,
-    OPENINGS,
-    STATUS,
-    advice,
+    action,
+    cleared,
     described,
-    in_full,
+    is_suspect,
+    rests_on_auroc,
+    score_gap,
     shares,
+    short_name,
     what_was_tested,
 )
-from heatproof.analyses.shortcuts.pictures_page import swap_gallery
+from heatproof.analyses.shortcuts.cue_page import with_and_without
+from heatproof.analyses.shortcuts.wording import Suspect, rise
 from heatproof.evidence.attributes.attribute import DECLARED, NAMED
 from heatproof.evidence.attributes.links import LEAST
 from heatproof.evidence.attributes.results import (
+    CAVEATS,
     REASONS,
     AttributeSearch,
     AttributeShortcut,
-    attribute_rows,
     attribute_search,
 )
 from heatproof.evidence.attributes.wording import (
-    by_harm,
+    aurocs,
     condition,
     figure,
     is_inferred,
     named,
     of_examples,
-    on_other_split,
+    quantity,
     quoted,
     score_name,
     standing,
     within_groups,
 )
-from heatproof.report.blocks import Beside, Block, Finding, Fold, Heading, Section, Text, table
-from heatproof.report.page import Answer, Page
+from heatproof.report import charts
+from heatproof.report.blocks import Beside, Block, Chart, Fold, Text, table
+from heatproof.report.page import Page
 from heatproof.report.privacy import WITHHELD, nothing
+from heatproof.report.quantity import Quantity
 from heatproof.report.source import Source
-from heatproof.report.words import (
-    Entry,
-    capital,
-    counted,
-    estimate,
-    known,
-    listed,
-    number,
-    percent,
-    sentences,
-)
+from heatproof.report.words import Entry, capital, counted, known, listed, sentences
+from heatproof.stats import Estimate
 from heatproof.task import Task
 
-ANCHOR = "attributes"
 _HOW = (
-    "An attribute is something known of an image besides its label, such as the hospital, the "
-    "device or the view. It is a confirmed shortcut if it goes with the label (the link) and the "
-    f"model follows it (the pull). Each must reach {LEAST}, with an interval above 0.5 that allows "
-    "for the number of tests. A pull is observed, not caused: sicker patients get portable films."
+    "Something known of an image, such as its hospital, is a confirmed shortcut if it tells the "
+    "label (the link) and the model's score tells it among images of one class (the pull). Both "
+    f"are AUROCs. Each must reach {LEAST}, with an interval above 0.5 that allows for the number "
+    "of tests. That is observed, not caused: sicker patients get portable films."
 )
-_MOST_OPEN, _MOST_FOLDED = 2, 8
+_MOST_FOLDED = 8
 _EVIDENCE = {
     "swap": "a swap of something that is not the subject moves the prediction",
     "masks": "it lies off the finding, by the masks",
@@ -74,31 +70,44 @@ KINDS = {
     "slice": "MRI or CT slices",
     "other": "images of the eye or from an endoscope",
 }
-_ASKED = {**OPENINGS, "not followed": "No.", "no link": "No link was found.", "expected": "Yes."}
 
 
-def asked_answers(summary: Entry, told: AttributeShortcut | None) -> Iterator[Answer]:
-    """One for each of the user's phrases and examples, but for the row that is `told` already."""
-    search = attribute_search(summary)
-    for row in by_harm(attribute_rows(summary)):
-        how, joined = standing(row), _joined(row, search)
-        asked = [named(row)] if row.asked and row != told else []
-        if not asked + joined:
-            continue
-        text = sentences(
-            _ASKED.get(how),
-            joined and f"{capital(named(row))} picks out much the same images as {listed(joined)}.",
-            "They are one finding." if row == told else in_full(row),
-        )
-        topic = f"Does the model follow {listed(asked + joined, last='or')}?"
-        status = STATUS.get(how, "info")
-        to_do = "" if row == told else advice(row, search)
-        yield Answer(topic, status, text, to_do, ANCHOR, first=True)
+def _by_attribute(rows: Sequence[AttributeShortcut]) -> list[list[AttributeShortcut]]:
+    """The suspect ones. A model of several findings has a row for each."""
+    found: dict[str, list[AttributeShortcut]] = {}
+    for row in filter(is_suspect, rows):
+        found.setdefault(row.attribute, []).append(row)
+    return list(found.values())
+
+
+def suspects(rows: Sequence[AttributeShortcut], search: AttributeSearch | None) -> list[Suspect]:
+    return [_suspect(own, search) for own in _by_attribute(rows)]
+
+
+def _suspect(rows: list[AttributeShortcut], search: AttributeSearch | None) -> Suspect:
+    row, how = rows[0], standing(rows[0])
+    return Suspect(
+        short_name(row),
+        how if how == "confirmed" or how == "untestable" else "suspected",
+        action(rows, search),
+        partial(_proof, row=row),
+        partial(_detail, row=row, with_images=not is_inferred(row)),
+    )
+
+
+def answers_to_asked(rows: Sequence[AttributeShortcut], search: AttributeSearch | None) -> str:
+    """Of the user's phrases and examples that have no action under their own name."""
+    parts = [cleared([row for row in rows if row.asked])]
+    for row in rows:
+        if joined := _joined(row, search):
+            parts.append(
+                f"{capital(named(row))} picks out much the same images as {listed(joined)}."
+            )
     for one in search.not_tested if search else ():
         if one.origin in NAMED:
             name = of_examples(one.attribute) if one.origin == "examples" else quoted(one.attribute)
-            text = f"Not tested: it {REASONS[one.reason]}."
-            yield Answer(f"Does the model follow {name}?", "info", text, "", ANCHOR, first=True)
+            parts.append(f"Not tested: {name} {REASONS[one.reason]}.")
+    return sentences(*parts)
 
 
 def _joined(row: AttributeShortcut, search: AttributeSearch | None) -> list[str]:
@@ -107,131 +116,125 @@ def _joined(row: AttributeShortcut, search: AttributeSearch | None) -> list[str]
     return [described(name, search) for name in row.together_with if name in asked]
 
 
-def _section(source: Source) -> Section | None:
-    search, rows = attribute_search(source.summary), by_harm(attribute_rows(source.summary))
-    if not search:
-        return None
-    problems = [row for row in rows if standing(row) in STATUS]
-    opened = problems[: _MOST_OPEN if len(problems) <= _MOST_OPEN else 1]
-    opened += [row for row in rows if row not in opened and (row.asked or _joined(row, search))]
-    folded, others = [r for r in rows if r not in opened][:_MOST_FOLDED], rows[len(problems) :]
-    blocks: list[Block] = [_overview(problems)] if len(problems) > _MOST_OPEN else []
-    for row in opened:
-        blocks += [Heading(_title(row)), *_finding(source, row)]
-    if folded:
-        blocks.append(Heading("The others" if opened else "What goes with the label"))
-        blocks += [Fold(_fold_title(r), [*_finding(source, r)]) for r in folded]
-    if others and len(opened) + len(folded) < len(rows):
-        blocks.append(Fold("Those that go with the label, and are no problem", [_overview(others)]))
-    reach = _reach(search, Task.of_summary(source.summary))
-    blocks += [Heading("What was tested"), Text(reach), Text(_HOW, quiet=True)]
-    return Section(ANCHOR, "Shortcuts: attributes", blocks)
+def _proof(source: Source, row: AttributeShortcut) -> list[Block]:
+    """An attribute that was inferred is judged by its images, so those stay in view."""
+    name, pictured = f"shortcut-{row.finding}", bool(row.picture) and not source.no_images
+    pair = pictured and standing(row) != "untestable" and cells_page.pair(source, row, name)
+    chart = _chart(row, f"{name}-figure" if pair else name)
+    judged = [cells_page.gallery(source, row)] if pictured and is_inferred(row) else []
+    return [Beside([pair, chart]) if pair else chart, *judged]
 
 
-def _title(row: AttributeShortcut) -> str:
-    return f"{capital(named(row))}, for {row.target}"
-
-
-def _fold_title(row: AttributeShortcut) -> str:
-    cause = row.explained_by and f"by {quoted(row.explained_by)}"
-    return sentences(f"{_title(row)}: {standing(row)}", cause)
-
-
-def _overview(rows: list[AttributeShortcut]) -> Block:
-    cells = (
-        [
-            row.target,
-            named(row),
-            standing(row),
-            number(row.link),
-            figure(row, "pull"),
-            number(row.auroc, 3),
-            number(row.auroc_within, 3),
-        ]
-        for row in rows
+def _chart(row: AttributeShortcut, name: str) -> Chart:
+    """Of the figure that its sentence quotes."""
+    (whole, within, alone), title = aurocs(row), f"{capital(short_name(row))}, for {row.target}"
+    if not rests_on_auroc(row):
+        gap = score_gap(row)
+        draw = partial(charts.forest, {"Higher by": gap}, capital(score_name(row)))
+        draw = partial(draw, reference=Quantity("none", Estimate(0), ""))
+        return Chart(name, title, f"The {gap.measure}, on {gap.sample}.", draw)
+    if standing(row) == "untestable":
+        rows = {"The model": whole, "That alone": alone}
+        caption = f"The lower row uses no image, only {named(row)}."
+    else:
+        rows = {"As reported": whole, "Without that": within}
+        caption = f"The lower row compares only {within_groups(row)}, where that is no help."
+    draw = partial(charts.forest, rows, marked=list(rows)[1:])
+    return Chart(
+        name,
+        title,
+        f"On {whole.sample}. {caption}",
+        partial(draw, reference=Quantity("chance", Estimate(0.5), "")),
+        partial(draw, brief=True),
     )
-    columns = ["For", "Attribute", "Result", "Link", "Pull", "AUROC", "Within groups"]
-    note = (
-        "The link is how well the attribute tells the label, and the pull how closely the model "
-        "follows it; 0.5 is none. Within groups, AUROC compares only images that are alike in the "
-        "attribute. Each finding below gives its sample."
-    )
-    return table(columns, cells, note, words=3)
 
 
-def _finding(source: Source, row: AttributeShortcut) -> Iterator[Block]:
-    how, evidence = standing(row), _EVIDENCE.get(row.confirmed_by or "")
-    search = attribute_search(source.summary)
-    names = listed(described(name, search) for name in row.together_with)
-    text = sentences(
-        in_full(row),
-        on_other_split(source.summary),
-        names and f"It goes with {names}: they are one finding.",
-        is_inferred(row) and row.confirmed and not row.asked and "It was inferred from the pixels.",
+def _detail(source: Source, row: AttributeShortcut, with_images: bool = True) -> list[Block]:
+    blocks: list[Block] = []
+    if row.picture and not source.no_images:
+        blocks += [cells_page.gallery(source, row)] if with_images else []
+        if not is_inferred(row) and (joined := _joined(row, attribute_search(source.summary))):
+            blocks.append(cells_page.matches_gallery(source, row, joined[0], "matches"))
+    blocks.append(Beside([cells_page.score_chart(row), cells_page.cell_table(row)]))
+    evidence = _EVIDENCE.get(row.confirmed_by or "")
+    remarks = sentences(
         evidence and f"It is confirmed since {evidence}.",
+        row.explained_by
+        and f"It is followed only as far as it goes with {quoted(row.explained_by)}.",
+        *(CAVEATS[key] for key in row.caveats if not is_suspect(row)),
     )
-    yield Finding(STATUS.get(how, "info"), text, advice(row, search), capital(how))
-    pictured = bool(row.picture) and not source.no_images
-    if pictured:
-        yield cells_page.gallery(source, row)
-        if not is_inferred(row) and (joined := _joined(row, search)):
-            yield cells_page.matches_gallery(source, row, joined[0], "matches")
-    yield Beside([cells_page.score_chart(row), cells_page.cell_table(row)])
-    yield Finding("info", _link(row), label="Link")
-    yield Finding("info" if known(row.pull) else "unmeasured", _pull(row), label="Pull")
-    yield Finding("info", _cost(row), label="Cost")
+    blocks += map(Text, filter(None, [_link(row), _pull(row), _cost(row), remarks]))
     if through := row.through:
-        among = (
-            f"between images labelled {through.within}" if through.within else "between the classes"
-        )
-        text = (
-            f"The model sees it as {through.description}. Swapping that one property {among} "
-            f"changes the probability of {through.target} by "
-            f"{estimate(vars(through), 'effect', style='signed')}, on "
-            f"{counted(through.images, 'image')}."
-        )
-        yield Finding("info", text, label="Seen as")
+        text = f"The model sees it as {through.description}. With only that swapped, the"
+        blocks.append(Text(f"{text} {rise(through):full}."))
         if through.picture and not source.no_images:
-            yield swap_gallery(source, through, cells_page.figure_name(row, "case"))
+            name = cells_page.figure_name(row, "case")
+            blocks.append(with_and_without(source, through, name, through.kind))
+    return blocks
 
 
 def _link(row: AttributeShortcut) -> str:
-    kind = "training image" if row.link_in_training else "image"
-    images = counted(row.link_images, kind)
     return (
         f"Does it go with the label? {capital(shares(row))}. That is a link of "
-        f"{figure(row, 'link')}, on {images}: 0.5 is none, and 1 gives the label away."
+        f"{figure(row, 'link')}, on {counted(row.link_images, 'image')}: 0.5 is none, and 1 gives "
+        "the label away."
     )
 
 
 def _pull(row: AttributeShortcut) -> str:
-    question = "Does the model follow it?"
+    question, images = "Does the model follow it?", counted(row.images, "held-out image")
     if row.verdict == "untestable" or not known(row.pull):
-        return (
-            f"{question} That takes images with the same label that differ in it, and the "
-            f"{counted(row.images, 'held-out image')} have too few."
-        )
+        return f"{question} Too few of the {images} have the same label and differ in it."
     return sentences(
         f"{question} Take two images with the same label, where {condition(row)} in only one. "
-        f"That one gets the higher {score_name(row)} in {percent(row.pull)} of such "
-        f"pairs. That is a pull of {figure(row, 'pull')}, on "
-        f"{counted(row.images, 'held-out image')}: 0.5 is none.",
+        f"The chance that this one gets the higher {score_name(row)} is {figure(row, 'pull')}, on "
+        f"{images}. That is the pull: 0.5 is none.",
         row.scale == "number"
         and "The residual is the model's answer less its usual answer for that label.",
     )
 
 
 def _cost(row: AttributeShortcut) -> str:
-    within = f"Between {within_groups(row)}, it"
+    whole, within, alone = aurocs(row)
     return sentences(
-        f"How much does it flatter? On the {counted(row.images, 'image')}, the AUROC for "
-        f"{row.target} is {number(row.auroc, 3)}.",
-        f"{within} is {figure(row, 'auroc_within')}."
-        if known(row.auroc_within)
-        else f"{within} cannot be measured: no group mixes the classes.",
-        f"With no model, {named(row)} alone gets {figure(row, 'auroc_alone')}.",
+        f"Does it flatter the result? On {whole.sample}, the {whole.measure} is {whole}.",
+        f"Between {within_groups(row)}, it",
+        f"is {within:interval}." if known(row.auroc_within) else "cannot be measured.",
+        f"With no model, {named(row)} alone gets {alone:interval}.",
         standing(row) == "suspected" and "If it is the subject itself, nothing is flattered.",
     )
+
+
+def chart_of_cleared(rows: Sequence[AttributeShortcut]) -> list[Block]:
+    """How closely the model follows each thing that goes with the label."""
+    pulls = {
+        short_name(row): quantity(row, "pull", "how closely the model follows it (AUROC)")
+        for row in reversed(rows[:_MOST_FOLDED])
+        if known(row.pull)
+    }
+    draw = partial(charts.forest, pulls, reference=Quantity("not at all", Estimate(0.5), ""))
+    caption = sentences(
+        "How well the model's score tells each, among images with the same label.",
+        *(f"{capital(name)}: {pull.sample}." for name, pull in pulls.items()),
+    )
+    return [Chart("attributes-tried", "What else is known", caption, draw)] if pulls else []
+
+
+def everything_tried(
+    source: Source, rows: Sequence[AttributeShortcut], search: AttributeSearch
+) -> list[Block]:
+    cells = (
+        [named(r), r.target, standing(r), figure(r, "link"), figure(r, "pull"), aurocs(r)[1]]
+        for r in rows
+    )
+    columns = ["What", "For", "Result", "Link", "Pull", "AUROC without it"]
+    blocks: list[Block] = [table(columns, cells, words=3, file="summary.json")] if rows else []
+    told = [own[0] for own in _by_attribute(rows)]
+    rest = sorted((row for row in rows if row not in told), key=lambda row: not row.asked)
+    for row in rest[: max(_MOST_FOLDED, sum(row.asked for row in rest))]:
+        title = f"{capital(named(row))}, for {row.target}: {standing(row)}"
+        blocks.append(Fold(title, _detail(source, row)))
+    return [*blocks, Text(_reach(search, Task.of_summary(source.summary))), Text(_HOW, quiet=True)]
 
 
 def _reach(search: AttributeSearch, task: Task) -> str:
@@ -291,7 +294,6 @@ def _procedure(summary: Entry) -> str:
 
 
 PAGE = Page(
-    sections=[_section],
     procedures={"attribute_search": _procedure},
     shareable={
         "shortcuts.through": "kind description target source within picture",

@@ -1,29 +1,31 @@
-"""What the first screen says of attributes, and what to do about each."""
+"""What is said of an attribute: its figures, its sentence, and what to do about it."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from heatproof.analyses.shortcuts.attributes.blind import DESCRIPTIONS
+from heatproof.analyses.shortcuts.wording import CAN_REPAIR, list_name, rise
 from heatproof.evidence.attributes.attribute import DECLARED, NAMED
 from heatproof.evidence.attributes.files import FILE_FACTS
-from heatproof.evidence.attributes.links import LEAST
 from heatproof.evidence.attributes.results import CAVEATS, AttributeSearch, AttributeShortcut
 from heatproof.evidence.attributes.wording import (
-    Standing,
+    aurocs,
     condition,
-    fall,
+    cost,
     flatters,
     is_inferred,
     labelled,
+    likeliness,
     named,
     of_examples,
     quoted,
+    score_name,
     standing,
     where,
-    within_groups,
     worst_cell,
 )
-from heatproof.report.blocks import Status
+from heatproof.report.page import Action, Harm
+from heatproof.report.quantity import Quantity
 from heatproof.report.words import (
     capital,
     clipped,
@@ -35,98 +37,146 @@ from heatproof.report.words import (
     significant,
 )
 
-STATUS: dict[Standing, Status] = {
-    "untestable": "serious",
-    "confirmed": "serious",
-    "suspected": "warning",
-    "unclear": "warning",
+_SHORT_NAMES = {
+    "edge": "the image's edge",
+    "fine-marks": "fine marks",
+    "look": "colour and grain",
+    "shape": "the image's shape",
+    "mode": "the colour mode",
+    "depth": "the slice count",
 }
-OPENINGS: dict[Standing, str] = {
-    "untestable": "This data cannot tell.",
-    "confirmed": "Yes.",
-    "suspected": "Perhaps.",
-    "unclear": "It is not settled.",
-}
-_IN_BRIEF: dict[Standing, str] = {
-    "untestable": "The label is also given away by {}.",
-    "confirmed": "The model also follows {}.",
-    "suspected": "Suspected, and for you to judge: {}.",
-    "unclear": "It is not settled whether the model follows {}.",
+_CLEARED = {
     "expected": "As you expected, the label and the model's scores go with {}.",
-    "not followed": "Good news: the label goes with {}, but the model does not follow that.",
-    "no link": "The label no longer goes with {}.",
+    "explained": "The model follows {} only through something else.",
+    "not followed": "The label goes with {}, but the model's answers do not.",
+    "no link": "No link with the label was found for {}.",
 }
-_ALIKE = "Even among images with the same label"
 # The worst cell is named if it falls so far behind the rest of its class.
 _NOTABLE_GAP, _NOTABLE_RATIO = 0.1, 1.25
-_MOST_NAMED, MOST_LISTED = 4, 40
+MOST_NAMED, MOST_LISTED = 4, 40
 
 
-def in_full(row: AttributeShortcut) -> str:
-    return sentences(_verdict(row), *(CAVEATS[key] for key in row.caveats))
+def is_suspect(row: AttributeShortcut) -> bool:
+    return standing(row) not in _CLEARED
 
 
-def _verdict(row: AttributeShortcut) -> str:
-    name, how = named(row), standing(row)
-    seen = f", seen as {row.through.description}" if row.through and not is_inferred(row) else ""
-    which = f"for those {where(row)}" if is_inferred(row) else where(row)
-    label = f"the label {row.target}"
-    leans = f"{_ALIKE}, it leans to {label} {which}."
-    if row.scale and known(row.effect) and row.effect > 0:
-        output = "answer" if row.scale == "number" else "expected grade"
-        leans = f"{_ALIKE}, its {output} is {significant(row.effect)} higher {which}."
-    linked = f"{capital(name)} goes with {label} in this data"
-    if row.verdict == "untestable":
-        return sentences(
-            f"{capital(name)} gives the label away: {shares(row)}.",
-            "That could be the disease itself."
-            if is_inferred(row)
-            else "A model that saw nothing else would score well, and too few held-out cases "
-            "break the pattern to tell it from one that sees the disease.",
+def short_name(row: AttributeShortcut) -> str:
+    """At most three words, of which a user's name is one."""
+    if row.origin == "examples":
+        return f"examples {quoted(row.attribute)}"
+    if row.origin in ("column", "words"):
+        return named(row)
+    name = row.attribute.removeprefix("file ")
+    return _SHORT_NAMES.get(name) or named(row).removeprefix("the DICOM field ")
+
+
+def score_gap(row: AttributeShortcut) -> Quantity:
+    measure = f"rise in the {score_name(row)} {where(row)}, at the same label"
+    sample, style = counted(row.images, "held-out image"), "significant" if row.scale else "number"
+    return Quantity.of(measure, vars(row), sample, style, key="effect")
+
+
+def rests_on_auroc(row: AttributeShortcut) -> bool:
+    """Whether its figure is an AUROC. That of a weak sign would be quoted as if it were settled."""
+    how = standing(row)
+    return how == "untestable" or (how != "unclear" and flatters(row) and not row.scale)
+
+
+def _sentence(row: AttributeShortcut) -> tuple[str, Quantity | None]:
+    name, (_, within, alone) = short_name(row), aurocs(row)
+    if standing(row) == "untestable":
+        text = f"{capital(name)} alone tells {row.target} (AUROC {alone}), so good results prove"
+        return f"{text} little.", alone
+    if row.scale:
+        claim = f"Its answer {'follows' if row.confirmed else 'may follow'} {name}"
+    else:
+        claim = f"It tells {row.target} partly" if row.confirmed else f"It may tell {row.target}"
+        claim += f" by {name}"
+    if rests_on_auroc(row):
+        return f"{claim}: without that, AUROC falls to {within}.", within
+    if row.through and row.confirmed_by == "swap" and not row.scale:
+        return f"{claim}, which adds {rise(row.through)} to the probability.", rise(row.through)
+    if known(row.effect) and row.effect > 0:
+        return f"{claim}: equally labelled images score {score_gap(row)} apart.", score_gap(row)
+    return f"{claim}; too few cases test that.", None
+
+
+def _advice(row: AttributeShortcut, search: AttributeSearch | None) -> tuple[str, str]:
+    """In a few words, and in full."""
+    how, name = standing(row), named(row)
+    if how == "untestable":
+        return "Test on cases that break the pattern.", sentences(
+            f"{capital(shares(row))}. A model that saw nothing else would score well. Do not quote "
+            f"this model's figures until it is tested where {name} does not tell the label.",
             row.expected and "You expected that.",
         )
-    if how == "suspected":
-        return sentences(
-            f"The images {where(row)} tend to be labelled {row.target}."
-            if row.origin in NAMED
-            else f"Images labelled {row.target} tend to differ from the rest in {name}.",
-            f"{_ALIKE}, the model leans to {label} {'for them' if row.origin in NAMED else which}.",
-            _doubt(row),
-            flatters(row)
-            and f"If it is {'a shortcut' if row.origin in NAMED else 'not the disease'}, the AUROC "
-            f"for {row.target} is {fall(row)}.",
-        )
-    if how in ("confirmed", "expected"):
-        follows = f"The model follows {name}{seen}{', as you expected' if row.expected else ''}."
-        return sentences(
-            follows,
-            row.guess and (_doubt(row) if row.origin in NAMED else guessed(row.guess)),
-            known(row.pull) and row.pull_low > 0.5 and leans,
-            _cost(row),
-            worst_in_words(row),
-        )
-    if how == "explained":
-        cause = quoted(row.explained_by or "")
-        return f"{linked}, but the model follows it only as far as it goes with {cause}."
     if how == "unclear":
-        return f"{linked}, and the model may follow it: the sign is weak, or the cases few."
-    if how == "no link":
-        linked_to = "a label" if row.asked else label
-        return sentences(
-            f"{capital(name)} was not shown to go with {linked_to} in this data.",
-            known(row.pull) and row.pull_low > 0.5 and row.pull >= LEAST and leans,
+        return "Test on more cases to settle it.", (
+            f"{capital(shares(row))}. The sign that the model follows it is weak, or too few "
+            "cases break that pattern."
         )
-    return f"{linked}, but the model does not follow it."
-
-
-def _doubt(row: AttributeShortcut) -> str:
+    if how == "confirmed":
+        expected = f"`--expected {shlex.quote(clipped(row.attribute, 200))}`"
+        todo = "Balance the training data, " + (
+            "and train again." if row.scale else "or run `heatproof repair`."
+        )
+        return todo, sentences(
+            "Report each group's figures too (--columns).",
+            not row.scale and CAN_REPAIR,
+            f"If the model should use it, say {expected}.",
+        )
+    settle = "A column for it in the label file would settle that."
     if row.origin in NAMED:
-        return "" if row.asked else "That name is the guess of a model of images and text."
-    return sentences(
-        "That was inferred from the pixels: it may be a hospital or a device, or the disease "
-        "itself.",
-        row.guess and guessed(row.guess),
+        return "Check that the name fits the images.", sentences(
+            f"The images {where(row)} tend to be labelled {row.target}, and the model follows",
+            "that. It may be the subject itself.",
+            settle,
+        )
+    return "Add a column for the hospital or device.", sentences(
+        f"{capital(name)} was inferred from the pixels. It may be a hospital or a device, or the "
+        f"disease itself. {settle}",
+        not row.guess and name_of(None, search),
     )
+
+
+def action(rows: Sequence[AttributeShortcut], search: AttributeSearch | None) -> Action:
+    """One for an attribute, whose `rows` are those of several findings, the gravest first."""
+    row, how = rows[0], standing(rows[0])
+    (sentence, figure), (todo, advice) = _sentence(row), _advice(row, search)
+    together = listed((described(name, search) for name in row.together_with), MOST_NAMED)
+    others = listed((one.target for one in rows[1:]), MOST_NAMED)
+    is_guess = row.origin == "words" and not row.asked
+    detail = sentences(
+        how == "confirmed" and _worst_in_words(row),
+        row.through and not is_inferred(row) and f"It sees it as {row.through.description}.",
+        together and f"It goes with {together}, so they count as one.",
+        others and f"It bears on {others} too.",
+        is_guess and "That name is the guess of a model of images and text.",
+        row.guess and row.origin not in NAMED and guessed(row.guess),
+        *(CAVEATS[key] for key in row.caveats),
+        advice,
+    )
+    sizes = {"untestable": 1, "confirmed": 2 * cost(row), "suspected": likeliness(row) - 0.5}
+    return Action(
+        Harm.SHORTCUT,
+        "serious" if how in ("confirmed", "untestable") else "warning",
+        sentence,
+        todo,
+        figure,
+        f"shortcut-{row.finding}",
+        list_name(row.finding),
+        detail,
+        size=min(max(sizes.get(how, 0), 0), 1),
+    )
+
+
+def cleared(rows: Sequence[AttributeShortcut]) -> str:
+    """A sentence for each standing that is nothing to act on."""
+    names = {
+        how: listed(dict.fromkeys(named(r) for r in rows if standing(r) == how), MOST_NAMED)
+        for how in _CLEARED
+    }
+    return sentences(*(_CLEARED[how].format(own) for how, own in names.items() if own))
 
 
 def guessed(guess: str) -> str:
@@ -150,12 +200,7 @@ def shares(row: AttributeShortcut) -> str:
     )
 
 
-def _cost(row: AttributeShortcut) -> str:
-    text = f"Between {within_groups(row)}, its AUROC for {row.target} is {fall(row)}."
-    return text if flatters(row) else ""
-
-
-def worst_in_words(row: AttributeShortcut) -> str:
+def _worst_in_words(row: AttributeShortcut) -> str:
     """Beside the rest of its class, since a rare finding may be missed in every group."""
     if not (worst := worst_cell(row)):
         return ""
@@ -167,7 +212,7 @@ def worst_in_words(row: AttributeShortcut) -> str:
         error = sum(cell.images * cell.error for cell in rest) / others
         text = (
             f"It errs by {significant(worst.error)} on the {labelled(row, worst)}, against "
-            f"{significant(error)} on the other {others:,}."
+            f"{significant(error)} on the {others:,} others in that range."
         )
         return text if worst.error > _NOTABLE_RATIO * error else ""
     elsewhere = sum(cell.images * cell.accuracy for cell in rest) / others
@@ -175,66 +220,8 @@ def worst_in_words(row: AttributeShortcut) -> str:
         return ""
     return (
         f"It is right on {percent(worst.accuracy)} of the {labelled(row, worst)}, against "
-        f"{percent(elsewhere)} of the other {others:,}."
+        f"{percent(elsewhere)} of the {others:,} others with that label."
     )
-
-
-def in_brief(rows: Sequence[AttributeShortcut], with_targets: bool) -> Iterator[str]:
-    """A sentence for each standing. `with_targets` is for a model of several findings."""
-    for how, sentence in _IN_BRIEF.items():
-        targets: dict[str, list[str]] = {}
-        for row in rows:
-            if standing(row) == how:
-                guess = row.guess and row.origin not in NAMED and f", guessed to be {row.guess}"
-                targets.setdefault(named(row) + (guess or ""), []).append(row.target)
-        names = [
-            f"{name} (for {listed(own, _MOST_NAMED)})" if with_targets else name
-            for name, own in targets.items()
-        ]
-        if names:
-            yield sentence.format(listed(names, _MOST_NAMED))
-
-
-def advice(row: AttributeShortcut, search: AttributeSearch | None) -> str:
-    how, name = standing(row), named(row)
-    expected = f"--expected {shlex.quote(clipped(row.attribute, 200))}"
-    if how == "untestable":
-        return (
-            f"Do not quote this model's figures until it is tested on images where {name} does "
-            "not tell the label."
-        )
-    if how == "confirmed" and row.scale:
-        return (
-            f"Report the figures for each group too (--columns). Train on data in which {name} "
-            f"does not tell the label. If the model should use it, say {expected}."
-        )
-    if how == "confirmed":
-        return sentences(
-            known(row.auroc_within) and "Report the AUROC within groups too.",
-            f"`heatproof repair` can try to train it out. Or train on data in which {name} does "
-            "not tell the class.",
-            f"If the model should use it, say {expected}.",
-        )
-    if how == "suspected" and row.origin in NAMED:
-        return (
-            "See in the best and worst matches whether the name fits. To settle it, add a column "
-            f"for it to the label file. {_to_repair(row)}"
-        ).strip()
-    if how == "suspected":
-        return sentences(
-            "Judge by the images with most and least of that look. To settle it, add a column "
-            "for the hospital or device to the label file.",
-            _to_repair(row),
-            not row.guess and name_of(None, search),
-        )
-    if row.asked and how != "unclear":
-        return "See in the best and worst matches whether that is what you meant."
-    return "Test on more cases that break the pattern." if how == "unclear" else ""
-
-
-def _to_repair(row: AttributeShortcut) -> str:
-    text = f"If it is a shortcut, `heatproof repair` with --finding {row.finding} can treat it."
-    return "" if row.scale else text
 
 
 def described(name: str, search: AttributeSearch | None) -> str:
@@ -248,7 +235,7 @@ def described(name: str, search: AttributeSearch | None) -> str:
 
 def what_was_tested(search: AttributeSearch, in_detail: bool = False) -> str:
     """As a list that can follow `Tested:`. It is empty if nothing was."""
-    most = MOST_LISTED if in_detail else 2 * _MOST_NAMED
+    most = MOST_LISTED if in_detail else 2 * MOST_NAMED
     columns = [quoted(one.attribute) for one in search.tested if one.origin == "column"]
     facts = [one.attribute for one in search.tested if one.origin == "file"]
     inferred = [

@@ -81,6 +81,8 @@ class Cue(ABC):
 
     kind: ClassVar[str]
     stored_as: ClassVar[str]
+    # What a reader calls it, in one word, if not its `kind`.
+    noun: ClassVar[str] = ""
     # Lower is tested earlier. Each kind is measured so that those after it hardly disturb it.
     order: ClassVar[int] = 100
     # How to mend the data; and why it may be no shortcut at all, if it may.

@@ -86,6 +86,7 @@ class MarginCure(Cure):
 @register("Margin")
 class Margin(Property):
     kind = "margin"
+    noun = "edge"
     order = 50
     advice = "Crop or pad every class alike, and train again."
     doubt = "In a photo the subject itself can reach the edge"
