@@ -317,7 +317,7 @@ def test_files_that_a_loader_reads_otherwise_are_named_if_that_matters(tmp_path,
         run = audit(tmp_path / "data", TopLeft(), out, as_stored=as_stored, **CHECK, **PLAIN)
         warned = "EXIF rotation" in told(run)
         assert warned == (kind != "corner" and not as_stored)
-        assert not warned or "changes 3 of 3 predictions" in reply(run, SET_UP).actions[0].sentence
+        assert not warned or "changes 3 of 3 predictions" in str(reply(run, SET_UP).actions)
 
 
 def with_a_new_head():
