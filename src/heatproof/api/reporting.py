@@ -29,9 +29,9 @@ from heatproof.repairing import page as repair_page
 from heatproof.report import about, charts, outputs
 from heatproof.report.blocks import Block, Browser, Chart, Gallery, Matrix, Section, Text, walk
 from heatproof.report.markdown import summary_markdown
-from heatproof.report.page import Answer, Page, was_asked_for
+from heatproof.report.page import Answer, Page, unmeasured, was_asked_for
 from heatproof.report.privacy import Anonymiser
-from heatproof.report.questions import OF_AN_AUDIT, PAPER, Question
+from heatproof.report.questions import HEATMAPS, OF_AN_AUDIT, PAPER, SHORTCUTS, STABILITY, Question
 from heatproof.report.rendering import cases_html, report_html, verdict_html
 from heatproof.report.source import Source
 from heatproof.report.tiles import gallery_figure
@@ -78,6 +78,7 @@ _SETTINGS = (
     "model_weights seed limit split layer size mode mean std channels spacing window interpolation "
     "crop_share slice_axis workers max_error confidence score"
 )
+_ASKED_OF_EACH_OUTPUT = {HEATMAPS: "focus", STABILITY: "uncertainty", SHORTCUTS: "bias"}
 
 
 def page_of(summary: Entry) -> Page:
@@ -172,6 +173,13 @@ def _answers(source: Source) -> list[Answer]:
         # Any one output may show that the model is not run as it was trained.
         found = filter(None, [set_up(own.summary), *pages.first_screen(own.summary)])
         answers += [outputs.answer_of(name, answer) for answer in found]
+    if "outputs" in source.summary:
+        answered = {answer.question for answer in answers}
+        answers += [
+            unmeasured(source.summary, question, analysis)
+            for question, analysis in _ASKED_OF_EACH_OUTPUT.items()
+            if question not in answered
+        ]
     return answers
 
 
