@@ -51,6 +51,16 @@ def no_waiting_for_the_disk():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_paper_figures():
+    """They take longer than the rest of a tiny `evaluate`. Yields what would draw them."""
+    from heatproof.analyses.performance.paper import _drawn
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("heatproof.analyses.performance.paper._drawn", lambda chart: None)
+        yield _drawn
+
+
 class AtOnce(Executor):
     def submit(self, work, *arguments):
         future = Future()

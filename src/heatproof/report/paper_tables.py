@@ -12,6 +12,7 @@ from heatproof.store.writer import Files
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\N{EN DASH}": "--"}
 _LATEX |= {"\N{SUPERSCRIPT TWO}": "$^2$", "[": "{[}", "]": "{]}", "*": "{*}"}
+_LATEX |= {"\N{DAGGER}": r"\dag{}"}
 
 
 def table_files(stem: str, cells: pd.DataFrame, note: str, words: int = 3) -> Files:
@@ -33,7 +34,7 @@ def _latex(cells: pd.DataFrame, note: str, words: int) -> bytes:
     def safe(text: str) -> str:
         flat = " ".join(text.split())
         return re.sub(
-            r"[][\\~^<>|&%$#_{}*\N{EN DASH}\N{SUPERSCRIPT TWO}]",
+            r"[][\\~^<>|&%$#_{}*\N{EN DASH}\N{SUPERSCRIPT TWO}\N{DAGGER}]",
             lambda m: _LATEX.get(m[0], "\\" + m[0]),
             flat,
         )

@@ -8,51 +8,65 @@ import pandas as pd
 
 from heatproof.analyses.performance.results import Evaluation
 from heatproof.report import charts
-from heatproof.report.blocks import Beside, Block, Chart, Fold, Heading, Text
+from heatproof.report.blocks import Beside, Block, Chart, Fold, Text
 from heatproof.report.source import Source
-from heatproof.report.words import clipped, listed
+from heatproof.report.style import label
+from heatproof.report.words import listed, sentences
 
 # As many lines as have colours of their own.
 _LINES = 7
 _MOST_SETS = 3
+WITH_BANDS = ("roc", "precision_recall", "calibration")
+_BANDS = "A band is the 95% interval at each point."
 _SHARES = (0, 1.02)
 _DIAGONAL = np.array([0, 1]), np.array([0, 1])
 
 
-def curves(source: Source, about: Evaluation, positive: str | None) -> list[Block]:
-    """A line for each split where one class says it all; else for each class, in the first."""
-    if not source.has("curves") or (points := source.table("curves")).empty:
-        return []
+def curves(source: Source, about: Evaluation) -> list[Block]:
+    sets = curve_charts(source.table("curves"), about) if source.has("curves") else {}
+    folds: list[Block] = []
+    for names, (roc, precision, calibration, histogram, gain) in sets.items():
+        text = Text("The run's curves table has the points.", quiet=True)
+        blocks = [Beside([roc, precision]), Beside([calibration, histogram]), gain, text]
+        folds.append(Fold(f"Curves and calibration: {listed(names, 3)}", [*blocks]))
+    return folds
+
+
+def curve_charts(points: pd.DataFrame, about: Evaluation) -> dict[tuple[str, ...], list[Chart]]:
+    """By the names of their lines. There is a line for each split where one class says it all;
+    else for each class, in the first split."""
+    positive, first = about.positive_class, about.splits[0]
     by, only = ("split", "class") if positive else ("class", "split")
-    chosen = positive or about.splits[0].split
-    points = points[points[only] == chosen]
+    points = points[points[only] == (positive or first.split)]
     names = list(points[by].unique())
     sets = [names[at : at + _LINES] for at in range(0, len(names), _LINES)][:_MOST_SETS]
-    if not sets:
-        return []
-    first, *others = (
-        _charts(points[points[by].isin(own)], by, f"-{number}" if number > 1 else "", positive)
+    leaks = positive and any(split.partly_leaked for split in about.splits)
+    subject = f"{positive}, without leaks" if leaks else positive
+    sample = "" if positive else f"Each class against the rest, on {first.quoted_sample}."
+    return {
+        tuple(own): _charts(
+            points[points[by].isin(own)], by, f"-{number}" if number > 1 else "", subject, sample
+        )
         for number, own in enumerate(sets, start=1)
-    )
-    folds = [Fold(listed(own, 3), shown) for own, shown in zip(sets[1:], others, strict=True)]
-    subject = f"For {chosen}" if positive else f"Each class against the rest, on {chosen} images"
-    leaks = ", without leaks" if any(s.partly_leaked for s in about.splits) else ""
-    text = Text(f"{subject}{leaks}. The run's curves table has the points.")
-    return [Heading("Curves"), text, *first, *folds]
+    }
 
 
-def _charts(points: pd.DataFrame, by: str, ending: str, positive: str | None) -> list[Block]:
-    def lines(curve: str) -> dict[str, charts.Curve]:
+def _charts(
+    points: pd.DataFrame, by: str, ending: str, subject: str | None, sample: str
+) -> list[Chart]:
+    def lines(curve: str, x: str = "x", y: str = "y") -> dict[str, charts.Curve]:
         groups = points[points["curve"] == curve].groupby(by, sort=False)
-        return {str(name): (rows["x"].to_numpy(), rows["y"].to_numpy()) for name, rows in groups}
+        return {str(name): (rows[x].to_numpy(), rows[y].to_numpy()) for name, rows in groups}
 
     def chart(curve: str, title: str, caption: str, axes: tuple[str, str], **look: Any) -> Chart:
+        if "low" in points and curve in WITH_BANDS:
+            look["bands"], caption = lines(curve, "low", "high"), f"{caption} {_BANDS}"
         draw = partial(charts.lines, look.pop("shown", lines(curve)), *axes, **look)
-        named = f"{title}, for {positive}" if positive else title
-        return Chart(curve.replace("_", "-") + ending, named, caption, draw)
+        named = f"{title}, for {subject}" if subject else title
+        return Chart(curve.replace("_", "-") + ending, named, sentences(sample, caption), draw)
 
     # An exported figure has no title around it, so its axes name the class too.
-    of = f" for {clipped(positive, 30)}" if positive else ""
+    of = f" for {label(subject, 36)}" if subject else ""
     benefit, everyone = lines("net_benefit"), lines("treat_all")
     if len(benefit) == 1:
         control, measure = ("treat all", next(iter(everyone.values()))), "Net benefit"
@@ -100,4 +114,4 @@ def _charts(points: pd.DataFrame, by: str, ending: str, positive: str | None) ->
         control=control,
         limits=(-top / 4, top),
     )
-    return [Beside([roc, precision]), Beside([calibration, histogram]), gain]
+    return [roc, precision, calibration, histogram, gain]

@@ -10,12 +10,26 @@ from heatproof.analyses.performance import EvaluateOptions
 from heatproof.analyses.performance.attribute_cases import Declared
 from heatproof.analyses.performance.curves import curves_table
 from heatproof.analyses.performance.gathering import MOST_CLASSES, SAMPLED_FROM
+from heatproof.analyses.performance.misses import missed
 from heatproof.analyses.performance.operating_point import NO_THRESHOLD, choose_thresholds
 from heatproof.analyses.performance.paper import paper_files
 from heatproof.analyses.performance.patients import is_sampled_apart, mixed_patients
-from heatproof.analyses.performance.results import ENSEMBLE, Concern, Evaluation, Split
+from heatproof.analyses.performance.results import (
+    ENSEMBLE,
+    Concern,
+    EvaluateResults,
+    Evaluation,
+    Split,
+)
 from heatproof.analyses.performance.scores import Evaluated, Scores
-from heatproof.analyses.performance.subgroups import MOST_VALUES, find_gaps, subgroups, too_few
+from heatproof.analyses.performance.subgroups import (
+    MOST_VALUES,
+    find_gaps,
+    group_sizes,
+    subgroup_errors,
+    subgroups,
+    too_few,
+)
 from heatproof.analyses.performance.tabulating import nested, parts_of, performance_table
 from heatproof.analyses.performance.values import Values
 from heatproof.data.splits import is_for_testing, is_validation
@@ -23,10 +37,10 @@ from heatproof.errors import UsageError, some
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.testing import put_to_test
 from heatproof.evidence.figures import LEAKAGE, TRAINING
+from heatproof.stats import Estimate
 
 # Calibration is poor if the whole interval lies outside these.
 _SOUND = {"calibration_slope": (0.8, 1.25), "calibration_intercept": (-0.4, 0.4)}
-_FEWEST_TO_MISS = 5
 # Where the largest class is more than this many times the smallest, accuracy misleads.
 _UNEVEN = 2
 
@@ -67,7 +81,7 @@ def evaluate(
     tested, search = put_to_test(declared.attributes(cases), cases, options.expected)
     shortcuts = [replace(one.row, finding=at) for at, one in enumerate(tested, start=1)]
     findings.summary["performance"] = nested(table, ("estimate", "low", "high"))
-    findings.summary["evaluate"] = Evaluation(
+    findings.summary["evaluate"] = about = Evaluation(
         classes=list(task.classes),
         kind=task.kind,
         has_probabilities=isinstance(scores, Scores) and scores.has_probabilities,
@@ -89,6 +103,7 @@ def evaluate(
         gaps=gaps,
         gap_tests=gap_tests,
         too_few=list(too_few(splits)),
+        group_sizes=list(group_sizes(splits)),
         ranges=_ranges(table, lead),
         folds=list(folds),
         shortcuts=shortcuts,
@@ -101,7 +116,10 @@ def evaluate(
         if scores.has_probabilities:
             findings.tables["curves"] = curves_table(scores)
         findings.tables["probabilities"] = scores.table()
-    findings.files |= paper_files(table, task, shortcuts)
+    if gaps:
+        findings.tables["subgroup_errors"] = subgroup_errors(gaps, splits)
+    results = EvaluateResults(about, findings.summary["performance"])
+    findings.files |= paper_files(results, findings.tables, task)
     return findings
 
 
@@ -109,10 +127,8 @@ def _lead(scores: Evaluated) -> tuple[str, float]:
     """The figure that fits the task, and what a model with no skill would get in it."""
     if not scores.task.has_classes:
         return "mae", np.nan
-    sizes, unseen = (scores.truth == 1).sum(0), scores.rows["leak"].isna().to_numpy()
+    sizes, quoted = (scores.truth == 1).sum(0), _quoted_positives(scores)
     present = sizes[sizes > 0]
-    # The figure that is quoted leaves the leaked images out.
-    quoted = (scores.truth[unseen] == 1).sum(0) if unseen.any() else sizes
     if scores.task.kind == "grades":
         return ("kappa", 0) if np.count_nonzero(quoted) > 1 else ("accuracy", 1)
     if not scores.task.exclusive or len(scores.classes) == len(present) == 2:
@@ -120,6 +136,11 @@ def _lead(scores: Evaluated) -> tuple[str, float]:
     if present.max() > _UNEVEN * present.min():
         return "balanced_accuracy", 1 / np.count_nonzero(quoted)
     return "accuracy", quoted.max() / quoted.sum()
+
+
+def _quoted_positives(scores: Evaluated) -> np.ndarray:
+    unseen = scores.rows["leak"].isna().to_numpy()
+    return ((scores.truth[unseen] if unseen.any() else scores.truth) == 1).sum(0)
 
 
 def _ranges(table: pd.DataFrame, lead: str) -> dict[str, list[float]]:
@@ -139,6 +160,7 @@ def _about(name: str, scores: Evaluated) -> Split:
         training_images=(rows["trained"] & ~folded).sum(),
         patients=rows["group"].nunique(),
         mixed_patients=mixed_patients(scores),
+        positives=_quoted_positives(scores).tolist() if scores.classes else [],
     )
 
 
@@ -169,8 +191,8 @@ def _concerns_of(split: pd.DataFrame, scores: Evaluated, place: int) -> Iterator
         if row["metric"] == "sensitivity" and not row["positives"]:
             yield Concern("absent", *figure)
         elif row["metric"] == "sensitivity":
-            if row["estimate"] < 0.5 and row["positives"] >= _FEWEST_TO_MISS:
-                yield Concern("missed", *figure)
+            found = Estimate(row["estimate"], row["low"], row["high"])
+            yield from missed(scores.task, row["class"], found, row["positives"], place)
         elif row["metric"] in _SOUND and positive in (None, row["class"]):
             least, most = _SOUND[row["metric"]]
             if row["high"] < least or row["low"] > most:

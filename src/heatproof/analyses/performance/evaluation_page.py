@@ -85,7 +85,7 @@ def section(source: Source) -> Section | None:
     blocks += [
         Text("The run's paper folder has these figures as CSV, Markdown and LaTeX.", quiet=True),
         *(number_page.plots(source, results) if about.kind == "number" else ()),
-        *curves(source, about, positive),
+        *curves(source, about),
         *_shifts(source, about),
         *_subgroups(figures, about, positive),
         *_trainings(figures, about, overall, positive),
@@ -351,6 +351,7 @@ PAGE = Page(
         "evaluate.shifts.shift": SHAREABLE,
         "task": "kind",
         "evaluate.too_few": "split column class",
+        "evaluate.group_sizes": "split column",
     },
     disguised={
         "performance": _numbered_values,

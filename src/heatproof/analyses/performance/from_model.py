@@ -1,6 +1,7 @@
 """`evaluate` with a model: of one training or several, for its classes or for several findings."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,8 +13,9 @@ from heatproof.analyses.performance import EvaluateOptions, gathering
 from heatproof.analyses.performance.attribute_cases import Declared
 from heatproof.analyses.performance.evaluation import evaluate
 from heatproof.analyses.performance.external import compare_splits
+from heatproof.analyses.performance.misses import calls_of, mistakes, pictured
 from heatproof.analyses.performance.operating_point import places_to_choose
-from heatproof.analyses.performance.results import ENSEMBLE
+from heatproof.analyses.performance.results import ENSEMBLE, Evaluation
 from heatproof.analyses.performance.scores import Scores, both_chances, log_odds_of_mean
 from heatproof.analyses.performance.values import Values
 from heatproof.data.copies.related import disagree
@@ -23,6 +25,7 @@ from heatproof.errors import UsageError, some
 from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.attributes.cases import declared_attributes, listed_images
 from heatproof.evidence.bench import Bench
+from heatproof.evidence.scans import add_scans
 
 
 def obstacle(
@@ -55,7 +58,20 @@ def run(
     shifts, pictures = compare_splits(bench, scores, declared, with_decisions=findings is None)
     found.summary["evaluate"] = replace(found.summary["evaluate"], shifts=shifts)
     found.pictures |= pictures
+    if "probabilities" in found.tables:
+        unpictured = (name for name in _surest_misses(found) if name not in bench.chosen)
+        add_scans(found, "evaluate", bench.corpus, unpictured)
     return found
+
+
+def _surest_misses(found: Findings) -> Iterator[str]:
+    about: Evaluation = found.summary["evaluate"]
+    calls = calls_of(found.tables["probabilities"], about.classes, about.exclusive)
+    missed = [(one.split_number, one.class_) for one in about.concerns if one.kind == "missed"]
+    for place, label in [(0, None), *missed]:
+        yield from pictured(mistakes(calls[calls["split"] == about.splits[place].split], label))[
+            "id"
+        ]
 
 
 def _declared(bench: Bench, findings: FindingLabels | None) -> Declared:

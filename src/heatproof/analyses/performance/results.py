@@ -5,7 +5,14 @@ from math import nan
 from typing import Any
 
 from heatproof.evidence.attributes.results import AttributeSearch, AttributeShortcut
-from heatproof.evidence.figures import BY_COLUMN, LEAKAGE, TRAINING, without_leaks
+from heatproof.evidence.figures import (
+    BY_COLUMN,
+    BY_NAME,
+    LEAKAGE,
+    TRAINING,
+    sample_of,
+    without_leaks,
+)
 from heatproof.evidence.shift.results import Shift
 from heatproof.report.words import Entry
 from heatproof.stats import Estimate
@@ -25,16 +32,28 @@ class Split:
     sampled_from: int = 0
     # The patients whose images differ in class.
     mixed_patients: int = 0
+    # For each class, how many of the quoted images have it.
+    positives: list[int] = field(default_factory=list)
 
     @property
     def partly_leaked(self) -> bool:
         return 0 < self.leaked < self.images
 
+    @property
+    def quoted_images(self) -> int:
+        """The figures to quote leave leaked images out, unless all have leaked."""
+        return self.images - self.leaked or self.images
+
+    @property
+    def quoted_sample(self) -> str:
+        return sample_of(self.quoted_images, self.split, self.partly_leaked)
+
 
 @dataclass(frozen=True)
 class Concern:
     """A class that is `absent`, `missed`, poor in `calibration`, or whose threshold is `unchosen`;
-    or so many `images` that are `tied` at 0 or 1."""
+    or so many `images` that are `tied` at 0 or 1. Of a missed class, `images` counts those that
+    have it, and `absence` says that it is no disease."""
 
     kind: str
     class_: str | None = None
@@ -44,6 +63,7 @@ class Concern:
     high: float = nan
     split_number: int = 0
     images: int = 0
+    absence: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +89,22 @@ class Gap(Subgroup):
     gap: float
     low: float
     high: float
+    rest_low: float = nan
+    rest_high: float = nan
+
+    @property
+    def is_worse(self) -> bool:
+        """Whether the group does worse than the rest, and not better."""
+        return (self.gap > 0) == BY_NAME[self.metric].lower_is_better
+
+
+@dataclass(frozen=True)
+class GroupSizes:
+    """How many images of a split have each of a column's values."""
+
+    split: str
+    column: str
+    images: list[int]
 
 
 @dataclass(frozen=True)
@@ -126,6 +162,7 @@ class Evaluation(Scored):
     gaps: list[Gap]
     gap_tests: int
     too_few: list[Subgroup]
+    group_sizes: list[GroupSizes] = field(default_factory=list)
     # By split, the least and the most that a single training gets.
     ranges: dict[str, list[float]]
     # Each `fold`, with the `training` that held it out.
@@ -196,6 +233,7 @@ class Classification(Accuracy):
     warning: str | None = None
     fitting_order: list[str] | None = None
     slices: list[Slice] = field(default_factory=list)
+    missed: list[Concern] = field(default_factory=list)
     # Of a number.
     mae: Estimate | None = None
     mae_of_mean: float = nan

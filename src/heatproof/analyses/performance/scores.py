@@ -14,6 +14,7 @@ from heatproof.task import Task
 
 ROW_COLUMNS = ["id", "split", "group", "unit", "leak"]
 _PREFIXES = ("label:", "probability:", "called:", "log_odds:")
+_MIRRORED = ("auroc", "brier", "calibration_slope")
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,12 @@ class Scores(Evaluated):
         if self.task.exclusive:
             means["accuracy"] = share((self.called == (self.truth == 1)).all(1), unit)
             means["balanced_accuracy"] = means["sensitivity"]
+            means["calibration_intercept"] = undefined("the classes' intercepts offset each other")
+        if self.task.exclusive and len(self.classes) == 2 and self.has_probabilities:
+            # Either class has the same, so their mean must not get another interval.
+            mirrored = [metric for metric in metrics if metric.name in _MIRRORED]
+            found = self._measures(self.task.positive or 0, mirrored, unit)
+            means |= {metric.name: own for metric, own in zip(mirrored, found, strict=True)}
         for metric in metrics:
             mean = means[metric.name]
             yield None, metric, replace(mean, units=min(mean.units, int(unit.max()) + 1))

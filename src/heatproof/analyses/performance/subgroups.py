@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.performance.gathering import MOST_CLASSES
-from heatproof.analyses.performance.results import ColumnRemarks, Gap, Subgroup
+from heatproof.analyses.performance.results import ColumnRemarks, Gap, GroupSizes, Subgroup
 from heatproof.analyses.performance.scores import Scores
 from heatproof.analyses.performance.values import Values
 from heatproof.data.items import COLUMN
 from heatproof.data.labels.bins import parts_of_column
 from heatproof.evidence.figures import BY_NAME, LEAKAGE, TRAINING
-from heatproof.stats import Measure, share, subgroup_gap
+from heatproof.stats import Measure, interval, share, subgroup_gap
 from heatproof.task import Task
 
 MOST_VALUES = 50
@@ -24,6 +24,9 @@ GAP_METRICS = ("auroc", "sensitivity", "specificity")
 ERRORS = {"grades": "grade_error", "number": "mae"}
 # With fewer unrelated images or patients of either kind, a part is too few to tell.
 FEWEST = 10
+# The labels of the images that each metric rests on.
+_KINDS = {"auroc": (0, 1), "sensitivity": (1,), "specificity": (0,)}
+_MOST_TO_ACT_ON = 3
 
 # By split: its scores, and each column's parts.
 Splits = dict[str, tuple[Scores | Values, dict[str, pd.Series]]]
@@ -60,7 +63,8 @@ def find_gaps(splits: Splits) -> tuple[list[Gap], int]:
         if is_clear and (
             metric != "grade_error" or _holds_within_grades(halves, tests, found.mean)
         ):
-            gaps.append(gap(sides[0][0].value, sides[1][0].value, *astuple(found)))
+            rest = interval(*sides[1], BY_NAME[metric].scale)
+            gaps.append(gap(sides[0][0].value, rest.mean, *astuple(found), rest.low, rest.high))
     leading = ("auroc", *ERRORS.values())
     return sorted(gaps, key=lambda gap: (gap.metric not in leading, -abs(gap.gap))), tests
 
@@ -118,6 +122,45 @@ def _tested(task: Task) -> list[tuple[int | None, str]]:
     return [(task.positive, name) for name in GAP_METRICS]
 
 
+def group_sizes(splits: Splits) -> Iterator[GroupSizes]:
+    for split, (_, columns) in splits.items():
+        for column, parts in columns.items():
+            counts = parts.cat.remove_unused_categories().value_counts(sort=False)
+            yield GroupSizes(split, column, counts.tolist())
+
+
+def gaps_to_act_on(gaps: list[Gap]) -> list[Gap]:
+    """The first of each column."""
+    first: dict[str, Gap] = {}
+    for gap in gaps:
+        first.setdefault(gap.column, gap)
+    return list(first.values())[:_MOST_TO_ACT_ON]
+
+
+def subgroup_errors(gaps: list[Gap], splits: Splits) -> pd.DataFrame:
+    """For each of `gaps_to_act_on`, counted from 1, the errors behind it on its worse side."""
+    rows = []
+    for number, gap in enumerate(gaps_to_act_on(gaps), start=1):
+        scores, columns = splits[gap.split]
+        parts = columns[gap.column]
+        side = scores.take(parts.notna() & ((parts == gap.value) == gap.is_worse))
+        rows += [(number, name) for name in side.rows["id"].iloc[_errors(side, gap)]]
+    return pd.DataFrame(rows, columns=["gap", "id"])
+
+
+def _errors(side: Scores | Values, gap: Gap) -> np.ndarray:
+    """Their places, the gravest first. A number errs if by more than the better side's mean."""
+    if isinstance(side, Values) or gap.class_ is None:
+        size = np.abs(side.pairs(side.units()).errors)
+        wrong = size > (min(gap.estimate, gap.rest) if isinstance(side, Values) else 0)
+    else:
+        place = side.classes.index(gap.class_)
+        truth, odds = side.truth[:, place], side.log_odds[:, place]
+        wrong = np.isin(truth, _KINDS[gap.metric]) & (side.called[:, place] != truth)
+        size = np.where(truth == 1, -odds, odds)
+    return np.flatnonzero(wrong)[np.argsort(-size[wrong], kind="stable")]
+
+
 def too_few(splits: Splits) -> Iterator[Subgroup]:
     for split, (scores, columns) in splits.items():
         for column, parts in columns.items() if len(scores.classes) <= MOST_CLASSES else ():
@@ -134,5 +177,4 @@ def too_few(splits: Splits) -> Iterator[Subgroup]:
 def _units(scores: Scores | Values, unit: np.ndarray, place: int | None, metric: str) -> int:
     if place is None:
         return len(np.unique(unit))
-    kinds = {"auroc": (0, 1), "sensitivity": (1,), "specificity": (0,)}[metric]
-    return min(len(np.unique(unit[scores.truth[:, place] == kind])) for kind in kinds)
+    return min(len(np.unique(unit[scores.truth[:, place] == kind])) for kind in _KINDS[metric])
