@@ -102,6 +102,11 @@ def by_preference(splits: Iterable[str]) -> list[str]:
     return sorted(set(splits), key=place)
 
 
+def internal_first(splits: Iterable[str]) -> list[str]:
+    """Of held-out splits, the one that the others are set against comes first."""
+    return sorted(by_preference(splits), key=lambda name: "external" in name.lower())
+
+
 def same_name(name: str) -> str:
     """Case and spacing make no other split."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -30,6 +30,23 @@ def without_leaks(split: Entry) -> Entry | None:
     return split.get(BY_COLUMN, {}).get(LEAKAGE, {}).get(UNSEEN)
 
 
+def classes_apart(splits: Entry) -> Entry:
+    """Where a class is named like a metric, each gets a key, so that the class can be numbered."""
+
+    def apart(part: Entry) -> Entry:
+        own = dict(part)
+        for name in (name for name in BY_NAME if "sensitivity" in part.get(name, ())):
+            own[name] = {key: value for key, value in part[name].items() if key in BY_NAME}
+            own[name + OVER_CLASSES] = {k: v for k, v in part[name].items() if k not in BY_NAME}
+        if BY_PATIENT in part:
+            own[BY_PATIENT] = apart(part[BY_PATIENT])
+        if BY_COLUMN in part:
+            own[BY_COLUMN] = {name: classes_apart(p) for name, p in part[BY_COLUMN].items()}
+        return own
+
+    return {name: apart(part) for name, part in splits.items()}
+
+
 def _style(metric: str, shares: str = "tenths") -> str:
     if metric in IN_UNITS:
         return "significant"

@@ -1,294 +1,274 @@
-"""The first screen's answers on performance, and on whether it is the same for everyone."""
+"""How well the model does, from the figures of `evaluate`, and what to act on."""
 
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
 
-from heatproof.analyses.performance import number_page
-from heatproof.analyses.performance.results import (
-    ColumnRemarks,
-    Concern,
-    EvaluateResults,
-    Evaluation,
-    Gap,
-    Split,
-    own_columns,
-)
-from heatproof.analyses.performance.subgroups import MOST_VALUES
+from heatproof.analyses.performance import misses_page, number_page
+from heatproof.analyses.performance.results import Concern, EvaluateResults, Evaluation
 from heatproof.data.splits import is_for_testing
 from heatproof.evidence.attributes.results import attribute_rows
-from heatproof.evidence.attributes.wording import (
-    by_harm,
-    fall,
-    flatters,
-    named,
-    on_other_split,
-    standing,
-    within_groups,
+from heatproof.evidence.attributes.wording import by_harm, flatters, named, standing
+from heatproof.evidence.figures import (
+    figure_of,
+    figure_without_leaks,
+    leading_figure,
+    quantity,
+    sample_of,
+    split_word,
+    title,
 )
-from heatproof.evidence.figures import BY_NAME, figure_of, plainly, spelt, title, without_leaks
 from heatproof.files import typed
 from heatproof.report.blocks import Status
-from heatproof.report.page import Answer, unmeasured
-from heatproof.report.privacy import WITHHELD
-from heatproof.report.words import (
-    Entry,
-    capital,
-    counted,
-    known,
-    listed,
-    number,
-    percent,
-    sentences,
-)
+from heatproof.report.page import Action, Answer, Harm, unmeasured
+from heatproof.report.quantity import Quantity
+from heatproof.report.questions import PERFORMANCE
+from heatproof.report.words import Entry, capital, counted, known, listed, percent, sentences
+from heatproof.stats import Estimate
 
-TOPIC = "How well does the model do?"
 _MOST_SPLITS = 4
-_MOST_GAPS = 2
+COMMONEST, GUESSING = "always naming the commonest class", "guessing"
 
 
-def _images(count: int, split: str, *more: str) -> str:
-    return counted(count, sentences(*more, "" if split == "all" else split, "image"))
+def answered(line: str, text: str, actions: list[Action]) -> Answer:
+    status: Status = min(actions, key=lambda one: one.urgency).status if actions else "info"
+    return Answer(PERFORMANCE, status, line, text, actions)
 
 
-def _leading_images(about: Evaluation) -> str:
-    """What one image of the leading figure is called."""
-    first = about.splits[0]
-    unseen = first.partly_leaked and "unseen"
-    return sentences(unseen, first.split != "all" and first.split, "image")
+def against(figure: Quantity, baseline: str, value: float) -> Quantity:
+    return replace(figure, baseline=Quantity(baseline, Estimate(value), "", figure.style))
 
 
-def _on_split(results: EvaluateResults, split: Split) -> str:
-    lead, name = results.evaluate.lead, split.split
-    figures = results.performance[name]
-    if unseen := without_leaks(figures):
-        images = _images(split.images - split.leaked, name, "unseen")
-        return f"{spelt(figure_of(unseen, lead), lead)} on {images}"
-    leaked = " that have all leaked" if split.leaked else ""
-    return f"{spelt(figure_of(figures, lead), lead)} on {_images(split.images, name)}{leaked}"
+def stated(figure: Quantity, *, with_sample: bool = True) -> str:
+    text = f"{capital(figure.measure)} is {figure:interval}"
+    text += f" on {figure.sample}" if with_sample else ""
+    other = figure.baseline
+    return f"{text}; {other.measure} gets {other}." if other else f"{text}."
+
+
+def in_a_line(figure: Quantity, lead: str, images: int) -> str:
+    if lead == "balanced_accuracy":
+        return f"Balanced accuracy {figure}; guessing gets {figure.baseline}"
+    if lead == "mae":
+        return f"Off by {figure} on average"
+    sample = counted(images, "image")
+    if lead == "accuracy":
+        return f"Right on {figure} of {sample}"
+    return f"{capital(unqualified(figure))} {figure} on {sample}"
+
+
+def unqualified(figure: Quantity) -> str:
+    """Its measure, without the class."""
+    return figure.measure.partition(" for ")[0]
+
+
+def of_training_images(count: int) -> Iterator[Action]:
+    if count:
+        sentence = f"The figures include {counted(count, 'training image')}, which flatters them."
+        yield Action(Harm.LEAK, "warning", sentence, "Test on images that it never saw.")
+
+
+def leading(summary: Entry, place: int = 0) -> Quantity:
+    """With its baseline, where that is known for the split."""
+    results, figure = typed(EvaluateResults, summary), leading_figure(summary, place)
+    about = results.evaluate
+    if about.kind == "number":
+        of_mean = results.quoted(place)["mae_of_mean"]["estimate"]
+        return against(figure, "always answering the mean", of_mean)
+    # Only these have the same line of no skill in every split.
+    if place and about.lead not in ("auroc", "kappa"):
+        return figure
+    return against(figure, COMMONEST if about.lead == "accuracy" else GUESSING, about.no_skill)
+
+
+def _on_other_splits(summary: Entry, about: Evaluation) -> str:
+    figures = [leading_figure(summary, place) for place in range(1, len(about.splits))]
+    each = listed((f"{one:interval} on {one.sample}" for one in figures), _MOST_SPLITS)
+    drawn = [sample_of(s.sampled_from, s.split) for s in about.splits if s.sampled_from]
+    return sentences(
+        each and f"{capital(figures[0].measure)} is {each}.",
+        drawn and f"That is a random sample of {listed(drawn)}.",
+    )
 
 
 def _context(results: EvaluateResults) -> str:
-    """What the leading figure is to be set against, or what it comes to at the decision."""
+    """What the leading figure comes to at the decision."""
     about, figures = results.evaluate, results.quoted()
-    where = f"on the {_leading_images(about)}s, " if len(about.splits) > 1 else ""
+
+    def share(metric: str, class_: str | None = None) -> Quantity:
+        return quantity(figure_of(figures if class_ is None else figures[class_], metric), metric)
+
     if about.kind == "number":
-        return capital(where + number_page.context(figures))
+        return number_page.context(figures)
     if about.kind == "grades":
-        error, right = (spelt(figure_of(figures, m), m) for m in ("grade_error", "accuracy"))
-        return capital(f"{where}it is off by {error} grades on average, and right on {right}.")
+        error, right = share("grade_error"), share("accuracy")
+        return f"It is off by {error} grades on average, and right on {right}."
     if positive := about.positive_class:
-        found, cleared = (figures[positive][name] for name in ("sensitivity", "specificity"))
-        return capital(
-            f"{where}at its threshold it finds {spelt(found, 'sensitivity')} of {positive}, and "
-            f"clears {spelt(cleared, 'specificity')} of the rest."
-        )
+        found, cleared = share("sensitivity", positive), share("specificity", positive)
+        return f"It finds {found} of {positive} cases, and clears {cleared} of the rest."
     if about.exclusive and len(about.classes) == 2:
-        each = [f"{spelt(figures[n]['sensitivity'], 'sensitivity')} of {n}" for n in about.classes]
-        return capital(f"{where}it finds {listed(each)}.")
+        each = [f"{share('sensitivity', name)} of {name} cases" for name in about.classes]
+        return f"It finds {listed(each)}."
     if about.lead == "auroc":
-        areas = {name: figures[name]["auroc"]["estimate"] for name in about.classes}
-        ranked = sorted((area, name) for name, area in areas.items() if known(area))
-        ends = [f"{number(area, 3)} for {name}" for area, name in ranked[:1] + ranked[-1:]]
-        return (
-            f"That is the mean of {len(ranked)} findings, from {' to '.join(ends)}." if ends else ""
+        areas = [(share("auroc", name), name) for name in about.classes]
+        areas = sorted(
+            (a for a in areas if known(a[0].estimate.mean)), key=lambda a: a[0].estimate.mean
         )
-    other = "accuracy" if about.lead == "balanced_accuracy" else "balanced_accuracy"
-    text = f"{where}always naming the commonest class would get {percent(about.no_skill)}"
-    value = figure_of(figures, other)["estimate"]
-    if value != figure_of(figures, about.lead)["estimate"]:
-        text += f" in {title(about.lead)}. The model's {title(other)} is {percent(value, 1)}"
-    return capital(text) + "."
+        ends = " to ".join(f"{area} for {name}" for area, name in areas[:1] + areas[-1:])
+        return ends and f"The {len(areas)} findings range from {ends}."
+    sizes = [size for size in about.splits[0].positives if size]
+    if about.lead == "accuracy":
+        other = share("balanced_accuracy")
+        other = against(other, GUESSING, 1 / len(sizes)) if sizes else other
+    else:
+        other = replace(share("accuracy"), measure="plain accuracy")
+        other = against(other, COMMONEST, max(sizes) / sum(sizes)) if sizes else other
+    is_same = other.estimate.mean == share(about.lead).estimate.mean
+    return "" if is_same else stated(other, with_sample=False)
 
 
-def concerns(results: EvaluateResults) -> list[str]:
+def _lack_of_skill(summary: Entry, about: Evaluation) -> Iterator[Action]:
+    for place, split in enumerate(about.splits):
+        figure = leading(summary, place)
+        if not figure.baseline or (place and not is_for_testing(split.split)):
+            continue
+        found, line = figure.estimate, figure.baseline.estimate.mean
+        if line < 1 and found.low <= line:
+            worse = found.high < line
+            how = "is worse than" if worse else "is not clearly better than"
+            where = f" on the {split_word(split.split)} images" if len(about.splits) > 1 else ""
+            yield Action(
+                Harm.SET_UP,
+                "serious" if worse else "warning",
+                f"It {how} chance{where}.",
+                "Do not use it on such images."
+                if worse
+                else "Train further, or test on more images.",
+                figure,
+                picture="splits",
+            )
+
+
+def _leaks(summary: Entry, about: Evaluation) -> Iterator[Action]:
+    """A check of the data says more of them."""
+    if (split := next((s for s in about.splits if s.leaked), None)) and not summary.get("check"):
+        images = sentences(split_word(split.split), "images")
+        yield Action(
+            Harm.LEAK,
+            "warning",
+            f"{split.leaked:,} of {split.images:,} {images} have leaked from training.",
+            "Quote the figures without leaked images."
+            if split.partly_leaked
+            else "Test on images that it never saw.",
+            figure_without_leaks(summary),
+            picture="splits",
+            detail="A leaked image has a copy, or its patient, among the training images.",
+        )
+
+
+def _lesser(results: EvaluateResults) -> Iterator[Action]:
     about, figures = results.evaluate, results.quoted()
-    if about.kind == "number":
-        return number_page.concerns(figures)
+    first = about.splits[0]
 
     def of_kind(kind: str) -> list[Concern]:
         return [entry for entry in about.concerns if entry.kind == kind]
 
-    def called_so(name: str | None) -> str:
-        return f"grade {name}" if about.kind == "grades" and str(name).isdecimal() else str(name)
+    def names(concerns: list[Concern], most: int = 2) -> str:
+        return listed(dict.fromkeys(misses_page.called_so(about, c.class_) for c in concerns), most)
 
-    def share_found(entry: Concern) -> str:
-        split = about.splits[entry.split_number].split
-        where = f" in {split}" if len(about.splits) > 1 else ""
-        return f"{called_so(entry.class_)} ({percent(entry.estimate, 1)} found{where})"
-
-    found = list(map(share_found, sorted(of_kind("missed"), key=lambda entry: entry.estimate)))
-    absent, unchosen = ([str(one.class_) for one in of_kind(k)] for k in ("absent", "unchosen"))
-    off = dict.fromkeys(called_so(entry.class_) for entry in of_kind("calibration"))
-    images = sentences(about.splits[0].sampled_from and "sampled", _leading_images(about))
-    cleared = {name: figures[name]["specificity"]["estimate"] for name in absent}
-    called = [
-        f"{percent(1 - share, 1)} of them {called_so(name)}"
-        for name, share in cleared.items()
-        if known(share) and share < 1
-    ]
-    texts = [
-        *(
-            f"{counted(entry.images, 'image')} have a probability of exactly 0 or 1. They tie, "
-            "which distorts AUROC and the curves: save the probabilities unrounded, in float64."
-            for entry in of_kind("tied")
-        ),
-        found and f"It misses most cases of {listed(found, 4)}.",
-        absent
-        and sentences(
-            f"No {images} is of {listed(map(called_so, absent), 4)}, so it is not known how often "
-            "that is found.",
+    if absent := of_kind("absent"):
+        cleared = [(one, figures[str(one.class_)]["specificity"]["estimate"]) for one in absent]
+        called = [
+            f"{percent(1 - s, 1)} of them {names([c])}" for c, s in cleared if known(s) and s < 1
+        ]
+        image = sentences(first.sampled_from and "sampled", split_word(first.split), "image")
+        detail = sentences(
+            f"No {image} {'that it never saw ' if first.partly_leaked else ''}is of",
+            f"{names(absent, 8)}, so it is not known how often that is found.",
             called and f"Yet the model calls {listed(called, 4)}.",
-        ),
-        unchosen
-        and f"No threshold was chosen for {listed(unchosen, 4)}: the validation split lacks "
-        "images with it, or without.",
-        off
-        and f"Calibration is poor for {listed(off, 4)}: do not read its probabilities as risks.",
-    ]
-    return [text for text in texts if text]
+        )
+        sentence = f"It was not tested on any case of {names(absent)}."
+        yield Action(
+            Harm.OTHER, "warning", sentence, "Test it on such cases.", detail=detail, size=0.4
+        )
+    if unchosen := of_kind("unchosen"):
+        sentence = f"No threshold was chosen for {names(unchosen)}."
+        todo = "Add validation images with it, and without."
+        detail = f"The validation split lacks one or the other for {names(unchosen, 8)}."
+        yield Action(Harm.OTHER, "warning", sentence, todo, detail=detail, size=0.3)
+    for tied in of_kind("tied"):
+        sentence = f"{counted(tied.images, 'image')} have a probability of exactly 0 or 1."
+        todo, detail = "Save the probabilities unrounded, in float64.", "Ties distort AUROC."
+        yield Action(Harm.OTHER, "warning", sentence, todo, picture="roc", detail=detail, size=0.2)
+    if off := of_kind("calibration"):
+        one = off[0]
+        is_slope = one.metric == "calibration_slope"
+        over, under = ("extreme", "timid") if is_slope else ("high", "low")
+        how = over if one.estimate < is_slope else under
+        figure = quantity(vars(one), str(one.metric), one.class_, first.quoted_sample)
+        others = [concern for concern in off if concern.class_ != one.class_]
+        yield Action(
+            Harm.OTHER,
+            "warning",
+            f"Its probabilities for {names([one])} are too {how}.",
+            "Do not read them as risks.",
+            against(figure, "a calibrated model", 1 if is_slope else 0),
+            picture="calibration",
+            detail=f"Calibration is also poor for {names(others, 8)}." if others else "",
+        )
 
 
-def _lack_of_skill(results: EvaluateResults) -> tuple[bool, list[str]]:
-    """Whether the model is clearly worse than none, and the sentences on its standing."""
-    about, texts, any_worse = results.evaluate, [], False
-    if about.kind == "number":
-        return number_page.lack_of_skill(results)
-    lead, line = about.lead, about.no_skill
-    for place, split in enumerate(about.splits):
-        figure = figure_of(results.quoted(place), lead)
-        # Only these have the same line of no skill in every split.
-        judged = not place or (lead in ("auroc", "kappa") and is_for_testing(split.split))
-        if judged and line < 1 and known(figure["low"]) and figure["low"] <= line:
-            worse = figure["high"] < line
-            standing = "clearly worse than" if worse else "not clearly better than"
-            where = f" on {split.split}" if len(about.splits) > 1 else ""
-            texts.append(f"Its {title(lead)}{where} is {standing} that of a model with no skill.")
-            any_worse |= worse
-    return any_worse, texts
-
-
-def _samples(splits: list[Split]) -> str:
-    drawn = [_images(s.sampled_from, s.split) for s in splits if s.sampled_from]
-    return f"That is a random sample of {listed(drawn)}." if drawn else ""
-
-
-def _of_trainings(about: Evaluation) -> str:
-    split, (low, high) = next(iter(about.ranges.items()))
-    where = f" on {split}" if len(about.splits) > 1 else ""
+def _of_trainings(summary: Entry, about: Evaluation) -> str:
+    split, ends = next(iter(about.ranges.items()))
+    where = f" on the {split_word(split)} images" if len(about.splits) > 1 else ""
     subject = "Images with no fold are" if about.folds else "The images are"
-    spread = f"{plainly(low, about.lead)} to {plainly(high, about.lead)}"
+    spread = " to ".join(map(leading_figure(summary).spell, ends))
     return f"{subject} predicted by the first training; the trainings range from {spread}{where}."
 
 
-def shortcut_warning(summary: Entry) -> str:
-    """The most harmful attribute. Its AUROC may be of one class or split, so it says which."""
-    rows = by_harm(attribute_rows(summary))
-    if not rows:
-        return ""
-    row, how = rows[0], standing(rows[0])
+def _shortcut(summary: Entry) -> tuple[str, str]:
+    """What follows the figure in its line, and a sentence. Its own question has the rest."""
+    row = next(iter(by_harm(attribute_rows(summary))), None)
+    if row is None or (how := standing(row)) not in ("untestable", "confirmed", "suspected"):
+        return "", ""
     if how == "untestable":
-        return f"The figures may say nothing of the disease: {named(row)} gives the label away."
-    if how == "confirmed" and flatters(row):
-        between = f"between {within_groups(row)}, the AUROC for {row.target}"
-        return sentences(
-            f"A shortcut flatters the figures: {between} is {fall(row)}.", on_other_split(summary)
-        )
-    if how == "confirmed":
-        return f"The model follows {named(row)}, so expect other figures where that differs."
-    return "A shortcut is suspected, and may flatter the figures." if how == "suspected" else ""
+        text = f"The figures may say nothing of the disease: {named(row)} gives the label away."
+        return "perhaps by shortcut", text
+    if how == "suspected":
+        return "", "A shortcut is suspected, and may flatter the figures."
+    if flatters(row):
+        return "flattered by shortcut", f"A shortcut, {named(row)}, flatters the figures."
+    return "", f"The model follows {named(row)}, so expect other figures where that differs."
 
 
 def performance(summary: Entry) -> Answer | None:
     if not summary.get("evaluate"):
         quiet = summary.get("classification") or not summary["model"]
-        return None if quiet else unmeasured(summary, TOPIC, "evaluate")
-    results = typed(EvaluateResults, summary)
-    about = results.evaluate
-    splits, lead = about.splits, about.lead
-    figures, more = [_on_split(results, s) for s in splits[:_MOST_SPLITS]], splits[_MOST_SPLITS:]
-    worse, worries = _lack_of_skill(results)
-    worries += concerns(results)
+        return None if quiet else unmeasured(summary, PERFORMANCE, "evaluate")
+    results, figure = typed(EvaluateResults, summary), leading(summary)
+    about, first = results.evaluate, results.evaluate.splits[0]
+    if about.kind == "number":
+        skill, own = number_page.lack_of_skill(results), list(number_page.concerns(results))
+    else:
+        skill = _lack_of_skill(summary, about)
+        own = [*misses_page.actions(summary), *_lesser(results)]
+    # An alarm on the set-up says the same, with its likely cause.
+    has_alarm = (summary.get("classification") or {}).get("warning")
+    lacks = list(skill)
+    trained = of_training_images(sum(split.training_images for split in about.splits))
+    actions = [*([] if has_alarm else lacks), *own, *trained, *_leaks(summary, about)]
+    whole = leading_figure(summary, with_leaks=True)
+    remark, shortcut = _shortcut(summary)
     text = sentences(
-        f"{capital(title(lead))} is {listed(figures)}.",
-        more and f"The table has {counted(len(more), 'more split')}.",
-        _samples(splits[:_MOST_SPLITS]),
-        about.ranges and _of_trainings(about),
+        stated(figure),
+        first.partly_leaked and f"With the leaked images it is {whole}.",
+        first.leaked == first.images and "They have all leaked from training.",
         _context(results),
-        shortcut := shortcut_warning(summary),
-        *worries,
+        _on_other_splits(summary, about),
+        about.ranges and _of_trainings(summary, about),
+        *(one.sentence for one in lacks if has_alarm),
+        shortcut,
     )
-    trained = sum(split.training_images for split in splits)
-    which = f": those on the {_leading_images(about)}s" if len(splits) > 1 else ""
-    advice = sentences(
-        trained and f"This includes {counted(trained, 'training image')}: expect less on new ones.",
-        worse and "Do not use it on such images.",
-        any(split.leaked for split in splits)
-        and f"Quote the figures without leaked images{which}.",
-        any(entry.kind == "missed" for entry in about.concerns)
-        and lead == "auroc"
-        and about.operating_point is None
-        and "For a rare finding, choose the threshold with --operating-point.",
-    )
-    status: Status = "serious" if worse else "warning" if worries or shortcut or advice else "info"
-    figure = ("scatter" if about.kind == "number" else "mistakes") if worries or advice else ""
-    return Answer(TOPIC, status, text, advice, "performance", figure=figure)
-
-
-def gap_sentence(gap: Gap) -> str:
-    """From the side that does worse."""
-    metric = BY_NAME[gap.metric]
-    style = (
-        partial(percent, digits=1) if metric.at_decision else partial(plainly, metric=gap.metric)
-    )
-    sides = [(gap.estimate, gap.value), (gap.rest, gap.other or "anything else")]
-    sides.sort(key=lambda side: side[0], reverse=metric.lower_is_better)
-    (worse, where), (better, elsewhere) = sides
-    of_class = "" if gap.class_ is None else f" for {gap.class_}"
-    split = "" if gap.split == "all" else f", in {gap.split}"
-    return (
-        f"{capital(title(gap.metric))}{of_class} is {style(worse)} where "
-        f"{gap.column} is {where}, and {style(better)} where it is {elsewhere}{split}."
-    )
-
-
-def _remarks_on_columns(columns: ColumnRemarks) -> str:
-    def odd(entry: Entry) -> str:
-        cells = [f"“{cell}”" for cell in entry["cells"] if cell != WITHHELD]
-        which = listed(cells, 4) or counted(len(entry["cells"]), "value")
-        return f"In {entry['column']}, a group of its own for what fits no range: {which}."
-
-    varied = [entry["column"] for entry in columns.too_varied]
-    blank = [f"{counted(e['images'], 'image')} with no {e['column']}" for e in columns.blank]
-    return sentences(
-        varied and f"Not compared: {listed(varied)}, with over {MOST_VALUES} values.",
-        *map(odd, columns.odd),
-        blank and f"In no group: {listed(blank)}.",
-    )
-
-
-def fairness(summary: Entry) -> Answer | None:
-    if not summary.get("evaluate"):
-        return None
-    results = typed(EvaluateResults, summary)
-    about, topic = results.evaluate, "Does it do as well for everyone?"
-    columns = {name: 1 for split in results.performance.values() for name in own_columns(split)}
-    remarks = _remarks_on_columns(about.columns)
-
-    def answer(status: Status, text: str, advice: str = "") -> Answer:
-        return Answer(topic, status, sentences(text, remarks), advice, "performance")
-
-    if not columns:
-        return answer("unmeasured", "Not measured.") if remarks else None
-    if not about.gap_tests:
-        text = f"Not measured: the groups by {listed(columns)} are too few to tell."
-        return answer("unmeasured", text)
-    tests = counted(about.gap_tests, "comparison")
-    if not (gaps := about.gaps):
-        text = f"No gap by {listed(columns)} is clear, in {tests}."
-        return answer("info", text, "A small group can hide a real gap.")
-    text = sentences(
-        f"No: {len(gaps):,} of {tests} {'shows' if len(gaps) == 1 else 'show'} a gap.",
-        *map(gap_sentence, gaps[:_MOST_GAPS]),
-    )
-    cause = "the size of each group's labels" if about.kind == "number" else "how ill each group is"
-    advice = f"Report these groups apart. A gap may also come from {cause}."
-    return answer("warning", text, advice)
+    line = in_a_line(figure, about.lead, first.quoted_images)
+    if remark:
+        line = f"{capital(title(about.lead))} {figure}, {remark}"
+    return answered(line, text, actions)

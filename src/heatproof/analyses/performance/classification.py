@@ -11,6 +11,7 @@ import pandas as pd
 from heatproof import agreement, metrics
 from heatproof.analyses.performance import reliance, set_up
 from heatproof.analyses.performance.from_model import rows_left_out
+from heatproof.analyses.performance.misses import missed_classes
 from heatproof.analyses.performance.results import Classification, Slice
 from heatproof.analyses.performance.subgroups import MOST_VALUES
 from heatproof.analyses.performance.values import Values
@@ -57,6 +58,7 @@ def run(bench: Bench, check: Entry | None) -> Findings:
         commonest_share=metrics.commonest_share(truth),
         training_images=int((labelled["split"] == "train").sum()),
         near_chance=metrics.near_chance(truth, predicted, len(bench.model.classes)),
+        missed=list(missed_classes(bench.model.task, labelled)),
         slices=_slices(bench, pd.concat([labelled, *(one.predictions for one in others)])),
     )
     found = set_up.diagnosed(found, bench, labelled)

@@ -1,210 +1,117 @@
-"""How often the network is right."""
+"""How often the model is right, in a run without the fuller figures of `evaluate`."""
 
-from functools import partial
+from dataclasses import replace
 
-import pandas as pd
-
-from heatproof.analyses.performance import reliance_page
+from heatproof.analyses.performance import misses_page, reliance_page
+from heatproof.analyses.performance.answer_page import (
+    COMMONEST,
+    GUESSING,
+    against,
+    answered,
+    in_a_line,
+    of_training_images,
+    stated,
+)
 from heatproof.analyses.performance.results import (
+    Accuracy,
     Classification,
     ClassificationResults,
-    Evaluation,
     Slice,
 )
 from heatproof.analyses.performance.set_up import set_up
 from heatproof.data.items import COLUMN
-from heatproof.evidence.figures import LEAKAGE, UNSEEN
+from heatproof.evidence.figures import LEAKAGE, UNSEEN, quantity, sample_of, split_word
 from heatproof.files import typed
-from heatproof.pictures import decode
-from heatproof.report.blocks import (
-    Beside,
-    Block,
-    Finding,
-    Gallery,
-    Heading,
-    Section,
-    Status,
-    Text,
-    Tile,
-    table,
-)
-from heatproof.report.confusion import MATRIX_CLASSES, matrix, per_class, shown_classes
-from heatproof.report.page import Answer, Page
+from heatproof.report.blocks import Beside, Block, Fold, Section, table
+from heatproof.report.confusion import MATRIX_CLASSES, per_class
+from heatproof.report.page import Action, Answer, Harm, Page
+from heatproof.report.quantity import Quantity
+from heatproof.report.questions import PERFORMANCE
 from heatproof.report.source import Source
-from heatproof.report.words import (
-    Entry,
-    clipped,
-    counted,
-    estimate,
-    listed,
-    percent,
-    precise,
-    sentences,
-    significant,
-    whole,
-)
-from heatproof.store.albums import SCANS
+from heatproof.report.words import Entry, known, sentences, whole
 
 _UNEVEN = 0.05
-_PICTURED = 10
 
 
-def section(source: Source) -> Section | None:
-    result = typed(ClassificationResults, source.summary).classification
-    if not result or (result.accuracy is None and not result.mae):
+def _result(summary: Entry) -> Classification | None:
+    return None if summary.get("evaluate") else typed(ClassificationResults, summary).classification
+
+
+def _accuracy(found: Accuracy, sample: str = "") -> Quantity:
+    return quantity(vars(found) | {"estimate": found.accuracy}, "accuracy", sample=sample)
+
+
+def _answer(summary: Entry) -> Answer | None:
+    if not (result := _result(summary)):
         return None
-    blocks: list[Block] = [Finding("serious", result.warning)] if result.warning else []
+    split = (summary.get("data") or {}).get("split")
+    sample = sample_of(result.images, split)
+    actions = [*of_training_images(result.images if split == "train" else result.training_images)]
     if result.mae:
-        # Performance says it all, unless a warning points here.
-        blocks.append(Text(_errors(result, source.summary["data"]["split"])))
-        is_needed = result.warning or not source.summary.get("evaluate")
-        return Section("accuracy", "Accuracy", blocks) if is_needed else None
-    cells, split = source.table("confusion"), source.summary["data"]["split"]
-    stored = source.summary.get("evaluate")
-    evaluated = typed(Evaluation, stored) if stored else None
-    if evaluated and split and evaluated.splits[0].split != split:
-        text = f"The heatmaps are rated on the {split} images, and this section is about those."
-        blocks.append(Text(f"{text} The figures to quote are under Performance."))
-    if other := evaluated and _other_decision(evaluated):
-        blocks.append(Text(f"This section is about {other}, so it may differ from Performance."))
-    images = counted(result.images, sentences("labelled", split, "image"))
-    confusion = matrix("confusion", "What each class is taken for", cells, shown_classes(cells), "")
-    if evaluated and not other:
-        text = f"Performance has the figures of these {images}."
-        blocks += [Text(sentences(text, _mistakes(cells))), confusion]
-        blocks += _slices([s for s in result.slices if (s.by, s.value) != (LEAKAGE, UNSEEN)])
+        figure = quantity(result.mae.fields("estimate"), "mae", sample=sample)
+        figure = against(figure, "always answering the mean", result.mae_of_mean)
+        line = in_a_line(figure, "mae", result.images)
+        more = "Run `heatproof evaluate` for the other figures."
+    elif result.accuracy is None:
+        text = "Not measured: the images have no labels. Give class folders or a label file."
+        return Answer(PERFORMANCE, "unmeasured", "", text)
     else:
-        text = (
-            f"The network is right on {_spelt(result)} of {images}. With every class counting "
-            f"equally it is {percent(result.balanced_accuracy)}, where guessing would get "
-            f"{percent(result.chance)}."
+        figure, more = against(_accuracy(result, sample), GUESSING, result.chance), ""
+        line = in_a_line(figure, "accuracy", result.images)
+        if known(result.commonest_share) and result.commonest_share < 1:
+            figure = against(figure, COMMONEST, result.commonest_share)
+        if 1 > result.commonest_share > result.chance + _UNEVEN:
+            balanced = quantity({"estimate": result.balanced_accuracy}, "balanced_accuracy")
+            balanced = against(balanced, GUESSING, result.chance)
+            line = in_a_line(balanced, "balanced_accuracy", result.images)
+            more = stated(balanced, with_sample=False)
+        actions += misses_page.actions(summary)
+    if result.near_chance and not result.warning and not result.missed:
+        todo, sentence = (
+            "Train further, or test on more images.",
+            "It is hardly better than chance.",
         )
-        commonest = (
-            f"Always naming the commonest class is right on {percent(result.commonest_share)}."
-        )
-        blocks += [
-            Text(sentences(text, _is_uneven(result) and commonest, _mistakes(cells))),
-            Beside([confusion, per_class(source.table("classes"), MATRIX_CLASSES, "By class")]),
-            *_slices(result.slices),
-        ]
-    if result.accuracy != 1 and source.has(SCANS) and not source.no_images:
-        caption = "Each class in turn. Either the model is wrong here, or the label is."
-        tiles = partial(_surest_mistakes, source)
-        blocks.append(Gallery("mistakes", "The surest mistakes", caption, tiles))
-    return Section("accuracy", "Accuracy", blocks)
-
-
-def _spelt(found: Classification | Slice) -> str:
-    return estimate(vars(found), "accuracy", style="percent")
-
-
-def _errors(found: Classification, split: str | None) -> str:
-    return sentences(
-        f"The mean absolute error is {estimate(vars(found.mae), style='significant')} on",
-        f"{counted(found.images, sentences(split, 'image'))}; always answering the mean would get",
-        f"{significant(found.mae_of_mean)}.",
-        found.near_chance and "It is not clearly better than that.",
+        actions.append(Action(Harm.SET_UP, "warning", sentence, todo, figure, "confusion"))
+    parts = {e.value: e for e in result.slices if (e.by, e.split) == (LEAKAGE, split)}
+    unseen = parts.get(UNSEEN) and _accuracy(
+        parts[UNSEEN], sample_of(parts[UNSEEN].images, split, True)
     )
+    if "leaked" in parts and not summary.get("check"):
+        sentence = f"{parts['leaked'].images:,} of {sample} have leaked from training."
+        actions.append(Action(Harm.LEAK, "warning", sentence, "Run `heatproof check` on the data."))
+    without = unseen and stated(replace(unseen, measure="without leaks it"))
+    return answered(line, sentences(stated(figure), more, without), actions)
 
 
-def _other_decision(evaluated: Evaluation) -> str:
-    if evaluated.operating_point is not None:
-        return "the model's own decision, not that at the operating point"
-    return "the first training alone" if evaluated.folds else ""
-
-
-def _surest_mistakes(source: Source) -> list[Tile]:
-    names = ["id", "label", "predicted", "confidence", "log_odds", "split", "pixel_hash"]
-    rows = source.predictions(names)
-    rows = rows[rows["label"].notna() & (rows["label"] != rows["predicted"])]
-    rows = rows.drop_duplicates("pixel_hash")
-    rows = rows.sort_values("log_odds", ascending=False).fillna({"split": ""})
-    rows = rows.assign(turn=rows.groupby("label").cumcount()).nsmallest(_PICTURED, "turn")
-    scans = source.album(SCANS).of(rows["id"])
-    return [
-        Tile(
-            f"{clipped(row['label'], 40)}, taken for\n{clipped(row['predicted'], 40)} "
-            f"({precise(row['confidence'], 2)})\n{clipped(row['id'], 120)}"
-            + (f"\n({row['split']} image)" if row["split"] else ""),
-            decode(scans[row["id"]]["image"]),
-        )
-        for row in rows.to_dict("records")
-        if row["id"] in scans
-    ]
-
-
-def _mistakes(cells: pd.DataFrame) -> str:
-    common = cells[cells["label"] != cells["predicted"]].nlargest(3, "images").to_dict("records")
-    named = [f"{c['label']} taken for {c['predicted']} ({c['images']:,})" for c in common]
-    return f"Its commonest mistakes: {listed(named)}." if named else ""
-
-
-def _is_uneven(result: Classification) -> bool:
-    return 1 > result.commonest_share > result.chance + _UNEVEN
+def _section(source: Source) -> Section | None:
+    if not (result := _result(source.summary)) or result.accuracy is None:
+        return None
+    split = source.summary["data"]["split"]
+    matrix = misses_page.confusion(source, split, source.summary["model"]["classes"])
+    by_class = per_class(source.table("classes"), MATRIX_CLASSES, "By class")
+    blocks = [Beside([*matrix, by_class]), *misses_page.blocks(source, split)]
+    return Section(PERFORMANCE, [*blocks, *_slices(result.slices)])
 
 
 def _slices(slices: list[Slice]) -> list[Block]:
-    if not slices:
-        return []
     rows = (
         [
-            entry.split or "all",
+            split_word(entry.split) or "all",
             entry.value
             if entry.by == LEAKAGE
             else f"{entry.by.removeprefix(COLUMN)}: {entry.value}",
             whole(entry.images),
-            _spelt(entry),
+            _accuracy(entry),
         ]
         for entry in sorted(slices, key=lambda entry: entry.by != LEAKAGE)
     )
-    note = ""
-    if any(entry.by == LEAKAGE for entry in slices):
-        note = "A leaked image has a copy, or its patient, among the training images."
-    if any(entry.value == "unchecked" for entry in slices if entry.by == LEAKAGE):
-        note += " The unchecked ones may have too: run `heatproof check`."
-    parts = table(["Split", "Part", "Images", "Accuracy"], rows, note, words=2)
-    return [Heading("Accuracy on parts of the data"), parts]
-
-
-def _accuracy(summary: Entry) -> Answer | None:
-    topic = "How often is the model right?"
-    result = typed(ClassificationResults, summary).classification
-    # `evaluate` gives the fuller answer.
-    if not result or summary.get("evaluate"):
-        return None
-    split = (summary.get("data") or {}).get("split")
-    if result.mae:
-        advice = "Run `heatproof evaluate` for the other figures."
-        if trained := result.training_images:
-            advice = f"This includes {counted(trained, 'training image')}: expect less on new ones."
-        status: Status = "warning" if result.near_chance or trained else "info"
-        return Answer(
-            "How far is the model off?", status, _errors(result, split), advice, "accuracy"
-        )
-    if result.accuracy is None:
-        text = "Not measured: the images have no labels."
-        return Answer(topic, "unmeasured", text, "Give class folders or a label file.", "not-run")
-    text = f"On {_spelt(result)} of "
-    text += counted(result.images, sentences(split, "image"))
-    # Plain accuracy is set against what plain accuracy a model with no skill would get.
-    if _is_uneven(result):
-        text += (
-            f"; always naming the commonest class would get {percent(result.commonest_share)}. "
-            f"Balanced accuracy, in which every class counts equally, is "
-            f"{percent(result.balanced_accuracy)}, against {percent(result.chance)} for that."
-        )
-    else:
-        text += f"; guessing would get {percent(result.chance)}."
-    advice = "It misses most of some class: read it by class." if result.near_chance else ""
-    if split == "train":
-        advice = "These are training images, so expect less on new ones."
-    elif trained := result.training_images:
-        advice = f"This includes {counted(trained, 'training image')}, so expect less on new ones."
-    elif any(e.value == "leaked" and e.split == split for e in result.slices):
-        advice = "This includes leaked images: quote the accuracy on the unseen ones."
-    doubtful = advice or result.near_chance or result.warning
-    status = "warning" if doubtful else "info"
-    return Answer(topic, status, text, advice, "accuracy", figure="mistakes")
+    of_leaks = {entry.value for entry in slices if entry.by == LEAKAGE}
+    note = sentences(
+        of_leaks and "A leaked image has a copy, or its patient, among the training images.",
+        "unchecked" in of_leaks and "The unchecked ones may have too: run `heatproof check`.",
+    )
+    parts = table(["Split", "Part", "Images", "Accuracy"], rows, note, words=2, file="summary.json")
+    return [Fold("Accuracy on parts of the data", [parts])] if slices else []
 
 
 def _numbered_values(slices: list[Entry]) -> list[Entry]:
@@ -220,9 +127,13 @@ def _numbered_values(slices: list[Entry]) -> list[Entry]:
 
 PAGE = (
     Page(
-        answers=[set_up, _accuracy],
-        sections=[section],
-        shareable={"classification": "warning fitting_order", "task": "kind"},
+        answers=[set_up, _answer],
+        sections=[_section],
+        shareable={
+            "classification": "warning fitting_order",
+            "classification.missed": "kind class metric",
+            "task": "kind",
+        },
         disguised={"classification.slices": _numbered_values},
     )
     + reliance_page.PAGE

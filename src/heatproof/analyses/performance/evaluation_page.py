@@ -4,33 +4,50 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from heatproof.analyses.performance import answer_page, number_page
+from heatproof.analyses.performance import (
+    answer_page,
+    external_page,
+    misses_page,
+    number_page,
+    subgroups_page,
+)
 from heatproof.analyses.performance.curves_page import curves
 from heatproof.analyses.performance.results import (
     ENSEMBLE,
     EvaluateResults,
     Evaluation,
-    own_columns,
 )
-from heatproof.analyses.performance.subgroups import ERRORS, FEWEST, GAP_METRICS
+from heatproof.analyses.performance.subgroups import ERRORS
 from heatproof.data.splits import is_validation
 from heatproof.evidence.figures import (
     BY_COLUMN,
     BY_NAME,
     BY_PATIENT,
     LEAKAGE,
-    OVER_CLASSES,
     TRAINING,
+    classes_apart,
     figure_of,
-    plainly,
+    quantity,
     spelt,
+    split_word,
     title,
     without_leaks,
 )
-from heatproof.evidence.shift.page import SHAREABLE, shift_blocks
+from heatproof.evidence.shift.page import SHAREABLE
 from heatproof.files import typed
-from heatproof.report.blocks import Block, Finding, Fold, Heading, Section, Tabulation, Text, table
+from heatproof.report import charts
+from heatproof.report.blocks import (
+    Block,
+    Chart,
+    Fold,
+    Section,
+    Tabulation,
+    Text,
+    table,
+)
 from heatproof.report.page import Page
+from heatproof.report.quantity import Quantity
+from heatproof.report.questions import PERFORMANCE
 from heatproof.report.source import Source
 from heatproof.report.words import (
     MISSING,
@@ -42,6 +59,7 @@ from heatproof.report.words import (
     precise,
     sentences,
 )
+from heatproof.stats import Estimate
 
 _MAIN = ("auroc", "sensitivity", "specificity", "ppv")
 _FURTHER = (
@@ -51,11 +69,7 @@ _FURTHER = (
 _OVERALL = ("auroc", "accuracy", "balanced_accuracy", "brier")
 _OF_GRADES = ("kappa", "grade_error", "accuracy", "balanced_accuracy")
 _DECIDED = ("sensitivity", "specificity", "ppv", "npv")
-_COMPARED: dict[str | None, str] = {
-    "number": "the mean absolute error",
-    "grades": "the mean error, which must also differ within grades, and each grade's sensitivity",
-}
-_MOST_GAPS = 12
+_MOST_IN_CHART = 20
 # Beyond these log odds, a probability is too near 0 or 1 to print.
 _ROUNDED_AWAY = 14
 
@@ -64,41 +78,71 @@ def section(source: Source) -> Section | None:
     if not source.summary.get("evaluate"):
         return None
     results = typed(EvaluateResults, source.summary)
-    about, figures = results.evaluate, results.performance
-    positive = about.positive_class
-    parts = list(_parts(figures, about))
-    overall = _overall(about)
-    rows = [(name, part[positive] if positive else part) for name, part in parts]
-    first = f"For {positive}" if positive else "Images"
-    blocks: list[Block] = [
-        Text(f"{_introduction(about)} Related images count as one in every interval."),
-        *(Finding("warning", text) for text in answer_page.concerns(results)),
-        _table(first, rows, overall, _overall_note(about, positive)),
-    ]
-    if shortcut := answer_page.shortcut_warning(source.summary):
-        blocks.append(Finding("warning", shortcut, label="Shortcut"))
-    if positive or about.kind == "number":
-        further = _FURTHER if positive else number_page.FURTHER
-        blocks.append(Fold("Further figures", [_table(first, rows, own) for own in further]))
+    about, first = results.evaluate, results.evaluate.splits[0]
+    if about.kind == "number":
+        blocks, misses = number_page.plots(source, results), []
     else:
-        blocks += _by_class(parts, about)
+        matrix = (
+            misses_page.confusion(source, first.split, about.classes) if about.exclusive else []
+        )
+        blocks = [_each_class(results), *matrix]
+        misses = list(misses_page.blocks(source, first.split))
+    blocks += [*misses, *subgroups_page.gap_blocks(source, results)]
+    answers = filter(None, (ask(source.summary) for ask in PAGE.answers))
+    proves = any(one.picture == "splits" for answer in answers for one in answer.actions)
+    if proves or len(about.splits) > 1 or first.partly_leaked:
+        blocks.append(external_page.splits_chart(source.summary, about))
     blocks += [
-        Text("The run's paper folder has these figures as CSV, Markdown and LaTeX.", quiet=True),
-        *(number_page.plots(source, results) if about.kind == "number" else ()),
+        Fold("All figures, for a paper", list(_tables(results))),
         *curves(source, about),
-        *_shifts(source, about),
-        *_subgroups(figures, about, positive),
-        *_trainings(figures, about, overall, positive),
+        *subgroups_page.fold(results),
+        *external_page.shifts(source, about),
     ]
-    return Section("performance", "Performance", blocks)
+    if trainings := list(_trainings(results.performance, about)):
+        blocks.append(Fold("Trainings", trainings))
+    blocks.sort(key=lambda block: isinstance(block, Fold))
+    return Section(PERFORMANCE, blocks, first=True)
 
 
-def _shifts(source: Source, about: Evaluation) -> Iterator[Block]:
-    if about.shifts:
-        yield Heading("How the splits differ")
-    for place, one in enumerate(about.shifts):
-        pictures = None if source.no_images else partial(source.pictures, f"evaluate/shift-{place}")
-        yield from shift_blocks(one.shift, one.splits[0], one.splits[1], pictures)
+def _each_class(results: EvaluateResults) -> Chart:
+    """How much of each class is found; of several findings, how well each is told apart."""
+    about, figures = results.evaluate, results.quoted()
+    metric = "sensitivity" if about.exclusive or about.positive_class else "auroc"
+    each = {name: quantity(figures[name][metric], metric, name) for name in about.classes}
+    measured = [name for name in each if known(each[name].estimate.mean)] or about.classes
+    lowest = sorted(measured, key=lambda name: each[name].estimate.mean)[:_MOST_IN_CHART]
+    is_cut = len(lowest) < len(measured)
+    rows = {name: each[name] for name in (lowest if is_cut or metric == "auroc" else measured)}
+    caption = sentences(
+        f"On {about.splits[0].quoted_sample}, with 95% intervals.",
+        is_cut and f"The lowest {len(rows)} of {len(measured):,}.",
+    )
+    if metric == "auroc":
+        chance = Quantity(answer_page.GUESSING, Estimate(0.5), "", "fine")
+        draw = partial(charts.forest, rows, "AUROC", reference=chance)
+        return Chart("classes", "How well it tells each finding apart", caption, draw)
+    missed = [c.class_ for c in about.concerns if c.kind == "missed" and not c.split_number]
+    x = "Share of its cases that is found (sensitivity)"
+    draw = partial(charts.forest, rows, x, marked=list(filter(None, missed)), limits=(0, 1))
+    return Chart("classes", "How much of each class it finds", caption, draw)
+
+
+def _tables(results: EvaluateResults) -> Iterator[Block]:
+    about, positive = results.evaluate, results.evaluate.positive_class
+    parts = list(_parts(results.performance, about))
+    rows = [(name, _leading_part(part, about)) for name, part in parts]
+    first = f"For {positive}" if positive else "Images"
+    yield Text(f"{_introduction(about)} Related images count as one in every interval.")
+    yield _table(first, rows, _overall(about), _overall_note(about, positive))
+    if positive or about.kind == "number":
+        yield from (_table(first, rows, m) for m in (_FURTHER if positive else number_page.FURTHER))
+    else:
+        yield from _by_class(parts, about)
+    yield Text("The run's paper folder has these figures as CSV, Markdown and LaTeX.", quiet=True)
+
+
+def _leading_part(part: Entry, about: Evaluation) -> Entry:
+    return part[about.positive_class] if about.positive_class else part
 
 
 def _overall(about: Evaluation) -> Sequence[str]:
@@ -124,6 +168,7 @@ def _parts(figures: Entry, about: Evaluation) -> Iterator[tuple[str, Entry]]:
     for split in about.splits:
         name, own = split.split, figures[split.split]
         mark = "*" if about.operating_point is not None and is_validation(name) else ""
+        name = split_word(name) or name
         if unseen := without_leaks(own):
             yield f"{name}{mark}, {split.images - split.leaked:,} without leaks", unseen
         yield f"{name}{mark}, {counted(split.images, 'image')}", own
@@ -196,7 +241,6 @@ def _table(
 def _by_class(parts: list[tuple[str, Entry]], about: Evaluation) -> Iterator[Block]:
     word = "Grade" if about.kind == "grades" else "Class"
     first, *others = (_MAIN, *_FURTHER) if about.has_probabilities else (_DECIDED, ("f1",))
-    yield Heading(f"By {word.lower()}")
     for place, (name, part) in enumerate(parts):
         rows, note = [(one, part[one]) for one in about.classes if one in part], f"{capital(name)}."
         if about.kind != "grades":
@@ -207,75 +251,20 @@ def _by_class(parts: list[tuple[str, Entry]], about: Evaluation) -> Iterator[Blo
         if place:
             yield Fold(capital(name), [main, *further])
         else:
-            yield from (main, Fold("Further figures", [*further]))
+            yield from (main, *further)
 
 
-def _subgroups(figures: Entry, about: Evaluation, positive: str | None) -> Iterator[Block]:
-    splits = {name: own_columns(own) for name, own in figures.items()}
-    if not any(splits.values()):
-        return
-    yield Heading("Subgroups")
-    compared = _COMPARED.get(
-        about.kind, "AUROC, sensitivity and specificity; the other figures move with prevalence"
-    )
-    yield Text(
-        f"Each group is set against the rest of its split, in {compared}. A gap is named only if "
-        f"it stands after correcting for all {counted(about.gap_tests, 'comparison')}."
-    )
-    texts = list(map(answer_page.gap_sentence, about.gaps))
-    yield from (Finding("warning", text, label="Gap") for text in texts[:_MOST_GAPS])
-    if rest := texts[_MOST_GAPS:]:
-        yield Fold(counted(len(rest), "further gap"), [table(["Gap"], ([t] for t in rest))])
-    few = {(e.split, e.column, e.number, e.class_) for e in about.too_few}
-    note = f"Too few: under {FEWEST} unrelated images or patients have the class, or lack it."
-    by_class = {"number": (), "grades": ("sensitivity",)}.get(str(about.kind), GAP_METRICS)
-    for split, columns in splits.items():
-        for column, parts in columns.items():
-            tables = [
-                table(
-                    ["Class", *parts],
-                    (
-                        [name]
-                        + [
-                            "too few to tell"
-                            if (split, column, place, name) in few
-                            else spelt(part[name][metric], metric)
-                            for place, part in enumerate(parts.values(), start=1)
-                        ]
-                        for name in ([positive] if positive else about.classes)
-                        if all(name in part for part in parts.values())
-                    ),
-                    note if few else "",
-                    title=BY_NAME[metric].title,
-                )
-                for metric in by_class
-            ]
-            if about.kind in ERRORS:
-                rows = [
-                    (f"{value} (too few)" if (split, column, place, None) in few else value, part)
-                    for place, (value, part) in enumerate(parts.items(), start=1)
-                ]
-                tables.insert(0, _table(column, rows, _overall(about)))
-            yield Fold(f"By {column}" + ("" if split == "all" else f", in {split}"), [*tables])
-
-
-def _trainings(
-    figures: Entry, about: Evaluation, metrics: Sequence[str], positive: str | None
-) -> Iterator[Block]:
+def _trainings(figures: Entry, about: Evaluation) -> Iterator[Block]:
     each = {name: own.get(BY_COLUMN, {}).get(TRAINING) for name, own in figures.items()}
-    if about.folds or any(each.values()):
-        yield Heading("Trainings")
     if about.folds:
         yield Text(f"Each image is predicted by the training that held it out: {_folds(about)}.")
     for split, trainings in each.items():
         if trainings:
-            lead = about.lead
-            rows = [(name, own[positive] if positive else own) for name, own in trainings.items()]
-            low, high = about.ranges[split]
-            ends = f"{plainly(low, lead)} to {plainly(high, lead)}"
-            spread = f"{capital(title(lead))} runs from {ends} over them."
-            note = sentences(positive and f"For {positive}.", spread)
-            yield _table(f"On {split} images", rows, metrics, note)
+            rows = [(name, _leading_part(own, about)) for name, own in trainings.items()]
+            ends = " to ".join(map(quantity({}, about.lead).spell, about.ranges[split]))
+            spread = f"{capital(title(about.lead))} runs from {ends} over them."
+            note = sentences(about.positive_class and f"For {about.positive_class}.", spread)
+            yield _table(sentences("On", split_word(split), "images"), rows, _overall(about), note)
 
 
 def _folds(about: Evaluation) -> str:
@@ -318,30 +307,14 @@ def _numbered_values(splits: Entry) -> Entry:
     }
 
 
-def classes_apart(splits: Entry) -> Entry:
-    """Where a class is named like a metric, each gets a key, so that the class can be numbered."""
-
-    def apart(part: Entry) -> Entry:
-        own = dict(part)
-        for name in (name for name in BY_NAME if "sensitivity" in part.get(name, ())):
-            own[name] = {key: value for key, value in part[name].items() if key in BY_NAME}
-            own[name + OVER_CLASSES] = {k: v for k, v in part[name].items() if k not in BY_NAME}
-        if BY_PATIENT in part:
-            own[BY_PATIENT] = apart(part[BY_PATIENT])
-        if BY_COLUMN in part:
-            own[BY_COLUMN] = {name: classes_apart(p) for name, p in part[BY_COLUMN].items()}
-        return own
-
-    return {name: apart(part) for name, part in splits.items()}
-
-
 def _numbered_gaps(gaps: list[dict[str, Any]]) -> list[Entry]:
     return [g | {"value": f"value {g['number']}", "other": g["other"] and "value 2"} for g in gaps]
 
 
 PAGE = Page(
-    answers=[answer_page.performance, answer_page.fairness],
+    answers=[answer_page.performance, subgroups_page.answer, external_page.answer],
     sections=[section],
+    lists=[misses_page.lists, subgroups_page.error_lists],
     procedures={"evaluate": _procedure},
     shareable={
         "evaluate": "classes kind lead operating_point splits.split folds.fold",

@@ -6,7 +6,7 @@ from heatproof.analyses.performance.attribute_cases import Declared
 from heatproof.analyses.performance.results import SplitShift
 from heatproof.analyses.performance.scores import Scores
 from heatproof.analyses.performance.values import Values
-from heatproof.data.splits import by_preference
+from heatproof.data.splits import internal_first
 from heatproof.evidence.attributes.attribute import Attribute
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.predicting import PredictStage
@@ -20,7 +20,7 @@ def compare_splits(
 ) -> tuple[list[SplitShift], dict[str, Pictures]]:
     """Several findings have no one decision, so only their embeddings are compared."""
     rows = scores.rows[~scores.rows["trained"]]
-    splits = sorted(by_preference(rows["split"]), key=lambda name: "external" in name.lower())
+    splits = internal_first(rows["split"])
     if len(splits) < 2:
         return [], {}
     internal, *others = (

@@ -1,16 +1,19 @@
 """What the report says of a predicted number: the verdict, and two plots."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from heatproof.analyses.performance.results import EvaluateResults
 from heatproof.data.splits import is_for_testing
-from heatproof.evidence.figures import spelt
+from heatproof.evidence.figures import quantity, split_word
 from heatproof.report import charts
 from heatproof.report.blocks import Beside, Block, Chart
+from heatproof.report.page import Action, Harm
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, direction, known, number, sentences, significant
+from heatproof.report.style import label
+from heatproof.report.words import Entry, direction, known, sentences
 
 MAIN = ("mae", "mae_of_mean", "r2", "bias")
 FURTHER = (("rmse", "rmse_of_mean", "slope", "correlation"), ("lower_limit", "upper_limit"))
@@ -29,63 +32,67 @@ PROCEDURE = (
 _SOUND_SLOPE, _SOUND_BIAS = (0.8, 1.25), 0.1
 # Predictions that correlate with the labels by more are right but for their scale.
 _FOLLOWS = 0.5
+_USELESS = "Do not use it on such images."
 
 
 def context(figures: Entry) -> str:
-    baseline, low, high = (
-        figures[name]["estimate"] for name in ("mae_of_mean", "lower_limit", "upper_limit")
+    fit, low, high = (
+        quantity(figures[name], name) for name in ("r2", "lower_limit", "upper_limit")
     )
-    fit = known(figures["r2"]["estimate"]) and spelt(figures["r2"], "r2")
     return sentences(
-        f"always answering the mean would get {significant(baseline)}.",
-        fit and f"R\N{SUPERSCRIPT TWO} is {fit}.",
-        known(low) and f"The limits of agreement are {significant(low)} and {significant(high)}.",
+        known(fit.estimate.mean) and f"R\N{SUPERSCRIPT TWO} is {fit:interval}.",
+        known(low.estimate.mean) and f"The limits of agreement are {low} and {high}.",
     )
 
 
-def lack_of_skill(results: EvaluateResults) -> tuple[bool, list[str]]:
-    """Whether the model is of no use, and the sentences on its standing.
-
-    R squared decides: a constant may beat the mean in the absolute error, but never in that.
-    """
-    splits, texts, useless = results.evaluate.splits, [], False
+def lack_of_skill(results: EvaluateResults) -> Iterator[Action]:
+    """R squared decides: a constant may beat the mean in the absolute error, but never in that."""
+    splits = results.evaluate.splits
     for place, split in enumerate(splits):
-        figures = results.quoted(place)
-        fit, where = figures["r2"], f" on {split.split}" if len(splits) > 1 else ""
         if place and not is_for_testing(split.split):
             continue
+        figures = results.quoted(place)
+        fit, where = figures["r2"], f" on {split_word(split.split)} images" if splits[1:] else ""
+        action = partial(Action, Harm.SET_UP, picture="splits" if place else "scatter")
         if not known(fit["estimate"]):
-            texts.append(f"The labels{where} are all the same, so they cannot show its skill.")
+            sentence = f"The labels{where} are all the same."
+            yield action("warning", sentence, "Test it on cases that differ.")
         elif not known(figures["slope"]["estimate"]):
-            texts.append(f"It gives every image{where} the same number: no better than the mean.")
-            useless = True
+            yield action("serious", f"It gives the same number every time{where}.", _USELESS)
         elif direction(fit) <= 0 and not np.isclose(fit["estimate"], 1):
             worse = direction(fit) < 0
-            standing = "clearly worse than" if worse else "not clearly better than"
-            texts.append(f"It is {standing} always answering the mean{where}.")
-            useless |= worse
-    return useless, texts
+            standing = "worse than" if worse else "not clearly better than"
+            yield action(
+                "serious" if worse else "warning",
+                f"It is {standing} always answering the mean{where}.",
+                _USELESS if worse else "Train further, or test on more images.",
+                quantity(fit, "r2", sample=split.quoted_sample),
+                size=0.5,
+            )
 
 
-def concerns(figures: Entry) -> list[str]:
-    bias, slope, correlation = figures["bias"], figures["slope"], figures["correlation"]
-    if direction(figures["r2"]) < 0 < direction(correlation, _FOLLOWS):
-        return [
-            f"Yet it follows the labels (correlation {number(correlation['estimate'])}), on "
-            "another scale: are its numbers standardised, or in other units?"
-        ]
-    texts, room = [], _SOUND_BIAS * figures["rmse_of_mean"]["estimate"]
-    if room and (direction(bias, room) > 0 or direction(bias, -room) < 0):
-        side = "high" if bias["estimate"] > 0 else "low"
-        texts.append(f"Its numbers are too {side}: the bias is {spelt(bias, 'bias')}.")
-    too_wide, too_narrow = (
-        direction(slope, _SOUND_SLOPE[0]) < 0,
-        direction(slope, _SOUND_SLOPE[1]) > 0,
+def concerns(results: EvaluateResults) -> Iterator[Action]:
+    figures, sample = results.quoted(), results.evaluate.splits[0].quoted_sample
+    bias, slope, correlation = (
+        quantity(figures[name], name, sample=sample) for name in ("bias", "slope", "correlation")
     )
-    if direction(slope) > 0 and (too_wide or too_narrow):
+    if direction(figures["r2"]) < 0 < direction(figures["correlation"], _FOLLOWS):
+        sentence = "Its numbers follow the labels, but on another scale."
+        todo = "Check the units, and undo any standardising."
+        yield Action(Harm.SET_UP, "serious", sentence, todo, correlation, "scatter", size=1)
+        return
+    action, todo = partial(Action, Harm.OTHER, "warning"), "Recalibrate it on validation images."
+    room = _SOUND_BIAS * figures["rmse_of_mean"]["estimate"]
+    if room and (bias.estimate.low > room or bias.estimate.high < -room):
+        side = "high" if bias.estimate.mean > 0 else "low"
+        sentence = (
+            f"Its numbers are too {side}, by {bias.spell(abs(bias.estimate.mean))} on average."
+        )
+        yield action(sentence, todo, bias, "bland-altman", size=0.1)
+    too_wide = slope.estimate.high < _SOUND_SLOPE[0]
+    if slope.estimate.low > 0 and (too_wide or slope.estimate.low > _SOUND_SLOPE[1]):
         how = "stray too far from" if too_wide else "keep too near to"
-        texts.append(f"Its numbers {how} their mean: the slope is {spelt(slope, 'slope')}.")
-    return texts
+        yield action(f"Its numbers {how} their mean.", todo, slope, "scatter")
 
 
 def plots(source: Source, results: EvaluateResults) -> list[Block]:
@@ -94,6 +101,7 @@ def plots(source: Source, results: EvaluateResults) -> list[Block]:
     rows = source.table("values", ["split", "leak", "label", "predicted"])
     rows = rows[rows["split"] == split.split]
     rows = rows[rows["leak"].isna()] if split.partly_leaked else rows
+    name = label(results.evaluate.classes[0])
     truth, predicted = rows["label"].to_numpy(), rows["predicted"].to_numpy()
     means, ends = (truth + predicted) / 2, np.array([truth.min(), truth.max()])
 
@@ -101,26 +109,32 @@ def plots(source: Source, results: EvaluateResults) -> list[Block]:
         return [means.min(), means.max()], np.full(2, figures[metric]["estimate"], float)
 
     scatter = partial(
-        charts.scatter, (truth, predicted), "Label", "Prediction", {"no error": [(ends, ends)]}
+        charts.scatter,
+        (truth, predicted),
+        f"Labelled {name}",
+        f"Predicted {name}",
+        {"no error": [(ends, ends)]},
     )
     agreement = partial(
         charts.scatter,
         (means, predicted - truth),
-        "Mean of prediction and label",
+        f"Mean of predicted and labelled {name}",
         "Prediction less label",
         {
             "limits of agreement": [level("lower_limit"), level("upper_limit")],
             "bias": [level("bias")],
         },
     )
-    which = sentences(
-        split.partly_leaked and "unseen", split.split != "all" and split.split, "image"
-    )
     caption = "About 95% of the errors lie between the limits, if their spread is even."
     return [
         Beside(
             [
-                Chart("scatter", "Prediction and label", f"A dot for each {which}.", scatter),
+                Chart(
+                    "scatter",
+                    "Prediction and label",
+                    f"A dot for each of {split.quoted_sample}.",
+                    scatter,
+                ),
                 Chart("bland-altman", "Bland-Altman plot", caption, agreement),
             ]
         )

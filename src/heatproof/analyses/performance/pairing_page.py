@@ -1,12 +1,12 @@
 """Paired differences in performance. Every word on a change is read off its interval."""
 
 from heatproof.agreement import OF_GRADES, OF_NUMBERS
-from heatproof.analyses.performance.evaluation_page import classes_apart
 from heatproof.analyses.performance.results import PairedResults, Pairing
 from heatproof.evidence.figures import (
     BY_NAME,
     BY_PATIENT,
     IN_UNITS,
+    classes_apart,
     figure_of,
     plainly,
     title,

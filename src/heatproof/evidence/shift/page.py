@@ -9,7 +9,7 @@ import numpy as np
 from heatproof.evidence.attributes.files import FILE_FACTS
 from heatproof.evidence.shift.results import FEWEST, Contrast, Shift
 from heatproof.pictures import decode
-from heatproof.report.blocks import Block, Gallery, Text, Tile, table
+from heatproof.report.blocks import Block, Gallery, Tile, table
 from heatproof.report.words import capital, clipped, estimate, listed, percent, sentences
 from heatproof.store.albums import SCANS, Album
 from heatproof.store.folder import RunFolder
@@ -71,7 +71,7 @@ def shift_blocks(
     shift: Shift, reference: str, new: str, pictures: Callable[[], Pictures] | None
 ) -> list[Block]:
     """`pictures` gives the `typical_pictures`. A page for sharing has none, and names no value."""
-    blocks: list[Block] = [Text(shift_text(shift, reference, new))]
+    blocks: list[Block] = []
     if shift.contrasts:
         rows = (
             [_subject(one, pictures is not None), percent(one.reference), percent(one.new)]
@@ -81,11 +81,16 @@ def shift_blocks(
     if pictures and shift.typical_new:
         start, caption = 0, "Those that the probe is surest of."
         for side, ids in (reference, shift.typical_reference), (new, shift.typical_new):
-            name = re.sub(r"\W+", "-", f"{new}-typical-{side}")
-            title = f"The most typical {side} images"
-            blocks.append(Gallery(name, title, caption, partial(_tiles, pictures, ids, start)))
+            title, tiles = f"The most typical {side} images", partial(_tiles, pictures, ids, start)
+            name, brief = typical_name(new, side), f"Typical {side} images"
+            blocks.append(Gallery(name, title, caption, tiles, brief=brief))
             start += len(ids)
     return blocks
+
+
+def typical_name(new: str, side: str) -> str:
+    """Of the gallery of one side's typical images."""
+    return re.sub(r"\W+", "-", f"{new}-typical-{side}")
 
 
 def _tiles(pictures: Callable[[], Pictures], ids: list[str], start: int) -> list[Tile]:
