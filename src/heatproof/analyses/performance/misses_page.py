@@ -93,17 +93,17 @@ def actions(summary: Entry) -> Iterator[Action]:
         if not (has_threshold and first.is_disease):
             todo = "Review these cases, then train on more."
         is_grave = first.is_disease and not may_be_mild and lost.low > 1 - TOO_FEW_FOUND
-        verb = "misses" if first.is_disease else "misreads"
+        wording = "misses {}" if first.is_disease else "gets {} wrong"
         yield Action(
             Harm.MISSED if first.is_disease else Harm.OTHER,
             "serious" if is_grave else "warning",
-            f"It {verb} {cases(first)}.",
+            f"It {wording.format(cases(first))}.",
             todo,
             first.share,
             picture=first.name,
             cases=first.name,
             detail=sentences(
-                others and f"It also {verb} {listed(map(cases, others), 4)}.",
+                others and f"It also {wording.format(listed(map(cases, others), 4))}.",
                 is_unchosen
                 and first.is_disease
                 and "Choose the threshold with --operating-point sensitivity=0.9.",
@@ -154,7 +154,11 @@ def blocks(source: Source, split: str | None) -> Iterator[Block]:
         shown: list[Block] = [_gallery(source, first.name, heading, wrong, brief) or _bars(first)]
         if len(wrong):
             shown.append(Cases(first.name, f"See all {counted(len(wrong), 'case')}"))
-        yield from shown if first is kinds[0][0] else [Fold(f"Misread: {first.called}", shown)]
+        yield from (
+            shown
+            if first is kinds[0][0]
+            else [Fold(f"The {first.called} cases that it gets wrong", shown)]
+        )
     wrong = mistakes(_of_split(calls, split))
     if gallery := _gallery(source, "mistakes", "The surest mistakes of each class", wrong):
         yield Fold("The surest mistakes", [gallery])

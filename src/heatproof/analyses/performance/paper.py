@@ -7,7 +7,7 @@ import pandas as pd
 
 from heatproof.analyses.performance.curves_page import WITH_BANDS, curve_charts
 from heatproof.analyses.performance.results import EvaluateResults, Evaluation
-from heatproof.analyses.performance.subgroups_page import overviews
+from heatproof.analyses.performance.subgroups_page import paper_charts
 from heatproof.evidence.attributes.results import AttributeShortcut
 from heatproof.evidence.attributes.wording import by_harm, figure
 from heatproof.evidence.figures import BY_NAME, LEAKAGE, TRAINING, spelt
@@ -49,7 +49,7 @@ def paper_files(results: EvaluateResults, tables: Mapping[str, pd.DataFrame], ta
     if len(groups := rows[~whole & (rows["column"] != TRAINING)]):
         files |= _subgroups(groups, about, note)
     sets = curve_charts(tables["curves"], about).values() if "curves" in tables else ()
-    charts = [chart for own in sets for chart in own[: len(WITH_BANDS)]] + overviews(results)
+    charts = [chart for own in sets for chart in own[: len(WITH_BANDS)]] + paper_charts(results)
     return files | {f"paper/{chart.name}.svg": partial(_drawn, chart) for chart in charts}
 
 

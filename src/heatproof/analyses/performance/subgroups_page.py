@@ -77,16 +77,20 @@ def _sides(results: EvaluateResults, gap: Gap) -> list[tuple[str, Quantity]]:
     return sides if gap.is_worse else sides[::-1]
 
 
+def _quoted(gap: Gap, side: str) -> str:
+    return f"“{side}”" if side in (gap.value, gap.other) else f"not “{gap.value}”"
+
+
 def _action(results: EvaluateResults, gap: Gap, number: int) -> Action:
     (value, worse), (other, better) = _sides(results, gap)
-    about, where = results.evaluate, f"where {gap.column} is {value}"
+    about, where = results.evaluate, f"where {gap.column} is {_quoted(gap, value)}"
     sentence = {
         "auroc": f"It recognises {gap.class_} less well {where} (AUROC {worse}).",
         "sensitivity": f"It finds only {worse} of {gap.class_} cases {where}.",
-        "specificity": f"It rules out {gap.class_} less well {where} (specificity {worse}).",
+        "specificity": f"It too often answers {gap.class_} {where} (specificity {worse}).",
     }.get(gap.metric, f"It errs more {where}: by {worse} on average.")
     sample = sentences(worse.sample.partition(" ")[0], split_word(gap.split), "images", where)
-    baseline = replace(better, measure=f"where it is {other}")
+    baseline = replace(better, measure=f"where it is {_quoted(gap, other)}")
     cause = "the size of each group's labels" if about.kind == "number" else "how ill each group is"
     return Action(
         Harm.MISSED,
@@ -161,7 +165,7 @@ def _forest(
     caption = sentences(
         "Each line is a 95% interval.",
         marked and "Orange is clearly worse than the rest.",
-        "Groups that are too small to tell are left out.",
+        about.too_few and "Groups that are too small to tell are left out.",
     )
     return Chart(name, f"{measure}, by {listed(panels, 4)}", caption, draw)
 
@@ -179,7 +183,7 @@ def _classes(about: Evaluation) -> list[str]:
     return [about.positive_class] if about.positive_class else about.classes
 
 
-def overviews(results: EvaluateResults) -> list[Chart]:
+def _overviews(results: EvaluateResults) -> list[Chart]:
     """For each class, a forest of all the columns of the leading split."""
     about, found = results.evaluate, []
     split = about.splits[0].split
@@ -193,6 +197,13 @@ def overviews(results: EvaluateResults) -> list[Chart]:
             name = "subgroups" if len(measures) == 1 else f"subgroups-{at}"
             found.append(_forest(results, name, panels, split, class_, metric))
     return found
+
+
+def paper_charts(results: EvaluateResults) -> list[Chart]:
+    """A paper shows every group, however wide its interval."""
+    every = replace(results, evaluate=replace(results.evaluate, too_few=[]))
+    gaps = enumerate(gaps_to_act_on(results.evaluate.gaps), start=1)
+    return [*_overviews(every), *(_gap_chart(results, gap, number) for number, gap in gaps)]
 
 
 def gap_blocks(source: Source, results: EvaluateResults) -> Iterator[Block]:
@@ -231,7 +242,7 @@ def fold(results: EvaluateResults) -> list[Block]:
         f"Each group is set against the rest of its split, in {compared}. A gap is named only if "
         f"it stands after correcting for all {counted(about.gap_tests, 'comparison')}."
     )
-    blocks: list[Block] = [Text(text), *overviews(results)[:_OVERVIEWS_ON_PAGE]]
+    blocks: list[Block] = [Text(text), *_overviews(results)[:_OVERVIEWS_ON_PAGE]]
     if len(about.gaps) > len(gaps_to_act_on(about.gaps)):
         rows = (_gap_row(results, gap) for gap in about.gaps)
         columns = ["Measure", "Split", "Worse where", "There", "Elsewhere"]
