@@ -129,7 +129,8 @@ def forests(
         row, colour = panels[heading][name], ORANGE if (heading, name) in marked else BLUE
         axes.plot([row.estimate.low, row.estimate.high], [place] * 2, color=colour, linewidth=1.8)
         axes.plot(row.estimate.mean, place, "o", color=colour, markersize=6, clip_on=False)
-        axes.text(1.03, place, f"{row:interval}, {label(row.sample, 40)}", color=INK, **beside)
+        text = ", ".join(filter(None, [f"{row:interval}", label(row.sample, 40)]))
+        axes.text(1.03, place, text, color=INK, **beside)
     _named_reference(axes, reference)
     axes.locator_params(axis="x", nbins=5)
     axes.xaxis.set_major_formatter(lambda value, _: reference.spell(round(value, 9)))

@@ -37,6 +37,7 @@ from heatproof.evidence.shift.page import SHAREABLE
 from heatproof.files import typed
 from heatproof.report import charts
 from heatproof.report.blocks import (
+    Beside,
     Block,
     Chart,
     Fold,
@@ -85,7 +86,7 @@ def section(source: Source) -> Section | None:
         matrix = (
             misses_page.confusion(source, first.split, about.classes) if about.exclusive else []
         )
-        blocks = [_each_class(results), *matrix]
+        blocks = [Beside([_each_class(results), *matrix])]
         misses = list(misses_page.blocks(source, first.split))
     blocks += [*misses, *subgroups_page.gap_blocks(source, results)]
     answers = filter(None, (ask(source.summary) for ask in PAGE.answers))

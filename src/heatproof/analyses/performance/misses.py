@@ -12,7 +12,7 @@ from heatproof.task import Task
 _FEWEST = 5
 # A disease is missed if under the first share is found, and clearly under the second.
 TOO_FEW_FOUND, _ENOUGH_FOUND = 0.8, 0.9
-PICTURED = 10
+_PICTURED = 10
 
 
 def missed(
@@ -63,4 +63,4 @@ def mistakes(calls: pd.DataFrame, label: str | None = None) -> pd.DataFrame:
 def pictured(wrong: pd.DataFrame) -> pd.DataFrame:
     """The surest of each class in turn. A patient, or a set of copies, is shown once."""
     apart = wrong.drop_duplicates("unit")
-    return apart.assign(turn=apart.groupby("label").cumcount()).nsmallest(PICTURED, "turn")
+    return apart.assign(turn=apart.groupby("label").cumcount()).nsmallest(_PICTURED, "turn")

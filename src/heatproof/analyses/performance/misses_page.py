@@ -22,6 +22,8 @@ from heatproof.report.words import Entry, clipped, counted, listed, percent, sen
 from heatproof.stats import Estimate
 
 _MOST_LISTS = 20
+# One row of pictures.
+_OF_ONE_CLASS = 6
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,7 @@ def _gallery(
 ) -> Gallery | None:
     if source.no_images or (rows := pictured(wrong[wrong["id"].isin(source.scans.ids)])).empty:
         return None
+    rows = rows[:_OF_ONE_CLASS] if brief else rows
     caption = "Either the model is wrong, or the label is. A patient or a copy is shown once."
     return Gallery(name, heading, caption, partial(_tiles, source, rows), brief=brief)
 

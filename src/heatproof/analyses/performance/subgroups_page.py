@@ -44,6 +44,11 @@ def _measured(part: Entry, class_: str | None, metric: str, sample: str = "") ->
     return quantity(figure, metric, class_, sample)
 
 
+def _sizes(about: Evaluation, split: str, column: str) -> list[int]:
+    """Empty in an older run."""
+    return next((e.images for e in about.group_sizes if (e.split, e.column) == (split, column)), [])
+
+
 def _groups(
     results: EvaluateResults, split: str, column: str, class_: str | None, metric: str
 ) -> Groups:
@@ -53,7 +58,7 @@ def _groups(
     for gap in about.gaps:
         if (gap.split, gap.column, gap.class_, gap.metric) == (*where, class_, metric):
             few -= {gap.number, 2} if gap.other else {gap.number}
-    sizes = next((e.images for e in about.group_sizes if (e.split, e.column) == where), None)
+    sizes = _sizes(about, split, column)
     parts = own_columns(results.performance[split])[column]
     found = {
         value: _measured(part, class_, metric, counted(sizes[at], "image") if sizes else "")
@@ -66,14 +71,13 @@ def _groups(
 def _sides(results: EvaluateResults, gap: Gap) -> list[tuple[str, Quantity]]:
     """The side that does worse, and the other, each with what its column is."""
     groups = _groups(results, gap.split, gap.column, gap.class_, gap.metric)
-    figures = (
-        {"estimate": gap.estimate},
-        {"estimate": gap.rest, "low": gap.rest_low, "high": gap.rest_high},
-    )
-    sides = [
-        (name, groups.get(name) or quantity(figure, gap.metric, gap.class_))
-        for name, figure in zip((gap.value, gap.other or f"not {gap.value}"), figures, strict=True)
-    ]
+    sizes = _sizes(results.evaluate, gap.split, gap.column)
+    figure = {"estimate": gap.rest, "low": gap.rest_low, "high": gap.rest_high}
+    sample = counted(sum(sizes) - sizes[gap.number - 1], "image") if sizes else ""
+    # Of very many classes, the groups have no figures by class.
+    rest = groups.get(gap.other or "") or quantity(figure, gap.metric, gap.class_, sample)
+    own = groups.get(gap.value) or quantity({"estimate": gap.estimate}, gap.metric, gap.class_)
+    sides = [(gap.value, own), (gap.other or f"not {gap.value}", rest)]
     return sides if gap.is_worse else sides[::-1]
 
 
