@@ -24,10 +24,6 @@ def damage(data):
     (data / "test/red/broken.png").write_bytes(b"no picture")
 
 
-def make_doubtful(data):
-    toy.write(data / "test", 6, seed=1, hard=6)
-
-
 def nothing(network, x, target):
     return 0 * x[:, 0]
 
@@ -39,7 +35,6 @@ def nothing(network, x, target):
         ("skipped", "explain", damage),
         ("How often", "uncertainty", leak),
         ("What was drawn", "explain", {"method": nothing}),
-        ("should be reviewed", "uncertainty", make_doubtful),
     ],
 )
 def test_a_row_warns_of_the_fault_and_not_without_it(tmp_path, row, only, spoil):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from heatproof.evidence.doubt import SCORES, ScoreAuroc
 from heatproof.report import charts
-from heatproof.report.blocks import Beside, Block, Chart, Heading, Text
+from heatproof.report.blocks import Beside, Block, Chart, Text
 from heatproof.report.source import Source
 from heatproof.report.words import capital, counted, estimate, number, sentences
 
@@ -36,20 +36,25 @@ def score_ranking(source: Source, found: list[ScoreAuroc]) -> list[Block]:
     if not found:
         return []
 
+    sample = counted(found[0].images, "sampled image") if found[0].images else "the sampled images"
+    basis = (
+        f"The scores were compared on {sample} with a label, which were each predicted several "
+        "times. So these figures can differ from those of all images."
+    )
+
     def risks() -> "Figure":
         points = source.table("risk_coverage").groupby("score", sort=False)
         curves = {SCORES[str(s)]: (p["coverage"].to_numpy(), p["risk"]) for s, p in points}
-        return charts.lines(curves, "Share of the images accepted", "Error rate among them")
+        return charts.lines(curves, f"Share accepted, of {sample}", "Error rate among them")
 
     ranked = [(SCORES[entry.score], vars(entry)) for entry in found]
-    sample = found[0].images and f"Of the {counted(found[0].images, 'image')} with passes."
     floor = min(0.4, *(entry.low or entry.auroc for entry in found))
     areas = Chart(
         "errors",
         "Telling wrong predictions from right ones",
-        "1 is perfect, and the dashed line is chance.",
+        f"On {sample}. 1 is perfect, and the dashed line is chance.",
         partial(charts.intervals, ranked, "auroc", "AUROC", 0.5, (floor, 1)),
     )
-    caption = sentences("A lower curve is better.", sample)
+    caption = f"A lower curve is better. All end at the error rate of {sample}."
     curves = Chart("risk-coverage", "Accepting the least doubtful images first", caption, risks)
-    return [Heading(WHICH_SCORE), Text(best_score(found)), Beside([areas, curves])]
+    return [Text(sentences(basis, best_score(found))), Beside([areas, curves])]

@@ -5,8 +5,8 @@ import pandas as pd
 from heatproof.report.source import Source
 
 _CHANGES = {
-    "dropout": "a few of the model's units are switched off",
-    "input": "the scan is shifted slightly",
+    "dropout": "random noise is added inside the model",
+    "input": "the image is shifted slightly",
     "weights": "the model is trained again",
 }
 

@@ -17,6 +17,8 @@ import heatproof as hp
 from heatproof.analyses.focus.results import FocusDifference, FocusResults, PairedLead, Verdict
 from heatproof.analyses.focus.verdict import judge
 from heatproof.evidence.analysis import Findings
+from heatproof.report.questions import STABILITY
+from heatproof.report.references import method_name
 
 
 def rated(method, mean, alike=0.0, forwards=1):
@@ -155,7 +157,7 @@ def test_the_advised_method_is_shown_unless_only_others_were_named(tmp_path, mon
     shown = [(entry["method"], entry["shown"]) for entry in run.summary["uncertainty"]]
     both = [("gradcam", False), ("layercam", True)]
     assert shown == ([("gradcam", True)] if named == ["gradcam"] else both)
-    assert f"The {shown[-1][0]} map" in answer(run, "stable").text
+    assert answer(run, STABILITY).text.startswith(method_name(shown[-1][0]))
     assert np.unique(run.table("stability")["source"]).tolist() == ["dropout", "input"]
 
 

@@ -17,6 +17,7 @@ import heatproof as hp
 from heatproof.analyses.stability.sampling import Jitter, moved_back, overlap
 from heatproof.analyses.stability.scores import between_images
 from heatproof.analyses.stability.summary import _moving_classes
+from heatproof.report.questions import CASES, STABILITY
 
 SEEDS = (0, 4, 6)
 
@@ -56,8 +57,8 @@ def test_three_trainings_correlate_as_written_out_and_are_not_called_stable(
     assert weights["low"] < expected < 0.9 and dropout["map_correlation"] > expected
     others = [correlation(a, b) for a, b in combinations(maps[0], 2) if a.max() > 0 and b.max() > 0]
     assert weights["control"] == pytest.approx(np.mean(others), abs=0.005)
-    row = answer(run, "stable")
-    assert row.status == "warning" and "between 3 trainings" in row.text.partition(". It is")[0]
+    (action,) = answer(run, STABILITY).actions
+    assert action.sentence.startswith("Training the model again changes")
     (first,) = run.summary["uncertainty"]
     assert first["source"] == "dropout" and first == first | dropout
     every = run.table("stability")
@@ -67,10 +68,8 @@ def test_three_trainings_correlate_as_written_out_and_are_not_called_stable(
 def test_one_training_twice_holds_and_can_be_reviewed(scans, tmp_path):
     run = between(scans / "lesion", tmp_path / "run", (0, 0), vary="weights", npz=True)
     assert run.summary["stability"][0]["map_correlation"] == pytest.approx(1)
-    assert (
-        answer(run, "stable").status == "info"
-        and "Not tested: dropout" in answer(run, "stable").text
-    )
+    row = answer(run, STABILITY)
+    assert row.status == "info" and "Not tested: noise inside the model" in row.text
     assert np.load(run.path / "samples/gradcam-weights/0.png.npz")["heatmaps"].shape == (2, 32, 32)
     labelled = between(scans, tmp_path / "other", (0, 1), vary="weights")
     assert (
@@ -81,7 +80,6 @@ def test_one_training_twice_holds_and_can_be_reviewed(scans, tmp_path):
         )
         == 20
     )
-    assert "between 2 trainings" in answer(labelled, "reviewed").text
 
 
 def test_weights_cannot_vary_with_one_training(scans, tmp_path):
@@ -116,7 +114,7 @@ def test_a_map_must_follow_a_shifted_image_and_differ_between_images(tmp_path, m
     data = toy.write(tmp_path / "images", 4)
     options = {"only": "uncertainty", "vary": ["input"], "method": method, **QUIET}
     run = hp.audit(data, toy.classifier(), out=tmp_path / "run", **options)
-    assert answer(run, "stable").status == status
+    assert answer(run, STABILITY).status == status
     assert (run.summary["stability"][0]["control"] > 0.99) == (method is centre)
     assert run.table("uncertainty")["uncertainty_agree"].gt(0).all()
 
@@ -149,3 +147,11 @@ def test_a_rare_class_whose_maps_move_is_named(moving, units, named):
     rows = pd.DataFrame({"unit": units, "predicted": np.where(place < 5, "ill", "well")})
     rows["map_correlation"] = np.where(place < moving, 0.3, 0.99)
     assert [one.place for one in _moving_classes(rows, ["well", "ill"])] == named
+
+
+@pytest.mark.parametrize(("hard", "status"), [(0, "info"), (6, "warning")])
+def test_borderline_predictions_are_a_warning(tmp_path, hard, status):
+    data = toy.write(tmp_path / "images", 6, seed=1, hard=hard)
+    options = {"only": "uncertainty", "dropout": 0.05, "passes": 3, **QUIET}
+    run = hp.audit(data, toy.classifier(), out=tmp_path / "run", **options)
+    assert answer(run, CASES).status == status

@@ -1,113 +1,123 @@
-"""The first screen's answers on stability and on the cases to review."""
+"""Do the heatmaps hold still?"""
 
-from heatproof.analyses.stability.results import (
-    MANY,
-    STABLE_CORRELATION,
-    Configuration,
-    Stability,
-    StabilityResults,
-)
-from heatproof.evidence.doubt_page import best_score
-from heatproof.report.blocks import Status
-from heatproof.report.page import Answer, unmeasured
-from heatproof.report.words import Entry, counted, estimate, listed, number, sentences, significant
-from heatproof.task import Task
+from heatproof.analyses.stability.judging import FEW, Judgement, cause, control, holds, judge, moved
+from heatproof.analyses.stability.results import StabilityResults
+from heatproof.report.page import Action, Answer, Harm, unmeasured
+from heatproof.report.quantity import Quantity
+from heatproof.report.questions import STABILITY
+from heatproof.report.references import method_name
+from heatproof.report.words import Entry, capital, counted, listed, sentences
 
+# The name of the gallery and of the list of cases.
+MOVES = "moves"
 # From this correlation, half of a map's variance is shared with another image's.
 _ALIKE = 0.71
 _UNTESTED = {
-    "dropout": "dropout (--vary dropout)",
+    "dropout": "noise inside the model (--vary dropout)",
     "input": "small shifts (--vary input)",
     "weights": "another training (give --weights once for each)",
 }
 
 
-def stability(summary: Entry) -> Answer:
-    topic = "How stable are the heatmaps?"
+def answer(summary: Entry) -> Answer:
     if not (found := StabilityResults.of(summary)):
-        return unmeasured(summary, topic, "uncertainty")
-    method, against = found.shown.method, found.shown.warning
-    entries = [entry for entry in found.stability if entry.method == method]
-    measured = sorted((e for e in entries if e.map_correlation is not None), key=_held)
-    if not measured:
-        text = f"No {method} map could be compared with another: they are empty, or every pass "
-        advice = "Try a lower --dropout, another --layer or another --method."
-        return Answer(topic, "unmeasured", text + "changed the class.", advice, "stability")
-    weakest, *others = measured
-    control, (share, correlation) = weakest.control, _held(weakest)
-    if control is not None and control >= STABLE_CORRELATION:
+        return unmeasured(summary, STABILITY, "uncertainty")
+    method, against = method_name(found.shown.method), found.shown.warning
+    if not (judged := judge(summary, found)):
         text = (
-            f"{method} gives nearly one map for every image: the maps of different images "
-            f"correlate at {number(control)}. So it means nothing that they do not move."
+            f"No {method} heatmap could be compared: they are blank, or the prediction changed "
+            "every time. Try a lower --dropout, another --layer or another --method."
         )
-        advice = "Do not read them as explanations of single cases."
-        return Answer(topic, "serious", text, advice, "stability")
-    shaky = share < 1 - MANY or correlation < STABLE_CORRELATION
-    hidden = [] if shaky else [text for entry in measured for text in _moving(summary, entry)]
-    untested = [name for key, name in _UNTESTED.items() if all(e.source != key for e in entries)]
-    quantity = Task.of_summary(summary).quantity
-    rest = (f"{number(entry.map_correlation)} {entry.variation}" for entry in others)
+        return Answer(STABILITY, "unmeasured", "", text)
+    entry, action = judged.entry, _action(judged)
+    tested = {one.source for one in found.stability if one.method == entry.method}
+    untested = [name for source, name in _UNTESTED.items() if source not in tested]
+    is_one_map = judged.fault == "one map"
     text = sentences(
-        shaky and "They move.",
-        hidden and f"They move for {listed(hidden)}.",
-        f"The {method} map stays alike {weakest.variation} on {weakest.holding:,} of "
-        f"{counted(weakest.images, 'image')}, with a mean correlation of "
-        f"{estimate(vars(weakest), 'map_correlation')}.",
-        weakest.unmeasured and f"On {weakest.unmeasured:,} it could not be measured.",
-        others and f"The correlation is {listed(rest)}.",
-        control is not None
-        and f"Maps of different images reach {number(control)}"
-        + (", so much of each map is the same for all." if control >= _ALIKE else "."),
-        weakest.value_spread is not None
-        and f"Over the passes, {quantity} has a mean SD of {significant(weakest.value_spread)}.",
+        f"{method} heatmaps were drawn again after changes that should make no difference.",
+        judged.fault == "move" and "Too many came out differently.",
+        judged.fault == "move" and _steadier(found, judged),
+        not action and _moves(judged),
+        not action and entry.images < FEW and "That is too few images to judge by.",
+        not action and "A heatmap that holds still can be wrong all the same.",
+        not is_one_map
+        and (entry.control or 0) >= _ALIKE
+        and f"Much of each heatmap is the same for every image: those of different images "
+        f"correlate at {control(entry)}.",
+        against and action and f"The method also failed its rating: {against}",
         untested and f"Not tested: {listed(untested)}.",
-        against and f"But {against}",
     )
-    advice = "A map that does not move can still be wrong: an edge detector never moves."
-    if against:
-        advice = "Do not rely on these maps, whether they move or not."
-    elif shaky or hidden:
-        advice = "Do not read detail into a single map; see where it moves, case by case."
-    status: Status = "warning" if shaky or hidden or against else "info"
-    return Answer(topic, status, text, advice, "stability")
+    if against and not action:
+        sentence = f"{method} failed its rating, so a steady heatmap proves nothing."
+        todo = "Do not rely on these heatmaps."
+        action = Action(Harm.OTHER, "warning", sentence, todo, detail=against)
+    if not action:
+        return Answer(STABILITY, "info", _line(judged), text)
+    line = _line(judged) if judged.fault else "Steady, but not trusted"
+    return Answer(STABILITY, action.status, line, text, [action])
 
 
-def _moving(summary: Entry, entry: Stability) -> list[str]:
-    return [
-        f"{summary['model']['classes'][one.place]} ({one.images - one.holding:,} of "
-        f"{counted(one.images, 'map')} {entry.variation})"
-        for one in entry.moving_classes
-    ]
+def _line(judged: Judgement) -> str:
+    if judged.fault == "one map":
+        return "One heatmap for every image"
+    if judged.fault == "blank":
+        return "Many heatmaps are blank"
+    if judged.predicted:
+        return f"Heatmaps of {judged.predicted} change"
+    if not judged.fault and judged.entry.images < FEW:
+        return f"Only {counted(judged.entry.images, 'image')} tested"
+    return f"{judged.moved} heatmaps change"
 
 
-def _held(entry: Stability) -> tuple[float, float]:
-    return entry.holding / entry.images, entry.map_correlation or 0
+def _steadier(found: StabilityResults, judged: Judgement) -> str:
+    """Another method that held under the same variation, and passed its rating."""
+    failed = {entry.method for entry in found.uncertainty if entry.warning}
+    for entry in found.stability:
+        is_rival = entry.name == judged.entry.name and entry.method not in failed
+        if is_rival and entry.images >= FEW and holds(entry):
+            return f"{method_name(entry.method)} was steadier: {moved(entry)} heatmaps changed."
+    return ""
 
 
-def flips(entry: Configuration) -> str:
-    moved = entry.maps["unstable"]["kept"]
-    return (
-        f"Of {counted(entry.images, 'image')} tested {entry.variation}, the predicted class "
-        f"changes on {entry.flipped:,}"
-        + (f", and on {moved:,} more only the map moves." if moved else ".")
-    )
+def _moves(judged: Judgement) -> str:
+    method = method_name(judged.entry.method)
+    which = f"heatmaps of {judged.predicted}" if judged.predicted else f"{method} heatmaps"
+    return f"{capital(cause(judged.entry))} changes {judged.moved} {which}."
 
 
-def cases(summary: Entry) -> Answer:
-    topic = "Which cases should be reviewed?"
-    if not (found := StabilityResults.of(summary)):
-        return unmeasured(summary, topic, "uncertainty")
-    entry, ranking = found.shown, found.errors_found
-    if entry.flipped is None:
-        text = sentences(
-            "Where there are labels, the list of cases has the largest errors first.",
-            Task.of_summary(summary).without_classes("A threshold for review"),
+def _action(judged: Judgement) -> Action | None:
+    entry, method = judged.entry, method_name(judged.entry.method)
+    if judged.fault == "one map":
+        return Action(
+            Harm.HEATMAPS,
+            "serious",
+            f"{method} draws nearly one heatmap for every image (correlation {control(entry)}).",
+            "Do not use it to explain a case.",
+            control(entry),
+            MOVES,
+            detail="So it means nothing that these heatmaps hold still.",
         )
-        return Answer(topic, "info", text, "", "cases")
-    score = best_score(ranking) if ranking else "Which score finds the errors was not measured."
-    advice = sentences(
-        "Work down the list of cases: errors come first, then changed and unsure predictions.",
-        "`heatproof review` sets a threshold for new images.",
+    if judged.fault == "blank":
+        blank = Quantity.count(
+            entry.unmeasured, entry.images, "heatmaps not compared", judged.moved.sample
+        )
+        return Action(
+            Harm.OTHER,
+            "warning",
+            f"{blank} {method} heatmaps are blank or cannot be compared.",
+            "Try another --method or --layer.",
+            blank,
+            detail="Only heatmaps of one class are compared, so a lower --dropout may help.",
+        )
+    if not judged.fault:
+        return None
+    return Action(
+        Harm.OTHER,
+        "warning",
+        _moves(judged),
+        "Do not read detail into one heatmap.",
+        judged.moved,
+        MOVES,
+        MOVES,
+        size=judged.moved.estimate.mean,
     )
-    status: Status = "warning" if entry.flipped > MANY * entry.images else "info"
-    return Answer(topic, status, sentences(flips(entry), score), advice, "cases")

@@ -1,193 +1,89 @@
-"""How maps and predictions move, whether that finds the errors, and what consensus does."""
+"""How far maps move under each variation, and the pages of this analysis as one."""
 
 from typing import TYPE_CHECKING
 
-from heatproof.analyses.stability import answer_page, study_page
-from heatproof.analyses.stability.results import (
-    REGION_NAMES,
-    STABLE_CORRELATION,
-    Configuration,
-    StabilityResults,
+from heatproof.analyses.stability import (
+    answer_page,
+    consensus_page,
+    judging,
+    moves_page,
+    second_look_page,
+    study_page,
 )
-from heatproof.evidence.doubt_page import score_ranking
+from heatproof.analyses.stability.results import STABLE_CORRELATION, Stability, StabilityResults
 from heatproof.files import typed
 from heatproof.report import charts
-from heatproof.report.blocks import (
-    MOST_ROWS,
-    Beside,
-    Block,
-    Chart,
-    Finding,
-    Fold,
-    Heading,
-    Section,
-    Text,
-    table,
-)
-from heatproof.report.confusion import matrix, per_class, shown_classes
+from heatproof.report.blocks import Block, Chart, Finding, Fold, Section, Text, table
 from heatproof.report.page import Page
-from heatproof.report.references import cited_methods
+from heatproof.report.questions import STABILITY
+from heatproof.report.references import cited_methods, method_name
 from heatproof.report.source import Source
-from heatproof.report.words import (
-    Entry,
-    capital,
-    counted,
-    estimate,
-    listed,
-    number,
-    percent,
-    significant,
-    whole,
-)
+from heatproof.report.words import Entry, capital, counted, listed, sentences, significant
 from heatproof.task import Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MAP_KINDS = {"stable": "Map holds still", "unstable": "Map moves", "unmeasured": "Not measured"}
-_PREDICTIONS = {
-    "network": "The network",
-    "consensus": "Consensus without labels",
-    "label-informed": "Label-informed consensus",
-}
-
 
 def section(source: Source) -> Section | None:
     if not (found := StabilityResults.of(source.summary)):
         return None
-    first = found.shown
-    blocks: list[Block] = [
-        Text(
-            "Each image got a heatmap as it is (the baseline), and again after changes that should "
-            "not matter (the passes). A map holds still if those correlate at "
-            f"{STABLE_CORRELATION} or more. It can be wrong all the same."
-        ),
-        _sources(found),
-    ]
-    warnings = dict.fromkeys(entry.warning for entry in found.uncertainty if entry.warning)
-    blocks += [Finding("warning", f"The rating speaks against it: {text}") for text in warnings]
-    if first.empty:
-        text = f"{counted(first.empty, 'image has', 'images have')} at least one empty map."
-        blocks.append(Finding("warning", text))
-    blocks.append(Heading(f"{first.method} {first.variation}"))
-    if reason := Task.of_summary(source.summary).without_classes("The consensus"):
-        blocks += [_correlations(source, first), Text(reason, quiet=True)]
-        return Section("stability", "Stability", blocks)
-    blocks += [
-        Beside([_cross_table(first), _correlations(source, first)]),
-        *_on_masks(first),
-        _areas(first),
-        *score_ranking(source, found.errors_found),
-        *_consensus(source, found.uncertainty[0].rule),
-    ]
-    return Section("stability", "Stability", blocks)
+    blocks = [_variations(found)]
+    if judged := judging.judge(source.summary, found):
+        chart, gallery = _correlations(source, judged.entry), moves_page.gallery(source, judged)
+        folded = [Fold(chart.title, [chart])] if gallery else []
+        blocks = [gallery or chart, *moves_page.link(source, judged), *blocks, *folded]
+    others = (entry for entry in found.uncertainty if entry.method != found.shown.method)
+    for text in dict.fromkeys(entry.warning for entry in others if entry.warning):
+        blocks.append(Finding("warning", f"Another method here failed its rating: {text}"))
+    if empty := found.shown.empty:
+        blocks.append(Text(f"{counted(empty, 'image')} got a blank heatmap at least once."))
+    reason = Task.of_summary(source.summary).without_classes("The consensus")
+    blocks.append(Text(reason, quiet=True) if reason else consensus_page.fold(source, found))
+    if study := study_page.blocks(source):
+        blocks.append(Fold(study_page.STUDY.text, study))
+    return Section(STABILITY, blocks)
 
 
-def _cross_table(entry: Configuration) -> Block:
-    rows = (
-        [name, whole(entry.maps[kind]["kept"]), whole(entry.maps[kind]["flipped"])]
-        for kind, name in _MAP_KINDS.items()
-    )
-    note = (
-        "Either can move without the other. Only maps of one class are compared, so an image is "
-        "not measured if every dropout pass changes its class, or if every map is empty."
-    )
-    return table(["Images", "Class holds", "Class flips"], rows, note)
+def _correlations(source: Source, entry: Stability) -> Chart:
+    method = method_name(entry.method)
 
-
-def _correlations(source: Source, entry: Configuration) -> Chart:
     def draw() -> "Figure":
-        rows = source.table("uncertainty", ["configuration", "map_correlation"])
-        values = rows["map_correlation"][rows["configuration"] == entry.configuration]
-        return charts.histogram(values.to_numpy(float), "Map correlation", STABLE_CORRELATION)
+        values = moves_page.sampled(source, entry)["map_correlation"].to_numpy(float)
+        return charts.histogram(values, "Map correlation", STABLE_CORRELATION)
 
-    caption = "Right of the dashed line, a map holds still."
-    return Chart("stability", "How alike each image's maps are", caption, draw)
-
-
-def _on_masks(entry: Configuration) -> list[Block]:
-    masks = entry.on_masks
-    if not masks or not masks.images:
-        return []
-    text = (
-        f"On {counted(masks.images, 'image')} with a mask, {percent(masks.baseline, 1)} of "
-        f"the baseline's heat lies inside it and {percent(masks.consensus, 1)} of the "
-        f"consensus's, made without labels: a change of "
-        f"{estimate(vars(masks), 'difference', style='points')} points."
+    caption = (
+        f"{method} with {judging.cause(entry)}, on {judging.likeness(entry).sample} of every "
+        "class. Left of the dashed line, a heatmap counts as changed."
     )
-    return [Text(text)]
+    return Chart("stability", "How far each image's heatmap changes", caption, draw)
 
 
-def _sources(found: StabilityResults) -> Block:
+def _variations(found: StabilityResults) -> Block:
+    entries = sorted(found.stability, key=lambda entry: entry.method != found.shown.method)
     rows = (
         [
-            entry.method,
-            capital(entry.variation),
-            estimate(vars(entry), "map_correlation"),
-            number(entry.control),
-            f"{entry.holding:,} of {entry.images:,}",
-            *([] if entry.flipped is None else [whole(entry.flipped)]),
+            method_name(entry.method),
+            capital(entry.label),
+            judging.moved(entry),
+            judging.likeness(entry),
+            judging.control(entry),
             *([] if entry.value_spread is None else [significant(entry.value_spread)]),
         ]
-        for entry in sorted(found.stability, key=lambda entry: entry.method != found.shown.method)
+        for entry in entries
     )
-    columns = ["Method", "Change", "Map correlation", "Control", "Map holds"]
-    columns += [] if found.shown.flipped is None else ["Class flips"]
-    columns += [] if found.shown.value_spread is None else ["Prediction's SD"]
-    note = (
-        "The control is the correlation between the maps of different images, which a method that "
-        "always lights the centre also reaches. Dropout at a low rate moves hardly any map; "
-        "another training is the hardest test."
+    columns = ["Method", "Change", "Heatmaps that change", "Map correlation", "Between images"]
+    has_values = found.shown.value_spread is not None
+    note = sentences(
+        f"A heatmap counts as changed if its repeats correlate below {STABLE_CORRELATION}. Between "
+        "images is the same figure for the heatmaps of different images: a method that always "
+        "lights the centre scores high on both. Dropout at a low rate moves hardly any heatmap, "
+        "and another training is the hardest test.",
+        any(entry.unmeasured for entry in entries)
+        and "A heatmap that is blank, or whose class changed every time, could not be compared.",
+        has_values and "The SD is over an image's repeats, in the label's units, and no error bar.",
     )
-    if found.shown.value_spread is not None:
-        note += " The SD is over an image's passes, in the label's units. It is no error bar."
-    return table(columns, rows, note, words=2)
-
-
-def _areas(entry: Configuration) -> Block:
-    rows = ([name, percent(entry.area_shares[key], 1)] for key, name in REGION_NAMES.items())
-    note = (
-        "Each region's threshold is relative to its own image, so an area says where a map moves, "
-        "not how much."
-    )
-    return Fold("Sizes of the regions", [table(["Region", "Mean share of the image"], rows, note)])
-
-
-def _consensus(source: Source, rule: str) -> list[Block]:
-    if not source.has("consensus_confusion"):
-        return []
-    cells, classes = source.table("consensus_confusion"), source.table("consensus_classes")
-    by_source = {name: cells[cells["source"] == name] for name in _PREDICTIONS}
-    hits = {
-        name: int(rows["images"][rows["label"] == rows["predicted"]].sum())
-        for name, rows in by_source.items()
-    }
-    total, shown = int(by_source["network"]["images"].sum()), shown_classes(by_source["network"])
-    captions = {name: f"{count:,} of {total:,} right." for name, count in hits.items()}
-    captions["label-informed"] = (
-        f"{hits['label-informed']:,} of {total:,} match the label. The label steered this "
-        "result, so it is not an accuracy."
-    )
-    matrices: list[Block] = [
-        matrix(f"confusion-{name}", title, by_source[name], shown, captions[name])
-        for name, title in _PREDICTIONS.items()
-    ]
-    tables: list[Block] = []
-    for name, title in _PREDICTIONS.items():
-        marked = f"{title} (not an accuracy)" if name == "label-informed" else title
-        tables.append(per_class(classes[classes["source"] == name], MOST_ROWS, marked))
-    return [
-        Heading("After consensus"),
-        Text(
-            f"The consensus ({rule}) blends an image's passes into one prediction. Of "
-            f"{counted(total, 'image')}, the network alone gets {hits['network']:,} right, and the "
-            f"consensus without labels {hits['consensus']:,}. The label-informed consensus, as in "
-            f"the thesis, matches the label on {hits['label-informed']:,}; it uses the answer to "
-            "order the passes, so it is not an accuracy and says nothing of new images."
-        ),
-        Fold("The three confusion matrices", [Beside(matrices)]),
-        Fold("Precision, recall and F1 of each", [Beside(tables)]),
-    ]
+    return table([*columns, *(["Prediction's SD"] if has_values else [])], rows, note, words=2)
 
 
 def _procedure(summary: Entry) -> str:
@@ -202,16 +98,16 @@ def _procedure(summary: Entry) -> str:
     )
 
 
-PAGE = (
-    Page(
-        answers=[answer_page.stability, answer_page.cases],
-        sections=[section],
-        procedures={"uncertainty": _procedure},
-        shareable={
-            "uncertainty": "method source dropout rule configuration warning errors_found.score",
-            "stability": "method source dropout",
-            "tables.stability": "configuration source",
-        },
-    )
-    + study_page.PAGE
+PAGE = Page(
+    answers=[answer_page.answer, study_page.remark, second_look_page.answers],
+    sections=[section, second_look_page.section],
+    lists=[moves_page.moving_cases, second_look_page.lists],
+    procedures={"uncertainty": _procedure, **study_page.PAGE.procedures},
+    shareable={
+        "uncertainty": "method source dropout rule configuration warning errors_found.score",
+        "stability": "method source dropout",
+        "tables.stability": "configuration source",
+        "tables.case_stability": "configuration source variation",
+        **study_page.PAGE.shareable,
+    },
 )

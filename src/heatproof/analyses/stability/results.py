@@ -52,6 +52,19 @@ class Stability:
     moving_classes: list[MovingClass] = field(default_factory=list)
 
     @property
+    def name(self) -> str:
+        """Its `variation` in the table `case_stability`."""
+        if self.source != "dropout":
+            return self.source
+        return self.dropout if isinstance(self.dropout, str) else f"{self.dropout:g}"
+
+    @property
+    def label(self) -> str:
+        """For a row of a table or chart."""
+        others = {"input": "slight shift", "weights": f"{self.samples} trainings"}
+        return others.get(self.source, f"noise (dropout {self.name})")
+
+    @property
     def variation(self) -> str:
         """What the samples differ in, for after a verb."""
         if self.source == "input":

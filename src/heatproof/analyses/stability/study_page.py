@@ -1,6 +1,7 @@
 """The thesis's study: which rule, which rate, which method."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
@@ -8,22 +9,23 @@ from heatproof.analyses.stability.results import REGION_NAMES, Study
 from heatproof.files import typed
 from heatproof.report.blocks import Block, Fold, Heading, Section, Text, table
 from heatproof.report.page import Answer, Page
+from heatproof.report.questions import STABILITY, Question
 from heatproof.report.source import Source
-from heatproof.report.words import MISSING, Entry, capital, known, p_value, whole
+from heatproof.report.words import MISSING, Entry, capital, known, p_value, sentences, whole
 
+STUDY = Question("study", "Settings", "Which rule and rate should be used?")
 _MOST_TABLES = 24
 _MEASURES = {"rule_errors": "Fewer rule errors", "margin": "Better margin"} | {
     key: f"Smaller region: {name.lower()}" for key, name in REGION_NAMES.items()
 }
 
 
-def section(source: Source) -> Section | None:
+def blocks(source: Source) -> list[Block]:
     if not source.summary.get("study"):
-        return None
+        return []
     study = typed(Study, source.summary["study"])
     choices = ([capital(choice.question), choice.text] for choice in study.choices)
-    blocks: list[Block] = [
-        Text(study.text),
+    shown: list[Block] = [
         Text(
             "A configuration is a method, a dropout rate and a consensus rule. They meet in pairs, "
             "ranked by rule errors, then margins, then the sizes of their regions. These tables "
@@ -43,16 +45,20 @@ def section(source: Source) -> Section | None:
         columns = ["Row", *map(capital, rows["column"])]
         cells = rows.to_dict("records")
         extremes = [] if source.no_images else [_extremes(cells)]
-        blocks.append(Fold(str(name), [table(columns, _lines(cells)), *extremes]))
+        shown.append(Fold(str(name), [table(columns, _lines(cells)), *extremes]))
     pairs = list(source.table("study_pairs").groupby(["first", "second"], sort=False))
-    blocks += [*_cut(len(configurations)), Heading("Each pair")]
+    shown += [*_cut(len(configurations), "study"), Heading("Each pair")]
     for (first, second), rows in pairs[:_MOST_TABLES]:
-        blocks.append(Fold(f"A: {first}, against B: {second}", [_paired(rows)]))
-    return Section("study", "Study", [*blocks, *_cut(len(pairs))])
+        shown.append(Fold(f"A: {first}, against B: {second}", [_paired(rows)]))
+    return [*shown, *_cut(len(pairs), "study_pairs")]
 
 
-def _cut(count: int) -> list[Block]:
-    text = f"The first {_MOST_TABLES} of {count:,}; the run's tables have them all."
+def _section(source: Source) -> Section | None:
+    return Section(STUDY, blocks(source)) if source.summary.get("study") else None
+
+
+def _cut(count: int, name: str) -> list[Block]:
+    text = f"The first {_MOST_TABLES} of {count:,}; tables/{name}.csv in the run's folder has all."
     return [Text(text, quiet=True)] if count > _MOST_TABLES else []
 
 
@@ -100,17 +106,25 @@ def _paired(rows: pd.DataFrame) -> Block:
     return table(["Images", "Measure", "Shared", "A", "B", "Won by", "p"], lines, note, words=2)
 
 
-def answer(summary: Entry) -> Answer | None:
+def _answer(summary: Entry) -> Answer | None:
     if not summary.get("study"):
         return None
     study = typed(Study, summary["study"])
-    advice = "Check a choice on images that took no part in it." if study.chosen else ""
-    return Answer("Which rule and rate should be used?", "info", study.text, advice, "study")
+    advice = study.chosen and "Check a choice on images that took no part in it."
+    line = f"Use {study.chosen}" if study.chosen else "No difference: keep the defaults"
+    return Answer(STUDY, "info", line, sentences(study.text, advice))
 
 
+def remark(summary: Entry) -> Answer | None:
+    """In an audit, the study is a part of stability."""
+    answer = _answer(summary)
+    return answer and replace(answer, question=STABILITY, line="")
+
+
+# Of a comparison of settings.
 PAGE = Page(
-    answers=[answer],
-    sections=[section],
+    answers=[_answer],
+    sections=[_section],
     procedures={
         "study": "Configurations were compared image by image with Holm-corrected sign tests."
     },
