@@ -10,6 +10,9 @@ from PIL import Image, ImageOps
 COLOUR_MAP = "inferno"
 # From what lowers a number most, through nothing, to what raises it most.
 SIGNED_COLOURS = ("#9be3ff", "#1f6fd6", "#000004", "#dd513a", "#fcd84a")
+# Of a mask's outline. Neither scale of colours has it.
+LINE_COLOUR = np.array([60, 255, 130], np.uint8)
+_LEAST_SIDE = 224
 
 
 def shrink(array: np.ndarray, side: int) -> np.ndarray:
@@ -29,6 +32,20 @@ def squared(picture: np.ndarray, side: int) -> np.ndarray:
     return np.asarray(ImageOps.pad(Image.fromarray(picture).convert("RGB"), (side, side)))
 
 
+def enlarged(picture: np.ndarray) -> np.ndarray:
+    """So that a line on it is thin, however small the model's input."""
+    zoom = -(-_LEAST_SIDE // max(picture.shape[:2]))
+    return fitted(picture, [zoom * side for side in picture.shape[:2]])
+
+
+def outline(mask: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """The pixels just outside a uint8 mask of any size, at (height, width)."""
+    from scipy.ndimage import binary_dilation
+
+    inside = fitted(mask, size) > 127
+    return binary_dilation(inside, iterations=max(1, max(size[:2]) // 112)) & ~inside
+
+
 def display_map(heatmap: np.ndarray, side: int, peak: float | None = None) -> np.ndarray:
     """The positive part of a map as uint8, where 255 is `peak` or else the map's own maximum."""
     small = shrink(np.maximum(heatmap, 0).astype(np.float32), side)
@@ -44,6 +61,10 @@ def display_signed(heatmap: np.ndarray, side: int) -> np.ndarray:
 def as_levels(heatmap: np.ndarray) -> np.ndarray:
     """A map for display as uint8. A signed one has its 0 at 128."""
     return (heatmap.astype(int) + 128).astype(np.uint8) if heatmap.dtype == np.int8 else heatmap
+
+
+def from_levels(levels: np.ndarray, signed: bool) -> np.ndarray:
+    return (levels.astype(int) - 128).astype(np.int8) if signed else levels
 
 
 @cache

@@ -125,6 +125,16 @@ class View:
                 pen.text(place, _ENDS[axis][0], _INK, font, anchor="mm")
 
 
+def captioned(planes: np.ndarray, text: str) -> np.ndarray:
+    """A volume's picture with `text` in the corner that its three planes leave free."""
+    picture = Image.fromarray(planes)
+    place = picture.width - 4, picture.height - 4
+    lines = "\n".join(line[:20] for line in text.split("\n"))
+    font = ImageFont.load_default(11)
+    ImageDraw.Draw(picture).text(place, lines, _INK, font, anchor="rd", align="right")
+    return np.asarray(picture)
+
+
 def _peak(focus: Any, grid: Size) -> tuple[int, ...]:
     """The highest cell; of several, as in a mask, the one nearest their centre."""
     values = None if focus is None else resize(torch.as_tensor(focus).float(), grid).nan_to_num()

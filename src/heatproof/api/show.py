@@ -24,6 +24,7 @@ from heatproof.models.pixels import listed_images, read_input
 from heatproof.models.run.extra_inputs import as_extra
 from heatproof.pictures import display_map, display_signed
 from heatproof.report.blocks import Tile
+from heatproof.report.references import method_name
 from heatproof.report.tiles import gallery_figure
 from heatproof.report.words import clipped, precise, significant
 from heatproof.views import View
@@ -125,4 +126,5 @@ def _overlay(
         # A volume's planes keep the scale of the whole map, whose peak they may miss.
         peak = max(0.0, float(raw.max()))
         heatmap = display_map(view.map(raw), _MAP_SIDE, None if view.is_flat else peak)
-    return Tile(f"{method}\n{f'for {target}' if peak else '(empty)'}", picture, heatmap)
+    caption = f"{method_name(method)}{'' if peak else ' (empty)'}\nfor {target}"
+    return Tile(caption, picture, heatmap)

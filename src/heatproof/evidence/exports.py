@@ -2,7 +2,9 @@
 
 import gzip
 import io
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -58,12 +60,26 @@ def export(
     records = bench.run(_UnseenStage(bench.loader), images, "Finding each file's grid")
     unseen = records.or_fail("no map can be exported", UsageError).table()["unseen"]
     suffix = ".nii.gz" if bench.loader.preprocessing.volumes else ".png"
+    names = export_names(bench.corpus.index["id"], suffix)
     for image in (images[place] for place in unseen.index):
         for kind, maps in kinds.items():
             if image.name in maps:
-                path = f"exports/{file_name(kind)}/{file_path(image.name)}{suffix}"
+                path = f"exports/{file_name(kind)}/{names[image.name]}"
                 findings.files[path] = partial(_file, bench.loader, image, maps[image.name])
     return {"images": len(unseen), "unseen": unseen.mean(), "most_unseen": unseen.max()}
+
+
+def export_names(ids: Iterable[str], suffix: str) -> dict[str, str]:
+    """Each id with `suffix`, which replaces an ending of the same format unless another id could
+    then take that name."""
+    paths = {name: file_path(name) for name in ids}
+    ending = re.compile(rf"(?<=[^/]){re.escape(suffix.removesuffix('.gz'))}(\.gz)?$", re.IGNORECASE)
+    stems = {name: ending.sub("", path) for name, path in paths.items()}
+    claims = Counter(one.casefold() for name in paths for one in {paths[name], stems[name]})
+    return {
+        name: (stem if claims[stem.casefold()] == 1 else paths[name]) + suffix
+        for name, stem in stems.items()
+    }
 
 
 def _file(loader: Loader, image: Indexed, draw: Drawing) -> bytes | None:

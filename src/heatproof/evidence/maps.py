@@ -13,10 +13,12 @@ from torch import Tensor
 from heatproof.evidence.indexing import Indexed, Loader
 from heatproof.methods.arguments import noise_seed
 from heatproof.methods.explaining import attribute
-from heatproof.methods.protocol import Method
+from heatproof.methods.protocol import Method, scale_maps, scale_signed
 from heatproof.methods.registry import default_method
 from heatproof.models.network import Network
+from heatproof.pictures import display_map, display_signed
 from heatproof.runner.stage import NOT_FINITE, Failure, Outcome, Stage
+from heatproof.spatial import resize
 
 FAILURES = ("chance", "ignores_weights", "unfaithful", "off_mask")
 
@@ -88,6 +90,22 @@ class MapStage(Stage):
                 return outcome
             record |= {prefix + name: value for name, value in outcome.items()}
         return record
+
+
+def pictured(
+    loader: Loader, image: Indexed, loaded: tuple[Tensor, Any], raw: Tensor, network: Network
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The input, its map and its mask, for display. A volume is cut through its mask's centre, so
+    that the mask shows, or else through its map's peak."""
+    (x, mask), signed = loaded, network.has_signed_maps
+    masked = mask is not None and mask.any()
+    view = loader.view(image, x, mask if masked else raw.abs() if signed else raw)
+    scan = view.picture(loader.preprocessing.display(x))
+    heat = view.map((scale_signed if signed else scale_maps)(resize(raw, view.grid), raw.ndim))
+    # A volume's planes keep the scale of the whole map, whose peak they may miss.
+    side, peak = max(scan.shape), None if view.is_flat else 1
+    heatmap = display_signed(heat, side) if signed else display_map(heat, side, peak)
+    return scan, heatmap, display_map(view.map(mask), side, 1) if masked else None
 
 
 def for_model(options: Options, network: Network, named: Collection[str]) -> Options:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image, ImageColor
 
-from heatproof.pictures import encode, heat_colours, overlay, shrink
+from heatproof.pictures import LINE_COLOUR, encode, heat_colours, overlay, shrink
 from heatproof.report import style
 from heatproof.report.blocks import Tile
 
@@ -23,7 +23,6 @@ SIGNS = "Red to yellow raises the prediction, blue lowers it, and dark does neit
 
 _SMALL_SIDE, _MARKED_SIDE, _LONGEST_SIDE = 64, 224, 320
 _EMPTY = 235
-_FRAME = np.array([86, 220, 255], np.uint8)
 
 
 def coloured(levels: np.ndarray, signed: bool = False) -> np.ndarray:
@@ -48,7 +47,7 @@ def region_marks(regions: dict[str, np.ndarray]) -> np.ndarray:
 def flatten(tile: Tile) -> np.ndarray:
     picture = tile.image if tile.heatmap is None else overlay(tile.image, tile.heatmap)
     if tile.frames is not None:
-        picture = np.where(tile.frames[..., None], _FRAME, picture)
+        picture = np.where(tile.frames[..., None], LINE_COLOUR, picture)
     if tile.with_bare and tile.heatmap is not None:
         picture = np.hstack([tile.image, picture])
     if tile.marks is None:

@@ -1,10 +1,11 @@
 """What does each image's heatmap look like?"""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from heatproof.evidence.analysis import Analysis
-from heatproof.evidence.options import EXPORT, METHOD, NPZ, TARGET
+from heatproof.evidence.options import BOX_SIZE, EXPORT, MASKS, METHOD, NPZ, TARGET
 from heatproof.flags import option
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 class ExplainOptions:
     method: "tuple[Method, ...]" = option(METHOD)
     target: str | int | None = option(TARGET)
+    masks: str | Path | None = option(MASKS)
+    box_size: float | tuple[float, float] | None = option(BOX_SIZE)
     npz: bool = option(NPZ)
     export: bool = option(EXPORT)
 

@@ -5,51 +5,38 @@ from functools import partial
 import pandas as pd
 
 from heatproof.analyses.explain.results import ExplainResults, Exports
+from heatproof.evidence.typical_maps import legend
 from heatproof.files import typed
-from heatproof.report.blocks import Block, Gallery, Section, Text, Tile, table
-from heatproof.report.page import Answer, Page
-from heatproof.report.references import cited_methods
+from heatproof.report.blocks import Block, Fold, Gallery, Section, Tile
+from heatproof.report.cases import CaseSet
+from heatproof.report.page import Action, Answer, Harm, Page
+from heatproof.report.quantity import Quantity
+from heatproof.report.questions import HEATMAPS
+from heatproof.report.references import cited_methods, method_name
 from heatproof.report.source import Source
-from heatproof.report.tiles import PLANES, SIGNS
-from heatproof.report.words import Entry, clipped, counted, listed, percent, sentences, whole
-from heatproof.task import Task
+from heatproof.report.words import Entry, clipped, counted, listed, percent, sentences
 
 
 def section(source: Source) -> Section | None:
-    if not (entries := typed(ExplainResults, source.summary).explain):
+    if source.no_images or not source.summary.get("explain"):
         return None
-    task = Task.of_summary(source.summary)
-    of_class = "is brightest where its method finds the most evidence for the class named under it"
-    shows = {
-        "number": f"shows what in the image raises {task.quantity}, and what lowers it",
-        "grades": "is brightest where the image raises the expected grade most",
-    }.get(task.kind, of_class)
-    colours = "Dark is low relevance, and yellow is high." if task.has_classes else SIGNS
-    blocks: list[Block] = [
-        Text(f"Each heatmap {shows}. The run's overlays folder has every image."),
-        table(
-            ["Method", "Images", "Empty maps"],
-            ([e.method, whole(e.images), whole(e.empty)] for e in entries),
-        ),
+    masked = source.manifest["settings"].get("explain", {}).get("masks", False)
+    caption = f"An even sample of the images. {legend(source, masked)}"
+    galleries: list[Block] = [
+        Gallery(f"heatmaps-{method}", method_name(str(method)), caption, partial(_tiles, source, rows), "wide")
+        for method, rows in source.table("overlays").dropna(subset="picture").groupby("method", sort=False)
     ]
-    if not source.no_images:
-        pictured = source.table("overlays").dropna(subset="picture")
-        for method, rows in pictured.groupby("method", sort=False):
-            caption = sentences(
-                "An even sample of the images.", colours, source.of_volumes and PLANES
-            )
-            tiles = partial(_tiles, source, rows)
-            blocks.append(Gallery(f"heatmaps-{method}", str(method), caption, tiles, "wide"))
-    return Section("heatmaps", "Heatmaps", blocks, first=True)
+    is_rated = source.summary.get("focus") or source.summary.get("localisation")
+    return Section(HEATMAPS, [Fold("Some of the overlays", galleries)] if is_rated else galleries)
 
 
 def _tiles(source: Source, rows: pd.DataFrame) -> list[Tile]:
     return [
         Tile(
-            f"{clipped(row['target'], 60)}\n{clipped(row['id'], 120)}",
-            source.pictures(f"explain/{row['picture']}")["overlay"],
+            f"{method_name(row.method)} for {clipped(row.target, 60)}\n{clipped(row.id, 120)}",
+            source.pictures(f"explain/{row.picture}")["overlay"],
         )
-        for row in rows.to_dict("records")
+        for row in rows.itertuples()
     ]
 
 
@@ -67,17 +54,37 @@ def _exported(exports: Exports | None) -> str:
 def _drawn(summary: Entry) -> Answer | None:
     if not (entries := typed(ExplainResults, summary).explain):
         return None
-    empty = sum(entry.empty for entry in entries)
+    is_rated, images = summary.get("focus") or summary.get("localisation"), entries[0].images
     text = sentences(
-        f"Heatmaps by {listed(entry.method for entry in entries)} of "
-        f"{counted(entries[0].images, 'image')} are in the run's overlays folder.",
-        empty and f"{counted(empty, 'map is', 'maps are')} empty.",
+        f"Heatmaps by {listed(method_name(entry.method) for entry in entries)} of "
+        f"{counted(images, 'image')} are in the run's overlays folder.",
         _exported(entries[0].exports),
+        not is_rated and "A heatmap can look right and mean nothing: rate its method first.",
     )
-    advice = "A heatmap can look right and mean nothing: rate its method before relying on it."
-    return Answer(
-        "What was drawn?", "warning" if empty else "info", text, advice, "heatmaps", first=True
+    worst = max(entries, key=lambda entry: entry.empty)
+    if not worst.empty:
+        return Answer(HEATMAPS, "info", "" if is_rated else "Drawn, but not rated", text)
+    name = method_name(worst.method)
+    empty = Quantity.count(worst.empty, worst.images, f"empty maps by {name}")
+    action = Action(
+        Harm.OTHER,
+        "warning",
+        f"{name} finds nothing in {empty} images: those heatmaps are empty.",
+        "Try another method on those images.",
+        empty,
+        cases="empty-maps",
+        detail="An empty map does not mean that the image is free of the class.",
+        size=worst.empty / worst.images,
     )
+    return Answer(HEATMAPS, "warning", "Some heatmaps are empty", text, [action])
+
+
+def _empty_maps(source: Source) -> CaseSet | None:
+    if not source.has("overlays"):
+        return None
+    empty = source.table("overlays").query("empty").groupby("id")["method"]
+    remarks = {name: f"Empty by {listed(map(method_name, methods))}" for name, methods in empty}
+    return CaseSet("empty-maps", "Empty heatmaps", list(remarks), remarks) if remarks else None
 
 
 def _procedure(summary: Entry) -> str:
@@ -88,6 +95,7 @@ def _procedure(summary: Entry) -> str:
 PAGE = Page(
     answers=[_drawn],
     sections=[section],
+    lists=[_empty_maps],
     procedures={"explain": _procedure},
     shareable={"explain": "method"},
 )

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
 
 from heatproof.analyses.explain import ExplainOptions
@@ -13,22 +15,28 @@ from heatproof.analyses.explain.results import Drawn, Exports
 from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.exports import export
-from heatproof.evidence.maps import MapStage, Question, for_model, questions
+from heatproof.evidence.maps import MapStage, Question, for_model, pictured, questions
+from heatproof.evidence.typical_maps import explained
+from heatproof.data.masks.sources import Masks
+from heatproof.report.references import method_name
+from heatproof.terminal import printable
+from heatproof.views import captioned
 from heatproof.methods.protocol import Method, scale_maps, scale_signed
 from heatproof.models.network import Network
-from heatproof.pictures import decode, display_map, display_signed, encode, overlay, shrink
+from heatproof.pictures import LINE_COLOUR, decode, encode, outline, overlay, shrink
 from heatproof.runner.runner import Stored
 from heatproof.spatial import resize
 from heatproof.store.folder import file_name, file_path, npz
 from heatproof.store.parts import Record
 
 _PICTURED = 12
-_SIDE = 224
+_SIDE = 320
 
 
 @dataclass(frozen=True)
 class _OverlayStage(MapStage):
     keep_raw: bool
+    targets: tuple[str, ...]
 
     name = "explain"
 
@@ -36,15 +44,18 @@ class _OverlayStage(MapStage):
         self, network: Network, question: Question, loaded: tuple[Tensor, Any], raw: Tensor | None
     ) -> Record:
         assert raw is not None and self.method is not None
-        signed = network.has_signed_maps
-        view = self.loader.view(question.image, loaded[0], raw.abs() if signed else raw)
-        image = view.picture(self.loader.preprocessing.display(loaded[0]))
-        heatmap = view.map(_scaled(raw, view.grid, signed))
-        display = display_signed if signed else display_map
-        picture = overlay(image, display(heatmap, max(image.shape)))
+        scan, heatmap, mask = pictured(self.loader, question.image, loaded, raw, network)
+        picture = overlay(scan, heatmap)
+        if mask is not None:
+            picture = np.where(outline(mask, picture.shape)[..., None], LINE_COLOUR, picture)
+        method, target = method_name(self.method.name), self.targets[question.target]
+        if self.loader.preprocessing.volumes:
+            picture = captioned(picture, f"{method}\nfor {target}")
+        notes = PngInfo()
+        notes.add_itxt("Title", printable(f"{method} for {target}"))
         return {
-            "empty": bool(not heatmap.any()),
-            "png": encode(picture, "PNG", compress_level=3),
+            "empty": not _scaled(raw, loaded[0].shape[1:], network.has_signed_maps).any(),
+            "png": encode(picture, "PNG", compress_level=3, pnginfo=notes),
             "map": raw.numpy() if self.keep_raw or self.method.coarse else None,
         }
 
@@ -55,10 +66,10 @@ def plan(options: ExplainOptions, bench: Bench, named: Collection[str]) -> Plan:
     return Plan(f"{names} on {count:,} images", count * sum(m.forwards + 2 for m in options.method))
 
 
-def run(options: ExplainOptions, bench: Bench, named: Collection[str]) -> Findings:
+def run(options: ExplainOptions, bench: Bench, masks: Masks | None, named: Collection[str]) -> Findings:
     options, findings = for_model(options, bench.network, named), Findings()
     drawn = findings.each_method(
-        "explain", options.method, lambda method: _draw(options, bench, method, findings)
+        "explain", options.method, lambda method: _draw(options, bench, masks, method, findings)
     )
     findings.tables["overlays"] = pd.concat([rows for rows, _ in drawn.values()], ignore_index=True)
     findings.summary["explain"] = [entry for _, entry in drawn.values()]
@@ -66,15 +77,16 @@ def run(options: ExplainOptions, bench: Bench, named: Collection[str]) -> Findin
 
 
 def _draw(
-    options: ExplainOptions, bench: Bench, method: Method, findings: Findings
+    options: ExplainOptions, bench: Bench, masks: Masks | None, method: Method, findings: Findings
 ) -> tuple[pd.DataFrame, Drawn]:
     images, fixed = bench.predictions, bench.model.class_index(options.target)
     targets = images["predicted"] if fixed is None else [fixed] * len(images)
-    asked = questions(bench.indexed(images["id"]), targets)
-    stage = _OverlayStage(bench.loader, method, bench.scope.seed, options.npz or options.export)
+    asked = questions(bench.masked(images, masks, targets), targets)
+    names, keep_raw = (*explained(bench.model.task),), options.npz or options.export
+    stage = _OverlayStage(bench.loader, method, bench.scope.seed, keep_raw, names)
     records = bench.run(stage, asked, f"Heatmaps, {method.name}").or_fail("no map could be drawn")
-    empty, pictured = records.table()["empty"], set(bench.sample(images, _PICTURED)["id"])
-    rows, size, task = [], bench.loader.preprocessing.size, bench.model.task
+    empty, sampled = records.table()["empty"], set(bench.sample(images, _PICTURED)["id"])
+    rows, size = [], bench.loader.preprocessing.size
     for place, stored in records.stored().items():
         name, target = asked[place].name, asked[place].target
         stem = f"{file_name(method.name)}/{file_path(name)}"
@@ -82,11 +94,10 @@ def _draw(
         findings.files[file] = partial(_png, stored)
         if options.npz:
             findings.files[f"maps/{stem}.npz"] = partial(_numbers, stored, size, target)
-        picture = f"overlay-{len(findings.pictures)}" if name in pictured else None
+        picture = f"overlay-{len(findings.pictures)}" if name in sampled else None
         if picture:
             findings.pictures[picture] = {"overlay": shrink(decode(stored.read()["png"]), _SIDE)}
-        explained = "expected grade" if task.kind == "grades" else task.classes[target]
-        rows.append((name, method.name, explained, empty[place], file, picture))
+        rows.append((name, method.name, names[target], empty[place], file, picture))
     table = pd.DataFrame(rows, columns=["id", "method", "target", "empty", "file", "picture"])
     signs = {"-raises": 1, "-lowers": -1} if bench.network.has_signed_maps else {"": None}
     kinds = {

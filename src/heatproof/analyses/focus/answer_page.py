@@ -1,97 +1,138 @@
-"""The first screen's answer on the methods, and how it was reached."""
+"""The answer on the heatmaps: which method to use, or why none; and how it was reached."""
 
-from heatproof.analyses.focus.results import TESTS, FocusResults, Localisation, Verdict
+from heatproof.analyses.focus.faults import TEST_WORDS, Fault, faults, gravest, usable
+from heatproof.analyses.focus.results import TESTS, FocusResults, Verdict
 from heatproof.files import typed
-from heatproof.report.blocks import Status
-from heatproof.report.page import Answer, Procedure, unmeasured, why_not
-from heatproof.report.references import cited_methods
-from heatproof.report.words import Entry, counted, listed, sentences
-from heatproof.task import Task
+from heatproof.report.page import Action, Answer, Harm, Procedure, unmeasured, why_not
+from heatproof.report.questions import HEATMAPS
+from heatproof.report.references import cited_methods, method_name
+from heatproof.report.words import Entry, capital, counted, listed, percent, sentences
+
+# Methods whose Focus is further apart are never said to do equally well, however few the mosaics.
+_ALIKE = 0.05
+_OF_THE_MODEL = TESTS[:3]
 
 
 def answer(summary: Entry) -> Answer:
-    topic, found = "Which heatmap method can be trusted?", typed(FocusResults, summary)
-    if found.localisation and Task.of_summary(summary).quantity:
-        return _by_masks_alone(topic, summary, found.localisation)
+    found = typed(FocusResults, summary)
     if not (verdict := found.verdict):
-        return unmeasured(summary, topic, "focus")
+        return _by_masks_alone(summary, found) if found.localisation else unmeasured(summary, HEATMAPS, "focus")
     if verdict.trusted is None:
-        advice = "This run judged by Focus alone. Run it again for a verdict from every test."
-        return Answer(topic, "info", verdict.text, advice, "rating")
+        text = f"{verdict.text} Run the audit again for a verdict from every test."
+        return Answer(HEATMAPS, "info", "Rated by one test only", text)
     if verdict.weak_model:
-        advice = "Check the model's set-up, or rate a better model."
-        return Answer(topic, "unmeasured", verdict.text, advice, "rating")
+        text = (
+            f"The model is too weak to rate a method on: it is right on {percent(verdict.tile_accuracy)} "
+            "of the images that were used, which is near chance. Check its set-up."
+        )
+        return Answer(HEATMAPS, "unmeasured", "Model too weak to tell", text)
+    if verdict.advised:
+        return _use(summary, found, verdict, verdict.advised)
     elsewhere = verdict.looks_elsewhere or verdict.looks_elsewhere_for
     undecided = any(judged.status == "unrated" for judged in verdict.methods)
-    if undecided and not (verdict.trusted or elsewhere or verdict.failing_classes()):
-        advice = "Rate the methods on more labelled images, or with another --removal."
-        return Answer(topic, "unmeasured", verdict.text, advice, "rating")
-    masked, of_the_model = found.localisation, TESTS[:3]
+    fault = gravest(found)
+    if not fault or (undecided and not (elsewhere or verdict.failing_classes())):
+        text = (
+            "No method can be trusted yet, since a test could not tell. Rate them on more "
+            "labelled images, or with another --removal."
+        )
+        return Answer(HEATMAPS, "unmeasured", "Too little evidence to tell", text)
+    return _use_none(summary, found, verdict, fault)
+
+
+def _names(methods: list[str]) -> str:
+    return listed(map(method_name, methods))
+
+
+def _action(fault: Fault, todo: str, detail: str = "", *, serious: bool = False) -> Action:
+    return Action(
+        Harm.HEATMAPS,
+        "serious" if serious else "warning",
+        f"No method is trusted: {fault}." if serious else f"{capital(str(fault))}.",
+        todo,
+        fault.quantity,
+        picture=TEST_WORDS[fault.test][0],
+        detail=detail,
+    )
+
+
+def _instead(found: FocusResults, method: str) -> list[Action]:
+    """Where Grad-CAM fails, and `method` does not."""
+    if not (fault := gravest(found)):
+        return []
+    detail = f"`heatproof explain` draws Grad-CAM unless you add --method {method}."
+    return [_action(fault, f"Show {method_name(method)} in its place.", detail)]
+
+
+def _not_on_masks(summary: Entry) -> str:
+    return f"Whether a map marks the finding itself was not tested: {why_not(summary, 'localisation')}"
+
+
+def _use(summary: Entry, found: FocusResults, verdict: Verdict, advised: str) -> Answer:
+    name, focus = method_name(advised), {one.method: one.mean for one in found.ranked}
+    rivals = [one for one in verdict.leaders if one != advised and verdict.focus_counts]
+    equals = [one for one in rivals if abs(focus[one] - focus[advised]) <= _ALIKE]
+    others = [one for one in usable(found)[1:] if one not in equals]
+    shows = "what the model uses" + (", and lie on the marked findings" if found.localisation else "")
     text = sentences(
-        f"Use {verdict.advised}." if verdict.trusted else verdict.text,
-        _shown("What the model uses", verdict, *of_the_model),
-        _shown("The finding", verdict, "localisation")
-        if masked
-        else "Whether a map shows the finding was not tested: that needs --masks.",
+        f"Use {name}: its maps show {shows}.",
+        equals and f"{_names(equals)} {'does' if len(equals) == 1 else 'do'} equally well.",
+        others and f"{_names(others)} can be trusted too.",
         *_reservations(verdict),
+        not found.localisation and _not_on_masks(summary),
     )
-    status: Status = "serious"
-    if verdict.trusted:
-        status = "good" if masked else "info"
-        advice = sentences(
-            len(verdict.leaders) > 1 and "Of those that do equally well, it is the quickest.",
-            not masked and "Do not present its maps as marking the finding.",
-        )
-    elif elsewhere:
-        advice = "See whether it has learnt a shortcut, and do not show its maps as the finding."
-    elif any(judged.passed(*of_the_model) for judged in verdict.methods):
-        advice = (
-            "Do not present a map as marking the finding. Try an earlier --layer, or more masks."
-        )
-    elif verdict.failing_classes(*of_the_model):
-        advice = (
-            "Do not rely on the heatmaps of that class. If it is an absence, with no place in the "
-            "image, give it as --negative-class."
-        )
-    else:
-        advice = "Do not rely on these heatmaps. Rate other methods (--method)."
-    figure = "localisation" if masked else "focus"
-    if not elsewhere and verdict.failing_classes(*of_the_model):
-        figure = ""  # Its mean over the classes would look like a pass.
-    return Answer(topic, status, text, advice, "rating", figure=figure)
-
-
-def _by_masks_alone(topic: str, summary: Entry, entries: list[Localisation]) -> Answer:
-    ahead = [one.method for one in entries if not one.control and (one.auprc.low or 0) > 0]
-    text = sentences(
-        f"The finding is shown by {listed(ahead) or 'no method'}, clearly better than by the "
-        "average mask.",
-        "Whether a map shows what the model uses was not tested:",
-        why_not(summary, "focus"),
-    )
-    advice = "" if ahead else "Do not present a map as marking the finding."
-    return Answer(
-        topic, "info" if ahead else "warning", text, advice, "rating", figure="localisation"
-    )
-
-
-def _shown(what: str, verdict: Verdict, *tests: str) -> str:
-    methods = [judged.method for judged in verdict.methods if judged.passed(*tests)]
-    failing = verdict.failing_classes(*tests)
-    where = f" for {listed(failing)}" if failing and not methods else ""
-    return f"{what} is shown by {listed(methods) or 'no method'}{where}."
+    if actions := _instead(found, advised):
+        return Answer(HEATMAPS, "warning", f"Use {name}, not Grad-CAM", text, actions)
+    return Answer(HEATMAPS, "good" if found.localisation else "info", f"Use {name}", text)
 
 
 def _reservations(verdict: Verdict) -> list[str]:
     """What the advice does not rest on."""
     lags = [lag for one in verdict.methods if one.method == verdict.advised for lag in one.lagging]
-    texts = []
+    name, texts = method_name(str(verdict.advised)), []
     if not verdict.focus_counts:
         texts.append("Focus does not count, since this model takes its mosaics only at half size.")
     for excused, why in ((False, "on too few images to be sure"), (True, "which had no fair test")):
         if classes := dict.fromkeys(lag.class_ for lag in lags if lag.excused == excused):
-            texts.append(f"It does less well for {listed(classes)}, {why}.")
+            texts.append(f"{name} does less well for {listed(classes)}, {why}.")
     return texts
+
+
+def _use_none(summary: Entry, found: FocusResults, verdict: Verdict, fault: Fault) -> Answer:
+    following = [judged.method for judged in verdict.methods if judged.passed(*_OF_THE_MODEL)]
+    classes = verdict.looks_elsewhere_for or verdict.failing_classes()
+    where = f" for {listed(classes)}" if classes else ""
+    line, todo, detail = "No method can be trusted", "Do not publish these heatmaps.", ""
+    if verdict.looks_elsewhere or verdict.looks_elsewhere_for:
+        where = "" if verdict.looks_elsewhere else where
+        text = f"The maps follow the model, but lie off the marked finding{where}: the model looks elsewhere."
+        line, todo = "The model looks elsewhere", "Find out what the model looks at."
+        detail = "It may have learnt a shortcut. Do not show its maps as marking the finding."
+    elif following:
+        text = f"The maps of {_names(following)} show what the model uses, but miss the marked finding{where}."
+        todo, detail = "Never present them as marking the finding.", "Try an earlier --layer, or more masks."
+    elif classes := verdict.failing_classes(*_OF_THE_MODEL):
+        text = f"No method shows what the model uses for {listed(classes)}."
+        todo = "Do not publish heatmaps of that class."
+        detail = "If it is an absence, with no place in the image, give it as --negative-class."
+    else:
+        text, detail = "No method shows what the model uses.", "Rate other methods with --method."
+    text = sentences(text, not found.localisation and _not_on_masks(summary))
+    return Answer(HEATMAPS, "serious", line, text, [_action(fault, todo, detail, serious=True)])
+
+
+def _by_masks_alone(summary: Entry, found: FocusResults) -> Answer:
+    untested = f"Whether a map shows what the model uses was not tested: {why_not(summary, 'focus')}"
+    if ahead := usable(found):
+        text = f"The maps of {_names(ahead)} lie on the marked findings. {untested}"
+        actions, line = _instead(found, ahead[0]), f"{method_name(ahead[0])} lies on the findings"
+        return Answer(HEATMAPS, "warning" if actions else "info", line, text, actions)
+    if not (fault := next(iter(faults(found).values()), None)):
+        text = f"Too few images have a mask to tell whether a map lies on it. {untested}"
+        return Answer(HEATMAPS, "unmeasured", "Too few masks to tell", text)
+    text = f"No method marks the findings better than their average mask does. {untested}"
+    action = _action(fault, "Never present a heatmap as marking the finding.")
+    return Answer(HEATMAPS, "warning", "No method marks the finding", text, [action])
 
 
 def _rating(summary: Entry) -> str:

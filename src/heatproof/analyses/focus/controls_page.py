@@ -1,110 +1,133 @@
-"""The two tests of a method that do not rest on mosaics: faithfulness and localisation."""
+"""The chart of each test, and the detail of random weights, faithfulness and localisation."""
 
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
 
-from heatproof.analyses.focus.results import Faithfulness, Localisation, PairedLead
-from heatproof.analyses.focus.verdict import collapses
+from heatproof.analyses.focus.faults import TEST_WORDS, faults
+from heatproof.analyses.focus.quantities import lead, named, scores
+from heatproof.analyses.focus.results import Faithfulness, FocusResults, Localisation, Rating
+from heatproof.analyses.focus.verdict import IGNORES_WEIGHTS, collapses
+from heatproof.evidence.mosaics.focus import CHANCE
 from heatproof.report import charts
-from heatproof.report.blocks import Beside, Block, Chart, Heading, Text, table
-from heatproof.report.words import MISSING, estimate, known, listed, number, percent, whole
+from heatproof.report.blocks import Beside, Block, Chart, table
+from heatproof.report.references import method_name
+from heatproof.report.words import MISSING, counted, listed, number, percent, sentences, whole
 
-_MEASURES = {"inside": "Share inside", "pointing": "Pointing game", "auprc": "Pixel AUPRC"}
-_BY_ROAD = " Removed pixels were filled in from their neighbours (ROAD)."
-_BRITTLE = (
-    " But this model loses its prediction once any part of the image is removed, so the test "
-    "says little about the methods."
-)
+_MEASURES = {"auprc": "Overlap (pixel AUPRC)", "inside": "Share inside", "pointing": "Pointing game"}
+_MOST_ROWS = 30
 
 
-def _lead(lead: PairedLead | None) -> str:
-    return estimate(vars(lead), "lead", style="signed") if lead else MISSING
-
-
-def _beating(leads: dict[str, PairedLead], control: str) -> str:
-    ahead = [name for name, lead in leads.items() if known(lead.low) and lead.low > 0]
-    rest = [name for name in leads if name not in ahead]
-    if not ahead:
-        return f"No method is clearly better than {control}."
-    behind = f"; {listed(rest)} {'is' if len(rest) == 1 else 'are'} not" if rest else ""
-    return f"Clearly better than {control}: {listed(ahead)}{behind}."
-
-
-def faithfulness(control: Faithfulness, *methods: Faithfulness) -> list[Block]:
-    road = control.removal == "road"
-
-    def chart(kind: str, x: str, caption: str) -> Chart:
-        shares = np.linspace(0, 1, len(control.deletion_curve))
-        curves = {e.method: (shares, getattr(e, f"{kind}_curve")) for e in (control, *methods)}
-        random = control.method, curves.pop(control.method)
-        draw = partial(charts.lines, curves, x, "Probability of the prediction", control=random)
-        return Chart(kind, kind.capitalize(), caption, draw)
-
-    rows = (
-        [
-            entry.method,
-            whole(entry.images),
-            number(entry.deletion),
-            number(entry.insertion),
-            "control" if entry.control else _lead(entry.gap),
-        ]
-        for entry in [*methods, control]
+def chart(found: FocusResults, test: str, title: str, caption: str) -> Chart:
+    """Each method against the test's control, with the classes that lag."""
+    every = scores(found, test)
+    failed = [fault.subject for fault in faults(found).values() if fault.test == test]
+    rows, controls, samples = {}, {}, defaultdict(list)
+    for (method, of), score in every.items():
+        if of is None:
+            samples[score.sample].append(method_name(method))
+        elif len(every) > _MOST_ROWS and (method, of) not in failed:
+            continue
+        elif test == "localisation" and score.baseline:
+            controls[named(("Average mask", of))] = score.baseline
+        rows[named((method, of))] = score
+    sample = "; ".join(f"{listed(names)} on {count}" for count, names in samples.items())
+    draw = partial(
+        charts.forest,
+        rows | controls,
+        marked=list(map(named, failed)),
+        reference=next(iter(every.values())).baseline,
+        limits=(0, 1) if test in ("focus", "localisation") else None,
     )
-    note = "The lead is in insertion area less deletion area, paired on the same images."
-    if len({entry.images for entry in [*methods, control]}) > 1:
-        note += " Each curve is of its method's own images, so compare methods by their leads."
-    return [
-        Heading("Do the hottest pixels carry the prediction?"),
-        Text(
-            f"{'Removing' if road else 'Blurring'} the hottest pixels first should destroy the "
-            "prediction quickly, and restoring them first should bring it back quickly. "
-            + _beating({entry.method: entry.gap for entry in methods}, "a random map")
-            + (_BY_ROAD if road else "")
-            + (_BRITTLE if collapses(control.deletion_curve) else "")
-        ),
-        Beside(
-            [
-                chart("deletion", "Share of the pixels removed", "A lower curve is better."),
-                chart("insertion", "Share of the pixels restored", "A higher curve is better."),
-            ]
-        ),
-        table(
-            ["Method", "Images", "Deletion area", "Insertion area", "Lead over random"], rows, note
-        ),
-    ]
+    return Chart(TEST_WORDS[test][0], title, sentences(caption, failed and "Orange marks a failure.", f"{sample}."), draw)
 
 
-def localisation(control: Localisation, *methods: Localisation) -> list[Block]:
-    rows = (
-        [e.method, whole(e.images), *(number(getattr(e, name).mean) for name in _MEASURES)]
+def weights(found: FocusResults) -> list[Block]:
+    ranked = found.ranked
+    series = {
+        "trained weights": [entry.mean for entry in ranked],
+        "random weights": [entry.randomised.mean for entry in ranked],
+    }
+    caption = (
+        "With the model's weights drawn anew at random, the maps should change. A method whose "
+        f"maps keep a likeness of {IGNORES_WEIGHTS} or more shows the image, not the model."
+    )
+    both = Chart(
+        "randomization",
+        "Focus with trained and with random weights",
+        "It should fall to chance, the dashed line.",
+        partial(charts.dots, [method_name(entry.method) for entry in ranked], series, "Focus", CHANCE),
+    )
+    alike = chart(found, "weights", "How much of each map survives random weights", caption)
+    return [Beside([alike, both]), *_layer_by_layer([entry for entry in ranked if entry.layers])]
+
+
+def _layer_by_layer(entries: list[Rating]) -> list[Block]:
+    if not entries:
+        return []
+    steps = [layer.block for layer in entries[0].layers]
+    fewest = min(entry.layers[0].mosaics for entry in entries)
+    caption = f"Each step also draws that block anew. On {counted(fewest, 'mosaic')} or more."
+
+    def by_layer(name: str, key: str, measure: str, floor: float | None) -> Chart:
+        curves = {
+            method_name(e.method): (range(len(steps)), [getattr(one, key) for one in e.layers])
+            for e in entries
+        }
+        x = "Random from the top down to"
+        draw = partial(charts.lines, curves, x, measure, steps=steps, limits=(floor, 1.03))
+        return Chart(name, f"{measure}, layer by layer", caption, draw)
+
+    alike = by_layer("layers-likeness", "rank_correlation", "Rank correlation", None)
+    return [Beside([alike, by_layer("layers-focus", "mean", "Focus", 0)])]
+
+
+def faithfulness(found: FocusResults, control: Faithfulness, *methods: Faithfulness) -> list[Block]:
+    def curve(kind: str, x: str, caption: str) -> Chart:
+        shares = np.linspace(0, 1, len(control.deletion_curve))
+        curves = {method_name(e.method): (shares, getattr(e, f"{kind}_curve")) for e in (control, *methods)}
+        random = control.method, curves.pop(control.method)
+        draw = partial(charts.lines, curves, x, "Probability of the predicted class", control=random)
+        own = "Each is of its method's own images, so compare methods by their leads."
+        uneven = len({entry.images for entry in (control, *methods)}) > 1
+        return Chart(kind, kind.capitalize(), sentences(caption, uneven and own), draw)
+
+    caption = sentences(
+        "Removing the hottest pixels first should destroy the prediction quickly, and restoring "
+        "them first should bring it back quickly. The lead is in the area under the insertion "
+        "curve less that under the deletion curve.",
+        "Removed pixels were filled in from their neighbours (ROAD)." if control.removal == "road" else "Removed pixels were blurred.",
+        collapses(control.deletion_curve)
+        and "But this model loses its prediction once any part of the image is removed, so the "
+        "test says little about the methods.",
+    )
+    deletion = curve("deletion", "Share of the pixels removed", "A lower curve is better.")
+    insertion = curve("insertion", "Share of the pixels restored", "A higher curve is better.")
+    leads = chart(found, "faithfulness", "Lead over a random map", caption)
+    return [leads, Beside([deletion, insertion])]
+
+
+def localisation(found: FocusResults, control: Localisation, *methods: Localisation) -> list[Block]:
+    caption = (
+        "Overlap is 1 if every pixel of the finding's mask is hotter than every other. A method "
+        "must beat the average mask of the other images, which never looks at the image itself. "
+        f"The masks cover {percent(control.mask_share)} of an image on average."
+    )
+    means = (
+        [method_name(e.method), whole(e.images), *(number(getattr(e, name).mean) for name in _MEASURES)]
         for e in [*methods, control]
     )
-    leads = ([e.method, *(_lead(getattr(e, name)) for name in _MEASURES)] for e in methods)
-    charted = []
-    for entry in methods:
-        charted.append((entry.method, vars(entry.auprc)))
-        charted += [(f"{entry.method}, {lag.class_} alone", vars(lag)) for lag in entry.lagging]
-    draw = partial(charts.intervals, charted, "lead", "Difference in pixel AUPRC", 0)
-    note = (
-        "The pointing game is won where the hottest pixel lies on the mask. Pixel AUPRC is 1 if "
-        "every pixel of the mask is hotter than every other."
+    leads = (
+        [named((e.method, of)), *(lead(getattr(part, name)) for name in _MEASURES)]
+        for e in methods
+        for of, part in [(None, e), *((lag.class_, lag) for lag in e.lagging)]
     )
-    caption = "Paired on the same images. A line that crosses 0 is no clear lead."
+    note = "Overlap decides. The pointing game is won where the hottest pixel lies on the mask."
     return [
-        Heading("Do the maps lie on the masks?"),
-        Text(
-            f"The masks cover {percent(control.mask_share)} of an image on average. The control "
-            "is the average mask of the other images, which never looks at the image itself. "
-            + _beating({entry.method: entry.auprc for entry in methods}, "that, by pixel AUPRC")
-        ),
-        Beside(
-            [
-                table(["Method", "Images", *_MEASURES.values()], rows, note),
-                Chart("localisation", "Lead over the average mask", caption, draw),
-            ]
-        ),
-        table(["Lead over the average mask", *_MEASURES.values()], leads),
+        chart(found, "localisation", "Overlap with the finding", caption),
+        table(["Method", "Images", *_MEASURES.values()], means, note),
+        table(["Lead over the average mask", *_MEASURES.values()], leads, file="summary.json"),
         *_by_size(control, *methods),
     ]
 
@@ -112,11 +135,11 @@ def localisation(control: Localisation, *methods: Localisation) -> list[Block]:
 def _by_size(control: Localisation, *methods: Localisation) -> list[Block]:
     if not (sizes := control.sizes):
         return []
-    leads = {(e.method, part.size): part for e in methods for part in e.sizes}
-    rows = ([e.method, *(_lead(leads.get((e.method, s.size))) for s in sizes)] for e in methods)
+    leads = {(e.method, part.size): lead(part) for e in methods for part in e.sizes}
+    rows = ([method_name(e.method), *(leads.get((e.method, s.size), MISSING) for s in sizes)] for e in methods)
     columns = [f"{s.size.capitalize()} ({percent(s.mask_share, 1)})" for s in sizes]
     note = (
         "Thirds of the masks, with their mean share of the image. A map that is coarser than a "
         "finding can miss it though the model does not."
     )
-    return [table(["Lead in pixel AUPRC, by the finding's size", *columns], rows, note)]
+    return [table(["Lead in overlap, by the finding's size", *columns], rows, note)]

@@ -203,6 +203,12 @@ class FocusResults:
     faithfulness: list[Faithfulness] | None
     localisation: list[Localisation] | None
 
+    @property
+    def ranked(self) -> list[Rating]:
+        """The highest Focus first."""
+        order = [judged.method for judged in self.verdict.methods] if self.verdict else []
+        return sorted(self.focus or (), key=lambda rating: order.index(rating.method))
+
     def lags(self, test: str, method: str) -> Sequence[Lag]:
         entries = getattr(self, test) or ()
         return [lag for entry in entries if entry.method == method for lag in entry.lagging]

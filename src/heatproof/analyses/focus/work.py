@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from heatproof import metrics
-from heatproof.analyses.focus import FocusOptions, by_class, faithfulness, localisation
+from heatproof.analyses.focus import FocusOptions, by_class, examples, faithfulness, localisation
 from heatproof.analyses.focus.results import (
     FocusDifference,
     FocusResults,
@@ -88,6 +88,8 @@ def run(
         findings.omit("faithfulness", str(bench.model.task.without_class_maps("Faithfulness")))
         on_masks = localisation.run(bench, options.method, masks, findings)
         findings.summary |= vars(FocusResults(None, None, None, on_masks or None))
+        if on_masks:
+            examples.run(bench, options.method, masks, (), findings)
         return findings
     per_class, total = _size(options, bench, pool)
     methods: Sequence[Method] = options.method
@@ -110,6 +112,9 @@ def run(
         unlearnt = by_class.unlearnt(bench.predictions, bench.model.classes)
         excused = {"focus": absent | unlearnt, "faithfulness": absent}
         found = replace(found, verdict=judge(found, excused))
+    if verdict or on_masks:
+        failing = found.verdict.failing_classes() if found.verdict else []
+        examples.run(bench, methods, masks, failing, findings)
     findings.summary |= vars(found)
     return findings
 
