@@ -6,13 +6,16 @@ from typing import Any
 import pandas as pd
 
 from heatproof.analyses.comparison.answer_page import map_likeness
+from heatproof.analyses.focus.quantities import focus, lead, likeness, scores
 from heatproof.analyses.focus.results import FocusResults
 from heatproof.analyses.stability.results import StabilityResults
 from heatproof.evidence.attributes.results import attribute_rows
 from heatproof.evidence.attributes.wording import by_harm, figure, named, on_other_split, standing
 from heatproof.files import typed
-from heatproof.report.blocks import Block, Section, Text, table
+from heatproof.report.blocks import Block, Fold, Section, Text, table
 from heatproof.report.page import why_not
+from heatproof.report.questions import PAPER
+from heatproof.report.references import method_name
 from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,
@@ -70,21 +73,22 @@ def _results(summary: Entry) -> Iterator[_Result]:
     if maps := (summary.get("models") or {}).get("maps"):
         yield AGREEMENT, maps["method"], maps["correlation"], map_likeness(maps)
     found = typed(FocusResults, summary)
+    overlaps = scores(found, "localisation")
     for masks in (found.localisation or [])[1:]:
-        text = (
-            f"Share of relevance inside the mask {number(masks.inside.mean)}, on "
-            f"{counted(masks.images, 'image')}; lead over the average mask "
-            f"{estimate(vars(masks.inside), 'lead', style='signed')}."
+        overlap = overlaps[masks.method, None]
+        text = sentences(
+            capital(f"{overlap:full}; lead {lead(masks.auprc):interval}."),
+            *(
+                f"For {lag.class_} alone: {overlaps[masks.method, lag.class_]}; "
+                f"lead {lead(lag.auprc):interval}."
+                for lag in masks.lagging
+            ),
         )
-        yield LOCALISATION, masks.method, masks.inside.mean, text
+        yield LOCALISATION, masks.method, overlap.estimate.mean, text
     for rating in found.focus or []:
-        random = rating.randomised
-        text = (
-            f"Rank correlation {number(random.rank_correlation)} with the maps of random "
-            f"weights, on {counted(random.mosaics, 'mosaic')}; Focus goes from "
-            f"{number(rating.mean)} to {number(random.mean)}."
-        )
-        yield WEIGHTS, rating.method, random.rank_correlation, text
+        alike = likeness(rating.randomised)
+        text = f"{alike:full}. Focus goes from {focus(rating)} to {focus(rating.randomised)}."
+        yield WEIGHTS, rating.method, alike.estimate.mean, capital(text)
     entries = stable.stability if (stable := StabilityResults.of(summary)) else []
     # The first result of a method is the one that is kept, so its weakest goes first.
     for one in sorted(entries, key=lambda one: one.map_correlation or 0):
@@ -98,7 +102,7 @@ def _results(summary: Entry) -> Iterator[_Result]:
 
 def for_reviewers(source: Source) -> Section | None:
     blocks = [*_heatmap_tests(source.summary), *_attribute_tests(source.summary)]
-    return Section("reviewer", "For reviewers", blocks) if blocks else None
+    return Section(PAPER, [Fold("For reviewers", blocks)]) if blocks else None
 
 
 def _attribute_tests(summary: Entry) -> list[Block]:
@@ -132,7 +136,7 @@ def _heatmap_tests(summary: Entry) -> list[Block]:
         return []
     # Methods that went untested for one reason share a row.
     rows = (
-        [capital(criterion), listed(same["method"], 20), result]
+        [capital(criterion), listed(map(method_name, same["method"]), 20), result]
         for (criterion, result), same in tests.groupby(["criterion", "result"], sort=False)
     )
     text = "The four tests that are commonly asked of a heatmap in a paper."

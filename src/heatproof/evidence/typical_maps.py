@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from heatproof.pictures import decode, enlarged, from_levels, outline
@@ -43,7 +42,9 @@ def typical(rows: pd.DataFrame, task: Task, first: Sequence[str] = ()) -> pd.Dat
         key=lambda one: (one[0] not in first, one[0] != task.positive_name, one[0] in absent),
     )
     picks = [
-        own.iloc[list(dict.fromkeys(int(at * len(own)) for at in _QUANTILES[: 1 if place else None]))]
+        own.iloc[
+            list(dict.fromkeys(int(at * len(own)) for at in _QUANTILES[: 1 if place else None]))
+        ]
         for place, (_, own) in enumerate(groups[:_CLASSES])
     ]
     return pd.concat(picks or [rows], ignore_index=True)
@@ -91,7 +92,9 @@ def verdict_maps(source: Source, distrusted: Sequence[str] = ()) -> list[Block]:
         for scan in scans
         if scan.target == target and method in scan.tiles
     ]
-    gallery = Gallery("verdict-maps", brief, legend(source, scans[0].masked), lambda: tiles, brief=brief)
+    gallery = Gallery(
+        "verdict-maps", brief, legend(source, scans[0].masked), lambda: tiles, brief=brief
+    )
     return [Fold("The heatmaps of the first screen", [gallery])]
 
 
@@ -144,7 +147,10 @@ def _passes(source: Source, _: str | None) -> Iterator[Mapped]:
     """A run of format 1 or 2 has no maps but those of the cases that keep their passes."""
     if source.has(SCAN_MAPS) or not (source.has("cases") and source.summary.get("uncertainty")):
         return
-    pictures, entries = source.table("cases").set_index("id")["picture"], source.summary["uncertainty"]
+    pictures, entries = (
+        source.table("cases").set_index("id")["picture"],
+        source.summary["uncertainty"],
+    )
     method = next((one for one in entries if one.get("shown")), entries[0])["method"]
     for row in _typical_of(source, pictures.index.tolist()).itertuples():
         arrays = source.pictures(f"uncertainty/{pictures[row.id]}")
@@ -153,7 +159,10 @@ def _passes(source: Source, _: str | None) -> Iterator[Mapped]:
 
 def _typical_of(source: Source, ids: list[str]) -> pd.DataFrame:
     """By the model's confidence, of scans whose maps explain `--target` or the prediction."""
-    task, rows = Task.of_summary(source.summary), source.predictions(["id", "predicted", "confidence"])
+    task, rows = (
+        Task.of_summary(source.summary),
+        source.predictions(["id", "predicted", "confidence"]),
+    )
     rows = rows[rows["id"].isin(ids)]
     target = source.manifest["settings"].get("uncertainty", {}).get("target")
     if task.quantity:

@@ -23,8 +23,16 @@ def section(source: Source) -> Section | None:
     masked = source.manifest["settings"].get("explain", {}).get("masks", False)
     caption = f"An even sample of the images. {legend(source, masked)}"
     galleries: list[Block] = [
-        Gallery(f"heatmaps-{method}", method_name(str(method)), caption, partial(_tiles, source, rows), "wide")
-        for method, rows in source.table("overlays").dropna(subset="picture").groupby("method", sort=False)
+        Gallery(
+            f"heatmaps-{method}",
+            method_name(str(method)),
+            caption,
+            partial(_tiles, source, rows),
+            "wide",
+        )
+        for method, rows in source.table("overlays")
+        .dropna(subset="picture")
+        .groupby("method", sort=False)
     ]
     is_rated = source.summary.get("focus") or source.summary.get("localisation")
     return Section(HEATMAPS, [Fold("Some of the overlays", galleries)] if is_rated else galleries)

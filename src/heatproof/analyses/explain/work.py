@@ -12,22 +12,22 @@ from torch import Tensor
 
 from heatproof.analyses.explain import ExplainOptions
 from heatproof.analyses.explain.results import Drawn, Exports
+from heatproof.data.masks.sources import Masks
 from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.exports import export
 from heatproof.evidence.maps import MapStage, Question, for_model, pictured, questions
 from heatproof.evidence.typical_maps import explained
-from heatproof.data.masks.sources import Masks
-from heatproof.report.references import method_name
-from heatproof.terminal import printable
-from heatproof.views import captioned
 from heatproof.methods.protocol import Method, scale_maps, scale_signed
 from heatproof.models.network import Network
 from heatproof.pictures import LINE_COLOUR, decode, encode, outline, overlay, shrink
+from heatproof.report.references import method_name
 from heatproof.runner.runner import Stored
 from heatproof.spatial import resize
 from heatproof.store.folder import file_name, file_path, npz
 from heatproof.store.parts import Record
+from heatproof.terminal import printable
+from heatproof.views import captioned
 
 _PICTURED = 12
 _SIDE = 320
@@ -66,7 +66,9 @@ def plan(options: ExplainOptions, bench: Bench, named: Collection[str]) -> Plan:
     return Plan(f"{names} on {count:,} images", count * sum(m.forwards + 2 for m in options.method))
 
 
-def run(options: ExplainOptions, bench: Bench, masks: Masks | None, named: Collection[str]) -> Findings:
+def run(
+    options: ExplainOptions, bench: Bench, masks: Masks | None, named: Collection[str]
+) -> Findings:
     options, findings = for_model(options, bench.network, named), Findings()
     drawn = findings.each_method(
         "explain", options.method, lambda method: _draw(options, bench, masks, method, findings)

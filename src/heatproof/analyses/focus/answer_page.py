@@ -16,7 +16,11 @@ _OF_THE_MODEL = TESTS[:3]
 def answer(summary: Entry) -> Answer:
     found = typed(FocusResults, summary)
     if not (verdict := found.verdict):
-        return _by_masks_alone(summary, found) if found.localisation else unmeasured(summary, HEATMAPS, "focus")
+        return (
+            _by_masks_alone(summary, found)
+            if found.localisation
+            else unmeasured(summary, HEATMAPS, "focus")
+        )
     if verdict.trusted is None:
         text = f"{verdict.text} Run the audit again for a verdict from every test."
         return Answer(HEATMAPS, "info", "Rated by one test only", text)
@@ -65,7 +69,9 @@ def _instead(found: FocusResults, method: str) -> list[Action]:
 
 
 def _not_on_masks(summary: Entry) -> str:
-    return f"Whether a map marks the finding itself was not tested: {why_not(summary, 'localisation')}"
+    return (
+        f"Whether a map marks the finding itself was not tested: {why_not(summary, 'localisation')}"
+    )
 
 
 def _use(summary: Entry, found: FocusResults, verdict: Verdict, advised: str) -> Answer:
@@ -73,7 +79,9 @@ def _use(summary: Entry, found: FocusResults, verdict: Verdict, advised: str) ->
     rivals = [one for one in verdict.leaders if one != advised and verdict.focus_counts]
     equals = [one for one in rivals if abs(focus[one] - focus[advised]) <= _ALIKE]
     others = [one for one in usable(found)[1:] if one not in equals]
-    shows = "what the model uses" + (", and lie on the marked findings" if found.localisation else "")
+    shows = "what the model uses" + (
+        ", and lie on the marked findings" if found.localisation else ""
+    )
     text = sentences(
         f"Use {name}: its maps show {shows}.",
         equals and f"{_names(equals)} {'does' if len(equals) == 1 else 'do'} equally well.",
@@ -110,7 +118,10 @@ def _use_none(summary: Entry, found: FocusResults, verdict: Verdict, fault: Faul
         detail = "It may have learnt a shortcut. Do not show its maps as marking the finding."
     elif following:
         text = f"The maps of {_names(following)} show what the model uses, but miss the marked finding{where}."
-        todo, detail = "Never present them as marking the finding.", "Try an earlier --layer, or more masks."
+        todo, detail = (
+            "Never present them as marking the finding.",
+            "Try an earlier --layer, or more masks.",
+        )
     elif classes := verdict.failing_classes(*_OF_THE_MODEL):
         text = f"No method shows what the model uses for {listed(classes)}."
         todo = "Do not publish heatmaps of that class."
@@ -122,7 +133,9 @@ def _use_none(summary: Entry, found: FocusResults, verdict: Verdict, fault: Faul
 
 
 def _by_masks_alone(summary: Entry, found: FocusResults) -> Answer:
-    untested = f"Whether a map shows what the model uses was not tested: {why_not(summary, 'focus')}"
+    untested = (
+        f"Whether a map shows what the model uses was not tested: {why_not(summary, 'focus')}"
+    )
     if ahead := usable(found):
         text = f"The maps of {_names(ahead)} lie on the marked findings. {untested}"
         actions, line = _instead(found, ahead[0]), f"{method_name(ahead[0])} lies on the findings"

@@ -15,7 +15,11 @@ from heatproof.report.blocks import Beside, Block, Chart, table
 from heatproof.report.references import method_name
 from heatproof.report.words import MISSING, counted, listed, number, percent, sentences, whole
 
-_MEASURES = {"auprc": "Overlap (pixel AUPRC)", "inside": "Share inside", "pointing": "Pointing game"}
+_MEASURES = {
+    "auprc": "Overlap (pixel AUPRC)",
+    "inside": "Share inside",
+    "pointing": "Pointing game",
+}
 _MOST_ROWS = 30
 
 
@@ -40,7 +44,12 @@ def chart(found: FocusResults, test: str, title: str, caption: str) -> Chart:
         reference=next(iter(every.values())).baseline,
         limits=(0, 1) if test in ("focus", "localisation") else None,
     )
-    return Chart(TEST_WORDS[test][0], title, sentences(caption, failed and "Orange marks a failure.", f"{sample}."), draw)
+    return Chart(
+        TEST_WORDS[test][0],
+        title,
+        sentences(caption, failed and "Orange marks a failure.", f"{sample}."),
+        draw,
+    )
 
 
 def weights(found: FocusResults) -> list[Block]:
@@ -57,7 +66,9 @@ def weights(found: FocusResults) -> list[Block]:
         "randomization",
         "Focus with trained and with random weights",
         "It should fall to chance, the dashed line.",
-        partial(charts.dots, [method_name(entry.method) for entry in ranked], series, "Focus", CHANCE),
+        partial(
+            charts.dots, [method_name(entry.method) for entry in ranked], series, "Focus", CHANCE
+        ),
     )
     alike = chart(found, "weights", "How much of each map survives random weights", caption)
     return [Beside([alike, both]), *_layer_by_layer([entry for entry in ranked if entry.layers])]
@@ -86,9 +97,14 @@ def _layer_by_layer(entries: list[Rating]) -> list[Block]:
 def faithfulness(found: FocusResults, control: Faithfulness, *methods: Faithfulness) -> list[Block]:
     def curve(kind: str, x: str, caption: str) -> Chart:
         shares = np.linspace(0, 1, len(control.deletion_curve))
-        curves = {method_name(e.method): (shares, getattr(e, f"{kind}_curve")) for e in (control, *methods)}
+        curves = {
+            method_name(e.method): (shares, getattr(e, f"{kind}_curve"))
+            for e in (control, *methods)
+        }
         random = control.method, curves.pop(control.method)
-        draw = partial(charts.lines, curves, x, "Probability of the predicted class", control=random)
+        draw = partial(
+            charts.lines, curves, x, "Probability of the predicted class", control=random
+        )
         own = "Each is of its method's own images, so compare methods by their leads."
         uneven = len({entry.images for entry in (control, *methods)}) > 1
         return Chart(kind, kind.capitalize(), sentences(caption, uneven and own), draw)
@@ -97,7 +113,9 @@ def faithfulness(found: FocusResults, control: Faithfulness, *methods: Faithfuln
         "Removing the hottest pixels first should destroy the prediction quickly, and restoring "
         "them first should bring it back quickly. The lead is in the area under the insertion "
         "curve less that under the deletion curve.",
-        "Removed pixels were filled in from their neighbours (ROAD)." if control.removal == "road" else "Removed pixels were blurred.",
+        "Removed pixels were filled in from their neighbours (ROAD)."
+        if control.removal == "road"
+        else "Removed pixels were blurred.",
         collapses(control.deletion_curve)
         and "But this model loses its prediction once any part of the image is removed, so the "
         "test says little about the methods.",
@@ -115,7 +133,11 @@ def localisation(found: FocusResults, control: Localisation, *methods: Localisat
         f"The masks cover {percent(control.mask_share)} of an image on average."
     )
     means = (
-        [method_name(e.method), whole(e.images), *(number(getattr(e, name).mean) for name in _MEASURES)]
+        [
+            method_name(e.method),
+            whole(e.images),
+            *(number(getattr(e, name).mean) for name in _MEASURES),
+        ]
         for e in [*methods, control]
     )
     leads = (
@@ -136,7 +158,10 @@ def _by_size(control: Localisation, *methods: Localisation) -> list[Block]:
     if not (sizes := control.sizes):
         return []
     leads = {(e.method, part.size): lead(part) for e in methods for part in e.sizes}
-    rows = ([method_name(e.method), *(leads.get((e.method, s.size), MISSING) for s in sizes)] for e in methods)
+    rows = (
+        [method_name(e.method), *(leads.get((e.method, s.size), MISSING) for s in sizes)]
+        for e in methods
+    )
     columns = [f"{s.size.capitalize()} ({percent(s.mask_share, 1)})" for s in sizes]
     note = (
         "Thirds of the masks, with their mean share of the image. A map that is coarser than a "

@@ -43,11 +43,15 @@ def faults(found: FocusResults) -> dict[str, Fault]:
     on_masks = {one.method: one.auprc.low for one in (found.localisation or [])[1:]}
     ahead = {method for method, low in on_masks.items() if known(low) and low > 0}
     # Without mosaics, the masks alone decide.
-    judgements = found.verdict.methods if found.verdict else [
-        Judgement(method, "", "", {"localisation": method in ahead})
-        for method, low in on_masks.items()
-        if known(low)
-    ]
+    judgements = (
+        found.verdict.methods
+        if found.verdict
+        else [
+            Judgement(method, "", "", {"localisation": method in ahead})
+            for method, low in on_masks.items()
+            if known(low)
+        ]
+    )
     failed = {}
     for judged in sorted(judgements, key=lambda judged: judged.method != "gradcam"):
         if test := next((test for test in TEST_WORDS if judged.tests.get(test) is False), None):

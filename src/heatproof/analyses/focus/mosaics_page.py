@@ -35,7 +35,13 @@ def folds(source: Source, ranked: list[Rating], verdict: Verdict) -> list[Block]
 
 def _ranking(ranked: list[Rating]) -> Block:
     rows = (
-        [method_name(e.method), focus(e), whole(e.mosaics), whole(e.undefined), number(e.seconds_per_mosaic, 3)]
+        [
+            method_name(e.method),
+            focus(e),
+            whole(e.mosaics),
+            whole(e.undefined),
+            number(e.seconds_per_mosaic, 3),
+        ]
         for e in ranked
     )
     bare = [entry for entry in ranked if entry.no_interval]
@@ -43,7 +49,8 @@ def _ranking(ranked: list[Rating]) -> Block:
         "An empty map has no Focus, and is left out.",
         any(entry.stopped_early for entry in ranked)
         and "A method got no more mosaics once it was clearly above or below chance.",
-        bare and f"No interval for {listed(method_name(e.method) for e in bare)}: {bare[0].no_interval}.",
+        bare
+        and f"No interval for {listed(method_name(e.method) for e in bare)}: {bare[0].no_interval}.",
         *(
             f"The median {e.error_name.removesuffix(' error')} error of {method_name(e.method)} is "
             f"{e.error:.2g}."
@@ -67,7 +74,11 @@ def _spread(source: Source, ranked: list[Rating]) -> Chart:
 def _differences(verdict: Verdict) -> list[Block]:
     rows = {
         (method_name(pair.first), method_name(pair.second)): Quantity.of(
-            "difference in Focus", vars(pair), counted(pair.mosaics, "mosaic"), "signed", key="difference"
+            "difference in Focus",
+            vars(pair),
+            counted(pair.mosaics, "mosaic"),
+            "signed",
+            key="difference",
         )
         for pair in verdict.differences
     }
@@ -112,7 +123,8 @@ def _layouts_and_classes(source: Source, ranked: list[Rating]) -> list[Block]:
 def _mosaics(source: Source, verdict: Verdict, ranked: list[Rating]) -> list[Block]:
     caption = sentences(
         "The heat belongs on the two framed images.",
-        len({entry.mosaics for entry in ranked}) > 1 and "Only methods that were rated on it are shown.",
+        len({entry.mosaics for entry in ranked}) > 1
+        and "Only methods that were rated on it are shown.",
         source.of_volumes and "The middle slice is shown, under the heat of all slices.",
     )
     return [

@@ -23,7 +23,12 @@ from heatproof.report.source import Source
 from heatproof.report.words import clipped, listed, sentences
 
 _SCANS = 3
-_TEST_NAMES = ("Finds the class", "Needs the training", "Carries the prediction", "Lies on the finding")
+_TEST_NAMES = (
+    "Finds the class",
+    "Needs the training",
+    "Carries the prediction",
+    "Lies on the finding",
+)
 
 
 def section(source: Source) -> Section | None:
@@ -99,7 +104,11 @@ def _tests(found: FocusResults, verdict: Verdict) -> list[Block]:
     if verdict.trusted is None:
         return []
     words = {True: "Yes", False: "No", None: "Too little to tell"}
-    taken = {t: name for t, name in zip(TESTS, _TEST_NAMES, strict=True) if any(t in one.tests for one in verdict.methods)}
+    taken = {
+        t: name
+        for t, name in zip(TESTS, _TEST_NAMES, strict=True)
+        if any(t in one.tests for one in verdict.methods)
+    }
 
     def outcome(judged: Judgement, test: str) -> str:
         if failing := failing_classes(judged.lagging, test):
@@ -107,7 +116,11 @@ def _tests(found: FocusResults, verdict: Verdict) -> list[Block]:
         return words[judged.tests[test]] if test in judged.tests else "Not tested"
 
     rows = (
-        [method_name(one.method), words[one.method in verdict.trusted], *(outcome(one, test) for test in taken)]
+        [
+            method_name(one.method),
+            words[one.method in verdict.trusted],
+            *(outcome(one, test) for test in taken),
+        ]
         for one in verdict.methods
     )
     note = "Yes means that the whole interval beats the test's control, and that no class fails it."
