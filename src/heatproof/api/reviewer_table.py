@@ -77,7 +77,7 @@ def _results(summary: Entry) -> Iterator[_Result]:
     for masks in (found.localisation or [])[1:]:
         overlap = overlaps[masks.method, None]
         text = sentences(
-            capital(f"{overlap:full}; lead {lead(masks.auprc):interval}."),
+            f"By pixel AUPRC, {overlap:full}; lead {lead(masks.auprc):interval}.",
             *(
                 f"For {lag.class_} alone: {overlaps[masks.method, lag.class_]}; "
                 f"lead {lead(lag.auprc):interval}."
@@ -87,8 +87,11 @@ def _results(summary: Entry) -> Iterator[_Result]:
         yield LOCALISATION, masks.method, overlap.estimate.mean, text
     for rating in found.focus or []:
         alike = likeness(rating.randomised)
-        text = f"{alike:full}. Focus goes from {focus(rating)} to {focus(rating.randomised)}."
-        yield WEIGHTS, rating.method, alike.estimate.mean, capital(text)
+        text = (
+            f"By rank correlation, {alike:full}. "
+            f"Focus goes from {focus(rating)} to {focus(rating.randomised)}."
+        )
+        yield WEIGHTS, rating.method, alike.estimate.mean, text
     entries = stable.stability if (stable := StabilityResults.of(summary)) else []
     # The first result of a method is the one that is kept, so its weakest goes first.
     for one in sorted(entries, key=lambda one: one.map_correlation or 0):

@@ -1,6 +1,6 @@
 """Heatmaps of a run's typical scans, for the verdict and for setting methods side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -13,6 +13,8 @@ from heatproof.report.tiles import PLANES, SIGNS
 from heatproof.report.words import clipped, sentences
 from heatproof.store.albums import SCAN_MAPS
 from heatproof.task import Task
+
+VERDICT_MAPS = "verdict-maps"
 
 # Places in a class's ranking. The first class gets them all, and each further one the median.
 _QUANTILES = (0.5, 0.25, 0.75)
@@ -33,13 +35,13 @@ class Mapped:
         return any(tile.frames is not None for tile in self.tiles.values())
 
 
-def typical(rows: pd.DataFrame, task: Task, first: Sequence[str] = ()) -> pd.DataFrame:
-    """A few of `rows`, from the middle of each `target` by `rank`. After the `first` classes come
+def typical(rows: pd.DataFrame, task: Task, first: str | None = None) -> pd.DataFrame:
+    """A few of `rows`, from the middle of each `target` by `rank`. After the `first` class come
     those that are a finding."""
     absent = {name for index, name in enumerate(task.classes) if task.seems_absent(index)}
     groups = sorted(
         rows.sort_values("rank", kind="stable").groupby("target"),
-        key=lambda one: (one[0] not in first, one[0] != task.positive_name, one[0] in absent),
+        key=lambda one: (one[0] != first, one[0] != task.positive_name, one[0] in absent),
     )
     picks = [
         own.iloc[
@@ -55,12 +57,19 @@ def explained(task: Task) -> list[str]:
     return ["expected grade" if task.kind == "grades" else name for name in task.classes]
 
 
-def typical_maps(source: Source, method: str | None = None) -> list[Mapped]:
+def typical_maps(
+    source: Source, method: str | None = None, first: str | None = None
+) -> list[Mapped]:
     """With a map by `method`, or else by as many methods as any scan has."""
     if source.no_images:
         return []
-    for read in (_examples, _cases, _overlays, _passes):
-        if found := [scan for scan in read(source, method) if not method or method in scan.tiles]:
+    for scans in (
+        _examples(source),
+        _cases(source, method, first),
+        _overlays(source),
+        _passes(source, first),
+    ):
+        if found := [scan for scan in scans if not method or method in scan.tiles]:
             return found
     return []
 
@@ -76,14 +85,18 @@ def legend(source: Source, masked: bool) -> str:
     )
 
 
-def verdict_maps(source: Source, distrusted: Sequence[str] = ()) -> list[Block]:
-    """The advised method's maps of one class, or else the default method's."""
-    advised = (source.summary.get("verdict") or {}).get("advised")
-    scans = typical_maps(source, advised) or typical_maps(source)
-    if not scans:
+def verdict_maps(
+    source: Source,
+    method: str | None = None,
+    first: str | None = None,
+    distrusted: Collection[str] = (),
+) -> list[Block]:
+    """Maps of one class, `first` if possible; by `method` if possible, else by the default."""
+    method = method or "gradcam"
+    if not (scans := typical_maps(source, method, first) or typical_maps(source, None, first)):
         return []
-    methods, target = scans[0].tiles, scans[0].target
-    method = next(one for one in (advised, "gradcam", *methods) if one in methods)
+    target = scans[0].target
+    method = method if method in scans[0].tiles else next(iter(scans[0].tiles))
     name = method_name(method)
     brief = f"{name}{',' if ' ' in name else ' for'} {clipped(target, 40)}"
     brief += ", not trusted" if method in distrusted else ""
@@ -93,12 +106,12 @@ def verdict_maps(source: Source, distrusted: Sequence[str] = ()) -> list[Block]:
         if scan.target == target and method in scan.tiles
     ]
     gallery = Gallery(
-        "verdict-maps", brief, legend(source, scans[0].masked), lambda: tiles, brief=brief
+        VERDICT_MAPS, brief, legend(source, scans[0].masked), lambda: tiles, brief=brief
     )
     return [Fold("The heatmaps of the first screen", [gallery])]
 
 
-def _examples(source: Source, _: str | None) -> Iterator[Mapped]:
+def _examples(source: Source) -> Iterator[Mapped]:
     """Those that the rating of methods drew."""
     for row in source.table("examples").itertuples() if source.has("examples") else ():
         arrays, tiles = source.pictures(f"focus/{row.picture}"), {}
@@ -110,7 +123,7 @@ def _examples(source: Source, _: str | None) -> Iterator[Mapped]:
         yield Mapped(row.id, row.target, tiles)
 
 
-def _cases(source: Source, method: str | None) -> Iterator[Mapped]:
+def _cases(source: Source, method: str | None, first: str | None) -> Iterator[Mapped]:
     """Those of the case browser."""
     album = source.album(SCAN_MAPS)
     entries = album.of(album.table["id"].head(_MOST_READ))
@@ -121,7 +134,7 @@ def _cases(source: Source, method: str | None) -> Iterator[Mapped]:
     }
     most = max(map(len, drawn.values()), default=0)
     ids = [name for name, own in drawn.items() if (method in own if method else len(own) == most)]
-    for row in _typical_of(source, ids).itertuples() if ids else ():
+    for row in _typical_of(source, ids, first).itertuples() if ids else ():
         entry, [scan], tiles = entries[row.id], source.scans.of([row.id]).values(), {}
         for own, key in drawn[row.id].items():
             heatmap = from_levels(decode(entry[key]), signed=key.startswith("signed/"))
@@ -129,7 +142,7 @@ def _cases(source: Source, method: str | None) -> Iterator[Mapped]:
         yield Mapped(row.id, row.target, tiles)
 
 
-def _overlays(source: Source, _: str | None) -> Iterator[Mapped]:
+def _overlays(source: Source) -> Iterator[Mapped]:
     """Those that `explain` drew."""
     if not source.has("overlays"):
         return
@@ -143,7 +156,7 @@ def _overlays(source: Source, _: str | None) -> Iterator[Mapped]:
         yield Mapped(scan.id, scan.target, tiles)
 
 
-def _passes(source: Source, _: str | None) -> Iterator[Mapped]:
+def _passes(source: Source, first: str | None) -> Iterator[Mapped]:
     """A run of format 1 or 2 has no maps but those of the cases that keep their passes."""
     if source.has(SCAN_MAPS) or not (source.has("cases") and source.summary.get("uncertainty")):
         return
@@ -152,12 +165,12 @@ def _passes(source: Source, _: str | None) -> Iterator[Mapped]:
         source.summary["uncertainty"],
     )
     method = next((one for one in entries if one.get("shown")), entries[0])["method"]
-    for row in _typical_of(source, pictures.index.tolist()).itertuples():
+    for row in _typical_of(source, pictures.index.tolist(), first).itertuples():
         arrays = source.pictures(f"uncertainty/{pictures[row.id]}")
         yield Mapped(row.id, row.target, {method: Tile("", arrays["image"], arrays["samples"][0])})
 
 
-def _typical_of(source: Source, ids: list[str]) -> pd.DataFrame:
+def _typical_of(source: Source, ids: list[str], first: str | None) -> pd.DataFrame:
     """By the model's confidence, of scans whose maps explain `--target` or the prediction."""
     task, rows = (
         Task.of_summary(source.summary),
@@ -170,4 +183,4 @@ def _typical_of(source: Source, ids: list[str]) -> pd.DataFrame:
     elif str(target).isdecimal() and str(target) not in task.classes:
         target = task.classes[int(target)]
     targets = rows["predicted"] if target is None else str(target)
-    return typical(rows.assign(target=targets, rank=rows["confidence"]), task)
+    return typical(rows.assign(target=targets, rank=rows["confidence"]), task, first)

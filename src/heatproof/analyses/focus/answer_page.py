@@ -2,6 +2,7 @@
 
 from heatproof.analyses.focus.faults import TEST_WORDS, Fault, faults, gravest, usable
 from heatproof.analyses.focus.results import TESTS, FocusResults, Verdict
+from heatproof.evidence.typical_maps import VERDICT_MAPS
 from heatproof.files import typed
 from heatproof.report.page import Action, Answer, Harm, Procedure, unmeasured, why_not
 from heatproof.report.questions import HEATMAPS
@@ -26,8 +27,8 @@ def answer(summary: Entry) -> Answer:
         return Answer(HEATMAPS, "info", "Rated by one test only", text)
     if verdict.weak_model:
         text = (
-            f"The model is too weak to rate a method on: it is right on {percent(verdict.tile_accuracy)} "
-            "of the images that were used, which is near chance. Check its set-up."
+            "The model is too weak to rate a method on: it is near chance, with "
+            f"{percent(verdict.tile_accuracy)} of the mosaics' images right. Check its set-up."
         )
         return Answer(HEATMAPS, "unmeasured", "Model too weak to tell", text)
     if verdict.advised:
@@ -48,14 +49,18 @@ def _names(methods: list[str]) -> str:
     return listed(map(method_name, methods))
 
 
-def _action(fault: Fault, todo: str, detail: str = "", *, serious: bool = False) -> Action:
+def _action(found: FocusResults, fault: Fault, todo: str, detail: str = "") -> Action:
+    """It is serious where every test was open to the methods, and none is left to use."""
+    stranded, sentence = not usable(found), capital(str(fault))
+    # Then the first screen's own heatmaps are the proof.
+    off_masks = stranded and fault.test == "localisation"
     return Action(
         Harm.HEATMAPS,
-        "serious" if serious else "warning",
-        f"No method is trusted: {fault}." if serious else f"{capital(str(fault))}.",
+        "serious" if stranded and found.verdict else "warning",
+        f"No method is trusted: {fault}." if stranded and not off_masks else f"{sentence}.",
         todo,
         fault.quantity,
-        picture=TEST_WORDS[fault.test][0],
+        picture=VERDICT_MAPS if off_masks else TEST_WORDS[fault.test][0],
         detail=detail,
     )
 
@@ -65,7 +70,7 @@ def _instead(found: FocusResults, method: str) -> list[Action]:
     if not (fault := gravest(found)):
         return []
     detail = f"`heatproof explain` draws Grad-CAM unless you add --method {method}."
-    return [_action(fault, f"Show {method_name(method)} in its place.", detail)]
+    return [_action(found, fault, f"Show {method_name(method)} in its place.", detail)]
 
 
 def _not_on_masks(summary: Entry) -> str:
@@ -79,9 +84,7 @@ def _use(summary: Entry, found: FocusResults, verdict: Verdict, advised: str) ->
     rivals = [one for one in verdict.leaders if one != advised and verdict.focus_counts]
     equals = [one for one in rivals if abs(focus[one] - focus[advised]) <= _ALIKE]
     others = [one for one in usable(found)[1:] if one not in equals]
-    shows = "what the model uses" + (
-        ", and lie on the marked findings" if found.localisation else ""
-    )
+    shows = "what the model uses" + (", and lie on the findings" if found.localisation else "")
     text = sentences(
         f"Use {name}: its maps show {shows}.",
         equals and f"{_names(equals)} {'does' if len(equals) == 1 else 'do'} equally well.",
@@ -109,19 +112,19 @@ def _reservations(verdict: Verdict) -> list[str]:
 def _use_none(summary: Entry, found: FocusResults, verdict: Verdict, fault: Fault) -> Answer:
     following = [judged.method for judged in verdict.methods if judged.passed(*_OF_THE_MODEL)]
     classes = verdict.looks_elsewhere_for or verdict.failing_classes()
-    where = f" for {listed(classes)}" if classes else ""
-    line, todo, detail = "No method can be trusted", "Do not publish these heatmaps.", ""
+    where = f" for {listed(classes)}" if classes and not verdict.looks_elsewhere else ""
+    line, todo = "No method can be trusted", "Do not publish these heatmaps."
     if verdict.looks_elsewhere or verdict.looks_elsewhere_for:
-        where = "" if verdict.looks_elsewhere else where
-        text = f"The maps follow the model, but lie off the marked finding{where}: the model looks elsewhere."
-        line, todo = "The model looks elsewhere", "Find out what the model looks at."
+        text = (
+            f"No method can be trusted to show the finding{where}. The maps follow the model, but "
+            "lie off the masks: the model looks elsewhere."
+        )
+        line, todo = "The model looks outside the finding", "Find out what the model looks at."
         detail = "It may have learnt a shortcut. Do not show its maps as marking the finding."
     elif following:
-        text = f"The maps of {_names(following)} show what the model uses, but miss the marked finding{where}."
-        todo, detail = (
-            "Never present them as marking the finding.",
-            "Try an earlier --layer, or more masks.",
-        )
+        text = f"{_names(following)} can show what the model uses, but not the finding{where}."
+        todo = "Never present them as marking the finding."
+        detail = "Try an earlier --layer, or more masks."
     elif classes := verdict.failing_classes(*_OF_THE_MODEL):
         text = f"No method shows what the model uses for {listed(classes)}."
         todo = "Do not publish heatmaps of that class."
@@ -129,7 +132,7 @@ def _use_none(summary: Entry, found: FocusResults, verdict: Verdict, fault: Faul
     else:
         text, detail = "No method shows what the model uses.", "Rate other methods with --method."
     text = sentences(text, not found.localisation and _not_on_masks(summary))
-    return Answer(HEATMAPS, "serious", line, text, [_action(fault, todo, detail, serious=True)])
+    return Answer(HEATMAPS, "serious", line, text, [_action(found, fault, todo, detail)])
 
 
 def _by_masks_alone(summary: Entry, found: FocusResults) -> Answer:
@@ -137,14 +140,14 @@ def _by_masks_alone(summary: Entry, found: FocusResults) -> Answer:
         f"Whether a map shows what the model uses was not tested: {why_not(summary, 'focus')}"
     )
     if ahead := usable(found):
-        text = f"The maps of {_names(ahead)} lie on the marked findings. {untested}"
+        text = f"The maps of {_names(ahead)} lie on the findings. {untested}"
         actions, line = _instead(found, ahead[0]), f"{method_name(ahead[0])} lies on the findings"
         return Answer(HEATMAPS, "warning" if actions else "info", line, text, actions)
     if not (fault := next(iter(faults(found).values()), None)):
         text = f"Too few images have a mask to tell whether a map lies on it. {untested}"
         return Answer(HEATMAPS, "unmeasured", "Too few masks to tell", text)
     text = f"No method marks the findings better than their average mask does. {untested}"
-    action = _action(fault, "Never present a heatmap as marking the finding.")
+    action = _action(found, fault, "Never present a heatmap as marking the finding.")
     return Answer(HEATMAPS, "warning", "No method marks the finding", text, [action])
 
 

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from heatproof.analyses.focus.faults import TEST_WORDS, faults
+from heatproof.analyses.focus.faults import TEST_WORDS, Fault, faults, gravest
 from heatproof.analyses.focus.quantities import lead, named, scores
 from heatproof.analyses.focus.results import Faithfulness, FocusResults, Localisation, Rating
 from heatproof.analyses.focus.verdict import IGNORES_WEIGHTS, collapses
@@ -13,25 +14,39 @@ from heatproof.evidence.mosaics.focus import CHANCE
 from heatproof.report import charts
 from heatproof.report.blocks import Beside, Block, Chart, table
 from heatproof.report.references import method_name
-from heatproof.report.words import MISSING, counted, listed, number, percent, sentences, whole
+from heatproof.report.words import (
+    MISSING,
+    capital,
+    counted,
+    listed,
+    number,
+    percent,
+    sentences,
+    whole,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MEASURES = {
     "auprc": "Overlap (pixel AUPRC)",
     "inside": "Share inside",
     "pointing": "Pointing game",
 }
-_MOST_ROWS = 30
+_MOST_LAGS = 12
 
 
 def chart(found: FocusResults, test: str, title: str, caption: str) -> Chart:
-    """Each method against the test's control, with the classes that lag."""
-    every = scores(found, test)
+    """Each method against the test's control, with the classes whose lag was judged."""
+    every, worst = scores(found, test), gravest(found)
     failed = [fault.subject for fault in faults(found).values() if fault.test == test]
+    judged = found.verdict.methods if found.verdict else ()
+    lags = [(one.method, lag.class_) for one in judged for lag in one.lagging if lag.test == test]
     rows, controls, samples = {}, {}, defaultdict(list)
     for (method, of), score in every.items():
         if of is None:
             samples[score.sample].append(method_name(method))
-        elif len(every) > _MOST_ROWS and (method, of) not in failed:
+        elif (method, of) not in (*failed, *lags[:_MOST_LAGS]):
             continue
         elif test == "localisation" and score.baseline:
             controls[named(("Average mask", of))] = score.baseline
@@ -44,12 +59,16 @@ def chart(found: FocusResults, test: str, title: str, caption: str) -> Chart:
         reference=next(iter(every.values())).baseline,
         limits=(0, 1) if test in ("focus", "localisation") else None,
     )
-    return Chart(
-        TEST_WORDS[test][0],
-        title,
-        sentences(caption, failed and "Orange marks a failure.", f"{sample}."),
-        draw,
-    )
+    caption = sentences(caption, failed and "Orange marks a failure.", f"Rated: {sample}.")
+    brief = partial(_brief, worst) if worst and worst.test == test else None
+    return Chart(TEST_WORDS[test][0], title, caption, draw, brief)
+
+
+def _brief(fault: Fault) -> "Figure":
+    name, control = method_name(fault.subject[0]), fault.quantity.baseline
+    assert control
+    rows = {name: fault.quantity, capital(control.measure): control}
+    return charts.forest(rows, marked=[name], brief=True)
 
 
 def weights(found: FocusResults) -> list[Block]:
@@ -60,7 +79,8 @@ def weights(found: FocusResults) -> list[Block]:
     }
     caption = (
         "With the model's weights drawn anew at random, the maps should change. A method whose "
-        f"maps keep a likeness of {IGNORES_WEIGHTS} or more shows the image, not the model."
+        f"maps keep a likeness (rank correlation) of {IGNORES_WEIGHTS} shows the image, not the "
+        "model."
     )
     both = Chart(
         "randomization",
@@ -128,8 +148,8 @@ def faithfulness(found: FocusResults, control: Faithfulness, *methods: Faithfuln
 
 def localisation(found: FocusResults, control: Localisation, *methods: Localisation) -> list[Block]:
     caption = (
-        "Overlap is 1 if every pixel of the finding's mask is hotter than every other. A method "
-        "must beat the average mask of the other images, which never looks at the image itself. "
+        "Overlap (pixel AUPRC) is 1 if every pixel of the finding's mask is hotter than every "
+        "other. A method must beat a guess that never looks at the image: the average mask. "
         f"The masks cover {percent(control.mask_share)} of an image on average."
     )
     means = (

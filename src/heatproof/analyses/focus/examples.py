@@ -41,11 +41,11 @@ def run(
     bench: Bench,
     methods: Sequence[Method],
     masks: Masks | None,
-    failing: Sequence[str],
+    first: str | None,
     findings: Findings,
 ) -> None:
-    """The classes that are `failing` come first."""
-    rows = typical(_candidates(bench, methods, findings), bench.model.task, failing)
+    """Most are of the class `first`, or else of a finding."""
+    rows = typical(_candidates(bench, methods, findings), bench.model.task, first)
     asked = questions(bench.masked(rows, masks, rows["output"]), rows["output"])
     arrays: dict[int, dict[str, np.ndarray]] = defaultdict(dict)
     for family in in_families(methods):
@@ -69,8 +69,8 @@ def _candidates(bench: Bench, methods: Sequence[Method], findings: Findings) -> 
     if (scores := findings.tables.get("localisation")) is None:
         rows = rows.assign(output=rows["predicted"], rank=rows.get("confidence", 0))
     else:
-        first = next(one.name for one in methods if scores["method"].eq(one.name).any())
-        rows = rows.merge(scores.loc[scores["method"] == first, ["id", "auprc"]], on="id")
+        method = next(one.name for one in methods if scores["method"].eq(one.name).any())
+        rows = rows.merge(scores.loc[scores["method"] == method, ["id", "auprc"]], on="id")
         output = rows["truth"].where(rows["truth"] >= 0, rows["predicted"])
         rows = rows.assign(output=output, rank=rows["auprc"])
     return rows.assign(target=np.take(explained(bench.model.task), rows["output"]))

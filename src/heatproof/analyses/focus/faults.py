@@ -12,7 +12,7 @@ from heatproof.report.words import known
 TEST_WORDS = {
     "weights": ("randomization-likeness", "ignores what the model learnt", "likeness"),
     "focus": ("focus", "does not beat chance", "score"),
-    "localisation": ("localisation", "misses the marked finding", "overlap"),
+    "localisation": ("localisation", "misses the finding", "overlap"),
     "faithfulness": ("faithfulness", "does not beat random maps", "lead"),
 }
 
@@ -29,7 +29,10 @@ class Fault:
     def what(self) -> str:
         if self.flatters:
             return "hides where the model looks"
-        return TEST_WORDS[self.test][1] + (f" for {self.subject[1]}" if self.subject[1] else "")
+        # Where findings lie alike, a map can cover them and still lose to their average.
+        covers = self.test == "localisation" and self.quantity.estimate.mean >= 0.5
+        what = "does not beat a guess" if covers else TEST_WORDS[self.test][1]
+        return f"{what} for {self.subject[1]}" if self.subject[1] else what
 
     def __str__(self) -> str:
         name = method_name(self.subject[0])

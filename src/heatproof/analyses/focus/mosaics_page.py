@@ -16,6 +16,7 @@ from heatproof.report.quantity import Quantity
 from heatproof.report.references import method_name
 from heatproof.report.source import Source
 from heatproof.report.words import clipped, counted, known, listed, number, sentences, whole
+from heatproof.stats import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,7 +28,11 @@ def folds(source: Source, ranked: list[Rating], verdict: Verdict) -> list[Block]
     among = f", of all {verdict.shown_among:,}" if verdict.shown_among else ""
     contents = {
         f"The best and the worst mosaics{among}": _mosaics(source, verdict, ranked),
-        "Focus in figures": [_ranking(ranked), _spread(source, ranked), *_differences(verdict)],
+        "Focus in figures": [
+            _ranking(ranked),
+            _spread(source, ranked),
+            *_differences(verdict, ranked),
+        ],
         "Focus by position and by class": _layouts_and_classes(source, ranked),
     }
     return [Fold(title, blocks) for title, blocks in contents.items() if blocks]
@@ -44,13 +49,12 @@ def _ranking(ranked: list[Rating]) -> Block:
         ]
         for e in ranked
     )
-    bare = [entry for entry in ranked if entry.no_interval]
+    bare = {method_name(entry.method): entry.no_interval for entry in ranked if entry.no_interval}
     note = sentences(
         "An empty map has no Focus, and is left out.",
         any(entry.stopped_early for entry in ranked)
         and "A method got no more mosaics once it was clearly above or below chance.",
-        bare
-        and f"No interval for {listed(method_name(e.method) for e in bare)}: {bare[0].no_interval}.",
+        bare and f"No interval for {listed(bare)}: {next(iter(bare.values()))}.",
         *(
             f"The median {e.error_name.removesuffix(' error')} error of {method_name(e.method)} is "
             f"{e.error:.2g}."
@@ -71,21 +75,20 @@ def _spread(source: Source, ranked: list[Rating]) -> Chart:
     return Chart("focus-spread", "Focus of each mosaic", caption, draw)
 
 
-def _differences(verdict: Verdict) -> list[Block]:
-    rows = {
-        (method_name(pair.first), method_name(pair.second)): Quantity.of(
-            "difference in Focus",
-            vars(pair),
-            counted(pair.mosaics, "mosaic"),
-            "signed",
-            key="difference",
-        )
-        for pair in verdict.differences
-    }
-    cells = ([*pair, difference, difference.sample] for pair, difference in rows.items())
-    note = f"Paired on the same mosaics. A lead counts if it is clear, and {LEAST_LEAD} or more."
-    columns = ["First", "Second", "Focus, first less second", "On"]
-    return [table(columns, cells, note, words=2)] if rows else []
+def _differences(verdict: Verdict, ranked: list[Rating]) -> list[Block]:
+    best, rows = (verdict.leaders or [ranked[0].method])[0], {}
+    for pair in verdict.differences:
+        ends = {"mean": pair.difference, "low": pair.low, "high": pair.high}
+        if pair.second == best:
+            ends = {"mean": pair.difference, "low": pair.high, "high": pair.low}
+            ends = {key: value and -value for key, value in ends.items()}
+        if best in (pair.first, pair.second):
+            other = method_name(pair.first if pair.second == best else pair.second)
+            rows[other] = Quantity.of("difference in Focus", ends, "", "signed")
+    title = f"Lead of {method_name(best)} over each other method"
+    caption = f"On the mosaics that both were shown. A clear lead counts from {LEAST_LEAD}."
+    draw = partial(charts.forest, rows, reference=Quantity("no lead", Estimate(0), "", "signed"))
+    return [Chart("focus-differences", title, caption, draw)] if rows else []
 
 
 def _layouts_and_classes(source: Source, ranked: list[Rating]) -> list[Block]:

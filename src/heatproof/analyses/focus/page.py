@@ -5,7 +5,7 @@ from functools import partial
 
 from heatproof.analyses.focus import controls_page, mosaics_page
 from heatproof.analyses.focus.answer_page import PROCEDURES, answer
-from heatproof.analyses.focus.faults import faults, usable
+from heatproof.analyses.focus.faults import faults, gravest, usable
 from heatproof.analyses.focus.results import (
     TESTS,
     FocusResults,
@@ -22,10 +22,10 @@ from heatproof.report.references import method_name
 from heatproof.report.source import Source
 from heatproof.report.words import clipped, listed, sentences
 
-_SCANS = 3
+_SCANS, _TILES_IN_A_ROW = 3, 6
 _TEST_NAMES = (
     "Finds the class",
-    "Needs the training",
+    "Depends on training",
     "Carries the prediction",
     "Lies on the finding",
 )
@@ -45,7 +45,10 @@ def section(source: Source) -> Section | None:
         chart, *tables = controls_page.localisation(found, *found.localisation)
         title = "Do the maps lie on the finding?"
         blocks += [Fold(title, [chart, *tables])] if verdict else [chart, Fold(title, tables)]
-    blocks += verdict_maps(source, list(faults(found)))
+    # The method to use; with none, the one that is blamed, on the class that it fails for.
+    worst = gravest(found)
+    shown = usable(found)[:1] or (worst.subject if worst else ())
+    blocks += verdict_maps(source, *shown, distrusted=faults(found))
     return Section(HEATMAPS, blocks, first=bool(verdict or found.localisation)) if blocks else None
 
 
@@ -63,29 +66,42 @@ def _standing(found: FocusResults) -> dict[str, str]:
 def _side_by_side(source: Source, found: FocusResults) -> list[Block]:
     standing = _standing(found)
     scans = [one for one in typical_maps(source) if standing.keys() & one.tiles] if standing else []
+    if not scans:
+        return []
     # One of each class, before a second of any.
     firsts = {scan.target: scan for scan in reversed(scans)}
     scans = sorted(scans, key=lambda scan: firsts[scan.target] is not scan)[:_SCANS]
 
-    def tiles(scan: Mapped) -> list[Tile]:
-        maps = [
-            replace(tile, caption=f"{method_name(method)} for {clipped(scan.target, 60)}\n{words}")
-            for method, words in standing.items()
-            if (tile := scan.tiles.get(method))
-        ]
-        bare = replace(maps[0], caption=clipped(scan.id, 120), heatmap=None)
-        return maps if maps[0].heatmap is None else [bare, *maps]
+    def tiles(row: list[Mapped]) -> list[Tile]:
+        return [tile for scan in row for tile in _tiles(source, scan, standing)]
 
-    chosen = source.has("examples") and "Each scan is from the middle of its class, not the best."
-    caption = sentences(legend(source, any(scan.masked for scan in scans)), chosen)
+    step = max(1, _TILES_IN_A_ROW // (1 + len(standing)))
+    chosen = source.has("examples") and "These scans are typical ones, not the best."
+    caption = sentences(legend(source, scans[0].masked), chosen)
     return [
         Gallery(
-            f"methods-{place}",
-            f"Where does each method see {clipped(scan.target, 60)}?",
-            caption if place == 1 else "",
-            partial(tiles, scan),
+            f"methods-{start // step + 1}",
+            "The same methods on another scan" if start else "What each method shows",
+            "" if start else caption,
+            partial(tiles, scans[start : start + step]),
         )
-        for place, scan in enumerate(scans, start=1)
+        for start in range(0, len(scans), step)
+    ]
+
+
+def _tiles(source: Source, scan: Mapped, standing: dict[str, str]) -> list[Tile]:
+    maps = [
+        replace(tile, caption=f"{method_name(method)} for {clipped(scan.target, 60)}\n{words}")
+        for method, words in standing.items()
+        if (tile := scan.tiles.get(method))
+    ]
+    if maps[0].heatmap is None:  # An overlay cannot be taken apart.
+        return maps
+    rows = source.predictions(["id", "label"]).dropna()
+    labels = (f"Labelled {clipped(label, 60)}" for label in rows["label"][rows["id"] == scan.id])
+    return [
+        replace(maps[0], caption="\n".join([clipped(scan.id, 120), *labels]), heatmap=None),
+        *maps,
     ]
 
 
@@ -95,7 +111,8 @@ def _focus(found: FocusResults, verdict: Verdict) -> Block:
         "that class is. Focus is the share of its heat on those two.",
         verdict.shrunk
         and "This model takes one input size only, so the mosaics were shrunk to half size. That "
-        f"can lower every method's Focus{'.' if verdict.focus_counts else ', so it decides nothing.'}",
+        "can lower every method's Focus.",
+        not verdict.focus_counts and "So it decides nothing here.",
     )
     return controls_page.chart(found, "focus", "Does the heat fall on the right class?", caption)
 

@@ -33,7 +33,7 @@ def focus(entry: MeanFocus) -> Quantity:
 
 def likeness(entry: Randomised) -> Quantity:
     values = {"mean": entry.rank_correlation, "low": entry.rank_low, "high": entry.rank_high}
-    measure = "rank correlation with the maps of random weights"
+    measure = "likeness under random weights"
     return Quantity.of(measure, values, counted(entry.mosaics, "mosaic"), baseline=_MOST_ALIKE)
 
 
@@ -49,7 +49,7 @@ def _focus_of_class(lag: Lag) -> Quantity:
 
 def _overlap(auprc: PairedLead, sample: str) -> Quantity:
     control = Quantity.of("average mask", {"mean": auprc.control}, sample)
-    measure = "overlap with the mask (pixel AUPRC)"
+    measure = "overlap with the finding"
     return Quantity.of(measure, {"mean": auprc.mean}, sample, baseline=control)
 
 
@@ -62,7 +62,7 @@ def scores(found: FocusResults, test: str) -> dict[Subject, Quantity]:
             for own in masked.lagging:
                 rows[masked.method, own.class_] = _overlap(own.auprc, f"the images of {own.class_}")
     elif test == "faithfulness":
-        measure = "faithfulness, as the lead over a random map"
+        measure = "lead in faithfulness"
         for curves in (found.faithfulness or [])[1:]:
             rows[curves.method, None] = lead(curves.gap, measure, counted(curves.images, "image"))
             for lag in curves.lagging:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from heatproof import metrics
 from heatproof.analyses.focus import FocusOptions, by_class, examples, faithfulness, localisation
+from heatproof.analyses.focus.faults import gravest
 from heatproof.analyses.focus.results import (
     FocusDifference,
     FocusResults,
@@ -89,7 +90,7 @@ def run(
         on_masks = localisation.run(bench, options.method, masks, findings)
         findings.summary |= vars(FocusResults(None, None, None, on_masks or None))
         if on_masks:
-            examples.run(bench, options.method, masks, (), findings)
+            examples.run(bench, options.method, masks, None, findings)
         return findings
     per_class, total = _size(options, bench, pool)
     methods: Sequence[Method] = options.method
@@ -113,8 +114,8 @@ def run(
         excused = {"focus": absent | unlearnt, "faithfulness": absent}
         found = replace(found, verdict=judge(found, excused))
     if verdict or on_masks:
-        failing = found.verdict.failing_classes() if found.verdict else []
-        examples.run(bench, methods, masks, failing, findings)
+        fault = gravest(found)
+        examples.run(bench, methods, masks, fault.subject[1] if fault else None, findings)
     findings.summary |= vars(found)
     return findings
 
