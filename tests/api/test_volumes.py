@@ -49,7 +49,7 @@ def test_every_way_to_store_a_scan_gives_one_prediction_and_an_export_on_the_les
     for path in exports:
         assert centre_in_mm(path) == pytest.approx(LESION_MM, abs=0.6), path.name
         if not path.name.startswith("series"):
-            source, export = nibabel.load(tmp_path / "scans" / path.name[:-7]), nibabel.load(path)
+            source, export = nibabel.load(tmp_path / "scans" / path.name), nibabel.load(path)
             assert export.shape == source.shape
             np.testing.assert_allclose(export.affine, source.affine, atol=1e-5)
     # The crop keeps 18 of 20 voxels from left to right.
@@ -87,7 +87,7 @@ def test_a_monai_pipeline_prepares_the_volume_and_its_export_lies_on_the_lesion(
     run = hp.audit(
         file, model, only="explain", export=True, target=1, out=tmp_path / "run", **toy.QUIET
     )
-    assert centre_in_mm(run.path / "exports/gradcam/one.nii.gz.nii.gz") == pytest.approx(
+    assert centre_in_mm(run.path / "exports/gradcam/one.nii.gz") == pytest.approx(
         LESION_MM, abs=0.6
     )
 
@@ -126,10 +126,10 @@ def test_an_export_of_a_picture_has_its_size_and_is_0_where_the_model_did_not_lo
         **toy.QUIET,
     )
     for kind in ("gradcam", "gradcam-consensus"):
-        levels = np.asarray(Image.open(run.path / f"exports/{kind}/wide.png.png"))
+        levels = np.asarray(Image.open(run.path / f"exports/{kind}/wide.png"))
         assert levels.shape == (60, 120) and not levels[:, :30].any() and not levels[:, 90:].any()
         assert np.argwhere(levels > 128).mean(0) == pytest.approx((17.5, 47.5), abs=3)
-    regions = np.asarray(Image.open(run.path / "exports/gradcam-uncertainty/wide.png.png"))
+    regions = np.asarray(Image.open(run.path / "exports/gradcam-uncertainty/wide.png"))
     assert set(np.unique(regions)) == {0, 1} and regions[5:31, 35:61].sum() > 0.9 * regions.sum()
     assert run.summary["explain"][0]["exports"]["unseen"] == pytest.approx(
         1 - 53**2 / 7200, abs=0.02

@@ -56,8 +56,8 @@ def test_the_confusion_matrix_holds_the_counts_of_the_predictions(runs):
 def test_a_lead_is_the_leader_less_the_other_whichever_was_named_first(runs):
     means = runs["audit"].table("focus").groupby("method")["focus"].mean()
     (axes,) = hp.open_run(runs["audit"].path).figure("focus-differences").axes
-    assert axes.lines[-1].get_xdata() == pytest.approx([means.max() - means.min()])
-    ((low, _), (high, _)) = axes.collections[0].get_segments()[0]
+    (low, high), lead = (line.get_xdata() for line in axes.lines[:2])
+    assert lead == pytest.approx([means.max() - means.min()])
     assert low < means.max() - means.min() < high
 
 

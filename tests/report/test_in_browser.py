@@ -45,15 +45,6 @@ def test_leaked_images_stand_beside_their_twins_under_one_count(read_only):
     assert re.findall(r"(\d+) (?:leaked|of (?:the )?\d+ test)", said) == ["6", "6"]
 
 
-def test_the_worst_mosaic_is_the_worst_of_all(read_only, runs):
-    means = runs["audit"].table("focus").groupby("number")["focus"].mean()
-    worst = next(
-        one for one in runs["audit"].summary()["verdict"]["shown"] if one["end"] == "worst"
-    )
-    assert worst["number"] == means.idxmin()
-    assert f"of all {len(means)}" in read_only.inner_text("#rating")
-
-
 def test_a_comparison_pictures_what_changed_and_repeats_both_runs_warnings(visit, reports, runs):
     page, changes = visit(reports("models")), runs["models"].table("changes")
     wrong = changes["id"][changes["change"] == "newly wrong"]

@@ -6,10 +6,10 @@ CRITERIA = ["localisation", "dependence on the weights", "stability", "agreement
 def test_each_criterion_has_the_figure_from_the_run(runs, summary):
     table = reviewer_table(summary).set_index(["criterion", "method"])
     assert list(table.index) == [(c, m) for c in CRITERIA for m in ("gradcam", "layercam")]
-    inside = runs["audit"].table("localisation").groupby("method")["inside"].mean()
+    overlap = runs["audit"].table("localisation").groupby("method")["auprc"].mean()
     alike = runs["audit"].table("uncertainty").query("rule == 'rep'").groupby("method")
     random = summary["focus"][1]["randomised"]["rank_correlation"]
-    expected = [inside["layercam"], random, alike["map_correlation"].mean()["layercam"]]
+    expected = [overlap["layercam"], random, alike["map_correlation"].mean()["layercam"]]
     for criterion, value in zip(CRITERIA, expected, strict=False):
         row = table.loc[criterion, "layercam"]
         assert row["tested"]

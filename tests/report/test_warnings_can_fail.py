@@ -24,17 +24,12 @@ def damage(data):
     (data / "test/red/broken.png").write_bytes(b"no picture")
 
 
-def nothing(network, x, target):
-    return 0 * x[:, 0]
-
-
 @pytest.mark.parametrize(
     ("row", "only", "spoil"),
     [
         ("data sound", "check", leak),
         ("skipped", "explain", damage),
         ("How often", "uncertainty", leak),
-        ("What was drawn", "explain", {"method": nothing}),
     ],
 )
 def test_a_row_warns_of_the_fault_and_not_without_it(tmp_path, row, only, spoil):

@@ -14,6 +14,7 @@ from torch.nn import functional
 import heatproof as hp
 from heatproof.analyses.focus.by_class import lagging_on_images
 from heatproof.models.network import open_network
+from heatproof.report.questions import HEATMAPS
 
 
 def failing(leads):
@@ -60,12 +61,15 @@ def test_masks_that_one_classes_maps_miss_fail_it_by_name(tmp_path):
         Image.fromarray(np.roll(np.asarray(Image.open(file)), 16, 0)).save(file)
     run = rate(tmp_path, method="gradcam", masks=tmp_path / "moved", report=True)
     assert run.summary["localisation"][1]["auprc"]["low"] > 0
-    verdict, row = run.summary["verdict"], answer(run, "trusted")
+    verdict, row = run.summary["verdict"], answer(run, HEATMAPS)
     assert (verdict["trusted"], verdict["looks_elsewhere_for"]) == ([], ["green"])
-    assert row.status == "serious" and "shown by no method for green" in row.text
-    assert "Failed for green" in (run.path / "report.html").read_text()
-    pooled, green = run.figure("localisation").axes[0].lines[-1].get_xdata()
-    assert green < 0.05 < pooled
+    assert row.status == "serious" and "misses the finding for green" in row.actions[0].sentence
+    assert run.table("examples")["target"][0] == "green"
+    assert "Not for green" in (run.path / "report.html").read_text()
+    pooled, green, control = (
+        line.get_xdata()[0] for line in run.figure("localisation").axes[0].lines[1::2]
+    )
+    assert green - control < 0.05 < pooled - control
 
 
 def colour_map(network, x, target):
@@ -104,7 +108,7 @@ def test_a_class_that_is_only_the_lack_of_the_others_is_named_and_fails_nothing(
     run = rate(tmp_path, toy.classifier(module), method="gradcam")
     assert run.summary["classification"]["accuracy"] == 1
     assert run.summary["verdict"]["trusted"] == ["gradcam"]
-    assert "for blue, which had no fair test" in answer(run, "trusted").text
+    assert "for blue, which had no fair test" in answer(run, HEATMAPS).text
 
 
 class OneSize(nn.Module):
@@ -134,7 +138,7 @@ def test_shrunk_mosaics_decide_nothing_and_the_other_tests_still_do(tmp_path, re
     assert verdict["shrunk"] and run.summary["focus"][0]["mean"] == pytest.approx(0.5, abs=0.05)
     statuses = {entry["method"]: entry["status"] for entry in verdict["methods"]}
     assert statuses == {"lost_in_mosaics": "leads", "upside_down": "unfaithful"}
-    assert "Focus does not count" in answer(run, "trusted").text
+    assert "Focus does not count" in answer(run, HEATMAPS).text
 
 
 def test_mosaics_of_volumes_are_shrunk_for_a_network_of_one_size():

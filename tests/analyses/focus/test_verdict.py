@@ -17,8 +17,12 @@ import heatproof as hp
 from heatproof.analyses.focus.results import FocusDifference, FocusResults, PairedLead, Verdict
 from heatproof.analyses.focus.verdict import judge
 from heatproof.evidence.analysis import Findings
+<<<<<<< HEAD
 from heatproof.report.questions import STABILITY
 from heatproof.report.references import method_name
+=======
+from heatproof.report.questions import HEATMAPS
+>>>>>>> 381136f (Test the page of the heatmaps)
 
 
 def rated(method, mean, alike=0.0, forwards=1):
@@ -88,9 +92,13 @@ def test_a_model_that_reads_a_letter_looks_elsewhere_and_a_sound_one_does_not(
     }
     run = hp.audit(scans, model, only="focus", out=tmp_path / "run", **options, **QUIET)
     assert run.summary["classification"]["accuracy"] > 0.95
-    result, row = run.summary["verdict"], answer(run, "trusted")
+    result, row = run.summary["verdict"], answer(run, HEATMAPS)
     assert bool(result["trusted"]) == bool(result["advised"]) != reads_letter
-    assert ("looks elsewhere" in row.text) == ("shortcut" in row.advice) == reads_letter
+    assert (
+        ("looks elsewhere" in row.text)
+        == any("shortcut" in one.detail for one in row.actions)
+        == reads_letter
+    )
     assert row.status == ("serious" if reads_letter else "good")
     sizes = run.summary["localisation"][1]["sizes"]
     assert [part["size"] for part in sizes] == ["small", "medium", "large"]
