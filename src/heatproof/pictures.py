@@ -46,6 +46,10 @@ def outline(mask: np.ndarray, size: Sequence[int]) -> np.ndarray:
     return binary_dilation(inside, iterations=max(1, max(size[:2]) // 112)) & ~inside
 
 
+def outlined(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    return np.where(outline(mask, picture.shape)[..., None], LINE_COLOUR, picture)
+
+
 def display_map(heatmap: np.ndarray, side: int, peak: float | None = None) -> np.ndarray:
     """The positive part of a map as uint8, where 255 is `peak` or else the map's own maximum."""
     small = shrink(np.maximum(heatmap, 0).astype(np.float32), side)

@@ -9,10 +9,12 @@ import torch
 import toy
 from PIL import Image
 from sample_volumes import AFFINE, LESION, LESION_MM, ORDERS, SHAPE, save_nifti, save_series, scan
+from scipy import ndimage
 from time_savers import no_charts, no_guesses  # noqa: F401
 from volume_models import PLAIN, Finder
 
 import heatproof as hp
+from heatproof.pictures import LINE_COLOUR
 
 nibabel = pytest.importorskip("nibabel")
 
@@ -54,6 +56,25 @@ def test_every_way_to_store_a_scan_gives_one_prediction_and_an_export_on_the_les
             np.testing.assert_allclose(export.affine, source.affine, atol=1e-5)
     # The crop keeps 18 of 20 voxels from left to right.
     assert run.summary["explain"][0]["exports"]["unseen"] == pytest.approx(0.1 if framing else 0)
+
+
+def test_an_overlay_says_its_method_and_class_and_shows_the_masks_outline(tmp_path):
+    # Far from the lesion, so that no plane through the map's peak would cut it.
+    mask = np.zeros(SHAPE, bool)
+    mask[3:7, 14:20, 2:4] = True
+    for name in ("masked", "bare"):
+        save_nifti(tmp_path / f"scans/{name}.nii.gz", scan(len(name)))
+    save_nifti(tmp_path / "masks/masked.nii.gz", mask)
+    options = {"masks": tmp_path / "masks", "target": "lesion", "label_column": "none", **toy.QUIET}
+    model = hp.Classifier(Finder(), **PLAIN)
+    run = hp.audit(tmp_path / "scans", model, only="explain", out=tmp_path / "run", **options)
+    bare, masked = (Image.open(run.path / file) for file in run.table("overlays")["file"])
+    assert masked.info["Title"] == "Grad-CAM for lesion"
+    lines = [(np.asarray(one) == LINE_COLOUR).all(-1) for one in (bare, masked)]
+    assert not lines[0].any()
+    # The mask is 6 mm along each side, so each plane has a square of one size.
+    sides = [np.shape(lines[1][box]) for box in ndimage.find_objects(ndimage.label(lines[1])[0])]
+    assert len(sides) == 3 and np.ptp(sides) <= 3
 
 
 def test_without_an_orientation_the_axes_are_taken_as_stored(tmp_path):

@@ -133,7 +133,7 @@ def test_only_a_method_that_does_equally_well_is_said_to(rewritten, summary):
 
 
 def test_reviewers_get_the_figure_of_localisation_that_the_verdict_quotes(rewritten, summary):
-    entry(summary, "localisation")["auprc"]["mean"] = 0.123
+    entry(summary, "localisation")["auprc"] |= {"mean": 0.123, "lead": -0.1, "low": -0.2}
     page = rewritten(judge(summary, gradcam="localisation", layercam="localisation"))
     assert "misses the finding (overlap 0.12)" in page.inner_text("#heatmaps .action")
     fold = page.locator("#paper details", has_text="For reviewers").first
@@ -169,5 +169,5 @@ def test_empty_maps_are_an_action_with_their_list(runs, tmp_path, visit, no_char
     rows = folder.table("overlays")
     rows.assign(empty=rows.index == 2).to_parquet(folder.path / "tables/overlays.parquet")
     page = visit(write_report(folder), "#list=empty-maps")
-    assert "finds nothing in 1 of 6 images" in page.inner_text("#heatmaps .action")
+    assert f"finds nothing in 1 of {len(rows)} images" in page.inner_text("#heatmaps .action")
     assert page.locator("#case-list button").get_attribute("title") == rows["id"][2]

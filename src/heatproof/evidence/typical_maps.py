@@ -8,13 +8,12 @@ import pandas as pd
 from heatproof.pictures import decode, enlarged, from_levels, outline
 from heatproof.report.blocks import Block, Fold, Gallery, Tile
 from heatproof.report.references import method_name
+from heatproof.report.screen import MAPS
 from heatproof.report.source import Source
 from heatproof.report.tiles import PLANES, SIGNS
 from heatproof.report.words import clipped, sentences
 from heatproof.store.albums import SCAN_MAPS
 from heatproof.task import Task
-
-VERDICT_MAPS = "verdict-maps"
 
 # Places in a class's ranking. The first class gets them all, and each further one the median.
 _QUANTILES = (0.5, 0.25, 0.75)
@@ -105,9 +104,7 @@ def verdict_maps(
         for scan in scans
         if scan.target == target and method in scan.tiles
     ]
-    gallery = Gallery(
-        VERDICT_MAPS, brief, legend(source, scans[0].masked), lambda: tiles, brief=brief
-    )
+    gallery = Gallery(MAPS, brief, legend(source, scans[0].masked), lambda: tiles, brief=brief)
     return [Fold("The heatmaps of the first screen", [gallery])]
 
 

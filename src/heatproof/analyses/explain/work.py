@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
@@ -20,7 +19,7 @@ from heatproof.evidence.maps import MapStage, Question, for_model, pictured, que
 from heatproof.evidence.typical_maps import explained
 from heatproof.methods.protocol import Method, scale_maps, scale_signed
 from heatproof.models.network import Network
-from heatproof.pictures import LINE_COLOUR, decode, encode, outline, overlay, shrink
+from heatproof.pictures import decode, encode, outlined, overlay, shrink
 from heatproof.report.references import method_name
 from heatproof.runner.runner import Stored
 from heatproof.spatial import resize
@@ -47,7 +46,7 @@ class _OverlayStage(MapStage):
         scan, heatmap, mask = pictured(self.loader, question.image, loaded, raw, network)
         picture = overlay(scan, heatmap)
         if mask is not None:
-            picture = np.where(outline(mask, picture.shape)[..., None], LINE_COLOUR, picture)
+            picture = outlined(picture, mask)
         method, target = method_name(self.method.name), self.targets[question.target]
         if self.loader.preprocessing.volumes:
             picture = captioned(picture, f"{method}\nfor {target}")

@@ -2,11 +2,11 @@
 
 from heatproof.analyses.focus.faults import TEST_WORDS, Fault, faults, gravest, usable
 from heatproof.analyses.focus.results import TESTS, FocusResults, Verdict
-from heatproof.evidence.typical_maps import VERDICT_MAPS
 from heatproof.files import typed
 from heatproof.report.page import Action, Answer, Harm, Procedure, unmeasured, why_not
 from heatproof.report.questions import HEATMAPS
 from heatproof.report.references import cited_methods, method_name
+from heatproof.report.screen import MAPS
 from heatproof.report.words import Entry, capital, counted, listed, percent, sentences
 
 # Methods whose Focus is further apart are never said to do equally well, however few the mosaics.
@@ -60,7 +60,7 @@ def _action(found: FocusResults, fault: Fault, todo: str, detail: str = "") -> A
         f"No method is trusted: {fault}." if stranded and not off_masks else f"{sentence}.",
         todo,
         fault.quantity,
-        picture=VERDICT_MAPS if off_masks else TEST_WORDS[fault.test][0],
+        picture=MAPS if off_masks else TEST_WORDS[fault.test][0],
         detail=detail,
     )
 
