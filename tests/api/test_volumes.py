@@ -66,7 +66,7 @@ def test_an_overlay_says_its_method_and_class_and_shows_the_masks_outline(tmp_pa
         save_nifti(tmp_path / f"scans/{name}.nii.gz", scan(len(name)))
     save_nifti(tmp_path / "masks/masked.nii.gz", mask)
     options = {"masks": tmp_path / "masks", "target": "lesion", "label_column": "none", **toy.QUIET}
-    model = hp.Classifier(Finder(), **PLAIN)
+    model = hp.Classifier(Finder(), **PLAIN | {"size": SHAPE})
     run = hp.audit(tmp_path / "scans", model, only="explain", out=tmp_path / "run", **options)
     bare, masked = (Image.open(run.path / file) for file in run.table("overlays")["file"])
     assert masked.info["Title"] == "Grad-CAM for lesion"
