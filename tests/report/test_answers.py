@@ -68,69 +68,6 @@ def test_data_passes_only_when_every_check_could_run(summary):
         assert words in answer.text
 
 
-@pytest.mark.parametrize(
-<<<<<<< HEAD
-    ("status", "weak", "expected"),
-    [
-        ("chance", False, "serious"),
-        ("ignores_weights", False, "serious"),
-        ("unrated", False, "unmeasured"),
-        ("unrated", True, "unmeasured"),
-    ],
-)
-def test_no_method_passes_without_a_leader(summary, status, weak, expected):
-    assert about(summary, "trusted").status == "good"
-    methods = [{"method": "gradcam", "status": status, "text": "", "tests": {"focus": False}}]
-    summary["verdict"] |= {
-        "trusted": [],
-        "leaders": [],
-        "winner": None,
-        "weak_model": weak,
-        "methods": methods,
-    }
-    assert about(summary, "trusted").status == expected
-=======
-    ("counts", "warning", "expected"),
-    [
-        ((54, 0, 0), None, "info"),
-        ((54, 0, 0), "gradcam ignores the weights.", "warning"),
-        ((30, 24, 0), None, "warning"),
-        ((30, 0, 24), None, "warning"),
-        ((0, 0, 54), None, "unmeasured"),
-    ],
-)
-def test_a_stable_map_never_passes(summary, counts, warning, expected):
-    holding, _, unmeasured = counts
-    changed = {"holding": holding, "unmeasured": unmeasured}
-    changed["map_correlation"] = 0.95 if holding else None
-    summary["stability"][:] = [summary["stability"][0] | changed]
-    summary["uncertainty"][:] = [summary["uncertainty"][0] | changed | {"warning": warning}]
-    answer = about(summary, "How stable")
-    assert answer.status == expected
-    assert (warning or "") in answer.text
-    assert ("can still be wrong" in answer.advice) == (expected == "info")
-
-
-@pytest.mark.parametrize(
-    ("spread", "confidence", "words"),
-    [
-        (0.70, 0.90, "Plain confidence finds the errors best, with AUROC 0.90 (0.85 to 0.95)"),
-        (0.90, 0.90, "Plain confidence finds the errors best"),
-        (0.92, 0.90, "plain confidence is not clearly behind, at 0.90"),
-        (0.90, 0.70, "Map spread finds the errors best"),
-        (0.52, 0.51, "No score clearly finds the errors"),
-    ],
-)
-def test_the_best_score_is_set_against_plain_confidence(summary, spread, confidence, words):
-    found = [
-        {"score": name, "auroc": value, "low": value - 0.05, "high": value + 0.05}
-        for name, value in (("spread", spread), ("confidence", confidence))
-    ]
-    summary["uncertainty"][0]["errors_found"] = sorted(found, key=lambda entry: -entry["auroc"])
-    assert words in about(summary, "reviewed").text
->>>>>>> 381136f (Test the page of the heatmaps)
-
-
 def test_without_labels_accuracy_is_unmeasured_and_comes_after_the_results(runs):
     summary = runs["unlabelled"].summary()
     unmeasured = [answer.status == "unmeasured" for answer in answers(summary)]

@@ -17,12 +17,8 @@ import heatproof as hp
 from heatproof.analyses.focus.results import FocusDifference, FocusResults, PairedLead, Verdict
 from heatproof.analyses.focus.verdict import judge
 from heatproof.evidence.analysis import Findings
-<<<<<<< HEAD
-from heatproof.report.questions import STABILITY
+from heatproof.report.questions import HEATMAPS, STABILITY
 from heatproof.report.references import method_name
-=======
-from heatproof.report.questions import HEATMAPS
->>>>>>> 381136f (Test the page of the heatmaps)
 
 
 def rated(method, mean, alike=0.0, forwards=1):
