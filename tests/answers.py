@@ -12,3 +12,10 @@ def answer(run, question):
     """The gravest of them, or None."""
     found = reply(run, question)
     return found and found.answers[0]
+
+
+def said(run, question):
+    """All the words at the head of a question's section."""
+    found = reply(run, question)
+    actions = (f"{one.sentence} {one.todo} {one.detail}" for one in found.actions)
+    return " ".join([*found.texts, *actions])

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 import toy
+from answers import reply, said
 from PIL import Image
 from scipy.special import expit, logit, softmax
 from sklearn import metrics
@@ -15,11 +16,8 @@ from toy import QUIET
 import heatproof as hp
 from heatproof.api.reporting import first_screen
 from heatproof.cli.main import main
+from heatproof.report.questions import PERFORMANCE, SET_UP
 from heatproof.store.folder import RunFolder
-
-
-def screen(run):
-    return {answer.topic: answer for answer in first_screen(RunFolder(run.path))}
 
 
 def figure(run, metric, name=None, **where):
@@ -81,22 +79,22 @@ def test_figures_by_split_patient_and_subgroup_equal_scikit_learn_s(study, tmp_p
         ("site", "auroc"),
         ("site", "sensitivity"),
     }
-    assert "where site is B, and 0.9" in screen(run)["Does it do as well for everyone?"].text
+    assert "less well where site is “B” (AUROC 0." in said(run, PERFORMANCE)
 
 
 def test_no_gap_is_named_where_there_is_none_or_too_few_to_tell(study, tmp_path):
     sound = evaluate(tmp_path, study[study["site"] == "A"], name="sound", columns=["age"])
-    assert screen(sound)["Does it do as well for everyone?"].status == "info"
+    assert "No gap by age is clear" in said(sound, PERFORMANCE)
     few = evaluate(tmp_path, study.head(30), name="few", columns=["age"])
-    assert "too few to tell" in screen(few)["Does it do as well for everyone?"].text
+    assert "too small to compare" in said(few, PERFORMANCE)
 
 
 @pytest.mark.parametrize(
     ("distort", "words"),
     [
         (lambda z: z, None),
-        (lambda z: 4 * z, "Calibration is poor"),
-        (lambda z: z - 4, "misses most"),
+        (lambda z: 4 * z, "are too extreme"),
+        (lambda z: z - 4, "are too low"),
     ],
 )
 def test_a_calibrated_model_raises_no_concern_and_a_distorted_one_does(tmp_path, distort, words):
@@ -105,23 +103,24 @@ def test_a_calibrated_model_raises_no_concern_and_a_distorted_one_does(tmp_path,
     label = (random.random(1000) < expit(logits)).astype(int)
     study = pd.DataFrame({"image": np.arange(1000), "label": label})
     run = evaluate(tmp_path, study, study[["image"]].assign(score=expit(distort(logits))))
-    answer = screen(run)["How well does the model do?"]
-    assert answer.status == ("warning" if words else "info")
-    assert (words or "AUROC is 0.8") in answer.text
+    found = [
+        one.sentence for one in reply(run, PERFORMANCE).actions if one.picture == "calibration"
+    ]
+    assert found == ([f"Its probabilities for 1 {words}."] if words else [])
 
 
 def test_a_model_with_no_skill_is_called_so(study, tmp_path):
     shares = np.random.default_rng(0).permutation(study["prob_ill"])
     run = evaluate(tmp_path, study.assign(prob_ill=shares))
-    answer = screen(run)["How well does the model do?"]
-    assert "not clearly better than that of a model with no skill" in answer.text
-    assert answer.status == "warning"
+    [lack, *_] = (one for one in reply(run, PERFORMANCE).actions if "chance" in one.sentence)
+    assert lack.status == "warning"
+    assert lack.sentence == "It is not clearly better than chance on the test images."
 
 
 def test_a_model_that_is_clearly_worse_than_no_skill_is_serious(study, tmp_path):
     run = evaluate(tmp_path, study.assign(prob_ill=1 - study["prob_ill"]))
-    answer = screen(run)["How well does the model do?"]
-    assert (answer.status, "clearly worse" in answer.text) == ("serious", True)
+    first = reply(run, PERFORMANCE).actions[0]
+    assert (first.status, "is worse than chance" in first.sentence) == ("serious", True)
 
 
 @pytest.mark.parametrize("rule", ["youden", "sensitivity=0.9"])
@@ -156,7 +155,7 @@ def test_several_classes_with_one_absent_and_a_shared_prefix(tmp_path):
     assert figure(run, "auroc")["estimate"] == pytest.approx(np.mean(areas))
     assert figure(run, "accuracy")["estimate"] == pytest.approx((shares.argmax(1) == truth).mean())
     assert figure(run, "auroc", "e")["reason"] == "no image is of the class"
-    assert "is of e, so it is not known" in screen(run)["How well does the model do?"].text
+    assert "is of e, so it is not known" in said(run, PERFORMANCE)
     cell = "{estimate:.3f} ({low:.3f} to {high:.3f})".format(**figure(run, "auroc", "a&b"))
     files = {
         end: (run.path / f"paper/performance.{end}").read_text() for end in ("csv", "md", "tex")
@@ -219,7 +218,7 @@ def test_conditions_reach_every_figure_and_a_shared_report_names_no_group(study,
     assert main([*words, "--fail-if", "performance.val.by_patient.ill.auroc.low<0.5"]) == 0
     page = (tmp_path / "cli/report.html").read_text()
     assert "zqsecret" not in page
-    assert "where site is value 2" in page
+    assert "where site is “value 2”" in page
 
 
 def test_two_predictions_files_are_compared_in_words_that_follow_the_interval(study, tmp_path):
@@ -232,7 +231,7 @@ def test_two_predictions_files_are_compared_in_words_that_follow_the_interval(st
         change = run.summary["performance"]["test"]["ill"]["auroc"]
         assert change["difference"] == pytest.approx(areas[second] - areas[first])
         assert change["low"] < change["high"]
-        assert screen(run)["Does B do better than A?"].status == status
+        assert first_screen(RunFolder(run.path))[0].status == status
 
 
 def test_the_chest_x_rays_give_the_published_aurocs(real_data, tmp_path):
@@ -290,7 +289,7 @@ def test_all_outputs_give_one_table_and_a_run_for_some(findings, tmp_path):
     page = (out / "report.html").read_text()
     ids = re.findall(r'<(?:section|figure)[^>]* id="([^"]+)"', page)
     assert len(ids) == len(set(ids))
-    assert {"performance", "red-rating", "green-stability"} <= set(ids)
+    assert {"performance", "heatmaps", "stability"} <= set(ids)
     assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
     assert run.figure("green-focus").axes
 
@@ -308,8 +307,9 @@ def test_one_output_s_wrong_set_up_leads_the_report_of_several(findings, tmp_pat
         **QUIET,
     }
     run = hp.audit(tmp_path / "labels.csv", module, out=tmp_path / "run", **options)
-    assert next(iter(screen(run))) == "blue: Is the model run as it was trained?"
-    assert "red: Is the model run as it was trained?" not in screen(run)
+    first = first_screen(RunFolder(run.path))[0]
+    assert (first.question, first.text[:5]) == (SET_UP, "blue:")
+    assert "red:" not in said(run, SET_UP)
 
 
 def test_a_threshold_moves_the_decision_and_no_other_figure(findings, tmp_path):
@@ -363,11 +363,9 @@ def test_the_first_screen_leads_with_unseen_test_images(tmp_path):
     run = hp.audit(
         tmp_path / "data", toy.classifier(), out=tmp_path / "run", only="evaluate", **QUIET
     )
-    text = screen(run)["How well does the model do?"].text
-    assert re.match(r"Accuracy is 100.0% .* on 18 unseen test images and 100.0% .* on 18 val", text)
+    unseen = r"Accuracy is 100.0% .* on 18 test images that it never saw.* on 18 validation images"
+    assert re.match(unseen, said(run, PERFORMANCE))
     assert run.summary["data"]["split"] == "val"
-    # The section on accuracy leaves its figures to that on performance.
-    assert "The network is right on" not in run.write_report().read_text()
 
 
 def test_a_predictions_file_never_replaces_an_audit_of_the_images(tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from answers import reply, said
 from PIL import Image
 from scipy.special import expit
 from sklearn import metrics
@@ -13,6 +14,7 @@ from toy import QUIET
 import heatproof as hp
 from heatproof.api.reporting import first_screen
 from heatproof.errors import UsageError
+from heatproof.report.questions import PERFORMANCE
 from heatproof.store.folder import RunFolder
 
 COUNT = 240
@@ -26,7 +28,6 @@ NAMES = ["none", "mild", "moderate", "severe", "very severe"]
 ABOVE = expit(4 * ((GRADE + 0.4 * NOISE)[:, None] - np.arange(4) - 0.5))
 CHANCES = -np.diff(ABOVE, prepend=1, append=0)
 CALLED = CHANCES.argmax(1)
-HOW_WELL, FOR_ALL = "How well does the model do?", "Does it do as well for everyone?"
 
 
 def evaluate(root, labels, predictions, task, more=(), csv=(), name="run", **options):
@@ -38,8 +39,8 @@ def evaluate(root, labels, predictions, task, more=(), csv=(), name="run", **opt
     return hp.audit(root / "labels.csv", only="evaluate", task=task, **options)
 
 
-def answer(run, topic=HOW_WELL):
-    return next(one for one in first_screen(RunFolder(run.path)) if one.topic == topic)
+def first_answer(run):
+    return first_screen(RunFolder(run.path))[0]
 
 
 def estimates(figures, *names):
@@ -70,7 +71,7 @@ def test_a_sound_number_with_decimal_commas_and_gaps_passes_and_equals_scikit_le
         wanted = [metrics.mean_absolute_error(*sides), metrics.r2_score(*sides)]
         assert [*wanted, (sides[1] - sides[0]).mean()] == estimates(own, "mae", "r2", "bias")
     assert run.summary["evaluate"]["left_out"] == {"no_label": 8}
-    assert answer(run).status == answer(run, FOR_ALL).status == "info"
+    assert reply(run, PERFORMANCE).status == "info"
     paper = pd.read_csv(run.path / "paper/performance.csv")
     assert paper["Mean absolute error"][0].startswith(f"{figures['mae']['estimate']:.2f} (")
     assert "R$^2$" in (run.path / "paper/performance.tex").read_text()
@@ -82,9 +83,9 @@ def test_a_sound_number_with_decimal_commas_and_gaps_passes_and_equals_scikit_le
 
 
 @pytest.mark.parametrize(
-    ("predicted", "status", "said"),
+    ("predicted", "status", "words"),
     [
-        (np.full(COUNT, np.median(AGE)), "serious", "the same number: no better than the mean"),
+        (np.full(COUNT, np.median(AGE)), "serious", "the same number every time"),
         (60 + NOISE / 10, "warning", "not clearly better than always answering the mean"),
         ((AGE - 60) / 12, "serious", "on another scale"),
         (AGE + 4 + NOISE, "warning", "too high"),
@@ -92,9 +93,9 @@ def test_a_sound_number_with_decimal_commas_and_gaps_passes_and_equals_scikit_le
         (AGE, "info", "error is 0 on 240 images"),
     ],
 )
-def test_the_verdict_on_a_number(tmp_path, predicted, status, said):
-    found = answer(evaluate(tmp_path, AGE, {"y_pred": predicted}, "regression"))
-    assert (found.status, said in found.text) == (status, True)
+def test_the_verdict_on_a_number(tmp_path, predicted, status, words):
+    run = evaluate(tmp_path, AGE, {"y_pred": predicted}, "regression")
+    assert (reply(run, PERFORMANCE).status, words in said(run, PERFORMANCE)) == (status, True)
 
 
 def test_larger_errors_in_a_subgroup_are_named_and_a_comparison_prefers_the_smaller(tmp_path):
@@ -112,11 +113,11 @@ def test_larger_errors_in_a_subgroup_are_named_and_a_comparison_prefers_the_smal
         for name, own in (("a", errors), ("b", NOISE))
     )
     south = np.abs(errors[SITE == "south"]).mean()
-    assert f"Mean absolute error is {south:.2f} where site is south" in answer(first, FOR_ALL).text
+    assert f"errs more where site is “south”: by {south:.2f}" in said(first, PERFORMANCE)
     both = hp.compare([first, second], out=tmp_path / "both", report=False)
     change = both.summary["performance"]["all"]["mae"]["difference"]
     assert change == pytest.approx(np.abs(NOISE).mean() - np.abs(errors).mean())
-    assert answer(both, "Does B do better than A?").status == "good"
+    assert first_answer(both).status == "good"
     assert "Lower limit of agreement" in both.write_report().read_text()
 
 
@@ -143,7 +144,7 @@ def test_every_form_of_grades_gives_scikit_learn_s_kappa(tmp_path, predictions, 
     wanted = [kappa(GRADE, CALLED), np.abs(CALLED - GRADE).mean()]
     assert wanted == estimates(figures, "kappa", "grade_error")
     assert ("auroc" in figures) == (len(predictions) > 2)
-    assert "no skill" not in answer(run).text
+    assert "than chance" not in said(run, PERFORMANCE)
 
 
 def test_a_grade_that_no_image_has_still_lies_between_the_others(tmp_path):
@@ -162,9 +163,9 @@ def test_grades_without_skill_fail_and_lose_a_comparison_and_share_no_name(tmp_p
     constant = evaluate(
         tmp_path, GRADE, {"pred": [2] * COUNT}, "ordinal", more, name="b", **options
     )
-    assert "kappa is not clearly better than that of a model with no" in answer(constant).text
+    assert "not clearly better than chance" in said(constant, PERFORMANCE)
     both = hp.compare([sound, constant], out=tmp_path / "both", report=False)
-    assert answer(both, "Does B do better than A?").status == "serious"
+    assert first_answer(both).status == "serious"
     for run in (sound, constant, both):
         page = run.write_report(no_images=True).read_text()
         assert "Quadratic kappa" in page

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 import toy
+from answers import said
 from scipy.special import expit, softmax
 from sklearn import metrics
 from time_savers import no_charts, no_guesses  # noqa: F401
@@ -13,14 +14,16 @@ from toy import QUIET
 import heatproof as hp
 from heatproof.api.reporting import first_screen
 from heatproof.data.labels.bins import parts_of_column
+from heatproof.report.questions import PERFORMANCE
 from heatproof.store.folder import RunFolder
 
-HOW_WELL, FOR_WHOM, SKIPPED = "How well", "Does it do as well", "Was anything"
+
+def first_answer(run):
+    return first_screen(RunFolder(run.path))[0]
 
 
-def answer(run, topic):
-    [found] = [one for one in first_screen(RunFolder(run.path)) if one.topic.startswith(topic)]
-    return found
+def left_out(run):
+    return [one for one in first_screen(RunFolder(run.path)) if "have a blank split" in one.text]
 
 
 def evaluate(folder, table, name="run", **options):
@@ -130,7 +133,7 @@ def test_with_no_positive_class_both_get_their_figures(tmp_path):
     table = cohort("melanoma", "nevus")
     run = evaluate(tmp_path, table)
     for name in ("melanoma", "nevus"):
-        assert f"{share_called(table, name, 0.5):.1%}" in answer(run, HOW_WELL).text
+        assert f"{share_called(table, name, 0.5):.1%}" in said(run, PERFORMANCE)
     assert {*pd.read_csv(run.path / "paper/performance.csv")["Class"]} == {"melanoma", "nevus"}
 
 
@@ -149,7 +152,7 @@ def test_yes_is_the_positive_class(tmp_path):
 def test_every_figure_and_curve_is_for_the_positive_class_and_names_it(tmp_path):
     table, told = cohort("melanoma", "nevus"), {"positive_class": "melanoma"}
     run, sensitivity = evaluate(tmp_path, table, **told), share_called(table, "melanoma", 0.5)
-    assert f"finds {sensitivity:.1%}" in answer(run, HOW_WELL).text
+    assert f"finds {sensitivity:.1%}" in said(run, PERFORMANCE)
     paper = pd.read_csv(run.path / "paper/performance.csv")
     assert {*paper["Class"]} == {"melanoma"}
     assert paper["Sensitivity"][0].startswith(f"{sensitivity:.3f}")
@@ -161,7 +164,7 @@ def test_every_figure_and_curve_is_for_the_positive_class_and_names_it(tmp_path)
     both = hp.compare(
         run, evaluate(tmp_path, shy, "b", negative_class="nevus"), out=tmp_path / "c", report=False
     )
-    verdict, after = answer(both, "Does B"), share_called(shy, "melanoma", 0.5)
+    verdict, after = first_answer(both), share_called(shy, "melanoma", 0.5)
     assert f"for melanoma goes from {sensitivity:.1%} to {after:.1%}" in verdict.text
     assert verdict.status == "warning"
 
@@ -188,7 +191,7 @@ def test_a_sample_of_a_patient_s_images_gives_no_figure_by_patient(tmp_path):
     )
     assert "by_patient" not in run.summary["performance"]["test"]
     assert "no figures by patient" in run.summary["not_run"][0]["reason"]
-    assert "random sample of 200 test images" in answer(run, HOW_WELL).text
+    assert "random sample of 200 test images" in said(run, PERFORMANCE)
 
 
 def test_a_class_that_is_never_predicted_raises_no_mean(tmp_path):
@@ -210,7 +213,7 @@ def test_a_class_that_is_never_predicted_raises_no_mean(tmp_path):
     expected = metrics.precision_score(truth, logits.argmax(1), average="macro")
     assert change["first"] == pytest.approx(expected)
     assert (change["second"], change["difference"]) == (None, None)
-    assert "B never predicts a." in answer(both, "Does B").text
+    assert "B never predicts a." in first_answer(both).text
 
 
 @pytest.mark.parametrize(("patients", "most_low"), [(1, 0.3), (2, 0.4), (100, 0.76)])
@@ -230,13 +233,13 @@ def test_every_row_that_is_left_out_is_counted_on_the_first_screen(tmp_path):
     table = cohort("ill", "healthy", 283).drop(columns="prob_healthy").assign(split="test")
     table.loc[20:199, "prob_ill"], table.loc[200:272, "split"] = np.nan, ""
     table.loc[273:, "label"] = ""
-    said = answer(evaluate(tmp_path, table), SKIPPED)
-    assert said.status == "warning"
+    [lost] = left_out(evaluate(tmp_path, table))
+    assert lost.status == "warning"
     for words in ("180 labelled images have no prediction", "73 images have a blank split"):
-        assert words in said.text
-    assert "10 images have no label" in said.text
+        assert words in lost.text
+    assert "10 images have no label" in lost.text
     whole = evaluate(tmp_path, cohort("ill", "healthy"), "whole")
-    assert not [a for a in first_screen(RunFolder(whole.path)) if a.topic.startswith(SKIPPED)]
+    assert not left_out(whole)
 
 
 @pytest.mark.parametrize("only", ["evaluate", "check"])
@@ -246,8 +249,10 @@ def test_so_is_every_row_that_a_model_s_figures_leave_out(tmp_path, only):
     table.loc[:2, "split"], table.loc[3:4, "label"] = None, None
     table.to_csv(tmp_path / "labels.csv", index=False)
     (tmp_path / "09.png").write_bytes(b"no picture")
-    text = answer(audit(tmp_path, Bright(2), classes="ill,healthy", only=only), SKIPPED).text
-    assert text.startswith("3 images have a blank split, 2 images have no label and 1 item could")
+    [lost] = left_out(audit(tmp_path, Bright(2), classes="ill,healthy", only=only))
+    assert lost.text.startswith(
+        "3 images have a blank split, 2 images have no label and 1 item could"
+    )
 
 
 RANDOM = np.random.default_rng(0)
@@ -276,7 +281,7 @@ def test_bins_tell_apart_the_last_fifth_of_the_rows(cells):
 
 def test_odd_cells_and_a_blank_one_are_named(tmp_path):
     table = cohort("ill", "healthy").assign(age=["90+", "<1", "", *RANDOM.integers(18, 90, 397)])
-    text = answer(evaluate(tmp_path, table, columns=["age"]), FOR_WHOM).text
+    text = said(evaluate(tmp_path, table, columns=["age"]), PERFORMANCE)
     assert "No gap by age" in text
     assert "“90+” and “<1”" in text
     assert "1 image with no age" in text
@@ -296,7 +301,7 @@ def test_a_class_may_be_named_like_a_figure(tmp_path):
         assert part[names[1]]["auroc"]["estimate"] == pytest.approx(
             metrics.roc_auc_score(truth == 1, shares[:, 1])
         )
-    assert f"Accuracy is {(truth == called).mean():.1%}" in answer(run, HOW_WELL).text
+    assert f"Accuracy is {(truth == called).mean():.1%}" in said(run, PERFORMANCE)
     both = hp.compare(run, run, out=tmp_path / "both", no_images=True)
     assert both.summary["performance"]["all"][names[0]]["f1"]["difference"] == 0
 
@@ -320,7 +325,7 @@ def test_ranks_come_from_the_logits_where_probabilities_round_to_1(tmp_path, log
 def test_a_file_of_many_exact_0s_and_1s_is_flagged(tmp_path, spoil, flagged):
     table = cohort("ill", "healthy").drop(columns="prob_healthy")
     run = evaluate(tmp_path, table.assign(prob_ill=spoil(table["prob_ill"])))
-    assert ("exactly 0 or 1" in answer(run, HOW_WELL).text) == flagged
+    assert ("exactly 0 or 1" in said(run, PERFORMANCE)) == flagged
 
 
 def test_a_limit_gives_one_sample_and_one_accuracy(tmp_path):
@@ -373,5 +378,5 @@ def test_an_external_split_stands_apart_and_its_failure_is_named(tmp_path):
     run = evaluate(tmp_path, table, operating_point="youden")
     assert list(run.summary["performance"]) == [names[1], names[0], *names[2:]]
     assert {*run.table("performance").query("chose_threshold")["split"]} == {*names[2:]}
-    assert "AUROC on external_test is not clearly better" in answer(run, HOW_WELL).text
-    assert "found in external_test" in answer(run, HOW_WELL).text
+    assert "not clearly better than chance on the external_test images" in said(run, PERFORMANCE)
+    assert "ill cases among the external_test images" in said(run, PERFORMANCE)
