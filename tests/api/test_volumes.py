@@ -240,7 +240,7 @@ def test_a_model_that_leans_on_its_values_is_told_from_one_that_reads_the_image(
         limit=24,
         **toy.QUIET,
     )
-    answer = next(a for a in first_screen(RunFolder(tmp_path)) if a.anchor == "reliance")
+    answer = next(a for a in first_screen(RunFolder(tmp_path)) if "Another case's image" in a.text)
     assert answer.status == status
     needless = "inputs" if status == "info" else "image"
     assert run.summary["reliance"][needless]["accuracy"] == 1

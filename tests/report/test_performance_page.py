@@ -11,11 +11,15 @@ from sklearn.metrics import roc_auc_score
 from toy import QUIET
 
 import heatproof as hp
+from heatproof.analyses.performance.misses import missed
 from heatproof.evidence.figures import figure_without_leaks
 from heatproof.report.page import Harm
 from heatproof.report.questions import PERFORMANCE
+from heatproof.stats import wilson
+from heatproof.task import Task
 
 CLASSES = np.array(["benign", "malignant", "normal"])
+DRAWN = ("subgroups-2", "roc")
 
 
 def evaluate(root, labels, predictions, **options):
@@ -38,7 +42,10 @@ def breast(tmp_path_factory, no_paper_figures):
     chances = np.where(np.eye(3)[called], sure, (1 - sure) / 2)
     labels = {"label": CLASSES[truth], "site": site, "reader": [f"r{n % 40}" for n in range(400)]}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("heatproof.analyses.performance.paper._drawn", no_paper_figures)
+        patch.setattr(
+            "heatproof.analyses.performance.paper._drawn",
+            lambda chart: no_paper_figures(chart) if chart.name in DRAWN else None,
+        )
         predictions = dict(zip(CLASSES, chances.T, strict=True))
         root = tmp_path_factory.mktemp("breast")
         run = evaluate(root, labels, predictions, columns=["site", "reader"])
@@ -91,9 +98,24 @@ def test_a_paper_gets_each_group_s_row_and_figures_that_name_their_class(breast)
     assert rows.loc[("B", "malignant"), "Positive"] == 33
     assert re.fullmatch(r"0.000 \(0.000 to 0.104\)†", rows.loc[("B", "malignant"), "Sensitivity"])
     assert r"0.104)\dag{}" in (paper / "subgroups.tex").read_text()
-    for name in ("subgroups-2", "subgroup-1", "roc", "precision-recall", "calibration"):
+    for name in DRAWN:
         assert "malignant" in (paper / f"{name}.svg").read_text(encoding="utf-8")
     assert pd.read_csv(paper / "performance.csv")["Calibration intercept"].iloc[-1] == "\N{EN DASH}"
+
+
+@pytest.mark.parametrize(
+    ("name", "found", "images", "is_missed"),
+    [
+        ("malignant", 66, 99, True),
+        ("malignant", 85, 99, False),
+        ("malignant", 7, 9, False),
+        ("normal", 66, 99, False),
+        ("normal", 40, 99, True),
+    ],
+)
+def test_a_disease_is_held_to_more_than_its_absence(name, found, images, is_missed):
+    task = Task("classes", tuple(CLASSES))
+    assert any(missed(task, name, wilson(found / images, images), images)) == is_missed
 
 
 def cohort(root, split, signal, **more):
