@@ -15,6 +15,7 @@ TERMS = (
     ),
     (r"\bleak(s|ed)?\b", "An image has leaked if a copy of it, or its patient, was in training."),
     (r"\bunseen\b", "Neither a copy of the image, nor its patient, was in training."),
+    (r"\bheld-out\b", "Kept out of training, to measure the model on."),
     (r"\bvalidation\b", "Images kept out of training, and used to choose the model."),
     (
         r"\bAUROC\b",

@@ -1,52 +1,62 @@
-"""The labels that are doubted: in words, beside their neighbours, and as cases to tick off."""
+"""The labels that are doubted: in words, beside their neighbours, and as a list of cases."""
 
 from functools import partial
 
 import numpy as np
-from PIL import Image, ImageOps
 
-from heatproof.analyses.check.results import CheckResults, Labels, Problem
-from heatproof.evidence.doubted_cases import with_neighbours
+from heatproof.analyses.check.results import CheckResults, Labels
+from heatproof.evidence.figures import split_word
 from heatproof.evidence.wrong_labels import LEAST_UNITS
 from heatproof.files import typed
-from heatproof.pictures import decode
-from heatproof.report.blocks import (
-    Block,
-    Finding,
-    Gallery,
-    Link,
-    Section,
-    Status,
-    Text,
-    Tile,
-    table,
-)
-from heatproof.report.page import Page, was_asked_for, why_not
+from heatproof.pictures import decode, squared
+from heatproof.report.blocks import Block, Cases, Gallery, Text, Tile, table
+from heatproof.report.cases import CaseSet
+from heatproof.report.page import Action, Harm, Page, was_asked_for, why_not
+from heatproof.report.quantity import Quantity
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, clipped, counted, percent, sentences, whole
 
-FIGURE = "doubted-labels"
-_SHOWN = 8
+FIGURE, LIST = "doubted-labels", "doubted"
+_SHOWN = 4
 _SIDE, _GAP = 128, 10
-_ADVICE = "Have someone who knows the task look at the doubted labels; heatproof changes none."
+# Below this balanced accuracy, the probes have missed most labels that were changed on purpose.
+_STRONG = 0.9
 
 
-def problem(labels: Labels | None) -> list[Problem]:
-    """As a finding of the data, if the labels make one."""
-    if not labels or not labels.level:
-        return []
-    return [Problem("labels", labels.level, _verdict(labels), _ADVICE)]
+def doubted(labels: Labels) -> Quantity:
+    return Quantity.count(labels.doubted, labels.judged, "labels doubted")
+
+
+def can_vouch(labels: Labels) -> bool:
+    """Whether few doubts mean few wrong labels."""
+    return labels.can_tell and (labels.balanced_accuracy or 0) >= _STRONG
+
+
+def action(labels: Labels) -> Action | None:
+    if not labels.level:
+        return None
+    share, is_serious = doubted(labels), labels.level == "serious"
+    reading = "look wrong" if is_serious else "may be wrong"
+    why = "clearly look like another class" if is_serious else "may only be hard for this model"
+    return Action(
+        Harm.LABELS,
+        "serious" if is_serious else "warning",
+        f"{share} labels {reading}.",
+        "Have an expert read these images again.",
+        share,
+        FIGURE,
+        LIST,
+        sentences(f"These images {why}. heatproof changes no label.", *_limits(labels)),
+        share.estimate.mean,
+    )
 
 
 def in_brief(summary: Entry) -> str:
-    if labels := typed(CheckResults, summary).labels:
-        return _verdict(labels)
-    if was_asked_for(summary, "labels"):
-        return f"Labels were not checked: {why_not(summary, 'labels')}"
-    return "Labels were not checked: that needs `heatproof check` with --model."
-
-
-def _verdict(labels: Labels) -> str:
+    """For labels that ask for no action."""
+    if not (labels := typed(CheckResults, summary).labels):
+        if was_asked_for(summary, "labels"):
+            return f"Labels were not checked: {why_not(summary, 'labels')}"
+        return "Labels were not checked: that needs `heatproof check` with --model."
     if not labels.judged:
         return (
             f"Labels could not be judged: that needs two classes of {LEAST_UNITS} independent "
@@ -54,45 +64,37 @@ def _verdict(labels: Labels) -> str:
         )
     if not labels.can_tell:
         return "Labels could not be judged: the model's features hardly tell the classes apart."
-    count, judged = labels.doubted, counted(labels.judged, "label")
-    found = f"{count:,} of {judged} {'is' if count == 1 else 'are'} doubted"
-    reading = {
-        "serious": ": these images clearly look like another class.",
-        "note": ". They may be wrong, or only hard for this model.",
-        None: ", too few to tell from hard cases.",
-    }[labels.level]
-    return sentences(
-        found + reading if count else f"Of {judged}, not one is doubted.",
-        labels.judged < labels.labelled
-        and f"The other {labels.labelled - labels.judged:,} were not judged.",
-    )
+    verb = "is" if labels.doubted == 1 else "are"
+    found = f"{doubted(labels)} labels {verb} doubted, as many as hard cases can explain."
+    none = f"Of {counted(labels.judged, 'label')}, not one is doubted."
+    return sentences(found if labels.doubted else none, *_limits(labels))
 
 
-def section(source: Source) -> Section | None:
-    if not (labels := typed(CheckResults, source.summary).labels):
-        return None
-    statuses: dict[str | None, Status] = {"serious": "serious", "note": "warning", None: "info"}
-    status = statuses[labels.level] if labels.can_tell else "unmeasured"
-    blocks: list[Block] = [
-        Finding(status, _verdict(labels), _ADVICE if labels.doubted else ""),
-        Text(_coverage(labels)),
-    ]
-    if not labels.doubted:
-        return Section("labels", "Labels", blocks)
-    if not source.no_images:
-        caption = "The doubted image is on the left. Its nearest neighbours follow, nearest first."
-        blocks.append(
-            Gallery(FIGURE, "The most doubted", caption, partial(_tiles, source), "pairs")
-        )
-    blocks.append(Link("Tick them off in the list of cases, and download them", "doubted-cases"))
-    return Section("labels", "Labels", [*blocks, *_held_out(labels)])
+def _limits(labels: Labels) -> list[str]:
+    weak = "The classes look too alike to this model for it to verify the labels: "
+    limits = [] if can_vouch(labels) else [f"{weak}most wrong ones could go unnoticed."]
+    if others := labels.labelled - labels.judged:
+        limits.append(f"Another {counted(others, 'label')} went unjudged.")
+    return limits
+
+
+def blocks(source: Source, labels: Labels) -> list[Block]:
+    found: list[Block] = []
+    if labels.doubted and not source.no_images:
+        caption = "The doubted image is on the left. The images most like it follow."
+        tiles, brief = partial(_tiles, source), "Doubted image, then its lookalikes"
+        found.append(Gallery(FIGURE, "The most doubted labels", caption, tiles, "pairs", brief))
+    if labels.doubted:
+        found.append(Cases(LIST, "See every doubted label"))
+    return [*found, Text(_coverage(labels), quiet=True), *_held_out(labels)]
 
 
 def _coverage(labels: Labels) -> str:
     return sentences(
-        "Each label is judged by other images' embeddings, never by a copy or the same patient.",
+        "Each label is judged by the labels of images that look alike to the model, never by a "
+        "copy or the same patient.",
         labels.can_tell
-        and f"These give the labels back with {percent(labels.balanced_accuracy)} balanced "
+        and f"Those give the labels back with {percent(labels.balanced_accuracy)} balanced "
         "accuracy. The lower that is, the more wrong labels go unnoticed.",
         labels.doubted_in_training
         and f"The training split has {labels.doubted_in_training:,} of the doubted.",
@@ -106,43 +108,56 @@ def _coverage(labels: Labels) -> str:
 
 
 def _held_out(labels: Labels) -> list[Block]:
-    if all(one.given.images == one.undoubted.images for one in labels.held_out):
-        return []
-    rows = (
+    """The figures on all labels are those of the section on performance, and are not repeated."""
+    rows = [
         [
-            one.split or "none",
-            which,
-            whole(figures.images),
-            percent(figures.accuracy, 1),
-            percent(figures.balanced_accuracy, 1),
+            split_word(one.split) or "all",
+            whole(one.undoubted.images),
+            percent(one.undoubted.accuracy, 1),
+            percent(one.undoubted.balanced_accuracy, 1),
         ]
         for one in labels.held_out
-        for which, figures in (("all, as given", one.given), ("without the doubted", one.undoubted))
-    )
-    note = (
-        "Quote the figures on all labels. Those without the doubted are no corrected result: "
-        "the model's own features chose what to drop, and dropping its errors flatters it."
-    )
-    columns = ["Split", "Labels", "Images", "Accuracy", "Balanced accuracy"]
-    return [
-        table(columns, rows, note, words=2, title="The model, with and without the doubted labels")
+        if one.undoubted.images < one.given.images
     ]
+    note = (
+        "Do not quote these: the model's own features chose what to drop, and dropping its errors "
+        "flatters it. Any leaked images are included."
+    )
+    columns = ["Split", "Images left", "Accuracy", "Balanced accuracy"]
+    return [table(columns, rows, note, title="Without the doubted labels")] if rows else []
 
 
 def _tiles(source: Source) -> list[Tile]:
-    top, tiles = source.table("doubted_labels").head(_SHOWN).set_index("id"), []
-    for name, scan, neighbours in with_neighbours(source, top.index):
-        gap = np.full((_SIDE, _GAP, 3), 255, np.uint8)
-        sheet = np.hstack([_square(scan), gap, *(_square(one.scan) for one in neighbours)])
-        label, suggested = (clipped(top.at[name, key], 40) for key in ("label", "suggested"))
-        theirs = ", ".join(clipped(one.label, 40) for one in neighbours)
-        caption = f"Labelled {label}; suggested: {suggested}. Neighbours: {theirs}"
-        tiles.append(Tile(f"{caption}\n{clipped(name, 120)}", sheet))
+    top = source.table("doubted_labels").query("doubted").head(_SHOWN)
+    pairs = source.table("doubted_neighbours")
+    pairs = pairs[pairs["id"].isin(top["id"])]
+    scans, tiles = source.scans.of({*top["id"], *pairs["neighbour"]}), []
+    for row in top[top["id"].isin(scans)].to_dict("records"):
+        near = pairs[pairs["id"] == row["id"]]
+        own, *others = (squared(decode(scans[n]), _SIDE) for n in (row["id"], *near["neighbour"]))
+        sheet = np.hstack([own, np.full((_SIDE, _GAP, 3), 255, np.uint8), *others])
+        label, suggested = (clipped(row[key], 40) for key in ("label", "suggested"))
+        theirs = ", ".join(clipped(one, 40) for one in near["label"])
+        caption = f"Labelled {label}, but looks like {suggested}. The others: {theirs}"
+        tiles.append(Tile(f"{caption}\n{clipped(row['id'], 120)}", sheet))
     return tiles
 
 
-def _square(scan: np.ndarray) -> np.ndarray:
-    return np.asarray(ImageOps.pad(Image.fromarray(decode(scan)), (_SIDE, _SIDE)).convert("RGB"))
+def _list(source: Source) -> CaseSet | None:
+    if not source.has("doubted_neighbours"):
+        return None
+    rows = source.table("doubted_labels").query("doubted").set_index("id")
+    # From the folder, since a page for sharing joins by ids too. The browser withholds them.
+    neighbours = source.folder.table("doubted_neighbours").groupby("id")["neighbour"]
+    return CaseSet(
+        LIST,
+        "Doubted labels",
+        rows.index.tolist(),
+        {str(name): f"looks like {other}" for name, other in rows["suggested"].items()},
+        {str(name): [(other, "Looks alike") for other in own] for name, own in neighbours},
+        "The most doubted first, each beside the images most like it.",
+        {key: rows[key].to_dict() for key in ("suggested", "score")},
+    )
 
 
 def _procedure(summary: Entry) -> str:
@@ -158,4 +173,5 @@ def _procedure(summary: Entry) -> str:
 PAGE = Page(
     procedures={"labels": _procedure},
     shareable={"labels": "level held_out.split"},
+    lists=[_list],
 )

@@ -1,110 +1,98 @@
-"""Is the data sound?"""
+"""The evidence on the data, the gravest first; and its cases and their flow, for a paper."""
 
 from functools import partial
 
-import numpy as np
-import pandas as pd
-
-from heatproof.analyses.check import doubted_page
-from heatproof.analyses.check.answer_page import answer, leaked_accuracy, unchecked
-from heatproof.analyses.check.results import Check, CheckResults
-from heatproof.data.items import COLUMN
+from heatproof.analyses.check import actions_page, doubted_page, twins_page
+from heatproof.analyses.check.actions_page import CONFLICTS, COPIES, LEAKS, METADATA
+from heatproof.analyses.check.answer_page import answer
+from heatproof.analyses.check.cohort import CASES_NOTE, COHORT, WORDS
+from heatproof.analyses.check.flow import NOTE, Flow, flow_diagram
+from heatproof.analyses.check.problems import feature_name
+from heatproof.analyses.check.results import Check, CheckResults, Labels
 from heatproof.files import typed
 from heatproof.report import charts
-from heatproof.report.blocks import (
-    Beside,
-    Block,
-    Chart,
-    Finding,
-    Fold,
-    Gallery,
-    Heading,
-    Section,
-    Status,
-    Text,
-    Tile,
-    table,
-)
+from heatproof.report.blocks import Block, Chart, Fold, Section, Text, table
 from heatproof.report.page import Page
+from heatproof.report.quantity import Quantity
+from heatproof.report.questions import DATA, PAPER
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, clipped, counted, listed, percent, sentences, whole
+from heatproof.report.words import Entry, capital, counted, percent, whole
 
-_SHOWN_COPIES = 20
 _SHOWN_FEATURES = 15
-_FAULTS = {"crosses_splits": "across splits", "conflict": "under two labels"}
-_TIES = {"exact": "The same pixels", "near": "A near copy", "group": "The same patient"}
+_TITLES = {
+    LEAKS: "Leaks",
+    CONFLICTS: "Copies with different labels",
+    COPIES: "Copies",
+    doubted_page.FIGURE: "Doubted labels",
+    METADATA: "Does anything but the content give the class away?",
+}
 
 
-def section(source: Source) -> Section | None:
-    if not (check := typed(CheckResults, source.summary).check):
+def _section(source: Source) -> Section | None:
+    results = typed(CheckResults, source.summary)
+    if not (check := results.check):
         return None
-    splits = listed(f"{count:,} {name}" for name, count in check.splits.items())
-    opening = f"The checks read {counted(check.images, 'image')}"
-    opening += f" ({splits})" if splits else ""
-    blocks: list[Block] = [Text(f"{opening}, of which {check.distinct:,} are distinct.")]
-    for finding in check.findings[:30]:
-        status: Status = "serious" if finding.level == "serious" else "warning"
-        blocks.append(Finding(status, finding.text, finding.advice))
-    blocks += [Finding("unmeasured", gap) for gap in unchecked(check)]
-    if not source.summary.get("labels"):
-        blocks.append(Finding("unmeasured", doubted_page.in_brief(source.summary)))
-    if any(vars(check.leaked).values()):
-        remedy = "The run's labels-without-leaks.csv leaves out the leaked images."
-        blocks.append(Text(sentences(leaked_accuracy(source.summary), check.has_labels and remedy)))
-    if source.has("twins") and not source.no_images:
-        caption = (
-            "In each pair, the held-out image is on the left and the training image on the right."
-        )
-        title = "Leaked images beside their twins"
-        blocks.append(Gallery("leaks", title, caption, partial(_twins, source), "wide"))
-    blocks += [Heading("What was checked"), Beside([_counts(check), *_metadata(check)])]
-    return Section(
-        "data", "Data", [*blocks, *_classes(check), *_spreads(source, check), *_copies(source)]
-    )
-
-
-def _twins(source: Source) -> list[Tile]:
-    tiles = []
-    for row in source.table("twins").to_dict("records"):
-        arrays, labels = (
-            source.pictures(f"check/{row['picture']}"),
-            [row["label"], row["twin_label"]],
-        )
-        clash = pd.notna(labels).all() and labels[0] != labels[1]
-        caption = _TIES[row["kind"]] + (f", as {labels[0]} and as {labels[1]}" if clash else "")
-        names = "\n".join(clipped(row[side], 120) for side in ("id", "twin"))
-        tiles.append(Tile(f"{caption}\n{names}", np.hstack([arrays["image"], arrays["twin"]])))
-    return tiles
-
-
-def _counts(check: Check) -> Block:
-    counts = {
-        "Exact copies of another image": check.exact_copies,
-        "Re-saved, resized, mirrored or cropped copies": check.near_copies,
-        "Leaked: held out, but tied to training": check.leaked_images,
-        "Held out, but with an exact copy in training": check.leaked.exact,
-        "Held out, but with a near copy in training": check.leaked.near,
-        "Held out, but with their patient in training": check.leaked.group,
-        "With a copy under another label": check.conflicts if check.has_labels else None,
-        "Blank": check.blank,
+    labels, leaked = results.labels, actions_page.leaked(check, source.summary)
+    evidence = {
+        LEAKS: _leaks(source) if leaked and leaked.estimate.mean else [],
+        CONFLICTS: twins_page.blocks(source, CONFLICTS) if check.conflicts else [],
+        COPIES: twins_page.blocks(source, COPIES) if check.exact_copies + check.near_copies else [],
+        doubted_page.FIGURE: doubted_page.blocks(source, labels) if labels else [],
+        METADATA: _metadata(check),
     }
-    rows = ([name, "not checked" if n is None else whole(n)] for name, n in counts.items())
-    return table(["Check", "Images"], rows)
+    asked = [fault.action.picture for fault in actions_page.faults(source.summary)]
+    order = [name for name in dict.fromkeys([*asked, *evidence]) if evidence.get(name)]
+    blocks = evidence[order.pop(0)] if order and order[0] in asked else []
+    blocks.append(_counts(check, labels, leaked))
+    blocks += [Text(f"{one.text} {one.advice}", True) for one in actions_page.remarks(check)]
+    blocks += [Fold(_TITLES[name], evidence[name]) for name in order]
+    return Section(DATA, [*blocks, *_classes(check), *_spreads(source, check)], first=True)
+
+
+def _leaks(source: Source) -> list[Block]:
+    blocks = twins_page.blocks(source, LEAKS)
+    if (figure := actions_page.without_leaks(source.summary)) and (before := figure.baseline):
+        rows = {"Without leaks": figure, capital(before.measure).replace("the ", ""): before}
+        caption = f"{capital(figure.measure)} on {figure.sample}, and on {before.sample}."
+        draw, brief = (partial(charts.forest, rows, brief=is_brief) for is_brief in (False, True))
+        # Where no pair can be shown, this is the picture of the leak.
+        name = "without-leaks" if len(blocks) > 1 else LEAKS
+        blocks.append(Chart(name, "What the leaks do to the result", caption, draw, brief))
+    return blocks
+
+
+def _counts(check: Check, labels: Labels | None, leaked: Quantity | None) -> Block:
+    counts = {
+        "A copy or the patient in training": leaked,
+        "A copy with a different label": check.has_labels and actions_page.conflicting(check),
+        "A doubted label": labels and labels.can_tell and doubted_page.doubted(labels),
+        "A copy of another image": actions_page.repeated(check),
+        "Blank": Quantity.count(check.blank, check.images),
+    }
+    rows = ([name, count or "not checked"] for name, count in counts.items())
+    return table(["What was looked for", "Images"], rows)
 
 
 def _metadata(check: Check) -> list[Block]:
-    if not (records := check.metadata[:_SHOWN_FEATURES]):
+    if not (features := check.metadata[:_SHOWN_FEATURES]):
         return []
-    rows = [(record.feature.removeprefix(COLUMN), vars(record)) for record in records]
+    rows = {feature_name(one.feature): actions_page.telling(one) for one in features}
+    marked = [feature_name(one.feature) for one in features if one.level]
+    first = min(features, key=lambda one: (one.level != "serious", not one.level))
+    name = feature_name(first.feature)
+    chance = rows[name].baseline
     draw = partial(
-        charts.intervals, rows, "class_balanced_accuracy", "Balanced accuracy", 0.5, (0.4, 1)
+        charts.forest, rows, "Balanced accuracy", marked=marked, reference=chance, limits=(0.4, 1)
     )
+    few = {name.split()[-1]: rows[name]} | ({"chance": chance} if chance else {})
+    brief = partial(charts.forest, few, marked=[*few][:1], brief=True)
     caption = (
-        "How well each property alone tells its best class from the rest, by cross-validation. "
-        "The dashed line is chance. The best of many classes lies above it by luck alone, which "
-        "the findings allow for."
+        f"How well each property alone tells a class from the rest, among {check.images:,} images. "
+        "The class is the one that it tells best: "
+        + "; ".join(f"{feature_name(one.feature)}, {one.class_}" for one in features)
+        + ". Orange is strong, and beyond what luck gives the best of several classes."
     )
-    return [Chart("metadata", "Does anything but the content give the class away?", caption, draw)]
+    return [Chart(METADATA, _TITLES[METADATA], caption, draw, brief)]
 
 
 def _classes(check: Check) -> list[Block]:
@@ -132,20 +120,19 @@ def _spreads(source: Source, check: Check) -> list[Block]:
     return [table(columns, rows, title="The labels, read as a number")]
 
 
-def _copies(source: Source) -> list[Block]:
-    if source.no_images or (pairs := source.table("copies")).empty:
-        return []
-    worst = pairs.sort_values(["conflict", "crosses_splits"], ascending=False, kind="stable")
-    rows = (
-        [
-            pair["first"],
-            pair["second"],
-            listed([pair["kind"], *(words for key, words in _FAULTS.items() if pair[key])]),
-        ]
-        for pair in worst.head(_SHOWN_COPIES).to_dict("records")
-    )
-    copies = table(["Image", "Its copy", "Kind"], rows, words=3, total=len(pairs))
-    return [Fold("The copies, worst first", [copies])]
+def _for_the_paper(source: Source) -> Section | None:
+    if not (stored := source.summary.get("flow")):
+        return None
+    caption = f"{NOTE} The run's paper folder has this as a table and as a drawing."
+    draw = partial(flow_diagram, typed(Flow, stored))
+    chart = Chart("flow", "From listed to analysed", caption, draw)
+    blocks: list[Block] = [Fold("Flow of images", [chart])]
+    # A rare value of a column may be one patient's.
+    if not source.no_images:
+        cells = source.table(COHORT)
+        cases = table([*cells], cells.to_numpy(), CASES_NOTE, words=WORDS, file="paper/cases.csv")
+        blocks.append(Fold("Table of the cases", [cases]))
+    return Section(PAPER, blocks)
 
 
 def _procedure(summary: Entry) -> str:
@@ -160,7 +147,8 @@ def _procedure(summary: Entry) -> str:
 
 PAGE = Page(
     answers=[answer],
-    sections=[section, doubted_page.section],
+    sections=[_section, _for_the_paper],
+    lists=[twins_page.lists],
     procedures={"check": _procedure},
     shareable={
         "check": "classes_not_in_training classes_lost_to_copies chains.split",

@@ -8,6 +8,7 @@ from heatproof.data.items import COLUMN
 from heatproof.data.labels.bins import numbers_in
 from heatproof.data.splits import is_generic
 from heatproof.errors import some
+from heatproof.report.words import capital
 
 SERIOUS_SHARE = 0.01
 IMBALANCE = 3
@@ -18,15 +19,19 @@ _LEAKS = {
     "group": "a patient or group that is also in the training split",
 }
 _FEATURES = {
-    "size": "Image size",
-    "shape": "Image shape",
-    "depth": "Volume depth",
-    "spacing": "Voxel spacing",
-    "mode": "Colour mode",
-    "format": "File format",
-    "brightness": "Mean brightness",
-    "border": "The brightness of the border",
+    "size": "image size",
+    "shape": "image shape",
+    "depth": "volume depth",
+    "spacing": "voxel spacing",
+    "mode": "colour mode",
+    "format": "file format",
+    "brightness": "mean brightness",
+    "border": "border brightness",
 }
+
+
+def feature_name(feature: str) -> str:
+    return _FEATURES.get(feature) or f"the column {feature.removeprefix(COLUMN)}"
 
 
 def _problem(kind: str, serious: bool, text: str, advice: str) -> Problem:
@@ -146,8 +151,7 @@ def _classes(check: Check) -> Iterator[Problem]:
 def _metadata(check: Check) -> Iterator[Problem]:
     for record in check.metadata:
         if record.level:
-            name = record.feature
-            subject = _FEATURES.get(name) or f"The column {name.removeprefix(COLUMN)}"
+            subject = capital(feature_name(record.feature))
             yield _problem(
                 "metadata",
                 record.level == "serious",
