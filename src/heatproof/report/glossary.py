@@ -32,13 +32,17 @@ TERMS = (
         "In a mosaic of four images, the share of a map's heat on the two of the class asked for. "
         "1 is perfect, and 0.5 is chance.",
     ),
+    (r"\boverlap\b", "1 if the heat lies just on the finding's mask, and near 0 if elsewhere."),
     (r"\bmosaics?\b", "Four images side by side, shown to the model as one."),
     (r"\bmasks?\b", "An outline of the finding, which comes with the data."),
     (
         r"\bdropout\b",
         "Switching off a few of the network's signals at random, to see whether its answer holds.",
     ),
-    (r"\bmap correlation\b", "How alike two maps are: 1 is the same, and 0 is unrelated."),
+    (
+        r"\b(map correlation|likeness)\b",
+        "How alike two maps are: 1 is the same, and 0 is unrelated.",
+    ),
     (
         r"\b(shortcut|cue)s?\b",
         "Something that goes with a class in this data without being the thing to find.",

@@ -68,6 +68,8 @@ class Answer(metaclass=Bridged):
     line: str
     text: str
     actions: Sequence[Action] = ()
+    # It heads the verdict of a page that has no action.
+    headline: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,7 @@
 
 import base64
 import hashlib
-import io
 import re
-import warnings
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, partial
 from importlib import resources
@@ -12,10 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from heatproof.pictures import heat_colours
+from heatproof.report import style
 from heatproof.report.blocks import (
     CASES_A_PAGE,
     STATUS_WORDS,
@@ -81,7 +81,7 @@ class Embedder:
         if gallery.name not in self._tiles and self._left > 0:
             url = partial(data_url, is_sheet=gallery.size == "pairs")
             tiles = [
-                {"caption": t.caption, "url": url(flatten(t)), "heat": t.heatmap is not None}
+                {"caption": t.caption, "url": url(flatten(t)), "heat": _is_heat(t.heatmap)}
                 for t in gallery.tiles()
             ]
             self._left -= sum(len(str(tile["url"])) for tile in tiles)
@@ -90,20 +90,14 @@ class Embedder:
 
 
 def _svg(draw: Callable[[], "Figure"], salt: str) -> Markup:
-    """Text stays text, which Matplotlib escapes and the browser draws in any script."""
-    from matplotlib import rc_context, rcParamsDefault
+    drawn = _FILE_ONLY.sub("", style.svg(draw, salt))
+    points = float(drawn.partition('width="')[2].partition("pt")[0])
+    return Markup(drawn.replace("<svg", f'<svg style="--inches: {points / 72:.2f}"', 1))
 
-    text = io.StringIO()
-    # The page must not depend on the user's own style, or on having LaTeX.
-    style: Any = {k: rcParamsDefault[k] for k in rcParamsDefault if k != "backend"}
-    style |= {"svg.fonttype": "none", "svg.hashsalt": salt}
-    with rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-        figure = draw()
-        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", metadata=metadata, transparent=True)
-    sized = f'<svg style="--inches: {figure.get_figwidth():.2f}"'
-    return Markup(_FILE_ONLY.sub("", text.getvalue()).replace("<svg", sized, 1))
+
+def _is_heat(levels: np.ndarray | None) -> bool:
+    """A signed map has other colours, which its caption explains."""
+    return levels is not None and levels.dtype == np.uint8
 
 
 def report_html(

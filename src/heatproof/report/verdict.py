@@ -58,7 +58,8 @@ class Verdict:
             return few.get(count, "Act on these first")
         if all(reply.status == "unmeasured" for reply in self.replies):
             return "Nothing was measured"
-        return "These tests found nothing to act on"
+        own = (answer.headline for reply in self.replies for answer in reply.answers)
+        return next(filter(None, own), "These tests found nothing to act on")
 
     def reply_with(self, action: Action) -> Reply:
         return next(reply for reply in self.replies if action in reply.actions)
