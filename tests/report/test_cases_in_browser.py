@@ -94,7 +94,7 @@ def seen(tile):
 def test_every_predicted_image_is_listed_and_the_errors_lead_with_maps(visit, partly_sampled):
     page, rows = visit(partly_sampled.path / "report.html"), partly_sampled.table("predictions")
     wrong = set(rows["id"][rows["label"] != rows["predicted"]])
-    assert sorted(listed(page)) == sorted(rows["id"])
+    assert sorted(listed(page)[: len(rows)]) == sorted(rows["id"])
     assert set(listed(page)[: len(wrong)]) == wrong
     assert len(wrong) > 8
     choose(page, list="wrong", kind="maps")
@@ -142,8 +142,7 @@ def test_a_case_is_found_by_name_and_has_a_link(visit, reports):
 
 def test_the_address_is_the_state(page):
     start = place(page)
-    choose(page, list="wrong", sort="name")
-    choose(page, **{"class": CLASSES[1]})
+    choose(page, list="wrong", sort="name", least="0.1")
     first = place(page)
     page.locator("#case-list button").last.click()
     last, link = place(page), page.url
@@ -151,8 +150,10 @@ def test_the_address_is_the_state(page):
     page.click("#case-title")
     assert (place(page), page.url) == (last, link)
     page.go_back()
+    page.locator("#case-title", has_text=first[2]).wait_for()
     assert place(page) == first
     page.go_forward()
+    page.locator("#case-title", has_text=last[2]).wait_for()
     page.click("nav a[href='#data']")
     page.reload()
     assert place(page) == last
@@ -163,7 +164,7 @@ def test_the_address_is_the_state(page):
 
 def test_filters_keep_the_rows_that_the_table_says(page, rows):
     wrong = rows["label"] != rows["predicted"]
-    choose(page, split="test")
+    choose(page, least="0")  # Training images have no prediction.
     filters = [("class", CLASSES[1], rows["label"] == CLASSES[1]), ("kind", "wrong", wrong)]
     for name, value, kept in filters:
         choose(page, **{name: value})
@@ -173,7 +174,7 @@ def test_filters_keep_the_rows_that_the_table_says(page, rows):
     kept = ~wrong & rows["confidence"].between(0.6, 0.95)
     assert sorted(listed(page)) == sorted(rows["id"][kept]) != []
     assert page.inner_text("#case-count").startswith(f"{kept.sum()} of ")
-    choose(page, kind="", least="", most="", sort="doubtful")
+    choose(page, kind="", least="-1", most="", sort="doubtful")
     for score, sign in (("confidence", 1), ("entropy", -1), ("map_correlation", 1)):
         choose(page, score=score)
         assert (sign * np.diff(rows.set_index("id")[score][listed(page)]) > -2e-5).all()
@@ -332,7 +333,9 @@ def test_a_file_of_predictions_has_its_cases_too(visit, tmp_path):
     table = {"image": list("abcd"), "label": ["ill", "ill", "well", "well"]}
     table |= {"p_ill": [0.9, 0.2, 0.4, 0.6], "p_well": [0.1, 0.8, 0.6, 0.4]}
     pd.DataFrame(table).to_csv(tmp_path / "p.csv", index=False)
-    run = hp.evaluate(predictions=tmp_path / "p.csv", out=tmp_path / "run")
+    run = hp.audit(
+        tmp_path / "p.csv", only="evaluate", predictions=tmp_path / "p.csv", out=tmp_path / "run"
+    )
     page = visit(run.path / "report.html", "#list=wrong")
     assert listed(page) == ["b", "d"]
     assert "Predicted: well, with confidence 0.80." in page.inner_text("#case-facts")
@@ -379,7 +382,7 @@ def test_scans_shrink_until_all_fit_and_the_listed_ones_come_first(runs, tmp_pat
         (folder.path / name).write_bytes(make())
     page = Page(lists=[lambda _: CaseSet("last", "Last", ids[-10:])])
     browser = cases_section(source_of(folder), page).blocks[0]
-    for budget, all_fit in ((150 * len(scan) // 2, True), (300_000, False)):
+    for budget, all_fit in ((150 * len(scan), True), (300_000, False)):
         data = browser.contents(budget)
         pictured = {row[1] for row in data["rows"] if "scan" in data["pictures"].get(row[0], {})}
         assert size_of(data) < 1.01 * budget

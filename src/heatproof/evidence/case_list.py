@@ -23,6 +23,7 @@ from heatproof.terminal import printable
 # be found, and what is then still spent on pictures.
 _MOST_FOR_ROWS, _LEAST_FOR_PICTURES = 1.5, 0.25
 _LONGEST_NAME, _LONGEST_WORDS = 240, 400
+_KEY = "A row reads: label \N{RIGHTWARDS ARROW} prediction."
 
 
 class CaseList:
@@ -38,9 +39,10 @@ class CaseList:
         self._source, self._facts, self._without_maps = source, facts, without_maps
         self._known = known_cases(facts)
         wrong = self._known.index[self._known.reindex(columns=["wrong"])["wrong"].eq(True)]
-        own = [*lists, CaseSet("wrong", "Wrong predictions", list(wrong))]
+        own = [*lists, CaseSet("wrong", "Wrong predictions", list(wrong), text=_KEY)]
         self._lists = [one for one in own if len(one.ids)]
         self._scores = {key: score for one in facts for key, score in one.scores.items()}
+        self._text = sentences(*(one.text for one in facts), len(self._known) and _KEY)
         self._panels = [kind for one in facts for kind in one.panels]
 
     def names(self) -> list[str]:
@@ -101,7 +103,7 @@ class CaseList:
         rows = self._table[self._table.index.isin([*ids, *beside])]
         places, words = dict(zip(rows.index, rows["place"].tolist(), strict=True)), _Words()
         own = {name: places[name] for name in ids}
-        everything = CaseSet("all", "All images", list(rows.index))
+        everything = CaseSet("all", "All images", list(rows.index), text=self._text)
         # An audit opens on all of its predictions, and any other page on what it is about.
         opens_on_all = self._source.summary["kind"] == "audit" and len(self._known)
         lists = [everything, *self._lists] if opens_on_all else [*self._lists, everything]
@@ -131,8 +133,7 @@ class CaseList:
         numbers = pd.concat([*codes, rows["wrong"], rows["stored"]], axis=1).astype(float)
         scores = rows[list(self._scores)].to_numpy(float)
         # Confidence crowds near 1, where a threshold must still part it.
-        scores = scores.round(8) if "confidence" in self._scores else scores.round(5)
-        scores[:, 1:] = scores[:, 1:].round(5)
+        scores = np.column_stack([scores[:, :1].round(8), scores[:, 1:].round(5)])
         lines = zip(numbers.fillna(-1).to_numpy(int).tolist(), scores.tolist(), strict=True)
         for (name, place), (coded, own) in zip(rows["place"].items(), lines, strict=True):
             while own and np.isnan(own[-1]):

@@ -33,11 +33,15 @@ class CaseMaps:
     def facts(self) -> CaseFacts:
         rows = self._variations
         first = rows.drop_duplicates("id").filter(["id", *_SCORES]).dropna(axis=1, how="all")
+        scores = {key: score for key, score in _SCORES.items() if key in first}
+        for place, (_, own) in enumerate(rows.groupby("variation", sort=False), start=1):
+            key = "map_correlation" if place == 1 else f"map_correlation_{place}"
+            first[key] = first["id"].map(own.set_index("id")["map_correlation"])
+            scores[key] = f"map correlation {self._when(own.iloc[0].to_dict())}", -1
         notes = defaultdict(list)
         for row in rows.to_dict("records"):
             notes[row["id"]].append(self._what_moved(row))
         panels = [] if self.source.no_images else self._panels()
-        scores = {key: score for key, score in _SCORES.items() if key in first}
         return CaseFacts(first if len(first) else None, scores, notes, panels)
 
     def caption(self, method: str, predicted: object) -> str:
@@ -56,8 +60,10 @@ class CaseMaps:
         """What every map explains, where that is not each image's predicted class."""
         summary, settings = self.source.summary, self.source.manifest["settings"]
         if review := summary.get("review"):
-            return review.get("explained")
-        return Task.of_summary(summary).quantity or settings.get("uncertainty", {}).get("target")
+            named = review.get("explained")
+        else:
+            named = Task.of_summary(summary).quantity or settings["uncertainty"].get("target")
+        return f"class {named}" if str(named).isdigit() else named
 
     @cached_property
     def _variations(self) -> pd.DataFrame:
@@ -71,17 +77,18 @@ class CaseMaps:
 
     def _when(self, row: Mapping[Any, Any]) -> str:
         needs_rate = row["source"] == "dropout" and self._has_several_rates
-        return f"When {change(row['source'])}" + (f" ({row['variation']})" if needs_rate else "")
+        return f"when {change(row['source'])}" + (f" ({row['variation']})" if needs_rate else "")
 
     def _what_moved(self, row: Mapping[Any, Any]) -> str:
         if pd.notna(row.get("flipped")):
             answer = f"the prediction {'changes' if row['flipped'] else 'stays'}"
         else:
             answer = f"the prediction varies by {precise(row['value_spread'])} (SD)"
-        if not known(correlation := row["map_correlation"]):
-            return f"{self._when(row)}, {answer}."
-        maps = f"the {method_name(row['method'])} maps correlate at {number(correlation)}"
-        return f"{self._when(row)}, {answer}, and {maps}."
+        alike = row["map_correlation"]
+        return sentences(
+            f"{capital(self._when(row))}, {answer}.",
+            known(alike) and f"{method_name(row['method'])}'s map correlation is {number(alike)}.",
+        )
 
     def _panels(self) -> list[Panels]:
         albums = {SCAN_MAPS: self._methods, MOVED_MAPS: self._moved}
@@ -107,7 +114,7 @@ class CaseMaps:
     def _moved(self, predicted: Mapping[str, Any]) -> Iterator[tuple[str, list[Panel]]]:
         signed = (self.source.summary.get("task") or {}).get("kind") == "number"
         variations = self._variations.drop_duplicates("variation").to_dict("records")
-        note = "For each change, the map that differs most from the one without it."
+        note = "For each change, the map that differs most. A map correlation of 1 is no change."
         for name, entry in in_order(self.source.album(MOVED_MAPS).of, predicted):
             method = variations[0]["method"]
             caption, badge = self.caption(method, predicted[name]), self.badge(method)

@@ -36,7 +36,8 @@ def pictures_of(
     Scans go first to the `listed` images and to those with panels."""
     wanted = list(dict.fromkeys([*listed, *predicted.index]))
     first = {*listed, *(name for kind in panels for name in kind.ids)}
-    scans = dict(_scans(source, [n for n in wanted if n in first], _SCANS_SHARE * budget))
+    share = _SCANS_SHARE if any(len(kind.ids) for kind in panels) else 1
+    scans = dict(_scans(source, [name for name in wanted if name in first], share * budget))
     pictures: dict[str, dict[str, Any]] = {name: {"scan": url} for name, url in scans.items()}
     budget -= size_of(scans)
     # A map is of no use without the scan under it.

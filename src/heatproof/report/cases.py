@@ -72,13 +72,14 @@ class CaseFacts:
 
     `rows` has `id`, and any of `label`, `predicted`, `split`, `wrong`, `verdict` and the `scores`.
     `scores` has the name of each column to sort by, and the sign that makes it doubt.
-    `notes` are sentences by id.
+    `notes` are sentences by id, and `text` tells the order of the rows.
     """
 
     rows: pd.DataFrame | None = None
     scores: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     notes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     panels: Sequence[Panels] = ()
+    text: str = ""
 
 
 Figures = dict[str, Callable[[], "Figure"]]

@@ -6,9 +6,11 @@ import pandas as pd
 from heatproof.evidence.doubt import by_need
 from heatproof.report.cases import CaseFacts
 from heatproof.report.source import Source
+from heatproof.report.words import sentences
 from heatproof.task import Task
 
 _CONFIDENCE = {"confidence": ("confidence", -1)}
+_ORDER = "The surest errors come first, and then the least sure predictions."
 
 
 def facts(source: Source) -> CaseFacts | None:
@@ -24,9 +26,12 @@ def facts(source: Source) -> CaseFacts | None:
     if not Task.of_summary(source.summary).has_classes:
         rows = rows.assign(error=(rows["predicted"] - rows["label"]).abs())
         rows = rows.sort_values("error", ascending=False, kind="stable")
-        return CaseFacts(rows, {"error": ("absolute error", 1)})
+        text = "The largest errors come first."
+        return CaseFacts(rows, {"error": ("absolute error", 1)}, text=text)
     wrong = rows["label"].notna() & (rows["label"] != rows["predicted"])
-    return CaseFacts(by_need(rows, wrong), _CONFIDENCE)
+    cut = source.manifest["settings"]["model"].get("threshold")
+    rescaled = cut and f"Confidence is rescaled so that 0.5 is the threshold of {cut:g}."
+    return CaseFacts(by_need(rows, wrong), _CONFIDENCE, text=sentences(_ORDER, rescaled))
 
 
 def _of_probabilities(source: Source, task: Task) -> CaseFacts:
@@ -50,4 +55,4 @@ def _of_probabilities(source: Source, task: Task) -> CaseFacts:
         return CaseFacts(rows.iloc[np.argsort(~wrong, kind="stable")])
     chosen = np.arange(len(rows)), called.argmax(1)
     rows = rows.assign(confidence=chances[chosen], log_odds=log_odds[chosen])
-    return CaseFacts(by_need(rows, wrong), _CONFIDENCE)
+    return CaseFacts(by_need(rows, wrong), _CONFIDENCE, text=_ORDER)

@@ -37,7 +37,7 @@ def facts(source: Source) -> CaseFacts | None:
     pictures = rows.set_index("id")["picture"].dropna()
     # An older review kept only these pictures.
     panels = [] if source.has(SCANS) else [Panels(pictures.index, partial(_kept, source, pictures))]
-    return CaseFacts(rows, scores, notes, panels)
+    return CaseFacts(rows, scores, notes, panels, "The most doubtful images come first.")
 
 
 def _kept(

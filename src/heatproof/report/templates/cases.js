@@ -98,7 +98,7 @@ function caseBrowser(data) {
   }
 
   // The case that a link names is listed even if it no longer matches, as when it was ticked off.
-  function refresh(named) {
+  function refresh(named, earlier) {
     const wanted = Object.fromEntries(fields.map((field) => [field.name, field.value]));
     list = lists.find((one) => one.name === wanted.list);
     const matches = matching(wanted, marks);
@@ -109,7 +109,7 @@ function caseBrowser(data) {
     byId("case-count").textContent = `${counted(listed.length)} of ${counted(list.rows.length)}.`;
     byId("case-elsewhere").hidden = listed.length > 0 || list === everything || !wanted.search;
     byId("case-elsewhere").href = `#list=all&search=${encodeURIComponent(wanted.search)}`;
-    choose(named ?? listed[0]);
+    choose(named ?? (listed.includes(earlier) ? earlier : listed[0]));
   }
 
   function restore(hash) {
@@ -179,7 +179,7 @@ function caseBrowser(data) {
   };
   form.addEventListener("input", ({ target }) => {
     if (target.name === "list") restore(`#list=${target.value}`);
-    else refresh();
+    else refresh(undefined, target.name === "sort" ? null : chosen);
     record(target.tagName === "SELECT");
   });
   addEventListener("submit", (event) => event.preventDefault());
