@@ -330,14 +330,12 @@ def test_a_report_for_sharing_still_lists_its_cases(visit, runs, reports):
 
 
 def test_a_file_of_predictions_has_its_cases_too(visit, tmp_path):
-    table = {"image": list("abcd"), "label": ["ill", "ill", "well", "well"]}
-    table |= {"p_ill": [0.9, 0.2, 0.4, 0.6], "p_well": [0.1, 0.8, 0.6, 0.4]}
-    pd.DataFrame(table).to_csv(tmp_path / "p.csv", index=False)
-    run = hp.audit(
-        tmp_path / "p.csv", only="evaluate", predictions=tmp_path / "p.csv", out=tmp_path / "run"
-    )
+    labels, predictions = tmp_path / "labels.csv", tmp_path / "predictions.csv"
+    labels.write_text("image,label\na.png,ill\nb.png,ill\nc.png,well\nd.png,well\n")
+    predictions.write_text("image,ill,well\na.png,.9,.1\nb.png,.2,.8\nc.png,.4,.6\nd.png,.6,.4\n")
+    run = hp.audit(labels, only="evaluate", predictions=predictions, out=tmp_path / "run")
     page = visit(run.path / "report.html", "#list=wrong")
-    assert listed(page) == ["b", "d"]
+    assert listed(page) == ["b.png", "d.png"]
     assert "Predicted: well, with confidence 0.80." in page.inner_text("#case-facts")
     assert "no model" in page.inner_text("#case-absent")
 
