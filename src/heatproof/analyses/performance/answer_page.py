@@ -46,10 +46,8 @@ def stated(figure: Quantity, *, with_sample: bool = True) -> str:
 
 
 def in_a_line(figure: Quantity, lead: str, images: int) -> str:
-    if lead == "balanced_accuracy":
-        return f"Balanced accuracy {figure}; guessing gets {figure.baseline}"
-    if lead == "mae":
-        return f"Off by {figure} on average"
+    if name := {"balanced_accuracy": "Balanced accuracy", "mae": "Mean error"}.get(lead):
+        return f"{name} {figure}; guessing gets {figure.baseline}"
     sample = counted(images, "image")
     if lead == "accuracy":
         return f"Right on {figure} of {sample}"
@@ -136,10 +134,11 @@ def _lack_of_skill(summary: Entry, about: Evaluation) -> Iterator[Action]:
             worse = found.high < line
             how = "is worse than" if worse else "is not clearly better than"
             where = f" on the {split_word(split.split)} images" if len(about.splits) > 1 else ""
+            rival = "one fixed answer" if about.lead == "accuracy" else "chance"
             yield Action(
                 Harm.SET_UP,
                 "serious" if worse else "warning",
-                f"It {how} chance{where}.",
+                f"It {how} {rival}{where}.",
                 "Do not use it on such images."
                 if worse
                 else "Train further, or test on more images.",
@@ -202,7 +201,7 @@ def _lesser(results: EvaluateResults) -> Iterator[Action]:
     if off := of_kind("calibration"):
         one = off[0]
         is_slope = one.metric == "calibration_slope"
-        over, under = ("extreme", "timid") if is_slope else ("high", "low")
+        over, under = ("extreme", "cautious") if is_slope else ("high", "low")
         how = over if one.estimate < is_slope else under
         figure = quantity(vars(one), str(one.metric), one.class_, first.quoted_sample)
         others = [concern for concern in off if concern.class_ != one.class_]

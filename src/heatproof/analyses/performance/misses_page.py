@@ -61,7 +61,7 @@ def misses(summary: Entry) -> list[Miss]:
     def miss(number: int, one: Concern) -> Miss:
         called, split = called_so(about, one.class_), splits[one.split_number]
         unseen = about and about.splits[one.split_number].partly_leaked and "that it never saw"
-        sample = sentences(split_word(split), "images", unseen)
+        sample = sentences("the", split_word(split), "images", unseen)
         lost = Estimate(1 - one.estimate, 1 - one.high, 1 - one.low)
         counts = (round(lost.mean * one.images), one.images) if one.images else None
         share = Quantity(f"{called} cases missed", lost, sample, "tenths", counts=counts)
@@ -93,7 +93,7 @@ def actions(summary: Entry) -> Iterator[Action]:
         lost = first.share.estimate
         todo = "Lower the threshold, or train further."
         if not (has_threshold and first.is_disease):
-            todo = "Review these cases, then train on more."
+            todo = "Review these cases; train on more like them."
         is_grave = first.is_disease and not may_be_mild and lost.low > 1 - TOO_FEW_FOUND
         wording = "misses {}" if first.is_disease else "gets {} wrong"
         yield Action(
@@ -106,6 +106,7 @@ def actions(summary: Entry) -> Iterator[Action]:
             cases=first.name,
             detail=sentences(
                 others and f"It also {wording.format(listed(map(cases, others), 4))}.",
+                may_be_mild and has_threshold and "That is at a threshold not fitted to it.",
                 is_unchosen
                 and first.is_disease
                 and "Choose the threshold with --operating-point sensitivity=0.9.",
@@ -168,7 +169,7 @@ def blocks(source: Source, split: str | None) -> Iterator[Block]:
 
 def _bars(miss: Miss) -> Chart:
     draw = partial(charts.forest, {miss.called: miss.share}, limits=(0, 1))
-    caption = f"Of the {miss.share.sample}, with the 95% interval."
+    caption = f"Among {miss.share.sample}, with the 95% interval."
     brief = partial(charts.forest, {"missed": miss.share}, marked=["missed"], brief=True)
     return Chart(miss.name, f"The share of {miss.share.measure}", caption, draw, brief)
 
