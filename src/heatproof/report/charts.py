@@ -106,7 +106,9 @@ def forest(
     if limits:
         axes.set_xlim(*limits)
     axes.locator_params(axis="x", nbins=5)
-    axes.xaxis.set_major_formatter(lambda value, _: first.spell(round(value, 9)))
+    axes.xaxis.set_major_formatter(
+        lambda value, _: first.spell(round(value, 9)).replace(".0%", "%")
+    )
     return figure
 
 
@@ -148,15 +150,16 @@ def _bars(rows: Mapping[str, Quantity], marked: Collection[str]) -> "Figure":
     """Each under its name and its figure. A share's bar lies on a track that is the whole."""
     figure, axes = style.card_panel()
     values = np.nan_to_num([row.estimate.mean for row in rows.values()])
-    of_shares = all(row.is_share for row in rows.values())
+    # An AUROC runs to 1 as a share does.
+    of_shares = all(row.is_share or row.style == "fine" for row in rows.values())
     least, most = min(0, *values), max(float(of_shares), 1e-9, *values)
     look: dict[str, Any] = {"size": style.CARD_FONT, "color": INK, "va": "bottom"}
     for place, ((name, row), value) in enumerate(zip(rows.items(), values, strict=True)):
-        axes.barh(place, most - least, 0.34, least, color=style.FAINT)
-        axes.barh(place, value, 0.34, color=ORANGE if name in marked else BLUE)
-        axes.text(least, place - 0.22, label(name, 26), **look)
+        axes.barh(place, most - least, 0.22, least, color=style.FAINT)
+        axes.barh(place, value, 0.22, color=ORANGE if name in marked else BLUE)
+        axes.text(least, place - 0.16, label(name, 26), **look)
         axes.text(
-            most, place - 0.22, row.spell(row.estimate.mean), ha="right", weight="bold", **look
+            most, place - 0.16, row.spell(row.estimate.mean), ha="right", weight="bold", **look
         )
     middle, half = (len(rows) - 1.3) / 2, max(len(rows), 2) / 2
     axes.set(xlim=(least, most), ylim=(middle + half, middle - half))
@@ -389,7 +392,9 @@ def pairs(
     if first.style in ("percent", "tenths"):
         axes.set_xlim(0, 1)
     axes.locator_params(axis="x", nbins=5)
-    axes.xaxis.set_major_formatter(lambda value, _: first.spell(round(value, 9)))
+    axes.xaxis.set_major_formatter(
+        lambda value, _: first.spell(round(value, 9)).replace(".0%", "%")
+    )
     ring = axes.scatter([], [], color="white", edgecolors=GREY)
     style.legend(figure, [ring, axes.scatter([], [], color=BLUE)], names)
     return figure
