@@ -4,17 +4,16 @@ import numpy as np
 import pytest
 import torch
 import toy
+from answers import reply
 from time_savers import few_cases, no_charts  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
 from heatproof.analyses.stability import stages
-from heatproof.api.reporting import page_of
+from heatproof.api.reporting import verdict_of
 from heatproof.cli.main import main
-
-
-def answers(run):
-    return {answer.topic: answer for answer in page_of(run.summary).first_screen(run.summary)}
+from heatproof.report.questions import PERFORMANCE, SET_UP
+from heatproof.store.folder import RunFolder
 
 
 class Brightness(torch.nn.Module):
@@ -39,15 +38,14 @@ def rare_disease(tmp_path, cut, telling=True):
     return hp.audit(data, model, out=tmp_path, only="check", **QUIET)
 
 
-@pytest.mark.parametrize(("cut", "accuracy"), [(0.797, "91%"), (0.9, "90%")])
+@pytest.mark.parametrize(("cut", "accuracy"), [(0.797, "91"), (0.9, "90")])
 def test_a_model_that_seldom_names_a_rare_class_is_set_against_its_like(tmp_path, cut, accuracy):
     run = rare_disease(tmp_path, cut)
-    answer = answers(run)["How often is the model right?"]
+    found = reply(run, PERFORMANCE)
     assert run.summary["classification"]["warning"] is None
-    assert answer.text.startswith(f"On {accuracy}")
-    assert "commonest class would get 90%" in answer.text
-    assert "guessing" not in answer.text
-    assert answer.status == "warning"
+    assert found.texts[0].startswith(f"Accuracy is {accuracy}")
+    assert "commonest class gets 90" in found.texts[0]
+    assert found.status == "serious"
 
 
 def test_one_that_cannot_rank_the_rare_class_either_is_near_chance(tmp_path):
@@ -61,7 +59,7 @@ def test_training_images_among_the_figures_are_named(tmp_path, split, warned):
     toy.write(tmp_path / "data/val", 2, seed=1)
     options = {"out": tmp_path / "run", "only": "check", "split": split, **QUIET}
     run = hp.audit(tmp_path / "data", toy.classifier(), **options)
-    assert ("9 training images" in answers(run)["How often is the model right?"].advice) == warned
+    assert ("9 training images" in str(reply(run, PERFORMANCE))) == warned
     assert any("9 training images" in note for note in run.summary["notes"]) == warned
 
 
@@ -71,9 +69,10 @@ def test_constant_outputs_give_a_report_that_says_so(tmp_path, labelled):
     module[-1].weight.data.zero_()
     options = {"out": tmp_path / "run", "mosaics_per_class": 2, "passes": 2, "progress": False}
     run = hp.audit(data if labelled else data / "red", toy.classifier(module), **options)
-    first = next(iter(answers(run).values()))
-    assert (first.status, "constant" in first.text) == ("serious", True)
-    assert first.text.replace("'", "&#39;")[:30] in (run.path / "report.html").read_text()
+    first = verdict_of(RunFolder(run.path)).actions[0]
+    assert (first.status, first) == ("serious", reply(run, SET_UP).actions[0])
+    assert "gives every image the same answer" in first.sentence
+    assert first.sentence in (run.path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("labelled", [True, False])
