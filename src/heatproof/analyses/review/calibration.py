@@ -81,6 +81,12 @@ class Calibration:
         excess = np.where(self.accepts(self.images), is_wrong(self.images) - self.max_error, 0)
         return pd.Series(excess).groupby(self.images["label"].to_numpy()).mean()
 
+    def errors_by_threshold(self) -> pd.DataFrame:
+        """How many of the images each threshold accepts, and how many of those are wrong."""
+        wrong = pd.Series(is_wrong(self.images)).groupby(self._doubts(self.images))
+        counts = pd.DataFrame({"accepted": wrong.size(), "errors": wrong.sum()})
+        return counts.cumsum().reset_index(drop=True)
+
     @property
     def last_accepted(self) -> dict[Any, Any]:
         """The row of an image that lies on the threshold, or nothing."""

@@ -6,9 +6,8 @@ from scipy.special import expit
 
 from heatproof.analyses.review.missed import ClassBound
 from heatproof.evidence.doubt import DOUBT, ScoreAuroc
-from heatproof.evidence.shift.page import shift_text
 from heatproof.evidence.shift.results import Shift
-from heatproof.report.words import counted, listed, percent, precise, sentences
+from heatproof.report.words import listed, percent, precise, sentences
 
 # Nearer to 1 than this, a probability no longer says where the threshold lies.
 _SATURATED = 1 - 1e-6
@@ -65,11 +64,14 @@ class Review:
     skipped: int = 0
     unscored: int = 0
     not_predicted: int = 0
+    unlisted: int = 0
     to_review: int
     accepted_share: float
     errors_found: list[ScoreAuroc]
     run: str
     calibration: str
+    trusted: list[str] | None = None
+    explained: str | int | None = None
     text: str = ""
 
     @property
@@ -83,7 +85,7 @@ class Review:
 
 
 def promise(review: Review) -> str:
-    rate, count = _stated(review.max_error), review.calibration_images
+    rate, count = stated(review.max_error), review.calibration_images
     if review.threshold is not None:
         return _bounds(review, review.threshold)
     if review.shifted:
@@ -112,7 +114,7 @@ def promise(review: Review) -> str:
         bound = review.too_rare[0]
         return (
             f"The calibration run has too few cases of {bound.class_} to bound those missed by "
-            f"{_stated(bound.share)}: that takes {bound.needed:,} unrelated ones that the model "
+            f"{stated(bound.share)}: that takes {bound.needed:,} unrelated ones that the model "
             f"has not met, and its cases are worth {bound.worth:,}. {_ALL}"
         )
     used = review.left_out["seen"] + review.left_out["leaked"]
@@ -140,8 +142,8 @@ def _bounds(review: Review, threshold: float) -> str:
         for bound in review.max_missed
         if bound.log_odds is not None
     )
-    bounds = [f"at most {_stated(review.max_error)} of accepted predictions are wrong"] + [
-        f"at most {_stated(bound.share)} of the cases of {bound.class_} are accepted as another "
+    bounds = [f"at most {stated(review.max_error)} of accepted predictions are wrong"] + [
+        f"at most {stated(bound.share)} of the cases of {bound.class_} are accepted as another "
         "class"
         for bound in review.max_missed
     ]
@@ -151,16 +153,16 @@ def _bounds(review: Review, threshold: float) -> str:
         f"Accept a prediction whose {_rule(review, threshold)}{stricter}: that accepts "
         f"{review.accepted_share:.0%} of the {review.images:,} {predicted} and leaves "
         f"{review.to_review:,} to review.",
-        f"With {_stated(review.confidence)} confidence, {listed(bounds, len(bounds))}.",
+        f"With {stated(review.confidence)} confidence, {listed(bounds, len(bounds))}.",
         f"This holds only for data like the {review.calibration_images:,} calibration images.",
         rise
         and f"It allows for {rise.class_} to make up {percent(rise.most, 1)} of the cases, "
         f"against {percent(rise.calibration, 1)} there.",
-        shift and is_untested and shift_text(shift, "calibration", review.new_images),
+        is_untested and f"Whether the {review.new_images} images are like them was not fully tested.",
     )
 
 
-def _stated(share: float) -> str:
+def stated(share: float) -> str:
     return f"{share * 100:g}%"
 
 
@@ -175,24 +177,3 @@ def _rule(review: Review, threshold: float) -> str:
         return f"log odds are at least {review.log_odds:.2f}"
     score, side = review.score.replace("_", " "), "least" if DOUBT[review.score] < 0 else "most"
     return f"{score} is at {side} {precise(threshold, 4)}"
-
-
-def advice(review: Review) -> str:
-    if review.threshold is not None:
-        return "Calibrate again when the scanner, the site or the patients change."
-    if review.shifted or review.rise:
-        return (
-            f"Label at least {counted(review.cases_needed, 'case')} drawn at random from where the "
-            f"{review.new_images} images come from, and calibrate on those. It takes more if the "
-            "model errs often there."
-        )
-    if review.even_sample:
-        return "Run the calibration's command again, with this release."
-    if review.broken:
-        return "Audit and review each split alone, with --split: they are not alike."
-    if review.too_rare:
-        return "Calibrate on more cases, with `--preset full`, or give --max-missed a larger share."
-    return (
-        "Audit more labelled images that the model has not met, such as --split test, and "
-        "give that run as --calibration."
-    )

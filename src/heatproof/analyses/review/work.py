@@ -12,6 +12,7 @@ from heatproof.analyses.review.calibration import Calibration, calibrate_on, is_
 from heatproof.analyses.review.new_images import compare_with_calibration
 from heatproof.analyses.review.prevalence import worst_mix
 from heatproof.analyses.review.results import Missed, Review, Rise, promise
+from heatproof.data.labels.locating import UNLISTED
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.differences import changes_predictions, run_differences
@@ -20,7 +21,7 @@ from heatproof.evidence.shift.page import typical_pictures
 from heatproof.pictures import decode
 from heatproof.runner.responses import behave_alike
 from heatproof.stats import share_interval
-from heatproof.store.albums import SCAN_MAPS, SCANS, Album
+from heatproof.store.albums import MOVED_MAPS, SCAN_MAPS, SCANS, Album
 from heatproof.store.differences import Difference
 from heatproof.store.folder import RunFolder, every_prediction
 from heatproof.store.parts import Parts
@@ -71,10 +72,13 @@ def rank_for_review(
     review_these = strange | ~found.accepts(images)
     images = images.assign(review=review_these, reason=_reasons(images, found, strange))
     ranked = images.iloc[np.lexsort((-doubt(images, found.score), ~review_these, ~strange))]
-    unread = _unread(target, images)
+    skipped = _skipped(target, images)
+    # A label file may list a part of its folder, and the other files are then no cases.
+    unread = skipped[skipped["skipped"] != UNLISTED]
     ranked = pd.concat([unread, ranked], ignore_index=True)
     left_out = _not_predicted(target, own, ranked)
-    unlisted = target.summary()["data"]["in_split"] - len(target.table("predictions", ["id"]))
+    reviewed = target.summary()
+    unpredicted = reviewed["data"]["in_split"] - len(target.table("predictions", ["id"]))
     compared = labelled[labelled["record"].notna() & ~was_seen(labelled) & labelled["leak"].isna()]
     last = found.last_accepted
     review = Review(
@@ -102,14 +106,18 @@ def rank_for_review(
         images=len(ranked),
         skipped=len(unread),
         unscored=int(images[found.score].isna().sum()),
-        not_predicted=max(len(left_out), unlisted - len(unread)),
+        not_predicted=max(len(left_out), unpredicted - len(unread)),
+        unlisted=len(skipped) - len(unread),
         to_review=int(ranked["review"].sum()),
         accepted_share=float(1 - ranked["review"].mean()),
         errors_found=errors_found(compared) if fair_passes else [],
         run=target.path.name,
         calibration=source.path.name,
+        trusted=(reviewed.get("verdict") or {}).get("trusted"),
+        explained=target.manifest["settings"].get("uncertainty", {}).get("target"),
     )
     findings = Findings({"review": replace(review, text=promise(review))})
+    findings.tables["thresholds"] = found.errors_by_threshold()
     if new.shift and shifted:
         findings.pictures["shift"] = typical_pictures(new.shift, source, target)
     if fair_passes and len(compared):
@@ -183,7 +191,7 @@ def _with_scores(rows: pd.DataFrame, sampled: pd.DataFrame) -> pd.DataFrame:
     return rows.merge(sampled[["id", "record", "flipped", *list(DOUBT)[1:]]], on="id", how="left")
 
 
-def _unread(target: RunFolder, predicted: pd.DataFrame) -> pd.DataFrame:
+def _skipped(target: RunFolder, predicted: pd.DataFrame) -> pd.DataFrame:
     """What the run had to skip, which nobody else will look at."""
     skipped = pd.DataFrame(columns=["id", "reason"], dtype="str")
     if "skipped_cases" in target.table_names():
@@ -228,7 +236,9 @@ def _require_alike(target: RunFolder, source: RunFolder) -> None:
 
 def _table(target: RunFolder, ranked: pd.DataFrame, findings: Findings) -> pd.DataFrame:
     """The ranked table. The run's own pictures come along, so that the review stands alone."""
-    for name in (SCANS, SCAN_MAPS):
+    if "case_stability" in target.table_names():
+        findings.tables["case_stability"] = target.table("case_stability")
+    for name in (SCANS, SCAN_MAPS, MOVED_MAPS):
         if len((album := Album(target, name)).table):
             findings.tables[name] = album.table
             findings.files |= album.files()

@@ -1,0 +1,108 @@
+"""The cases that a person should look at."""
+
+from functools import partial
+
+import pandas as pd
+
+from heatproof.analyses.review.results import Review
+from heatproof.evidence.doubt import SCORES
+from heatproof.files import typed
+from heatproof.pictures import decode
+from heatproof.report.blocks import Block, Cases, Gallery, Section, Tile
+from heatproof.report.cases import CaseSet
+from heatproof.report.page import Action, Answer, Harm
+from heatproof.report.quantity import Quantity
+from heatproof.report.questions import CASES
+from heatproof.report.references import method_name
+from heatproof.report.source import Source
+from heatproof.report.words import Entry, clipped, counted, sentences
+from heatproof.store.albums import SCAN_MAPS
+
+_PICTURED = 6
+
+
+def answer(summary: Entry) -> Answer:
+    review = typed(Review, summary["review"])
+    waiting = Quantity.count(review.to_review, review.images)
+    text = sentences(
+        f"{waiting} images need a look.",
+        review.skipped and f"That includes {review.skipped:,} that the run skipped.",
+        review.strange and f"It includes {review.strange:,} unlike every calibration image.",
+        review.unscored and f"It includes {review.unscored:,} with no {SCORES[review.score]}.",
+        review.unlisted
+        and f"Not reviewed: {counted(review.unlisted, 'file')} with no row in the label file.",
+    )
+    if not review.not_predicted:
+        return Answer(CASES, "info", f"{waiting} need a look", text)
+    never = Quantity.count(
+        review.not_predicted, review.not_predicted + review.images, "never predicted"
+    )
+    action = Action(
+        Harm.OTHER,
+        "warning",
+        f"{never} images were never predicted, so they need a look too.",
+        "Audit again with `--preset full`.",
+        never,
+        cases="queue",
+        detail="--limit or the quick preset left them out. Audit to a new folder, with no --limit.",
+    )
+    line = f"{review.to_review + review.not_predicted:,} images need a look"
+    return Answer(CASES, "warning", line, text, [action])
+
+
+def lists(source: Source) -> list[CaseSet]:
+    rows, score = source.table("review"), SCORES[source.summary["review"]["score"]]
+    accepted = rows[~rows["review"]].dropna(subset="label")
+    wrong = accepted["id"][accepted["label"] != accepted["predicted"]]
+    order = f"The most doubtful come first, by {score}. Tick each one off as you look at it."
+    return [
+        CaseSet("queue", "To review", list(rows["id"][rows["review"]]), text=order),
+        CaseSet("accepted-wrong", "Accepted, and wrong", list(wrong)),
+    ]
+
+
+def section(source: Source) -> Section | None:
+    rows = source.table("review")
+    if (waiting := rows[rows["review"]]).empty:
+        return None
+    link = Cases("queue", f"Review {counted(len(waiting), 'image')}")
+    return Section(CASES, [*([] if source.no_images else _gallery(source, waiting)), link])
+
+
+def _gallery(source: Source, waiting: pd.DataFrame) -> list[Block]:
+    """The head of the queue under one method's maps: a trusted method's, if there is one."""
+    review, album = typed(Review, source.summary["review"]), source.album(SCAN_MAPS)
+    rows = waiting[waiting["id"].isin(album.table["id"])].head(_PICTURED)
+    maps = album.of(rows["id"])
+    keys = (key.partition("/") for entry in maps.values() for key in entry)
+    methods = [method for kind, _, method in keys if kind == "map"]
+    if not methods:
+        return []
+    method = next((one for one in methods if one in (review.trusted or ())), methods[0])
+    name, trusted = method_name(method), method in (review.trusted or ())
+    standing = "trusted" if trusted else "unrated" if review.trusted is None else "not trusted"
+    caption = (
+        f"{name} maps of {_explained(review)}. For this model, {name} is {standing}"
+        f"{'' if trusted else ': do not rely on its maps'}."
+    )
+    tiles = partial(_tiles, source, rows, method)
+    return [Gallery("queue", "First in the queue", caption, tiles, brief=f"{name}, {standing}")]
+
+
+def _explained(review: Review) -> str:
+    named = {None: "the predicted class", "predicted": "the predicted class", "label": "the label"}
+    return named.get(review.explained, f"the class {review.explained}")
+
+
+def _tiles(source: Source, rows: pd.DataFrame, method: str) -> list[Tile]:
+    scans, maps = source.scans.of(list(rows["id"])), source.album(SCAN_MAPS).of(rows["id"])
+    return [
+        Tile(
+            f"{rank}. Predicted {clipped(predicted, 40)}\n{clipped(name, 120)}",
+            # A volume's map lies on its own three planes.
+            decode(maps[name].get(f"image/{method}", scans[name])),
+            decode(maps[name][f"map/{method}"]),
+        )
+        for rank, name, predicted in rows[["rank", "id", "predicted"]].itertuples(index=False)
+        if name in scans and f"map/{method}" in maps[name]
+    ]
