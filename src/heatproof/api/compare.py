@@ -22,6 +22,7 @@ from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.differences import changes_predictions, run_differences
 from heatproof.flags import several
+from heatproof.report.words import Entry
 from heatproof.store.differences import Difference
 from heatproof.store.folder import RunFolder
 from heatproof.task import Task
@@ -72,6 +73,7 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
         for number, other in enumerate(folders[1:], start=2)
         for one in run_differences(folders[0], other)
     ]
+    findings.summary["healthy_classes"] = _healthy_classes(summaries)
     paired = len(folders) == 2 and all(map(can_pair, folders))
     if not task.has_classes or not all(summary.get("classification") for summary in summaries):
         if not paired:
@@ -113,11 +115,24 @@ def _compare_performance(folders: Sequence[RunFolder], task: Task, findings: Fin
 
 
 def _warnings(folder: RunFolder) -> list[dict[str, str]]:
+    """The actions of its report, the gravest first."""
+    found = [(one, answer.question) for answer in first_screen(folder) for one in answer.actions]
     return [
-        {"topic": answer.question.text, "status": answer.status, "text": answer.text, "advice": ""}
-        for answer in first_screen(folder)
-        if answer.status in ("serious", "warning")
+        {"topic": question.text, "status": one.status, "text": one.sentence, "advice": one.todo}
+        for one, question in sorted(found, key=lambda pair: pair[0].urgency)
     ]
+
+
+def _healthy_classes(summaries: Sequence[Entry]) -> list[str]:
+    """Those that either run takes for the absence of disease."""
+    return sorted(
+        {
+            name
+            for task in map(Task.of_summary, summaries)
+            for place, name in enumerate(task.classes)
+            if task.seems_absent(place) or task.positive not in (None, place)
+        }
+    )
 
 
 def _configurations(folders: Sequence[RunFolder]) -> pd.DataFrame:

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING
 
 from heatproof.analyses import ANALYSES
 from heatproof.analyses.comparison import page as comparison_page
-from heatproof.analyses.comparison import shortcuts_page
-from heatproof.analyses.comparison import warnings_page as comparison_warnings
 from heatproof.analyses.performance import pairing_page
 from heatproof.analyses.performance.set_up import set_up
 from heatproof.analyses.review import page as review_page
@@ -91,10 +89,8 @@ def page_of(summary: Entry) -> Page:
         "audit": [*(import_module(analysis.page).PAGE for analysis in own), offer.PAGE, reviewers],
         "compare": [
             pairing_page.PAGE,
-            comparison_page.PAGE,
-            shortcuts_page.PAGE,
             study_page.PAGE,
-            comparison_warnings.PAGE,
+            comparison_page.PAGE,
             reviewers,
         ],
         "review": [review_page.PAGE],

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from heatproof.analyses.comparison.answer_page import map_likeness
+from heatproof.analyses.comparison.maps_page import map_likeness
 from heatproof.analyses.focus.quantities import focus, lead, likeness, scores
 from heatproof.analyses.focus.results import FocusResults
 from heatproof.analyses.stability.results import StabilityResults

@@ -14,7 +14,7 @@ NAMES = ("class", "split", "name")
 
 _FIELDS = {
     "class": "class classes target source label predicted predicted_first predicted_second "
-    "through.within unmasked suggested "
+    "healthy_classes through.within unmasked suggested "
     "consensus_class informed_class fitting_order classes_not_in_training classes_lost_to_copies",
     "split": "split splits",
     "name": "method layer block column columns fold attribute together_with explained_by "

@@ -15,6 +15,8 @@ SCANS, SCAN_MAPS = "scans", "scan_maps"
 MOVED_MAPS = "moved_maps"
 # The images whose labels are most doubted, and their neighbours, of whichever split.
 DOUBTED_SCANS = "doubted_scans"
+# In a comparison, both models' maps of a few images.
+PAIRED_MAPS = "paired_maps"
 
 _PER_FILE = 256
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from heatproof.analyses.comparison.work import PICTURED, SUFFIXES, picture
+from heatproof.analyses.comparison.work import SUFFIXES, picture
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.store.folder import RunFolder
@@ -39,4 +39,4 @@ def enter_moved(
     both = both.sort_values("difference", key=np.abs, ascending=False, kind="stable")
     findings.tables["moved"] = both.reset_index(drop=True)
     if not task.has_classes:  # Those of grades are pictured as newly right or wrong.
-        picture(first, second, both["id"][both["difference"] != 0].head(PICTURED), findings)
+        picture(first, second, both["id"][both["difference"] != 0], findings)

@@ -33,11 +33,15 @@ class FocusChange(Change):
 
 @dataclass(frozen=True)
 class MapLikeness:
+    """On the `images` that have both maps, among the `agreeing`. `explained` is the --target."""
+
     method: str
     images: int
     correlation: float
     low: float
     high: float
+    agreeing: int | None = None
+    explained: str | int | None = None
 
 
 @dataclass(frozen=True)

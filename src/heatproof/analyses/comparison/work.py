@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import ndtri
 
+from heatproof.analyses.comparison.changes import is_clear_fall
 from heatproof.analyses.comparison.results import (
     AccuracyChange,
     Change,
@@ -21,13 +21,13 @@ from heatproof.evidence.differences import run_differences
 from heatproof.evidence.mosaics.focus import mosaic_mean
 from heatproof.methods.protocol import scale_maps
 from heatproof.spatial import resize
-from heatproof.stats import Z95, correlation, mean_interval, paired_change, share, sign_test, votes
-from heatproof.store.albums import SCANS, Album
+from heatproof.stats import correlation, mean_interval, paired_change, share, sign_test, votes
+from heatproof.store.albums import PAIRED_MAPS, SCANS, Album
 from heatproof.store.folder import RunFolder
 from heatproof.store.parts import Parts
 
 _GRID = 56
-PICTURED = 20
+_PICTURED = 3
 _EVEN_SAMPLE = (
     "one run's sample was drawn evenly over the classes, and so lost their prevalence. Run its "
     "command again, or compare by class."
@@ -93,20 +93,7 @@ def compare_models(first: RunFolder, second: RunFolder, findings: Findings) -> N
     findings.summary["models"] = replace(models, focus=focus, maps=maps)
     sides = [f"{name}{side}" for side in SUFFIXES for name in ("predicted", "confidence")]
     findings.tables["changes"] = both[["id", "label", "change", *sides, "map_correlation"]]
-    _picture_changes(first, second, both, findings)
-
-
-def _picture_changes(
-    first: RunFolder, second: RunFolder, both: pd.DataFrame, findings: Findings
-) -> None:
-    """Of each kind of change, those that the second model is surest of."""
-    changed = both[both["change"] != "same"]
-    ids = (
-        changed.sort_values("log_odds_second", ascending=False)
-        .groupby("change")
-        .head(PICTURED)["id"]
-    )
-    picture(first, second, ids, findings)
+    picture(first, second, both["id"][changed], findings)
 
 
 def picture(first: RunFolder, second: RunFolder, ids: pd.Series, findings: Findings) -> None:
@@ -130,9 +117,8 @@ def _table(changes: list[C], *leading: str) -> pd.DataFrame:
 
 
 def _clear_losses(changes: list[C]) -> list[C]:
-    """Those whose interval stays under 0 when it is corrected for their number, worst first."""
-    widening = ndtri(1 - 0.025 / len(changes)) / Z95
-    clear = (c for c in changes if c.difference + widening * (c.high - c.difference) < 0)
+    """The worst first."""
+    clear = (change for change in changes if is_clear_fall(vars(change), len(changes)))
     return sorted(clear, key=lambda change: change.difference)
 
 
@@ -216,9 +202,27 @@ def _map_likeness(
             same = both[both["predicted_first"] == both["predicted_second"]]
             estimate = mean_interval(same["map_correlation"], same["unit"]).within(-1, 1)
             count = same["map_correlation"].count()
-            return MapLikeness(str(method), count, *astuple(estimate))
+            unlike = same.dropna(subset="map_correlation").nsmallest(_PICTURED, "map_correlation")
+            _keep_maps(rows.set_index("id").loc[unlike["id"]], stores, findings)
+            explained = first.manifest["settings"].get("uncertainty", {}).get("target")
+            return MapLikeness(str(method), count, *astuple(estimate), len(same), explained)
     findings.omit("maps", "the runs share no method whose maps are stored. Use a CAM, or --npz.")
     return None
+
+
+def _keep_maps(rows: pd.DataFrame, stores: list[Parts], findings: Findings) -> None:
+    """Each model's thumbnail and map of these images, where its records have them."""
+    entries = {}
+    for name, *keys in rows[["record_first", "record_second"]].itertuples():
+        records = [store.record(key) for store, key in zip(stores, keys, strict=True)]
+        if all("thumbnail_map" in record for record in records):
+            entries[name] = {
+                f"{kind}/{model}": record[field]
+                for model, record in zip("AB", records, strict=True)
+                for kind, field in (("image", "thumbnail"), ("map", "thumbnail_map"))
+            }
+    if entries:
+        findings.add_album(PAIRED_MAPS, "compare", list(entries), [*entries.values()].__getitem__)
 
 
 def _baseline(parts: Parts, key: str, share: float, common: float) -> np.ndarray | None:

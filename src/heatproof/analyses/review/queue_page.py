@@ -86,7 +86,7 @@ def _gallery(source: Source, waiting: pd.DataFrame) -> list[Block]:
         f"{'' if trusted else ': do not rely on its maps'}."
     )
     tiles = partial(_tiles, source, rows, method)
-    return [Gallery("queue", "First in the queue", caption, tiles, brief=f"{name}, {standing}")]
+    return [Gallery("verdict-maps", "First in the queue", caption, tiles, brief=f"{name}, {standing}")]
 
 
 def _explained(review: Review) -> str:

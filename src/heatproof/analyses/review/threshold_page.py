@@ -49,7 +49,7 @@ def answer(summary: Entry) -> Answer:
         f"No prediction can be accepted, so {counted(review.to_review, 'image needs', 'images need')}"
         " a look.",
         "Read them, the most doubtful first.",
-        picture="queue",
+        Quantity.count(0, review.images, "accepted without a look"),
         cases="queue",
     )
     # A shift is the action of its own question.
