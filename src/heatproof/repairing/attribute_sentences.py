@@ -22,39 +22,50 @@ from heatproof.repairing.results import CuredAttribute, Doubt, Failure, ToCollec
 from heatproof.report.words import clipped, counted, known, listed, percent, sentences
 
 PULL_LIMITS = f"between {LOWEST_PULL} and {HIGHEST_PULL}"
-_FAILURES: dict[Failure, str] = {
-    "pull": "The model still follows {name}.",
-    "turned": "The model now follows {name} the other way round.",
-    "auroc": "Without {name}, the model does clearly worse, even between {alike}.",
-    "chance": "Without {name}, the model is not clearly better than chance between {alike}.",
+_HEADLINES: dict[Failure | Doubt, str] = {
+    "pull": "The model still follows {}.",
+    "turned": "The model now follows {} the other way round.",
+    "auroc": "Without {}, the model does clearly worse.",
+    "chance": "Without {}, the model is not clearly better than chance.",
+    "untrained": "Nothing could be done about {}: too few training images break the pattern.",
+    "few": "Too few cases tell whether it still follows {}.",
+    "near": "The model may still follow {} a little.",
+    "unseen": "These cases cannot show whether it has stopped following {}.",
+    "proxy": "Only a loose stand-in for {} was repaired.",
 }
-_DOUBTS: dict[Doubt, str] = {
-    "untrained": "Too few training images break the pattern between {name} and the label, so "
-    "nothing could be done about it.",
-    "few": "The held-out cases are too few to tell whether the model still follows {name}.",
-    "near": "The model may still follow {name} a little.",
-    "unseen": "The held-out cases did not show that the model followed {name} before, so they "
-    "cannot show that it has stopped.",
-    "proxy": "The model no longer follows the score for {name}, but that is too loose a stand-in "
-    "to prove a repair.",
+_WHY: dict[Failure | Doubt | None, str] = {
+    "auroc": "It does worse even between {alike}.",
+    "chance": "It is not clearly better than chance between {alike}.",
+    "unseen": "The held-out cases did not show that it followed {name} before the repair.",
+    "proxy": "The model no longer follows the score for {name}, but that proves no repair.",
 }
 _MOST_LISTED = 4
 # A cell is named for so great a change of its accuracy, if it has so many images.
 _NOTABLE_CHANGE, _FEWEST_NAMED = 0.1, 10
 
 
-def outcome(one: CuredAttribute) -> str:
+def headline(one: CuredAttribute) -> str:
+    cause = one.failed[0] if one.failed else one.doubt
+    return (_HEADLINES[cause] if cause else "The model no longer follows {}.").format(
+        named(one.before)
+    )
+
+
+def caveats(one: CuredAttribute) -> str:
     row = one.before
     names = {"name": named(row), "alike": within_groups(row)}
     return sentences(
-        one.repaired and f"The model no longer follows {named(row)}.",
-        *(_FAILURES[failure].format(**names) for failure in one.failed),
-        one.doubt and _DOUBTS[one.doubt].format(**names),
+        *(_WHY[cause].format(**names) for cause in (*one.failed, one.doubt) if cause in _WHY),
         not one.failed and _untested(one),
-        _pull(one),
-        one.after and "pull" not in one.failed and _cells(row, one.after),
         one.after and is_inferred(row) and _only_a_score(row),
+        "auroc" in one.failed and is_inferred(row) and "That score may be partly the disease.",
+        one.repaired and "Report the AUROC within its groups too.",
     )
+
+
+def figures(one: CuredAttribute) -> str:
+    told = one.after and "pull" not in one.failed and _cells(one.before, one.after)
+    return sentences(told, _pull(one))
 
 
 def _untested(one: CuredAttribute) -> str:
@@ -124,17 +135,12 @@ def _only_a_score(row: AttributeShortcut) -> str:
     )
 
 
-def advice(one: CuredAttribute) -> str:
-    row = one.before
-    if "auroc" in one.failed and is_inferred(row):
-        return "That score may be partly the disease. Add a column for the real thing instead."
-    if one.repaired is False:
-        return f"Train again on data in which {named(row)} does not tell the class."
-    if is_inferred(row):
-        return "To test the real thing, add a column for it to the label file, and audit again."
-    if one.doubt == "unseen":
-        return "Test both models on more cases that break the pattern."
-    return "Report the AUROC within groups too." if one.after else ""
+def todo(one: CuredAttribute) -> str:
+    if is_inferred(one.before) and ("auroc" in one.failed or not one.failed):
+        return "Add a column for the real thing."
+    if one.failed:
+        return "Train on data that lacks this pattern."
+    return "Collect cases that break the pattern."
 
 
 def to_collect(one: CuredAttribute) -> str:

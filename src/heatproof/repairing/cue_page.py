@@ -4,43 +4,100 @@ from collections.abc import Iterator
 from functools import partial
 
 from heatproof.analyses.shortcuts.page import kind_named
+from heatproof.analyses.shortcuts.results import Effect
+from heatproof.limits import LEAST_SHORTCUT
+from heatproof.repairing.outcome import SIDES, Outcome, changed, verdict_word
 from heatproof.repairing.results import CuredCue
-from heatproof.report.blocks import Block, Gallery, Text, Tile, table
+from heatproof.report import charts
+from heatproof.report.blocks import Block, Chart, Fold, Gallery, Text, Tile, table
+from heatproof.report.page import Action, Harm
+from heatproof.report.quantity import Quantity
+from heatproof.report.references import method_name
 from heatproof.report.source import Source
-from heatproof.report.words import clipped, estimate, number, sentences
+from heatproof.report.words import capital, clipped, percent, sentences
 
 _FAILURES = {
-    "effect": "An effect of 0.1 or more is not ruled out, or the effect has turned round.",
-    "evidence": "The model still reacts to the cue when it comes in another way than in training.",
-    "accuracy": "With the cue on the wrong class, the model is not well above chance.",
+    "effect": f"An effect of {LEAST_SHORTCUT} or more is not ruled out, or it has turned round.",
+    "evidence": "The model still reacts to the {kind} when it comes in another way than in training.",
+    "accuracy": "With the {kind} on the wrong class, the model is not well above chance.",
 }
-_EVIDENCE = {
-    "put on": "The cue's own pixels, put on {source} images",
-    "taken off": "The real cue, covered up in {target} images",
-    "real, other class": "Real {source} images with the cue, against those without",
-    "real, own class": "Real {target} images with the cue, against those without",
+# A short name for each test, and what it is.
+_TESTS = {
+    "swapped": ("Swapped", "The {kind}, swapped between images"),
+    "put on": ("Put on", "Its own pixels, put on {source} images"),
+    "taken off": ("Covered up", "The real {kind}, covered up in {target} images"),
+    "real, other class": ("Real, other class", "Real {source} images with it, against those without"),
+    "real, own class": ("Real, own class", "Real {target} images with it, against those without"),
 }
 
 
-def outcome(cue: CuredCue) -> str:
-    return sentences(
-        f"The effect of the {cue.kind} on the probability of {cue.target} goes from "
-        f"{cue.before.in_words} to {cue.after.in_words}.",
-        *(_FAILURES[failure] for failure in cue.failed),
-        cue.repaired is None
-        and "But a model can learn to see through the test that it was trained on, and no other "
-        "evidence settles it.",
+def _effect(cue: CuredCue, before: Effect, after: Effect) -> Quantity:
+    measure = f"effect on {cue.target}"
+    return changed(
+        *(
+            Quantity.of(measure, vars(one), "held-out images", "signed", key="effect")
+            for one in (before, after)
+        )
     )
 
 
-def advice(cue: CuredCue) -> str:
-    failed = cue.repaired is False
-    return f"Try more --epochs, or mend the data. {kind_named(cue.kind).advice}" if failed else ""
+def on_wrong_class(cue: CuredCue) -> Quantity:
+    sample = f"held-out images with the {cue.kind} on the wrong class"
+    return changed(
+        *(
+            Quantity.of("accuracy", vars(side.wrong_class), sample, "percent", key="accuracy")
+            for side in (cue.before, cue.after)
+        )
+    )
 
 
-def to_collect(cue: CuredCue) -> str:
-    if cue.repaired is not None:
-        return ""
+def outcome(cue: CuredCue) -> Outcome:
+    effect = _effect(cue, cue.before, cue.after)
+    text = (
+        f"The {cue.kind} changed the probability of {cue.target} by {effect.baseline:interval}, "
+        f"and now by {effect:interval}."
+    )
+    return Outcome(
+        cue.finding,
+        f"the {cue.kind} for {cue.target}",
+        cue.repaired,
+        verdict_word(cue.repaired),
+        text,
+        None if cue.repaired else _action(cue, effect),
+        _to_collect(cue) if cue.repaired is None else "",
+        partial(_evidence, cue=cue),
+    )
+
+
+def _action(cue: CuredCue, effect: Quantity) -> Action:
+    picture = f"{cue.picture}-effects"
+    if cue.repaired is None:
+        return Action(
+            Harm.SHORTCUT,
+            "warning",
+            f"The {cue.kind} seems to be ignored now, but real images do not prove it.",
+            "Collect cases that break the pattern.",
+            effect,
+            picture,
+            detail="A model can learn to see through the very test that it was trained on.",
+        )
+    sentence = f"The {cue.kind} still changes the probability of {cue.target} by {effect}."
+    if cue.failed[0] == "evidence":
+        worst = max(cue.evidence, key=lambda one: abs(one.after.effect))
+        effect = _effect(cue, worst.before, worst.after)
+        sentence = f"In a second test, the {cue.kind} still moves {cue.target}'s probability by {effect}."
+    elif cue.failed[0] == "accuracy":
+        effect, picture = on_wrong_class(cue), "accuracy"
+        sentence = f"With the {cue.kind} on the wrong class, it gets only {effect} right."
+    detail = sentences(
+        *(_FAILURES[failure].format(kind=cue.kind) for failure in cue.failed),
+        kind_named(cue.kind).advice,
+    )
+    todo = "Try more --epochs, or mend the data."
+    return Action(Harm.SHORTCUT, "serious", sentence, todo, effect, picture, detail=detail)
+
+
+def _to_collect(cue: CuredCue) -> str:
     have, other = cue.counterexamples, cue.source or "other"
     if have.doubtful:
         return (
@@ -55,32 +112,72 @@ def to_collect(cue: CuredCue) -> str:
     )
 
 
-def evidence(source: Source, cue: CuredCue) -> Iterator[Block]:
-    names = {"source": cue.source or "other", "target": cue.target}
-    effects = [["The cue, swapped between images", cue.before.in_words, cue.after.in_words]]
-    effects += [
-        [_EVIDENCE[one.name].format(**names), one.before.in_words, one.after.in_words]
-        for one in cue.evidence
-    ]
-    wrong = [vars(side.wrong_class) for side in (cue.before, cue.after)]
-    right = [estimate(side, "accuracy", style="percent") for side in wrong]
-    yield Text(f"The cue is {cue.description}. {cue.cure}")
-    yield table([f"Effect on {clipped(cue.target, 40)}", "Before", "After"], effects)
-    yield table(["Accuracy", "Before", "After"], [["With the cue on the wrong class", *right]])
-    if source.no_images:
-        return
-    caption = (
-        f"Typical {names['source']} images that were given the cue. Each map and number is for "
-        f"{clipped(cue.target, 60)}, and each map is scaled by itself."
+def _evidence(source: Source, cue: CuredCue) -> Iterator[Block]:
+    names = {"kind": cue.kind, "source": cue.source or "other", "target": cue.target}
+    effects = {"swapped": _effect(cue, cue.before, cue.after)}
+    effects |= {one.name: _effect(cue, one.before, one.after) for one in cue.evidence}
+    yield Chart(
+        f"{cue.picture}-effects",
+        f"What the {cue.kind} does, in each test",
+        f"It is {cue.description}. On held-out images. At the dashed line it does nothing.",
+        partial(
+            charts.pairs,
+            {_TESTS[test][0]: effect for test, effect in effects.items()},
+            SIDES,
+            f"Change in the probability of {cue.target}",
+            reference=0,
+        ),
     )
-    for side in ("before", "after"):
-        maps = partial(_maps, source, cue, side)
-        yield Gallery(f"{cue.picture}-{side}", f"Where it looks, {side}", caption, maps, "wide")
+    rows = (
+        [_TESTS[test][0], _TESTS[test][1].format(**names), effect.baseline, effect]
+        for test, effect in effects.items()
+    )
+    yield Fold("What each test is", [Text(cue.cure), table(["Test", "What", "Before", "After"], rows, words=2)])
+    if not source.no_images:
+        galleries: list[Block] = [
+            Gallery(
+                f"{cue.picture}-{side}",
+                f"Where it looks, {side}",
+                _caption(source, cue),
+                partial(_tiles, source, cue, [side], with_bare=True),
+                "wide",
+            )
+            for side in SIDES
+        ]
+        yield Fold("More heatmaps", galleries)
 
 
-def _maps(source: Source, cue: CuredCue, side: str) -> list[Tile]:
+def before_and_after(source: Source, cue: CuredCue) -> Gallery:
+    """For the first screen, whose cards leave room for one case."""
+    cases = 2 if source.summary["repair"]["repaired"] else 1
+    return Gallery(
+        "verdict-maps",
+        "Where it looks, before and after",
+        _caption(source, cue),
+        lambda: _tiles(source, cue, list(SIDES))[: 2 * cases],
+        brief=f"Heat for {cue.target}: before, after",
+    )
+
+
+def _caption(source: Source, cue: CuredCue) -> str:
+    method = source.summary["repair"].get("method")
+    return (
+        f"Typical {cue.source or 'other'} images that were given the {cue.kind}, under "
+        f"{method_name(method) if method else 'the default'} maps for {clipped(cue.target, 60)}. "
+        "Each map is scaled by itself, so read it with its probability."
+    )
+
+
+def _tiles(source: Source, cue: CuredCue, sides: list[str], with_bare: bool = False) -> list[Tile]:
     arrays = source.pictures(f"repair/{cue.picture}")
-    cases = zip(
-        arrays[f"probabilities_{side}"], arrays["images"], arrays[f"maps_{side}"], strict=True
-    )
-    return [Tile(number(chance), image, heat, with_bare=True) for chance, image, heat in cases]
+    return [
+        Tile(
+            f"{capital(side)}: {percent(arrays[f'probabilities_{side}'][at])} "
+            f"{clipped(cue.target, 40)}",
+            image,
+            arrays[f"maps_{side}"][at],
+            with_bare=with_bare,
+        )
+        for at, image in enumerate(arrays["images"])
+        for side in sides
+    ]

@@ -1,16 +1,23 @@
-"""Which cure was chosen and on what, and where its weights are."""
+"""What to do next: where the weights are, what to collect, and which cure was chosen."""
+
+from collections.abc import Iterator
 
 from heatproof.repairing.results import NETWORK, Repair
-from heatproof.report.blocks import Block, Code, Heading, Section, Text, table
+from heatproof.report.blocks import Block, Code, Fold, Heading, Section, Text, table
 from heatproof.report.page import Answer
 from heatproof.report.privacy import WITHHELD
+from heatproof.report.questions import Question
 from heatproof.report.words import capital, counted, known, number, percent, sentences
 
-_ANCHOR = "cure"
+NEXT = Question("next", "Next step", "What should you do next?")
+
 _USE = {
-    True: "Audit them before you use them.",
-    None: "Audit them before you use them, and do not call them repaired.",
-    False: "Do not use them as a repaired model.",
+    True: ("Audit the new weights before use", "Audit them before you use them."),
+    None: (
+        "Collect cases, and audit again",
+        "Audit them before you use them, and do not call them repaired.",
+    ),
+    False: ("Do not use these weights", "Do not use them as a repaired model."),
 }
 _PASSED = {True: "passed", False: "failed", None: "not judged"}
 
@@ -36,34 +43,47 @@ def procedure(repair: Repair) -> str:
     return sentences(_cure(repair), *of_cues)
 
 
-def answer(repair: Repair) -> Answer | None:
+def answer(repair: Repair, to_collect: list[str]) -> Answer | None:
     if repair.cure is None:
-        return None
+        line = "Collect cases, and repair again"
+        return Answer(NEXT, "info", line, to_collect[0]) if to_collect else None
     path = repair.weights if repair.weights not in ("", WITHHELD) else None
+    line, use = _USE[repair.repaired]
     text = sentences(
-        f"In {path or 'the file weights.safetensors of this run'}, for your own module.",
-        "The whole network was tuned." if repair.cure == NETWORK else "Only the last layer is new.",
-        repair.attributes and "To predict, the model needs no attribute.",
-        _USE[repair.repaired],
+        f"The new weights are in {path or 'the file weights.safetensors of this run'}.",
+        use,
+        *to_collect[:1],
     )
-    return Answer("Where are the new weights?", "info", text, "", _ANCHOR)
+    return Answer(NEXT, "info", line, text)
 
 
-def section(repair: Repair, for_sharing: bool) -> Section | None:
-    if repair.cure is None:
-        return None
-    blocks: list[Block] = [Text(procedure(repair))]
+def section(repair: Repair, to_collect: list[str], for_sharing: bool) -> Section | None:
+    blocks: list[Block] = []
+    if repair.cure and not for_sharing:
+        blocks += [Heading("To audit the new weights"), Code(repair.audit_command)]
+    if further := to_collect[1:]:
+        blocks.append(Fold("More cases to collect", [*map(Text, further)]))
+    if repair.cure:
+        blocks.append(Fold("What was done to the model", list(_done(repair))))
+    return Section(NEXT, blocks) if blocks else None
+
+
+def _done(repair: Repair) -> Iterator[Block]:
+    yield Text(
+        sentences(
+            procedure(repair),
+            repair.cure != NETWORK and "Only the last layer is new.",
+            "The weights fit your own module.",
+            repair.attributes and "To predict, the model needs no attribute.",
+        )
+    )
     if repair.memorised:
-        text = (
+        yield Text(
             "The model has learnt its training images so well that they hide its shortcut. So they "
             "could not judge a new last layer."
         )
-        blocks.append(Text(text))
     if len(repair.tried) > 1 or any(known(one.worst_group) for one in repair.tried):
-        blocks.append(_choice(repair))
-    if not for_sharing:
-        blocks += [Heading("To audit the new weights"), Code(repair.audit_command)]
-    return Section(_ANCHOR, "The cure", blocks)
+        yield _choice(repair)
 
 
 def _choice(repair: Repair) -> Block:

@@ -16,6 +16,7 @@ from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.attribute import Cases
 from heatproof.evidence.attributes.cases import cases_of
 from heatproof.evidence.bench import Bench
+from heatproof.methods.registry import default_method
 from heatproof.repairing.attribute_proof import judge_attribute
 from heatproof.repairing.attributes import Followed
 from heatproof.repairing.choosing import PROOF, Choice
@@ -117,6 +118,7 @@ def prove(
         accuracy=AccuracyChange(len(before.called), _accuracy(before), _accuracy(after or before)),
         training=cured.training if cured else untrained,
         audit_command="",
+        method=default_method(held_out.cohort.bench.network).name if cues else None,
     )
     return repair, findings
 

@@ -173,3 +173,5 @@ class Repair:
     # Both are empty without new weights.
     audit_command: str
     weights: str = ""
+    # Of the cues' heatmaps.
+    method: str | None = None

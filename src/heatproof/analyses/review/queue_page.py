@@ -82,16 +82,11 @@ def _gallery(source: Source, waiting: pd.DataFrame) -> list[Block]:
     name, trusted = method_name(method), method in (review.trusted or ())
     standing = "trusted" if trusted else "unrated" if review.trusted is None else "not trusted"
     caption = (
-        f"{name} maps of {_explained(review)}. For this model, {name} is {standing}"
+        f"{name} maps, for {explained_words(review.explained)}. For this model, {name} is {standing}"
         f"{'' if trusted else ': do not rely on its maps'}."
     )
     tiles = partial(_tiles, source, rows, method)
     return [Gallery("verdict-maps", "First in the queue", caption, tiles, brief=f"{name}, {standing}")]
-
-
-def _explained(review: Review) -> str:
-    named = {None: "the predicted class", "predicted": "the predicted class", "label": "the label"}
-    return named.get(review.explained, f"the class {review.explained}")
 
 
 def _tiles(source: Source, rows: pd.DataFrame, method: str) -> list[Tile]:

@@ -80,6 +80,7 @@ def rank_for_review(
     reviewed = target.summary()
     unpredicted = reviewed["data"]["in_split"] - len(target.table("predictions", ["id"]))
     compared = labelled[labelled["record"].notna() & ~was_seen(labelled) & labelled["leak"].isna()]
+    settings = target.manifest["settings"].get("uncertainty", {})
     last = found.last_accepted
     review = Review(
         score=found.score,
@@ -114,7 +115,7 @@ def rank_for_review(
         run=target.path.name,
         calibration=source.path.name,
         trusted=(reviewed.get("verdict") or {}).get("trusted"),
-        explained=target.manifest["settings"].get("uncertainty", {}).get("target"),
+        explained=Task.of_summary(reviewed).quantity or settings.get("target"),
     )
     findings = Findings({"review": replace(review, text=promise(review))})
     findings.tables["thresholds"] = found.errors_by_threshold()
