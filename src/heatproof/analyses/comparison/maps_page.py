@@ -119,8 +119,7 @@ def _tiles(source: Source, maps: MapLikeness) -> list[Tile]:
     album, changes = source.album(PAIRED_MAPS), source.table("changes").set_index("id")
     found, tiles = album.of(album.table["id"]), []
     for name in album.table["id"]:
-        own = changes.loc[name, "label" if maps.explained == "label" else "predicted_first"]
-        explained = own if maps.explained in (None, "predicted", "label") else maps.explained
+        explained = maps.explained or changes.loc[name, "predicted_first"]
         for model in "AB":
             caption = f"{model}, for {clipped(explained, 40)}\n{clipped(name, 120)}"
             image, heatmap = (decode(found[name][f"{kind}/{model}"]) for kind in ("image", "map"))

@@ -33,7 +33,8 @@ class FocusChange(Change):
 
 @dataclass(frozen=True)
 class MapLikeness:
-    """On the `images` that have both maps, among the `agreeing`. `explained` is the --target."""
+    """On the `images` that have both maps, among the `agreeing`. `explained` is what every map is
+    for, if not each image's predicted class."""
 
     method: str
     images: int

@@ -25,6 +25,7 @@ from heatproof.stats import correlation, mean_interval, paired_change, share, si
 from heatproof.store.albums import PAIRED_MAPS, SCANS, Album
 from heatproof.store.folder import RunFolder
 from heatproof.store.parts import Parts
+from heatproof.task import Task
 
 _GRID = 56
 _PICTURED = 3
@@ -204,7 +205,8 @@ def _map_likeness(
             count = same["map_correlation"].count()
             unlike = same.dropna(subset="map_correlation").nsmallest(_PICTURED, "map_correlation")
             _keep_maps(rows.set_index("id").loc[unlike["id"]], stores, findings)
-            explained = first.manifest["settings"].get("uncertainty", {}).get("target")
+            target = first.manifest["settings"].get("uncertainty", {}).get("target")
+            explained = Task.of_summary(first.summary()).quantity or target
             return MapLikeness(str(method), count, *astuple(estimate), len(same), explained)
     findings.omit("maps", "the runs share no method whose maps are stored. Use a CAM, or --npz.")
     return None

@@ -5,6 +5,7 @@ from functools import partial
 import pandas as pd
 
 from heatproof.analyses.review.results import Review
+from heatproof.evidence.case_maps import CaseMaps
 from heatproof.evidence.doubt import SCORES
 from heatproof.files import typed
 from heatproof.pictures import decode
@@ -71,29 +72,25 @@ def section(source: Source) -> Section | None:
 
 def _gallery(source: Source, waiting: pd.DataFrame) -> list[Block]:
     """The head of the queue under one method's maps: a trusted method's, if there is one."""
-    review, album = typed(Review, source.summary["review"]), source.album(SCAN_MAPS)
+    album, told = source.album(SCAN_MAPS), CaseMaps(source)
     rows = waiting[waiting["id"].isin(album.table["id"])].head(_PICTURED)
-    maps = album.of(rows["id"])
-    keys = (key.partition("/") for entry in maps.values() for key in entry)
+    keys = (key.partition("/") for entry in album.of(rows["id"]).values() for key in entry)
     methods = [method for kind, _, method in keys if kind == "map"]
     if not methods:
         return []
-    method = next((one for one in methods if one in (review.trusted or ())), methods[0])
-    name, trusted = method_name(method), method in (review.trusted or ())
-    standing = "trusted" if trusted else "unrated" if review.trusted is None else "not trusted"
-    caption = (
-        f"{name} maps, for {explained_words(review.explained)}. For this model, {name} is {standing}"
-        f"{'' if trusted else ': do not rely on its maps'}."
-    )
+    method = max(methods, key=lambda one: told.badge(one)[0] == "good")
+    name, standing = method_name(method), told.badge(method)[1].lower()
+    caption = f"Yellow is what counts most. For this model, {name} is {standing}."
+    brief = f"{told.caption(method, 'the prediction')}, {standing}"
     tiles = partial(_tiles, source, rows, method)
-    return [Gallery("verdict-maps", "First in the queue", caption, tiles, brief=f"{name}, {standing}")]
+    return [Gallery("verdict-maps", "First in the queue", caption, tiles, brief=brief)]
 
 
 def _tiles(source: Source, rows: pd.DataFrame, method: str) -> list[Tile]:
     scans, maps = source.scans.of(list(rows["id"])), source.album(SCAN_MAPS).of(rows["id"])
     return [
         Tile(
-            f"{rank}. Predicted {clipped(predicted, 40)}\n{clipped(name, 120)}",
+            f"{rank}. {CaseMaps(source).caption(method, predicted)}\n{clipped(name, 120)}",
             # A volume's map lies on its own three planes.
             decode(maps[name].get(f"image/{method}", scans[name])),
             decode(maps[name][f"map/{method}"]),
