@@ -163,6 +163,15 @@ class Task:
         named = self.exclusive and _absence_rank(_words(self.classes[index])) > 0
         return index in self.absences or (named and index != self.positive)
 
+    @property
+    def healthy_classes(self) -> list[str]:
+        """Those whose errors are false alarms, and not missed cases."""
+        return [
+            name
+            for index, name in enumerate(self.classes)
+            if self.seems_absent(index) or self.positive not in (None, index)
+        ]
+
     def thresholds(self) -> list[float]:
         """For each class, the probability from which it is called; NaN if it has none."""
         threshold = math.nan if self.threshold is None else self.threshold

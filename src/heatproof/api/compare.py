@@ -22,7 +22,6 @@ from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.differences import changes_predictions, run_differences
 from heatproof.flags import several
-from heatproof.report.words import Entry
 from heatproof.store.differences import Difference
 from heatproof.store.folder import RunFolder
 from heatproof.task import Task
@@ -73,7 +72,8 @@ def _compare(folders: Sequence[RunFolder]) -> Findings:
         for number, other in enumerate(folders[1:], start=2)
         for one in run_differences(folders[0], other)
     ]
-    findings.summary["healthy_classes"] = _healthy_classes(summaries)
+    healthy = {name for own in summaries for name in Task.of_summary(own).healthy_classes}
+    findings.summary["healthy_classes"] = sorted(healthy)
     paired = len(folders) == 2 and all(map(can_pair, folders))
     if not task.has_classes or not all(summary.get("classification") for summary in summaries):
         if not paired:
@@ -121,18 +121,6 @@ def _warnings(folder: RunFolder) -> list[dict[str, str]]:
         {"topic": question.text, "status": one.status, "text": one.sentence, "advice": one.todo}
         for one, question in sorted(found, key=lambda pair: pair[0].urgency)
     ]
-
-
-def _healthy_classes(summaries: Sequence[Entry]) -> list[str]:
-    """Those that either run takes for the absence of disease."""
-    return sorted(
-        {
-            name
-            for task in map(Task.of_summary, summaries)
-            for place, name in enumerate(task.classes)
-            if task.seems_absent(place) or task.positive not in (None, place)
-        }
-    )
 
 
 def _configurations(folders: Sequence[RunFolder]) -> pd.DataFrame:

@@ -89,7 +89,9 @@ def _evidence(one: CuredAttribute) -> Iterator[Block]:
         yield _chart(one, one.after)
     if text := attribute_sentences.figures(one):
         yield Text(text)
-    yield Fold("The figures", [_cells(one.before, one.after), *([_figures(one)] if one.after else [])])
+    yield Fold(
+        "The figures", [_cells(one.before, one.after), *([_figures(one)] if one.after else [])]
+    )
 
 
 def _chart(one: CuredAttribute, after: AttributeShortcut) -> Chart:

@@ -91,7 +91,9 @@ def section(source: Source) -> Section | None:
         return None
     plain = _accuracy(repair)
     rows = {"Images as they are": plain}
-    rows |= {f"{cue.finding}. {cue.kind} on wrong class": on_wrong_class(cue) for cue in repair.cues}
+    rows |= {
+        f"{cue.finding}. {cue.kind} on wrong class": on_wrong_class(cue) for cue in repair.cues
+    }
     caption = sentences(
         f"The first row is of {plain.sample}." if repair.cues else f"Of {plain.sample}.",
         repair.cues and "Below it, the shortcut points to the wrong answer.",

@@ -18,7 +18,7 @@ from heatproof.report.words import capital, clipped, percent, sentences
 
 _FAILURES = {
     "effect": f"An effect of {LEAST_SHORTCUT} or more is not ruled out, or it has turned round.",
-    "evidence": "The model still reacts to the {kind} when it comes in another way than in training.",
+    "evidence": "The model still reacts to the {kind} in a test that is unlike the training.",
     "accuracy": "With the {kind} on the wrong class, the model is not well above chance.",
 }
 # A short name for each test, and what it is.
@@ -26,7 +26,10 @@ _TESTS = {
     "swapped": ("Swapped", "The {kind}, swapped between images"),
     "put on": ("Put on", "Its own pixels, put on {source} images"),
     "taken off": ("Covered up", "The real {kind}, covered up in {target} images"),
-    "real, other class": ("Real, other class", "Real {source} images with it, against those without"),
+    "real, other class": (
+        "Real, other class",
+        "Real {source} images with it, against those without",
+    ),
     "real, own class": ("Real, own class", "Real {target} images with it, against those without"),
 }
 
@@ -85,7 +88,9 @@ def _action(cue: CuredCue, effect: Quantity) -> Action:
     if cue.failed[0] == "evidence":
         worst = max(cue.evidence, key=lambda one: abs(one.after.effect))
         effect = _effect(cue, worst.before, worst.after)
-        sentence = f"In a second test, the {cue.kind} still moves {cue.target}'s probability by {effect}."
+        sentence = (
+            f"In a second test, the {cue.kind} still moves {cue.target}'s probability by {effect}."
+        )
     elif cue.failed[0] == "accuracy":
         effect, picture = on_wrong_class(cue), "accuracy"
         sentence = f"With the {cue.kind} on the wrong class, it gets only {effect} right."
@@ -132,7 +137,10 @@ def _evidence(source: Source, cue: CuredCue) -> Iterator[Block]:
         [_TESTS[test][0], _TESTS[test][1].format(**names), effect.baseline, effect]
         for test, effect in effects.items()
     )
-    yield Fold("What each test is", [Text(cue.cure), table(["Test", "What", "Before", "After"], rows, words=2)])
+    yield Fold(
+        "What each test is",
+        [Text(cue.cure), table(["Test", "What", "Before", "After"], rows, words=2)],
+    )
     if not source.no_images:
         galleries: list[Block] = [
             Gallery(

@@ -130,7 +130,9 @@ def _proof(source: Source) -> Section:
     for place, one in enumerate(outcomes):
         title = f"{one.finding}. {capital(one.name)}: {one.label.lower()}"
         if place:
-            blocks.append(Fold(title, [*([Text(one.text)] if one.text else []), *one.evidence(source)]))
+            blocks.append(
+                Fold(title, [*([Text(one.text)] if one.text else []), *one.evidence(source)])
+            )
         else:
             blocks += [*([Heading(title)] if outcomes[1:] else []), *one.evidence(source)]
     if how := sentences(repair.attributes and _HOW_ATTRIBUTE, repair.cues and _HOW_CUE):

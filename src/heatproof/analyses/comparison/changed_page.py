@@ -20,7 +20,10 @@ _PICTURED = 6
 _CHANGES = {
     "newly wrong": ("Newly wrong", "Right in A and wrong in B."),
     "newly right": ("Newly right", "Wrong in A and right in B."),
-    "other class": ("Otherwise changed", "B gives another answer, and neither is known to be right."),
+    "other class": (
+        "Otherwise changed",
+        "B gives another answer, and neither is known to be right.",
+    ),
 }
 
 
@@ -34,7 +37,7 @@ def answer(summary: Entry) -> Answer | None:
     text = sentences(
         f"The models predict different classes on {changed} images{f': {sides}' if sides else ''}.",
         (only_a or only_b)
-        and f"Left out: {counted(only_a, 'image')} that only A has, and {only_b:,} that only B has.",
+        and f"Left out: {counted(only_a, 'image')} of A alone, and {only_b:,} of B alone.",
     )
     return Answer(CASES, "info", sides or f"{changed} predictions changed", text)
 
@@ -55,7 +58,10 @@ def lists(source: Source) -> list[CaseSet]:
         changes = source.table("changes")
         changes = changes.sort_values("confidence_second", ascending=False, kind="stable")
         for kind, (title, text) in _CHANGES.items():
-            rows, order = changes[changes["change"] == kind], "Those that B is surest of come first."
+            rows, order = (
+                changes[changes["change"] == kind],
+                "Those that B is surest of come first.",
+            )
             found.append(_case_set(kind.replace(" ", "-"), title, f"{text} {order}", rows))
     if source.has("moved"):
         rows = source.table("moved").query("difference != 0")
@@ -74,7 +80,9 @@ def section(source: Source) -> Section | None:
         moved = source.table("moved")
         what = "answers" if moved["label"].dtype.kind == "f" else "expected grades"
         gap = significant(moved["difference"].abs().mean())
-        text = f"On {counted(len(moved), 'image')}, the two models' {what} lie {gap} apart on average."
+        text = (
+            f"On {counted(len(moved), 'image')}, the two models' {what} lie {gap} apart on average."
+        )
         blocks.append(Text(text))
     return Section(CASES, blocks) if blocks else None
 

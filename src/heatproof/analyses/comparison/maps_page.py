@@ -55,7 +55,9 @@ def answers(summary: Entry) -> list[Answer]:
         text = sentences(map_likeness(vars(maps)), caveat)
         alike = Answer(MAPS, "info" if maps.images else "unmeasured", line, text)
     else:
-        alike = Answer(MAPS, "unmeasured", "", f"Maps were not compared: {why_not(summary, 'maps')}")
+        alike = Answer(
+            MAPS, "unmeasured", "", f"Maps were not compared: {why_not(summary, 'maps')}"
+        )
     if not models.focus:
         text = f"Focus was not compared: {why_not(summary, 'focus')}"
         return [alike, Answer(MAPS, "unmeasured", "", text)]
@@ -75,8 +77,12 @@ def _focus_answer(changes: list[FocusChange]) -> Answer:
         worse and f"By class, it is clearly lower for {listed(worse)}.",
     )
     if not lower and not worse:
-        return Answer(MAPS, "info", "B's maps are better aimed" if higher else "No clear change", text)
-    worst, what = (methods[lower[0]], "the class") if lower else (classes[0][1], classes[0][0].class_)
+        return Answer(
+            MAPS, "info", "B's maps are better aimed" if higher else "No clear change", text
+        )
+    worst, what = (
+        (methods[lower[0]], "the class") if lower else (classes[0][1], classes[0][0].class_)
+    )
     action = Action(
         Harm.HEATMAPS,
         "warning",

@@ -51,7 +51,11 @@ def _positive(about: Entry) -> str | None:
     """The one class that says it all, if there is one."""
     classes, place = _classes(about), about.get("positive")
     is_single = len(classes) == (2 if about.get("exclusive") else 1)
-    return classes[place] if is_single and place is not None and about.get("kind") != "grades" else None
+    return (
+        classes[place]
+        if is_single and place is not None and about.get("kind") != "grades"
+        else None
+    )
 
 
 def _outcome(summary: Entry) -> _Outcome | None:
@@ -75,7 +79,9 @@ def _of_evaluations(about: Entry, scored: list[Sample]) -> _Outcome:
             if name not in lost and is_clear_fall(sample.figures[name]["sensitivity"], among):
                 lost[name] = sample.paired("sensitivity", name)
     ppvs = {name: first.figures[name]["ppv"] for name in classes}
-    dropped = [name for name, ppv in ppvs.items() if known(ppv["first"]) and not known(ppv["second"])]
+    dropped = [
+        name for name, ppv in ppvs.items() if known(ppv["first"]) and not known(ppv["second"])
+    ]
     overall = [first.paired(about["lead"], positive if about["lead"] == "auroc" else None)]
     if about.get("exclusive") and about.get("kind") != "grades":
         overall.append(first.paired("accuracy"))
@@ -83,9 +89,7 @@ def _of_evaluations(about: Entry, scored: list[Sample]) -> _Outcome:
     lower = [name for name in ranked if first.paired("auroc", name).trend < 0]
     is_mirrored = about.get("exclusive") and len(classes) == 2
     remark = sentences(
-        positive
-        and positive not in lost
-        and f"The {first.paired('sensitivity', positive)}.",
+        positive and positive not in lost and f"The {first.paired('sensitivity', positive)}.",
         lower and not is_mirrored and f"AUROC is lower in B for {listed(lower, 5)}.",
         lower and len(classes) > 5 and "Among many classes, a few differ by chance alone.",
     )
@@ -111,14 +115,18 @@ def answer(summary: Entry) -> Answer | None:
 
 def _actions(summary: Entry, found: _Outcome) -> Iterator[Action]:
     healthy = summary.get("healthy_classes", ())
-    lost = sorted(found.lost.items(), key=lambda one: (one[0] in healthy, one[1].change.estimate.mean))
+    lost = sorted(
+        found.lost.items(), key=lambda one: (one[0] in healthy, one[1].change.estimate.mean)
+    )
     for name, one in lost[:_MOST_LOSSES]:
         is_ill = name not in healthy
         yield Action(
             Harm.MISSED if is_ill else Harm.OTHER,
             "serious" if is_ill else "warning",
             f"B finds only {one.b} of {name} cases; A found {one.a}.",
-            "Keep A until B finds them again." if is_ill else "Weigh these errors against any gain.",
+            "Keep A until B finds them again."
+            if is_ill
+            else "Weigh these errors against any gain.",
             one.b,
             _CHART,
             "newly-wrong",
@@ -183,7 +191,9 @@ def _tables(about: Entry, scored: list[Sample]) -> Iterator[Block]:
         note = "A lower error is better; so are a slope nearer 1 and a bias nearer 0."
     else:
         metrics = [metric.name for metric in OF_GRADES if kind == "grades"]
-        metrics += [m.name for m in METRICS if m.at_decision or about.get("has_probabilities", True)]
+        metrics += [
+            m.name for m in METRICS if m.at_decision or about.get("has_probabilities", True)
+        ]
         note = f"For {positive}." if positive else "Means over the classes that have images."
         if not positive:  # Those of the classes cancel out.
             metrics = [name for name in metrics if name != "calibration_intercept"]

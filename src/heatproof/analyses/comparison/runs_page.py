@@ -39,19 +39,22 @@ def _warnings(runs: list[ComparedRun]) -> Answer | None:
     warned = {name: run.warnings for name, run in _by_name(runs).items() if run.warnings}
     if not warned:
         return None
-    serious = {name: sum(one["status"] == "serious" for one in own) for name, own in warned.items()}
-    # The later run is the one that is about to be used.
-    name = max(reversed(warned), key=lambda name: serious[name] > 0)
-    count = counted(serious[name], "serious problem") if serious[name] else None
+    # The last run is the one that is about to be used, so only its faults are serious here.
+    name, own = list(warned.items())[-1]
+    serious = sum(one["status"] == "serious" for one in own)
+    found = counted(serious, "serious problem") if serious else counted(len(own), "warning")
     action = Action(
         Harm.OTHER,
-        "serious" if count else "warning",
-        f"{name}'s own report has {count or counted(len(warned[name]), 'warning')}.",
+        "serious" if serious and runs[-1].warnings else "warning",
+        f"{name}'s own report has {found}.",
         "Read that report too.",
     )
     text = sentences(
         "A fault that both runs have does not show in their difference.",
-        *(f"{name} has {len(own):,} to act on." for name, own in warned.items()),
+        *(
+            f"{name}'s own report has {counted(len(own), 'thing')} to act on."
+            for name, own in warned.items()
+        ),
     )
     return Answer(RUNS, action.status, "Their own reports have warnings", text, [action])
 
@@ -84,7 +87,9 @@ def section(source: Source) -> Section:
             else Finding(one["status"], one["text"], one["advice"])
             for one in run.warnings
         ]
-        blocks += [Fold(f"{name}: what its own report says to act on", findings)] if findings else []
+        blocks += (
+            [Fold(f"{name}: what its own report says to act on", findings)] if findings else []
+        )
     if results.differences:
         blocks.append(Fold("Settings that differ", [_differences(results, source.no_images)]))
     return Section(RUNS, blocks)

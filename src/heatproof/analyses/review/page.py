@@ -53,29 +53,35 @@ def _missed_answer(summary: Entry) -> Answer | None:
     review = typed(Review, summary["review"])
     if not review.missed:
         return None
-    worst = review.missed[0]
-    most = f"{_missed(worst)} {worst.class_}"
+    bounded = {bound.class_ for bound in review.max_missed}
+    often = _often_missed(review)
+    # The one to quote: a class that is warned of, or that the user bounded, or else a disease.
+    row = max(
+        review.missed,
+        key=lambda row: (
+            row in often,
+            row.class_ in bounded,
+            row.class_ not in review.healthy_classes,
+        ),
+    )
+    missed = f"{_missed(row)} {row.class_}"
     if review.threshold is None:
         text = (
             "Nothing slips through, since a person reads every image. If every prediction were "
-            f"accepted, {most} cases of the calibration would."
+            f"accepted, {missed} cases of the calibration would."
         )
         return Answer(MISSED, "info", "Nothing, if all are read", text)
-    if not worst.share:
-        text = "No calibration case is accepted with a wrong answer. New ones may still be."
-        return Answer(MISSED, "info", "No calibration case was missed", text)
-    text = (
-        f"In the calibration, {most} cases are accepted with a wrong answer. No class loses a "
-        "greater share."
+    text = f"In the calibration, {missed} cases are accepted with a wrong answer."
+    actions = [_limit(review, one) for one in often]
+    return Answer(
+        MISSED, "warning" if often else "info", f"{missed}, in calibration", text, actions
     )
-    actions = [_limit(review, row) for row in _often_missed(review)]
-    return Answer(MISSED, "warning" if actions else "info", f"{most} cases", text, actions)
 
 
 def _limit(review: Review, row: Missed) -> Action:
     flag = shlex.quote(f"{row.class_}={review.max_error:g}")
     return Action(
-        Harm.MISSED,
+        Harm.OTHER if row.class_ in review.healthy_classes else Harm.MISSED,
         "warning",
         f"{_missed(row)} {row.class_} cases would be accepted with a wrong answer.",
         "Limit them with --max-missed.",
@@ -104,7 +110,9 @@ def _missed_section(source: Source) -> Section | None:
     blocks: list[Block] = [Chart("missed", "Missed cases, by class", caption, draw)]
     if len(review.missed) > len(rows):
         cells = ([row.class_, _missed(row)] for row in review.missed)
-        blocks.append(Fold("More classes", [table(["Class", "Missed"], cells, file="summary.json")]))
+        blocks.append(
+            Fold("More classes", [table(["Class", "Missed"], cells, file="summary.json")])
+        )
     return Section(MISSED, blocks)
 
 
@@ -158,7 +166,8 @@ PAGE = Page(
     lists=[queue_page.lists],
     procedures={"review": _procedure},
     shareable={
-        "review": "score text errors_found.score split missed.class max_missed.class rise.class",
+        "review": "score text errors_found.score split missed.class max_missed.class rise.class "
+        "healthy_classes",
         "review.shift": SHAREABLE,
         "tables.review": "reason",
     },

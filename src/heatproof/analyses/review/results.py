@@ -60,6 +60,7 @@ class Review:
     cases_needed: int = 0
     max_missed: list[ClassBound] = field(default_factory=list)
     missed: list[Missed] = field(default_factory=list)
+    healthy_classes: list[str] = field(default_factory=list)
     images: int
     skipped: int = 0
     unscored: int = 0
@@ -158,7 +159,8 @@ def _bounds(review: Review, threshold: float) -> str:
         rise
         and f"It allows for {rise.class_} to make up {percent(rise.most, 1)} of the cases, "
         f"against {percent(rise.calibration, 1)} there.",
-        is_untested and f"Whether the {review.new_images} images are like them was not fully tested.",
+        is_untested
+        and f"Whether the {review.new_images} images are like them was not fully tested.",
     )
 
 

@@ -40,14 +40,16 @@ _MORE = (
 def answer(summary: Entry) -> Answer:
     review = typed(Review, summary["review"])
     if review.threshold is not None:
-        line = f"{percent(review.accepted_share)} accepted, at most {stated(review.max_error)} wrong"
+        line = (
+            f"{percent(review.accepted_share)} accepted, at most {stated(review.max_error)} wrong"
+        )
         again = "Calibrate again when the scanner, the site or the patients change."
         return Answer(ACCEPTED, "info", line, sentences(review.text, again))
+    waiting = counted(review.to_review, "image needs", "images need")
     every = Action(
         Harm.OTHER,
         "warning",
-        f"No prediction can be accepted, so {counted(review.to_review, 'image needs', 'images need')}"
-        " a look.",
+        f"No prediction can be accepted, so {waiting} a look.",
         "Read them, the most doubtful first.",
         Quantity.count(0, review.images, "accepted without a look"),
         cases="queue",
@@ -66,7 +68,7 @@ def calibrate_locally(review: Review) -> Action:
         Harm.MISSED,
         "warning",
         f"The {review.new_images} images differ from those that set the threshold.",
-        f"Label {review.cases_needed:,} or more, and calibrate again.",
+        f"Label at least {review.cases_needed:,}, and calibrate on those.",
         detail=f"Draw them at random from where the {review.new_images} images come from. It takes "
         "more if the model errs often there. Run `heatproof uncertainty LABELLED_CASES --model "
         "MODEL --preset full --out runs/local`, and then `heatproof review RUN --calibration "
@@ -92,13 +94,14 @@ def _obstacle(review: Review) -> Action:
             _CHART,
         )
     if review.rise:
-        sentence = f"{review.rise.class_} may be too common in the new images for any promise."
-        return replace(calibrate_locally(review), sentence=f"The class {sentence}")
+        sentence = f"The new images may hold too much {review.rise.class_} to limit the errors."
+        return replace(calibrate_locally(review), sentence=sentence)
     if review.too_rare:
         bound = review.too_rare[0]
         cases = Quantity.count(bound.worth, bound.needed, "cases at hand, of those needed")
         return action(
-            f"There are only {cases} {bound.class_} cases needed to limit misses.",
+            f"Limiting missed {bound.class_} takes {bound.needed:,} labelled cases; there are "
+            f"{bound.worth:,}.",
             "Calibrate on more cases, or tolerate more.",
             cases,
             detail="`--preset full` takes every case. --max-missed can take a larger share.",
@@ -108,8 +111,9 @@ def _obstacle(review: Review) -> Action:
             review.calibration_worth, review.needed, "images at hand, of those needed"
         )
         return action(
-            f"A promise needs more labelled images: there are {images}.",
-            "Calibrate on more labelled images.",
+            f"Limiting errors takes {review.needed:,} labelled images that it never saw; there are "
+            f"{review.calibration_worth:,}.",
+            "Calibrate on a labelled test set.",
             images,
             detail=_MORE,
         )
@@ -158,7 +162,10 @@ def _chart(source: Source, review: Review) -> list[Block]:
     }
     caption = sentences(
         f"The surest predictions are accepted first, by {SCORES[review.score]}.",
-        *(f"Of all {name} images with a label, {wrong} are wrong." for name, wrong in wholes.items()),
+        *(
+            f"Of all {name} images with a label, {wrong} are wrong."
+            for name, wrong in wholes.items()
+        ),
         review.threshold is not None
         and "calibration" in samples
         and "The ring is the threshold. It lies under the tolerated rate, to allow for chance.",
@@ -198,7 +205,9 @@ def _brief(review: Review, samples: dict[str, np.ndarray]) -> "Figure":
     axes.axhline(review.max_error, color=style.GREY, linestyle="--")
     look = {"size": style.CARD_FONT, "ha": "right", "va": "bottom"}
     axes.text(1, errors.max(), "errors", color=style.ORANGE, **look)
-    axes.text(1, review.max_error, f"{stated(review.max_error)} tolerated", color=style.GREY, **look)
+    axes.text(
+        1, review.max_error, f"{stated(review.max_error)} tolerated", color=style.GREY, **look
+    )
     axes.text(0, 0, "surest", size=style.CARD_FONT, color=style.INK, va="top")
     axes.text(1, 0, "all", size=style.CARD_FONT, color=style.INK, va="top", ha="right")
     axes.set(xlim=(0, 1), ylim=(0, 1.2 * max(errors.max(), review.max_error)))

@@ -104,6 +104,7 @@ def rank_for_review(
         cases_needed=cases_needed,
         max_missed=found.bounds,
         missed=_missed(found),
+        healthy_classes=Task.of_summary(summary).healthy_classes,
         images=len(ranked),
         skipped=len(unread),
         unscored=int(images[found.score].isna().sum()),
