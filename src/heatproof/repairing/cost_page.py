@@ -14,7 +14,7 @@ from heatproof.report.page import Answer
 from heatproof.report.quantity import Quantity
 from heatproof.report.questions import Question
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, counted, known, sentences
+from heatproof.report.words import Entry, capital, counted, known, sentences
 
 COST = Question("accuracy", "Cost", "What did the repair cost?")
 
@@ -91,9 +91,9 @@ def section(source: Source) -> Section | None:
         return None
     plain = _accuracy(repair)
     rows = {"Images as they are": plain}
-    rows |= {
-        f"{cue.finding}. {cue.kind} on wrong class": on_wrong_class(cue) for cue in repair.cues
-    }
+    for cue in repair.cues:
+        number = repair.cues[1:] and f"{cue.finding}."
+        rows[sentences(number, capital(cue.kind), "on wrong class")] = on_wrong_class(cue)
     caption = sentences(
         f"The first row is of {plain.sample}." if repair.cues else f"Of {plain.sample}.",
         repair.cues and "Below it, the shortcut points to the wrong answer.",

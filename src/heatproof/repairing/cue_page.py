@@ -163,16 +163,20 @@ def before_and_after(source: Source, cue: CuredCue) -> Gallery:
         "Where it looks, before and after",
         _caption(source, cue),
         lambda: _tiles(source, cue, list(SIDES))[: 2 * cases],
-        brief=f"Heat for {cue.target}: before, after",
+        brief=f"{_method(source)} for {cue.target}: before, after",
     )
 
 
+def _method(source: Source) -> str:
+    """An older repair does not say."""
+    return method_name(source.summary["repair"].get("method") or "Heatmap")
+
+
 def _caption(source: Source, cue: CuredCue) -> str:
-    method = source.summary["repair"].get("method")
     return (
-        f"Typical {cue.source or 'other'} images that were given the {cue.kind}, under "
-        f"{method_name(method) if method else 'the default'} maps for {clipped(cue.target, 60)}. "
-        "Each map is scaled by itself, so read it with its probability."
+        f"{_method(source)} for {clipped(cue.target, 60)}, on typical images of "
+        f"{cue.source or 'other classes'} that were given the {cue.kind}. Each map is scaled by "
+        "itself, so read it with its probability."
     )
 
 

@@ -382,6 +382,9 @@ def pairs(
     for place, (name, row) in enumerate(rows.items()):
         colour = ORANGE if name in marked else BLUE
         sides = (row.baseline, place - 0.16, GREY, "white"), (row, place + 0.16, colour, colour)
+        if row.baseline:
+            ends = row.baseline.estimate.mean, row.estimate.mean
+            axes.plot(ends, [place - 0.16, place + 0.16], ":", color=GREY, linewidth=0.8)
         for side, at, edge, face in sides:
             if side and known((found := side.estimate).mean):
                 axes.hlines(at, found.low, found.high, color=edge, linewidth=1.4)

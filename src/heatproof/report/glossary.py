@@ -24,8 +24,15 @@ TERMS = (
     (r"\bbalanced accuracy\b", "The share of right answers, with every class counting equally."),
     (r"\bsensitivity\b", "Of the cases that have it, the share that the model finds."),
     (r"\bspecificity\b", "Of the cases that do not have it, the share that the model clears."),
-    (r"\bcalibrat\w+", "Whether, of the cases given 80%, about 80% are right."),
-    (r"\bconfidence\b", "The model's own probability for the class that it predicts."),
+    (
+        r"\bcalibration (?:images?|run)\b",
+        "The labelled images on which the threshold for accepting a prediction was set.",
+    ),
+    (
+        r"\bcalibrat(?:ed|ion)\b(?! image| run)",
+        "Whether, of the cases given 80%, about 80% are right.",
+    ),
+    (r"(?<!% )\bconfidence\b", "The model's own probability for the class that it predicts."),
     (r"\bthreshold\b", "The score at which the answer changes from no to yes."),
     (
         r"\bFocus\b",

@@ -57,6 +57,7 @@ def direction(change: Entry, line: float = 0) -> int:
 
 STYLES: dict[str, Callable[[Any], str]] = {
     "number": number,
+    "whole": whole,
     "signed": lambda value: _change(value, 2),
     "fine": lambda value: number(value, 3),
     "significant": significant,

@@ -17,6 +17,7 @@ from heatproof.report.source import Source
 from heatproof.report.words import Entry, clipped, counted, sentences, significant
 
 _PICTURED = 6
+_ORDER = "B's surest come first, and healthy classes last."
 _CHANGES = {
     "newly wrong": ("Newly wrong", "Right in A and wrong in B."),
     "newly right": ("Newly right", "Wrong in A and right in B."),
@@ -52,17 +53,19 @@ def _case_set(name: str, title: str, text: str, rows: pd.DataFrame) -> CaseSet:
     return CaseSet(name, title, list(rows["id"]), remarks, text=text)
 
 
+def _gravest_first(source: Source) -> pd.DataFrame:
+    changes = source.table("changes").sort_values("confidence_second", ascending=False)
+    is_healthy = changes["label"].isin(source.summary.get("healthy_classes", []))
+    return changes.loc[is_healthy.sort_values(kind="stable").index]
+
+
 def lists(source: Source) -> list[CaseSet]:
     found = []
     if source.has("changes"):
-        changes = source.table("changes")
-        changes = changes.sort_values("confidence_second", ascending=False, kind="stable")
+        changes = _gravest_first(source)
         for kind, (title, text) in _CHANGES.items():
-            rows, order = (
-                changes[changes["change"] == kind],
-                "Those that B is surest of come first.",
-            )
-            found.append(_case_set(kind.replace(" ", "-"), title, f"{text} {order}", rows))
+            rows = changes[changes["change"] == kind]
+            found.append(_case_set(kind.replace(" ", "-"), title, f"{text} {_ORDER}", rows))
     if source.has("moved"):
         rows = source.table("moved").query("difference != 0")
         found.append(_case_set("moved", "Changed most", "The greatest change comes first.", rows))
@@ -73,7 +76,8 @@ def section(source: Source) -> Section | None:
     blocks: list[Block] = []
     for place, one in enumerate(lists(source)):
         if not source.no_images and source.scans.ids.intersection(one.ids[:_PICTURED]):
-            gallery = Gallery(one.name, one.title, one.text, partial(_tiles, source, one))
+            tiles = partial(_tiles, source, one)
+            gallery = Gallery(one.name, one.title, one.text, tiles, brief=f"{one.title} in B")
             blocks.append(Fold(f"{one.title}: the first few", [gallery]) if place else gallery)
         blocks.append(Cases(one.name, f"{one.title}: see {counted(len(one.ids), 'image')}"))
     if source.has("moved"):

@@ -45,7 +45,7 @@ class Paired:
         styles = {"tenths": "points", "number": "signed", "fine": "change"}
         style = styles.get(like.style, like.style)
         gap = Quantity.of("B less A", change, like.sample, style, key="difference")
-        b = replace(b, measure=f"{b.measure} of B", baseline=replace(a, measure="of A"))
+        b = replace(b, measure=f"B's {b.measure}", baseline=replace(a, measure="for A"))
         return cls(a, b, gap, -direction(change) if lower_is_better else direction(change))
 
     @property

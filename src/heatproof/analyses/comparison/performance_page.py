@@ -143,6 +143,7 @@ def _actions(summary: Entry, found: _Outcome) -> Iterator[Action]:
             f"B's {worse.a.measure} is {worse.b}, clearly worse than A's {worse.a}.",
             "See what B now gets wrong.",
             worse.b,
+            picture="newly-wrong",
             cases="newly-wrong",
         )
 

@@ -4,9 +4,11 @@ from heatproof.analyses.comparison.results import ComparedRun, CompareResults, S
 from heatproof.files import typed
 from heatproof.report.blocks import Block, Finding, Fold, Section, table
 from heatproof.report.page import Action, Answer, Harm
+from heatproof.report.quantity import Quantity
 from heatproof.report.questions import Question
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, counted, listed, sentences
+from heatproof.stats import Estimate
 
 RUNS = Question("runs", "The runs", "What does the comparison hide?")
 
@@ -48,6 +50,7 @@ def _warnings(runs: list[ComparedRun]) -> Answer | None:
         "serious" if serious and runs[-1].warnings else "warning",
         f"{name}'s own report has {found}.",
         "Read that report too.",
+        Quantity(f"in {name}'s own report", Estimate(serious or len(own)), "", "whole"),
     )
     text = sentences(
         "A fault that both runs have does not show in their difference.",

@@ -1,28 +1,29 @@
 """A review's page: what is accepted, what that misses, whether the images are new, the queue."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from heatproof.analyses.review import queue_page, threshold_page
 from heatproof.analyses.review.results import Missed, Review
 from heatproof.evidence.doubt import SCORES
-from heatproof.evidence.shift.page import SHAREABLE, shift_blocks, shift_text
+from heatproof.evidence.shift.page import SHAREABLE, Pictures, shift_blocks, shift_text
 from heatproof.files import typed
 from heatproof.report import charts
-from heatproof.report.blocks import Block, Chart, Fold, Gallery, Section, Text, table, walk
+from heatproof.report.blocks import Block, Chart, Fold, Gallery, Section, Text, Tile, table
 from heatproof.report.page import Action, Answer, Harm, Page
 from heatproof.report.privacy import nothing
 from heatproof.report.quantity import Quantity
 from heatproof.report.questions import Question
 from heatproof.report.source import Source
-from heatproof.report.words import Entry, counted, percent, sentences
+from heatproof.report.words import Entry, capital, counted, percent, sentences
 from heatproof.stats import Estimate
 
 MISSED = Question("missed", "Missed", "Which cases would slip through?")
 NEW = Question("new-images", "New images", "Are the images like those that set the threshold?")
 
-_CHARTED = 12
+_CHARTED, _PAIR = 12, "labelled-and-new"
 # A class is warned of if its share missed is clearly above --max-error, and this many times it.
 _OFTEN_MISSED = 2
 
@@ -68,13 +69,17 @@ def _missed_answer(summary: Entry) -> Answer | None:
     if review.threshold is None:
         text = (
             "Nothing slips through, since a person reads every image. If every prediction were "
-            f"accepted, {missed} cases of the calibration would."
+            f"accepted, {missed} cases among the calibration images would."
         )
         return Answer(MISSED, "info", "Nothing, if all are read", text)
-    text = f"In the calibration, {missed} cases are accepted with a wrong answer."
+    text = f"Among the calibration images, {missed} cases are accepted with a wrong answer."
     actions = [_limit(review, one) for one in often]
     return Answer(
-        MISSED, "warning" if often else "info", f"{missed}, in calibration", text, actions
+        MISSED,
+        "warning" if often else "info",
+        f"{_missed(row)} labelled {row.class_} cases",
+        text,
+        actions,
     )
 
 
@@ -122,10 +127,8 @@ def _shift_answer(summary: Entry) -> Answer | None:
         return None
     text = shift_text(shift, "calibration", review.new_images)
     if shift.shifted:
-        blocks = walk(shift_blocks(shift, "calibration", review.new_images, dict))
-        picture = next((block.name for block in blocks if isinstance(block, Gallery)), "")
         action = threshold_page.calibrate_locally(review)
-        action = replace(action, status="serious", picture=picture)
+        action = replace(action, status="serious", picture=_PAIR)
         return Answer(NEW, "serious", "No, they differ clearly", text, [action])
     if shift.verdict == "alike" and shift.has_embeddings:
         return Answer(NEW, "good", "No clear difference was found", text)
@@ -139,9 +142,22 @@ def _shift_section(source: Source) -> Section | None:
         return None
     pictures = None if source.no_images else partial(source.pictures, "review/shift")
     blocks = shift_blocks(review.shift, "calibration", review.new_images, pictures)
+    if pictures and review.shift.typical_new:
+        blocks = [_pair(review, len(review.shift.typical_reference), pictures), *blocks]
     if review.strange is None:
         blocks.append(Text("Single strange images could not be looked for.", quiet=True))
     return Section(NEW, blocks)
+
+
+def _pair(review: Review, first_new: int, pictures: Callable[[], Pictures]) -> Gallery:
+    sides = {"Labelled": 0, capital(review.new_images): first_new}
+    return Gallery(
+        _PAIR,
+        "The most typical image of either side",
+        "",
+        lambda: [Tile(name, pictures()[str(place)]) for name, place in sides.items()],
+        brief=f"Left: labelled. Right: {review.new_images}",
+    )
 
 
 def _procedure(summary: Entry) -> str:
@@ -155,7 +171,11 @@ def _procedure(summary: Entry) -> str:
 
 def _heading(summary: Entry) -> tuple[str, str]:
     review = typed(Review, summary["review"])
-    origin = f"The run {review.run}, calibrated on {review.calibration}." if review.run else ""
+    origin = (
+        f"Of the run “{review.run}”, with a threshold from “{review.calibration}”."
+        if review.run
+        else ""
+    )
     return "Cases to review", origin
 
 

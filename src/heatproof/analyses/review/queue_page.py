@@ -28,7 +28,7 @@ def answer(summary: Entry) -> Answer:
     text = sentences(
         f"{waiting} images need a look.",
         review.skipped and f"That includes {review.skipped:,} that the run skipped.",
-        review.strange and f"It includes {review.strange:,} unlike every calibration image.",
+        review.strange and f"That includes {review.strange:,} unlike every calibration image.",
         review.unscored and f"It includes {review.unscored:,} with no {SCORES[review.score]}.",
         review.unlisted
         and f"Not reviewed: {counted(review.unlisted, 'file')} with no row in the label file.",

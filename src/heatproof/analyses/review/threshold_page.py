@@ -67,7 +67,7 @@ def calibrate_locally(review: Review) -> Action:
     return Action(
         Harm.MISSED,
         "warning",
-        f"The {review.new_images} images differ from those that set the threshold.",
+        f"The {review.new_images} images are clearly unlike the labelled ones.",
         f"Label at least {review.cases_needed:,}, and calibrate on those.",
         detail=f"Draw them at random from where the {review.new_images} images come from. It takes "
         "more if the model errs often there. Run `heatproof uncertainty LABELLED_CASES --model "
@@ -163,7 +163,7 @@ def _chart(source: Source, review: Review) -> list[Block]:
     caption = sentences(
         f"The surest predictions are accepted first, by {SCORES[review.score]}.",
         *(
-            f"Of all {name} images with a label, {wrong} are wrong."
+            f"Of all the labelled {name} images, {wrong} are wrong."
             for name, wrong in wholes.items()
         ),
         review.threshold is not None
