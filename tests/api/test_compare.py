@@ -3,11 +3,13 @@ import shutil
 import pytest
 import torch
 import toy
+from answers import answer, reply
 from time_savers import no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.api.reporting import first_screen
+from heatproof.analyses.comparison.performance_page import BETTER
+from heatproof.analyses.comparison.runs_page import RUNS
 from heatproof.store.folder import RunFolder
 
 SAMPLED = {"method": "gradcam", "passes": 3, **QUIET}
@@ -58,10 +60,6 @@ def test_runs_that_cannot_be_paired_are_refused(runs):
         hp.compare(runs / "sound", runs / "blind", out=runs / "sound")
 
 
-def answer(run, topic):
-    return next(one for one in first_screen(RunFolder(run.path)) if topic in one.topic)
-
-
 @pytest.mark.parametrize(
     ("model", "options", "name", "values"),
     [
@@ -75,7 +73,7 @@ def test_any_difference_is_allowed_and_listed(runs, tmp_path, model, options, na
     result = hp.compare(runs / "sound", other, out=tmp_path / "pair", report=False)
     found = {one["name"]: (one["first"], one["second"]) for one in result.summary["differences"]}
     assert (found[name], found["limit"]) == (values, (None, 6))
-    assert name.replace("_", "-") in answer(result, "settings differ").text
+    assert name.replace("_", "-") in " ".join(reply(result, RUNS).texts)
     assert result.summary["models"]["unpaired"] == [42, 0]
 
 
@@ -86,9 +84,9 @@ def test_a_gain_on_the_whole_does_not_hide_a_class_that_is_lost(runs, tmp_path):
     table.to_parquet(folder.path / "tables/predictions.parquet")
     result = hp.compare(folder.path, runs / "blind", out=tmp_path / "pair", report=False)
     assert result.summary["models"]["accuracy"]["low"] > 0
-    said = answer(result, "more accurate")
+    said = answer(result, BETTER)
     assert said.status == "serious"
-    assert "blue (from 100% to 0%)" in said.text
+    assert said.actions[0].sentence == "B finds only 0.0% of blue cases; A found 100.0%."
     same = hp.compare(runs / "blind", runs / "blind", out=tmp_path / "same", report=False)
     assert same.summary["models"]["worse"] == []
 
@@ -101,7 +99,7 @@ def test_an_even_sample_is_compared_by_class_alone(runs, tmp_path):
     result = hp.compare(folder.path, runs / "blind", out=tmp_path / "pair", report=False)
     assert result.summary["models"]["accuracy"] is None
     assert result.table("class_changes")["difference"].tolist() == [-1, 0, 0]
-    assert "evenly" in answer(result, "more accurate").text
+    assert "evenly" in answer(result, BETTER).text
 
 
 def test_patients_that_only_one_run_knows_still_count_once(runs, tmp_path):

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 import torch
 import toy
+from answers import answer
 from PIL import Image
 from time_savers import no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.analyses.review.page import PAGE
+from heatproof.analyses.review.page import MISSED
 from heatproof.analyses.stability import cases
 from heatproof.store.folder import RunFolder
 
@@ -49,6 +50,16 @@ def test_the_threshold_sends_the_hard_unlabelled_cases_to_review(root):
     assert (accepted["predicted"] == accepted["id"].str.partition("-")[0]).all()
     assert 1 < result["to_review"] == table["picture"].count() <= 13
     assert "only for data like" in result["text"]
+
+
+def test_files_that_the_label_file_does_not_list_are_no_cases(root, tmp_path):
+    folder = shutil.copytree(root / "flat", tmp_path / "flat")
+    names = sorted(path.name for path in folder.iterdir())
+    (folder / "labels.csv").write_text("\n".join(["image", *names[:4], "lost.png"]))
+    run = scored(folder / "labels.csv", tmp_path / "run")
+    review = hp.review(run, root / "calibration", out=tmp_path / "out", report=False)
+    assert sorted(review.table("review")["id"]) == sorted([*names[:4], "lost.png"])
+    assert review.summary["review"]["unlisted"] == len(names) - 4
 
 
 def test_images_of_another_scanner_in_the_calibrations_own_run_get_no_promise(root, tmp_path):
@@ -170,15 +181,14 @@ def test_a_quick_audit_keeps_the_prevalence_and_its_review_keeps_the_bound(scree
 def test_a_bound_that_is_met_by_missing_a_rare_class_is_warned_of(screening, root, tmp_path):
     def on_missed_cases(run):
         review = hp.review(run, max_error=0.15, out=tmp_path / Path(run).name, report=False)
-        [answer] = [one for one in PAGE.first_screen(review.summary) if one.anchor == "missed"]
-        return review, answer
+        return review, answer(review, MISSED)
 
-    review, answer = on_missed_cases(screening.path)
+    review, said = on_missed_cases(screening.path)
     green = review.table("review").query("label == 'green'")
     share = (~green["review"] & (green["predicted"] != "green")).mean()
     worst = review.summary["review"]["missed"][0]
     assert (worst["class"], worst["cases"], worst["share"]) == ("green", 10, pytest.approx(share))
-    assert (answer.status, "--max-missed green=" in answer.advice) == ("warning", True)
+    assert (said.status, "--max-missed green=" in said.actions[0].detail) == ("warning", True)
     assert on_missed_cases(root / "calibration")[1].status == "info"
 
 

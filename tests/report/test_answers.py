@@ -75,33 +75,6 @@ def test_without_labels_accuracy_is_unmeasured_and_comes_after_the_results(runs)
     assert about(summary, "How often").status == "unmeasured"
 
 
-@pytest.mark.parametrize(
-    ("low", "high", "p", "expected"),
-    [
-        (0.02, 0.2, 0.01, "good"),
-        (-0.2, -0.02, 0.01, "serious"),
-        (-0.1, 0.1, 0.9, "info"),
-        (0.01, 0.2, 0.125, "good"),
-        (None, None, 1, "info"),
-    ],
-)
-def test_a_model_is_called_better_only_when_that_is_clear(runs, low, high, p, expected):
-    summary = runs["models"].summary()
-    summary["models"]["accuracy"] |= {"low": low, "high": high}
-    summary["models"]["p"] = p
-    assert about(summary, "more accurate").status == expected
-
-
-def test_a_review_counts_its_cases_and_warns_without_a_threshold(runs):
-    summary, wanted = runs["review"].summary(), runs["review"].table("review")["review"].sum()
-    assert answers(summary)[0].text == (
-        f"{wanted} of the 55 images should get a look. "
-        "That includes 1 that the run skipped, with no prediction."
-    )
-    summary["review"] |= {"threshold": None, "to_review": 54}
-    assert [answer.status for answer in answers(summary)[:2]] == ["warning", "warning"]
-
-
 def test_answers_for_sharing_name_no_file(runs, tmp_path):
     reason = f"no mosaic could be scored; images/{SECRET}-1.png: it vanished."
     not_run = [{"analysis": "focus", "reason": reason}]

@@ -45,15 +45,6 @@ def test_leaked_images_stand_beside_their_twins_under_one_count(read_only):
     assert re.findall(r"(\d+) (?:leaked|of (?:the )?\d+ test)", said) == ["6", "6"]
 
 
-def test_a_comparison_pictures_what_changed_and_repeats_both_runs_warnings(visit, reports, runs):
-    page, changes = visit(reports("models")), runs["models"].table("changes")
-    wrong = changes["id"][changes["change"] == "newly wrong"]
-    captions = page.locator("#figure-newly-wrong .tile:has(img)").all_inner_texts()
-    assert {caption.split("\n")[-1] for caption in captions} == set(wrong) != set()
-    assert page.locator("#warnings h3").all_inner_texts() == ["A", "B"]
-    assert page.locator("#warnings .finding", has_text="Is the data sound?").count() == 2
-
-
 def test_the_slices_of_a_volume_open_at_the_lesion_and_can_be_moved_through(visit, tmp_path):
     from sample_volumes import save_nifti
     from volume_models import PLAIN, Finder

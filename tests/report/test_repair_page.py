@@ -29,6 +29,7 @@ import heatproof as hp
 from heatproof.api.reporting import source_of
 from heatproof.evidence.attributes.testing import put_to_test
 from heatproof.files import plain
+from heatproof.repairing.attribute_sentences import figures
 from heatproof.repairing.offer import for_confirmed
 from heatproof.repairing.page import PAGE
 from heatproof.repairing.results import CuredAttribute, ToCollect
@@ -73,8 +74,9 @@ def test_the_verdict_gives_the_worst_cell_and_says_why_the_overall_figure_fell()
     cells = ILL & ~LINKED, ~ILL & LINKED
     worst = min(cells, key=lambda cell: ((BIASED > 0) == ILL)[cell].mean())
     old, new = (((odds > 0) == ILL)[worst].mean() for odds in (BIASED, SOUND))
-    assert f"{old:.0%} right before, and {new:.0%} now." in verdict.text
-    assert "loses most on the 170 images" in verdict.text
+    said = figures(cured())
+    assert f"{old:.0%} right before, and {new:.0%} now." in said
+    assert "loses most on the 170 images" in said
     old, new = (roc_auc_score(ILL, odds) for odds in (BIASED, SOUND))
     assert f"from {old:.3f} to {new:.3f}. A fall is to be expected" in accuracy.text
 
@@ -105,15 +107,30 @@ def test_without_new_weights_it_says_what_to_collect_and_offers_no_weights(tmp_p
 def test_the_verdict_names_an_empty_cell():
     wanted = [ToCollect(to="prove", class_="ill", with_value=False, have=0, more=50)]
     verdict = PAGE.first_screen(summary_of(cured(repaired=None, doubt="few", collect=wanted)))[0]
-    assert f"Nothing is known of cases labelled ill where “{COLUMN}” is {THEIRS}." in verdict.text
+    said = verdict.actions[0].detail
+    assert f"Nothing is known of cases labelled ill where “{COLUMN}” is {THEIRS}." in said
 
 
 def test_several_attributes_each_get_their_verdict_and_the_worst_its_details():
     kept = cured(BIASED, "age", repaired=False, failed=["pull"])
     verdict = PAGE.first_screen(summary_of(cured(name="site"), kept, repaired=False))[0]
     assert verdict.text.startswith(
-        "Only partly repaired. “site” is repaired; “age” is not repaired. The model still follows"
+        "Only partly repaired. “site” is repaired; “age” is not repaired."
     )
+    assert [action.sentence for action in verdict.actions] == ["The model still follows “age”."]
+
+
+def test_a_failed_repair_opens_with_what_is_left_and_its_maps_before_and_after(visit, tmp_path):
+    summary = json.loads((STORED / "summary.json").read_text())
+    summary["repair"]["method"] = "gradcam"
+    cue = summary["repair"]["cues"][0]
+    page = visit(run_of(summary, tmp_path).write_report())
+    left = f"the probability of {cue['target']} by {cue['after']['effect']:+.2f}."
+    assert page.locator(".card h3").first.inner_text() == f"The {cue['kind']} still changes {left}"
+    assert "Do not use these weights" in page.inner_text("#verdict")
+    assert f"Grad-CAM for {cue['target']}: before, after" in page.inner_text("#verdict .maps")
+    captions = page.locator("#figure-verdict-maps .tile:has(img)").all_inner_texts()
+    assert [caption.partition(":")[0] for caption in captions] == ["Before", "After"]
 
 
 def test_the_proof_of_an_inferred_attribute_is_said_to_be_of_its_score():
