@@ -13,6 +13,7 @@ from heatproof.evidence.attributes.wording import (
     is_inferred,
     labelled,
     named,
+    quantity,
     within_groups,
     worst_cell,
 )
@@ -24,7 +25,7 @@ from heatproof.report import charts
 from heatproof.report.blocks import MOST_ROWS, Block, Chart, Fold, Text, table
 from heatproof.report.page import Action, Harm
 from heatproof.report.quantity import Quantity
-from heatproof.report.words import capital, clipped, counted, estimate, known, sentences, whole
+from heatproof.report.words import capital, clipped, estimate, known, sentences, whole
 from heatproof.stats import Estimate, wilson
 
 _TABLE_CLASSES, _CHART_CLASSES, _CHART_GROUPS = 8, 3, 6
@@ -56,16 +57,7 @@ def outcome(one: CuredAttribute, with_target: bool) -> Outcome:
 def compared(one: CuredAttribute, name: str, measure: str = "") -> Quantity:
     """`pull` or an AUROC, after the repair."""
     assert one.after
-    before, after = (
-        Quantity(
-            measure,
-            Estimate(*(getattr(row, name + end) for end in ("", "_low", "_high"))),
-            counted(row.images, "held-out image"),
-            "number" if name == "pull" else "fine",
-        )
-        for row in (one.before, one.after)
-    )
-    return changed(before, after)
+    return changed(quantity(one.before, name), quantity(one.after, name, measure))
 
 
 def _most_telling(one: CuredAttribute) -> Quantity | None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from heatproof.analyses.shortcuts.page import kind_named
 from heatproof.analyses.shortcuts.results import Effect
+from heatproof.analyses.shortcuts.wording import kind_named
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.repairing.outcome import SIDES, Outcome, changed, verdict_word
 from heatproof.repairing.results import CuredCue

@@ -50,12 +50,11 @@ PAGE = Page(
     procedures={"models": _procedure},
     heading=_heading,
     shareable={
-        "": "healthy_classes",
         "evaluate": "classes kind lead splits",
         "models": "focus.method maps.method worse.class focus.worse.class focus.worse.method",
         "shortcut_changes": "kind target description status attribute",
         "differences": "section name",
         "runs.warnings": "topic status",
     },
-    disguised={"runs.name": nothing, "runs.model": public_model},
+    disguised={"runs.name": nothing, "runs.model": public_model, "healthy_classes": list},
 )
