@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from heatproof.analyses import ANALYSES
 from heatproof.analyses.comparison import page as comparison_page
-from heatproof.analyses.performance import pairing_page
 from heatproof.analyses.performance.set_up import set_up
 from heatproof.analyses.review import page as review_page
 from heatproof.analyses.stability import study_page
@@ -88,7 +87,6 @@ def page_of(summary: Entry) -> Page:
     pages = {
         "audit": [*(import_module(analysis.page).PAGE for analysis in own), offer.PAGE, reviewers],
         "compare": [
-            pairing_page.PAGE,
             study_page.PAGE,
             comparison_page.PAGE,
             reviewers,

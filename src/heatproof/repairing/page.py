@@ -115,9 +115,11 @@ def _verdict(summary: Entry) -> Answer:
         and "--finding repairs one alone, and --expected leaves one that the model should use.",
         _left_alone(repair),
     )
+    names = dict.fromkeys(one.name for one in outcomes)
     line = f"{word}, with {len(repair.left_alone):,} left alone" if repair.left_alone else word
+    headline = f"Repaired: it no longer relies on {listed(names, 2)}" if repair.cure else word
     actions = [*filter(None, (one.action for one in outcomes)), *_new_search(repair)]
-    return Answer(GONE, status, line if repair.repaired else word, text, actions)
+    return Answer(GONE, status, line if repair.repaired else word, text, actions, headline)
 
 
 def _proof(source: Source) -> Section:

@@ -8,6 +8,7 @@ from heatproof.analyses.comparison import (
     shortcuts_page,
 )
 from heatproof.analyses.comparison.results import CompareResults
+from heatproof.evidence.figures import classes_apart
 from heatproof.files import typed
 from heatproof.report.page import Page
 from heatproof.report.privacy import nothing, public_model
@@ -56,5 +57,10 @@ PAGE = Page(
         "differences": "section name",
         "runs.warnings": "topic status",
     },
-    disguised={"runs.name": nothing, "runs.model": public_model, "healthy_classes": list},
+    disguised={
+        "runs.name": nothing,
+        "runs.model": public_model,
+        "healthy_classes": list,
+        "performance": classes_apart,
+    },
 )

@@ -6,10 +6,7 @@ from typing import Any
 
 from heatproof.evidence.attributes.results import AttributeSearch, AttributeShortcut
 from heatproof.evidence.figures import (
-    BY_COLUMN,
     BY_NAME,
-    LEAKAGE,
-    TRAINING,
     sample_of,
     without_leaks,
 )
@@ -189,17 +186,6 @@ class EvaluateResults:
 class Pairing(Scored):
     splits: list[str]
     images: int | None = None
-
-
-@dataclass(frozen=True)
-class PairedResults:
-    evaluate: Pairing
-    performance: dict[str, Any]
-
-
-def own_columns(split: Entry) -> dict[str, Entry]:
-    columns = split.get(BY_COLUMN, {})
-    return {name: parts for name, parts in columns.items() if name not in (LEAKAGE, TRAINING)}
 
 
 @dataclass(frozen=True)

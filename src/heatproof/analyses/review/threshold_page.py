@@ -39,19 +39,18 @@ _MORE = (
 
 def answer(summary: Entry) -> Answer:
     review = typed(Review, summary["review"])
+    waiting = counted(review.to_review + review.not_predicted, "image needs", "images need")
     if review.threshold is not None:
-        line = (
-            f"{percent(review.accepted_share)} accepted, at most {stated(review.max_error)} wrong"
-        )
+        accepted, rate = percent(review.accepted_share), stated(review.max_error)
         again = "Calibrate again when the scanner, the site or the patients change."
-        return Answer(ACCEPTED, "info", line, sentences(review.text, again))
-    waiting = counted(review.to_review, "image needs", "images need")
+        line, text = f"{accepted} accepted, at most {rate} wrong", sentences(review.text, again)
+        return Answer(ACCEPTED, "info", line, text, headline=f"{waiting} a look")
     every = Action(
         Harm.OTHER,
         "warning",
         f"No prediction can be accepted, so {waiting} a look.",
         "Read them, the most doubtful first.",
-        Quantity.count(0, review.images, "accepted without a look"),
+        Quantity.count(0, review.images + review.not_predicted, "accepted without a look"),
         cases="queue",
     )
     # A shift is the action of its own question.
