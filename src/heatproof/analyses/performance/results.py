@@ -6,7 +6,10 @@ from typing import Any
 
 from heatproof.evidence.attributes.results import AttributeSearch, AttributeShortcut
 from heatproof.evidence.figures import (
+    BY_COLUMN,
     BY_NAME,
+    LEAKAGE,
+    TRAINING,
     sample_of,
     without_leaks,
 )
@@ -186,6 +189,11 @@ class EvaluateResults:
 class Pairing(Scored):
     splits: list[str]
     images: int | None = None
+
+
+def own_columns(split: Entry) -> dict[str, Entry]:
+    columns = split.get(BY_COLUMN, {})
+    return {name: parts for name, parts in columns.items() if name not in (LEAKAGE, TRAINING)}
 
 
 @dataclass(frozen=True)
