@@ -78,7 +78,7 @@ def gallery(source: Source, judged: Judgement) -> Gallery | None:
             explained = task.quantity or (predicted if target is None else _class(task, target))
             caption = f"{method} for {clipped(explained, 30)}"
             caption += f"\nmap correlation {number(alike)}" if moved else ""
-            found += [Tile(caption, _joined(pair, source.of_volumes))] if pair else []
+            found += [Tile(caption, _side_by_side(pair))] if pair else []
         return found
 
     notes = sentences(source.of_volumes and PLANES, not task.has_classes and SIGNS)
@@ -86,9 +86,8 @@ def gallery(source: Source, judged: Judgement) -> Gallery | None:
         caption = sentences(f"The {method} heatmaps of {counted(len(rows), 'image')}.", notes)
         title = "Different images, the same heatmap"
         return Gallery(MOVES, title, caption, tiles, brief=title)
-    first, second = ("Above", "Below") if source.of_volumes else ("Left", "Right")
     caption = sentences(
-        f"{first}: the heatmap of the image as it is. {second}: its least alike heatmap when "
+        "Left: the heatmap of the image as it is. Right: its least alike heatmap when "
         f"{change(entry.source)}.",
         notes,
     )
@@ -113,7 +112,6 @@ def _overlays(
     return [overlay(image, (one - 128).view(np.int8) if signed else one) for one in levels]
 
 
-def _joined(pictures: list[np.ndarray], downwards: bool) -> np.ndarray:
-    gap = [(0, _GAP), (0, 0), (0, 0)] if downwards else [(0, 0), (0, _GAP), (0, 0)]
-    spaced = [np.pad(picture, gap, constant_values=255) for picture in pictures[:-1]]
-    return np.concatenate([*spaced, pictures[-1]], axis=0 if downwards else 1)
+def _side_by_side(pictures: list[np.ndarray]) -> np.ndarray:
+    spaced = [np.pad(one, ((0, 0), (0, _GAP), (0, 0)), constant_values=255) for one in pictures]
+    return np.hstack(spaced)[:, :-_GAP]
