@@ -50,8 +50,8 @@ def test_the_check_the_accuracy_the_review_and_the_page_count_the_same_leaks(dat
     review = hp.review(alone, out=tmp_path / "c", report=False).summary["review"]
     assert (review["left_out"]["leaked"], review["calibration_images"]) == (6, 24)
     answer = (both.path / "summary.md").read_text()
-    assert "6 of 30 val images" in answer
-    assert "of the 6 leaked val images" in answer
+    assert "6 of 30 validation images have a copy in training" in answer
+    assert "on 24 validation images" in answer
 
 
 def test_what_was_not_compared_with_the_training_images_is_not_unseen(data, tmp_path):

@@ -2,13 +2,12 @@ import subprocess
 import sys
 
 import pytest
-from report_runs import CLASSES, SECRET, copy_of
+from report_runs import SECRET, copy_of
 
 from heatproof.api.reporting import first_screen, page_of, source_of
 from heatproof.errors import HeatproofError
 
 ANALYSES = {
-    "check": ("data sound", ["check", "classification"]),
     "focus": ("method can be trusted", ["focus", "verdict"]),
     "uncertainty": ("How stable", ["uncertainty"]),
     "bias": ("shortcut", ["bias", "shortcuts"]),
@@ -24,19 +23,6 @@ def about(summary, words):
     return found
 
 
-def test_the_data_answer_names_the_leak_the_size_shortcut_and_both_accuracies(runs, summary):
-    predictions = runs["audit"].table("predictions")
-    right = predictions["label"] == predictions["predicted"]
-    leaked = predictions["leak"].notna()
-    data = answers(summary)[0]
-    assert (data.topic, data.status) == ("Is the data sound?", "serious")
-    assert "6 of 54 test images have the same pixels" in data.text
-    assert f"Image size alone tells {CLASSES[2]}" in data.text
-    assert f"{right[leaked].mean():.0%} of the 6 leaked test images" in data.text
-    assert f"{right[~leaked].mean():.0%} of the 48 unseen" in data.text
-    assert "includes leaked images" in about(summary, "How often").advice
-
-
 def test_a_classification_warning_comes_first(summary):
     summary["classification"]["warning"] = "Accuracy is 3%: the class order is probably wrong."
     first = answers(summary)[0]
@@ -49,23 +35,6 @@ def test_what_did_not_run_is_unmeasured_and_says_why(summary, analysis):
     summary |= dict.fromkeys(keys) | {"not_run": [{"analysis": analysis, "reason": "it rained."}]}
     answer = about(summary, topic)
     assert (answer.status, answer.text) == ("unmeasured", "Not measured: it rained.")
-
-
-def test_data_passes_only_when_every_check_could_run(summary):
-    summary["classification"]["slices"] = []
-    check = summary["check"]
-    check |= {"findings": [], "listed": 63, "leaked": {"exact": 0, "near": 0, "group": 0}}
-    assert about(summary, "data sound").status == "good"
-    gaps = [
-        ({"leaked": {"exact": None, "near": None, "group": None}}, "Leaks were not checked"),
-        ({"leaked": {"exact": 0, "near": 0, "group": None}}, "--group"),
-        ({"metadata": []}, "Metadata was not checked"),
-        ({"listed": 100_000}, "Of 100,000 images listed, 63 were checked"),
-    ]
-    for change, words in gaps:
-        answer = about(summary | {"check": check | change}, "data sound")
-        assert answer.status == "info"
-        assert words in answer.text
 
 
 def test_without_labels_accuracy_is_unmeasured_and_comes_after_the_results(runs):

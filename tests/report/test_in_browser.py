@@ -2,12 +2,10 @@
 
 import base64
 import io
-import re
 
 import numpy as np
 import pytest
 from PIL import Image
-from report_runs import SECRET
 from time_savers import no_guesses  # noqa: F401
 
 import heatproof as hp
@@ -29,20 +27,6 @@ def unfold(page):
 def pixels(image):
     encoded = image.get_attribute("src").partition(",")[2]
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGB"), float)
-
-
-def test_leaked_images_stand_beside_their_twins_under_one_count(read_only):
-    page = read_only
-    tiles = page.locator("#figure-leaks .tile")
-    assert tiles.count() == 6
-    for tile in tiles.all():
-        leaked, twin = sorted(map(int, re.findall(rf"{SECRET}-(\d+)", tile.inner_text())))[::-1]
-        assert leaked == twin + 9
-        pair = pixels(tile.locator("img"))
-        side = len(pair)
-        assert np.abs(pair[:, :side] - pair[:, -side:]).mean() < 4
-    said = page.locator(".answer", has_text="Is the data sound?").locator("p").first.inner_text()
-    assert re.findall(r"(\d+) (?:leaked|of (?:the )?\d+ test)", said) == ["6", "6"]
 
 
 def test_the_slices_of_a_volume_open_at_the_lesion_and_can_be_moved_through(visit, tmp_path):

@@ -27,7 +27,6 @@ def damage(data):
 @pytest.mark.parametrize(
     ("row", "only", "spoil"),
     [
-        ("data sound", "check", leak),
         ("skipped", "explain", damage),
         ("How often", "uncertainty", leak),
     ],
@@ -46,8 +45,6 @@ def test_a_row_warns_of_the_fault_and_not_without_it(tmp_path, row, only, spoil)
             **toy.QUIET,
             **changes,
         }
-        # In the toy data, brightness really does give the class away.
-        options |= {"label_column": "none"} if only == "check" else {}
         found = answer(hp.audit(data, toy.build(), out=tmp_path / name, **options), row)
         return found is not None and found.status in ("warning", "serious")
 

@@ -217,15 +217,16 @@ class AuditResults(RunResults):
 
     def _describe_cohort(self) -> list[str]:
         """Returns its name if the earlier one stays: without the model, its splits are unknown."""
+        before, known = self._earlier.summary, self.summary
         if self.summary["model"] and not self._has_model:
-            self.summary["flow"] = self._earlier.summary.get("flow")
-            return [COHORT] if self.summary["flow"] else []
+            if before.get("flow") and before.get("evaluate") == self.summary["evaluate"]:
+                self.summary["flow"] = before["flow"]
+                return [COHORT]
+            known = self.summary | {"evaluate": None, "classification": None}
         corpus = self._corpus
         unread = self._skipped.keys() - set(corpus.index["id"])
         usable = (item for name, item in corpus.selection.items.items() if name not in unread)
-        self.add_unlisted(
-            COHORT, describe_cohort(corpus.data, usable, self._findings, self.summary)
-        )
+        self.add_unlisted(COHORT, describe_cohort(corpus.data, usable, self._findings, known))
         return []
 
     def publish(self, command: str) -> Path:

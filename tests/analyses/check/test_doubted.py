@@ -26,7 +26,9 @@ def check(labels, out, model=None, **options):
 
 def verdict(summary):
     """But for the toy's other finding: brightness tells its green images."""
-    return answer(summary | {"check": summary["check"] | {"findings": []}})
+    return answer(
+        summary | {"check": summary["check"] | {"metadata": summary["check"]["metadata"][-1:]}}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +55,20 @@ def test_planted_labels_are_doubted_in_every_split_and_fail_the_data(run, data):
     assert run.summary["check"]["doubted_labels"] == 4
     assert run.summary["labels"]["doubted_in_training"] == 3
     said = verdict(run.summary)
-    assert said.status == "serious" and "4 of 60 labels are doubted" in said.text
+    assert said.status == "serious" and said.line == "4 doubted labels"
+    assert said.actions[0].sentence == "4 of 60 labels look wrong."
+
+
+def test_few_doubts_pass_the_labels_only_where_the_probes_are_strong(run):
+    check = run.summary["check"] | {"leaked": {"exact": 0, "near": 0, "group": 0}, "findings": []}
+
+    def said(balanced_accuracy):
+        labels = {"level": None, "doubted": 1, "balanced_accuracy": balanced_accuracy}
+        return verdict(run.summary | {"check": check, "labels": run.summary["labels"] | labels})
+
+    assert said(0.96).status == "good" and "not verified" not in said(0.96).text
+    assert (said(0.8).status, said(0.8).line) == ("info", "No leaks; labels not verified")
+    assert "Most wrong labels could go unnoticed" in said(0.8).text
 
 
 def test_held_out_figures_come_with_and_without_the_doubted(run):

@@ -18,6 +18,7 @@ from heatproof.stats import Estimate
 
 # Each names a list of cases, its picture, or both.
 LEAKS, CONFLICTS, COPIES, METADATA = "leaks", "conflicts", "copies", "metadata"
+ALONE = "on the leaked images alone"
 
 _TIES = {"exact": "an exact copy", "near": "a near copy", "group": "their patient"}
 # By kind of problem: its harm, three words for it, a sentence and what to do.
@@ -88,7 +89,7 @@ def leaked(check: Check, summary: Entry) -> Quantity | None:
     # A split's name may be a patient's.
     is_named = len(splits) == 1 and splits[0] and is_generic(splits[0])
     images = sentences(split_word(splits[0]) if is_named else "held-out", "images")
-    return Quantity.count(count, total, f"{images} leaked")
+    return Quantity.count(count, total, f"leaked {images}")
 
 
 def conflicting(check: Check) -> Quantity:
@@ -96,7 +97,9 @@ def conflicting(check: Check) -> Quantity:
 
 
 def repeated(check: Check) -> Quantity:
-    return Quantity.count(check.exact_copies + check.near_copies, check.images, "images are copies")
+    return Quantity.count(
+        check.exact_copies + check.near_copies, check.images, "images that are copies"
+    )
 
 
 def telling(feature: Feature) -> Quantity:
@@ -118,7 +121,7 @@ def without_leaks(summary: Entry) -> Quantity | None:
         )
         for part in (parts[UNSEEN], parts["leaked"])
     )
-    return replace(unseen, baseline=replace(on_leaked, measure="on the leaked images alone"))
+    return replace(unseen, baseline=replace(on_leaked, measure=ALONE))
 
 
 def _by_leakage(summary: Entry) -> dict[str, Entry]:
@@ -144,17 +147,16 @@ def _leaks(check: Check, summary: Entry) -> Iterator[Fault]:
         return
     kinds = {kind: n for kind, n in vars(check.leaked).items() if n}
     ties = [kinds.keys() != {"group"} and "a copy", "group" in kinds and "their patient"]
-    images, tie = share.measure.removesuffix(" leaked"), listed(filter(None, ties), last="or")
+    images, tie = share.measure.removeprefix("leaked "), listed(filter(None, ties), last="or")
     figure = without_leaks(summary)
+    parts = listed(f"{n:,} {_have(n)} {_TIES[kind]}" for kind, n in kinds.items())
     detail = sentences(
+        len(kinds) > 1 and f"Of these, {parts}.",
         figure
         and figure.baseline
         and f"Without them, {figure.measure} is {figure:interval} on {figure.sample}; "
         f"{figure.baseline.measure} it is {figure.baseline}.",
         count == share.counts[1] and "No unseen image is left to measure on.",
-        len(kinds) > 1
-        and f"Of them, {listed(f'{n:,} {_have(n)} {_TIES[kind]}' for kind, n in kinds.items())} "
-        "in training.",
         kinds and check.has_labels and "The run's labels-without-leaks.csv leaves them out.",
     )
     action = Action(
@@ -173,8 +175,7 @@ def _leaks(check: Check, summary: Entry) -> Iterator[Fault]:
 
 def _metadata(check: Check) -> Iterator[Fault]:
     """The gravest property stands for the others."""
-    kinds = {one.kind for one in check.findings}
-    found = [one for one in check.metadata if one.level and METADATA in kinds]
+    found = [one for one in check.metadata if one.level]
     if not found:
         return
     first, *others = sorted(found, key=lambda one: one.level != "serious")

@@ -6,10 +6,10 @@ from functools import partial
 import pandas as pd
 
 from heatproof.analyses.check.flow import NOTE, flow_cells, flow_diagram, flow_of
-from heatproof.analyses.check.numbers import look_like_numbers
 from heatproof.data.items import COLUMN, Item
 from heatproof.data.labels.bins import numbers_in
 from heatproof.data.labels.gaps import GAPS
+from heatproof.data.labels.locating import UNLISTED
 from heatproof.data.labels.multilabel import FindingLabels
 from heatproof.data.sources import ImageSet
 from heatproof.data.splits import TRAIN, by_preference
@@ -40,14 +40,13 @@ def describe_cohort(
     """`usable` are the data's items that are not known to be unreadable, each in its split."""
     rows = _rows(list(usable), findings)
     lost = {
-        "unmatched": len(data.skipped),
+        "unmatched": sum(one.reason != UNLISTED for one in data.skipped),
         "ignored": data.ignored,
         "unreadable": len(data.items) - len(rows),
     }
     flow = flow_of(rows, lost, summary)
-    kind, spreads = (summary.get("task") or {}).get("kind"), summary.get("check") or {}
-    is_number = kind == "number" if kind else bool(spreads.get("spreads"))
-    cells = case_cells(rows, is_number or (not kind and look_like_numbers(rows["label"])))
+    kind = (summary.get("task") or {}).get("kind")
+    cells = case_cells(rows, kind == "number" or bool((summary.get("check") or {}).get("spreads")))
     files = table_files("paper/cases", cells, CASES_NOTE, WORDS)
     files |= table_files("paper/flow", flow_cells(flow), NOTE, 2)
     files["paper/flow.svg"] = lambda: style.svg(partial(flow_diagram, flow), "flow").encode()
@@ -74,7 +73,7 @@ def case_cells(rows: pd.DataFrame, is_number: bool) -> pd.DataFrame:
     columns = [(name.removeprefix(COLUMN), rows[name]) for name in rows if name.startswith(COLUMN)]
     if is_number or len(classes) > _MOST_COLUMNS:
         classes, columns = [], [("Label", rows["label"]), *columns]
-    among = [rows["label"].notna() | True, *(rows["label"] == name for name in classes)]
+    among = [pd.Series(True, rows.index), *(rows["label"] == name for name in classes)]
     headings = ["All", *classes]
     if classes and rows["label"].isna().any():
         among, headings = [*among, rows["label"].isna()], [*headings, "No label"]

@@ -19,7 +19,7 @@ from heatproof.report.words import Entry, clipped, counted, percent, sentences, 
 FIGURE, LIST = "doubted-labels", "doubted"
 _SHOWN = 4
 _SIDE, _GAP = 128, 10
-# Below this balanced accuracy, the probes have missed most labels that were changed on purpose.
+# Below this balanced accuracy, the probes may miss most wrong labels: docs/checks.md.
 _STRONG = 0.9
 
 
@@ -65,14 +65,14 @@ def in_brief(summary: Entry) -> str:
     if not labels.can_tell:
         return "Labels could not be judged: the model's features hardly tell the classes apart."
     verb = "is" if labels.doubted == 1 else "are"
-    found = f"{doubted(labels)} labels {verb} doubted, as many as hard cases can explain."
+    found = f"{doubted(labels)} labels {verb} doubted, too few to tell from hard cases."
     none = f"Of {counted(labels.judged, 'label')}, not one is doubted."
     return sentences(found if labels.doubted else none, *_limits(labels))
 
 
 def _limits(labels: Labels) -> list[str]:
-    weak = "The classes look too alike to this model for it to verify the labels: "
-    limits = [] if can_vouch(labels) else [f"{weak}most wrong ones could go unnoticed."]
+    weak = "The labels are not verified: the classes look too alike to this model."
+    limits = [] if can_vouch(labels) else [weak, "Most wrong labels could go unnoticed."]
     if others := labels.labelled - labels.judged:
         limits.append(f"Another {counted(others, 'label')} went unjudged.")
     return limits

@@ -17,7 +17,7 @@ NOTE = "An image is counted once, under the first reason that applies to it."
 # Each stage, and why an image may leave before it.
 _STAGES = {
     "Usable": {
-        "unmatched": "Not found, or not usable as listed",
+        "unmatched": "Not found, or unusable",
         "ignored": "In an ignored split",
         "unreadable": "Could not be read",
     },

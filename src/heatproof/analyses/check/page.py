@@ -52,7 +52,8 @@ def _section(source: Source) -> Section | None:
 def _leaks(source: Source) -> list[Block]:
     blocks = twins_page.blocks(source, LEAKS)
     if (figure := actions_page.without_leaks(source.summary)) and (before := figure.baseline):
-        rows = {"Without leaks": figure, capital(before.measure).replace("the ", ""): before}
+        other = "Leaks alone" if before.measure == actions_page.ALONE else "With leaks"
+        rows = {"Without leaks": figure, other: before}
         caption = f"{capital(figure.measure)} on {figure.sample}, and on {before.sample}."
         draw, brief = (partial(charts.forest, rows, brief=is_brief) for is_brief in (False, True))
         # Where no pair can be shown, this is the picture of the leak.
@@ -62,8 +63,9 @@ def _leaks(source: Source) -> list[Block]:
 
 
 def _counts(check: Check, labels: Labels | None, leaked: Quantity | None) -> Block:
+    tie = "A copy" if check.leaked.group is None else "A copy or the patient"
     counts = {
-        "A copy or the patient in training": leaked,
+        f"{tie} in training": leaked,
         "A copy with a different label": check.has_labels and actions_page.conflicting(check),
         "A doubted label": labels and labels.can_tell and doubted_page.doubted(labels),
         "A copy of another image": actions_page.repeated(check),

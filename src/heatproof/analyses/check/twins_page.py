@@ -14,7 +14,7 @@ from heatproof.report.cases import CaseSet
 from heatproof.report.source import Source
 from heatproof.report.words import clipped
 
-_SHOWN, _GAP = 6, 6
+_SHOWN, _GAP = 4, 6
 _TIES = {"exact": "Exact copy", "near": "Near copy", "group": "Same patient"}
 # By list: its title, and its gallery's caption and brief.
 _WORDS = {
