@@ -147,7 +147,7 @@ def test_figures_without_leaks_stand_beside_the_others_and_each_has_one_interval
     assert figure.estimate.mean == pytest.approx(roc_auc_score(ill[40:], odds[40:]))
     assert figure.baseline.estimate.mean == pytest.approx(roc_auc_score(ill[20:], odds[20:]))
     text = visit(run.write_report()).locator("#performance").text_content()
-    assert f"With the leaked images it is {figure.baseline}." in text
+    assert f"With the leaked images, AUROC is {figure.baseline}." in text
     assert "20 of 60 test images have leaked" in text
     quoted = re.findall(rf"{figure} \(.*?\)", text)
     assert len(quoted) > 1 and set(quoted) == {f"{figure:interval}"}

@@ -134,9 +134,11 @@ def _lack_of_skill(summary: Entry, about: Evaluation) -> Iterator[Action]:
             worse = found.high < line
             how = "is worse than" if worse else "is not clearly better than"
             where = f" on the {split_word(split.split)} images" if len(about.splits) > 1 else ""
-            rival = "one fixed answer" if about.lead == "accuracy" else "chance"
+            # A model with skill may still lose to the commonest class, so that voids nothing.
+            is_plain = about.lead == "accuracy"
+            rival = "always naming one class" if is_plain else "chance"
             yield Action(
-                Harm.SET_UP,
+                Harm.OTHER if is_plain else Harm.SET_UP,
                 "serious" if worse else "warning",
                 f"It {how} {rival}{where}.",
                 "Do not use it on such images."
@@ -144,6 +146,7 @@ def _lack_of_skill(summary: Entry, about: Evaluation) -> Iterator[Action]:
                 else "Train further, or test on more images.",
                 figure,
                 picture="splits",
+                size=1,
             )
 
 
@@ -259,7 +262,7 @@ def performance(summary: Entry) -> Answer | None:
     remark, shortcut = _shortcut(summary)
     text = sentences(
         stated(figure),
-        first.partly_leaked and f"With the leaked images it is {whole}.",
+        first.partly_leaked and f"With the leaked images, {unqualified(whole)} is {whole}.",
         first.leaked == first.images and "They have all leaked from training.",
         _context(results),
         _on_other_splits(summary, about),

@@ -128,10 +128,10 @@ def _lead(scores: Evaluated) -> tuple[str, float]:
     if not scores.task.has_classes:
         return "mae", np.nan
     sizes, quoted = (scores.truth == 1).sum(0), _quoted_positives(scores)
-    present = quoted[quoted > 0]
+    present = sizes[sizes > 0]
     if scores.task.kind == "grades":
         return ("kappa", 0) if np.count_nonzero(quoted) > 1 else ("accuracy", 1)
-    if not scores.task.exclusive or len(scores.classes) == np.count_nonzero(sizes) == 2:
+    if not scores.task.exclusive or len(scores.classes) == len(present) == 2:
         return "auroc", 0.5
     if present.max() > _UNEVEN * present.min():
         return "balanced_accuracy", 1 / np.count_nonzero(quoted)

@@ -80,12 +80,16 @@ def splits_chart(summary: Entry, about: Evaluation) -> Chart:
         rows[name] = leading_figure(summary, place, with_leaks=True)
     partly = {one.split: ", no leaks" if one.partly_leaked else "" for one in about.splits}
     marked = [split_word(name) + partly[name] for name in worse]
-    draw = partial(charts.forest, rows, marked=marked, reference=first.baseline)
+    # Any other baseline holds for the first row alone.
+    is_shared = len(rows) == 1 or about.lead in ("auroc", "kappa")
+    draw = partial(
+        charts.forest, rows, marked=marked, reference=first.baseline if is_shared else None
+    )
     # A card has room for two rows.
     name, figure = next(iter(worse.items()), (about.splits[0].split, first))
     assert figure.baseline
     pair = {split_word(name) or "model": figure}
-    pair[figure.baseline.measure if worse else "chance"] = figure.baseline
+    pair[figure.baseline.measure if worse else "no skill"] = figure.baseline
     if not worse and about.splits[0].partly_leaked:
         pair = {"without leaks": first, "with leaks": leading_figure(summary, with_leaks=True)}
     brief = partial(charts.forest, pair, marked=list(pair)[:1], brief=True)
