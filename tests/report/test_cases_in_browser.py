@@ -190,8 +190,8 @@ def test_the_methods_stand_side_by_side_each_with_its_class_and_its_rating(visit
         predicted = audit.table("predictions").set_index("id")["predicted"][name]
         tiles = page.locator("#case-panels .panel", has_text="Where the model").locator(".tile")
         assert tiles.all_inner_texts()[-2:] == [
-            f"Grad-CAM for {predicted}\nTrusted",
-            f"LayerCAM for {predicted}\nNot trusted",
+            f"Grad-CAM for {predicted}\nTrusted method",
+            f"LayerCAM for {predicted}\nNot a trusted method",
         ]
         assert len({tile.bounding_box()["y"] for tile in tiles.all()}) == 1
     scan, overlaid = seen(tiles.first), seen(tiles.last)

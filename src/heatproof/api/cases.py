@@ -2,6 +2,7 @@
 
 import shlex
 from functools import cache
+from itertools import dropwhile
 
 from heatproof.analyses.comparison import cases_page as comparison
 from heatproof.analyses.performance import cases_page as performance
@@ -17,7 +18,7 @@ from heatproof.report.questions import CASES
 from heatproof.report.source import Source
 
 _PREDICTED = ("review", "changes", "moved", "predictions", "probabilities", "values")
-_OF_THE_MODEL = {"--model", *(dashed(flag.name) for flag in flags_of(WeightOptions, ModelOptions))}
+_OF_THE_MODEL = {dashed(flag.name) for flag in flags_of(WeightOptions, ModelOptions)}
 
 
 def cases_section(source: Source, page: Page) -> Section | None:
@@ -60,13 +61,6 @@ def _without_maps(source: Source) -> dict[str, str]:
     else:
         why = "This run drew no heatmaps for its cases."
     unpredicted = "It has no prediction here, and so no heatmap." if source.has("scans") else why
-    return {"predicted": why, "unpredicted": unpredicted, "command": _explain_command(source)}
-
-
-def _explain_command(source: Source) -> str:
-    kept, keeps = [], False
-    for word in shlex.split(source.manifest.get("command") or ""):
-        keeps = word in _OF_THE_MODEL if word.startswith("--") else keeps
-        kept += [word] if keeps else []
-    kept += [] if "--model" in kept else ["--model", "MODEL"]
-    return shlex.join(["heatproof", "explain", "IMAGE", *kept])
+    flags = dropwhile(lambda word: not word.startswith("--"), source.command_with(_OF_THE_MODEL))
+    command = shlex.join(["heatproof", "explain", "IMAGE", *flags])
+    return {"predicted": why, "unpredicted": unpredicted, "command": command}

@@ -52,8 +52,9 @@ class CaseMaps:
         verdict = summary.get("verdict") or summary.get("review") or {}
         rated = [entry["method"] for entry in verdict.get("methods", ())]
         if verdict.get("trusted") is None or (rated and method not in rated):
-            return "unmeasured", "Not rated"
-        return ("good", "Trusted") if method in verdict["trusted"] else ("warning", "Not trusted")
+            return "unmeasured", "Method not rated"
+        is_trusted = method in verdict["trusted"]
+        return ("good", "Trusted method") if is_trusted else ("warning", "Not a trusted method")
 
     @cached_property
     def _explained(self) -> str | None:

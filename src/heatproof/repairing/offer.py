@@ -14,7 +14,7 @@ from heatproof.report.source import Source
 from heatproof.report.words import sentences
 from heatproof.task import Task
 
-_FLAGS = {"--model", *(dashed(f.name) for f in flags_of(WeightOptions, ModelOptions, DataOptions))}
+_FLAGS = {dashed(f.name) for f in flags_of(WeightOptions, ModelOptions, DataOptions)}
 _MOST_OFFERED = 4
 
 
@@ -22,11 +22,7 @@ def _command(source: Source, target: str, *more: str) -> str:
     """With the audit's own data and model. Of several outputs, it takes that of `target`."""
     has_outputs = "outputs" in source.summary
     flags = _FLAGS - {"--output"} if has_outputs else _FLAGS
-    kept, keeps = [], True
-    for word in shlex.split(source.manifest.get("command") or "")[2:] or ["DATA"]:
-        keeps = word in flags if word.startswith("--") else keeps
-        kept += [word] if keeps else []
-    kept += [] if "--model" in kept else ["--model", "MODEL"]
+    kept = source.command_with(flags)
     kept += ["--output", target] if has_outputs else []
     run = "RUN" if source.no_images else str(source.folder.path)
     return shlex.join(["heatproof", "repair", *kept, "--cues", run, *more])

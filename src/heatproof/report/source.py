@@ -1,5 +1,7 @@
 """A run as a report may see it. With `no_images` the names and pixels stop here."""
 
+import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -35,6 +37,14 @@ class Source:
     @property
     def of_volumes(self) -> bool:
         return len(self.manifest["settings"].get("model", {}).get("size", ())) == 3
+
+    def command_with(self, flags: Collection[str]) -> list[str]:
+        """The run's data and model as its command gave them, and these of its other `flags`."""
+        kept, keeps = [], True
+        for word in shlex.split(self.manifest.get("command") or "")[2:] or ["DATA"]:
+            keeps = word == "--model" or word in flags if word.startswith("--") else keeps
+            kept += [word] if keeps else []
+        return kept if "--model" in kept else [*kept, "--model", "MODEL"]
 
     def has(self, table: str) -> bool:
         return table in self.folder.table_names()

@@ -92,7 +92,9 @@ function caseViewer({ lists, withoutMaps }) {
     const beside = { title: "Beside other images", tiles: [{ caption: `This image\n${labelled(row)}` }, ...others] };
     if (others.length) panels.splice(list.besideOf(row).length ? 0 : 1, 0, beside);
     if (scan && panels[0] !== beside) {
-      panels[0] = { ...panels[0], tiles: [{ caption: "The scan" }, ...(panels[0]?.tiles ?? [])] };
+      const tiles = panels[0]?.tiles ?? [];
+      // A volume's map has its own planes.
+      panels[0] = { ...panels[0], tiles: [{ caption: "The scan", image: tiles[0]?.image }, ...tiles] };
     }
     return panels;
   }
