@@ -20,6 +20,7 @@ from heatproof.api.cases import cases_section
 from heatproof.api.reporting import source_of, write_report
 from heatproof.evidence import case_list
 from heatproof.evidence.case_pictures import size_of
+from heatproof.evidence.variations import change
 from heatproof.pictures import encode
 from heatproof.report import rendering
 from heatproof.report.cases import CaseSet
@@ -122,9 +123,9 @@ def test_a_case_has_its_own_figure_under_every_variation(visit, partly_sampled):
     assert f"{own['input']:.2f}" != f"{own['dropout']:.2f}"
     page = visit(partly_sampled.path / "report.html", f"#case={quote(name)}")
     dropped, shifted = page.locator("#case-notes p").all_inner_texts()
-    assert "switched off" in dropped and f"{own['dropout']:.2f}" in dropped
-    assert "shifted" in shifted and f"{own['input']:.2f}" in shifted
-    assert any("When the scan is shifted" in caption for caption in captions(page))
+    assert change("dropout") in dropped and f"{own['dropout']:.2f}" in dropped
+    assert change("input") in shifted and f"{own['input']:.2f}" in shifted
+    assert any(change("input") in caption for caption in captions(page))
 
 
 def test_a_case_is_found_by_name_and_has_a_link(visit, reports):
