@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from heatproof.report.bridge import Bridged
 from heatproof.report.quantity import Quantity
 from heatproof.report.questions import Question
 from heatproof.report.words import clipped, sentences
@@ -160,7 +159,7 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Section(metaclass=Bridged):
+class Section:
     """Those of one question are joined. The first block is the picture of the answer."""
 
     question: Question

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from heatproof.flags import several
 from heatproof.report.blocks import Section, Status
-from heatproof.report.bridge import Bridged
 from heatproof.report.cases import CaseSet
 from heatproof.report.quantity import Quantity
 from heatproof.report.questions import Question
@@ -59,7 +58,7 @@ class Action:
 
 
 @dataclass(frozen=True)
-class Answer(metaclass=Bridged):
+class Answer:
     """`line`, of at most 6 words, stands in the verdict, and `text` opens the question's section.
     A serious answer or a warning has at least one action."""
 
@@ -127,6 +126,4 @@ def unmeasured(summary: Entry, question: Question, analysis: str) -> Answer:
     could_run = summary.get("model") and not was_asked_for(summary, analysis)
     advice = f" Run `heatproof {analysis}` to find out." if could_run else ""
     text = f"Not measured: {why_not(summary, analysis)}{advice}"
-    if isinstance(question, str):  # Bridged
-        return Answer(question, "unmeasured", text, "", "not-run")
     return Answer(question, "unmeasured", "", text)

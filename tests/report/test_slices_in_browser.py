@@ -1,4 +1,4 @@
-"""The report as a reader meets it, in headless Chromium."""
+"""The viewer of a volume, in headless Chromium."""
 
 import base64
 import io
@@ -9,24 +9,6 @@ from PIL import Image
 from time_savers import no_guesses  # noqa: F401
 
 import heatproof as hp
-
-
-@pytest.fixture(scope="module")
-def read_only(browser, reports):
-    """The audit's report, unfolded, for the tests that change nothing in it."""
-    page = browser.new_page()
-    page.goto(reports("audit").as_uri())
-    unfold(page)
-    return page
-
-
-def unfold(page):
-    page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
-
-
-def pixels(image):
-    encoded = image.get_attribute("src").partition(",")[2]
-    return np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGB"), float)
 
 
 def test_the_slices_of_a_volume_open_at_the_lesion_and_can_be_moved_through(visit, tmp_path):
