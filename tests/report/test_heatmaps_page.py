@@ -46,6 +46,11 @@ def test_a_sound_method_gives_nothing_to_act_on(summary):
         assert (found.status, found.line, found.actions) == ("good", "Use Grad-CAM", ())
 
 
+def test_a_method_whose_maps_mostly_move_is_advised_with_that_said(summary):
+    entry(summary, "stability")["holding"] = 0
+    assert answer(judge(summary)).line == "Grad-CAM rates best, but is unsteady"
+
+
 @pytest.mark.parametrize(
     ("test", "key", "path", "chart"),
     [

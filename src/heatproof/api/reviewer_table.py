@@ -8,9 +8,11 @@ import pandas as pd
 from heatproof.analyses.comparison.maps_page import map_likeness
 from heatproof.analyses.focus.quantities import focus, lead, likeness, scores
 from heatproof.analyses.focus.results import FocusResults
+from heatproof.analyses.stability import judging
 from heatproof.analyses.stability.results import StabilityResults
 from heatproof.evidence.attributes.results import attribute_rows
 from heatproof.evidence.attributes.wording import by_harm, figure, named, on_other_split, standing
+from heatproof.evidence.variations import change
 from heatproof.files import typed
 from heatproof.report.blocks import Block, Fold, Section, Text, table
 from heatproof.report.page import why_not
@@ -20,8 +22,6 @@ from heatproof.report.source import Source
 from heatproof.report.words import (
     Entry,
     capital,
-    counted,
-    estimate,
     known,
     listed,
     number,
@@ -95,10 +95,7 @@ def _results(summary: Entry) -> Iterator[_Result]:
     entries = stable.stability if (stable := StabilityResults.of(summary)) else []
     # The first result of a method is the one that is kept, so its weakest goes first.
     for one in sorted(entries, key=lambda one: one.map_correlation or 0):
-        text = (
-            f"Map correlation {estimate(vars(one), 'map_correlation')} {one.variation}, on "
-            f"{counted(one.images, 'image')}."
-        )
+        text = capital(f"{judging.likeness(one):full}, when {change(one.source)}.")
         criterion = AGREEMENT if one.source == "weights" else STABILITY
         yield criterion, one.method, one.map_correlation, text
 

@@ -94,7 +94,16 @@ def _use(summary: Entry, found: FocusResults, verdict: Verdict, advised: str) ->
     )
     if actions := _instead(found, advised):
         return Answer(HEATMAPS, "warning", f"Use {name}, not Grad-CAM", text, actions)
+    if _mostly_moves(summary, advised):
+        text += f" Most of {name}'s maps change under a small disturbance: see Stability."
+        return Answer(HEATMAPS, "info", f"{name} rates best, but is unsteady", text)
     return Answer(HEATMAPS, "good" if found.localisation else "info", f"Use {name}", text)
+
+
+def _mostly_moves(summary: Entry, method: str) -> bool:
+    """Then plain advice to use it would stand beside a warning against it."""
+    tested = (one for one in summary.get("stability") or () if one["method"] == method)
+    return any(one["holding"] + one["unmeasured"] < one["images"] / 2 for one in tested)
 
 
 def _reservations(verdict: Verdict) -> list[str]:

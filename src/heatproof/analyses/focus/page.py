@@ -33,7 +33,7 @@ _TEST_NAMES = (
 
 def section(source: Source) -> Section | None:
     found = typed(FocusResults, source.summary)
-    blocks = _side_by_side(source, found)
+    blocks, worst = _side_by_side(source, found), gravest(found)
     if verdict := found.verdict:
         blocks += [_focus(found, verdict), *_tests(found, verdict)]
         blocks += mosaics_page.folds(source, found.ranked, verdict)
@@ -46,7 +46,6 @@ def section(source: Source) -> Section | None:
         title = "Do the maps lie on the finding?"
         blocks += [Fold(title, [chart, *tables])] if verdict else [chart, Fold(title, tables)]
     # The method to use; with none, the one that is blamed, on the class that it fails for.
-    worst = gravest(found)
     shown = usable(found)[:1] or (worst.subject if worst else ())
     blocks += verdict_maps(source, *shown, distrusted=faults(found))
     return Section(HEATMAPS, blocks, first=bool(verdict or found.localisation)) if blocks else None
@@ -57,9 +56,10 @@ def _standing(found: FocusResults) -> dict[str, str]:
     words = dict.fromkeys(usable(found), "Trusted" if found.verdict else "Lies on the finding")
     if found.verdict and found.verdict.advised:
         words[found.verdict.advised] = "Trusted, and advised"
-    failed = {method: f"Not trusted: {fault.what}" for method, fault in faults(found).items()}
+    for method, fault in faults(found).items():
+        _, of = fault.subject
+        words[method] = f"Not trusted for {clipped(of, 60)}" if of else f"Not trusted: {fault.what}"
     rated = [one.method for one in (*found.ranked, *(found.localisation or [])[1:])]
-    words |= failed
     return words | {method: "Too little to tell" for method in rated if method not in words}
 
 
