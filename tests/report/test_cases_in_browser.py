@@ -344,7 +344,7 @@ def test_a_file_of_predictions_has_its_cases_too(visit, tmp_path):
 def test_pictures_that_do_not_fit_are_on_pages_beside_the_report(
     visit, runs, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(rendering, "CASE_BYTES", 40_000)
+    monkeypatch.setattr(rendering, "CASE_BYTES", 50_000)
     for module in (case_list, rendering):
         monkeypatch.setattr(module, "CASES_A_PAGE", 20)
     folder = copy_of(runs["audit"], tmp_path / "run")
@@ -390,10 +390,10 @@ def test_scans_shrink_until_all_fit_and_the_listed_ones_come_first(runs, tmp_pat
 
 
 def test_of_100_000_rows_all_are_searched_and_few_laid_out(visit, runs, tmp_path):
-    ids = [f"site-{number % 7}/patient-{number}/scan.dcm" for number in range(100_000)]
+    ids = [f"p-{number}.dcm" for number in range(100_000)]
     page = visit(write_report(stretched(runs["audit"], tmp_path / "run", ids)))
     assert len(listed(page)) == 100
-    choose(page, search="patient-")
+    choose(page, search=".dcm")
     assert page.inner_text("#case-count").startswith("100,000 of ")
     page.goto(page.url.partition("#")[0] + f"#case={ids[99_900]}")
     page.locator("#case-title", has_text=ids[99_900]).wait_for()

@@ -19,9 +19,8 @@ from heatproof.report.words import clipped, sentences
 from heatproof.seeds import digest
 from heatproof.terminal import printable
 
-# Of the budget: what the rows of a very large run may take, since an image that has none cannot
-# be found, and what is then still spent on pictures.
-_MOST_FOR_ROWS, _LEAST_FOR_PICTURES = 1.5, 0.25
+# Of the budget. Rows go before pictures, since an image that has none cannot be found.
+_MOST_FOR_ROWS = 0.95
 _LONGEST_NAME, _LONGEST_WORDS = 240, 400
 _KEY = "A row reads: label \N{RIGHTWARDS ARROW} prediction."
 
@@ -54,8 +53,7 @@ class CaseList:
         while (size := size_of(data := self._rows_and_lists(kept))) > _MOST_FOR_ROWS * budget:
             if not (kept := kept[: int(0.97 * len(kept) * _MOST_FOR_ROWS * budget / size)]):
                 return self._rows_and_lists([])
-        room = max(budget - size, _LEAST_FOR_PICTURES * budget)
-        pictures = self._pictures(kept, listed[: len(kept)], room)
+        pictures = self._pictures(kept, listed[: len(kept)], budget - size)
         scanned = 0 if self._source.no_images else len(self._source.scans.ids.intersection(kept))
         shown = sum("scan" in one for one in pictures.values())
         note = sentences(

@@ -3,13 +3,13 @@
 // One case: what is known of it, the images beside it, and its panels of pictures.
 
 function tile({ caption, map, image, regions, badge }, under) {
-  const layers = [element("img", { src: image ?? under, alt: oneLine(caption) })];
-  if (map) layers.push(element("img", { src: map, alt: "", className: "map" }));
-  if (regions) layers.push(element("img", { src: regions, alt: "", className: "region" }));
+  const scan = image ?? under;
+  const layer = (src, className, alt = "") => (src ? element("img", { src, className, alt }) : "");
+  const layers = [layer(scan, "", oneLine(caption)), layer(map, "map"), layer(regions, "region")];
   return element(
     "div",
     { className: "tile" },
-    (image ?? under) ? element("div", { className: "stack" }, ...layers) : "",
+    scan ? element("div", { className: "stack" }, ...layers) : "",
     element("span", {}, caption),
     badge ? element("span", { className: `status ${badge[0]}` }, badge[1]) : "",
   );
