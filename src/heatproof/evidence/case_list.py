@@ -89,12 +89,12 @@ class CaseList:
     @cached_property
     def _key(self) -> str:
         """A reader's marks belong to these predictions, whichever file shows them."""
-        source = self._source
-        # Without names, an image is known by its place in the list.
-        rows = self._table if source.no_images else self._table.head(len(self._known))
-        pairs = [str(pair) for pair in rows["predicted"].items()]
-        data = pairs if source.no_images else sorted(pairs)
-        return digest(source.summary["kind"], source.manifest.get("data_fingerprint"), *data)[:16]
+        kind, no_images = self._source.summary["kind"], self._source.no_images
+        # Without names, an image is known by its place among all the rows.
+        rows = self._table if no_images else self._table.head(len(self._known) or None)
+        table = rows["predicted"].astype(object).rename_axis("id").reset_index()
+        pairs = map(str, table.itertuples(index=False))
+        return digest(kind, no_images, *(pairs if no_images else sorted(pairs)))[:16]
 
     def _rows_and_lists(self, ids: Sequence[str], beside: Sequence[str] = ()) -> dict[str, Any]:
         """The images `beside` have rows, and are in no list."""
