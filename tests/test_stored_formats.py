@@ -117,7 +117,7 @@ def test_a_command_leaves_an_old_folder_in_today_s_format_with_what_it_kept(stor
     assert folder.manifest["format_version"] == VERSION
     for key in ("classification", "evaluate", "focus", "stability", "shortcuts", "bias"):
         assert run.summary[key] == old.summary[key]
-    assert run.tables == old.tables
+    assert set(run.tables) == {*old.tables, "cohort"}
     for name in ("predictions", "probabilities", "uncertainty"):
         pd.testing.assert_frame_equal(folder.stored_table(name), old.table(name))
         assert list(pd.read_csv(f"run/tables/{name}.csv")) == list(old.table(name))

@@ -136,7 +136,7 @@ def test_a_folder_of_format_1_is_migrated_and_none_of_its_records_is_reused(tmp_
     assert "</html>" in run.write_report().read_text()
     next((old / "images").rglob("*.png")).unlink()
     run = hp.audit(old / "images", out=old / "audit", **QUIET)
-    assert run.tables == ["check", "copies", "index"]
+    assert run.tables == ["check", "cohort", "copies", "index"]
     assert not (old / "audit/pictures").exists()
 
 

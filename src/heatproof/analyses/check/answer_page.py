@@ -7,7 +7,7 @@ from heatproof.files import typed
 from heatproof.report.blocks import Status
 from heatproof.report.page import Answer, unmeasured
 from heatproof.report.questions import DATA
-from heatproof.report.words import Entry, counted, sentences
+from heatproof.report.words import Entry, capital, counted, sentences
 
 
 def unchecked(check: Check) -> list[str]:
@@ -42,7 +42,7 @@ def answer(summary: Entry) -> Answer:
     first, *others = found
     # Copies are seldom grave enough for a card, so the line is where they show.
     others.sort(key=lambda fault: fault.action.cases != COPIES)
-    line = ", ".join(fault.phrase for fault in (first, *others[:1]))
+    line = capital(", ".join(fault.phrase for fault in (first, *others[:1])))
     are_no_leaks = check.leaked_images == 0 and all(one.action.cases != LEAKS for one in found)
     text = sentences(
         f"The checks read {images}.",
