@@ -8,17 +8,16 @@ from heatproof.analyses.shortcuts.cue_page import in_patients, with_and_without
 from heatproof.analyses.shortcuts.results import CandidateResult, Content, ContentSearch
 from heatproof.analyses.shortcuts.wording import rise, sharing_in_words
 from heatproof.evidence.attributes.results import attribute_search
-from heatproof.report.blocks import Block, Finding, Gallery, Heading, Text, Tile, table
+from heatproof.report.blocks import Block, Finding, Gallery, Heading, Text, Tile
 from heatproof.report.references import method_name
 from heatproof.report.source import Source
-from heatproof.report.words import capital, clipped, counted, listed, number, p_value, sentences
+from heatproof.report.words import capital, clipped, counted, listed, number, sentences
 
 _HOW = (
     "Patches were cut from the images that the model finds hardest, and pasted into other images, "
     "against random patches of the same size. Most just look like the class. To test something "
     "that should not matter, crop it tightly and give it as --patches."
 )
-_MOST_PICTURED, _MOST_UNCLEAR = 8, 3
 
 
 def to_judge(source: Source, finding: CandidateResult) -> list[Block]:
@@ -43,37 +42,17 @@ def groups_of_patches(
     blocks: list[Block] = []
     if search.warning:
         blocks.append(Finding("warning", search.warning))
-    numbered = list(enumerate(groups, start=1))
-    measured = [(at, one) for at, one in numbered if not one.own and one.target not in marked]
-    if measured:
-        rows = (
-            [
-                f"{at}. {one.target}",
-                rise(one).sample,
-                "clear" if one.confirmed else "not clear",
-                rise(one),
-                p_value(one.p),
-            ]
-            for at, one in measured
-        )
-        columns = ["Taken for", "Pasted into", "Effect", "Rise in probability", "p"]
-        blocks.append(table(columns, rows, "The test allows for the number of groups.", words=3))
-    if repeated := dict.fromkeys(one.target for one in groups if one.own or one.target in marked):
-        text = (
-            f"Patches for {listed(repeated)} may hold the mark that has its figure above. "
-            "tables/bias.csv has every group's."
-        )
-        blocks.append(Text(text))
-    clear = [entry for entry in numbered if entry[1].confirmed][:_MOST_PICTURED]
-    unclear = [entry for entry in numbered if not entry[1].confirmed][:_MOST_UNCLEAR]
-    for entry in () if source.no_images else clear + unclear:
-        blocks += _group(source, *entry, entry in measured) if entry[1].picture else []
+    for place, group in enumerate([] if source.no_images else groups, start=1):
+        if group.picture:
+            blocks += _group(source, place, group, not group.own and group.target not in marked)
     pairs = [f"{pair.source} taken for {pair.target}" for pair in search.pairs]
     tested = f"tested {counted(search.candidates, 'group')} on {search.test_images:,} others"
     reach = sentences(
         f"The search used {counted(search.search_images, 'image')} and "
         f"{tested if search.candidates else 'found no group of patches to test'}.",
         pairs and f"It looked at {listed(pairs)}.",
+        groups and f"Groups with a clear effect: {sum(one.confirmed for one in groups)}.",
+        groups and "tables/bias.csv has the figures of each.",
     )
     return [*blocks, Text(sentences(_HOW, reach), quiet=True)]
 
@@ -81,6 +60,7 @@ def groups_of_patches(
 def _group(source: Source, place: int, group: Content, with_figures: bool) -> list[Block]:
     remarks = sentences(
         "These are your own." if group.own else "What do they share?",
+        with_figures and f"{capital(f'{rise(group):full}')}.",
         group.is_worth_naming and name_of(group.guess, attribute_search(source.summary)),
         group.confirmed and sharing_in_words(group.shared_with),
     )

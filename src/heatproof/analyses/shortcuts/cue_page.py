@@ -69,20 +69,20 @@ def suspect(cue: Shortcut, can_repair: bool) -> Suspect:
     kind, figure = kind_named(cue.kind), rise(cue)
     if cue.confirmed:
         sentence = f"It tells {cue.target} by {name(cue)}, which alone adds {figure}"
-        todo = "Remove the mark" if kind.outlined else "Make the classes alike"
+        todo = "Remove the mark" if kind.outlined else "Crop every class alike"
         todo += ", or run `heatproof repair`." if can_repair else ", and train again."
         todo = todo if kind.serious else "Judge whether that is a true sign."
         advice = sentences(
             kind.advice,
             can_repair and CAN_REPAIR,
-            kind.doubt and f"{kind.doubt}: if so here, say `--expected {cue.kind}`.",
+            kind.doubt and f"{kind.doubt}: if so here, say --expected {cue.kind}.",
         )
     else:
         sentence = f"It may tell {cue.target} by {name(cue)}, which adds {figure}"
         todo = "Test on more images to settle it."
         advice = (
             f"The effect may be under {LEAST_SHORTCUT}, too small to call a shortcut. More images, "
-            "or `--preset full`, would settle that."
+            "or --preset full, would settle that."
         )
     standing: Standing = "confirmed" if cue.confirmed else "suspected"
     what = f"The {standing} shortcut is {cue.description}."
@@ -128,7 +128,7 @@ def with_and_without(
     outlined, target = kind_named(kind).outlined, clipped(finding.target, 40)
     sides = (f"Without the {thing}", f"With the {thing}")
     if not outlined:
-        sides = (f"The {thing} of its own class", f"The {thing} of {target}")
+        sides = (f"Its own class's {thing}", f"The {thing} of class {target}")
 
     def tiles() -> list[Tile]:
         frames = _around_edit(given, control) if outlined else None
@@ -138,7 +138,7 @@ def with_and_without(
         ]
 
     caption = (
-        f"One image, which is not {target}, and the model's probability of {target}. Both copies "
+        f"One image of another class, and the model's probability of {target}. Both copies "
         "were edited alike. It is the image nearest the mean effect, not the most striking one."
     )
     brief = f"This image: {before}; {'marked' if outlined else 'edited'}: {after}"
@@ -162,17 +162,12 @@ def in_patients(source: Source, finding: CandidateResult, outlined: bool) -> lis
     if source.no_images or not finding.picture:
         return []
     carriers, others = (partial(_row, source, finding, side) for side in ("carriers", "others"))
-    first = f"{finding.picture}-patients"
+    first, rest = f"{finding.picture}-patients", finding.source or "other classes"
     if outlined:
         return [Gallery(first, f"In images labelled {finding.target}", "It is outlined.", carriers)]
     return [
         Gallery(first, f"With it: {finding.target}", "", carriers),
-        Gallery(
-            f"{finding.picture}-others",
-            f"Without it: {finding.source or 'other classes'}",
-            "",
-            others,
-        ),
+        Gallery(f"{finding.picture}-others", f"Without it: {rest}", "", others),
     ]
 
 
@@ -231,14 +226,10 @@ def _result(cue: Shortcut) -> str:
 
 
 def sought(search: ShortcutSearch) -> str:
-    marks = [kind for kind in search.kinds if kind_named(kind).outlined]
-    others = [noun(kind) for kind in search.kinds if kind not in marks]
-    things = [
-        *(["marks, such as letters or rulers,"] if marks else []),
-        *([f"differences in {listed(others, last='or')}"] if others else []),
-    ]
+    others = listed((noun(k) for k in search.kinds if not kind_named(k).outlined), last="or")
     return sentences(
-        f"The images were searched for {' and for '.join(things).rstrip(',')}.",
+        "The images were searched for marks, such as letters or rulers, and for differences in "
+        f"{others}.",
         search.classes_left_out and f"Only {listed(search.classes)} got that search.",
         "A shortcut that moves a probability by less than about "
         f"{number(search.smallest_effect, 1)} could be missed.",

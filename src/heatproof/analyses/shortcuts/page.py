@@ -9,7 +9,7 @@ from heatproof.analyses.shortcuts.wording import Suspect, cue_results, kind_name
 from heatproof.evidence.attributes.results import attribute_rows, attribute_search
 from heatproof.evidence.attributes.wording import by_harm, on_other_split
 from heatproof.files import typed
-from heatproof.report.blocks import Block, Cases, Fold, Heading, Section, Text
+from heatproof.report.blocks import Block, Fold, Heading, Section, Text
 from heatproof.report.page import Answer, Page, unmeasured, was_asked_for, why_not
 from heatproof.report.privacy import without_paths
 from heatproof.report.questions import SHORTCUTS
@@ -127,17 +127,16 @@ def _strong_patches(found: ShortcutResults) -> list[Content]:
 
 def _proofs(source: Source) -> Section | None:
     found, suspects = cue_results(source.summary), _suspects(source.summary)
-    lists = {one.name: one for one in case_lists(source)}
     blocks: list[Block] = []
     for place, one in enumerate(suspects):
-        cases = lists.get(one.action.cases)
-        own = [*one.proof(source), *([Cases(cases.name, cases.title)] if cases else [])]
-        blocks += own if place < _MOST_OPEN else [Fold(one.action.sentence, own)]
-    if not suspects:
-        if found.shortcuts:
-            title = "The likeliest candidates, and what each does"
-            blocks.append(cue_page.chart(found.shortcuts, "shortcuts-tried", title))
-        blocks += attributes_page.chart_of_cleared(by_harm(attribute_rows(source.summary)))
+        own = one.proof(source)
+        blocks += [Fold(one.action.sentence, own)] if own and place >= _MOST_OPEN else own
+    if not suspects and found.shortcuts:
+        blocks.append(
+            cue_page.chart(found.shortcuts, "shortcuts-tried", "The likeliest candidates")
+        )
+    elif not suspects and (rows := by_harm(attribute_rows(source.summary))):
+        blocks += attributes_page.proof(source, rows[0])
     for patch in found.shortcut_search.unsettled if found.shortcut_search else ():
         own = content_page.to_judge(source, patch)
         blocks += [Fold(f"What it looks at for {patch.target}", own)] if suspects else own

@@ -4,13 +4,11 @@ from functools import partial
 
 from heatproof.analyses.shortcuts.results import WithoutFinding
 from heatproof.analyses.shortcuts.wording import Suspect
-from heatproof.report import charts
-from heatproof.report.blocks import Block, Chart, Gallery, Text, Tile
+from heatproof.report.blocks import Block, Gallery, Text, Tile
 from heatproof.report.page import Action, Harm
 from heatproof.report.quantity import Quantity
 from heatproof.report.source import Source
-from heatproof.report.words import capital, clipped, counted, direction, listed, percent, sentences
-from heatproof.stats import Estimate
+from heatproof.report.words import capital, counted, direction, listed, percent, sentences
 
 _HOW = (
     "Images go in pairs, one of the class and one not. Both get the same paint, over the finding "
@@ -63,7 +61,7 @@ def suspect(one: WithoutFinding) -> Suspect:
         in_words(one),
         todo,
         painted_auroc(one),
-        one.picture or "without-finding",
+        one.picture or "",
         detail=why,
         size=one.auroc_painted.mean - 0.5,
     )
@@ -77,16 +75,11 @@ def suspect(one: WithoutFinding) -> Suspect:
 
 
 def proof(source: Source, one: WithoutFinding) -> list[Block]:
-    name, title = one.picture or "without-finding", f"{capital(one.target)}, painted over"
-    if one.picture and not source.no_images:
-        caption = "What the model was shown. Could you tell them apart?"
-        brief = f"Painted over: {clipped(one.target, 24)}, and not"
-        return [Gallery(name, title, caption, partial(_tiles, source, one), brief=brief)]
-    painted = painted_auroc(one)
-    rows = {"Unpainted": painted.baseline or painted, "Painted": painted}
-    draw = partial(charts.forest, rows, f"AUROC for {one.target}", marked=["Painted"])
-    whole = partial(draw, reference=Quantity("chance", Estimate(0.5), ""))
-    return [Chart(name, title, f"On {painted.sample}.", whole, partial(draw, brief=True))]
+    if source.no_images or not one.picture:
+        return []
+    title, brief = f"{capital(one.target)}, painted over", f"Painted: {one.target}, and not"
+    caption = "What the model was shown. Could you tell them apart?"
+    return [Gallery(one.picture, title, caption, partial(_tiles, source, one), brief=brief)]
 
 
 def _tiles(source: Source, one: WithoutFinding) -> list[Tile]:

@@ -16,7 +16,7 @@ from heatproof.report.source import Source
 from heatproof.report.words import Entry, counted, listed
 
 Standing = Literal["untestable", "confirmed", "suspected"]
-CAN_REPAIR = "`heatproof repair --cues RUN` can try to train it out."
+CAN_REPAIR = "`heatproof repair` with --cues can try to train it out."
 
 
 @dataclass(frozen=True)

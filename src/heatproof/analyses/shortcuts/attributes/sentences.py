@@ -26,16 +26,7 @@ from heatproof.evidence.attributes.wording import (
 )
 from heatproof.report.page import Action, Harm
 from heatproof.report.quantity import Quantity
-from heatproof.report.words import (
-    capital,
-    clipped,
-    counted,
-    known,
-    listed,
-    percent,
-    sentences,
-    significant,
-)
+from heatproof.report.words import capital, clipped, counted, known, listed, percent, sentences
 
 _SHORT_NAMES = {
     "edge": "the image's edge",
@@ -52,7 +43,7 @@ _CLEARED = {
     "no link": "No link with the label was found for {}.",
 }
 # The worst cell is named if it falls so far behind the rest of its class.
-_NOTABLE_GAP, _NOTABLE_RATIO = 0.1, 1.25
+_NOTABLE_GAP = 0.1
 MOST_NAMED, MOST_LISTED = 4, 40
 
 
@@ -79,7 +70,9 @@ def score_gap(row: AttributeShortcut) -> Quantity:
 def rests_on_auroc(row: AttributeShortcut) -> bool:
     """Whether its figure is an AUROC. That of a weak sign would be quoted as if it were settled."""
     how = standing(row)
-    return how == "untestable" or (how != "unclear" and flatters(row) and not row.scale)
+    return how == "untestable" or (
+        how in ("confirmed", "suspected") and flatters(row) and not row.scale
+    )
 
 
 def _sentence(row: AttributeShortcut) -> tuple[str, Quantity | None]:
@@ -116,12 +109,12 @@ def _advice(row: AttributeShortcut, search: AttributeSearch | None) -> tuple[str
             "cases break that pattern."
         )
     if how == "confirmed":
-        expected = f"`--expected {shlex.quote(clipped(row.attribute, 200))}`"
+        expected = f"--expected {shlex.quote(clipped(row.attribute, 200))}"
         todo = "Balance the training data, " + (
             "and train again." if row.scale else "or run `heatproof repair`."
         )
         return todo, sentences(
-            "Report each group's figures too (--columns).",
+            "Report each group's figures too, with --columns.",
             not row.scale and CAN_REPAIR,
             f"If the model should use it, say {expected}.",
         )
@@ -202,26 +195,19 @@ def shares(row: AttributeShortcut) -> str:
 
 def _worst_in_words(row: AttributeShortcut) -> str:
     """Beside the rest of its class, since a rare finding may be missed in every group."""
-    if not (worst := worst_cell(row)):
+    worst = worst_cell(row)
+    rest = [
+        c for c in row.cells if worst and c.class_ == worst.class_ and c is not worst and c.images
+    ]
+    if not worst or not rest or row.scale == "number":
         return ""
-    rest = [c for c in row.cells if c.class_ == worst.class_ and c is not worst and c.images]
     others = sum(cell.images for cell in rest)
-    if not others:
-        return ""
-    if row.scale == "number":
-        error = sum(cell.images * cell.error for cell in rest) / others
-        text = (
-            f"It errs by {significant(worst.error)} on the {labelled(row, worst)}, against "
-            f"{significant(error)} on the {others:,} others in that range."
-        )
-        return text if worst.error > _NOTABLE_RATIO * error else ""
     elsewhere = sum(cell.images * cell.accuracy for cell in rest) / others
-    if elsewhere - worst.accuracy < _NOTABLE_GAP:
-        return ""
-    return (
+    text = (
         f"It is right on {percent(worst.accuracy)} of the {labelled(row, worst)}, against "
         f"{percent(elsewhere)} of the {others:,} others with that label."
     )
+    return text if elsewhere - worst.accuracy >= _NOTABLE_GAP else ""
 
 
 def described(name: str, search: AttributeSearch | None) -> str:
