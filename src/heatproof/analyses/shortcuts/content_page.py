@@ -30,15 +30,15 @@ def to_judge(source: Source, finding: CandidateResult) -> list[Block]:
     )
     if source.no_images:
         return [Text(text)]
-    case = with_and_without(source, finding, f"{finding.picture}-case", "mark")
+    case = with_and_without(source, finding, f"{finding.picture}-case")
     return [*in_patients(source, finding, outlined=True), Text(text), case]
 
 
 def groups_of_patches(
     source: Source, groups: list[Content], search: ContentSearch, marked: Collection[str]
 ) -> list[Block]:
-    """The `marked` classes have a mark with a figure of its own. Their patches may be that mark,
-    pasted another way, so they get no second figure."""
+    """The `marked` classes have a mark or patch with a figure already. These may be the same thing,
+    so they get no second figure."""
     blocks: list[Block] = []
     if search.warning:
         blocks.append(Finding("warning", search.warning))
@@ -50,9 +50,8 @@ def groups_of_patches(
     reach = sentences(
         f"The search used {counted(search.search_images, 'image')} and "
         f"{tested if search.candidates else 'found no group of patches to test'}.",
+        groups and f"{sum(one.confirmed for one in groups)} had a clear effect (tables/bias.csv).",
         pairs and f"It looked at {listed(pairs)}.",
-        groups and f"Groups with a clear effect: {sum(one.confirmed for one in groups)}.",
-        groups and "tables/bias.csv has the figures of each.",
     )
     return [*blocks, Text(sentences(_HOW, reach), quiet=True)]
 

@@ -120,12 +120,13 @@ def chart(cues: list[Shortcut], figure_name: str, title: str) -> Chart:
 
 
 def with_and_without(
-    source: Source, finding: CandidateResult | Through, figure_name: str, kind: str
+    source: Source, finding: CandidateResult | Through, figure_name: str, kind: str = ""
 ) -> Gallery:
-    """The control stands for "without", since the figure is measured against that."""
-    arrays, thing = source.pictures(f"bias/{finding.picture}"), noun(kind)
+    """The control stands for "without", since the figure is measured against that. With no
+    `kind`, it is a patch."""
+    arrays, thing = source.pictures(f"bias/{finding.picture}"), noun(kind) or "patch"
     (_, given, control), (_, after, before) = arrays["case"], map(number, arrays["probabilities"])
-    outlined, target = kind_named(kind).outlined, clipped(finding.target, 40)
+    outlined, target = not kind or kind_named(kind).outlined, clipped(finding.target, 40)
     sides = (f"Without the {thing}", f"With the {thing}")
     if not outlined:
         sides = (f"Its own class's {thing}", f"The {thing} of class {target}")
@@ -164,7 +165,7 @@ def in_patients(source: Source, finding: CandidateResult, outlined: bool) -> lis
     carriers, others = (partial(_row, source, finding, side) for side in ("carriers", "others"))
     first, rest = f"{finding.picture}-patients", finding.source or "other classes"
     if outlined:
-        return [Gallery(first, f"In images labelled {finding.target}", "It is outlined.", carriers)]
+        return [Gallery(first, f"Outlined in images labelled {finding.target}", "", carriers)]
     return [
         Gallery(first, f"With it: {finding.target}", "", carriers),
         Gallery(f"{finding.picture}-others", f"Without it: {rest}", "", others),

@@ -166,9 +166,10 @@ def _tests(source: Source) -> Section | None:
         folds.append(("Without the finding", [results, *pictures, *painting_page.detail(painted)]))
     if found.bias is not None and found.bias_search:
         marks = [cue for cue in cues if kind_named(cue.kind).outlined and cue_page.is_suspect(cue)]
-        marked = {cue.target for cue in marks}
+        unsettled = found.shortcut_search.unsettled if found.shortcut_search else []
+        marked = {one.target for one in (*marks, *unsettled)}
         patches = content_page.groups_of_patches(source, found.bias, found.bias_search, marked)
-        if suspects or not _strong_patches(found):
+        if suspects or unsettled or not _strong_patches(found):
             folds.append((_PATCHES, patches))
         else:
             blocks += [Heading(_PATCHES), *patches]
