@@ -26,6 +26,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import heatproof as hp
+from heatproof.analyses.shortcuts.wording import noun
 from heatproof.api.reporting import source_of
 from heatproof.evidence.attributes.testing import put_to_test
 from heatproof.files import plain
@@ -126,7 +127,10 @@ def test_a_failed_repair_opens_with_what_is_left_and_its_maps_before_and_after(v
     cue = summary["repair"]["cues"][0]
     page = visit(run_of(summary, tmp_path).write_report())
     left = f"the probability of {cue['target']} by {cue['after']['effect']:+.2f}."
-    assert page.locator(".card h3").first.inner_text() == f"The {cue['kind']} still changes {left}"
+    assert (
+        page.locator(".card h3").first.inner_text()
+        == f"The {noun(cue['kind'])} still changes {left}"
+    )
     assert "Do not use these weights" in page.inner_text("#verdict")
     assert f"Grad-CAM for {cue['target']}: before, after" in page.inner_text("#verdict .maps")
     captions = page.locator("#figure-verdict-maps .tile:has(img)").all_inner_texts()

@@ -58,7 +58,6 @@ def test_a_map_in_the_queue_says_its_class_and_that_its_method_is_not_trusted(
 ):
     audit = runs["audit"].summary()["verdict"] | {"trusted": []}
     run = copy_of(runs["audit"], tmp_path / "run", verdict=audit)
-    (run.path / "parts").symlink_to(runs["audit"].path / "parts")
     review = hp.review(run.path, max_error=0.15, out=tmp_path / "review")
     first = review.table("review").dropna(subset="predicted").iloc[0]
     page = visit(review.path / "report.html", f"#list=queue&case={first['id']}")

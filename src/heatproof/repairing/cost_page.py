@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from heatproof.analyses.shortcuts.wording import noun
 from heatproof.evidence.attributes.wording import flatters, named, within_groups
 from heatproof.files import typed
 from heatproof.repairing.attribute_page import compared
@@ -81,7 +82,7 @@ def _beside_wrong_class(cue: CuredCue, fell: bool) -> str:
     return sentences(
         fell and gained and "A fall is to be expected: the shortcut had flattered the model.",
         fell and not gained and "That fall may be a real loss.",
-        f"With the {cue.kind} on the wrong class, it goes from {after.baseline} to {after}.",
+        f"With the {noun(cue.kind)} on the wrong class, it goes from {after.baseline} to {after}.",
     )
 
 
@@ -93,7 +94,7 @@ def section(source: Source) -> Section | None:
     rows = {"Images as they are": plain}
     for cue in repair.cues:
         number = repair.cues[1:] and f"{cue.finding}."
-        rows[sentences(number, capital(cue.kind), "on wrong class")] = on_wrong_class(cue)
+        rows[sentences(number, capital(noun(cue.kind)), "on wrong class")] = on_wrong_class(cue)
     caption = sentences(
         f"The first row is of {plain.sample}." if repair.cues else f"Of {plain.sample}.",
         repair.cues and "Below it, the shortcut points to the wrong answer.",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from heatproof.analyses.shortcuts.results import Effect
-from heatproof.analyses.shortcuts.wording import kind_named
+from heatproof.analyses.shortcuts.wording import kind_named, noun
 from heatproof.limits import LEAST_SHORTCUT
 from heatproof.repairing.outcome import SIDES, Outcome, changed, verdict_word
 from heatproof.repairing.results import CuredCue
@@ -45,7 +45,8 @@ def _effect(cue: CuredCue, before: Effect, after: Effect) -> Quantity:
 
 
 def on_wrong_class(cue: CuredCue) -> Quantity:
-    sample = f"held-out images with the {cue.kind} on the wrong class"
+    kind = noun(cue.kind)
+    sample = f"held-out images with the {kind} on the wrong class"
     return changed(
         *(
             Quantity.of("accuracy", vars(side.wrong_class), sample, "percent", key="accuracy")
@@ -55,14 +56,15 @@ def on_wrong_class(cue: CuredCue) -> Quantity:
 
 
 def outcome(cue: CuredCue) -> Outcome:
+    kind = noun(cue.kind)
     effect = _effect(cue, cue.before, cue.after)
     text = (
-        f"The {cue.kind} changed the probability of {cue.target} by {effect.baseline:interval}, "
+        f"The {kind} changed the probability of {cue.target} by {effect.baseline:interval}, "
         f"and now by {effect:interval}."
     )
     return Outcome(
         cue.finding,
-        f"the {cue.kind} for {cue.target}",
+        f"the {kind} for {cue.target}",
         cue.repaired,
         verdict_word(cue.repaired),
         text,
@@ -73,29 +75,30 @@ def outcome(cue: CuredCue) -> Outcome:
 
 
 def _action(cue: CuredCue, effect: Quantity) -> Action:
+    kind = noun(cue.kind)
     picture = f"{cue.picture}-effects"
     if cue.repaired is None:
         return Action(
             Harm.SHORTCUT,
             "warning",
-            f"The {cue.kind} seems to be ignored now, but real images do not prove it.",
+            f"The {kind} seems to be ignored now, but real images do not prove it.",
             "Collect cases that break the pattern.",
             effect,
             picture,
             detail="A model can learn to see through the very test that it was trained on.",
         )
-    sentence = f"The {cue.kind} still changes the probability of {cue.target} by {effect}."
+    sentence = f"The {kind} still changes the probability of {cue.target} by {effect}."
     if cue.failed[0] == "evidence":
         worst = max(cue.evidence, key=lambda one: abs(one.after.effect))
         effect = _effect(cue, worst.before, worst.after)
         sentence = (
-            f"In a second test, the {cue.kind} still moves {cue.target}'s probability by {effect}."
+            f"In a second test, the {kind} still moves {cue.target}'s probability by {effect}."
         )
     elif cue.failed[0] == "accuracy":
         effect, picture = on_wrong_class(cue), "accuracy"
-        sentence = f"With the {cue.kind} on the wrong class, it gets only {effect} right."
+        sentence = f"With the {kind} on the wrong class, it gets only {effect} right."
     detail = sentences(
-        *(_FAILURES[failure].format(kind=cue.kind) for failure in cue.failed),
+        *(_FAILURES[failure].format(kind=kind) for failure in cue.failed),
         kind_named(cue.kind).advice,
     )
     todo = "Try more --epochs, or mend the data."
@@ -103,27 +106,29 @@ def _action(cue: CuredCue, effect: Quantity) -> Action:
 
 
 def _to_collect(cue: CuredCue) -> str:
+    kind = noun(cue.kind)
     have, other = cue.counterexamples, cue.source or "other"
     if have.doubtful:
         return (
-            f"Single held-out images do not show plainly whether they have this {cue.kind}, so "
+            f"Single held-out images do not show plainly whether they have this {kind}, so "
             "they cannot prove a repair. Add a column that says which have it, audit again, and "
             "repair that attribute."
         )
     return (
-        f"To prove a repair of the {cue.kind}, add to the held-out split {other} images with it "
+        f"To prove a repair of the {kind}, add to the held-out split {other} images with it "
         f"(it has about {have.source_with:,}), and {cue.target} images without (about "
         f"{have.target_without:,}). It takes {have.needed} of each at the least, and often 50."
     )
 
 
 def _evidence(source: Source, cue: CuredCue) -> Iterator[Block]:
-    names = {"kind": cue.kind, "source": cue.source or "other", "target": cue.target}
+    kind = noun(cue.kind)
+    names = {"kind": kind, "source": cue.source or "other", "target": cue.target}
     effects = {"swapped": _effect(cue, cue.before, cue.after)}
     effects |= {one.name: _effect(cue, one.before, one.after) for one in cue.evidence}
     yield Chart(
         f"{cue.picture}-effects",
-        f"What the {cue.kind} does, in each test",
+        f"What the {kind} does, in each test",
         f"It is {cue.description}. On held-out images. At the dashed line it does nothing.",
         partial(
             charts.pairs,
@@ -173,9 +178,10 @@ def _method(source: Source) -> str:
 
 
 def _caption(source: Source, cue: CuredCue) -> str:
+    kind = noun(cue.kind)
     return (
         f"{_method(source)} for {clipped(cue.target, 60)}, on typical images of "
-        f"{cue.source or 'other classes'} that were given the {cue.kind}. Each map is scaled by "
+        f"{cue.source or 'other classes'} that were given the {kind}. Each map is scaled by "
         "itself, so read it with its probability."
     )
 

@@ -2,6 +2,7 @@
 
 from heatproof.analyses.shortcuts.attributes.cells_page import numbered_groups
 from heatproof.analyses.shortcuts.results import Shortcut
+from heatproof.analyses.shortcuts.wording import noun
 from heatproof.evidence.attributes.wording import named
 from heatproof.files import typed
 from heatproof.repairing import attribute_page, attribute_sentences, cost_page, cue_page, cure_page
@@ -36,7 +37,7 @@ def _read(summary: Entry) -> Repair:
 
 def _name(one: LeftAlone | Shortcut) -> str:
     row = one.row if isinstance(one, LeftAlone) else None
-    return f"{named(row) if row else 'the ' + one.kind} for {one.target}"
+    return f"{named(row) if row else 'the ' + noun(one.kind)} for {one.target}"
 
 
 def _worst_first(repair: Repair) -> list[Outcome]:
@@ -69,7 +70,7 @@ def _new_search(repair: Repair) -> list[Action]:
         Action(
             Harm.SHORTCUT,
             "serious",
-            f"The new model takes the {one.kind} as a sign of {one.target}.",
+            f"The new model takes the {noun(one.kind)} as a sign of {one.target}.",
             "Audit the new weights, and repair again.",
             Quantity.of(
                 f"effect on {one.target}",
@@ -117,7 +118,7 @@ def _verdict(summary: Entry) -> Answer:
     )
     names = dict.fromkeys(one.name for one in outcomes)
     line = f"{word}, with {len(repair.left_alone):,} left alone" if repair.left_alone else word
-    headline = f"Repaired: it no longer relies on {listed(names, 2)}" if repair.cure else word
+    headline = f"Repaired: it no longer relies on {listed(names, 2)}" if repair.repaired else word
     actions = [*filter(None, (one.action for one in outcomes)), *_new_search(repair)]
     return Answer(GONE, status, line if repair.repaired else word, text, actions, headline)
 

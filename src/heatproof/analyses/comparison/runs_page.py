@@ -33,8 +33,10 @@ def _by_name(runs: list[ComparedRun]) -> dict[str, ComparedRun]:
 def answers(summary: Entry) -> list[Answer]:
     results = typed(CompareResults, summary)
     found = list(filter(None, [_warnings(results.runs), _settings(results.differences)]))
+    if found or not all("warnings" in run for run in summary["runs"]):  # Old ones kept none.
+        return found
     text = "No run's own report has a warning."
-    return found or [Answer(RUNS, "info", "No warning in their own reports", text)]
+    return [Answer(RUNS, "info", "No warning in their own reports", text)]
 
 
 def _warnings(runs: list[ComparedRun]) -> Answer | None:
@@ -80,7 +82,7 @@ def _settings(found: list[SettingDifference]) -> Answer | None:
     return Answer(RUNS, "warning", "More than the weights differ", text, [action])
 
 
-def section(source: Source) -> Section:
+def section(source: Source) -> Section | None:
     results = typed(CompareResults, source.summary)
     blocks: list[Block] = []
     for name, run in _by_name(results.runs).items():
@@ -95,7 +97,7 @@ def section(source: Source) -> Section:
         )
     if results.differences:
         blocks.append(Fold("Settings that differ", [_differences(results, source.no_images)]))
-    return Section(RUNS, blocks)
+    return Section(RUNS, blocks) if blocks else None
 
 
 def _differences(results: CompareResults, for_sharing: bool) -> Block:

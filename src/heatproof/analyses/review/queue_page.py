@@ -24,7 +24,8 @@ _PICTURED = 6
 
 def answer(summary: Entry) -> Answer:
     review = typed(Review, summary["review"])
-    waiting = Quantity.count(review.to_review, review.images)
+    unread = review.not_predicted
+    waiting = Quantity.count(review.to_review + unread, review.images + unread)
     text = sentences(
         f"{waiting} images need a look.",
         review.skipped and f"That includes {review.skipped:,} that the run skipped.",
@@ -33,11 +34,10 @@ def answer(summary: Entry) -> Answer:
         review.unlisted
         and f"Not reviewed: {counted(review.unlisted, 'file')} with no row in the label file.",
     )
-    if not review.not_predicted:
-        return Answer(CASES, "info", f"{waiting} need a look", text)
-    never = Quantity.count(
-        review.not_predicted, review.not_predicted + review.images, "never predicted"
-    )
+    line = f"{waiting} need a look"
+    if not unread:
+        return Answer(CASES, "info", line, text)
+    never = Quantity.count(unread, review.images + unread, "never predicted")
     action = Action(
         Harm.OTHER,
         "warning",
@@ -47,7 +47,6 @@ def answer(summary: Entry) -> Answer:
         cases="queue",
         detail="--limit or the quick preset left them out. Audit to a new folder, with no --limit.",
     )
-    line = f"{review.to_review + review.not_predicted:,} images need a look"
     return Answer(CASES, "warning", line, text, [action])
 
 
