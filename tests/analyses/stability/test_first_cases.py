@@ -2,10 +2,12 @@
 
 import shutil
 
+import nibabel
 import numpy as np
 import pytest
 import toy
 from time_savers import no_guesses, no_near_copies  # noqa: F401
+from torch import nn
 
 import heatproof as hp
 from heatproof.pictures import decode
@@ -68,3 +70,24 @@ def test_the_least_sure_fifth_is_counted_over_every_prediction(run):
     wrong, look = images["label"] != images["predicted"], run.summary["second_look"]
     assert (look["images"], look["unsure"]) == (80, 16)
     assert (look["errors"], look["found"]) == (wrong.sum(), wrong[:16].sum())
+
+
+def test_a_volumes_planes_show_its_mask_in_outline(tmp_path):
+    mask = np.zeros((16, 16, 16), np.float32)
+    mask[4:12, 4:12, 4:12] = 1
+    for folder in ("scans", "masks"):
+        (tmp_path / folder).mkdir()
+        nibabel.save(nibabel.Nifti1Image(mask, np.eye(4)), tmp_path / folder / "one.nii")
+    layers = nn.Conv3d(1, 2, 2, 2), nn.ReLU(), nn.AdaptiveAvgPool3d(1), nn.Flatten()
+    net = nn.Sequential(*layers, nn.Linear(2, 2))
+    for weights in net.parameters():
+        nn.init.constant_(weights, 0.1)
+    model = hp.Classifier(net, classes=["a", "b"], size=mask.shape, mean=0, std=1)
+
+    def colour(name, **options):
+        options |= {"only": "uncertainty", "vary": "input", "passes": 1, "label_column": "none"}
+        run = hp.audit(tmp_path / "scans", model, out=tmp_path / name, **options, **toy.QUIET)
+        planes = Album(RunFolder(run.path), SCAN_MAPS).of(["one.nii"])["one.nii"]["image/gradcam"]
+        return np.ptp(decode(planes), axis=2).max()
+
+    assert colour("bare") < 10 < 50 < colour("outlined", masks=tmp_path / "masks")

@@ -17,6 +17,7 @@ from heatproof.analyses.stability.first_cases import QUEUE_SHARE
 from heatproof.analyses.stability.measuring import Measured, label_of
 from heatproof.analyses.stability.rules import SampleSet
 from heatproof.analyses.stability.stages import sample_set, thumbnails
+from heatproof.data.masks.sources import Masks
 from heatproof.errors import MethodError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.doubt import least_sure
@@ -155,7 +156,8 @@ class _PictureStage(MapStage):
         self, network: Network, question: Question, loaded: tuple[Tensor, Any], raw: Tensor | None
     ) -> Record:
         assert raw is not None
-        return thumbnails(self.loader, question.image, loaded[0], raw, network.has_signed_maps)
+        x, mask = loaded
+        return thumbnails(self.loader, question.image, x, raw, network.has_signed_maps, mask)
 
 
 def store_maps(
@@ -163,10 +165,13 @@ def store_maps(
     images: pd.DataFrame,
     rated: Sequence[Method],
     target: int | None,
+    masks: Masks | None,
     findings: Findings,
 ) -> None:
     """Of the first of `images`. The sampled ones have the `shown` method's map already."""
     bench, own = shown.sampling.bench, shown.sampling.method
+    # A flat image's maps lie on its one scan, while a volume's come with planes to outline.
+    masks = masks if bench.loader.preprocessing.volumes else None
     # By id and method: a record, and what that method's results in it begin with.
     found: dict[str, dict[str, tuple[Stored, str]]] = defaultdict(dict)
     for name, stored in shown.thumbnails.items():
@@ -181,16 +186,14 @@ def store_maps(
         if method is quickest or own in method.members:
             count = int(max(budget, reach) / method.forwards)
         rows = images.head(max(_FEWEST_MAPS, count))
-        rows = rows[~rows["id"].isin(found)] if method is own else rows
+        rows = rows[~rows["id"].isin(found)] if method is own and masks is None else rows
         targets = rows["predicted"] if target is None else [target] * len(rows)
-        asked = questions(bench.indexed(rows["id"]), targets)
+        asked = questions(bench.masked(rows, masks, targets), targets)
         stage = _PictureStage(bench.loader, method, bench.scope.seed)
         with suppress(MethodError):  # The rating has listed it.
             for place, stored in bench.run(stage, asked, f"Cases, {method.name}").stored().items():
                 for member in method.members:
-                    found[asked[place].name].setdefault(
-                        member.name, (stored, method.prefix(member))
-                    )
+                    found[asked[place].name][member.name] = stored, method.prefix(member)
     ids, kinds = (
         list(found),
         {"signed" if bench.network.has_signed_maps else "map": "thumbnail_map"},

@@ -32,7 +32,7 @@ from heatproof.methods.protocol import Method, scale_maps, scale_signed
 from heatproof.metrics import share_inside
 from heatproof.models.network import Network
 from heatproof.models.run.dropout import Dropout
-from heatproof.pictures import as_levels, display_map, display_signed, encode, shrink
+from heatproof.pictures import as_levels, display_map, display_signed, encode, outlined, shrink
 from heatproof.runner.runner import Stored
 from heatproof.runner.stage import NOT_FINITE, Outcome, Stage
 from heatproof.spatial import resize
@@ -63,12 +63,20 @@ def sample_set(stored: Sequence[Stored], size: tuple[int, ...]) -> SampleSet:
 
 
 def thumbnails(
-    loader: Loader, image: Indexed, x: Tensor, raw: Tensor, signed: bool, **others: Tensor
+    loader: Loader,
+    image: Indexed,
+    x: Tensor,
+    raw: Tensor,
+    signed: bool,
+    mask: Any = None,
+    **others: Tensor,
 ) -> Record:
-    """The `others` are further maps, which are shown on the planes of `raw`."""
+    """The `others` are further maps, shown on the planes of `raw`. A `mask` is outlined."""
     view = loader.view(image, x, raw.abs() if signed else raw)
     scale, display = (scale_signed, display_signed) if signed else (scale_maps, display_map)
     picture = view.picture(loader.preprocessing.display(x))
+    if mask is not None:
+        picture = outlined(picture, display_map(view.map(mask), max(picture.shape), 1))
     found = {"thumbnail": encode(shrink(picture, _THUMBNAIL) if view.is_flat else picture, "JPEG")}
     for name, values in {"thumbnail_map": raw, **others}.items():
         heatmap = view.map(scale(resize(values, view.grid), values.ndim))

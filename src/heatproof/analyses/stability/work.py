@@ -128,7 +128,7 @@ def run(
     target = bench.model.class_index(options.target)
     own = [one for one in done if one.sampling.method is shown.sampling.method]
     store_moves(own, first, target, findings)
-    store_maps(shown, first, [*methods, *_rated(verdict, methods)], target, findings)
+    store_maps(shown, first, [*methods, *_rated(verdict, methods)], target, masks, findings)
     firsts = {one.sampling.method.name: one.samples for one in reversed(of_first_source)}
     for method, samples in firsts.items() if options.export and not no_consensus else ():
         export_consensus(options, bench, method, samples, findings)
