@@ -14,7 +14,7 @@ from time_savers import no_charts, no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.api.reporting import first_screen
+from heatproof.api.reporting import first_screen, verdict_of
 from heatproof.cli.main import main
 from heatproof.report.questions import PERFORMANCE, SET_UP
 from heatproof.store.folder import RunFolder
@@ -106,7 +106,7 @@ def test_a_calibrated_model_raises_no_concern_and_a_distorted_one_does(tmp_path,
     found = [
         one.sentence for one in reply(run, PERFORMANCE).actions if one.picture == "calibration"
     ]
-    assert found == ([f"Its probabilities for 1 {words}."] if words else [])
+    assert found == ([f"The model's probabilities for 1 {words}."] if words else [])
 
 
 def test_a_model_with_no_skill_is_called_so(study, tmp_path):
@@ -114,7 +114,7 @@ def test_a_model_with_no_skill_is_called_so(study, tmp_path):
     run = evaluate(tmp_path, study.assign(prob_ill=shares))
     [lack, *_] = (one for one in reply(run, PERFORMANCE).actions if "chance" in one.sentence)
     assert lack.status == "warning"
-    assert lack.sentence == "It is not clearly better than chance on the test images."
+    assert lack.sentence == "The model is not clearly better than chance on test images."
 
 
 def test_a_model_that_is_clearly_worse_than_no_skill_is_serious(study, tmp_path):
@@ -307,8 +307,8 @@ def test_one_output_s_wrong_set_up_leads_the_report_of_several(findings, tmp_pat
         **QUIET,
     }
     run = hp.audit(tmp_path / "labels.csv", module, out=tmp_path / "run", **options)
-    first = first_screen(RunFolder(run.path))[0]
-    assert (first.question, first.text[:5]) == (SET_UP, "blue:")
+    assert said(run, SET_UP).startswith("blue:")
+    assert verdict_of(RunFolder(run.path)).actions[0] in reply(run, SET_UP).actions
     assert "red:" not in said(run, SET_UP)
 
 

@@ -378,5 +378,5 @@ def test_an_external_split_stands_apart_and_its_failure_is_named(tmp_path):
     run = evaluate(tmp_path, table, operating_point="youden")
     assert list(run.summary["performance"]) == [names[1], names[0], *names[2:]]
     assert {*run.table("performance").query("chose_threshold")["split"]} == {*names[2:]}
-    assert "not clearly better than chance on the external_test images" in said(run, PERFORMANCE)
+    assert "not clearly better than chance on external_test images" in said(run, PERFORMANCE)
     assert "ill cases among the external_test images" in said(run, PERFORMANCE)

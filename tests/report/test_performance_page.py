@@ -55,9 +55,11 @@ def breast(tmp_path_factory, no_paper_figures):
 def test_missed_cancers_lead_and_every_one_is_listed_surest_first(breast, visit):
     page = visit(breast[1])
     cards = page.locator(".card h3").all_inner_texts()
-    assert cards[0] == "It misses 33 of 99 malignant cases."
+    assert cards[0] == "The model misses 33 of 99 malignant cases."
     assert "normal" not in cards[1]
-    assert "It gets 50 of 81 normal cases wrong." in page.locator("#performance").text_content()
+    assert (
+        "The model gets 50 of 81 normal cases wrong." in page.locator("#performance").text_content()
+    )
     page.locator(".card a.to-cases").first.click()
     page.wait_for_function("document.querySelectorAll('#case-list button').length == 33")
     listed = page.locator("#case-list button").evaluate_all("all => all.map(one => one.title)")
@@ -134,7 +136,9 @@ def test_a_sound_model_has_no_action_until_it_does_worse_on_an_external_split(tm
         assert (found.status, found.actions) == ("info", [])
     else:
         [worse] = (one for one in found.actions if one.picture == "splits")
-        assert worse.sentence.startswith("It does worse on the external_test images: AUROC 0.8")
+        assert worse.sentence.startswith(
+            "The model does worse on the external_test images: AUROC 0.8"
+        )
         assert worse.harm == Harm.MISSED
 
 

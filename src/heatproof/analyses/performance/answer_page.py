@@ -133,14 +133,14 @@ def _lack_of_skill(summary: Entry, about: Evaluation) -> Iterator[Action]:
         if line < 1 and found.low <= line:
             worse = found.high < line
             how = "is worse than" if worse else "is not clearly better than"
-            where = f" on the {split_word(split.split)} images" if len(about.splits) > 1 else ""
+            where = f" on {split_word(split.split)} images" if len(about.splits) > 1 else ""
             # A model with skill may still lose to the commonest class, so that voids nothing.
             is_plain = about.lead == "accuracy"
             rival = "always naming one class" if is_plain else "chance"
             yield Action(
                 Harm.OTHER if is_plain else Harm.SET_UP,
                 "serious" if worse else "warning",
-                f"It {how} {rival}{where}.",
+                f"The model {how} {rival}{where}.",
                 "Do not use it on such images."
                 if worse
                 else "Train further, or test on more images.",
@@ -188,7 +188,7 @@ def _lesser(results: EvaluateResults) -> Iterator[Action]:
             f"{names(absent, 8)}, so it is not known how often that is found.",
             called and f"Yet the model calls {listed(called, 4)}.",
         )
-        sentence = f"It was not tested on any case of {names(absent)}."
+        sentence = f"The model was not tested on any case of {names(absent)}."
         yield Action(
             Harm.OTHER, "warning", sentence, "Test it on such cases.", detail=detail, size=0.4
         )
@@ -211,7 +211,7 @@ def _lesser(results: EvaluateResults) -> Iterator[Action]:
         yield Action(
             Harm.OTHER,
             "warning",
-            f"Its probabilities for {names([one])} are too {how}.",
+            f"The model's probabilities for {names([one])} are too {how}.",
             "Do not read them as risks.",
             against(figure, "a calibrated model", 1 if is_slope else 0),
             picture="calibration",

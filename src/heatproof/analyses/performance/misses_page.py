@@ -1,7 +1,7 @@
 """The cases that the model misses: as actions, as pictures and as lists."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pandas as pd
@@ -20,6 +20,7 @@ from heatproof.report.quantity import Quantity
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, clipped, counted, listed, percent, sentences
 from heatproof.stats import Estimate
+from heatproof.task import Task
 
 _MOST_LISTS = 20
 # One row of pictures.
@@ -67,6 +68,10 @@ def misses(summary: Entry) -> list[Miss]:
         share = Quantity(f"{called} cases missed", lost, sample, "tenths", counts=counts)
         return Miss(f"missed-{number}", str(one.class_), called, split, not one.absence, share)
 
+    # An older run does not mark the absences, but its names may tell.
+    task = Task.of_summary(summary)
+    absences = {name for at, name in enumerate(task.classes) if task.seems_absent(at)}
+    found = [replace(one, absence=one.absence or one.class_ in absences) for one in found]
     found = sorted(found, key=lambda one: (one.absence, one.estimate))
     return [miss(number, one) for number, one in enumerate(found, start=1)]
 
@@ -86,8 +91,11 @@ def actions(summary: Entry) -> Iterator[Action]:
     may_be_mild = bool(about and (about.kind == "grades" or (is_unchosen and not about.exclusive)))
 
     def cases(one: Miss) -> str:
+        which = (
+            f"cases of class {one.called}" if one.called[:1].isdigit() else f"{one.called} cases"
+        )
         where = has_splits and f"among the {split_word(one.split)} images"
-        return sentences(f"{one.share}", not one.share.counts and "of", one.called, "cases", where)
+        return sentences(f"{one.share}", not one.share.counts and "of", which, where)
 
     for first, *others in _kinds(misses(summary)):
         lost = first.share.estimate
@@ -99,7 +107,7 @@ def actions(summary: Entry) -> Iterator[Action]:
         yield Action(
             Harm.MISSED if first.is_disease else Harm.OTHER,
             "serious" if is_grave else "warning",
-            f"It {wording.format(cases(first))}.",
+            f"The model {wording.format(cases(first))}.",
             todo,
             first.share,
             picture=first.name,

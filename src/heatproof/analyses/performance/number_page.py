@@ -58,13 +58,13 @@ def lack_of_skill(results: EvaluateResults) -> Iterator[Action]:
             sentence = f"The labels{where} are all the same."
             yield action("warning", sentence, "Test it on cases that differ.")
         elif not known(figures["slope"]["estimate"]):
-            yield action("serious", f"It gives the same number every time{where}.", _USELESS)
+            yield action("serious", f"The model gives the same number every time{where}.", _USELESS)
         elif direction(fit) <= 0 and not np.isclose(fit["estimate"], 1):
             worse = direction(fit) < 0
             standing = "worse than" if worse else "not clearly better than"
             yield action(
                 "serious" if worse else "warning",
-                f"It is {standing} always answering the mean{where}.",
+                f"The model is {standing} always answering the mean{where}.",
                 _USELESS if worse else "Train further, or test on more images.",
                 quantity(fit, "r2", sample=split.quoted_sample),
                 size=0.5,
@@ -77,7 +77,7 @@ def concerns(results: EvaluateResults) -> Iterator[Action]:
         quantity(figures[name], name, sample=sample) for name in ("bias", "slope", "correlation")
     )
     if direction(figures["r2"]) < 0 < direction(figures["correlation"], _FOLLOWS):
-        sentence = "Its numbers follow the labels, but on another scale."
+        sentence = "The model's numbers follow the labels, but on another scale."
         todo = "Check the units, and undo any standardising."
         yield Action(Harm.SET_UP, "serious", sentence, todo, correlation, "scatter", size=1)
         return
@@ -85,14 +85,12 @@ def concerns(results: EvaluateResults) -> Iterator[Action]:
     room = _SOUND_BIAS * figures["rmse_of_mean"]["estimate"]
     if room and (bias.estimate.low > room or bias.estimate.high < -room):
         side = "high" if bias.estimate.mean > 0 else "low"
-        sentence = (
-            f"Its numbers are too {side}, by {bias.spell(abs(bias.estimate.mean))} on average."
-        )
+        sentence = f"The model's numbers are too {side}, by {bias.spell(abs(bias.estimate.mean))} on average."
         yield action(sentence, todo, bias, "bland-altman", size=0.1)
     too_wide = slope.estimate.high < _SOUND_SLOPE[0]
     if slope.estimate.low > 0 and (too_wide or slope.estimate.low > _SOUND_SLOPE[1]):
         how = "stray too far from" if too_wide else "keep too near to"
-        yield action(f"Its numbers {how} their mean.", todo, slope, "scatter")
+        yield action(f"The model's numbers {how} their mean.", todo, slope, "scatter")
 
 
 def plots(source: Source, results: EvaluateResults) -> list[Block]:

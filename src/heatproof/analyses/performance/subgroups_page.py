@@ -33,6 +33,7 @@ from heatproof.report.words import Entry, capital, counted, known, listed, sente
 _MOST_OVERVIEWS = 20
 # Each takes a while to draw, and the tables have their figures.
 _OVERVIEWS_ON_PAGE = 3
+_REST = "the rest"
 _TOO_FEW = f"under {FEWEST} unrelated images or patients have the class, or lack it"
 
 # By a column's value.
@@ -77,24 +78,30 @@ def _sides(results: EvaluateResults, gap: Gap) -> list[tuple[str, Quantity]]:
     # Of very many classes, the groups have no figures by class.
     rest = groups.get(gap.other or "") or quantity(figure, gap.metric, gap.class_, sample)
     own = groups.get(gap.value) or quantity({"estimate": gap.estimate}, gap.metric, gap.class_)
-    sides = [(gap.value, own), (gap.other or f"not {gap.value}", rest)]
+    sides = [(gap.value, own), (gap.other or _REST, rest)]
     return sides if gap.is_worse else sides[::-1]
 
 
-def _quoted(gap: Gap, side: str) -> str:
-    return f"“{side}”" if side in (gap.value, gap.other) else f"not “{gap.value}”"
+def _where(gap: Gap, side: str) -> str:
+    if side in (gap.value, gap.other):
+        return f"where {gap.column} is “{side}”"
+    if gap.value.casefold() == "none":
+        return f"on images with any {gap.column}"
+    return f"where {gap.column} is not “{gap.value}”"
 
 
 def _action(results: EvaluateResults, gap: Gap, number: int) -> Action:
     (value, worse), (other, better) = _sides(results, gap)
-    about, where = results.evaluate, f"where {gap.column} is {_quoted(gap, value)}"
+    about, where = results.evaluate, _where(gap, value)
     sentence = {
-        "auroc": f"It recognises {gap.class_} less well {where} (AUROC {worse}).",
-        "sensitivity": f"It finds only {worse} of {gap.class_} cases {where}.",
-        "specificity": f"It too often answers {gap.class_} {where} (specificity {worse}).",
-    }.get(gap.metric, f"It errs more {where}: by {worse} on average.")
-    sample = sentences(worse.sample.partition(" ")[0], split_word(gap.split), "images", where)
-    baseline = replace(better, measure=f"where it is {_quoted(gap, other)}")
+        "auroc": f"The model recognises {gap.class_} less well {where} (AUROC {worse}).",
+        "sensitivity": f"The model finds only {worse} of {gap.class_} cases {where}.",
+        "specificity": f"The model too often answers {gap.class_} {where} (specificity {worse}).",
+    }.get(gap.metric, f"The model errs more {where}: by {worse} on average.")
+    sample = sentences(
+        worse.sample.partition(" ")[0], split_word(gap.split), "images of that group"
+    )
+    baseline = replace(better, measure=_where(gap, other))
     cause = "the size of each group's labels" if about.kind == "number" else "how ill each group is"
     return Action(
         Harm.MISSED,
@@ -225,7 +232,7 @@ def error_lists(source: Source) -> list[CaseSet]:
     return [
         CaseSet(
             f"subgroup-{number}",
-            f"Errors where {gap.column} is {_sides(results, gap)[0][0]}",
+            f"Errors {_where(gap, _sides(results, gap)[0][0])}",
             list(errors["id"][errors["gap"] == number]),
             text=f"The errors behind the gap in {_sides(results, gap)[0][1].measure}, worst first.",
         )
@@ -249,7 +256,7 @@ def fold(results: EvaluateResults) -> list[Block]:
     blocks: list[Block] = [Text(text), *_overviews(results)[:_OVERVIEWS_ON_PAGE]]
     if len(about.gaps) > len(gaps_to_act_on(about.gaps)):
         rows = (_gap_row(results, gap) for gap in about.gaps)
-        columns = ["Measure", "Split", "Worse where", "There", "Elsewhere"]
+        columns = ["Measure", "Split", "Worse", "There", "Elsewhere"]
         blocks.append(table(columns, rows, words=3, title="Every gap", file="summary.json"))
     for split, own in results.performance.items():
         blocks += (_column(results, split, column) for column in own_columns(own))
@@ -258,7 +265,7 @@ def fold(results: EvaluateResults) -> list[Block]:
 
 def _gap_row(results: EvaluateResults, gap: Gap) -> list[object]:
     (value, worse), (_, better) = _sides(results, gap)
-    return [capital(worse.measure), gap.split, f"{gap.column} is {value}", worse, better]
+    return [capital(worse.measure), gap.split, _where(gap, value), worse, better]
 
 
 def _column(results: EvaluateResults, split: str, column: str) -> Block:
