@@ -55,7 +55,8 @@ def answer(summary: Entry) -> Answer | None:
         Action(
             Harm.MISSED,
             "warning",
-            f"The model does worse on the {split_word(name)} images: {unqualified(figure)} {figure}.",
+            f"The model does worse on the {split_word(name)} images: "
+            f"{unqualified(figure)} {figure}.",
             "Quote this figure; train on such images.",
             figure,
             picture="splits",

@@ -85,7 +85,8 @@ def concerns(results: EvaluateResults) -> Iterator[Action]:
     room = _SOUND_BIAS * figures["rmse_of_mean"]["estimate"]
     if room and (bias.estimate.low > room or bias.estimate.high < -room):
         side = "high" if bias.estimate.mean > 0 else "low"
-        sentence = f"The model's numbers are too {side}, by {bias.spell(abs(bias.estimate.mean))} on average."
+        size = bias.spell(abs(bias.estimate.mean))
+        sentence = f"The model's numbers are too {side}, by {size} on average."
         yield action(sentence, todo, bias, "bland-altman", size=0.1)
     too_wide = slope.estimate.high < _SOUND_SLOPE[0]
     if slope.estimate.low > 0 and (too_wide or slope.estimate.low > _SOUND_SLOPE[1]):
