@@ -147,10 +147,10 @@ def test_an_export_of_a_picture_has_its_size_and_is_0_where_the_model_did_not_lo
         **toy.QUIET,
     )
     for kind in ("gradcam", "gradcam-consensus"):
-        levels = np.asarray(Image.open(run.path / f"exports/{kind}/wide.png"))
+        levels = np.asarray(Image.open(run.path / f"exports/{kind}/wide.png.png"))
         assert levels.shape == (60, 120) and not levels[:, :30].any() and not levels[:, 90:].any()
         assert np.argwhere(levels > 128).mean(0) == pytest.approx((17.5, 47.5), abs=3)
-    regions = np.asarray(Image.open(run.path / "exports/gradcam-uncertainty/wide.png"))
+    regions = np.asarray(Image.open(run.path / "exports/gradcam-uncertainty/wide.png.png"))
     assert set(np.unique(regions)) == {0, 1} and regions[5:31, 35:61].sum() > 0.9 * regions.sum()
     assert run.summary["explain"][0]["exports"]["unseen"] == pytest.approx(
         1 - 53**2 / 7200, abs=0.02

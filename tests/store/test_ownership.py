@@ -151,7 +151,7 @@ def test_an_input_stays_though_it_is_unchanged(data, checked, no_work):
         ("evaluate", "paper/performance.tex"),
         ("evaluate", "tables/performance.csv"),
         ("explain", "overlays/gradcam/red/0-000.png.png"),
-        ("explain", "exports/gradcam/red/0-000.png"),
+        ("explain", "exports/gradcam/red/0-000.png.png"),
     ],
 )
 def test_an_edited_result_stops_its_command_and_outlasts_its_data(

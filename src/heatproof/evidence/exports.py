@@ -59,8 +59,7 @@ def export(
     images = bench.indexed(dict.fromkeys(name for maps in kinds.values() for name in maps))
     records = bench.run(_UnseenStage(bench.loader), images, "Finding each file's grid")
     unseen = records.or_fail("no map can be exported", UsageError).table()["unseen"]
-    suffix = ".nii.gz" if bench.loader.preprocessing.volumes else ".png"
-    names = export_names(bench.corpus.index["id"], suffix)
+    names = export_names(bench.corpus.index["id"], bench.loader.preprocessing.volumes)
     for image in (images[place] for place in unseen.index):
         for kind, maps in kinds.items():
             if image.name in maps:
@@ -69,15 +68,15 @@ def export(
     return {"images": len(unseen), "unseen": unseen.mean(), "most_unseen": unseen.max()}
 
 
-def export_names(ids: Iterable[str], suffix: str) -> dict[str, str]:
-    """Each id with `suffix`, which replaces an ending of the same format unless another id could
-    then take that name."""
+def export_names(ids: Iterable[str], volumes: bool) -> dict[str, str]:
+    """A NIfTI's own ending is not repeated, unless another id could then take that name."""
     paths = {name: file_path(name) for name in ids}
-    ending = re.compile(rf"(?<=[^/]){re.escape(suffix.removesuffix('.gz'))}(\.gz)?$", re.IGNORECASE)
-    stems = {name: ending.sub("", path) for name, path in paths.items()}
+    if not volumes:
+        return {name: f"{path}.png" for name, path in paths.items()}
+    stems = {name: re.sub(r"(?i)(?<=[^/])\.nii(\.gz)?$", "", path) for name, path in paths.items()}
     claims = Counter(one.casefold() for name in paths for one in {paths[name], stems[name]})
     return {
-        name: (stem if claims[stem.casefold()] == 1 else paths[name]) + suffix
+        name: (stem if claims[stem.casefold()] == 1 else paths[name]) + ".nii.gz"
         for name, stem in stems.items()
     }
 
