@@ -61,9 +61,9 @@ def test_a_map_in_the_queue_says_its_class_and_that_its_method_is_not_trusted(
     review = hp.review(run.path, max_error=0.15, out=tmp_path / "review")
     first = review.table("review").dropna(subset="predicted").iloc[0]
     page = visit(review.path / "report.html", f"#list=queue&case={first['id']}")
-    assert "not trusted" in page.inner_text("#verdict .maps")
+    assert "not a trusted method" in page.inner_text("#verdict .maps")
     tile = page.locator("#case-panels .tile", has_text="Grad-CAM").first.inner_text()
-    assert f"Grad-CAM for {first['predicted']}" in tile and "Not trusted" in tile
+    assert f"Grad-CAM for {first['predicted']}" in tile and "Not a trusted method" in tile
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def _warnings(runs: list[ComparedRun]) -> Answer | None:
         "serious" if serious and runs[-1].warnings else "warning",
         f"{name}'s own report has {found}.",
         "Read that report too.",
-        Quantity(f"in {name}'s own report", Estimate(serious or len(own)), "", "whole"),
+        Quantity(f"“{own[0]['topic']}”", Estimate(serious or len(own)), "", "whole"),
     )
     text = sentences(
         "A fault that both runs have does not show in their difference.",

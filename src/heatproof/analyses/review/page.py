@@ -129,7 +129,7 @@ def _shift_answer(summary: Entry) -> Answer | None:
     if shift.shifted:
         action = threshold_page.calibrate_locally(review)
         action = replace(action, status="serious", picture=_PAIR)
-        return Answer(NEW, "serious", "No, they differ clearly", text, [action])
+        return Answer(NEW, "serious", "Clearly unlike the labelled ones", text, [action])
     if shift.verdict == "alike" and shift.has_embeddings:
         return Answer(NEW, "good", "No clear difference was found", text)
     line = "Too few to tell" if shift.verdict == "too_few" else "Only predictions were compared"

@@ -78,8 +78,8 @@ def _gallery(source: Source, waiting: pd.DataFrame) -> list[Block]:
     if not methods:
         return []
     method = max(methods, key=lambda one: told.badge(one)[0] == "good")
-    name, standing = method_name(method), told.badge(method)[1].lower()
-    caption = f"Yellow is what counts most. For this model, {name} is {standing}."
+    standing = told.badge(method)[1].lower()
+    caption = f"Yellow is what counts most. {method_name(method)}: {standing}."
     brief = f"{told.caption(method, 'the prediction')}, {standing}"
     tiles = partial(_tiles, source, rows, method)
     return [Gallery("verdict-maps", "First in the queue", caption, tiles, brief=brief)]
