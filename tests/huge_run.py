@@ -57,7 +57,7 @@ def grow(folder, images=100_000, classes=1_000, methods=20):
     verdict["differences"] = [
         verdict["differences"][0] | {"first": a, "second": b} for a, b in pairs
     ]
-    verdict["leaders"] = rated
+    verdict["leaders"], verdict["advised"] = rated, rated[0]
     for key in ("focus", "faithfulness", "localisation"):
         controls = [entry for entry in summary[key] if entry.get("control")]
         summary[key] = controls + [summary[key][-1] | {"method": name} for name in rated]

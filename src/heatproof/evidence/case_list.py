@@ -54,13 +54,12 @@ class CaseList:
             if not (kept := kept[: int(0.97 * len(kept) * _MOST_FOR_ROWS * budget / size)]):
                 return self._rows_and_lists([])
         pictures = self._pictures(kept, listed[: len(kept)], budget - size)
-        scanned = 0 if self._source.no_images else len(self._source.scans.ids.intersection(kept))
-        shown = sum("scan" in one for one in pictures.values())
+        stored = (self._table["stored"][kept] > 0).sum()
         note = sentences(
             len(kept) < len(self._table)
             and f"This file lists the {len(kept):,} that matter most of {len(self._table):,}.",
-            shown < scanned
-            and f"To keep the file small, it pictures {shown:,} of {scanned:,} images.",
+            len(pictures) < stored
+            and f"To keep the file small, it pictures {len(pictures):,} of {stored:,} images.",
         )
         return data | {"pictures": pictures, "note": note}
 
