@@ -74,7 +74,7 @@ class CaseList:
     def _table(self) -> pd.DataFrame:
         rows = with_listed(self._source, self._known, self._lists)
         rows = rows.reindex(columns=[*WORDS, "wrong", *self._scores])
-        kinds = [] if self._source.no_images else [self._source.scans, *self._panels]
+        kinds: list[Any] = [] if self._source.no_images else [self._source.scans, *self._panels]
         stored = sum(rows.index.isin(list(kind.ids)).astype(int) for kind in kinds)
         return rows.assign(place=range(len(rows)), stored=stored)
 

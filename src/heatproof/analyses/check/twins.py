@@ -82,7 +82,7 @@ def picture_twins(corpus: Corpus, checked: pd.DataFrame, findings: Findings) -> 
     lists = (pairs[["id", "twin"]].to_numpy().tolist() for pairs in vars(twins).values())
     turns = chain.from_iterable(zip_longest(*lists, fillvalue=[]))
     add_scans(findings, "check", corpus, chain.from_iterable(turns))
-    pictured = []
+    pictured: list[dict[str, str]] = []
     for row in twins.leaks.head(_PAIRS).to_dict("records"):
         items = (corpus.selection.items[row[side]] for side in ("id", "twin"))
         try:

@@ -1,6 +1,6 @@
 """Two models' runs on the same data, image by image."""
 
-from dataclasses import astuple, fields, replace
+from dataclasses import fields, replace
 from typing import TypeVar
 
 import numpy as np
@@ -207,7 +207,8 @@ def _map_likeness(
             _keep_maps(rows.set_index("id").loc[unlike["id"]], stores, findings)
             target = first.manifest["settings"].get("uncertainty", {}).get("target")
             explained = Task.of_summary(first.summary()).quantity or target
-            return MapLikeness(str(method), count, *astuple(estimate), len(same), explained)
+            mean, low, high = estimate.mean, estimate.low, estimate.high
+            return MapLikeness(str(method), count, mean, low, high, len(same), explained)
     findings.omit("maps", "the runs share no method whose maps are stored. Use a CAM, or --npz.")
     return None
 

@@ -46,8 +46,9 @@ def section(source: Source) -> Section | None:
         title = "Do the maps lie on the finding?"
         blocks += [Fold(title, [chart, *tables])] if verdict else [chart, Fold(title, tables)]
     # The method to use; with none, the one that is blamed, on the class that it fails for.
-    shown = usable(found)[:1] or (worst.subject if worst else ())
-    blocks += verdict_maps(source, *shown, distrusted=faults(found))
+    best = next(iter(usable(found)), None)
+    method, first = worst.subject if worst and not best else (best, None)
+    blocks += verdict_maps(source, method, first, faults(found))
     return Section(HEATMAPS, blocks, first=bool(verdict or found.localisation)) if blocks else None
 
 
@@ -59,7 +60,8 @@ def _standing(found: FocusResults) -> dict[str, str]:
     for method, fault in faults(found).items():
         _, of = fault.subject
         words[method] = f"Not trusted for {clipped(of, 60)}" if of else f"Not trusted: {fault.what}"
-    rated = [one.method for one in (*found.ranked, *(found.localisation or [])[1:])]
+    rated = [one.method for one in found.ranked]
+    rated += [one.method for one in (found.localisation or [])[1:]]
     return words | {method: "Too little to tell" for method in rated if method not in words}
 
 

@@ -27,8 +27,8 @@ def curves(source: Source, about: Evaluation) -> list[Block]:
     folds: list[Block] = []
     for names, (roc, precision, calibration, histogram, gain) in sets.items():
         text = Text("The run's curves table has the points.", quiet=True)
-        blocks = [Beside([roc, precision]), Beside([calibration, histogram]), gain, text]
-        folds.append(Fold(f"Curves and calibration: {listed(names, 3)}", [*blocks]))
+        pairs = Beside([roc, precision]), Beside([calibration, histogram])
+        folds.append(Fold(f"Curves and calibration: {listed(names, 3)}", [*pairs, gain, text]))
     return folds
 
 

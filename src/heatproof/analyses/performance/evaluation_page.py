@@ -35,6 +35,7 @@ from heatproof.evidence.figures import (
 )
 from heatproof.evidence.shift.page import SHAREABLE
 from heatproof.files import typed
+from heatproof.flags import several
 from heatproof.report import charts
 from heatproof.report.blocks import (
     Beside,
@@ -89,7 +90,7 @@ def section(source: Source) -> Section | None:
         blocks = [Beside([_each_class(results), *matrix])]
         misses = list(misses_page.blocks(source, first.split))
     blocks += [*misses, *subgroups_page.gap_blocks(source, results)]
-    answers = filter(None, (ask(source.summary) for ask in PAGE.answers))
+    answers = (answer for ask in PAGE.answers for answer in several(ask(source.summary)))
     proves = any(one.picture == "splits" for answer in answers for one in answer.actions)
     if proves or len(about.splits) > 1 or first.partly_leaked:
         blocks.append(external_page.splits_chart(source.summary, about))

@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -202,7 +202,7 @@ def _brief(review: Review, samples: dict[str, np.ndarray]) -> "Figure":
     shares, errors = _curve(list(samples.values())[-1 if review.broken else 0])
     axes.plot(shares, errors, color=style.ORANGE, linewidth=2.5)
     axes.axhline(review.max_error, color=style.GREY, linestyle="--")
-    look = {"size": style.CARD_FONT, "ha": "right", "va": "bottom"}
+    look: dict[str, Any] = {"size": style.CARD_FONT, "ha": "right", "va": "bottom"}
     axes.text(1, errors.max(), "errors", color=style.ORANGE, **look)
     axes.text(
         1, review.max_error, f"{stated(review.max_error)} tolerated", color=style.GREY, **look

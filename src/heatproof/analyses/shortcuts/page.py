@@ -38,12 +38,9 @@ def _suspects(summary: Entry) -> list[Suspect]:
     cues = list(filter(cue_page.is_suspect, found.shortcuts or ()))
     can_repair = not Task.of_summary(summary).quantity
     # That a class is told without its finding is no news beside a confirmed shortcut for it.
-    explained = {
-        name
-        for one in (*rows, *(cue for cue in cues if kind_named(cue.kind).serious))
-        if one.confirmed
-        for name in (one.target, one.source)
-    }
+    grave = (cue for cue in cues if cue.confirmed and kind_named(cue.kind).serious)
+    explained = {name for cue in grave for name in (cue.target, cue.source)}
+    explained |= {name for row in rows if row.confirmed for name in (row.target, row.source)}
     painted = filter(painting_page.is_suspect, found.without_finding or ())
     suspects = [
         *attributes_page.suspects(rows, attribute_search(summary)),
