@@ -133,6 +133,11 @@ def stored_pictures(folder):
     return found
 
 
+def jpegs(row):
+    arrays = (cell for name, cell in row.items() if name.startswith("array:") and cell)
+    return {np.load(io.BytesIO(cell)).tobytes() for cell in arrays}
+
+
 def sources(folder):
     parts = folder.rglob("parts/*/*.parquet")
     rows = (row for path in parts for row in pq.read_table(path)[MADE_FROM].to_pylist())
@@ -165,6 +170,9 @@ def test_no_picture_of_an_image_outlasts_it_and_the_rest_is_reused(
     fresh = hp.audit(data, toy.classifier(), out=tmp_path / "fresh", only=only, **SMALL | options)
     # Mosaics of other images are dealt afresh, so their records may stay; they hold no pixels.
     of_it = {one for one in before - stored_pictures(fresh.path) if one[:2] == b"\xff\xd8"}
+    # Other images may have become the typical ones, and the earlier ones' pictures may stay.
+    others = pq.read_table(sorted(run.path.glob("parts/examples/*.parquet"))).to_pylist()
+    of_it -= {cell for row in others if GONE not in str(row[MADE_FROM]) for cell in jpegs(row)}
     assert of_it
     assert not of_it & (left | stored_pictures(run.path))
     assert sources(run.path)[GONE] == sources(fresh.path)[GONE]

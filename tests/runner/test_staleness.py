@@ -113,7 +113,7 @@ def test_an_upgrade_computes_again_and_names_the_results_that_it_kept(
     run = audit(data, tmp_path / "run", report=True)
     assert computed["sample"] == 24
     assert run.summary["outdated"] == ["explain"]
-    assert "made by another version" in (run.path / "summary.md").read_text()
+    assert "Some results are out of date" in (run.path / "summary.md").read_text()
     assert audit(data, tmp_path / "run", only="explain").summary["outdated"] == []
 
 

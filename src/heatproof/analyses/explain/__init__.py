@@ -1,6 +1,6 @@
 """What does each image's heatmap look like?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 class ExplainOptions:
     method: "tuple[Method, ...]" = option(METHOD)
     target: str | int | None = option(TARGET)
-    masks: str | Path | None = option(MASKS)
-    box_size: float | tuple[float, float] | None = option(BOX_SIZE)
+    # They only add an outline to the overlays, so a folder takes others, or none.
+    masks: str | Path | None = option(replace(MASKS, record=None))
+    box_size: float | tuple[float, float] | None = option(replace(BOX_SIZE, record=None))
     npz: bool = option(NPZ)
     export: bool = option(EXPORT)
 
