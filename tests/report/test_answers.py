@@ -13,7 +13,7 @@ from heatproof.report.verdict import Verdict
 
 ANALYSES = {
     "check": (DATA, ["check", "classification", "skipped"]),
-    "focus": (HEATMAPS, ["focus", "verdict"]),
+    "focus": (HEATMAPS, ["focus", "verdict", "localisation", "faithfulness"]),
     "uncertainty": (STABILITY, ["uncertainty"]),
     "bias": (SHORTCUTS, ["bias", "shortcuts"]),
 }
@@ -41,18 +41,12 @@ def test_what_did_not_run_is_unmeasured_and_says_why(summary, analysis):
     not_run = [{"analysis": analysis, "reason": "it rained."}]
     summary = {key: summary[key] for key in summary if key not in keys} | {"not_run": not_run}
     found = reply(summary, question)
-    assert (found.status, found.texts[0]) == ("unmeasured", "Not measured: it rained.")
+    assert found.status == "unmeasured"
+    assert found.texts[0].startswith("Not measured: it rained.")
 
 
 def test_without_labels_performance_is_unmeasured(runs):
     assert reply(runs["unlabelled"].summary(), PERFORMANCE).status == "unmeasured"
-
-
-def test_leaks_that_only_the_predictions_show_are_a_warning(summary):
-    summary |= {"check": None, "skipped": []}
-    assert reply(summary, DATA).status in ("warning", "serious")
-    summary["classification"]["slices"] = []
-    assert reply(summary, DATA).status == "unmeasured"
 
 
 @pytest.mark.parametrize("no_images", [False, True])

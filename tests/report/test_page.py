@@ -18,7 +18,7 @@ from heatproof.store.folder import RunFolder
 # The questions of a comparison and of a review are tested with their pages.
 SECTIONS = {
     "audit": "data performance heatmaps stability shortcuts cases paper",
-    "check": "data performance heatmaps stability shortcuts cases paper",
+    "check": "data heatmaps stability shortcuts cases paper",
 }
 
 

@@ -48,7 +48,7 @@ _SCRIPTS = (
     "report.js",
 )
 _LONGEST_TEXT = 4_000
-_COMMAND = re.compile(r"`([a-z][a-z -]+)`|(?<![\w-])(--[a-z][a-z-]+)")
+_COMMAND = re.compile(r"`([a-z-][\w -]+)`|(?<![\w-])(--[a-z][a-z-]+)")
 
 # With text and charts capped too, these keep the page under 10 MB.
 GALLERY_BYTES = 2_000_000
