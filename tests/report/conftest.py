@@ -10,7 +10,9 @@ from heatproof.api.reporting import write_report
 from heatproof.models.guesses import Guesses
 from heatproof.report.rendering import Embedder
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
+# The headless shell opens a page in under half the time.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "chrome")
+CHROMIUM = next(filter(None, map(shutil.which, BROWSERS)), None)
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 _OPEN = ExitStack()
 
