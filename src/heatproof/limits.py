@@ -10,3 +10,5 @@ MAX_PASSES = 1_000
 MAX_LABEL_FILE_BYTES = 500_000_000
 # A shortcut is confirmed if the whole interval of its effect lies above this, and gone if below.
 LEAST_SHORTCUT = 0.1
+# Above this share of the images, unstable maps or flipping classes call for a closer look.
+MANY_CHANGES = 0.1

@@ -62,7 +62,8 @@ def test_the_answer_and_the_paper_give_both_figures(biased):
     (action,) = reply(biased, SHORTCUTS).actions
     assert action.status == "serious"
     assert action.sentence == (
-        f"It tells ill partly by “{COLUMN}”: without that, AUROC falls to {auroc_within():.3f}."
+        f"It predicts ill partly from “{COLUMN}”: without that, AUROC falls to "
+        f"{auroc_within():.3f}."
     )
     assert f"{action.quantity:full}".endswith(f"as reported: {roc_auc_score(ILL, BIASED):.3f}")
     right = [(BIASED > 0)[ILL & ~LINKED].mean(), (BIASED < 0)[~ILL & LINKED].mean()]
@@ -104,7 +105,7 @@ def said(found):
 @pytest.mark.parametrize(
     ("odds", "given", "status", "words"),
     [
-        (SOUND, attribute("site", ILL), "serious", "“site” alone tells ill (AUROC 1.000)"),
+        (SOUND, attribute("site", ILL), "serious", "“site” alone predicts ill (AUROC 1.000)"),
         (SOUND, attribute("site", LINKED), "info", "“site”, but the model's answers do not"),
         (BIASED, attribute("edge", LINKED, "frame"), "warning", "or the disease itself"),
         (SOUND, attribute("site", np.arange(COUNT) < 200), "info", "tested: the column “site”."),

@@ -29,8 +29,8 @@ def with_cue(runs, summary, tmp_path, visit, no_charts):
 
 def test_a_mark_has_one_figure_and_its_card_leads_to_the_two_answers(with_cue):
     page = with_cue(kind="mark", effect=0.37, low=0.2, high=0.55)
-    card = page.locator(".card", has_text=f"It tells {CLASSES[0]} by a mark, which alone adds 0.37")
-    assert "This image: 0.10; marked: 0.81" in card.inner_text()
+    card = page.locator(".card", has_text="A mark alone raises the model's probability of")
+    assert f"{CLASSES[0]} by 0.37." in card.inner_text() and "0.81" not in card.inner_text()
     assert card.locator("img").count() == 2
     text = page.locator("#shortcuts").text_content()
     assert "0.37 (0.20 to 0.55), on 20 images" in text and "0.42" not in text

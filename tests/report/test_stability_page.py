@@ -90,12 +90,12 @@ def edited(summary, **changes):
 @pytest.mark.parametrize(
     ("images", "holding", "unmeasured", "status", "line"),
     [
-        (54, 52, 0, "info", "2 of 54 heatmaps change"),
-        (54, 30, 0, "warning", "24 of 54 heatmaps change"),
+        (54, 52, 0, "info", "Shifting changes 2 of 54 heatmaps"),
+        (54, 30, 0, "warning", "Shifting changes 24 of 54 heatmaps"),
         (54, 30, 24, "warning", "Many heatmaps are blank"),
         (54, 0, 54, "unmeasured", ""),
         (9, 7, 0, "info", "Only 9 images tested"),
-        (9, 0, 0, "warning", "9 of 9 heatmaps change"),
+        (9, 0, 0, "warning", "Shifting changes 9 of 9 heatmaps"),
     ],
 )
 def test_a_stable_map_never_passes(summary, images, holding, unmeasured, status, line):
@@ -132,7 +132,7 @@ def test_many_predictions_that_change_are_a_warning(summary, images, flipped, st
 def test_the_least_sure_are_advised_only_if_they_beat_a_random_pick(summary, low, helps):
     summary["second_look"] |= {"errors": 10, "found": 4, "low": low}
     answer = second_look_page.answers(summary)[0]
-    assert ("least sure" in answer.line, "at random" in answer.text) == (helps, not helps)
+    assert ("uncertain" in answer.line, "at random" in answer.text) == (helps, not helps)
 
 
 @pytest.mark.parametrize(

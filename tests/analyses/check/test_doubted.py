@@ -67,7 +67,10 @@ def test_few_doubts_pass_the_labels_only_where_the_probes_are_strong(run):
         return verdict(run.summary | {"check": check, "labels": run.summary["labels"] | labels})
 
     assert said(0.96).status == "good" and "not verified" not in said(0.96).text
-    assert (said(0.8).status, said(0.8).line) == ("info", "No leaks; labels not verified")
+    assert (said(0.8).status, said(0.8).line) == (
+        "info",
+        "No train-test overlap; labels not verified",
+    )
     assert "Most wrong labels could go unnoticed" in said(0.8).text
 
 

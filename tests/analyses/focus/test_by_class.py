@@ -63,7 +63,7 @@ def test_masks_that_one_classes_maps_miss_fail_it_by_name(tmp_path):
     assert run.summary["localisation"][1]["auprc"]["low"] > 0
     verdict, row = run.summary["verdict"], answer(run, HEATMAPS)
     assert (verdict["trusted"], verdict["looks_elsewhere_for"]) == ([], ["green"])
-    assert row.status == "serious" and "misses the finding for green" in row.actions[0].sentence
+    assert row.status == "serious" and "outside the finding for green" in row.actions[0].sentence
     assert run.table("examples")["target"][0] == "green"
     assert "Not for green" in (run.path / "report.html").read_text()
     pooled, green, control = (

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 from heatproof.analyses.check import doubted_page
 from heatproof.analyses.check.problems import SERIOUS_SHARE, feature_name
 from heatproof.analyses.check.results import Check, CheckResults, Feature, Problem
-from heatproof.data.items import COLUMN
 from heatproof.data.splits import TRAIN, is_generic
 from heatproof.evidence.figures import LEAKAGE, UNSEEN, figure_without_leaks, sample_of, split_word
 from heatproof.files import typed
@@ -52,7 +51,7 @@ _REMARKS = ("duplicates", "imbalance", "metadata_untested")
 
 
 class Fault(NamedTuple):
-    # At most three words, for the question's line.
+    # For the question's line, which has room for two phrases of three words.
     phrase: str
     action: Action
 
@@ -163,14 +162,14 @@ def _leaks(check: Check, summary: Entry) -> Iterator[Fault]:
         Harm.LEAK,
         _status(share.estimate.mean >= SERIOUS_SHARE),
         f"{share} {images} {_have(count)} {tie} in training.",
-        "Report results without them, or split again.",
+        "Report results without them, or redo the split.",
         share,
         LEAKS,
         LEAKS,
         detail,
         share.estimate.mean,
     )
-    yield Fault(counted(count, "leaked image"), action)
+    yield Fault(counted(count, "train-test overlap"), action)
 
 
 def _metadata(check: Check) -> Iterator[Fault]:
@@ -195,7 +194,7 @@ def _metadata(check: Check) -> Iterator[Fault]:
         # It only may flatter the figures, which a leak does.
         size=SERIOUS_SHARE * score.estimate.mean,
     )
-    yield Fault(f"{first.feature.removeprefix(COLUMN)} reveals class", action)
+    yield Fault(f"{name} predicts the label", action)
 
 
 def _are_many_copies(check: Check) -> bool:
@@ -232,7 +231,7 @@ def _copies(check: Check) -> Iterator[Fault]:
             f"{check.near_copies:,}. Each counts as a further case in every figure.",
             share.estimate.mean,
         )
-        yield Fault(counted(count, "copy", "copies"), action)
+        yield Fault(f"{counted(count, 'duplicate')} overall", action)
 
 
 def _others(check: Check) -> Iterator[Fault]:

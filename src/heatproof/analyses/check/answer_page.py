@@ -9,6 +9,8 @@ from heatproof.report.page import Answer, unmeasured
 from heatproof.report.questions import DATA
 from heatproof.report.words import Entry, capital, counted, sentences
 
+_WORDS_IN_A_LINE = 6
+
 
 def unchecked(check: Check) -> list[str]:
     """What the checks of the data could not cover."""
@@ -42,7 +44,8 @@ def answer(summary: Entry) -> Answer:
     first, *others = found
     # Copies are seldom grave enough for a card, so the line is where they show.
     others.sort(key=lambda fault: fault.action.cases != COPIES)
-    line = capital(", ".join(fault.phrase for fault in (first, *others[:1])))
+    both = ", ".join(fault.phrase for fault in (first, *others[:1]))
+    line = capital(both if len(both.split()) <= _WORDS_IN_A_LINE else first.phrase)
     are_no_leaks = check.leaked_images == 0 and all(one.action.cases != LEAKS for one in found)
     text = sentences(
         f"The checks read {images}.",
@@ -56,10 +59,12 @@ def answer(summary: Entry) -> Answer:
 def _unverified(check: Check, labels: Labels | None) -> str:
     """A line that names the gravest of what could not be checked."""
     if check.leaked.exact is None:
-        return "Leaks could not be checked"
+        return "Train-test overlap could not be checked"
     is_weak = labels and not doubted_page.can_vouch(labels)
     if check.leaked.group is None:
         return (
-            "Patients and labels not verified" if is_weak else "No leaked copies; patients unknown"
+            "Patients and labels not verified"
+            if is_weak
+            else "No train-test copies; patients not checked"
         )
-    return "No leaks; labels not verified" if is_weak else ""
+    return "No train-test overlap; labels not verified" if is_weak else ""

@@ -26,7 +26,7 @@ _FEATURES = {
     "mode": "colour mode",
     "format": "file format",
     "brightness": "mean brightness",
-    "border": "border brightness",
+    "border": "image-edge brightness",
 }
 
 

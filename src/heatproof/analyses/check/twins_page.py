@@ -21,7 +21,7 @@ _WORDS = {
     LEAKS: (
         "Leaked from training",
         "In each pair, the held-out image is on the left and the training image on the right.",
-        "Held-out image, and training image",
+        "Tested image; its training match",
     ),
     CONFLICTS: (
         "Copies with different labels",
@@ -44,7 +44,11 @@ def blocks(source: Source, name: str) -> list[Block]:
     is_pictured = not source.no_images and source.has("twins" if name == LEAKS else "check_scans")
     if not is_pictured:
         return [link]
-    tiles = partial(_leak_tiles, source) if name == LEAKS else partial(_tiles, source, name)
+    pairs = [] if name == LEAKS else _shown(source, name)
+    if name == CONFLICTS and pairs:
+        left, right = (clipped(pairs[0][side], 40) for side in ("label", "twin_label"))
+        brief = f"Labelled {left} (left), {right} (right)"
+    tiles = partial(_leak_tiles, source) if name == LEAKS else partial(_tiles, source, pairs)
     return [Gallery(name, title, caption, tiles, "wide", brief), link]
 
 
@@ -53,7 +57,7 @@ def _leak_tiles(source: Source) -> list[Tile]:
     return [_tile(row, **source.pictures(f"check/{row['picture']}")) for row in rows]
 
 
-def _tiles(source: Source, name: str) -> list[Tile]:
+def _shown(source: Source, name: str) -> list[dict]:
     """Each image shows once."""
     shown: list[dict] = []
     ids: set[str] = set()
@@ -61,6 +65,11 @@ def _tiles(source: Source, name: str) -> list[Tile]:
         if len(shown) < _SHOWN and (pair := {row["id"], row["twin"]}) <= source.scans.ids - ids:
             shown.append(row)
             ids |= pair
+    return shown
+
+
+def _tiles(source: Source, shown: list[dict]) -> list[Tile]:
+    ids = {row[side] for row in shown for side in ("id", "twin")}
     scans = {key: squared(decode(scan), SIDE) for key, scan in source.scans.of(ids).items()}
     whole = (row for row in shown if row["id"] in scans and row["twin"] in scans)
     return [_tile(row, scans[row["id"]], scans[row["twin"]]) for row in whole]

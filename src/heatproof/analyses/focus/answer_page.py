@@ -1,8 +1,19 @@
 """The answer on the heatmaps: which method to use, or why none; and how it was reached."""
 
-from heatproof.analyses.focus.faults import TEST_WORDS, Fault, faults, gravest, usable
-from heatproof.analyses.focus.results import TESTS, FocusResults, Verdict
+from dataclasses import replace
+
+from heatproof.analyses.focus.faults import (
+    OF_THE_MODEL,
+    TEST_WORDS,
+    Fault,
+    blames_the_model,
+    faults,
+    gravest,
+    usable,
+)
+from heatproof.analyses.focus.results import FocusResults, Verdict
 from heatproof.files import typed
+from heatproof.limits import MANY_CHANGES
 from heatproof.report.page import Action, Answer, Harm, Procedure, unmeasured, why_not
 from heatproof.report.questions import HEATMAPS
 from heatproof.report.references import cited_methods, method_name
@@ -11,7 +22,6 @@ from heatproof.report.words import Entry, capital, counted, listed, percent, sen
 
 # Methods whose Focus is further apart are never said to do equally well, however few the mosaics.
 _ALIKE = 0.05
-_OF_THE_MODEL = TESTS[:3]
 
 
 def answer(summary: Entry) -> Answer:
@@ -94,16 +104,22 @@ def _use(summary: Entry, found: FocusResults, verdict: Verdict, advised: str) ->
     )
     if actions := _instead(found, advised):
         return Answer(HEATMAPS, "warning", f"Use {name}, not Grad-CAM", text, actions)
-    if _mostly_moves(summary, advised):
-        text += f" Most of {name}'s maps change under a small disturbance: see Stability."
-        return Answer(HEATMAPS, "info", f"{name} rates best, but is unsteady", text)
-    return Answer(HEATMAPS, "good" if found.localisation else "info", f"Use {name}", text)
+    line, moving = f"Use {name}", _share_moving(summary, advised)
+    # Plain advice to use it would stand beside a warning against it.
+    if moving > MANY_CHANGES:
+        line += " cautiously: see Stability"
+        text += f" Many of {name}'s maps change under a small disturbance: see Stability."
+    return Answer(HEATMAPS, "good" if found.localisation and moving <= 0.5 else "info", line, text)
 
 
-def _mostly_moves(summary: Entry, method: str) -> bool:
-    """Then plain advice to use it would stand beside a warning against it."""
+def _share_moving(summary: Entry, method: str) -> float:
+    """Of the method's maps, under the variation that changes most."""
     tested = (one for one in summary.get("stability") or () if one["method"] == method)
-    return any(one["holding"] + one["unmeasured"] < one["images"] / 2 for one in tested)
+    shares = (
+        (one["images"] - one["holding"] - one["unmeasured"]) / max(1, one["images"])
+        for one in tested
+    )
+    return max(shares, default=0)
 
 
 def _reservations(verdict: Verdict) -> list[str]:
@@ -119,7 +135,7 @@ def _reservations(verdict: Verdict) -> list[str]:
 
 
 def _use_none(summary: Entry, found: FocusResults, verdict: Verdict, fault: Fault) -> Answer:
-    following = [judged.method for judged in verdict.methods if judged.passed(*_OF_THE_MODEL)]
+    following = [judged.method for judged in verdict.methods if judged.passed(*OF_THE_MODEL)]
     classes = verdict.looks_elsewhere_for or verdict.failing_classes()
     where = f" for {listed(classes)}" if classes and not verdict.looks_elsewhere else ""
     line, todo = "No method can be trusted", "Do not publish these heatmaps."
@@ -128,20 +144,29 @@ def _use_none(summary: Entry, found: FocusResults, verdict: Verdict, fault: Faul
             f"No method can be trusted to show the finding{where}. The maps follow the model, but "
             "lie off the masks: the model looks elsewhere."
         )
-        line, todo = "The model looks outside the finding", "Find out what the model looks at."
+        line, todo = (
+            "The model looks outside the finding",
+            "Find what distracts the model, and retrain.",
+        )
         detail = "It may have learnt a shortcut. Do not show its maps as marking the finding."
     elif following:
         text = f"{_names(following)} can show what the model uses, but not the finding{where}."
         todo = "Never present them as marking the finding."
         detail = "Try an earlier --layer, or more masks."
-    elif classes := verdict.failing_classes(*_OF_THE_MODEL):
+    elif classes := verdict.failing_classes(*OF_THE_MODEL):
         text = f"No method shows what the model uses for {listed(classes)}."
         todo = "Do not publish heatmaps of that class."
         detail = "If it is an absence, with no place in the image, give it as --negative-class."
     else:
         text, detail = "No method shows what the model uses.", "Rate other methods with --method."
     text = sentences(text, not found.localisation and _not_on_masks(summary))
-    return Answer(HEATMAPS, "serious", line, text, [_action(found, fault, todo, detail)])
+    action = _action(found, fault, todo, detail)
+    if blames_the_model(found, fault):
+        method, class_ = fault.subject
+        looks = sentences("The model looks outside the finding", class_ and f"for {class_}")
+        sentence = f"{looks} ({method_name(method)} overlap {fault.quantity})."
+        action = replace(action, sentence=sentence)
+    return Answer(HEATMAPS, "serious", line, text, [action])
 
 
 def _by_masks_alone(summary: Entry, found: FocusResults) -> Answer:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from heatproof.analyses.focus.quantities import Subject, scores
-from heatproof.analyses.focus.results import FocusResults, Judgement, failing_classes
+from heatproof.analyses.focus.results import TESTS, FocusResults, Judgement, failing_classes
 from heatproof.report.quantity import Quantity
 from heatproof.report.references import method_name
 from heatproof.report.words import known
@@ -15,6 +15,7 @@ TEST_WORDS = {
     "localisation": ("localisation", "misses the finding", "overlap"),
     "faithfulness": ("faithfulness", "does not beat random maps", "lead"),
 }
+OF_THE_MODEL = TESTS[:3]
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,16 @@ def faults(found: FocusResults) -> dict[str, Fault]:
             flatters = test == "localisation" and subject[1] is None and judged.method in ahead
             failed[judged.method] = Fault(test, subject, scores(found, test)[subject], flatters)
     return failed
+
+
+def blames_the_model(found: FocusResults, fault: Fault) -> bool:
+    """The map lies off the finding, and shows truly where the model looks."""
+    verdict, (method, class_) = found.verdict, fault.subject
+    if not verdict or fault.test != "localisation" or fault.flatters:
+        return False
+    follows = any(one.method == method and one.passed(*OF_THE_MODEL) for one in verdict.methods)
+    elsewhere = verdict.looks_elsewhere or class_ in (verdict.looks_elsewhere_for or ())
+    return follows and bool(elsewhere) and fault.quantity.estimate.mean < 0.5
 
 
 def gravest(found: FocusResults) -> Fault | None:

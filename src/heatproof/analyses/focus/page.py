@@ -5,7 +5,7 @@ from functools import partial
 
 from heatproof.analyses.focus import controls_page, mosaics_page
 from heatproof.analyses.focus.answer_page import PROCEDURES, answer
-from heatproof.analyses.focus.faults import faults, gravest, usable
+from heatproof.analyses.focus.faults import blames_the_model, faults, gravest, usable
 from heatproof.analyses.focus.results import (
     TESTS,
     FocusResults,
@@ -48,7 +48,8 @@ def section(source: Source) -> Section | None:
     # The method to use; with none, the one that is blamed, on the class that it fails for.
     best = next(iter(usable(found)), None)
     method, first = worst.subject if worst and not best else (best, None)
-    blocks += verdict_maps(source, method, first, faults(found))
+    distrusted = [name for name, one in faults(found).items() if not blames_the_model(found, one)]
+    blocks += verdict_maps(source, method, first, distrusted)
     return Section(HEATMAPS, blocks, first=bool(verdict or found.localisation)) if blocks else None
 
 

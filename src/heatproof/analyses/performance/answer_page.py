@@ -26,6 +26,8 @@ from heatproof.report.words import Entry, capital, counted, known, listed, perce
 from heatproof.stats import Estimate
 
 _MOST_SPLITS = 4
+# The measures whose line gives their baseline, each in two words.
+_AGAINST_GUESSING = {"balanced_accuracy": "Balanced accuracy", "mae": "Mean error"}
 COMMONEST, GUESSING = "always naming the commonest class", "guessing"
 
 
@@ -46,12 +48,20 @@ def stated(figure: Quantity, *, with_sample: bool = True) -> str:
 
 
 def in_a_line(figure: Quantity, lead: str, images: int) -> str:
-    if name := {"balanced_accuracy": "Balanced accuracy", "mae": "Mean error"}.get(lead):
+    if name := _AGAINST_GUESSING.get(lead):
         return f"{name} {figure}; guessing gets {figure.baseline}"
     sample = counted(images, "image")
     if lead == "accuracy":
         return f"Right on {figure} of {sample}"
     return f"{capital(unqualified(figure))} {figure} on {sample}"
+
+
+def line_with(summary: Entry, remark: str) -> str:
+    """The leading figure, and at most three words on it. A shortcut's go before any others."""
+    lead, remark = summary["evaluate"]["lead"], _shortcut(summary)[0] or remark
+    return (
+        f"{_AGAINST_GUESSING.get(lead) or capital(title(lead))} {leading_figure(summary)}, {remark}"
+    )
 
 
 def unqualified(figure: Quantity) -> str:
@@ -136,16 +146,15 @@ def _lack_of_skill(summary: Entry, about: Evaluation) -> Iterator[Action]:
             where = f" on {split_word(split.split)} images" if len(about.splits) > 1 else ""
             # A model with skill may still lose to the commonest class, so that voids nothing.
             is_plain = about.lead == "accuracy"
-            rival = "always naming one class" if is_plain else "chance"
+            rival = "always guessing one class" if is_plain else "chance"
             yield Action(
                 Harm.OTHER if is_plain else Harm.SET_UP,
                 "serious" if worse else "warning",
                 f"The model {how} {rival}{where}.",
-                "Do not use it on such images."
-                if worse
-                else "Train further, or test on more images.",
+                "Do not deploy this model." if worse else "Train further, or test on more images.",
                 figure,
-                picture="splits",
+                # Beside other splits the chart lacks the baseline, which the figure itself shows.
+                picture="" if where or split.partly_leaked else "splits",
                 size=1,
             )
 
@@ -238,8 +247,22 @@ def _shortcut(summary: Entry) -> tuple[str, str]:
     if how == "suspected":
         return "", "A shortcut is suspected, and may flatter the figures."
     if flatters(row):
-        return "flattered by shortcut", f"A shortcut, {named(row)}, flatters the figures."
+        return "inflated by shortcut", f"A shortcut, {named(row)}, flatters the figures."
     return "", f"The model follows {named(row)}, so expect other figures where that differs."
+
+
+def _remark(actions: list[Action], lacks: list[Action], about: Evaluation) -> str:
+    """Why a line warns, since a warning may get no card; or else which images it is of."""
+    first = min(actions, key=lambda one: one.urgency, default=None)
+    if not first or first.status == "serious":
+        return "train-test overlap excluded" if about.splits[0].partly_leaked else ""
+    if first in lacks:
+        return "no clear skill"
+    if first.harm == Harm.LEAK:
+        return "with train-test overlap"
+    if first.harm == Harm.MISSED and about.kind != "number":
+        return "but misses cases"
+    return "but poorly calibrated" if first.picture == "calibration" else "with a caveat"
 
 
 def performance(summary: Entry) -> Answer | None:
@@ -271,6 +294,6 @@ def performance(summary: Entry) -> Answer | None:
         shortcut,
     )
     line = in_a_line(figure, about.lead, first.quoted_images)
-    if remark:
-        line = f"{capital(title(about.lead))} {figure}, {remark}"
+    if remark := remark or _remark(actions, lacks, about):
+        line = line_with(summary, remark)
     return answered(line, text, actions)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from heatproof.analyses.performance.answer_page import answered, leading, unqualified
+from heatproof.analyses.performance.answer_page import answered, leading, line_with, unqualified
 from heatproof.analyses.performance.results import Evaluation
 from heatproof.data.splits import TRAIN, internal_first
 from heatproof.evidence.figures import BY_NAME, IN_UNITS, leading_figure, split_word
@@ -69,7 +69,7 @@ def answer(summary: Entry) -> Answer | None:
         sentence = f"The {other} images are not like the {internal} images."
         todo, picture = "Report the two sets apart.", typical_name(other, other)
         actions.append(Action(Harm.OTHER, "warning", sentence, todo, picture=picture, size=0.45))
-    return answered("", "", actions) if actions else None
+    return answered(line_with(summary, "but splits differ"), "", actions) if actions else None
 
 
 def splits_chart(summary: Entry, about: Evaluation) -> Chart:

@@ -32,7 +32,7 @@ PROCEDURE = (
 _SOUND_SLOPE, _SOUND_BIAS = (0.8, 1.25), 0.1
 # Predictions that correlate with the labels by more are right but for their scale.
 _FOLLOWS = 0.5
-_USELESS = "Do not use it on such images."
+_USELESS = "Do not deploy this model."
 
 
 def context(figures: Entry) -> str:

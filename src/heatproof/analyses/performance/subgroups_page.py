@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
+from heatproof.analyses.performance.answer_page import line_with
 from heatproof.analyses.performance.results import (
     ColumnRemarks,
     EvaluateResults,
@@ -107,7 +108,7 @@ def _action(results: EvaluateResults, gap: Gap, number: int) -> Action:
         Harm.MISSED,
         "warning",
         sentence,
-        "Report this group apart; review its errors.",
+        "Report this group separately; review its errors.",
         replace(worse, sample=sample, baseline=baseline),
         picture=f"subgroup-{number}",
         cases=f"subgroup-{number}",
@@ -144,7 +145,8 @@ def answer(summary: Entry) -> Answer | None:
         shows = "shows" if len(about.gaps) == 1 else "show"
         text = f"Of {tests} between groups by {columns}, {len(about.gaps):,} {shows} a gap."
         actions = [_action(results, gap, number) for number, gap in gaps]
-        return Answer(PERFORMANCE, "warning", "", sentences(text, remarks), actions)
+        line = line_with(summary, "but groups differ")
+        return Answer(PERFORMANCE, "warning", line, sentences(text, remarks), actions)
     if about.gap_tests:
         text = f"No gap by {columns} is clear, in {tests}. A small group can hide a real one."
         return Answer(PERFORMANCE, "info", "", sentences(text, remarks))
@@ -187,7 +189,15 @@ def _gap_chart(results: EvaluateResults, gap: Gap, number: int) -> Chart:
     chart = _forest(
         results, f"subgroup-{number}", {gap.column: groups}, gap.split, gap.class_, gap.metric
     )
-    return replace(chart, brief=partial(charts.forest, sides, marked=list(sides)[:1], brief=True))
+    bars = {_bar_name(gap, side): figure for side, figure in sides.items()}
+    return replace(chart, brief=partial(charts.forest, bars, marked=list(bars)[:1], brief=True))
+
+
+def _bar_name(gap: Gap, side: str) -> str:
+    """It has to be understood without the chart's heading."""
+    if gap.value.casefold() == "none" and not gap.other:
+        return f"{'no' if side == gap.value else 'any'} {gap.column}"
+    return side if side in (gap.value, gap.other) else f"not {gap.value}"
 
 
 def _classes(about: Evaluation) -> list[str]:

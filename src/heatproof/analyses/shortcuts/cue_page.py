@@ -68,9 +68,9 @@ def is_suspect(cue: Shortcut) -> bool:
 def suspect(cue: Shortcut, can_repair: bool) -> Suspect:
     kind, figure = kind_named(cue.kind), rise(cue)
     if cue.confirmed:
-        sentence = f"It tells {cue.target} by {name(cue)}, which alone adds {figure}"
-        todo = "Remove the mark" if kind.outlined else "Crop every class alike"
-        todo += ", or run `heatproof repair`." if can_repair else ", and train again."
+        sentence = f"{name(cue)} alone raises the model's probability of {cue.target} by {figure}."
+        todo = "Remove the mark" if kind.outlined else "Crop classes alike"
+        todo += ", or retrain with `heatproof repair`." if can_repair else ", and train again."
         todo = todo if kind.serious else "Judge whether that is a true sign."
         advice = sentences(
             kind.advice,
@@ -78,7 +78,7 @@ def suspect(cue: Shortcut, can_repair: bool) -> Suspect:
             kind.doubt and f"{kind.doubt}: if so here, say --expected {cue.kind}.",
         )
     else:
-        sentence = f"It may tell {cue.target} by {name(cue)}, which adds {figure}"
+        sentence = f"{name(cue)} may raise the model's probability of {cue.target} by {figure}."
         todo = "Test on more images to settle it."
         advice = (
             f"The effect may be under {LEAST_SHORTCUT}, too small to call a shortcut. More images, "
@@ -89,7 +89,7 @@ def suspect(cue: Shortcut, can_repair: bool) -> Suspect:
     action = Action(
         Harm.SHORTCUT,
         "serious" if cue.confirmed and kind.serious else "warning",
-        f"{sentence} to the probability.",
+        capital(sentence),
         todo,
         figure,
         _picture_name(cue),
@@ -142,7 +142,7 @@ def with_and_without(
         f"One image of another class, and the model's probability of {target}. Both copies "
         "were edited alike. It is the image nearest the mean effect, not the most striking one."
     )
-    brief = f"This image: {before}; {'marked' if outlined else 'edited'}: {after}"
+    brief = "One image, unmarked and marked" if outlined else "One image, edited two ways"
     return Gallery(figure_name, f"What the {thing} does to one image", caption, tiles, brief=brief)
 
 

@@ -1,6 +1,15 @@
 """Do the heatmaps hold still?"""
 
-from heatproof.analyses.stability.judging import FEW, Judgement, cause, control, holds, judge, moved
+from heatproof.analyses.stability.judging import (
+    FEW,
+    Judgement,
+    brief_cause,
+    cause,
+    control,
+    holds,
+    judge,
+    moved,
+)
 from heatproof.analyses.stability.results import StabilityResults
 from heatproof.report.page import Action, Answer, Harm, unmeasured
 from heatproof.report.quantity import Quantity
@@ -53,7 +62,7 @@ def answer(summary: Entry) -> Answer:
         action = Action(Harm.OTHER, "warning", sentence, todo, detail=against)
     if not action:
         return Answer(STABILITY, "info", _line(judged), text)
-    line = _line(judged) if judged.fault else "Steady, but not trusted"
+    line = _line(judged) if judged.fault else "Steady, but failed another heatmap test"
     return Answer(STABILITY, action.status, line, text, [action])
 
 
@@ -63,10 +72,10 @@ def _line(judged: Judgement) -> str:
     if judged.fault == "blank":
         return "Many heatmaps are blank"
     if judged.predicted:
-        return f"Heatmaps of {judged.predicted} change"
+        return f"{brief_cause(judged.entry)} changes heatmaps of {judged.predicted}"
     if not judged.fault and judged.entry.images < FEW:
         return f"Only {counted(judged.entry.images, 'image')} tested"
-    return f"{judged.moved} heatmaps change"
+    return f"{brief_cause(judged.entry)} changes {judged.moved} heatmaps"
 
 
 def _steadier(found: StabilityResults, judged: Judgement) -> str:
@@ -115,7 +124,7 @@ def _action(judged: Judgement) -> Action | None:
         Harm.OTHER,
         "warning",
         _moves(judged),
-        "Do not read detail into one heatmap.",
+        "Never rely on one heatmap's fine detail.",
         judged.moved,
         MOVES,
         MOVES,

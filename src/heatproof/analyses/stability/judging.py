@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from heatproof.analyses.stability.results import (
-    MANY,
     STABLE_CORRELATION,
     Stability,
     StabilityResults,
 )
+from heatproof.limits import MANY_CHANGES
 from heatproof.report.quantity import Quantity
 from heatproof.report.references import method_name
 from heatproof.report.words import Entry, counted
 from heatproof.stats import binomial_at_most
 
-# Below this many images, a share must be clearly above `MANY` to count.
+# Below this many images, a share must be clearly above `MANY_CHANGES` to count.
 FEW = 20
 _LEVEL = 0.05
 _CAUSES = {
@@ -29,10 +29,15 @@ def cause(entry: Stability) -> str:
     return _CAUSES[entry.source]
 
 
+def brief_cause(entry: Stability) -> str:
+    """The same in one word, for a question's line."""
+    return {"dropout": "Noise", "input": "Shifting", "weights": "Retraining"}[entry.source]
+
+
 def are_many(count: int, images: int) -> bool:
     if images < FEW:
-        return binomial_at_most(images - count, images, 1 - MANY) < _LEVEL
-    return count > MANY * images
+        return binomial_at_most(images - count, images, 1 - MANY_CHANGES) < _LEVEL
+    return count > MANY_CHANGES * images
 
 
 def moved(entry: Stability) -> Quantity:

@@ -8,8 +8,6 @@ from heatproof.report.words import Entry
 
 # Maps that correlate at least this well are called stable.
 STABLE_CORRELATION = 0.9
-# Above this share of the images, unstable maps or flipping classes call for a closer look.
-MANY = 0.1
 REGION_NAMES = {
     "variability_agree": "Variability, agreeing",
     "variability_dissent": "Variability, dissenting",

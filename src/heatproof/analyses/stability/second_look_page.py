@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from heatproof.analyses.stability.judging import FEW, are_many, cause, flipped, most_flipping
+from heatproof.analyses.stability.judging import (
+    FEW,
+    are_many,
+    brief_cause,
+    cause,
+    flipped,
+    most_flipping,
+)
 from heatproof.analyses.stability.results import SecondLook, Stability, StabilityResults
 from heatproof.evidence.doubt import least_sure
 from heatproof.evidence.doubt_page import WHICH_SCORE, score_ranking
@@ -37,7 +44,7 @@ def answers(summary: Entry) -> list[Answer]:
             "Where there are labels, the list of cases has the largest errors first.",
             Task.of_summary(summary).without_classes("A threshold for review"),
         )
-        return [Answer(CASES, "info", "Start with the largest errors", text)]
+        return [Answer(CASES, "info", "Review the largest errors first", text)]
     return [_least_sure(found.second_look), _flips(most_flipping(found))]
 
 
@@ -47,7 +54,7 @@ def _errors_held(look: SecondLook) -> Quantity:
 
 
 def _least_sure(look: SecondLook | None) -> Answer:
-    line = "Start with the least sure"
+    line = "Review uncertain predictions first"
     if not look:
         text = f"Start with the errors, and then the least sure predictions. {_REVIEW}"
         return Answer(CASES, "info", line, text)
@@ -63,8 +70,7 @@ def _least_sure(look: SecondLook | None) -> Answer:
         look.found < look.errors and "The model is surer of its other errors.",
         _REVIEW,
     )
-    line = f"Start with the {look.unsure:,} least sure" if helps else "Start with the errors"
-    return Answer(CASES, "info", line, text)
+    return Answer(CASES, "info", line if helps else "Review the errors first", text)
 
 
 def _flips(entry: Stability) -> Answer:
@@ -76,7 +82,9 @@ def _flips(entry: Stability) -> Answer:
     todo = "Have a person check borderline cases."
     size = count.estimate.mean
     action = Action(Harm.OTHER, "warning", sentence, todo, count, _FLIPS, _FLIPS, size=size)
-    return Answer(CASES, "warning", f"{count} predictions change easily", "", [action])
+    return Answer(
+        CASES, "warning", f"{brief_cause(entry)} changes {count} predictions", "", [action]
+    )
 
 
 def _queue(source: Source) -> pd.DataFrame:

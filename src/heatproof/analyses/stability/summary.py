@@ -9,7 +9,6 @@ from heatproof import metrics
 from heatproof.analyses.stability.measuring import Measured
 from heatproof.analyses.stability.regions import REGIONS
 from heatproof.analyses.stability.results import (
-    MANY,
     STABLE_CORRELATION,
     Configuration,
     MovingClass,
@@ -22,6 +21,7 @@ from heatproof.evidence.analysis import Findings
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.doubt import errors_found, least_sure, risk_coverage
 from heatproof.evidence.maps import speaks_against
+from heatproof.limits import MANY_CHANGES
 from heatproof.report.words import Entry
 from heatproof.stats import binomial_at_most, mean_interval, share_interval
 
@@ -114,7 +114,7 @@ def _moving_classes(rows: pd.DataFrame, classes: list[str]) -> list[MovingClass]
     for name, own in by_class:
         holds = _map_kinds(own)["stable"]
         patients = holds.groupby(own["unit"]).mean()
-        chance = binomial_at_most(math.ceil(patients.sum()), len(patients), 1 - MANY)
+        chance = binomial_at_most(math.ceil(patients.sum()), len(patients), 1 - MANY_CHANGES)
         if chance * by_class.ngroups < _LEVEL:
             found.append(MovingClass(classes.index(str(name)), len(own), holds.sum()))
     return found

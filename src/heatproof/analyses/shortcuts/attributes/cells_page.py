@@ -126,8 +126,8 @@ def pair(source: Source, row: AttributeShortcut, name: str) -> Gallery | None:
         }
         captions = {key: f"{named(row)} is {g}: {score}" for key, (g, score) in scores.items()}
         text = f"The number is the model's {score_name(row)}. Each image is its group's median."
-        brief = ", ".join(" ".join(score) for score in scores.values())
-        brief = f"Same label: {brief}"
+        what = score_name(row) if row.scale else f"{clipped(row.target, 40)} probability"
+        brief = f"{what}: " + ", ".join(" ".join(score) for score in scores.values())
     if len(captions) < 2 or not captions.keys() <= arrays.keys():
         return None
     tiles = [Tile(caption, arrays[key][0]) for key, caption in captions.items()]

@@ -78,13 +78,13 @@ def rests_on_auroc(row: AttributeShortcut) -> bool:
 def _sentence(row: AttributeShortcut) -> tuple[str, Quantity | None]:
     name, (_, within, alone) = short_name(row), aurocs(row)
     if standing(row) == "untestable":
-        text = f"{capital(name)} alone tells {row.target} (AUROC {alone}), so good results prove"
-        return f"{text} little.", alone
+        text = f"{capital(name)} alone predicts {row.target} (AUROC {alone}), so good results"
+        return f"{text} prove little.", alone
     if row.scale:
         claim = f"Its answer {'follows' if row.confirmed else 'may follow'} {name}"
     else:
-        claim = f"It tells {row.target} partly" if row.confirmed else f"It may tell {row.target}"
-        claim += f" by {name}"
+        how = f"predicts {row.target} partly" if row.confirmed else f"may predict {row.target}"
+        claim = f"It {how} from {name}"
     if rests_on_auroc(row):
         return f"{claim}: without that, AUROC falls to {within}.", within
     if row.through and row.confirmed_by == "swap" and not row.scale:
@@ -110,8 +110,8 @@ def _advice(row: AttributeShortcut, search: AttributeSearch | None) -> tuple[str
         )
     if how == "confirmed":
         expected = f"--expected {shlex.quote(clipped(row.attribute, 200))}"
-        todo = "Balance the training data, " + (
-            "and train again." if row.scale else "or run `heatproof repair`."
+        todo = "Balance training data, " + (
+            "and train again." if row.scale else "or retrain with `heatproof repair`."
         )
         return todo, sentences(
             "Report each group's figures too, with --columns.",
