@@ -43,7 +43,7 @@ def test_an_unresolved_mark_is_a_warning_on_the_first_screen(with_cue):
     line = page.locator(".line", has_text="Shortcuts").inner_text()
     assert "May rely on a mark" in line and "Look closer" in line
     action = page.locator("#shortcuts .action").inner_text()
-    assert "by a mark, which adds 0.21" in action
+    assert "A mark may raise" in action and "by 0.21." in action
     assert not re.search("No(ne| shortcut) was", page.locator("#shortcuts").text_content())
 
 

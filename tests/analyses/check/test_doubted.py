@@ -69,7 +69,7 @@ def test_few_doubts_pass_the_labels_only_where_the_probes_are_strong(run):
     assert said(0.96).status == "good" and "not verified" not in said(0.96).text
     assert (said(0.8).status, said(0.8).line) == (
         "info",
-        "No train-test overlap; labels not verified",
+        "No train-test matches; labels not verified",
     )
     assert "Most wrong labels could go unnoticed" in said(0.8).text
 

@@ -169,7 +169,7 @@ def _leaks(check: Check, summary: Entry) -> Iterator[Fault]:
         detail,
         share.estimate.mean,
     )
-    yield Fault(counted(count, "train-test overlap"), action)
+    yield Fault(counted(count, "train-test match", "train-test matches"), action)
 
 
 def _metadata(check: Check) -> Iterator[Fault]:

@@ -59,7 +59,7 @@ def answer(summary: Entry) -> Answer:
 def _unverified(check: Check, labels: Labels | None) -> str:
     """A line that names the gravest of what could not be checked."""
     if check.leaked.exact is None:
-        return "Train-test overlap could not be checked"
+        return "Train-test matches could not be checked"
     is_weak = labels and not doubted_page.can_vouch(labels)
     if check.leaked.group is None:
         return (
@@ -67,4 +67,4 @@ def _unverified(check: Check, labels: Labels | None) -> str:
             if is_weak
             else "No train-test copies; patients not checked"
         )
-    return "No train-test overlap; labels not verified" if is_weak else ""
+    return "No train-test matches; labels not verified" if is_weak else ""

@@ -255,11 +255,11 @@ def _remark(actions: list[Action], lacks: list[Action], about: Evaluation) -> st
     """Why a line warns, since a warning may get no card; or else which images it is of."""
     first = min(actions, key=lambda one: one.urgency, default=None)
     if not first or first.status == "serious":
-        return "train-test overlap excluded" if about.splits[0].partly_leaked else ""
+        return "train-test matches excluded" if about.splits[0].partly_leaked else ""
     if first in lacks:
         return "no clear skill"
     if first.harm == Harm.LEAK:
-        return "with train-test overlap"
+        return "with train-test matches"
     if first.harm == Harm.MISSED and about.kind != "number":
         return "but misses cases"
     return "but poorly calibrated" if first.picture == "calibration" else "with a caveat"

@@ -31,7 +31,7 @@ def cause(entry: Stability) -> str:
 
 def brief_cause(entry: Stability) -> str:
     """The same in one word, for a question's line."""
-    return {"dropout": "Noise", "input": "Shifting", "weights": "Retraining"}[entry.source]
+    return {"dropout": "Dropout", "input": "Shifting", "weights": "Retraining"}[entry.source]
 
 
 def are_many(count: int, images: int) -> bool:
