@@ -140,7 +140,7 @@ def test_only_a_method_that_does_equally_well_is_said_to(rewritten, summary):
 def test_reviewers_get_the_figure_of_localisation_that_the_verdict_quotes(rewritten, summary):
     entry(summary, "localisation")["auprc"] |= {"mean": 0.123, "lead": -0.1, "low": -0.2}
     page = rewritten(judge(summary, gradcam="localisation", layercam="localisation"))
-    assert "outside the finding (Grad-CAM overlap 0.12)" in page.inner_text("#heatmaps .action")
+    assert "misses the finding (overlap 0.12)" in page.inner_text("#heatmaps .action")
     fold = page.locator("#paper details", has_text="For reviewers").first
     assert fold.get_attribute("open") is None
     assert "overlap with the finding: 0.12," in fold.text_content()

@@ -90,12 +90,12 @@ def edited(summary, **changes):
 @pytest.mark.parametrize(
     ("images", "holding", "unmeasured", "status", "line"),
     [
-        (54, 52, 0, "info", "Shifting changes 2 of 54 heatmaps"),
-        (54, 30, 0, "warning", "Shifting changes 24 of 54 heatmaps"),
+        (54, 52, 0, "info", "Dropout changes 2 of 54 heatmaps"),
+        (54, 30, 0, "warning", "Dropout changes 24 of 54 heatmaps"),
         (54, 30, 24, "warning", "Many heatmaps are blank"),
         (54, 0, 54, "unmeasured", ""),
         (9, 7, 0, "info", "Only 9 images tested"),
-        (9, 0, 0, "warning", "Shifting changes 9 of 9 heatmaps"),
+        (9, 0, 0, "warning", "Dropout changes 9 of 9 heatmaps"),
     ],
 )
 def test_a_stable_map_never_passes(summary, images, holding, unmeasured, status, line):
