@@ -11,6 +11,7 @@ from heatproof.evidence.predicting import probabilities
 from heatproof.flags import Flag, option
 from heatproof.report.blocks import Section, Text
 from heatproof.report.page import Answer, Page
+from heatproof.report.questions import Question
 from heatproof.runner.stage import Stage
 
 
@@ -45,17 +46,20 @@ def run(options, bench):
     return Findings({"brightness": {"confidence": table["confidence"].mean()}}, {"bright": table})
 
 
+BRIGHTER = Question("bright", "Brightness", "When brighter?")
+
+
 def sentence(summary):
     return summary["brightness"] and f"It is {summary['brightness']['confidence']:.0%} sure."
 
 
 def answer(summary):
-    return sentence(summary) and Answer("When brighter?", "info", sentence(summary), "", "bright")
+    return sentence(summary) and Answer(BRIGHTER, "info", "Measured", sentence(summary))
 
 
 def section(source):
     text = sentence(source.summary)
-    return text and Section("bright", "Brightness", [Text(text)])
+    return text and Section(BRIGHTER, [Text(text)])
 
 
 PAGE = Page([answer], [section])

@@ -49,6 +49,13 @@ def test_without_labels_performance_is_unmeasured(runs):
     assert reply(runs["unlabelled"].summary(), PERFORMANCE).status == "unmeasured"
 
 
+def test_leaks_that_only_the_predictions_show_are_a_warning(summary):
+    summary |= {"check": None, "skipped": []}
+    assert reply(summary, DATA).status in ("warning", "serious")
+    summary["classification"]["slices"] = []
+    assert reply(summary, DATA).status == "unmeasured"
+
+
 @pytest.mark.parametrize("no_images", [False, True])
 def test_a_damaged_file_is_a_warning_and_one_that_is_not_listed_is_none(runs, tmp_path, no_images):
     def told(name, reason):

@@ -56,7 +56,7 @@ def test_the_answer_leads_to_the_maps_that_move_under_the_source_that_it_names(v
     assert caption in picture.inner_text() and "shifted slightly" in picture.inner_text()
     assert not page.locator("#figure-confusion-consensus").is_visible()
     card.locator("a.to-cases").click()
-    page.wait_for_selector(f"#case-notes >> text=correlate at {worst}")
+    page.wait_for_selector(f"#case-notes >> text=map correlation is {worst}")
     assert sorted(listed(page)) == sorted(moving["id"])
 
 

@@ -60,7 +60,7 @@ def faults(summary: Entry) -> list[Fault]:
     """The gravest first."""
     results = typed(CheckResults, summary)
     if not (check := results.check):
-        return []
+        return list(_leaks(None, summary))
     found = [*_leaks(check, summary), *_metadata(check), *_copies(check), *_others(check)]
     if results.labels and (action := doubted_page.action(results.labels)):
         found.append(Fault(counted(results.labels.doubted, "doubted label"), action))
@@ -76,10 +76,14 @@ def remarks(check: Check) -> list[Problem]:
     ]
 
 
-def leaked(check: Check, summary: Entry) -> Quantity | None:
+def leaked(check: Check | None, summary: Entry) -> Quantity | None:
     """A model that kept its split knows of leaks that the data's own splits do not show."""
-    held_out = {name: count for name, count in check.splits.items() if name != TRAIN}
-    count, total, splits = check.leaked_images, sum(held_out.values()), [*held_out]
+    held_out = {name: n for name, n in check.splits.items() if name != TRAIN} if check else {}
+    count, total, splits = (
+        check.leaked_images if check else None,
+        sum(held_out.values()),
+        [*held_out],
+    )
     if not count and (parts := _by_leakage(summary)):
         count, total = parts["leaked"]["images"], sum(part["images"] for part in parts.values())
         splits = [parts["leaked"]["split"]]
@@ -140,12 +144,13 @@ def _have(count: int) -> str:
     return "has" if count == 1 else "have"
 
 
-def _leaks(check: Check, summary: Entry) -> Iterator[Fault]:
+def _leaks(check: Check | None, summary: Entry) -> Iterator[Fault]:
     share = leaked(check, summary)
     if not share or not share.counts or not (count := share.counts[0]):
         return
-    kinds = {kind: n for kind, n in vars(check.leaked).items() if n}
-    ties = [kinds.keys() != {"group"} and "a copy", "group" in kinds and "their patient"]
+    kinds = {kind: n for kind, n in vars(check.leaked).items() if n} if check else {}
+    by_patient = "group" in kinds or not check
+    ties = [kinds.keys() != {"group"} and "a copy", by_patient and "their patient"]
     images, tie = share.measure.removeprefix("leaked "), listed(filter(None, ties), last="or")
     figure = without_leaks(summary)
     parts = listed(f"{n:,} {_have(n)} {_TIES[kind]}" for kind, n in kinds.items())
@@ -156,7 +161,10 @@ def _leaks(check: Check, summary: Entry) -> Iterator[Fault]:
         and f"Without them, {figure.measure} is {figure:interval} on {figure.sample}; "
         f"{figure.baseline.measure} it is {figure.baseline}.",
         count == share.counts[1] and "No unseen image is left to measure on.",
-        kinds and check.has_labels and "The run's labels-without-leaks.csv leaves them out.",
+        kinds
+        and check
+        and check.has_labels
+        and "The run's labels-without-leaks.csv leaves them out.",
     )
     action = Action(
         Harm.LEAK,
@@ -164,8 +172,8 @@ def _leaks(check: Check, summary: Entry) -> Iterator[Fault]:
         f"{share} {images} {_have(count)} {tie} in training.",
         "Report results without them, or redo the split.",
         share,
-        LEAKS,
-        LEAKS,
+        LEAKS if check else "",
+        LEAKS if check else "",
         detail,
         share.estimate.mean,
     )

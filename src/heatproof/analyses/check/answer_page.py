@@ -31,9 +31,13 @@ def unchecked(check: Check) -> list[str]:
 def answer(summary: Entry) -> Answer:
     results = typed(CheckResults, summary)
     check, labels = results.check, results.labels
+    found = faults(summary)
+    if not check and found:  # The predictions know of leaks too.
+        (phrase, action), text = found[0], "Run `heatproof check` for the other checks."
+        return Answer(DATA, action.status, phrase, text, [action])
     if not check:
         return unmeasured(summary, DATA, "check")
-    found, gaps = faults(summary), unchecked(check)
+    gaps = unchecked(check)
     images = counted(check.images, "image")
     on_labels = not (labels and labels.level) and doubted_page.in_brief(summary)
     if not found:
