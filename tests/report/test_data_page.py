@@ -113,7 +113,9 @@ def with_copies(tmp_path_factory):
 def test_copies_are_on_the_first_screen_and_have_one_figure(visit, with_copies):
     page = visit(with_copies)
     assert f"{COPIES} duplicates" in page.locator(".line", has_text="Data").inner_text()
-    assert re.search(r"Labelled (red|blue) \(left\), (?!\1)\w+ \(right", page.inner_text(".card"))
+    assert re.search(
+        r"Labelled (red|blue) \(left\), (?!\1)\w+ \(right", page.inner_text("#verdict")
+    )
     text = page.locator("#data").text_content()
     assert set(re.findall(r"(\d+) of 64", text)) == {str(CONFLICTS), str(COPIES), "0"}
     assert "distinct" not in text

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from heatproof.analyses.check import doubted_page
 from heatproof.analyses.check.problems import SERIOUS_SHARE, feature_name
 from heatproof.analyses.check.results import Check, CheckResults, Feature, Problem
+from heatproof.data.items import COLUMN
 from heatproof.data.splits import TRAIN, is_generic
 from heatproof.evidence.figures import LEAKAGE, UNSEEN, figure_without_leaks, sample_of, split_word
 from heatproof.files import typed
@@ -51,7 +52,7 @@ _REMARKS = ("duplicates", "imbalance", "metadata_untested")
 
 
 class Fault(NamedTuple):
-    # For the question's line, which has room for two phrases of three words.
+    # At most three words, for the question's line.
     phrase: str
     action: Action
 
@@ -202,7 +203,9 @@ def _metadata(check: Check) -> Iterator[Fault]:
         # It only may flatter the figures, which a leak does.
         size=SERIOUS_SHARE * score.estimate.mean,
     )
-    yield Fault(f"{name} predicts the label", action)
+    # "Border" alone could be a lesion's.
+    word = "image-edge" if first.feature == "border" else first.feature.removeprefix(COLUMN)
+    yield Fault(f"{word} predicts label", action)
 
 
 def _are_many_copies(check: Check) -> bool:

@@ -9,8 +9,6 @@ from heatproof.report.page import Answer, unmeasured
 from heatproof.report.questions import DATA
 from heatproof.report.words import Entry, capital, counted, sentences
 
-_WORDS_IN_A_LINE = 6
-
 
 def unchecked(check: Check) -> list[str]:
     """What the checks of the data could not cover."""
@@ -48,8 +46,7 @@ def answer(summary: Entry) -> Answer:
     first, *others = found
     # Copies are seldom grave enough for a card, so the line is where they show.
     others.sort(key=lambda fault: fault.action.cases != COPIES)
-    both = ", ".join(fault.phrase for fault in (first, *others[:1]))
-    line = capital(both if len(both.split()) <= _WORDS_IN_A_LINE else first.phrase)
+    line = capital(", ".join(fault.phrase for fault in (first, *others[:1])))
     are_no_leaks = check.leaked_images == 0 and all(one.action.cases != LEAKS for one in found)
     text = sentences(
         f"The checks read {images}.",
