@@ -165,8 +165,8 @@ def test_every_figure_and_curve_is_for_the_positive_class_and_names_it(tmp_path)
         run, evaluate(tmp_path, shy, "b", negative_class="nevus"), out=tmp_path / "c", report=False
     )
     verdict, after = first_answer(both), share_called(shy, "melanoma", 0.5)
-    assert f"for melanoma goes from {sensitivity:.1%} to {after:.1%}" in verdict.text
-    assert verdict.status == "warning"
+    sentence = f"B finds only {after:.1%} of melanoma cases; A found {sensitivity:.1%}."
+    assert (verdict.actions[0].sentence, verdict.status) == (sentence, "serious")
 
 
 @pytest.mark.parametrize("classes", [("tumour", "healthy"), ("glioma", "no_tumor", "cyst")])

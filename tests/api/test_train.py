@@ -186,7 +186,7 @@ def test_the_thesis_recipe_trains_xcit_for_uncertainty(data, tmp_path, monkeypat
     settings = [record(folder)["settings"][name] for name in names]
     assert settings == ["xcit_small_12_p16_224", "pad", 8, 1e-5, True]
     options = {"only": "uncertainty", "passes": 2, "report": False, "progress": False}
-    run = hp.audit(data, folder, out=tmp_path / "run", **options)
+    run = hp.audit(data, folder, out=tmp_path / "run", split="val", **options)
     assert run.summary["uncertainty"][0]["images"] == record(folder)["validation_images"] == 2
 
 

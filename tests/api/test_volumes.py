@@ -267,7 +267,7 @@ def test_a_monai_network_is_trained_and_its_folder_keeps_how_it_was_fed(cohort, 
         **feeding,
     )
     description = json.loads((folder / "model.json").read_text())
-    assert (description["version"], description["arguments"]["growth_rate"]) == (2, 4)
+    assert (description["version"], description["arguments"]["growth_rate"]) == (3, 4)
     run = hp.audit(
         cohort / "labels.csv",
         folder,

@@ -108,13 +108,13 @@ def test_it_names_what_differs_and_shares_no_value():
     new = side(1, ill=0.7, **files, format=["JPEG"] * 160 + ["PNG"] * 40, **{"column:site": "Linz"})
     found = find_shift(reference, new)
     ill = [f"{(one.rows['predicted'] == 'ill').mean():.0%}" for one in (reference, new)]
-    assert [row[0] for row in shift_blocks(found, "old", "new", dict)[1].rows] == [
+    assert [row[0] for row in shift_blocks(found, "old", "new", dict)[0].rows] == [
         "site: Linz",
         "The file's format: JPEG",
         "Predicted as ill",
     ]
     shared = shift_blocks(found, "old", "new", None)
-    assert [row[1:] for row in shared[1].rows] == [["0%", "100%"], ["0%", "80%"], ill]
+    assert [row[1:] for row in shared[0].rows] == [["0%", "100%"], ["0%", "80%"], ill]
     assert "Linz" not in str(shared)
 
 

@@ -99,10 +99,13 @@ def test_a_page_is_ours_until_one_byte_of_it_changes(tmp_path):
 
 
 def test_pages_of_earlier_releases_are_redrawn_unless_they_were_added_to(checked):
-    for name in ("report.html", "summary.md"):
-        text = (checked / name).read_text("utf-8")
-        (checked / name).write_text(text[: text.rindex("\n<!-- heatproof")], "utf-8")
-    old = (checked / "summary.md").read_bytes()
+    text = (checked / "report.html").read_text("utf-8")
+    (checked / "report.html").write_text(text[: text.rindex("\n<!-- heatproof")], "utf-8")
+    old = (
+        b"### heatproof: Checks of images\n\n- **Is the data sound?** (passed) Yes.\n\n"
+        b"Ranges in brackets are 95% intervals.\n"
+    )
+    (checked / "summary.md").write_bytes(old)
     assert why_page_stays(checked / "report.html") is None
     hp.open_run(checked).write_report()
     (checked / "summary.md").write_bytes(old + b"Reviewed on Monday.\n")

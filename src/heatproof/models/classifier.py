@@ -287,7 +287,7 @@ def has_random_weights(classifier: Classifier) -> bool:
 def model_settings(classifier: Classifier) -> dict[str, Any]:
     """What a folder keeps of a model: each option, as it took effect where that is known."""
     known, module = details(classifier), classifier.module
-    settings = {
+    return {
         "model_weights": fingerprint(classifier),
         **recorded(known.options),
         "classes": classifier.classes if known.named else None,
@@ -297,8 +297,6 @@ def model_settings(classifier: Classifier) -> dict[str, Any]:
         "output": known.output,
         "task": classifier._decision.task,
     }
-    # Stored results know their model by a digest of these, which an unused option must not change.
-    return {k: v for k, v in settings.items() if v is not None or k not in ("features", "task")}
 
 
 def all_outputs(classifier: Classifier) -> list[str]:

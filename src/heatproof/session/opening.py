@@ -337,12 +337,18 @@ def _runners(
         replace(
             base,
             execute=partial(pool.execute, at) if pool else in_process(model.network),
-            model=digest(known.name(f"{_prefix(at)}model", model.responses), model.settings),
+            model=digest(known.name(f"{_prefix(at)}model", model.responses), _in_use(model)),
             scale=model.scale,
             prefix=_prefix(at),
         )
         for at, model in enumerate(models)
     ]
+
+
+def _in_use(model: OpenModel) -> dict[str, Any]:
+    """Stored results know a model by these settings, so an option that it lacks is none of them."""
+    rare = ("features", "task")
+    return {k: v for k, v in model.settings.items() if v is not None or k not in rare}
 
 
 def _prefix(position: int) -> str:

@@ -83,12 +83,14 @@ def _of_evaluations(about: Entry, scored: list[Sample]) -> _Outcome:
         name for name, ppv in ppvs.items() if known(ppv["first"]) and not known(ppv["second"])
     ]
     overall = [first.paired(about["lead"], positive if about["lead"] == "auroc" else None)]
-    if about.get("exclusive") and about.get("kind") != "grades":
+    if about.get("exclusive") and about.get("kind") != "grades" and about["lead"] != "accuracy":
         overall.append(first.paired("accuracy"))
     ranked = classes if about.get("has_probabilities", True) and len(classes) > 1 else []
     lower = [name for name in ranked if first.paired("auroc", name).trend < 0]
     is_mirrored = about.get("exclusive") and len(classes) == 2
+    gone = [name for name in dropped if name in lost]
     remark = sentences(
+        gone and f"B never predicts {listed(gone)}.",
         positive and positive not in lost and f"The {first.paired('sensitivity', positive)}.",
         lower and not is_mirrored and f"AUROC is lower in B for {listed(lower, 5)}.",
         lower and len(classes) > 5 and "Among many classes, a few differ by chance alone.",
