@@ -168,3 +168,15 @@ def test_an_audit_of_grades(table, tmp_path):
     assert run.summary["classification"]["accuracy"] == 1
     assert set(run.table("overlays")["target"]) == {"expected grade"}
     assert 0 < run.summary["uncertainty"][0]["value_spread"] < 0.1
+
+
+@pytest.mark.parametrize(
+    ("task", "column", "explained"),
+    [("regression", "area", "area"), ("ordinal", "grade", "expected grade")],
+)
+def test_the_report_shows_a_heatmap_though_no_method_was_rated(
+    table, tmp_path, task, column, explained
+):
+    options = {"label_column": column, "only": ["evaluate", "uncertainty"], "passes": 2}
+    run = hp.audit(table, lesions.classifier(task), out=tmp_path, **options, **QUIET)
+    assert f"Grad-CAM for {explained}" in run.write_report().read_text("utf-8")

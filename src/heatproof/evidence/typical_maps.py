@@ -168,7 +168,7 @@ def _passes(source: Source, first: str | None) -> Iterator[Mapped]:
 
 
 def _typical_of(source: Source, ids: list[str], first: str | None) -> pd.DataFrame:
-    """By the model's confidence, of scans whose maps explain `--target` or the prediction."""
+    """By confidence or predicted number, of scans whose maps explain `--target` or the answer."""
     task, rows = (
         Task.of_summary(source.summary),
         source.predictions(["id", "predicted", "confidence"]),
@@ -180,4 +180,5 @@ def _typical_of(source: Source, ids: list[str], first: str | None) -> pd.DataFra
     elif str(target).isdecimal() and str(target) not in task.classes:
         target = task.classes[int(target)]
     targets = rows["predicted"] if target is None else str(target)
-    return typical(rows.assign(target=targets, rank=rows["confidence"]), task, first)
+    rank = rows["confidence" if task.has_classes else "predicted"]
+    return typical(rows.assign(target=targets, rank=rank), task, first)
