@@ -96,19 +96,12 @@ def forest(
     first = next(iter(rows.values()))
     figure, axes = style.rows_panel(rows, label(x or capital(first.measure), 60), 0.2)
     figure.set_figwidth(1.4 * style.WIDTH)
-    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
     for place, (name, row) in enumerate(rows.items()):
-        colour, found = ORANGE if name in marked else BLUE, row.estimate
-        axes.plot([found.low, found.high], [place] * 2, color=colour, linewidth=1.8)
-        axes.plot(found.mean, place, "o", color=colour, markersize=6, clip_on=False)
-        axes.text(1.03, place, f"{row:interval}", color=INK, **beside)
+        _forest_row(axes, place, row, f"{row:interval}", name in marked)
     _named_reference(axes, reference)
     if limits:
         axes.set_xlim(*limits)
-    axes.locator_params(axis="x", nbins=5)
-    axes.xaxis.set_major_formatter(
-        lambda value, _: first.spell(round(value, 9)).replace(".0%", "%")
-    )
+    _ticks_like(axes, first)
     return figure
 
 
@@ -123,20 +116,38 @@ def forests(
     places = [(heading, name) for heading, rows in panels.items() for name in (None, *rows)]
     figure, axes = style.rows_panel((name or "" for _, name in places), label(x, 80), 0.2)
     figure.set_figwidth(1.7 * style.WIDTH)
-    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
     for place, (heading, name) in enumerate(places):
         if name is None:
-            axes.text(-0.01, place, label(heading), weight="bold", ha="right", **beside)
+            _beside(axes, -0.01, place, label(heading), weight="bold", ha="right")
             continue
-        row, colour = panels[heading][name], ORANGE if (heading, name) in marked else BLUE
-        axes.plot([row.estimate.low, row.estimate.high], [place] * 2, color=colour, linewidth=1.8)
-        axes.plot(row.estimate.mean, place, "o", color=colour, markersize=6, clip_on=False)
+        row = panels[heading][name]
         text = ", ".join(filter(None, [f"{row:interval}", label(row.sample, 40)]))
-        axes.text(1.03, place, text, color=INK, **beside)
+        _forest_row(axes, place, row, text, (heading, name) in marked)
     _named_reference(axes, reference)
     axes.locator_params(axis="x", nbins=5)
     axes.xaxis.set_major_formatter(lambda value, _: reference.spell(round(value, 9)))
     return figure
+
+
+def _forest_row(axes: "Axes", place: int, row: Quantity, text: str, is_marked: bool) -> None:
+    colour, found = ORANGE if is_marked else BLUE, row.estimate
+    axes.plot([found.low, found.high], [place] * 2, color=colour, linewidth=1.8)
+    axes.plot(found.mean, place, "o", color=colour, markersize=6, clip_on=False)
+    _beside(axes, 1.03, place, text, color=INK)
+
+
+def _beside(axes: "Axes", across: float, place: float, text: str, **look: Any) -> None:
+    """On a row. `across` is a share of the axes' width."""
+    axes.text(
+        across, place, text, transform=axes.get_yaxis_transform(), va="center", size=FONT, **look
+    )
+
+
+def _ticks_like(axes: "Axes", figure: Quantity) -> None:
+    axes.locator_params(axis="x", nbins=5)
+    axes.xaxis.set_major_formatter(
+        lambda value, _: figure.spell(round(value, 9)).replace(".0%", "%")
+    )
 
 
 def _named_reference(axes: "Axes", reference: Quantity | None) -> None:
@@ -191,14 +202,13 @@ def _rows_under_headings(
         lines.extend(panels[name])
     names = ["" if isinstance(line, str) else line.name for line in lines]
     figure, axes = style.rows_panel(names, label(x, 50), extra=extra - 0.04 * len(lines))
-    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
     rows = {}
     for place, line in enumerate(lines):
         if isinstance(line, str):
             ground = {"color": "white", "pad": 1}
-            axes.text(0, place + 0.1, label(line, 36), weight="bold", bbox=ground, **beside)
+            _beside(axes, 0, place + 0.1, label(line, 36), weight="bold", bbox=ground)
         else:
-            axes.text(1.02, place, counted(line.images, "image"), color=GREY, **beside)
+            _beside(axes, 1.02, place, counted(line.images, "image"), color=GREY)
             rows[place] = line
     return figure, axes, rows
 
@@ -378,7 +388,6 @@ def pairs(
     figure, axes = style.rows_panel(rows, label(x, 70), 0.3 + 0.1 * len(rows))
     figure.set_figwidth(1.4 * style.WIDTH)
     _reference(axes, reference)
-    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": FONT}
     for place, (name, row) in enumerate(rows.items()):
         colour = ORANGE if name in marked else BLUE
         sides = (row.baseline, place - 0.16, GREY, "white"), (row, place + 0.16, colour, colour)
@@ -390,14 +399,11 @@ def pairs(
                 axes.hlines(at, found.low, found.high, color=edge, linewidth=1.4)
                 axes.plot(found.mean, at, "o", color=edge, markerfacecolor=face, clip_on=False)
         text = f"{row.baseline or MISSING} \N{RIGHTWARDS ARROW} {row}"
-        axes.text(1.04, place, text, color=ORANGE if name in marked else INK, **beside)
+        _beside(axes, 1.04, place, text, color=ORANGE if name in marked else INK)
     first = next(iter(rows.values()))
     if first.style in ("percent", "tenths"):
         axes.set_xlim(0, 1)
-    axes.locator_params(axis="x", nbins=5)
-    axes.xaxis.set_major_formatter(
-        lambda value, _: first.spell(round(value, 9)).replace(".0%", "%")
-    )
+    _ticks_like(axes, first)
     ring = axes.scatter([], [], color="white", edgecolors=GREY)
     style.legend(figure, [ring, axes.scatter([], [], color=BLUE)], names)
     return figure
