@@ -89,7 +89,7 @@ def is_document(path: Path) -> bool:
     try:
         kind = medical_package("pydicom").filereader.read_file_meta_info(path)
         return "Image Storage" not in kind.MediaStorageSOPClassUID.name
-    except Exception:
+    except Exception:  # It may be a lost slice then, and the caller reports why it is unreadable.
         return False
 
 
