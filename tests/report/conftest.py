@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from browsing import settle
 from report_runs import copy_of, make_runs
 
 from heatproof.api.reporting import write_report
@@ -80,6 +81,7 @@ def visit(browser):
 
     def go(path, fragment=""):
         page.goto(path.as_uri() + fragment)
+        settle(page)
         return page
 
     yield go

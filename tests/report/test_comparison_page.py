@@ -1,6 +1,7 @@
 """A comparison as its reader meets it."""
 
 import pytest
+from browsing import follow
 from report_runs import CLASSES, copy_of
 
 from heatproof.analyses.comparison.page import PAGE
@@ -37,7 +38,7 @@ def test_a_lost_class_comes_first_and_the_shortcuts_stand_side_by_side(visit, ru
     first = page.locator(".card h3").first.inner_text()
     assert first == "B finds only 29.0% of malignant cases; A found 67.0%."
     assert "on 99 malignant images" in page.inner_text("#performance")
-    page.locator(".card", has_text="B still takes the mark").locator("a.to-evidence").click()
+    follow(page.locator(".card", has_text="B still takes the mark").locator("a.to-evidence"))
     assert 0 < page.locator("#figure-cue-changes").bounding_box()["y"] < 200
     drawn = page.locator("#figure-cue-changes text").all_text_contents()
     assert {"+0.41 \N{RIGHTWARDS ARROW} +0.37", "+0.30 \N{RIGHTWARDS ARROW} +0.01"} <= set(drawn)
@@ -50,7 +51,7 @@ def test_every_changed_prediction_is_listed_and_pictured(visit, reports, runs):
     changed = changes[changes["change"] != "same"]
     assert set(runs["models"].table("scans")["id"]) == set(changed["id"]) != set()
     for kind, rows in changed.groupby("change"):
-        page.click(f"#cases a[href='#list={kind.replace(' ', '-')}']")
+        follow(page.locator(f"#cases a[href='#list={kind.replace(' ', '-')}']").first)
         page.locator("#case-list button").last.click()
         names = page.locator("#case-list button").evaluate_all("all => all.map(one => one.title)")
         assert sorted(names) == sorted(rows["id"])

@@ -9,6 +9,7 @@ import shutil
 import numpy as np
 import pytest
 import toy
+from browsing import follow
 from PIL import Image
 from report_runs import CLASSES, SECRET
 from time_savers import no_guesses  # noqa: F401
@@ -82,7 +83,7 @@ def test_a_report_with_leaks_has_their_pictures_count_and_the_figures_without(pa
     actions = " ".join(page.locator("#data .action").all_inner_texts())
     assert re.search(rf"Without them, accuracy is {right.mean():.1%} \(.*\) on 48 test", actions)
     assert f"Image size alone identifies {CLASSES[2]}" in actions
-    card.locator(".to-cases").click()
+    follow(card.locator(".to-cases"))
     assert page.locator("#case-list button").count() == 6
     number = int(re.search(r"-(\d+)\.png", page.inner_text("#case-title"))[1])
     assert f"split: train\nimages/{SECRET}-{number - 9}.png" in beside(page).nth(1).inner_text()
@@ -119,7 +120,7 @@ def test_copies_are_on_the_first_screen_and_have_one_figure(visit, with_copies):
     text = page.locator("#data").text_content()
     assert set(re.findall(r"(\d+) of 64", text)) == {str(CONFLICTS), str(COPIES), "0"}
     assert "distinct" not in text
-    page.locator("#data .action", has_text="are copies").get_by_text("See the picture").click()
+    follow(page.locator("#data .action", has_text="are copies").get_by_text("See the picture"))
     assert page.locator("#figure-copies img").first.is_visible()
 
 
@@ -140,7 +141,7 @@ def test_doubted_labels_stand_beside_their_neighbours(visit, tmp_path, no_charts
     options = {"out": tmp_path / "run", "only": "check", "progress": False}
     run = hp.audit(tmp_path / "planted.csv", toy.classifier(), **options)
     page = visit(run.path / "report.html")
-    page.locator(".card", has_text="4 of 60 labels look wrong.").locator(".to-cases").click()
+    follow(page.locator(".card", has_text="4 of 60 labels look wrong.").locator(".to-cases"))
     suggested = {row["image"]: row["suggested"] for row in downloaded(page)}
     assert suggested == {name: name.split("/")[0] for name in toy.WRONG_LABELS}
     true = suggested[page.inner_text("#case-title")]

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from browsing import follow, settle
 from report_runs import CLASSES, SECRET, copy_of
 
 from heatproof.api.reporting import first_screen, source_of, verdict_of, write_report
@@ -151,8 +152,7 @@ def test_a_card_lands_on_its_picture_below_the_bar_however_deeply_it_is_folded(
     page = visit(crowded(runs, tmp_path, 1, "ill"))
     for size in (LAPTOP, PHONE):
         page.set_viewport_size(size)
-        page.locator(".card .to-evidence").click()
-        page.locator("#figure-a").wait_for()
+        follow(page.locator(".card .to-evidence"))
         bar = page.locator("nav").bounding_box()
         assert bar["y"] == 0
         assert bar["height"] <= page.locator("#figure-a").bounding_box()["y"] < size["height"] / 2
@@ -178,7 +178,8 @@ def test_a_phone_reaches_every_column_and_names_stay_text(visit, reports, kind):
     unfold(page)
     page.set_viewport_size(PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
-    page.wait_for_function(
+    settle(page)
+    assert page.evaluate(
         """() => [...document.querySelectorAll('.scroll')].every(frame =>
             frame.previousElementSibling.hidden === frame.scrollWidth <= frame.clientWidth + 1)"""
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from answers import reply
+from browsing import follow
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from toy import QUIET
@@ -60,8 +61,7 @@ def test_missed_cancers_lead_and_every_one_is_listed_surest_first(breast, visit)
     assert (
         "The model gets 50 of 81 normal cases wrong." in page.locator("#performance").text_content()
     )
-    page.locator(".card a.to-cases").first.click()
-    page.wait_for_function("document.querySelectorAll('#case-list button').length == 33")
+    follow(page.locator(".card a.to-cases").first)
     listed = page.locator("#case-list button").evaluate_all("all => all.map(one => one.title)")
     assert listed == [f"{at}.png" for at in range(220, 253)]
 
@@ -81,12 +81,9 @@ def test_a_gap_s_link_lands_on_its_figure_and_small_groups_take_one_sentence(bre
     run, report = breast
     gap = next(one for one in reply(run, PERFORMANCE).actions if one.picture == "subgroup-1")
     page = visit(report)
-    page.locator(".card", has_text="where site is “B”").locator("a.to-evidence").click()
+    follow(page.locator(".card", has_text="where site is “B”").locator("a.to-evidence"))
     chart = page.locator("#figure-subgroup-1")
-    page.wait_for_function(
-        "one => one.getBoundingClientRect().top < 300", arg=chart.element_handle()
-    )
-    assert chart.bounding_box()["y"] >= 0
+    assert 0 <= chart.bounding_box()["y"] < 300
     assert f"{gap.quantity:interval}" in chart.text_content()
     assert set(run.table("subgroup_errors")["id"]) == {f"{at}.png" for at in range(220, 253)}
     text = page.locator("#performance").text_content()

@@ -4,6 +4,7 @@ import csv
 import re
 
 import pytest
+from browsing import follow
 from report_runs import copy_of
 
 import heatproof as hp
@@ -29,7 +30,7 @@ def test_with_a_threshold_the_first_screen_has_the_promise_and_the_queue(visit, 
     assert "That includes 1 that the run skipped." in page.inner_text("#cases .answer")
     assert "Grad-CAM for the prediction, trusted" in page.inner_text("#verdict .maps")
 
-    page.click("#cases a[href='#list=queue']")
+    follow(page.locator("#cases a[href='#list=queue']").first)
     buttons = page.locator("#case-list button")
     assert buttons.evaluate_all("all => all.map(one => one.title)") == waiting
     page.select_option("#case-filters [name=list]", "all")

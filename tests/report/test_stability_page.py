@@ -6,6 +6,7 @@ import shutil
 import pytest
 import torch
 import toy
+from browsing import follow
 from time_savers import few_cases, no_guesses, no_near_copies  # noqa: F401
 
 import heatproof as hp
@@ -49,13 +50,13 @@ def test_the_answer_leads_to_the_maps_that_move_under_the_source_that_it_names(v
     card = page.locator(".card", has_text="heatmaps")
     sentence = f"A slight shift of the image changes {len(moving)} of {SAMPLE} grating heatmaps."
     assert card.locator("h3").inner_text() == sentence
-    card.locator("a.to-evidence").click()
+    follow(card.locator("a.to-evidence"))
     picture = page.locator("#stability figure").first
     assert page.url.endswith("#figure-moves") and picture.get_attribute("id") == "figure-moves"
     caption = f"grating for {moving['predicted'].iloc[0]}\nmap correlation {worst}"
     assert caption in picture.inner_text() and "shifted slightly" in picture.inner_text()
     assert not page.locator("#figure-confusion-consensus").is_visible()
-    card.locator("a.to-cases").click()
+    follow(card.locator("a.to-cases"))
     page.wait_for_selector(f"#case-notes >> text=map correlation is {worst}")
     assert sorted(listed(page)) == sorted(moving["id"])
 
