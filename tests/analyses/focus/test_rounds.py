@@ -8,7 +8,7 @@ from time_savers import no_guesses  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.analyses.focus import rounds
+from heatproof.evidence import rounds
 from heatproof.evidence.mosaics.dealing import build_mosaics
 from heatproof.evidence.mosaics.focus import TILES, UNITS, mosaic_mean
 from heatproof.stats import mean_interval

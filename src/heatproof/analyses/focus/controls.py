@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from heatproof.analyses.focus import by_class, rounds
+from heatproof.analyses.focus import by_class
 from heatproof.analyses.focus.results import Lag, PairedLead
 from heatproof.errors import MethodError
+from heatproof.evidence import rounds
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.maps import MapStage, Question, share_of

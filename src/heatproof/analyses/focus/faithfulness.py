@@ -10,10 +10,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from heatproof.analyses.focus import by_class, controls, rounds
+from heatproof.analyses.focus import by_class, controls
 from heatproof.analyses.focus.results import Faithfulness, Lag
 from heatproof.analyses.focus.road import imputed
 from heatproof.analyses.focus.verdict import collapses
+from heatproof.evidence import rounds
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.maps import MapStage, Question, questions

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from heatproof.analyses.focus import FocusOptions, by_class, rounds
+from heatproof.analyses.focus import FocusOptions, by_class
 from heatproof.analyses.focus.controls import SLOW_FORWARDS
 from heatproof.analyses.focus.verdict import IGNORES_WEIGHTS
+from heatproof.evidence import rounds
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.maps import share_of
 from heatproof.evidence.mosaics.focus import CHANCE, mosaic_mean

@@ -23,7 +23,6 @@ from heatproof.analyses.focus.results import (
     ShownMosaic,
     Verdict,
 )
-from heatproof.analyses.focus.rounds import reported
 from heatproof.analyses.focus.scoring import PICTURED, MosaicCounts, Scored, score
 from heatproof.analyses.focus.verdict import judge
 from heatproof.data.masks.sources import Masks
@@ -35,6 +34,7 @@ from heatproof.evidence.mosaics.dealing import LAYOUTS, Mosaic, build_mosaics, t
 from heatproof.evidence.mosaics.focus import FEWEST_IMAGES, TILES, UNITS, mosaic_mean
 from heatproof.evidence.mosaics.stage import MosaicJob, MosaicStage, mosaic_job, mosaic_picture
 from heatproof.evidence.predicting import has_skill
+from heatproof.evidence.rounds import reported
 from heatproof.methods.gradient_cams import in_families
 from heatproof.methods.protocol import Method
 from heatproof.methods.registry import METHOD_NAMES
