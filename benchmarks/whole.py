@@ -17,7 +17,7 @@ from peers import Peer
 
 # The command, with rounds that never settle.
 UNSTOPPED = (
-    "import sys; from heatproof.analyses.focus import rounds; rounds.STRICTNESS = 1e9; "
+    "import sys; from heatproof.evidence import rounds; rounds.STRICTNESS = 1e9; "
     "from heatproof.cli.main import main; sys.exit(main())"
 )
 CAMS = ("gradcam", "gradcam++", "layercam", "hirescam")
