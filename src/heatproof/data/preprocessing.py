@@ -71,6 +71,8 @@ class Example:
 
     x: Tensor
     locate: Callable[[], Geometry | Warp]
+    # `x` before it was normalised, unless a transform made it.
+    framed: Tensor | None = None
 
     def place(self, mask: Tensor) -> Tensor:
         """A mask of the file, moved to where the model sees those pixels."""
@@ -181,7 +183,7 @@ class Preprocessing:
         """One image (C, *grid) in [0, 1] as the network takes it, with its geometry."""
         if self.transform is None:
             framed, locate = self._frame(image, space)
-            return Example(self.normalise(framed), locate)
+            return Example(self.normalise(framed), locate, framed)
         if path is None:
             raise UsageError("this model's transform reads files; give it paths, not pixels.")
         x, affine = run_transform(self.transform, path, len(self.size))

@@ -1,6 +1,6 @@
 """The first stage: read each image once, and know it by its pixels from then on."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 from torch import Tensor
 
 from heatproof.data.facts import describe
+from heatproof.data.frames import KeptFrames
 from heatproof.data.images import Decoded, pixel_hash
 from heatproof.data.items import COLUMN, Item, files_of, item_stamp
 from heatproof.data.masks.sources import Mask
@@ -23,6 +24,10 @@ from heatproof.store.parts import Record
 from heatproof.views import View
 
 Reader = Callable[[Item], Decoded]
+
+# One for the process, since a worker gets its `Loader` anew with each part. It holds 660 photos
+# of 224 x 224 pixels.
+KEPT_FRAMES = KeptFrames(96 * 2**20)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,12 +77,23 @@ class Loader:
     def example(self, image: Indexed) -> tuple[Example, Decoded]:
         """The image as the network takes it, and as its file has it."""
         require_whole_files(self.preprocessing, [image.item])
-        decoded = self.decoded(image)
+        key, decoded = self._key(image), self.decoded(image)
         files = files_of(image.item) if self.preprocessing.transform else None
-        return self.preprocessing.example(decoded.pixels, files, decoded.space), decoded
+        example = self.preprocessing.example(decoded.pixels, files, decoded.space)
+        if key and example.framed is not None:
+            KEPT_FRAMES.keep(key, example.framed)
+        return example, decoded
 
     def input(self, image: Indexed) -> Tensor:
-        return self.example(image)[0].x
+        framed = KEPT_FRAMES.get(self._key(image))
+        if framed is None:
+            return self.example(image)[0].x
+        return self.preprocessing.normalise(framed.contiguous())
+
+    def _key(self, image: Indexed) -> Hashable:
+        """Changes with its files. None where only preparing it again would show a change."""
+        stamp = None if self.preprocessing.transform else item_stamp(image.item)
+        return stamp and (stamp, image.item, image.pixel_hash, self.preprocessing)
 
     def borrowed(self, image: Indexed) -> Tensor:
         """`input`, for a subject of another name, whose failure must say which image it was."""
@@ -88,9 +104,9 @@ class Loader:
 
     def input_and_mask(self, image: Indexed) -> tuple[Tensor, np.ndarray | None]:
         """The input, and the image's mask (if it has one) through the same geometry."""
-        example, decoded = self.example(image)
         if image.mask is None:
-            return example.x, None
+            return self.input(image), None
+        example, decoded = self.example(image)
         mask = image.mask.read(image.item, tuple(decoded.pixels.shape[1:]))
         return example.x, example.place(mask).numpy()
 

@@ -13,6 +13,7 @@ import torch
 from heatproof.data.labels.classes import distinct_names, match_classes, truths_of
 from heatproof.data.labels.numbers import numbers_of, readings
 from heatproof.errors import HeatproofError, UsageError, some
+from heatproof.evidence.indexing import KEPT_FRAMES
 from heatproof.evidence.options import Scope
 from heatproof.flags import recorded
 from heatproof.models.classifier import Classifier, Details, details, fingerprint, model_settings
@@ -91,7 +92,10 @@ def open_model(
         responses = _responses(network, settings["model_weights"], hardware)
         reopen = partial(_reopen, parcel, hardware, network.decision, responses, code_version())
         opener = parcel and packed(reopen)
-        yield OpenModel(known, task, truths, network, settings, responses, opener)
+        try:
+            yield OpenModel(known, task, truths, network, settings, responses, opener)
+        finally:
+            KEPT_FRAMES.clear()
 
 
 def task_of(
