@@ -151,8 +151,8 @@ class Network(nn.Module):
         x = self._engine.place(x)
         trace = self._engine.trace(InputSpec.of(x))
         middle = [trace.middle] if trace.middle else []
-        with HeadInputs(self.module, [*trace.heads, *middle]) as inputs:
-            scores = self._engine.scores(x, extra=self._extra)
+        inputs = HeadInputs(self.module, [*trace.heads, *middle])
+        scores = self._engine.scores(x, extra=self._extra, watcher=inputs)
         embeddings = inputs.embeddings(trace.heads, scores)
         return scores, embeddings, inputs.embeddings(middle, scores) if middle else embeddings
 

@@ -1,7 +1,7 @@
 """Running a borrowed module: traces, memory format, precision and the scores."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from heatproof.data.preprocessing import InputSpec
 from heatproof.errors import HeatproofError, UsageError, first_line
@@ -29,6 +30,7 @@ from heatproof.models.run.interception import Interceptor
 from heatproof.models.run.recomputation import no_checkpoints
 from heatproof.models.run.seeding import seeded
 from heatproof.models.run.tracing import ROWS, Trace, channels_last_format, probe_image, trace_model
+from heatproof.models.run.winograd import Winograd
 from heatproof.spatial import sides
 
 # Rearranging a hundred weights costs about what channels-last saves on one pixel. Two
@@ -80,10 +82,14 @@ class Engine:
         ]
         self._weight_count = sum(layer.weight.numel() for layer in self._convolutions)
         self._arranged: dict[torch.memory_format, list[nn.Parameter]] = {}
+        self._winograd: Winograd | None = None
+        self._is_copy = False
 
     def for_copy(self, module: nn.Module, probes: Probes) -> "Engine":
         """An engine for a copy of this one's module."""
-        return Engine(module, self.device, self.hardware, probes, self.extra)
+        engine = Engine(module, self.device, self.hardware, probes, self.extra)
+        engine._is_copy = True
+        return engine
 
     def trace(self, spec: InputSpec) -> Trace:
         if spec not in self.probes.traces:
@@ -122,18 +128,21 @@ class Engine:
         extra: Tensor | None = None,
         seed: int | None = 0,
         probing: bool = False,
+        watcher: AbstractContextManager[object] | None = None,
     ) -> Tensor:
         """The model's own scores (N, outputs) for a placed input, before any final softmax.
 
         A forward that draws random numbers gets them from `seed`. `probing` is in float32.
-        `extra` is (E,) or (N, E), and by default the typical row.
+        `extra` is (E,) or (N, E), and by default the typical row. A `watcher` is a function mode
+        that must see the forward's calls as the module makes them.
         """
         trace = self.trace(InputSpec.of(x))
         arguments = arguments_for(x, self.extra if extra is None else extra)
+        run = partial(self._scores, trace, masks=masks, seed=seed, probing=probing, watcher=watcher)
         if trace.one_at_a_time and len(x) > 1 and masks is None:
             rows = zip(*(argument.split(1) for argument in arguments), strict=True)
-            return torch.cat([self._scores(trace, row, None, seed, probing) for row in rows])
-        return self._scores(trace, arguments, masks, seed, probing)
+            return torch.cat([run(row) for row in rows])
+        return run(arguments)
 
     def _scores(
         self,
@@ -142,6 +151,7 @@ class Engine:
         masks: PassMasks | None,
         seed: int | None,
         probing: bool,
+        watcher: AbstractContextManager[object] | None = None,
     ) -> Tensor:
         ending, rows = trace.ending, len(arguments[0])
         before_squash = []
@@ -152,13 +162,20 @@ class Engine:
 
         dtype = PRECISIONS[self.hardware.precision]
         reduced = dtype != torch.float32 and not probing
+        # Its rounding differs from pixel to pixel, which would break the ties that a gradient
+        # follows through a flat background.
+        fast = None if probing or arguments[0].requires_grad else self._winograd
         with (
             seeded(seed, self.device) if trace.draws and seed is not None else nullcontext(),
             no_checkpoints(),
             torch.autocast(self.device.type, dtype if reduced else None, enabled=reduced),
             Interceptor(
-                masks.apply if masks else lambda call, output: output, on_squash, trace.squeezes
+                masks.apply if masks else lambda call, output: output,
+                on_squash,
+                trace.squeezes,
+                fast.conv2d if fast else functional.conv2d,
             ),
+            watcher or nullcontext(),
         ):
             output = self.module(*arguments)
         if before_squash:
@@ -222,6 +239,9 @@ class Engine:
                     nn.Parameter(_in_format(layer.weight, layout), False)
                     for layer in self._convolutions
                 ]
+            # A copy is gone too soon to repay the turning of its kernels.
+            if layout == torch.channels_last and self.device.type == "cpu" and not self._is_copy:
+                self._winograd = Winograd(self._arranged[layout])
         for layer, weight in zip(self._convolutions, self._arranged[layout], strict=True):
             layer._parameters["weight"] = weight
 

@@ -53,7 +53,8 @@ class Interceptor(TorchFunctionMode):
 
     The model's own dropout is switched off even where its author forgot to, and so is a
     `no_grad` block around a frozen backbone, which would cut the heatmap's gradient. Given the
-    `squeezes` of a larger batch, it takes only the same axes from a batch of one.
+    `squeezes` of a larger batch, it takes only the same axes from a batch of one. `conv2d`
+    stands in for torch's.
     """
 
     def __init__(
@@ -61,9 +62,10 @@ class Interceptor(TorchFunctionMode):
         on_call: Callable[[Call, Tensor], Tensor],
         on_squash: Callable[[int, str, Tensor], None],
         squeezes: Sequence[Squeeze] = (),
+        conv2d: Callable[..., Tensor] = functional.conv2d,
     ) -> None:
         super().__init__()
-        self._on_call, self._on_squash = on_call, on_squash
+        self._on_call, self._on_squash, self._conv2d = on_call, on_squash, conv2d
         self._calls = self._squashes = 0
         self.dropout_left_on = False
         self.squeezes: list[Squeeze] = []
@@ -73,6 +75,8 @@ class Interceptor(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if func is functional.conv2d and not kwargs:
+            return self._report(CONVOLUTION, self._conv2d(*args))
         if func in _WEIGHTED:
             result = func(*args, **kwargs)
             if isinstance(result, tuple):
