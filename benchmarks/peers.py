@@ -96,15 +96,16 @@ class Peer:
                 maps.append(cam(self.place(x[start : start + rows]), chosen))
         return np.concatenate(maps)
 
-    def torchcam(self, x, rows):
+    def torchcam(self, x, rows, targets=None):
         from torchcam.methods import GradCAM
 
         maps = []
         options = {} if self.prefix_tokens is None else {"reshape_transform": self.as_grid}
         with GradCAM(self.model, self.layer, **options) as cam:
-            for part in x.split(rows):
-                scores = self.model(self.place(part))
-                grid = cam(scores.argmax(1).tolist(), scores)[0]
+            for start in range(0, len(x), rows):
+                scores = self.model(self.place(x[start : start + rows]))
+                chosen = targets[start:][:rows] if targets else scores.argmax(1).tolist()
+                grid = cam(chosen, scores)[0]
                 large = functional.interpolate(grid[:, None], x.shape[-2:], mode="bilinear")
                 maps.append(large[:, 0].detach().cpu())
         return torch.cat(maps).nan_to_num()

@@ -115,12 +115,14 @@ class Bench:
         for name in ("grad-cam", "grad-cam" + FROZEN):
             peer = Peer(model, self.device, frozen=name != "grad-cam")
             draws[name] = partial(peer.gradcam, mosaics, peer.rows(2), targets)
-        rounds = 1 if self.device == "cpu" else 3
+        if available("torchcam"):
+            draws["torchcam" + FROZEN] = partial(peer.torchcam, mosaics, peer.rows(2), targets)
+        rounds = 1 if self.options.quick else 3
         times = in_turn({name: partial(rated, draw) for name, draw in draws.items()}, rounds)
         ours = times.pop("heatproof")
         for name, theirs in times.items():
             agreement = self.table.agreement(work, ours.result[0], theirs.result[0])
-            target = (2.5 if name == "grad-cam" else 1.1) if cnn else None
+            target = (2.5 if name == "grad-cam" else 1.3) if cnn else None
             self.table.race(work, ours, name, theirs, target, agreement)
 
     def bfloat16(self):
@@ -309,6 +311,7 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--model", default="resnet18.a1_in1k")
     parser.add_argument("--weights")
+    parser.add_argument("--against", help="the src/ of another version, for the row predictions")
     parser.add_argument("--quick", action="store_true", help="few items, to see that it runs")
     options = parser.parse_args()
     options.data = os.environ.get("HEATPROOF_DATA")

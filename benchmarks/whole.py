@@ -2,24 +2,42 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import torch
 from measuring import in_turn, verdict
 from peers import Peer
+from scipy.special import expit
 
 # The command, with rounds that never settle.
 UNSTOPPED = (
     "import sys; from heatproof.evidence import rounds; rounds.STRICTNESS = 1e9; "
     "from heatproof.cli.main import main; sys.exit(main())"
 )
+# What a user would write to predict the same images.
+LOOP = """
+import sys, time, timm, torch, torchvision
+name, device, data = sys.argv[1:]
+model = timm.create_model(name, pretrained=True).eval().to(device)
+transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+start = time.perf_counter()
+images = torchvision.datasets.ImageFolder(f"{data}/imagenette", transform)
+with torch.no_grad():
+    for x, _ in torch.utils.data.DataLoader(images, batch_size=32):
+        model(x.to(device)).softmax(1).cpu()
+print(time.perf_counter() - start)
+"""
 CAMS = ("gradcam", "gradcam++", "layercam", "hirescam")
 
 
@@ -28,56 +46,104 @@ class Finished:
     seconds: float
     gigabytes: float
     summary: dict
+    # By question: when its answer was first printed.
+    answers: dict
 
 
-def command(bench, verb, *flags, stopping=True):
+def command(bench, verb, *flags, start=("-m", "heatproof")):
     options = bench.options
     flags += ("--weights", options.weights) if options.weights else ()
     flags += ("--limit", 60) if options.quick else ()
     with tempfile.TemporaryDirectory() as out:
-        start = ["-m", "heatproof"] if stopping else ["-c", UNSTOPPED]
         words = [sys.executable, *start, verb, Path(options.data, "imagenette"), "--out", out]
         words += ["--model", options.model, "--device", bench.device, *flags]
         began = time.perf_counter()
-        process = subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
+        answers, line = {}, ""
+        for line in process.stderr:
+            if answer := re.match(r"So far +(\S+)", line):
+                answers.setdefault(answer[1], time.perf_counter() - began)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
-            raise SystemExit(f"failed: {process.args}")
+            raise SystemExit(f"failed: {process.args}\n{line}")
         seconds, peak = time.perf_counter() - began, usage.ru_maxrss / 1e6
         summary = json.loads(Path(out, "summary.json").read_text())
-    return Finished(seconds, peak / (1e3 if sys.platform == "darwin" else 1), summary)
+    return Finished(seconds, peak / (1e3 if sys.platform == "darwin" else 1), summary, answers)
 
 
-def plain_forward(bench):
-    """The seconds for one image of a batch, channels-last, at the best batch size."""
-    peer, x = Peer(bench.model, bench.device), bench.images(bench.model, bench.count(50, 440))
-    sizes = {rows: partial(peer.forwards, x, rows) for rows in {peer.rows(5), peer.rows(10)}}
-    return min(timing.seconds for timing in in_turn(sizes, 3).values()) / len(x)
+def plain_loop(bench):
+    """Its seconds in a process of its own, without the imports and the loading of the model."""
+    words = [sys.executable, "-c", LOOP, bench.options.model, bench.device, bench.options.data]
+    return float(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def audit(bench):
-    before, run = plain_forward(bench), command(bench, "audit")
-    each = (before + plain_forward(bench)) / 2
-    cost = run.seconds / each
-    bench.table.row(
-        *("`heatproof audit`", f"{run.seconds:.0f} s", "a plain forward", f"{1000 * each:.3g} ms"),
-        *(f"{cost:,.0f} forwards", verdict("8,000", cost <= 8000)),
-    )
+    before = plain_loop(bench)
+    with tempfile.NamedTemporaryFile("r") as account:
+        run = command(bench, "audit", start=[Path(__file__).with_name("profiled.py"), account.name])
+        parts = json.load(account)
+    loop = (before + plain_loop(bench)) / 2
+    waits = {"`heatproof audit`": (run.seconds, 8)} | {
+        f"its answer on {question}": (seconds, None if place else 2)
+        for place, (question, seconds) in enumerate(run.answers.items())
+    }
+    for work, (seconds, most) in waits.items():
+        bench.table.row(
+            *(work, f"{seconds:.1f} s", "a plain loop", f"{loop:.1f} s"),
+            f"{seconds / loop:.2f}x its time",
+            verdict(f"at most {most}x", seconds <= most * loop) if most else "",
+        )
     peak = f"{run.gigabytes:.2f} GB", verdict("under 2 GB", run.gigabytes < 2)
     bench.table.row("its peak memory", "", "", "", *peak)
-    parts = {
-        f"its {name}": f"{time / each:,.0f} forwards"
-        for name, time in run.summary["timing"].items()
+    parts["all"] = sum(map(Counter, parts.values()), Counter())
+    for name, part in parts.items():
+        bench.table.row(
+            *(f"its part: {name}", f"{part['seconds']:.1f} s", "", ""),
+            f"{part.get('forwards', 0):,.0f} forwards; {part.get('network', 0):.1f} s in the "
+            f"network, {part.get('reading', 0):.1f} s of reading",
+        )
+
+
+def predictions(bench):
+    """`evaluate` on a file of 1,000 predictions, beside the mere import of torch."""
+    random = np.random.default_rng(0)
+    ill = random.random(1000) < 0.3
+    rows = {
+        "image": [f"{number}.png" for number in range(1000)],
+        "label": np.where(ill, "ill", "healthy"),
+        "patient": random.integers(700, size=1000),
+        "sex": random.choice(["F", "M"], 1000),
+        "ill": expit(random.normal(np.where(ill, 1.5, -1.5))),
     }
-    parts["its mosaics"] = ", ".join(f"{e['method']} {e['mosaics']}" for e in run.summary["focus"])
-    for name, text in parts.items():
-        bench.table.row(name, "", "", "", text)
+    with tempfile.TemporaryDirectory() as folder:
+        file, table = Path(folder, "predictions.csv"), pd.DataFrame(rows)
+        table.assign(healthy=1 - table["ill"]).to_csv(file, index=False)
+
+        def evaluate(source=None):
+            words = [sys.executable, "-m", "heatproof", "evaluate", file, "--predictions", file]
+            words += ["--out", tempfile.mkdtemp(dir=folder)]
+            settings = os.environ | ({"PYTHONPATH": source} if source else {})
+            subprocess.run(words, capture_output=True, check=True, env=settings)
+
+        works = {
+            "ours": evaluate,
+            "`import torch`": partial(subprocess.run, [sys.executable, "-c", "import torch"]),
+        }
+        if bench.options.against:
+            works["the source of --against"] = partial(evaluate, bench.options.against)
+        times = in_turn(works, 5)
+    ours = times.pop("ours")
+    for name, theirs in times.items():
+        bench.table.race("`evaluate --predictions`, 1,000 rows", ours, name, theirs)
 
 
 def stopping(bench):
     def trusted(seed, stops):
         methods = [f"--method={name}" for name in (*CAMS[:3], "lrp", "smoothgrad")]
-        run = command(bench, "focus", "--preset", "quick", "--seed", seed, *methods, stopping=stops)
+        start = ("-m", "heatproof") if stops else ("-c", UNSTOPPED)
+        run = command(bench, "focus", "--preset", "quick", "--seed", seed, *methods, start=start)
         return ", ".join(sorted(run.summary["verdict"]["trusted"]))
 
     with ThreadPoolExecutor(1 if bench.device == "cpu" else 6) as pool:
@@ -144,4 +210,4 @@ def compiled(bench):
         bench.table.race(work, times[name], "plain", times["plain"])
 
 
-ROWS = {row.__name__: row for row in (audit, stopping, cams, busy, workers, compiled)}
+ROWS = {row.__name__: row for row in (audit, predictions, stopping, cams, busy, workers, compiled)}
