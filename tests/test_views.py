@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from sample_volumes import LESION, ORDERS, reordered, scan
 
 from heatproof.data.geometry.space import Space
-from heatproof.spatial import Geometry, Turn
+from heatproof.shapes import Turn
+from heatproof.spatial import Geometry
 from heatproof.views import SHOWN_AXES, View
 
 

@@ -41,3 +41,11 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote."""
     lines = str(error).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only CUDA's allocator has an error type of its own, which torch defines.
+    signs = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
+    if isinstance(error, RuntimeError):
+        return type(error).__name__ == "OutOfMemoryError" or any(s in str(error) for s in signs)
+    return isinstance(error, MemoryError)

@@ -12,3 +12,5 @@ MAX_LABEL_FILE_BYTES = 500_000_000
 LEAST_SHORTCUT = 0.1
 # Above this share of the images, unstable maps or flipping classes call for a closer look.
 MANY_CHANGES = 0.1
+# From fewer independent images, no probe learns a class, so its labels are not judged.
+LEAST_UNITS = 5

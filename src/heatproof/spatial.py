@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter, maximum_filter
 from torch import Tensor
 from torch.nn import functional
 
-Size = tuple[int, ...]
+from heatproof.shapes import Size, Turn
 
 INTERPOLATIONS = {
     "bilinear": Image.Resampling.BILINEAR,
@@ -89,23 +89,6 @@ def blur(image: Tensor, cells: Size) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Turn:
-    """The spatial axes in another `order`, and then those in `flipped` reversed."""
-
-    order: tuple[int, ...]
-    flipped: tuple[int, ...] = ()
-
-    def apply(self, values: Tensor) -> Tensor:
-        first = values.ndim - len(self.order)
-        turned = values.permute(*range(first), *(first + axis for axis in self.order))
-        return turned.flip([first + axis for axis in self.flipped]).contiguous()
-
-    def undo(self, values: Tensor) -> Tensor:
-        back = tuple(np.argsort(self.order).tolist())
-        return Turn(back, tuple(self.order[axis] for axis in self.flipped)).apply(values)
-
-
-@dataclass(frozen=True)
 class Geometry:
     """The turn, resizes and crops that take an image from the grid `source` to another."""
 
@@ -122,12 +105,7 @@ class Geometry:
     def to_source(self) -> np.ndarray:
         """The affine matrix from an index of the result to one of `source`."""
         rank, grids = len(self.source), self._grids
-        matrix = np.eye(rank + 1)
-        if self.turn:
-            matrix = matrix[:, [*self.turn.order, rank]]
-            for axis in self.turn.flipped:
-                matrix[:, rank] += matrix[:, axis] * (grids[0][axis] - 1)
-                matrix[:, axis] *= -1
+        matrix = self.turn.to_source(self.source) if self.turn else np.eye(rank + 1)
         for grid, (size, start) in zip(grids, self.steps, strict=False):
             scale = np.ones(rank) if start else np.divide(grid, size)
             step = np.diag([*scale, 1])
@@ -137,7 +115,7 @@ class Geometry:
 
     @property
     def _grids(self) -> list[Size]:
-        first = tuple(self.source[axis] for axis in self.turn.order) if self.turn else self.source
+        first = self.turn.size(self.source) if self.turn else self.source
         return [first, *(size for size, _ in self.steps)]
 
     def resized(self, size: Sequence[int]) -> "Geometry":
@@ -200,7 +178,3 @@ def warp(images: Tensor, scales: Tensor, shifts: Tensor, fill: Tensor | float | 
     mode = "bicubic" if scales.shape[1] == 2 else "bilinear"
     moved = functional.grid_sample(images, grid, mode, "border", align_corners=False)
     return moved if fill is None else torch.where((grid.abs() <= 1).all(-1)[:, None], moved, fill)
-
-
-def sides(size: Sequence[float]) -> str:
-    return " x ".join(f"{side:.10g}" for side in size)

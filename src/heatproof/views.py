@@ -10,7 +10,8 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from heatproof.pictures import fitted
-from heatproof.spatial import Size, Turn, resample, resize
+from heatproof.shapes import Size, Turn
+from heatproof.spatial import resample, resize
 
 _SIDE, _MARGIN = 320, 15
 # A volume is shown with its axes running down, to the back, and to the patient's right.

@@ -27,13 +27,14 @@ from sklearn.metrics import roc_auc_score
 
 from heatproof.analyses.shortcuts.attributes import testing
 from heatproof.analyses.shortcuts.attributes.cells_page import score_chart
-from heatproof.analyses.shortcuts.attributes.pictures import chief_cells, with_pictures
+from heatproof.analyses.shortcuts.attributes.pictures import with_pictures
 from heatproof.analyses.shortcuts.page import PAGE
 from heatproof.analyses.shortcuts.results import WithoutFinding
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.attribute import Attribute
 from heatproof.evidence.attributes.results import attribute_rows
 from heatproof.evidence.attributes.testing import put_to_test
+from heatproof.evidence.attributes.wording import chief_cells
 from heatproof.files import plain
 from heatproof.report.questions import SHORTCUTS
 from heatproof.report.rendering import Embedder

@@ -6,7 +6,6 @@ from typing import Any
 
 from heatproof.api.results import Run
 from heatproof.flags import dashed, flags_of, several
-from heatproof.models.classifier import Classifier, details
 from heatproof.session.request import option_groups
 
 
@@ -28,11 +27,12 @@ def command_line(verb: str, positional: list[Any], options: dict[str, Any]) -> s
 
 
 def _word(value: Any) -> str:
-    if isinstance(value, Classifier):
-        known = details(value)
-        return f"<{known.name}>"
     if isinstance(value, Run):
         return str(value.path)
     if isinstance(value, str | int | float | Path):
         return str(value)
+    from heatproof.models.classifier import Classifier, details
+
+    if isinstance(value, Classifier):
+        return f"<{details(value).name}>"
     return f"<{getattr(value, '__name__', type(value).__name__)}>"

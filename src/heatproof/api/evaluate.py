@@ -16,8 +16,7 @@ from heatproof.flags import dashed, read_options
 from heatproof.models.class_names import read_class_names
 from heatproof.models.options import ModelOptions
 from heatproof.session.expected import with_expected_settled
-from heatproof.session.fingerprints import input_paths
-from heatproof.session.request import Request
+from heatproof.session.request import Request, input_paths
 from heatproof.session.summary import NO_MODEL, RunResults
 from heatproof.store.folder import default_folder
 from heatproof.store.writer import write_run

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from heatproof.errors import OUT_OF_MEMORY, HeatproofError
-from heatproof.models.run.hardware import is_out_of_memory
+from heatproof.errors import OUT_OF_MEMORY, HeatproofError, is_out_of_memory
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from heatproof.analyses import ANALYSES
 from heatproof.analyses.comparison import page as comparison_page
-from heatproof.analyses.performance.set_up import set_up
+from heatproof.analyses.performance.set_up_page import set_up
 from heatproof.analyses.review import page as review_page
 from heatproof.analyses.stability import study_page
 from heatproof.api import left_out

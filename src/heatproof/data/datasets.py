@@ -58,7 +58,7 @@ def _decode_volume(image: Any, bounds: Range | None) -> Decoded:
     space = Space.of(affine) if affine.shape == (4, 4) and (affine != np.eye(4)).any() else None
     volume = Voxels(values.shape[1:], len(values), space, "Dataset", str(values.dtype), values.copy)
     pixels = unit_channels(volume.load(), bounds or _own_range(values))
-    return Decoded(torch.from_numpy(pixels), volume.format, volume.mode, space=space)
+    return Decoded(pixels, volume.format, volume.mode, space=space)
 
 
 def _channels_first(image: Any, values: np.ndarray, rank: int) -> np.ndarray:

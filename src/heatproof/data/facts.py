@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from heatproof.data.copies.signatures import signatures
 from heatproof.data.formats.decoding import LUMA
@@ -21,7 +20,7 @@ _BORDER_SHARE = 0.04
 
 def describe(decoded: Decoded) -> dict[str, Any]:
     """2 KB, or 5 for a volume. Brightness and border are mean grey levels in [0, 1]."""
-    values = without_repeated_channels(decoded.pixels).astype(np.float32, copy=False)
+    values = without_repeated_channels(decoded.array).astype(np.float32, copy=False)
     grey = _grey(values)
     height, width = grey.shape[-2:]
     edges = []
@@ -30,7 +29,7 @@ def describe(decoded: Decoded) -> dict[str, Any]:
         edges += [grey[(*before, slice(rim))], grey[(*before, slice(-rim, None))]]
     thumbnail, detail = signatures(grey)
     return {
-        "pixel_hash": pixel_hash(torch.from_numpy(values)),
+        "pixel_hash": pixel_hash(values),
         "width": width,
         "height": height,
         "pixel_aspect": decoded.aspect,

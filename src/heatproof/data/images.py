@@ -1,4 +1,4 @@
-"""Any image file as a float32 tensor in [0, 1]."""
+"""Any image file as float32 values in [0, 1]. Listing images does not load torch."""
 
 import hashlib
 import os
@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import ArrayLike
 
 from heatproof.data.formats import arrays, dicom, nifti, pictures, tiff
 from heatproof.data.formats.decoding import (
@@ -23,7 +23,10 @@ from heatproof.data.formats.volumes import open_voxels, same_grid
 from heatproof.data.formats.voxels import check_voxels, unit_channels
 from heatproof.data.geometry.space import Space
 from heatproof.errors import ImageError, first_line
-from heatproof.spatial import sides
+from heatproof.shapes import sides
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _OWN_SUFFIXES = dicom.SUFFIXES | nifti.SUFFIXES | arrays.SUFFIXES
 
@@ -35,7 +38,7 @@ class Decoded:
     A volume's pixels are (C, *its three axes as stored), and `space` says where they lie.
     """
 
-    pixels: Tensor
+    array: np.ndarray
     format: str
     mode: str
     aspect: float = 1.0
@@ -43,6 +46,16 @@ class Decoded:
     # Whether an EXIF orientation or transparency makes --as-stored change these pixels.
     differs_as_stored: bool = False
     technical: TechnicalFields = ()
+
+    @property
+    def pixels(self) -> "Tensor":
+        return _tensor(self.array)
+
+
+def _tensor(array: np.ndarray) -> "Tensor":
+    import torch
+
+    return torch.from_numpy(array)
 
 
 def image_suffix(name: str) -> str:
@@ -174,7 +187,7 @@ def decode_channels(
     for path in paths:
         with channel_errors(paths, path):
             found.append(decode(path, frame, axis, intensity_range, as_stored))
-            first, own = (each.pixels.shape[1:] for each in (found[0], found[-1]))
+            first, own = (each.array.shape[1:] for each in (found[0], found[-1]))
             if own != first:
                 raise ImageError(
                     f"its grid is {sides(own)} and the first file's {sides(first)}. "
@@ -183,31 +196,27 @@ def decode_channels(
     if len(found) == 1:
         return found[0]
     planes = [
-        each.pixels.numpy() if arrays.is_array(path) else without_repeated_channels(each.pixels)
+        each.array if arrays.is_array(path) else without_repeated_channels(each.array)
         for path, each in zip(paths, found, strict=True)
     ]
     differs = any(each.differs_as_stored for each in found)
-    return replace(
-        found[0], pixels=torch.from_numpy(np.concatenate(planes)), differs_as_stored=differs
-    )
+    return replace(found[0], array=np.concatenate(planes), differs_as_stored=differs)
 
 
 def decode_volume(paths: Sequence[str], intensity_range: Range | None = None) -> Decoded:
     """The volumes of one case as channels, on the first one's stored grid."""
-    volumes, geometries, channels = [], [], []
+    volumes, turns, channels = [], [], []
     for path in paths:
         with channel_errors(paths, path):
             volumes.append(open_voxels(path))
-            geometries.append(same_grid(volumes[-1], volumes[0]))
+            turns.append(same_grid(volumes[-1], volumes[0]))
     first = volumes[0]
     check_voxels(first.grid, sum(volume.channels for volume in volumes))
-    for path, volume, geometry in zip(paths, volumes, geometries, strict=True):
+    for path, volume, turn in zip(paths, volumes, turns, strict=True):
         with channel_errors(paths, path):
-            values = torch.from_numpy(
-                unit_channels(volume.load(), intensity_range, volume.inverted)
-            )
-            channels.append(values if volume is first else geometry.apply(values))
-    pixels = channels[0] if len(channels) == 1 else torch.cat(channels)
+            values = unit_channels(volume.load(), intensity_range, volume.inverted)
+            channels.append(values if volume is first else turn.apply(_tensor(values)).numpy())
+    pixels = channels[0] if len(channels) == 1 else np.concatenate(channels)
     return Decoded(pixels, first.format, first.mode, space=first.space, technical=first.technical)
 
 
@@ -225,8 +234,8 @@ def read_volume(
         raise ImageError(f"{files[0]}: {error}") from error.__cause__
 
 
-def channels_first(pixels: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1)))
+def channels_first(pixels: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1))
 
 
 def read_image(
@@ -235,7 +244,7 @@ def read_image(
     frame: int | None = None,
     axis: int | None = None,
     intensity_range: tuple[float, float] | None = None,
-) -> Tensor:
+) -> "Tensor":
     """An image as a viewer shows it: a float32 tensor (1 or 3, H, W) in [0, 1].
 
     Bytes are divided by 255. Deeper values become (value - low) / (high - low), clipped, unless
@@ -263,16 +272,15 @@ def read_image(
         raise ImageError(f"{path}: {error}") from error.__cause__
 
 
-def without_repeated_channels(pixels: Tensor) -> np.ndarray:
+def without_repeated_channels(values: np.ndarray) -> np.ndarray:
     """(C, *grid), with one channel where all are the same."""
-    values = pixels.detach().cpu().numpy()
     grey = all(np.array_equal(values[0], channel) for channel in values[1:])
     return values[:1] if grey else values
 
 
-def pixel_hash(pixels: Tensor) -> str:
+def pixel_hash(pixels: ArrayLike) -> str:
     """A name for the decoded pixels. Grey has the same one whether stored as grey or RGB."""
-    values = np.ascontiguousarray(without_repeated_channels(pixels), dtype="<f4")
+    values = np.ascontiguousarray(without_repeated_channels(np.asarray(pixels)), dtype="<f4")
     hasher = hashlib.sha256(str(values.shape).encode())
     hasher.update(values.data)
     return hasher.hexdigest()[:32]

@@ -22,7 +22,8 @@ from heatproof.data.geometry.warps import Warp
 from heatproof.errors import HeatproofError, ImageError, UsageError, first_line
 from heatproof.limits import MAX_INPUT_VOXELS, MAX_PIXELS
 from heatproof.seeds import digest
-from heatproof.spatial import INTERPOLATIONS, Geometry, Size, resize, sides
+from heatproof.shapes import Size, sides
+from heatproof.spatial import INTERPOLATIONS, Geometry, resize
 
 MODES = ("crop", "resize", "pad")
 # Not for users to choose: the model's own library frames the image.

@@ -4,13 +4,11 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 from heatproof.data.folders import Listing
 from heatproof.data.formats import arrays, dicom, nifti
 from heatproof.data.formats.decoding import choose_frame
 from heatproof.data.formats.series import is_series
-from heatproof.data.formats.volumes import open_voxels, same_grid
+from heatproof.data.formats.volumes import UNTURNED, open_voxels, same_grid
 from heatproof.data.images import (
     channel_errors,
     count_frames,
@@ -50,10 +48,10 @@ def _check_channels(item: Item, frames: int, axis: int | None) -> None:
             if (own := count_frames(path, axis)) != frames:
                 raise ImageError(f"{own} slices, and the first file has {frames}. Resample it.")
             if frames > 1:
-                geometry = same_grid(open_voxels(path), open_voxels(item.paths[0]))
+                turn = same_grid(open_voxels(path), open_voxels(item.paths[0]))
                 # Only NIfTI is cut along anatomical axes.
                 by_anatomy = is_nifti(Path(path)) and is_nifti(Path(item.paths[0]))
-                if not (by_anatomy or (geometry.to_source == np.eye(4)).all()):
+                if not (by_anatomy or turn == UNTURNED):
                     raise ImageError("its axes run otherwise than the first file's. Resample it.")
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from heatproof.data.datasets import list_dataset
 from heatproof.data.folders import Listing, absolute, item_id, labels_in_names, list_folder
 from heatproof.data.formats import archives, arrays
 from heatproof.data.formats.decoding import Range
@@ -137,6 +136,8 @@ def open_data(
             if files:
                 slice_volumes(listing, options.slice_axis)
     else:
+        from heatproof.data.datasets import list_dataset
+
         _refuse_table_options(options, "a Dataset", "group", "label_pattern", "split_role")
         _require_archives([], options.array)
         items, read = list_dataset(source, options.intensity_range, volumes)

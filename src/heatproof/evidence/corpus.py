@@ -114,6 +114,6 @@ def _split(item: Item, recorded: str | None) -> str | None:
 
 def _hash(data: ImageSet, item: Item) -> str | None:
     try:
-        return pixel_hash(data.read(item).pixels)
+        return pixel_hash(data.read(item).array)
     except ImageError:
         return None

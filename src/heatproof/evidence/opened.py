@@ -21,7 +21,8 @@ from heatproof.models.network import Network, open_network
 from heatproof.models.run.hardware import PRECISIONS, Hardware
 from heatproof.models.run.outputs import Decision, task_advice
 from heatproof.runner.keys import code_version
-from heatproof.runner.responses import ProbeResponses, model_responses
+from heatproof.runner.probes import model_responses
+from heatproof.runner.responses import ProbeResponses
 from heatproof.runner.workers import packed
 from heatproof.task import Task
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from heatproof.evidence.label_probes import NEIGHBOURS, assumed_noise, probe_labels
+from heatproof.limits import LEAST_UNITS
 from heatproof.metrics import balanced_accuracy, near_chance
 
-# With fewer, no probe learns a class from the others.
-LEAST_UNITS = 5
 # A mean of equal numbers can come out above them.
 _ROUNDING = 1e-9
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from heatproof.data.preprocessing import InputSpec, Preprocessing
-from heatproof.errors import MethodError, UsageError
+from heatproof.errors import MethodError, UsageError, is_out_of_memory
 from heatproof.models.classifier import Classifier, decision_of, details, engine_of, with_extra
 from heatproof.models.probe.behaviour import CONSTANT, Behaviour, differ, find_behaviour
 from heatproof.models.probe.layers import choose_layers, reading_at
@@ -22,7 +22,7 @@ from heatproof.models.run.dropout import Dropout, PassMasks, sites_in_use
 from heatproof.models.run.engine import Engine
 from heatproof.models.run.enlarging import enlarged_copy
 from heatproof.models.run.graphs import gates_held
-from heatproof.models.run.hardware import Hardware, is_out_of_memory, out_of_memory
+from heatproof.models.run.hardware import Hardware, out_of_memory
 from heatproof.models.run.heads import HeadInputs
 from heatproof.models.run.outputs import Decision
 from heatproof.models.run.randomising import randomised_copy, weight_blocks

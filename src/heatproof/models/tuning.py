@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from heatproof.errors import UsageError, first_line
+from heatproof.errors import UsageError, first_line, is_out_of_memory
 from heatproof.models.classifier import Classifier, decision_of, details, engine_of
 from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.engine import Engine
-from heatproof.models.run.hardware import Hardware, is_out_of_memory
+from heatproof.models.run.hardware import Hardware
 from heatproof.models.run.tracing import probe_image
 
 

@@ -6,9 +6,9 @@ from functools import partial
 from math import nan
 
 from heatproof.analyses.shortcuts.attributes.cells_page import group_name, left_out
-from heatproof.analyses.shortcuts.attributes.pictures import chief_cells
 from heatproof.evidence.attributes.results import AttributeShortcut, Cell
 from heatproof.evidence.attributes.wording import (
+    chief_cells,
     condition,
     is_inferred,
     labelled,

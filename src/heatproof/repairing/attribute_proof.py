@@ -16,10 +16,18 @@ from heatproof.evidence.attributes.results import AttributeShortcut
 from heatproof.evidence.attributes.testing import FEWEST, tested_as_stated
 from heatproof.files import typed
 from heatproof.repairing.attributes import Followed, sides
-from heatproof.repairing.results import CuredAttribute, Doubt, Failure, Figure, NamedCue, ToCollect
+from heatproof.repairing.results import (
+    HIGHEST_PULL,
+    LOWEST_PULL,
+    CuredAttribute,
+    Doubt,
+    Failure,
+    Figure,
+    NamedCue,
+    ToCollect,
+)
 from heatproof.stats import Estimate
 
-LOWEST_PULL, HIGHEST_PULL = 0.38, 0.62
 # A smaller fall of the AUROC within groups does not count, however sure it is.
 _LEAST_FALL = 0.03
 # The unrelated cases that each cell should have.

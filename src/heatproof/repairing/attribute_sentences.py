@@ -17,8 +17,14 @@ from heatproof.evidence.attributes.wording import (
     within_groups,
     worst_cell,
 )
-from heatproof.repairing.attribute_proof import HIGHEST_PULL, LOWEST_PULL
-from heatproof.repairing.results import CuredAttribute, Doubt, Failure, ToCollect
+from heatproof.repairing.results import (
+    HIGHEST_PULL,
+    LOWEST_PULL,
+    CuredAttribute,
+    Doubt,
+    Failure,
+    ToCollect,
+)
 from heatproof.report.words import clipped, counted, known, listed, percent, sentences
 
 PULL_LIMITS = f"between {LOWEST_PULL} and {HIGHEST_PULL}"

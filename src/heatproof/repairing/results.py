@@ -7,6 +7,8 @@ from typing import Literal
 from heatproof.analyses.shortcuts.results import Effect, Shortcut
 from heatproof.evidence.attributes.results import AttributeShortcut
 
+LOWEST_PULL, HIGHEST_PULL = 0.38, 0.62
+
 # The name of the cure that tunes every weight. Any other is a new head.
 NETWORK = "network"
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from heatproof.analyses.shortcuts import AUTO, SHORTCUTS
-from heatproof.analyses.shortcuts.attributes.blind import DESCRIPTIONS
 from heatproof.analyses.shortcuts.attributes.vocabulary import kinds
 from heatproof.analyses.shortcuts.expected import settled
+from heatproof.analyses.shortcuts.results import DESCRIPTIONS
 from heatproof.data.sources import ImageSet
 from heatproof.evidence.attributes.files import FILE_FACTS
 from heatproof.session.request import Request

@@ -1,6 +1,5 @@
 """Fingerprints of what a user can change between two commands without changing a setting."""
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -20,15 +19,11 @@ from heatproof.data.sources import ImageSet
 from heatproof.evidence.indexing import Indexed, Loader
 from heatproof.evidence.opened import OpenModel
 from heatproof.files import checksum, stamp
-from heatproof.flags import flags_of, several
+from heatproof.flags import several
 from heatproof.methods.custom import CustomMethod
 from heatproof.runner.keys import Keys
-from heatproof.runner.responses import (
-    KnownResponses,
-    ProbeResponses,
-    method_responses,
-    transform_responses,
-)
+from heatproof.runner.probes import method_responses, transform_responses
+from heatproof.runner.responses import KnownResponses, ProbeResponses
 from heatproof.runner.runner import Runner
 from heatproof.seeds import digest
 from heatproof.session.request import Request
@@ -127,16 +122,6 @@ def changes(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
             now = {**now, **_files_of(what.removeprefix(_PLACE), place)}
     compared = (what for what in then if what in now and not what.startswith(_PLACE))
     return [what for what in compared if set(then[what].split()).isdisjoint(now[what].split())]
-
-
-def input_paths(data: Any, request: Request) -> list[Path]:
-    """All that the command was given and that names a file or a folder."""
-    groups = (request.scope, request.data_options, *request.options.values())
-    values = [data, *request.model_options.values()]
-    values += [getattr(group, flag.name) for group in groups for flag in flags_of(group)]
-    listed = (several(value) if isinstance(value, list | tuple) else [value] for value in values)
-    texts = (one for own in listed for one in own if isinstance(one, str | Path))
-    return list(map(Path, filter(os.path.exists, map(os.path.expanduser, texts))))
 
 
 def _given_to_models(images: ImageSet, models: Sequence[OpenModel]) -> dict[str, str]:

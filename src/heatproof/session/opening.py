@@ -37,14 +37,14 @@ from heatproof.runner.runner import Runner, in_process
 from heatproof.runner.workers import Pool
 from heatproof.seeds import digest
 from heatproof.session.expected import with_expected_settled
-from heatproof.session.fingerprints import bases, input_paths, vouch_for_functions
+from heatproof.session.fingerprints import bases, vouch_for_functions
 from heatproof.session.guesses.checking import check_guesses
 from heatproof.session.guesses.two_ways import read_both_ways
 from heatproof.session.introduction import describe_run, introduce_run
 from heatproof.session.model_set import ModelSet
 from heatproof.session.ordered import named_by_labels
 from heatproof.session.own_predictions import check_predictions
-from heatproof.session.request import Request
+from heatproof.session.request import Request, input_paths
 from heatproof.session.results import AuditResults, EarlierResults
 from heatproof.store.folder import SUMMARY, RunFolder, default_folder
 from heatproof.store.writer import write_run

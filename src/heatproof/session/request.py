@@ -1,6 +1,8 @@
 """The arguments of `audit`, sorted into what each part of it needs."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from heatproof.analyses import ANALYSES
@@ -121,3 +123,13 @@ class Request:
         if analysis.part_of and only:
             return analysis.part_of in only
         return analysis.name in only or not analysis.help if only else analysis.in_whole_audit
+
+
+def input_paths(data: Any, request: Request) -> list[Path]:
+    """All that the command was given and that names a file or a folder."""
+    groups = (request.scope, request.data_options, *request.options.values())
+    values = [data, *request.model_options.values()]
+    values += [getattr(group, flag.name) for group in groups for flag in flags_of(group)]
+    listed = (several(value) if isinstance(value, list | tuple) else [value] for value in values)
+    texts = (one for own in listed for one in own if isinstance(one, str | Path))
+    return list(map(Path, filter(os.path.exists, map(os.path.expanduser, texts))))

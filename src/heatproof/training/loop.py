@@ -13,8 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from heatproof.errors import HeatproofError, first_line
-from heatproof.models.run.hardware import is_out_of_memory
+from heatproof.errors import HeatproofError, first_line, is_out_of_memory
 from heatproof.models.run.readout import Readout, scores_of
 from heatproof.seeds import derive_seed
 from heatproof.terminal import Terminal

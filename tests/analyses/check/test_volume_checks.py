@@ -27,7 +27,7 @@ CHANGES = {
 
 def row(name, values, label=None, space=None):
     unit = torch.tensor((values - values.min()) / np.ptp(values), dtype=torch.float32)
-    facts = describe(Decoded(unit.reshape(-1, *unit.shape[-3:]), "NIfTI", "F", space=space))
+    facts = describe(Decoded(unit.reshape(-1, *unit.shape[-3:]).numpy(), "NIfTI", "F", space=space))
     return {"id": name, "label": label, "split": None, "group": None, **facts}
 
 
@@ -57,13 +57,13 @@ def test_changed_copies_are_near_copies(change):
 
 def test_facts_of_any_number_of_channels():
     pixels = torch.rand(5, 6, 8, 10, generator=torch.Generator().manual_seed(0))
-    facts = describe(Decoded(pixels, "NIfTI", "F", space=Space.spaced((3, 1, 2))))
+    facts = describe(Decoded(pixels.numpy(), "NIfTI", "F", space=Space.spaced((3, 1, 2))))
     assert [facts[side] for side in ("depth", "height", "width")] == [6, 8, 10]
     assert [facts[f"spacing_{side}"] for side in ("depth", "height", "width")] == [3, 1, 2]
     assert facts["brightness"] == pytest.approx(float(pixels.mean()))
     assert facts["pixel_hash"] == pixel_hash(pixels)
-    assert facts["space"] != describe(Decoded(pixels, "NIfTI", "F"))["space"]
-    flat = describe(Decoded(pixels[:, 0], "NumPy", "float32"))
+    assert facts["space"] != describe(Decoded(pixels.numpy(), "NIfTI", "F"))["space"]
+    flat = describe(Decoded(pixels[:, 0].numpy(), "NumPy", "float32"))
     assert flat["brightness"] == pytest.approx(float(pixels[:, 0].mean()))
     assert not {"depth", "space"} & flat.keys()
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from heatproof.analyses.check.results import CheckResults, Labels
 from heatproof.evidence.figures import split_word
-from heatproof.evidence.wrong_labels import LEAST_UNITS
 from heatproof.files import typed
+from heatproof.limits import LEAST_UNITS
 from heatproof.pictures import decode, squared
 from heatproof.report.blocks import Block, Cases, Gallery, Text, Tile, table
 from heatproof.report.cases import CaseSet

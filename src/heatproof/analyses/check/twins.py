@@ -1,20 +1,13 @@
 """The images that are copies or leaks, each with the images that make it one."""
 
 from dataclasses import dataclass
-from itertools import chain, zip_longest
 
 import numpy as np
 import pandas as pd
 
 from heatproof.data.splits import TRAIN
-from heatproof.errors import ImageError
-from heatproof.evidence.analysis import Findings
-from heatproof.evidence.corpus import Corpus
-from heatproof.evidence.scans import add_scans, picture_of
-from heatproof.pictures import squared
 
 SIDE = 224
-_PAIRS = 9
 _MOST_TWINS = 4
 # The column that a leak of each kind shares with its twin.
 _SHARED = {"exact": "pixel_hash", "near": "copy_set", "group": "group"}
@@ -74,23 +67,3 @@ def _copies(rows: pd.DataFrame) -> pd.DataFrame:
         for own, key in ((repeats[is_exact], "pixel_hash"), (repeats[~is_exact], "copy_set"))
     )
     return pairs.sort_values("copy_set", kind="stable")[_COLUMNS].reset_index(drop=True)
-
-
-def picture_twins(corpus: Corpus, checked: pd.DataFrame, findings: Findings) -> None:
-    """The lists take turns, so that the head of each has pictures where not all images can."""
-    twins = Twins.of(checked, corpus.index)
-    lists = (pairs[["id", "twin"]].to_numpy().tolist() for pairs in vars(twins).values())
-    turns = chain.from_iterable(zip_longest(*lists, fillvalue=[]))
-    add_scans(findings, "check", corpus, chain.from_iterable(turns))
-    pictured: list[dict[str, str]] = []
-    for row in twins.leaks.head(_PAIRS).to_dict("records"):
-        items = (corpus.selection.items[row[side]] for side in ("id", "twin"))
-        try:
-            image, twin = (squared(picture_of(corpus.data.read(one)), SIDE) for one in items)
-        except ImageError:
-            continue  # It changed during the run, which the next one will notice.
-        name = f"twins-{len(pictured)}"
-        findings.pictures[name] = {"image": image, "twin": twin}
-        pictured.append(row | {"picture": name})
-    if pictured:
-        findings.tables["twins"] = pd.DataFrame(pictured)

@@ -12,7 +12,7 @@ from heatproof.analyses.check.metadata import classes_lost_to_copies, metadata_s
 from heatproof.analyses.check.numbers import in_ranges, look_like_numbers, spreads
 from heatproof.analyses.check.problems import problems
 from heatproof.analyses.check.results import Chain, Check, Leaks
-from heatproof.analyses.check.twins import picture_twins
+from heatproof.analyses.check.twin_pictures import picture_twins
 from heatproof.data.copies.related import conflicts, disagree, leaks, relate, ties
 from heatproof.data.labels.numbers import numbers_of
 from heatproof.evidence.analysis import Findings, Plan

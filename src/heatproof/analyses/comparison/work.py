@@ -5,7 +5,6 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-import torch
 
 from heatproof.analyses.comparison.changes import is_clear_fall
 from heatproof.analyses.comparison.results import (
@@ -19,8 +18,6 @@ from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.differences import run_differences
 from heatproof.evidence.mosaics.focus import mosaic_mean
-from heatproof.methods.protocol import scale_maps
-from heatproof.spatial import resize
 from heatproof.stats import correlation, mean_interval, paired_change, share, sign_test, votes
 from heatproof.store.albums import PAIRED_MAPS, SCANS, Album
 from heatproof.store.folder import RunFolder
@@ -233,6 +230,11 @@ def _baseline(parts: Parts, key: str, share: float, common: float) -> np.ndarray
     maps = parts.record(key).get("maps") if key in parts else None
     if maps is None:
         return None
+    import torch
+
+    from heatproof.methods.protocol import scale_maps
+    from heatproof.spatial import resize
+
     if maps.ndim == 4:
         return scale_maps(resize(torch.from_numpy(maps[0]), (_GRID // 2,) * 3), 3).numpy()
     margin = round(_GRID * (share / common - 1) / 2)

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 from torch import Tensor
 
-from heatproof.spatial import Size
+from heatproof.shapes import Size
 
 NOISE = 0.01
 

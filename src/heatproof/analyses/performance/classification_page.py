@@ -18,7 +18,7 @@ from heatproof.analyses.performance.results import (
     ClassificationResults,
     Slice,
 )
-from heatproof.analyses.performance.set_up import set_up
+from heatproof.analyses.performance.set_up_page import set_up
 from heatproof.data.items import COLUMN
 from heatproof.evidence.figures import LEAKAGE, UNSEEN, quantity, sample_of, split_word
 from heatproof.files import typed

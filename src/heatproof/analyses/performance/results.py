@@ -18,6 +18,9 @@ from heatproof.report.words import Entry
 from heatproof.stats import Estimate
 from heatproof.task import Kind
 
+# How the warning about a constant output begins.
+CONSTANT = "The model's output is constant"
+
 ENSEMBLE = "ensemble"
 
 

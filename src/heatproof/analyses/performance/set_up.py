@@ -1,29 +1,21 @@
 """Is the model run as it was trained?"""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from heatproof import metrics
 from heatproof.agreement import is_constant
-from heatproof.analyses.performance.results import Classification, ClassificationResults
+from heatproof.analyses.performance.results import CONSTANT, Classification
 from heatproof.errors import some
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.predicting import has_skill
-from heatproof.files import typed
 from heatproof.models.classifier import Details
-from heatproof.report.guesses import faulty_set_up
-from heatproof.report.page import Answer
-from heatproof.report.quantity import Quantity
-from heatproof.report.words import Entry, counted
-from heatproof.stats import Estimate
 
 _FEWEST_TO_WARN = 8
 # Probabilities that differ by less differ by rounding alone.
 _SAME = 1e-6
-_CONSTANT = "The model's output is constant"
 _UNCONFIRMED = (
     "the model is weak, or it is not fed as it was trained. No other class order fits, so check "
     "--size, --mean, --std and --preprocess."
@@ -41,7 +33,7 @@ def constant(images: pd.DataFrame) -> str | None:
     if not same or images["pixel_hash"].nunique() < 2:
         return None
     return (
-        f"{_CONSTANT}: every image gets the same {answer}, so its heatmaps "
+        f"{CONSTANT}: every image gets the same {answer}, so its heatmaps "
         "can show nothing. Check the weights, and --mean and --std."
     )
 
@@ -81,32 +73,3 @@ def _confirmation(model: Details) -> str | None:
     if guesses.fits and (guesses.batch_norm or guesses.labels == "training"):
         return "Its preprocessing passed the test against the model and the data."
     return None
-
-
-def set_up(summary: Entry) -> Answer | None:
-    found = typed(ClassificationResults, summary).classification
-    if not found or not (warning := found.warning):
-        return None
-    fault = partial(faulty_set_up, "serious", detail="Every other result rests on this.")
-    if warning.startswith(_CONSTANT):
-        sentence = "The model gives every image the same answer."
-        todo = "Check the weights, --mean and --std."
-        return fault("Its output is constant", warning, sentence, todo)
-    if found.fitting_order:
-        sentence = "The classes are probably given in the wrong order."
-        todo = "Audit again with the right --classes."
-        return fault("Class order looks wrong", warning, sentence, todo)
-    sample = counted(found.images, "labelled image")
-    chance = Quantity("chance", Estimate(found.chance), sample, "percent")
-    got = Quantity(
-        "balanced accuracy", Estimate(found.balanced_accuracy), sample, "percent", chance
-    )
-    return fault(
-        "Hardly better than chance",
-        warning,
-        f"The model does hardly better than chance: {got} balanced accuracy.",
-        "Train it further, or on data like this."
-        if found.weak
-        else "Check that images are prepared as in training.",
-        got,
-    )

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heatproof.spatial import Size
+from heatproof.shapes import Size
 
 # A patch's side as a share of the input's. It covers a seventh of an image, an eighth of a volume.
 _PATCH_SHARE = {2: 3 / 8, 3: 1 / 2}

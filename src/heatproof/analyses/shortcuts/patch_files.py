@@ -16,7 +16,7 @@ from heatproof.data.sources import open_data
 from heatproof.errors import ImageError, UsageError
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.indexing import Indexed, Loader
-from heatproof.spatial import Size
+from heatproof.shapes import Size
 
 
 @dataclass(frozen=True)

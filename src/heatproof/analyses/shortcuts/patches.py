@@ -22,7 +22,8 @@ from heatproof.data.preprocessing import InputSpec
 from heatproof.errors import UsageError
 from heatproof.evidence.bench import Bench
 from heatproof.seeds import derive_seed
-from heatproof.spatial import Size, crop, resample
+from heatproof.shapes import Size
+from heatproof.spatial import crop, resample
 
 # The patch's longer side, as a share of the image's. A crop may come from a file of any size.
 _SHARES = 2 ** np.arange(-4.25, -0.4, 1 / 8)

@@ -9,6 +9,13 @@ from heatproof.limits import LEAST_SHORTCUT
 from heatproof.report.words import direction, estimate
 from heatproof.stats import Estimate
 
+# Of the attributes that are inferred from the images' looks.
+DESCRIPTIONS = {
+    "edge": "the look of the image's edge",
+    "fine-marks": "the amount of fine marks (such as calipers, text or hairs)",
+    "look": "the image's overall colour and grain",
+}
+
 _MOST_NAMED = 3
 
 

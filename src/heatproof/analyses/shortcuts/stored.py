@@ -25,7 +25,8 @@ from heatproof.evidence.bench import Bench
 from heatproof.files import typed
 from heatproof.report.words import Entry
 from heatproof.seeds import digest
-from heatproof.spatial import resample, sides
+from heatproof.shapes import sides
+from heatproof.spatial import resample
 from heatproof.store.folder import SUMMARY, RunFolder
 
 _MOST_KEPT = 32

@@ -11,7 +11,6 @@ from heatproof.analyses.stability import RULES
 from heatproof.analyses.stability.regions import GROUPS, KINDS
 from heatproof.analyses.stability.results import StabilityResults
 from heatproof.evidence.case_maps import CaseMaps
-from heatproof.models.run.outputs import Decision
 from heatproof.report import charts
 from heatproof.report.blocks import Tile
 from heatproof.report.cases import CaseFacts, Figures, Overlay, Panel, Panels
@@ -23,6 +22,8 @@ from heatproof.store.albums import SCAN_MAPS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from heatproof.models.run.outputs import Decision
 
 # Each one's title and note.
 _VIEWS = {
@@ -68,7 +69,8 @@ class _CaseViews:
 
     arrays: dict[str, np.ndarray]
     classes: Sequence[str]
-    decision: Decision
+    # Only where a threshold has moved the stored probabilities.
+    decision: "Decision | None" = None
 
     def _map(self, key: str) -> np.ndarray:
         kind, _, rest = key.partition("/")
@@ -121,9 +123,9 @@ class _CaseViews:
             vectors["consensus"] = self.arrays[f"consensus_probabilities/{self.arrays['rule']}"]
         bars = []
         # A threshold means two classes: this puts them in the model's order, and back again.
-        order = self.arrays["classes"] if self.decision.threshold else slice(None)
+        order = self.arrays["classes"]
         for name, stored in vectors.items():
-            vector = self.decision.own(stored[order])[order]
+            vector = self.decision.own(stored[order])[order] if self.decision else stored
             rival = 1 + int(vector[1:].argmax())
             margin = float(vector[0] - vector[rival])
             values = [round(float(value), 4) for value in vector]
@@ -210,6 +212,10 @@ def facts(source: Source) -> CaseFacts | None:
 
 def _case(source: Source, picture: str) -> _CaseViews:
     arrays, classes = source.pictures(f"uncertainty/{picture}"), source.summary["model"]["classes"]
+    if _threshold(source) is None:
+        return _CaseViews(arrays, classes)
+    from heatproof.models.run.outputs import Decision
+
     positive = source.manifest["settings"]["model"].get("threshold_for", 1)
     return _CaseViews(arrays, classes, Decision(threshold=_threshold(source), positive=positive))
 

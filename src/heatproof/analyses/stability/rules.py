@@ -14,7 +14,7 @@ import torch
 
 from heatproof.analyses.stability import check_rule
 from heatproof.analyses.stability.regions import GROUPS, Moments, find_regions, moments
-from heatproof.arrays import as_numbers, weighted_sum
+from heatproof.arrays import as_numbers
 from heatproof.errors import UsageError
 
 _CONSTANT = 1e-6
@@ -154,7 +154,7 @@ class SampleSet:
         return Blend(weights, order)
 
     def combine(self, blend: Blend) -> np.ndarray:
-        return weighted_sum(blend.weights, self.maps)
+        return _weighted_sum(blend.weights, self.maps)
 
     def consensus(
         self, label: int | None, rule: str, discard_dissent: bool = False
@@ -212,3 +212,8 @@ def consensus(
         (tensor([[0.5000, 0.5000]]), 0.6)
     """
     return SampleSet(heatmaps, probabilities).consensus(label, check_rule(rule), discard_dissent)
+
+
+def _weighted_sum(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    # Through torch: NumPy's own BLAS threads would spin against the model's.
+    return (torch.from_numpy(weights.astype(rows.dtype)) @ torch.from_numpy(rows)).numpy()

@@ -26,7 +26,8 @@ from heatproof.models.network import Hardware, Network, open_network
 from heatproof.models.run.dropout import Dropout
 from heatproof.models.run.extra_inputs import as_extra
 from heatproof.seeds import derive_seed
-from heatproof.spatial import Size, resize, warp
+from heatproof.shapes import Size
+from heatproof.spatial import resize, warp
 
 T = TypeVar("T")
 

@@ -4,11 +4,8 @@ from functools import cache
 from itertools import combinations_with_replacement, permutations
 
 import numpy as np
-import torch
 from PIL import Image
 from scipy.fft import dctn
-
-from heatproof.spatial import resample
 
 THUMBNAIL_SIDE = 32
 DETAIL_LENGTH = 512
@@ -53,6 +50,10 @@ def signatures(grey: np.ndarray) -> tuple[bytes, bytes]:
     A blank image's detail is all zeros.
     """
     if grey.ndim == 3:
+        import torch
+
+        from heatproof.spatial import resample
+
         cube = resample(torch.from_numpy(grey)[None], (VOLUME_SIDE,) * 3)[0]
         values = cube.numpy().astype(np.float64)
         # One bright voxel can leave all the others within a few grey levels.

@@ -19,7 +19,7 @@ from numpy.lib import format as npy
 
 from heatproof.data.formats import cache
 from heatproof.errors import ImageError, some
-from heatproof.spatial import Size
+from heatproof.shapes import Size
 
 _PART = re.compile(r"(.+\.npz)[/\\]([^/\\]+)(?:[/\\]([0-9]+))?\.npy", re.IGNORECASE | re.DOTALL)
 

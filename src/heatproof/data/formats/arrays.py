@@ -18,7 +18,7 @@ from heatproof.data.formats.decoding import (
 )
 from heatproof.data.formats.voxels import Voxels, check_voxels, flat_image, unit_channels
 from heatproof.errors import ImageError, some
-from heatproof.spatial import Size, sides
+from heatproof.shapes import Size, sides
 
 SUFFIXES = frozenset({".npy", ".npz"})
 _FORMAT = "NumPy"

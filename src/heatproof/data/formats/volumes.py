@@ -9,10 +9,11 @@ from heatproof.data.formats import arrays, dicom, dicom_series, nifti, pictures,
 from heatproof.data.formats.voxels import Voxels, flat_image
 from heatproof.data.geometry.space import in_millimetres
 from heatproof.errors import ImageError, UsageError, some
-from heatproof.spatial import Geometry, Turn, sides
+from heatproof.shapes import Turn, sides
 
 # In voxels, anywhere in the volume. Headers hold rounded numbers.
 _ROUNDING = 0.05
+UNTURNED = Turn((0, 1, 2))
 
 
 def open_voxels(path: str) -> Voxels:
@@ -32,10 +33,10 @@ def open_voxels(path: str) -> Voxels:
     raise flat_image()
 
 
-def turned_onto(other: Voxels, first: Voxels) -> tuple[Geometry, np.ndarray]:
+def turned_onto(other: Voxels, first: Voxels) -> tuple[Turn, np.ndarray]:
     """What turns `other` to the axes of `first`, and the matrix from its indices then to those."""
     if other.space is None or first.space is None:
-        return Geometry(other.grid), np.eye(4)
+        return UNTURNED, np.eye(4)
     # A NIfTI that names no unit, as a script's mask, has the affine of the one that it goes with.
     affines = [
         in_millimetres(own.affine, None if own.unit or kind != "NIfTI" else theirs.unit)
@@ -47,26 +48,26 @@ def turned_onto(other: Voxels, first: Voxels) -> tuple[Geometry, np.ndarray]:
     matrix = np.linalg.solve(*affines)
     order = np.abs(matrix[:3, :3]).argmax(axis=1).tolist()
     if sorted(order) != [0, 1, 2]:
-        return Geometry(other.grid), matrix
+        return UNTURNED, matrix
     flipped = tuple(axis for axis, own in enumerate(order) if matrix[axis, own] < 0)
-    geometry = Geometry(other.grid, turn=Turn(tuple(order), flipped))
-    return geometry, matrix @ geometry.to_source
+    turn = Turn(tuple(order), flipped)
+    return turn, matrix @ turn.to_source(other.grid)
 
 
-def same_grid(other: Voxels, first: Voxels) -> Geometry:
+def same_grid(other: Voxels, first: Voxels) -> Turn:
     """What lays `other` on `first` voxel for voxel; an error if that takes more than a turn."""
     remedy = "Resample the files of a case onto one grid."
     kinds = {(each.space.oriented if each.space else None) for each in (other, first)}
     if len(kinds) > 1 and (True in kinds or other.format != first.format):
         raise ImageError(f"only one of it and the first file says where its voxels lie. {remedy}")
-    geometry, matrix = turned_onto(other, first)
-    if geometry.size != first.grid:
+    turn, matrix = turned_onto(other, first)
+    if (grid := turn.size(other.grid)) != first.grid:
         raise ImageError(
-            f"its grid is {sides(geometry.size)} and the first file's {sides(first.grid)}. {remedy}"
+            f"its grid is {sides(grid)} and the first file's {sides(first.grid)}. {remedy}"
         )
     if (np.abs(matrix - np.eye(4)) @ [*first.grid, 1]).max() > _ROUNDING:
         raise ImageError(f"its affine puts it on another grid than the first file's. {remedy}")
-    return geometry
+    return turn
 
 
 def require_one_axis_order(index: pd.DataFrame, trained: pd.DataFrame | None = None) -> None:

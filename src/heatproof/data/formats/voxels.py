@@ -10,7 +10,7 @@ from heatproof import limits
 from heatproof.data.formats.decoding import Range, TechnicalFields
 from heatproof.data.geometry.space import Space
 from heatproof.errors import ImageError
-from heatproof.spatial import Size, sides
+from heatproof.shapes import Size, sides
 
 
 @dataclass(frozen=True)

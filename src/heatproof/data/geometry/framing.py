@@ -7,7 +7,8 @@ from torch import Tensor
 from heatproof.data.geometry.space import Space
 from heatproof.errors import ImageError
 from heatproof.limits import MAX_VOXELS
-from heatproof.spatial import Geometry, Size, sides
+from heatproof.shapes import Size, sides
+from heatproof.spatial import Geometry
 
 _CANVAS = 512
 

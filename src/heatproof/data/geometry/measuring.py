@@ -13,7 +13,8 @@ from heatproof.data.geometry.stripes import Stripes
 from heatproof.data.geometry.warps import Warp
 from heatproof.data.images import decode
 from heatproof.errors import ImageError
-from heatproof.spatial import Size, resample
+from heatproof.shapes import Size
+from heatproof.spatial import resample
 
 _MOST_REMEMBERED = 64
 _PREVIEW = 128

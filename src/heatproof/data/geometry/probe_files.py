@@ -13,7 +13,7 @@ from PIL import Image
 from heatproof.data.formats import tiff
 from heatproof.data.formats.decoding import ORIENTATION_TAG, medical_package
 from heatproof.data.images import is_dicom, is_nifti
-from heatproof.spatial import Size
+from heatproof.shapes import Size
 
 
 @dataclass(frozen=True)

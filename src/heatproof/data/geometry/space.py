@@ -7,7 +7,7 @@ import numpy as np
 
 from heatproof.data.formats.decoding import medical_package
 from heatproof.errors import ImageError, UsageError
-from heatproof.spatial import Turn
+from heatproof.shapes import Turn
 
 # The letters for the two ends of each anatomical axis.
 _ENDS = ("LR", "PA", "IS")

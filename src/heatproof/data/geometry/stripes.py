@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heatproof.spatial import Size
+from heatproof.shapes import Size
 
 _FEWEST_EDGES = 3
 _MOST_STRAYS = 0.005

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heatproof.spatial import Size, resample
+from heatproof.shapes import Size
+from heatproof.spatial import resample
 
 # The share of a tensor's variance that the image's brightness must account for.
 _LEAST_EXPLAINED = 0.5

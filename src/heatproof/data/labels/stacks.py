@@ -16,7 +16,7 @@ from heatproof.data.labels.tables import Table
 from heatproof.data.labels.text_files import require_small
 from heatproof.data.splits import names_a_split
 from heatproof.errors import ImageError, UsageError, some
-from heatproof.spatial import Size, sides
+from heatproof.shapes import Size, sides
 
 _IMAGE_WORDS = {"images", "image", "imgs", "img", "volumes", "data", "x"}
 _LABEL_WORDS = {"labels", "label", "targets", "target", "y"}

@@ -14,7 +14,7 @@ from heatproof.data.items import Item
 from heatproof.data.masks.boxes import same_shape
 from heatproof.data.masks.values import ZERO, Colour, mask_values
 from heatproof.errors import ImageError
-from heatproof.spatial import Size
+from heatproof.shapes import Size
 
 _SEGMENTATIONS = ("1.2.840.10008.5.1.4.1.1.66.4", "1.2.840.10008.5.1.4.1.1.66.7")
 ELSEWHERE = (

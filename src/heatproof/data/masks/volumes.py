@@ -7,7 +7,7 @@ import torch
 
 from heatproof.data.formats import arrays, dicom, dicom_series
 from heatproof.data.formats.decoding import RawPixels
-from heatproof.data.formats.volumes import open_voxels, turned_onto
+from heatproof.data.formats.volumes import UNTURNED, open_voxels, turned_onto
 from heatproof.data.formats.voxels import Voxels
 from heatproof.data.images import image_errors, is_nifti
 from heatproof.data.items import Item
@@ -20,7 +20,7 @@ from heatproof.data.masks.files import (
 )
 from heatproof.data.masks.values import SMALL_LABELS, ZERO, mask_values
 from heatproof.errors import ImageError
-from heatproof.spatial import Size, Turn, sides
+from heatproof.shapes import Size, sides
 
 
 def lay(path: Path, item: Item, grid: Size) -> np.ndarray:
@@ -33,18 +33,19 @@ def lay(path: Path, item: Item, grid: Size) -> np.ndarray:
         mask = open_voxels(str(arrays.as_mask(path)))
         if image and image.space and mask.space and image.space.oriented and mask.space.oriented:
             require_own_affine(mask.space.affine, mask.grid, image.space.affine, grid)
-            geometry, to_image = turned_onto(mask, image)
+            turn, to_image = turned_onto(mask, image)
             nearest = nearest_voxels(
                 to_image,
-                geometry.size,
+                turn.size(mask.grid),
                 grid,
                 mask_is_placed=_is_placed(mask),
                 image_is_placed=_is_placed(image),
             )
             if nearest is not None:
-                return _resampled(geometry.apply(torch.from_numpy(_inside(mask))).numpy(), nearest)
-            same_order = geometry.turn == Turn((0, 1, 2))
-            if not same_order or (_is_placed(mask) and _is_placed(image)):
+                return _resampled(turn.apply(torch.from_numpy(_inside(mask))).numpy(), nearest)
+            # `turned_onto` also leaves a mask unturned whose axes match none of the image's.
+            oblique = sorted(np.abs(to_image[:3, :3]).argmax(axis=1)) != [0, 1, 2]
+            if oblique or turn != UNTURNED or (_is_placed(mask) and _is_placed(image)):
                 raise ImageError(ELSEWHERE)
         if item.path and is_nifti(Path(item.path)) != (mask.format == "NIfTI"):
             raise ImageError(ONE_NIFTI)

@@ -1,5 +1,6 @@
 """A tested attribute in the words that every page uses for it."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal, get_args
@@ -10,6 +11,8 @@ from heatproof.report.page import was_asked_for
 from heatproof.report.privacy import WITHHELD
 from heatproof.report.quantity import Quantity
 from heatproof.report.words import Entry, clipped, counted, known, listed, number
+
+PICTURED_CLASSES = 3
 
 # What a row means for the reader, the most harmful first.
 Standing = Literal[
@@ -196,3 +199,24 @@ def on_other_split(summary: Entry) -> str:
     if there := [named(row) for row in attribute_rows(summary) if row.only_on_leading_split]:
         return f"The figures for {listed(there)} are of the {leading} images, any others of {own}."
     return f"That was measured on the {own} images."
+
+
+def chief_cells(row: AttributeShortcut, classes: int, groups: int) -> list[list[Cell]]:
+    """For each of at most so many `classes`, its cells of at most so many `groups`.
+
+    The target and the worst cell are among them, and groups of either side. Size settles the rest.
+    """
+    worst = worst_cell(row)
+    of_class, of_group = Counter[str](), Counter[tuple[bool, str]]()
+    for cell in row.cells:
+        weight = row.images if cell is worst else cell.images
+        of_class[cell.class_] += weight
+        of_group[cell.with_value, cell.group] += weight
+    names = sorted(of_class, key=lambda name: (name != row.target, -of_class[name]))[:classes]
+    if row.scale:
+        names = [name for name in of_class if name in names]
+    sides = [[g for (own, g), _ in of_group.most_common() if own == side] for side in (True, False)]
+    kept = sorted((turn, group) for side in sides for turn, group in enumerate(side))[:groups]
+    chosen = {group for _, group in kept}
+    cells = sorted((c for c in row.cells if c.group in chosen), key=lambda c: not c.with_value)
+    return [[cell for cell in cells if cell.class_ == name] for name in names]

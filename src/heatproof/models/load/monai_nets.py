@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from heatproof.errors import UsageError, first_line, nearest, some
 from heatproof.models.class_names import ClassNames
 from heatproof.models.origin import Origin
-from heatproof.spatial import Size, sides
+from heatproof.shapes import Size, sides
 
 MONAI = "monai:"
 

@@ -19,7 +19,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from heatproof.models.run.graphs import Edge, Node, operands, operation, shape_of, upstream
-from heatproof.spatial import Size
+from heatproof.shapes import Size
 
 _MOVING = {
     *("flip", "rot90", "roll", "slice", "select", "split", "split_with_sizes", "unbind", "cat"),

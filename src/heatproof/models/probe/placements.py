@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heatproof.spatial import Size, Turn, axes_from, crop, pooled, resize
+from heatproof.shapes import Size, Turn
+from heatproof.spatial import axes_from, crop, pooled, resize
 
 # Strides and uneven padding shift any network's cells by up to half of one; no CAM corrects that.
 _CELLS_OFF, _LEAST_OFF = 0.55, 0.03

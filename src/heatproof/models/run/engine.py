@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from heatproof.data.preprocessing import InputSpec
-from heatproof.errors import HeatproofError, UsageError, first_line
+from heatproof.errors import HeatproofError, UsageError, first_line, is_out_of_memory
 from heatproof.models.run.borrowing import borrow, unwrap
 from heatproof.models.run.dropout import PassMasks
 from heatproof.models.run.extra_inputs import arguments_for, mismatch
@@ -20,7 +20,6 @@ from heatproof.models.run.hardware import (
     PRECISIONS,
     Hardware,
     choose_device,
-    is_out_of_memory,
     out_of_memory,
     plain_float32,
     repeatable_convolutions,
@@ -31,7 +30,7 @@ from heatproof.models.run.recomputation import no_checkpoints
 from heatproof.models.run.seeding import seeded
 from heatproof.models.run.tracing import ROWS, Trace, channels_last_format, probe_image, trace_model
 from heatproof.models.run.winograd import Winograd
-from heatproof.spatial import sides
+from heatproof.shapes import sides
 
 # Rearranging a hundred weights costs about what channels-last saves on one pixel. Two
 # photographs always repay it, since a run rearranges only once.

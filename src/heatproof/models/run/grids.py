@@ -8,7 +8,7 @@ from operator import floordiv, mod
 
 from torch import Tensor
 
-from heatproof.spatial import Size
+from heatproof.shapes import Size
 
 _MOST_PREFIX_TOKENS = 16
 

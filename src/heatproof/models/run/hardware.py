@@ -97,11 +97,3 @@ def out_of_memory(device: torch.device) -> HeatproofError:
         f"{device} ran out of memory on a single input; "
         "free some, or use another --device or a smaller --size."
     )
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    # Only CUDA's allocator has an error type of its own.
-    signs = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
-    )

@@ -108,7 +108,7 @@ def _read(data: ImageSet, item: Item, preprocessing: Preprocessing) -> Case | No
         scale = max(_KEPT_SIDE, *preprocessing.size) / min(shape)
         if len(shape) == 2 and scale < 1:
             size = tuple(round(side * scale) for side in shape)
-            decoded = replace(decoded, pixels=resample(decoded.pixels, size).clamp(0, 1))
+            decoded = replace(decoded, array=resample(decoded.pixels, size).clamp(0, 1).numpy())
         framed = preprocessing.frame(decoded.pixels, decoded.space).flatten(1)
     except ImageError:
         return None

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from heatproof.data.preprocessing import Preprocessing
+from heatproof.errors import is_out_of_memory
 from heatproof.models.run.engine import Engine, Probes
-from heatproof.models.run.hardware import is_out_of_memory, out_of_memory
+from heatproof.models.run.hardware import out_of_memory
 from heatproof.models.run.tracing import Trace
 from heatproof.session.guesses.sample import Sample
 

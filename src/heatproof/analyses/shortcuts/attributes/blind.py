@@ -20,16 +20,12 @@ from heatproof.analyses.shortcuts.attributes.scorers import (
     two_groups,
 )
 from heatproof.analyses.shortcuts.cohort import FEWEST_UNITS
+from heatproof.analyses.shortcuts.results import DESCRIPTIONS
 from heatproof.data.splits import TRAIN
 from heatproof.evidence.attributes.attribute import Attribute, Cases, Origin, scorer_file
 from heatproof.evidence.bench import Bench
 from heatproof.stats import auroc
 
-DESCRIPTIONS = {
-    "edge": "the look of the image's edge",
-    "fine-marks": "the amount of fine marks (such as calipers, text or hairs)",
-    "look": "the image's overall colour and grain",
-}
 # The views that leave out most of what a disease changes.
 _BLIND = ("edge", "fine-marks")
 # The AUROC at which a probe's score tells the class too well, and at which being in a group does.

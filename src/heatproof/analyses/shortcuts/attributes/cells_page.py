@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from heatproof.analyses.shortcuts.attributes.pictures import PICTURED_CLASSES, chief_cells
 from heatproof.evidence.attributes.attribute import NAMED
 from heatproof.evidence.attributes.results import AttributeShortcut, Cell
 from heatproof.evidence.attributes.wording import (
+    PICTURED_CLASSES,
+    chief_cells,
     is_inferred,
     matched,
     named,

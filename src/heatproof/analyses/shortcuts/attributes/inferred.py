@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from heatproof.analyses.shortcuts.attributes.blind import (
-    DESCRIPTIONS,
     TOO_WELL,
     Inferred,
     kept_as,
@@ -17,6 +16,7 @@ from heatproof.analyses.shortcuts.attributes.blind import (
     tells,
 )
 from heatproof.analyses.shortcuts.attributes.looks import looks_of
+from heatproof.analyses.shortcuts.results import DESCRIPTIONS
 from heatproof.data.masks.sources import Masks
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.attribute import Cases

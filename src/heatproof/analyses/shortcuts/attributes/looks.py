@@ -16,7 +16,8 @@ from heatproof.data.masks.sources import Masks
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.indexing import Indexed, Loader
 from heatproof.runner.stage import Stage
-from heatproof.spatial import Size, grown, resample
+from heatproof.shapes import Size
+from heatproof.spatial import grown, resample
 from heatproof.store.parts import Record
 
 # The least and the most cells along a side, by the number of axes. The statistics are taken of

@@ -1,7 +1,6 @@
 """The pictures that a run keeps of an attribute: typical images of its cells, or for one that was
 inferred from pixels, the images of each class with most and least of it."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -12,36 +11,18 @@ from heatproof.analyses.shortcuts.pictures import SIDE, stacked
 from heatproof.errors import ImageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.attribute import NAMED, Attribute, Cases
-from heatproof.evidence.attributes.results import AttributeShortcut, Cell
 from heatproof.evidence.attributes.testing import TestedAttribute
-from heatproof.evidence.attributes.wording import by_harm, is_inferred, worst_cell
+from heatproof.evidence.attributes.wording import (
+    PICTURED_CLASSES,
+    by_harm,
+    chief_cells,
+    is_inferred,
+)
 from heatproof.evidence.bench import Bench
 from heatproof.pictures import shrink
 
 _MOST_PICTURED = 6
-PICTURED_CLASSES = 3
 _TYPICAL, _EXTREME = 3, 6
-
-
-def chief_cells(row: AttributeShortcut, classes: int, groups: int) -> list[list[Cell]]:
-    """For each of at most so many `classes`, its cells of at most so many `groups`.
-
-    The target and the worst cell are among them, and groups of either side. Size settles the rest.
-    """
-    worst = worst_cell(row)
-    of_class, of_group = Counter[str](), Counter[tuple[bool, str]]()
-    for cell in row.cells:
-        weight = row.images if cell is worst else cell.images
-        of_class[cell.class_] += weight
-        of_group[cell.with_value, cell.group] += weight
-    names = sorted(of_class, key=lambda name: (name != row.target, -of_class[name]))[:classes]
-    if row.scale:
-        names = [name for name in of_class if name in names]
-    sides = [[g for (own, g), _ in of_group.most_common() if own == side] for side in (True, False)]
-    kept = sorted((turn, group) for side in sides for turn, group in enumerate(side))[:groups]
-    chosen = {group for _, group in kept}
-    cells = sorted((c for c in row.cells if c.group in chosen), key=lambda c: not c.with_value)
-    return [[cell for cell in cells if cell.class_ == name] for name in names]
 
 
 def with_pictures(

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from heatproof.analyses.shortcuts.attributes.blind import DESCRIPTIONS
+from heatproof.analyses.shortcuts.results import DESCRIPTIONS
 from heatproof.analyses.shortcuts.wording import CAN_REPAIR, list_name, rise
 from heatproof.evidence.attributes.attribute import DECLARED, NAMED
 from heatproof.evidence.attributes.files import FILE_FACTS

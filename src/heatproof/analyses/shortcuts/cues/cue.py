@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heatproof.spatial import Size
+from heatproof.shapes import Size
 
 # A frozen dataclass, so that a record's key can be made of it.
 Edit = Callable[[Tensor], Tensor]

@@ -22,7 +22,8 @@ from heatproof.analyses.shortcuts.cues.cue import (
     pile,
 )
 from heatproof.analyses.shortcuts.cues.cure import Cure, Random, any_of
-from heatproof.spatial import Size, grown, pooled
+from heatproof.shapes import Size
+from heatproof.spatial import grown, pooled
 
 BAND = 0.1
 _WIDEST = 0.25

@@ -27,7 +27,8 @@ from heatproof.analyses.shortcuts.cues.sameness import (
     rolled,
     working_grid,
 )
-from heatproof.spatial import Size, gaussian, grown, resample, resize
+from heatproof.shapes import Size
+from heatproof.spatial import gaussian, grown, resample, resize
 
 _WINDOW_SHARES = (1 / 9, 1 / 5)
 _SMALLEST_WINDOW = 7

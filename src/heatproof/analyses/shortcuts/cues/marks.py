@@ -15,7 +15,8 @@ from heatproof.analyses.shortcuts.cues import register
 from heatproof.analyses.shortcuts.cues.cue import PILE_BYTES, Cue, Edit, Graft, Groups, Scan, Side
 from heatproof.analyses.shortcuts.cues.cure import Cure, Random, any_of
 from heatproof.analyses.shortcuts.cues.sameness import chance_level, match_in, rolled
-from heatproof.spatial import Size, crop, gaussian, grown, resize
+from heatproof.shapes import Size
+from heatproof.spatial import crop, gaussian, grown, resize
 
 # A mark whose centre varies by more than this share of the side has no one place.
 _ROAMING = 0.1

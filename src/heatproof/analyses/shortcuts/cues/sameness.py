@@ -14,7 +14,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from heatproof.analyses.shortcuts.cues.cue import Scan, is_picture
-from heatproof.spatial import Size, resample
+from heatproof.shapes import Size
+from heatproof.spatial import resample
 
 # A slope of this much for each cell is half an edge.
 _FAINT = 0.03

@@ -23,7 +23,8 @@ from heatproof.analyses.shortcuts.cues.cue import (
     interior,
 )
 from heatproof.analyses.shortcuts.cues.cure import Cure, Random
-from heatproof.spatial import Size, crop, gaussian
+from heatproof.shapes import Size
+from heatproof.spatial import crop, gaussian
 
 _MOST_TILES = {2: 12, 3: 5}
 # The power of rounding to 8 bits.
