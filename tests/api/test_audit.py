@@ -264,7 +264,8 @@ def test_half_precision_is_suggested_only_where_it_is_faster(
     few, tmp_path, monkeypatch, capsys, gain, advised
 ):
     monkeypatch.setattr("heatproof.api.estimates.has_bfloat16", lambda device: True)
-    monkeypatch.setattr("heatproof.api.audit.seconds_per_forward", lambda network: 4 * gain)
-    monkeypatch.setattr("heatproof.api.estimates.seconds_per_forward", lambda network: 4)
+    timed = iter([10 * gain, 10])
+    monkeypatch.setattr("heatproof.api.estimates.seconds_per_forward", lambda network: next(timed))
     hp.audit(few, toy.classifier(), only="explain", out=tmp_path, report=False)
     assert ("bfloat16 runs this model 3.0 times as fast" in capsys.readouterr().err) == advised
+    assert next(timed, None) is None

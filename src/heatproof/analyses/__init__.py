@@ -7,5 +7,7 @@ from heatproof.analyses.performance import CLASSIFICATION, EVALUATE
 from heatproof.analyses.shortcuts import SHORTCUTS
 from heatproof.analyses.stability import STABILITY
 
-# In the order in which they run: each may use what the earlier ones found.
-ANALYSES = [CHECK, EVALUATE, CLASSIFICATION, EXPLAIN, FOCUS, STABILITY, SHORTCUTS, LABELS]
+# These run first, in this order: they show a wrong set-up, and the rest use their predictions.
+FIRST = (CHECK, EVALUATE, CLASSIFICATION)
+# In the order of the report. Each may use what the earlier ones found, and then runs after them.
+ANALYSES = [*FIRST, EXPLAIN, FOCUS, STABILITY, SHORTCUTS, LABELS]

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from heatproof.analyses.performance import EVALUATE
+from heatproof.analyses.performance import CLASSIFICATION, EVALUATE
+from heatproof.api.answering import LiveAnswers
 from heatproof.api.command_line import command_line
-from heatproof.api.estimates import precision_advice, roughly, seconds_per_forward
+from heatproof.api.estimates import announce, cheapest_first, cost
 from heatproof.api.evaluate import evaluate_file
 from heatproof.api.memory import memory_named
 from heatproof.api.results import Run, finished
-from heatproof.errors import MethodError, UsageError
+from heatproof.errors import MethodError, UsageError, some
 from heatproof.evidence.analysis import Analysis, Findings
 from heatproof.flags import several
 from heatproof.session.model_set import ModelSet
@@ -22,9 +23,6 @@ from heatproof.session.request import Request
 from heatproof.store.folder import RunFolder, output_folder
 from heatproof.terminal import Terminal
 
-# Decoding, scoring and writing, beside the forwards that a plan counts.
-_OVERHEAD = 1.15
-_LONG_SECONDS = 60
 # Under `--output all`, the quick preset audits the heatmaps of so many findings.
 _QUICK_OUTPUTS = 2
 
@@ -50,7 +48,7 @@ def audit(
             all that apply but "explain". With `predictions`, "evaluate" needs no model.
         report: Whether to write report.html and summary.md.
         no_images: Keep pixels, file names and patient ids out of the report.
-        progress: Whether to print the plan and progress bars on stderr.
+        progress: Whether to print the plan, progress and each answer as it comes, on stderr.
         options: The flags of `heatproof audit` as keywords; docs/reference.md lists them.
 
     >>> model = hp.load_model("net.py:build", weights="best.pt", size=32)
@@ -92,46 +90,75 @@ class _Job:
         analyses: list[Analysis],
         out: str | Path | None,
         parent: RunFolder | None = None,
-        **changes: Any,
+        outputs: Sequence[str] = (),
     ) -> Run:
-        named, terminal = self.request.scope.only, self.terminal
+        """The run of one output has a `parent`, and is the first of the `outputs` still to do."""
         here = [analysis for analysis in analyses if analysis.joint or model_set.outputs is None]
+        each = [analysis for analysis in analyses if analysis not in here]
         with ExitStack() as stack:
             opened = open_audit(
-                stack, self.data, model_set, self.request, here, out, terminal, parent
+                stack, self.data, model_set, self.request, here, out, self.terminal, parent
             )
-            for analysis in _possible(opened, here, named, terminal):
-                _run(opened, analysis, named, terminal)
+            names, left_out = self._outputs(opened, model_set, each)
+            self._analyse(opened, here, outputs, names)
+            summaries, folder = {}, opened.folder
+            for place, name in enumerate(names):
+                self.terminal.say(f"Output {name}", "bold")
+                one, own = opened.model_set.for_output(name), output_folder(folder, name)
+                summaries[name] = self.run(one, each, own, folder, names[place:]).summary
             if opened.findings:
-                self._each_output(opened, model_set, [a for a in analyses if not a.joint])
-            path = opened.results.publish(self.command(**changes))
-            return finished(path, self.report, self.no_images)
+                opened.results.add_outputs(summaries, left_out)
+            command = self.command(output=outputs[0]) if outputs else self.command()
+            with self.terminal.busy("Writing the results"):
+                return finished(opened.results.publish(command), self.report, self.no_images)
 
-    def _each_output(
+    def _outputs(
         self, opened: OpenAudit, model_set: ModelSet, analyses: list[Analysis]
-    ) -> None:
-        """Under `all`, the commonest findings first, since they can be told most of."""
-        assert opened.findings is not None
+    ) -> tuple[list[str], list[str]]:
+        """Those that get a run of their own, and those left out to save time.
+
+        Under `all`, the commonest findings first, since they can be told most of."""
+        if not opened.findings or not any(analysis.help for analysis in analyses):
+            return [], []
         counts = opened.findings.labels.sum().sort_values(ascending=False, kind="stable")
-        names = model_set.wanted or list(counts.index[counts > 0])
-        names = names if any(analysis.help for analysis in analyses) else []
-        most = (
-            _QUICK_OUTPUTS
-            if not model_set.wanted and self.request.scope.preset == "quick"
-            else None
-        )
-        summaries, folder = {}, opened.folder
-        for name in names[:most]:
-            self.terminal.say(f"Output {name}", "bold")
-            one, out = opened.model_set.for_output(name), output_folder(folder, name)
-            summaries[name] = self.run(one, analyses, out, folder, output=name).summary
-        opened.results.add_outputs(summaries, names[len(summaries) :])
+        names = list(model_set.wanted or counts.index[counts > 0])
+        is_quick = not model_set.wanted and self.request.scope.preset == "quick"
+        most = _QUICK_OUTPUTS if is_quick else len(names)
+        return names[:most], names[most:]
+
+    def _analyse(
+        self, opened: OpenAudit, analyses: list[Analysis], outputs: Sequence[str], then: list[str]
+    ) -> None:
+        """`then` are the outputs whose runs follow this one of them all."""
+        named, terminal = self.request.scope.only, self.terminal
+        possible = _possible(opened, analyses, named)
+        steps = cheapest_first([(analysis, opened.ask(analysis, "plan")) for analysis in possible])
+        order, further = [analysis for analysis, _ in steps], steps * len(outputs[1:])
+        if terminal.enabled and opened.benches:
+            countdown = announce(steps, opened.benches[0])
+            countdown.expect(*cost(steps + further))
+            # Their time is not known until the first has its plan.
+            terminal.countdown = None if then else countdown
+        if then:
+            terminal.say(f"  {'then':<15}{some(then)}, each with a plan of its own")
+        answers = LiveAnswers(terminal, outputs[0] if outputs else None)
+        for count, analysis in enumerate(order, start=1):
+            _run(opened, analysis, named, terminal)
+            if terminal.countdown:
+                terminal.countdown.expect(*cost(steps[count:] + further))
+            to_do = order[count:]
+            # It only finishes the account of the predictions, and may find the set-up wrong.
+            is_half_told = analysis is EVALUATE and CLASSIFICATION in to_do
+            # The summary of a single command follows at once.
+            is_over = len(named) == 1 and not (to_do or then or outputs)
+            if terminal.enabled and not is_half_told and not is_over:
+                summary = opened.results.so_far(opened.results.skipped())
+                answers.tell(summary, order[:count], is_last=not (to_do or further))
+        terminal.countdown = None
 
 
-def _possible(
-    opened: OpenAudit, analyses: list[Analysis], named: Sequence[str], terminal: Terminal
-) -> list[Analysis]:
-    """Those that apply, announced with their rough time. One that was named must apply."""
+def _possible(opened: OpenAudit, analyses: list[Analysis], named: Sequence[str]) -> list[Analysis]:
+    """Those that apply. One that was named must apply."""
     possible = []
     for analysis in analyses:
         obstacle = opened.ask(analysis, "obstacle")
@@ -141,17 +168,6 @@ def _possible(
             opened.results.add(analysis.name, _left_out(analysis, obstacle))
         else:
             possible.append(analysis)
-    if terminal.enabled and opened.benches:
-        plans = [opened.ask(analysis, "plan") for analysis in possible]
-        each = seconds_per_forward(opened.benches[0].network)
-        seconds = _OVERHEAD * sum(each * plan.forwards + plan.seconds for plan in plans)
-        terminal.say(
-            f"Plan ({roughly(seconds)} in one process, less what is already done):", "bold"
-        )
-        for analysis, plan in zip(possible, plans, strict=True):
-            terminal.say(f"  {analysis.name:<15}{plan.text}")
-        if seconds > _LONG_SECONDS and (advice := precision_advice(opened.benches[0], each)):
-            terminal.say(f"Note   {advice}", "yellow")
     return possible
 
 

@@ -1,6 +1,6 @@
 """A run's report, put together from the pages of its analyses."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -18,6 +18,7 @@ from heatproof.api.demo_folder import related_reports
 from heatproof.api.reviewer_table import for_reviewers
 from heatproof.data.options import DataOptions
 from heatproof.errors import UsageError
+from heatproof.evidence.analysis import Analysis
 from heatproof.evidence.options import Scope
 from heatproof.flags import flags_of, several
 from heatproof.models.options import Hardware, ModelOptions
@@ -85,7 +86,7 @@ def page_of(summary: Entry) -> Page:
         a for a in ANALYSES if a.joint or "outputs" not in summary or any(map(summary.get, a.keys))
     ]
     pages = {
-        "audit": [*(import_module(analysis.page).PAGE for analysis in own), offer.PAGE, reviewers],
+        "audit": [pages_of(own), offer.PAGE, reviewers],
         "compare": [
             study_page.PAGE,
             comparison_page.PAGE,
@@ -124,13 +125,25 @@ def _heading(summary: Entry) -> tuple[str, str]:
     return (page_of(summary).heading or about.heading)(summary)
 
 
-def _outputs(source: Source) -> Iterator[tuple[str, Source, Page]]:
-    """Each single output's run, and the pages of the analyses that it was about."""
+def pages_of(analyses: Iterable[Analysis]) -> Page:
+    return sum((import_module(analysis.page).PAGE for analysis in analyses), Page())
+
+
+def _pages_of_output(summary: Entry) -> Page:
+    """Those of the analyses that a single output's run was about."""
+    return pages_of(a for a in ANALYSES if a.help and was_asked_for(summary, a.name))
+
+
+def _outputs(source: Source) -> Iterator[tuple[str, Source]]:
     shown = source.summary.get("outputs") or {}
     for name, real in zip(shown, source.folder.summary()["outputs"] if shown else (), strict=True):
-        own = _source(RunFolder(output_folder(source.folder, real)), source.anonymiser)
-        asked = (a for a in ANALYSES if a.help and was_asked_for(own.summary, a.name))
-        yield name, own, sum((import_module(analysis.page).PAGE for analysis in asked), Page())
+        yield name, _source(RunFolder(output_folder(source.folder, real)), source.anonymiser)
+
+
+def answers_of_output(name: str, summary: Entry) -> list[Answer]:
+    # Any one output may show that the model is not run as it was trained.
+    found = filter(None, [set_up(summary), *_pages_of_output(summary).first_screen(summary)])
+    return [outputs.answer_of(name, answer) for answer in found]
 
 
 def _sections(source: Source, verdict: Verdict) -> list[Section]:
@@ -139,7 +152,8 @@ def _sections(source: Source, verdict: Verdict) -> list[Section]:
     parts = [*page.outline(source), *several(cases_section(source, page))]
     has_maps = any(source.summary.get(key) for key in ("focus", "uncertainty", "explain"))
     procedures = [about.layers_read(source) if has_maps else "", *page.paragraph(source.summary)]
-    for name, own, pages in _outputs(source):
+    for name, own in _outputs(source):
+        pages = _pages_of_output(own.summary)
         parts += [outputs.section_of(name, one) for one in _joined(pages.outline(own))]
         procedures += [f"For {name}: {' '.join(pages.paragraph(own.summary))}"]
     opening = [Text(_heading(source.summary)[1]), *about.methods(source, procedures)]
@@ -163,10 +177,8 @@ def _order(source: Source) -> Sequence[Question]:
 
 def _answers(source: Source) -> list[Answer]:
     answers = page_of(source.summary).first_screen(source.summary)
-    for name, own, pages in _outputs(source):
-        # Any one output may show that the model is not run as it was trained.
-        found = filter(None, [set_up(own.summary), *pages.first_screen(own.summary)])
-        answers += [outputs.answer_of(name, answer) for answer in found]
+    for name, own in _outputs(source):
+        answers += answers_of_output(name, own.summary)
     if "outputs" in source.summary:
         answered = {answer.question for answer in answers}
         answers += [

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
+from heatproof.api.answering import STYLES, line_of
 from heatproof.api.reporting import source_of, unasked, verdict_of
 from heatproof.api.results import Run
 from heatproof.data.labels.locating import UNLISTED
@@ -16,7 +17,6 @@ from heatproof.report.words import sentences
 from heatproof.store.folder import REPORT, RunFolder, full_report, is_for_sharing
 from heatproof.terminal import Terminal, console, printable
 
-_STYLES = {"good": "green", "warning": "yellow", "serious": "red", "info": "cyan"}
 _LISTED = 5
 # A command that asks few questions has room for their answers.
 _MOST_TOLD_IN_FULL = 3
@@ -38,13 +38,12 @@ def print_run(run: Run, report: Path | None = None) -> None:
     for place, action in enumerate(verdict.actions, start=1):
         detail = action.detail if place <= MOST_CARDS else ""
         title = f"{place}. {STATUS_WORDS[action.status]}: {action.sentence}"
-        paragraph(title, _STYLES[action.status], [sentences(action.todo, detail)])
+        paragraph(title, STYLES[action.status], [sentences(action.todo, detail)])
     out.print()
     replies = [reply for reply in verdict.replies if reply.status != "unmeasured"]
     for reply in replies:
-        line = f"{reply.question.name:<13} {STATUS_WORDS[reply.status]:<12} {reply.line}"
         texts = reply.texts if len(replies) <= _MOST_TOLD_IN_FULL else []
-        paragraph(line.rstrip(), _STYLES[reply.status], texts)
+        paragraph(line_of(reply), STYLES[reply.status], texts)
     # What the user did not ask for is no news.
     reasons = [e for e in summary["not_run"] if e["analysis"] not in unasked(summary)]
     if reasons:

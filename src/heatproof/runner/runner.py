@@ -106,7 +106,7 @@ class Runner:
         )
         chunks = [left for cut in cuts if (left := [job for job in cut if job.key not in parts])]
         done = len(jobs) - sum(map(len, chunks))
-        with self.terminal.progress(title, len(jobs), done) as advance:
+        with self.terminal.progress(title, len(jobs), done, stage.forwards) as advance:
             for chunk, outcomes in execute(stage, chunks) if chunks else ():
                 records = {}
                 for job, outcome in zip(chunk, outcomes, strict=True):

@@ -76,10 +76,8 @@ class RunResults:
     def omit(self, name: str, reason: str) -> None:
         self._not_run[name] = [{"analysis": name, "reason": reason}]
 
-    def write(
-        self, command: str, skipped: Sequence[Any] = (), kept: Collection[str] = (), **notes: Any
-    ) -> Path:
-        """`kept` are the earlier results that stay, and `notes` go into the manifest."""
+    def so_far(self, skipped: Sequence[Any] = ()) -> dict[str, Any]:
+        """The summary as it would be written now."""
         not_run = [entry for entries in self._not_run.values() for entry in entries]
         summary: dict[str, Any] = self.summary | {"skipped": skipped, "not_run": not_run}
         summary |= _shortcuts_of_evaluation(summary)
@@ -87,5 +85,11 @@ class RunResults:
             # Either result may be an earlier command's.
             doubted = (summary.get("labels") or {}).get("doubted")
             summary["check"] = check | {"doubted_labels": doubted}
-        self._writing.publish(summary, self._made, kept, command=command, **notes)
+        return summary
+
+    def write(
+        self, command: str, skipped: Sequence[Any] = (), kept: Collection[str] = (), **notes: Any
+    ) -> Path:
+        """`kept` are the earlier results that stay, and `notes` go into the manifest."""
+        self._writing.publish(self.so_far(skipped), self._made, kept, command=command, **notes)
         return self._writing.folder.path

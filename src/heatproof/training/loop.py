@@ -81,10 +81,12 @@ def fit(
             terminal.say(f"Resuming after {training.where()}.")
         for epoch in range(len(training.progress.history) + 1, recipe.epochs + 1):
             images = len(examples.train) + len(examples.validation)
-            with terminal.progress(f"Epoch {epoch} of {recipe.epochs}", images) as advance:
+            title = f"Epoch {epoch} of {recipe.epochs}"
+            with terminal.progress(title, images) as advance:
                 row = training.run_epoch(epoch, advance)
             write_history(folder, training.progress.history)
-            terminal.say(f"  {_figures(row, 'train')}; validation {_figures(row, 'validation')}")
+            figures = f"{_figures(row, 'train')}; validation {_figures(row, 'validation')}"
+            terminal.say(f"{title}: {figures}")
     write_history(folder, training.progress.history)
     write_curves(folder, training.progress.history, training.progress.best)
     module.load_state_dict(training.best)
