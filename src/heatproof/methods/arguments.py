@@ -80,5 +80,6 @@ def require_finite(*results: Tensor) -> None:
 
 
 def _rows_not_finite(values: Tensor) -> list[int]:
-    extremes = values.flatten(1).amax(1), values.flatten(1).amin(1)
-    return (~torch.stack(extremes).isfinite().all(0)).nonzero().flatten().tolist()
+    if values.sum().isfinite():  # one quick pass; a sum may overflow where no value does
+        return []
+    return (~values.flatten(1).isfinite().all(1)).nonzero().flatten().tolist()

@@ -1,8 +1,9 @@
 """Running a method over a batch of images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from heatproof.methods.arguments import (
@@ -20,7 +21,10 @@ from heatproof.models.load.loading import as_classifier
 from heatproof.models.network import Network, open_network
 from heatproof.models.options import Hardware
 from heatproof.models.run.extra_inputs import as_extra
+from heatproof.models.run.hardware import sent
 from heatproof.spatial import resize
+
+_VALUES_AT_ONCE = 2**24
 
 
 def attribute(
@@ -31,11 +35,31 @@ def attribute(
 
     def work(rows: slice) -> Attribution:
         chosen = None if targets is None else targets[rows]
-        return method.run(network.of_rows(rows), x[rows], chosen, seeds[rows.start]).on_cpu()
+        return method.run(network.of_rows(rows), x[rows], chosen, seeds[rows.start])
 
-    if method.batched:
-        return join(network.in_batches(work, len(x), x.shape[1:], gradients=method.full_graph))
-    return join([work(slice(row, row + 1)) for row in range(len(x))])
+    if not method.batched:
+        return join([work(slice(row, row + 1)).on_cpu() for row in range(len(x))])
+    parts = network.in_batches(
+        lambda rows: work(rows).set_aside(), len(x), x.shape[1:], gradients=method.full_graph
+    )
+    return join(parts).on_cpu()
+
+
+def enlarged(
+    maps: Tensor,
+    size: Sequence[int],
+    device: torch.device,
+    finish: Callable[[Tensor], Tensor] = lambda maps: maps,
+) -> Tensor:
+    """Maps (N, ..., *grid) at `size` and finished, on the CPU. `device` does a few at a time."""
+    if maps.shape[-len(size) :] == size:
+        return finish(maps)
+    large = maps.new_empty(*maps.shape[: -len(size)], *size)
+    step = max(1, _VALUES_AT_ONCE // large[0].numel())
+    for start in range(0, len(maps), step):
+        rows = slice(start, start + step)
+        large[rows] = finish(resize(sent(maps[rows], device), size))
+    return large
 
 
 def explain(
@@ -76,7 +100,6 @@ def explain(
         torch.Size([2, 32, 32])
     """
     chosen, inputs = None if method is None else get_method(method), as_inputs(x)
-    seeds = [noise_seed(seed, content) for content in contents_of(inputs)]
     hardware = Hardware(device=str(device or "auto"), batch_size=batch_size)
     extras = as_extra(extra, len(inputs))
     classifier = fitted_to(as_classifier(model), inputs, extras)
@@ -84,7 +107,10 @@ def explain(
         network = opened.given(extras)
         chosen = chosen or default_method(network)
         targets = as_targets(target, len(inputs), network.class_count, network.decision.kind)
+        seeds = [seed] * len(inputs)
+        if not chosen.batched:
+            seeds = [noise_seed(seed, content) for content in contents_of(inputs)]
         result = attribute(network, chosen, inputs, targets, seeds)
         network.warn(inputs, reads_layer=chosen.coarse)
     require_finite(result.logits, result.maps)
-    return resize(result.maps, inputs.shape[2:])
+    return enlarged(result.maps, inputs.shape[2:], network.device)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import torch
@@ -15,6 +15,7 @@ from heatproof.task import Kind
 
 # A map whose range is at most this share of its largest value is rounding error.
 CONSTANT_RANGE = 1e-6
+_SMALL_MAP = 64 * 64
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,25 @@ class Attribution:
     logits: Tensor
     errors: Tensor | None = None
 
+    def set_aside(self) -> "Attribution":
+        """Small maps stay on the device, so that the next batch need not wait for these."""
+        return self._on(self.maps.device if self.maps[0].numel() <= _SMALL_MAP else "cpu")
+
     def on_cpu(self) -> "Attribution":
         """As float32 on the CPU, with NaN maps where the logits are not finite."""
+        here = self._on("cpu")
+        # A ReLU or a comparison can turn an overflow into a map that looks sound.
+        broken = ~here.logits.isfinite().all(1).view(-1, *[1] * (here.maps.ndim - 1))
+        return (
+            replace(here, maps=here.maps.masked_fill(broken, torch.nan)) if broken.any() else here
+        )
 
+    def _on(self, device: torch.device | str) -> "Attribution":
         def moved(values: Tensor) -> Tensor:
-            return values.detach().to("cpu", torch.float32)
+            return values.detach().to(device, torch.float32)
 
         errors = None if self.errors is None else moved(self.errors)
-        maps, logits = moved(self.maps), moved(self.logits)
-        # A ReLU or a comparison can turn an overflow into a map that looks sound.
-        broken = ~logits.isfinite().all(1)
-        maps = maps.masked_fill(broken.view(-1, *[1] * (maps.ndim - 1)), torch.nan)
-        return Attribution(maps, logits, errors)
+        return Attribution(moved(self.maps), moved(self.logits), errors)
 
 
 def join(parts: Sequence[Attribution]) -> Attribution:
@@ -60,7 +68,7 @@ class Method(ABC):
     # Maps come at the target layer's grid, not at input size.
     coarse: ClassVar[bool] = False
     # The network sees exactly one row per image, so images and passes can share a batch.
-    # Every other method is handed one image at a time.
+    # It draws no noise. Every other method is handed one image at a time, on the CPU.
     batched: ClassVar[bool] = False
     # The graph of the whole network is held, so fewer rows fit in a batch.
     full_graph: ClassVar[bool] = False

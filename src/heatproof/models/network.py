@@ -22,7 +22,7 @@ from heatproof.models.run.dropout import Dropout, PassMasks, sites_in_use
 from heatproof.models.run.engine import Engine
 from heatproof.models.run.enlarging import enlarged_copy
 from heatproof.models.run.graphs import gates_held
-from heatproof.models.run.hardware import Hardware, out_of_memory
+from heatproof.models.run.hardware import Hardware, out_of_memory, sent
 from heatproof.models.run.heads import HeadInputs
 from heatproof.models.run.outputs import Decision
 from heatproof.models.run.randomising import randomised_copy, weight_blocks
@@ -135,7 +135,7 @@ class Network(nn.Module):
     def scores(self, x: Tensor) -> Tensor:
         """The module's own outputs, which `decision` has yet to read."""
         masks = self._masks_for(x)
-        scores = self._engine.scores(self._engine.place(x), masks, extra=self._extra)
+        scores = self._engine.scores(self._placed(x), masks, extra=self._extra)
         if self.behaviour.constant and x.requires_grad and not scores.requires_grad:
             return scores + 0 * x.sum().to(scores)  # the gradient is zero, not missing
         return scores
@@ -148,7 +148,7 @@ class Network(nn.Module):
     def scores_and_embeddings(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """From one forward: the logits of all the module's outputs, whichever one is audited; the
         features (N, F) before its head; and those half-way through it, or else the same again."""
-        x = self._engine.place(x)
+        x = self._placed(x)
         trace = self._engine.trace(InputSpec.of(x))
         middle = [trace.middle] if trace.middle else []
         inputs = HeadInputs(self.module, [*trace.heads, *middle])
@@ -158,7 +158,7 @@ class Network(nn.Module):
 
     def chosen_classes(self, logits: Tensor, targets: Tensor | None) -> Tensor:
         """The classes to explain: `targets`, or else those that the logits decide for."""
-        return self.decision.classes(logits) if targets is None else targets.to(logits.device)
+        return self.decision.classes(logits) if targets is None else sent(targets, logits.device)
 
     def branches(self, x: Tensor) -> tuple[Tensor, list[Branch]]:
         """The logits, and what each branch gives at its layer. Most models have one."""
@@ -366,6 +366,9 @@ class Network(nn.Module):
             *(self._reading.warnings if reads_layer else ()),
         ]
         return [text for text in found if text]
+
+    def _placed(self, x: Tensor) -> Tensor:
+        return self._engine.place(sent(x, self.device))
 
     def _logits(self, x: Tensor) -> Tensor:
         logits = self.decision.logits(self.scores(x))

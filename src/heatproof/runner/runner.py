@@ -25,10 +25,11 @@ _MOST_PER_PART = 128
 
 def in_process(network: Any) -> Executor:
     threads = min(8, os.cpu_count() or 1)
-    # Beside a model on the CPU, more readers would only take its cores.
-    if network is not None and network.device.type == "cpu":
-        threads = max(1, threads // 4)
-    return lambda stage, chunks: work_through(stage, network, chunks, threads)
+    # Beside a model at work on the CPU, more readers would only take its cores.
+    beside = max(1, threads // 4) if network and network.device.type == "cpu" else threads
+    return lambda stage, chunks: work_through(
+        stage, network, chunks, beside if stage.forwards else threads
+    )
 
 
 @dataclass(frozen=True, slots=True)

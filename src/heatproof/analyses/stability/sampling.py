@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 import torch
@@ -18,6 +19,7 @@ from heatproof.methods.arguments import (
     require_finite,
 )
 from heatproof.methods.custom import MapFunction
+from heatproof.methods.explaining import enlarged
 from heatproof.methods.protocol import Attribution, Method, join, scale_maps, scale_signed
 from heatproof.methods.registry import default_method, get_method
 from heatproof.models.classifier import fitted_to
@@ -25,11 +27,14 @@ from heatproof.models.load.loading import as_classifier
 from heatproof.models.network import Hardware, Network, open_network
 from heatproof.models.run.dropout import Dropout
 from heatproof.models.run.extra_inputs import as_extra
+from heatproof.models.run.hardware import sent
 from heatproof.seeds import derive_seed
 from heatproof.shapes import Size
-from heatproof.spatial import resize, warp
+from heatproof.spatial import warp
 
 T = TypeVar("T")
+# From values for each image to those for each row of a batch, on the device.
+ForRows = Callable[[Tensor], Tensor]
 
 # Rows of one batch can differ by this share of the largest logit through rounding alone.
 _ROUNDING = 2e-6
@@ -67,9 +72,9 @@ def draw_samples(
     """1 + `passes` rows for each image. `contents` name the images and so decide the masks."""
     method.require_fit(network)
 
-    def of_rows(bound: Network, images: list[int]) -> Attribution:
-        chosen = None if targets is None else targets[images]
-        return method.run(bound, x[images], chosen, dropout.seed).on_cpu()
+    def of_rows(bound: Network, for_rows: ForRows) -> Attribution:
+        chosen = None if targets is None else for_rows(targets)
+        return method.run(bound, for_rows(x), chosen, dropout.seed).set_aside()
 
     def of_image(image: int) -> Attribution:
         content = contents[image]
@@ -83,7 +88,7 @@ def draw_samples(
         )
     else:
         parts = [of_image(image) for image in range(len(x))]
-    result = join(parts)
+    result = join(parts).on_cpu()
     logits = result.logits.unflatten(0, (len(x), 1 + passes))
     if _identical(logits) and not network.behaviour.constant:
         _require_variation(network, x, dropout)
@@ -172,11 +177,12 @@ def sample(
     probabilities = found.get("probabilities", torch.empty(*maps.shape[:2], 0))
     require_finite(found.get("values", probabilities), maps)
     scale = scale_signed if network.has_signed_maps else scale_maps
-    return Samples(scale(resize(maps, size), len(size)), probabilities, found.get("values"))
+    heatmaps = enlarged(maps, size, network.device, partial(scale, rank=len(size)))
+    return Samples(heatmaps, probabilities, found.get("values"))
 
 
 def _over_passes(
-    work: Callable[[Network, list[int]], T],
+    work: Callable[[Network, ForRows], T],
     network: Network,
     x: Tensor,
     contents: Sequence[str],
@@ -185,12 +191,17 @@ def _over_passes(
     *,
     gradients: bool = False,
 ) -> list[T]:
-    """`work(network, image of each row)` on batches that run across images and their passes."""
+    """`work` on batches that run across images and their passes."""
 
     def batch(rows: slice) -> T:
         pairs = [divmod(row, 1 + passes) for row in range(rows.start, rows.stop)]
         bound = network.under(dropout, [(contents[image], index) for image, index in pairs])
-        return work(bound, [image for image, _ in pairs])
+        # An image crosses to the device once, and is repeated for its passes there.
+        first, last = pairs[0][0], pairs[-1][0]
+        places = sent(torch.tensor([image - first for image, _ in pairs]), network.device)
+        return work(
+            bound, lambda each: sent(each[first : last + 1], network.device).index_select(0, places)
+        )
 
     return network.in_batches(batch, len(x) * (1 + passes), x.shape[1:], gradients=gradients)
 
@@ -200,7 +211,7 @@ def pass_logits(
 ) -> Tensor:
     with torch.no_grad():
         parts = _over_passes(
-            lambda bound, images: bound(x[images]), network, x, contents, dropout, passes
+            lambda bound, for_rows: bound(for_rows(x)), network, x, contents, dropout, passes
         )
     return torch.cat(parts).cpu().unflatten(0, (len(x), 1 + passes))
 

@@ -3,7 +3,7 @@
 A pass lays its sites end to end and scatters a Poisson process of unit rate over them.
 Giving each element a length of -log(1 - rate) makes it hit, and so dropped, with exactly
 that probability and independently of the others. Only the hits are drawn, from one
-generator a pass.
+generator a pass. The host draws them: a GPU's generators give other numbers than a CPU's.
 """
 
 import math
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from heatproof.errors import UsageError
+from heatproof.models.run.hardware import sent
 from heatproof.models.run.interception import CHANNEL_DROPOUT, CONVOLUTION, LINEAR, Call
 from heatproof.seeds import derive_seed
 
@@ -66,8 +67,8 @@ class PassMasks:
         rates = sorted({rate for _, rate in used})
         scales = [[1 / (1 - rate) if number else 1 for _, number in passes] for rate in rates]
         # One copy to the device for the indices of all sites, and one for the scales.
-        indices = torch.from_numpy(np.concatenate(hits or [np.empty(0)])).to(device)
-        by_rate = torch.tensor(scales, dtype=torch.float32, device=device)
+        indices = sent(torch.from_numpy(np.concatenate(hits or [np.empty(0)])), device)
+        by_rate = sent(torch.tensor(scales, dtype=torch.float32), device)
         self._rows = len(passes)
         self._sites = {
             site.call.index: (site, index, by_rate[rates.index(rate), :, None])
@@ -118,8 +119,12 @@ def _in_memory_order(call: Call, output: Tensor, index: Tensor) -> tuple[Tensor,
     output = output.contiguous()
     if call.kind == CONVOLUTION:
         channels, area = output.shape[1], math.prod(output.shape[2:])
-        within = index % (channels * area)
-        index = index - within + within % channels * area + within // channels
+        # From (image, place, channel) to (image, channel, place), in few kernels.
+        index = (
+            (index // channels)
+            .add_(index % channels, alpha=area)
+            .add_(index // (channels * area), alpha=(channels - 1) * area)
+        )
     return output, output, index
 
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 import psutil
 import torch
+from torch import Tensor
 
 from heatproof.errors import HeatproofError, UsageError
 from heatproof.models.options import Hardware
@@ -31,6 +32,12 @@ def choose_device(name: str | torch.device) -> torch.device:
     if backend is None or (device.index or 0) >= backend.device_count():
         raise UsageError(f"device {name} is not available here; use --device cpu or auto.")
     return torch.empty(0, device=device).device
+
+
+def sent(values: Tensor, device: torch.device) -> Tensor:
+    """On `device`, without waiting for the work that is queued there."""
+    # CUDA has read the host's memory by the time that this returns. MPS may not have.
+    return values.to(device, non_blocking=values.is_cpu and device.type != "mps")
 
 
 def has_bfloat16(device: torch.device) -> bool:
