@@ -67,13 +67,13 @@ def main():
     keep_freed_memory()
     import torch
 
-    from heatproof.api import audit
+    from heatproof.api import job
     from heatproof.cli import main as cli
     from heatproof.evidence.indexing import Loader
     from heatproof.models.run.engine import Engine
 
-    account.parts_at(audit, "_run", lambda opened, analysis, *_: analysis.name, "between")
-    account.parts_at(audit, "finished", lambda *_: "report", "between")
+    account.parts_at(job, "_run", lambda opened, analysis, *_: analysis.name, "between")
+    account.parts_at(job, "finished", lambda *_: "report", "between")
     account.timing(Engine, "_scores", "network", forwards=images_in)
     account.timing(torch.autograd, "grad", "network")
     account.timing(Loader, "example", "reading", time.thread_time)

@@ -62,7 +62,7 @@ def forks(monkeypatch):
     That one has run nothing, so a fork knows no more of a test than a new process would.
     """
     context = multiprocessing.get_context("forkserver")
-    slow = ["heatproof.api.audit", "heatproof.analyses.stability.work", "sympy"]
+    slow = ["heatproof.api.job", "heatproof.analyses.stability.work", "sympy"]
     context.set_forkserver_preload(slow)
     monkeypatch.setattr(workers, "_Killable", partial(workers._Killable, context=context))
     return context

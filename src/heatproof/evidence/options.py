@@ -141,6 +141,8 @@ class Workers:
 
 
 def _methods(given: Any) -> tuple["Method", ...]:
+    if not several(given):
+        return ()
     from heatproof.methods.registry import get_method
 
     named: dict[str, Method] = {}

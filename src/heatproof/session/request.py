@@ -35,7 +35,7 @@ class Request:
     named: frozenset[str]
 
     @classmethod
-    def of(cls, given: dict[str, Any]) -> "Request":
+    def of(cls, given: dict[str, Any], has_model: bool = True) -> "Request":
         given = {name: value for name, value in given.items() if value is not None}
         refuse_unknown("audit", given, *option_groups())
         if not several(given.get("method")):
@@ -47,6 +47,8 @@ class Request:
         options: dict[str, Any] = {}
         for analysis in ANALYSES:
             defaults = {} if scope.only else analysis.presets.get(scope.preset, {})
+            if not has_model:  # No heatmap is made, and a method would load torch.
+                defaults = {**defaults, "method": ()}
             options[analysis.name] = read_options(analysis.options, {**defaults, **given})
         return cls(
             scope,

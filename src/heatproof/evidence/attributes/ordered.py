@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.interpolate import BSpline
 
 from heatproof.data.labels.bins import ranges_of
 from heatproof.evidence.attributes.attribute import Cases, Labelled, learnt_from
@@ -116,6 +115,8 @@ class NumberCases(OrderedCases):
     @cached_property
     def _residuals(self) -> np.ndarray:
         """From a line that bends at quantiles of the label, since models flatten at the ends."""
+        from scipy.interpolate import BSpline
+
         bends = min(self._units // _UNITS_FOR_A_BEND, _MOST_BENDS)
         knots = np.unique(np.quantile(self.values, np.linspace(0, 1, bends + 2)))
         if len(knots) < 2:
