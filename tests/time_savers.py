@@ -26,6 +26,8 @@ def no_charts():
     """Each chart is still made from the run, but comes out blank."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("matplotlib.figure.Figure.draw", lambda *_: None)
+        patch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
+        patch.setattr("heatproof.report.charts._drawn", {})
         yield
 
 

@@ -33,6 +33,8 @@ def run(tmp_path_factory):
         # A function of the user's counts as three forwards.
         patch.setattr("heatproof.analyses.stability.work._QUICK_IMAGES", 3 * SAMPLE)
         patch.setattr("matplotlib.figure.Figure.draw", lambda *_: None)
+        patch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
+        patch.setattr("heatproof.report.charts._drawn", {})
         return hp.audit(
             data, toy.classifier(), out=root / "run", method=grating, progress=False, **options
         )

@@ -11,7 +11,7 @@ import typer
 from heatproof import __version__
 from heatproof.cli.commands import Command, commands
 from heatproof.cli.options import converted
-from heatproof.cli.process import keep_freed_memory, yield_to_other_work
+from heatproof.cli.process import collect_less, keep_freed_memory, yield_to_other_work
 from heatproof.errors import OUT_OF_MEMORY, HeatproofError, UsageError, first_line
 from heatproof.flags import Flag, dashed
 
@@ -71,14 +71,16 @@ def _root(
     """Audit a PyTorch image classifier and its heatmaps. A research tool, not a medical device."""
 
 
-def _application() -> typer.Typer:
+def _application(named: str = "") -> typer.Typer:
+    """With only the command that is `named`, if one is: Typer is slow to build them all."""
     application = typer.Typer(
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     application.callback()(_root)
-    for command in commands():
+    every = commands()
+    for command in [one for one in every if one.name == named] or every:
         application.command(command.name, help=command.help)(_callback(command))
     return application
 
@@ -93,9 +95,11 @@ def _fail(message: str, status: int) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     yield_to_other_work()
     keep_freed_memory()
+    collect_less()
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
-        return int(_application()(words, prog_name="heatproof", standalone_mode=False) or 0)
+        application = _application(words[0])
+        return int(application(words, prog_name="heatproof", standalone_mode=False) or 0)
     except HeatproofError as error:
         return _fail(str(error), _WRONG_USE if isinstance(error, UsageError) else _FAILED)
     except MemoryError:

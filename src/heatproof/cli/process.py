@@ -1,9 +1,11 @@
 """Settings of the whole process, which the command may choose and a library may not.
 
-Both are made before torch is imported, and workers inherit them from the environment.
+They are made before torch is imported, and workers inherit those in the environment.
 """
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 
@@ -28,3 +30,9 @@ def keep_freed_memory() -> None:
         for name, (number, value) in _ALLOCATOR.items():
             ctypes.CDLL(None).mallopt(number, value)
             os.environ[name] = str(value)
+
+
+def collect_less() -> None:
+    """A full collection walks all that the imports left: many times at the start, and at exit."""
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)

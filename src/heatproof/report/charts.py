@@ -1,12 +1,15 @@
 """The kinds of chart, each from plain numbers to a Matplotlib figure."""
 
-from collections.abc import Collection, Mapping, Sequence
+import pickle
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from heatproof.files import checksum
 from heatproof.report import style
 from heatproof.report.quantity import Quantity
 from heatproof.report.style import BLUE, FONT, GREY, INK, ORANGE, label
@@ -23,6 +26,8 @@ _TICKS = (0.5, 0.1, 0.9, 0.01, 0.99, 0.001, 0.999, 0.25, 0.75, 0.03, 0.97)
 _NEAREST_AN_END = 1e-4
 # More dots than this are drawn as one picture, which keeps a page small.
 _MOST_DOTS = 500
+_MOST_KEPT = 100
+_drawn: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -407,3 +412,16 @@ def pairs(
     ring = axes.scatter([], [], color="white", edgecolors=GREY)
     style.legend(figure, [ring, axes.scatter([], [], color=BLUE)], names)
     return figure
+
+
+def svg(draw: Callable[[], "Figure"], salt: str) -> str:
+    """A chart of this module depends on its numbers alone, so paper/ and the report share one
+    drawing of it. Any other may read a folder that has changed since."""
+    if not (isinstance(draw, partial) and draw.func.__module__ == __name__):
+        return style.svg(draw, salt)
+    key = checksum(pickle.dumps((draw, salt)))
+    if key not in _drawn:
+        if len(_drawn) >= _MOST_KEPT:
+            _drawn.clear()
+        _drawn[key] = style.svg(draw, salt)
+    return _drawn[key]

@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from heatproof.pictures import heat_colours
-from heatproof.report import style
+from heatproof.report import charts
 from heatproof.report.blocks import (
     CASES_A_PAGE,
     STATUS_WORDS,
@@ -90,7 +90,7 @@ class Embedder:
 
 
 def _svg(draw: Callable[[], "Figure"], salt: str) -> Markup:
-    drawn = _FILE_ONLY.sub("", style.svg(draw, salt))
+    drawn = _FILE_ONLY.sub("", charts.svg(draw, salt))
     points = float(drawn.partition('width="')[2].partition("pt")[0])
     return Markup(drawn.replace("<svg", f'<svg style="--inches: {points / 72:.2f}"', 1))
 

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ FONT = 9
 # A card of the verdict, in inches, and the size of its few words.
 CARD = (3.9, 1.95)
 CARD_FONT = 12
+_POINTS_AN_INCH = 72
 
 
 def label(text: object, length: int = 24) -> str:
@@ -48,6 +50,7 @@ def _png(figure: "Figure") -> bytes:
 def svg(draw: Callable[[], "Figure"], salt: str) -> str:
     """Text stays text, which Matplotlib escapes and a browser draws in any script."""
     from matplotlib import rc_context, rcParamsDefault
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
 
     text = io.StringIO()
     # It must not depend on the user's own style, or on having LaTeX.
@@ -56,7 +59,14 @@ def svg(draw: Callable[[], "Figure"], salt: str) -> str:
     with rc_context(look), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        draw().savefig(text, format="svg", metadata=metadata)
+        figure = FigureCanvasSVG(draw()).figure
+        # Left to itself, savefig would draw the whole figure once more, only to lay it out.
+        if layout := figure.get_layout_engine():
+            figure.set_dpi(_POINTS_AN_INCH)
+            with suppress(ValueError):  # As Matplotlib does.
+                layout.execute(figure)
+            figure.set_layout_engine(None)
+        figure.savefig(text, format="svg", metadata=metadata)
     return text.getvalue()
 
 

@@ -11,8 +11,8 @@ from heatproof.analyses.performance.subgroups_page import paper_charts
 from heatproof.evidence.attributes.results import AttributeShortcut
 from heatproof.evidence.attributes.wording import by_harm, figure
 from heatproof.evidence.figures import BY_NAME, LEAKAGE, TRAINING, spelt
-from heatproof.report import style
 from heatproof.report.blocks import Chart
+from heatproof.report.charts import svg
 from heatproof.report.paper_tables import table_files
 from heatproof.report.words import MISSING, Entry, counted
 from heatproof.store.writer import Files
@@ -54,7 +54,7 @@ def paper_files(results: EvaluateResults, tables: Mapping[str, pd.DataFrame], ta
 
 
 def _drawn(chart: Chart) -> bytes | None:
-    return style.svg(chart.draw, chart.name).encode("utf-8", "replace")
+    return svg(chart.draw, chart.name).encode("utf-8", "replace")
 
 
 def _subgroups(rows: pd.DataFrame, about: Evaluation, note: str) -> Files:

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from heatproof.analyses.shortcuts.attributes.sentences import described, guessed, name_of
 from heatproof.analyses.shortcuts.results import CandidateResult, Shortcut, ShortcutSearch
@@ -149,13 +149,13 @@ def with_and_without(
 def _around_edit(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     edited = np.abs(first.astype(int) - second).max(-1) > _EDITED
     step, box = max(1, len(edited) // 100), np.zeros_like(edited)
-    for span in ndimage.find_objects(ndimage.label(_grown(edited, 2 * step))[0]):
+    for span in scipy.ndimage.find_objects(scipy.ndimage.label(_grown(edited, 2 * step))[0]):
         box[span] = True
     return _grown(box, step) & ~box
 
 
 def _grown(mask: np.ndarray, pixels: int) -> np.ndarray:
-    return ndimage.maximum_filter(mask, 2 * pixels + 1)
+    return scipy.ndimage.maximum_filter(mask, 2 * pixels + 1)
 
 
 def in_patients(source: Source, finding: CandidateResult, outlined: bool) -> list[Block]:

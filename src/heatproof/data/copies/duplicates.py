@@ -7,8 +7,7 @@ from math import isqrt
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array, csr_array
-from scipy.sparse.csgraph import breadth_first_order, connected_components
+from scipy import sparse
 
 from heatproof.data.copies.crops import MIRRORS, are_crops, guesses
 from heatproof.data.copies.signatures import DETAIL_LENGTH, VOLUME_SIDE, mirror_signs
@@ -32,13 +31,14 @@ _CHUNK = 4096
 _SCREEN_KEYS, _SCREEN_BITS = 8, 80
 
 
-def _graph(count: int, pairs: np.ndarray) -> csr_array:
-    return coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count)).tocsr()
+def _graph(count: int, pairs: np.ndarray) -> sparse.csr_array:
+    return sparse.coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count)).tocsr()
 
 
 def joined(count: int, pairs: np.ndarray) -> np.ndarray:
     """A number for each of `count` things, shared by those that a chain of `pairs` joins."""
-    return connected_components(_graph(count, pairs), directed=False)[1].astype(np.int64)
+    _, sets = sparse.csgraph.connected_components(_graph(count, pairs), directed=False)
+    return sets.astype(np.int64)
 
 
 def is_blank(index: pd.DataFrame) -> np.ndarray:
@@ -210,7 +210,8 @@ def find_copies(index: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     # One search from a root that is tied to the head of each set gives every image a parent.
     root, heads = len(hashes), np.unique(sets, return_index=True)[1]
     ties = np.concatenate([near, np.column_stack([np.full(len(heads), root), heads])])
-    parents = breadth_first_order(_graph(root + 1, ties), root, directed=False)[1][:root]
+    graph = _graph(root + 1, ties)
+    parents = sparse.csgraph.breadth_first_order(graph, root, directed=False)[1][:root]
     like = np.full(len(index), -1)
     like[first_rows] = np.append(first_rows, -1)[parents]
     return sets[exact], like

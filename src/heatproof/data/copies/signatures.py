@@ -4,8 +4,8 @@ from functools import cache
 from itertools import combinations_with_replacement, permutations
 
 import numpy as np
+import scipy
 from PIL import Image
-from scipy.fft import dctn
 
 THUMBNAIL_SIDE = 32
 DETAIL_LENGTH = 512
@@ -35,7 +35,7 @@ def mirror_signs(axes: tuple[int, ...]) -> np.ndarray:
 
 def _volume_detail(cube: np.ndarray) -> np.ndarray:
     """The same in all 48 axis orders: the even waves, summed over the orders of the axes."""
-    even = dctn(cube, norm="ortho")[::2, ::2, ::2]
+    even = scipy.fft.dctn(cube, norm="ortho")[::2, ::2, ::2]
     summed = np.sum([even.transpose(order) for order in permutations(range(3))], axis=0)
     waves = np.array(list(combinations_with_replacement(range(len(even)), 3)))
     edges = summed[tuple(waves.T)] * np.linalg.norm(waves, axis=1)
@@ -63,7 +63,8 @@ def signatures(grey: np.ndarray) -> tuple[bytes, bytes]:
         small = Image.fromarray(grey).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
         values = np.asarray(small, dtype=np.float64)
         thumbnail = np.asarray(small.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.LANCZOS))
-        detail = (dctn(values, norm="ortho") * _sketch()).reshape(-1, DETAIL_LENGTH).sum(axis=0)
+        waves = scipy.fft.dctn(values, norm="ortho")
+        detail = (waves * _sketch()).reshape(-1, DETAIL_LENGTH).sum(axis=0)
     blank = np.ptp(values) <= 1e-5 or np.ptp(grey) < _FAINT
     scale = 0 if blank else 127 / (np.abs(detail).max() or 1)
     return (

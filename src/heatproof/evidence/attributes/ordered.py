@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike
 
 from heatproof.data.labels.bins import ranges_of
@@ -115,13 +116,12 @@ class NumberCases(OrderedCases):
     @cached_property
     def _residuals(self) -> np.ndarray:
         """From a line that bends at quantiles of the label, since models flatten at the ends."""
-        from scipy.interpolate import BSpline
-
         bends = min(self._units // _UNITS_FOR_A_BEND, _MOST_BENDS)
         knots = np.unique(np.quantile(self.values, np.linspace(0, 1, bends + 2)))
         if len(knots) < 2:
             return self.answers - self.answers.mean()
-        basis = BSpline.design_matrix(self.values, np.pad(knots, 1, "edge"), 1).toarray()
+        knots = np.pad(knots, 1, "edge")
+        basis = scipy.interpolate.BSpline.design_matrix(self.values, knots, 1).toarray()
         residuals = self.answers - basis @ np.linalg.lstsq(basis, self.answers, rcond=None)[0]
         # Or the rounding errors of a model that is exactly a line would be ranked.
         return np.where(np.abs(residuals) > 1e-6 * np.abs(self.answers).max(), residuals, 0)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from heatproof.evidence.attributes import measures
 from heatproof.evidence.attributes.attribute import Attribute
@@ -84,7 +83,7 @@ def _units(rows: pd.DataFrame, is_new: np.ndarray) -> np.ndarray:
     firsts = [np.where(tie < 0, places, places.groupby(tie).transform("first")) for tie in ties]
     edges = np.tile(places, len(ties)), np.concatenate(firsts)
     graph = sparse.coo_array((np.ones(len(edges[0])), edges), shape=(len(rows), len(rows)))
-    return connected_components(graph, directed=False)[1]
+    return sparse.csgraph.connected_components(graph, directed=False)[1]
 
 
 def _with_probe(
