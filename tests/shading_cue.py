@@ -29,8 +29,6 @@ class ShadingCure(Cure):
 class Shading(Property):
     kind = "shading"
     order = 15
-    advice = "Correct the bias field, and train again."
-    doubt = "One side can truly be darker"
     cure = ShadingCure
     pools = True
 

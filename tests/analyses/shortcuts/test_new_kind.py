@@ -1,4 +1,4 @@
-"""A new kind of cue is one file, tests/shading_cue.py, and one line that lists it."""
+"""A new kind of cue is one file, tests/shading_cue.py, and one entry that lists it."""
 
 import sys
 
@@ -35,7 +35,8 @@ def test_it_is_found_drawn_stored_retested_and_cured(
     with monkeypatch.context() as patch:
         patch.setattr(cues, "_REGISTERED", dict(cues._REGISTERED))
         patch.delitem(sys.modules, "shading_cue", raising=False)
-        patch.setattr(cues, "_FILES", [*cues._FILES, "shading_cue"])  # the one line
+        words = "Correct the bias field, and train again.", "One side can truly be darker"
+        patch.setitem(cues.KINDS, "shading", cues.Kind("shading_cue", *words))  # the one entry
 
         run = bias("run", target="lesion")
         (found,) = (one for one in run.summary["shortcuts"] if one["confirmed"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from heatproof.analyses.shortcuts.cues import by_kind
+from heatproof.analyses.shortcuts.cues import KINDS
 from heatproof.data.labels.tables import column_key
 from heatproof.errors import UsageError, some
 from heatproof.evidence.attributes.testing import expected_name
@@ -18,15 +18,15 @@ def settled(given: Collection[str], attributes: Collection[str]) -> tuple[str, .
     for name in map(str.strip, names):
         key = column_key(name)
         kind, attribute = key.removeprefix(_KIND), key.removeprefix(_ATTRIBUTE)
-        if kind in by_kind() and attribute in keys:
+        if kind in KINDS and attribute in keys:
             raise UsageError(
                 f"--expected {name} could mean the kind of cue or the column. "
                 f"Write {_KIND}{kind} or {_ATTRIBUTE}{kind}, or both."
             )
-        if kind not in by_kind() and attribute not in keys:
+        if kind not in KINDS and attribute not in keys:
             raise UsageError(
-                f"--expected {name!r} is no kind of cue ({some(by_kind(), 12)}) and no attribute "
+                f"--expected {name!r} is no kind of cue ({some(KINDS, 12)}) and no attribute "
                 f"({some(attributes, 60)}). Give one of those."
             )
-        found.add(kind if kind in by_kind() else expected_name(attribute))
+        found.add(kind if kind in KINDS else expected_name(attribute))
     return tuple(sorted(found))

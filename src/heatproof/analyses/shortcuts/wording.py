@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from heatproof.analyses.shortcuts.cues import by_kind
+from heatproof.analyses.shortcuts.cues import KINDS, Kind
 from heatproof.analyses.shortcuts.results import CandidateResult, ShortcutResults
 from heatproof.evidence.attributes.results import KIND, Through
 from heatproof.files import typed
@@ -13,9 +13,6 @@ from heatproof.report.page import Action
 from heatproof.report.quantity import Quantity
 from heatproof.report.source import Source
 from heatproof.report.words import Entry, counted, listed
-
-if TYPE_CHECKING:
-    from heatproof.analyses.shortcuts.cues.cue import Cue
 
 Standing = Literal["untestable", "confirmed", "suspected"]
 CAN_REPAIR = "`heatproof repair` with --cues can try to train it out."
@@ -43,11 +40,9 @@ def cue_results(summary: Entry) -> ShortcutResults:
     )
 
 
-def kind_named(name: str) -> "type[Cue]":
+def kind_named(name: str) -> Kind:
     """A run may have a kind that was never registered here."""
-    from heatproof.analyses.shortcuts.cues.cue import Cue
-
-    return by_kind().get(name, Cue)
+    return KINDS.get(name, Kind())
 
 
 def noun(kind: str) -> str:

@@ -23,7 +23,7 @@ from heatproof.analyses.shortcuts.cohort import (
 )
 from heatproof.analyses.shortcuts.content import search as content
 from heatproof.analyses.shortcuts.content_findings import enter_content
-from heatproof.analyses.shortcuts.cues import by_kind
+from heatproof.analyses.shortcuts.cues import KINDS
 from heatproof.analyses.shortcuts.findings import enter_shortcuts, result_of, shortcuts_table
 from heatproof.analyses.shortcuts.other_models import model_names, try_on_others
 from heatproof.analyses.shortcuts.painting import enter_without_finding
@@ -92,7 +92,7 @@ def plan(
     effort, searching = EFFORTS[bench.scope.preset], _searching(options, bench)
     given = 2 * (effort.confirming + effort.reversed)
     if searching:
-        parts.append(Plan(listed(by_kind()), effort.forwards / 2))
+        parts.append(Plan(listed(KINDS), effort.forwards / 2))
     if traced := effort.attributes if searching else len(_earlier_attributes(options)):
         parts.append(Plan("attributes", min(traced, effort.attributes) * through.forwards(effort)))
     if searching and options.masks is not None:
@@ -200,7 +200,7 @@ def _search_kinds(
     sides = [contrast.confirming for contrast in contrasts]
     swaps = min(effort.confirming, *(min(2 * len(s.targets), len(s.sources)) for s in sides))
     findings.summary["shortcut_search"] = ShortcutSearch(
-        kinds=list(by_kind()),
+        kinds=list(KINDS),
         classes=[classes[truth] for truth in targets],
         classes_left_out=0 if target is not None else len(labelled) - len(targets),
         screened=search.screened,

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from heatproof.analyses.shortcuts.cues import KINDS
 from heatproof.shapes import Size
 
 # A frozen dataclass, so that a record's key can be made of it.
@@ -77,28 +78,27 @@ class Groups:
 
 
 class Cue(ABC):
-    """Its class attributes are all that the search, the page and the repair know of a kind."""
+    """Its class attributes and its `Kind` are all that the search and the repair know of it."""
 
     kind: ClassVar[str]
     stored_as: ClassVar[str]
-    # What a reader calls it, in one word, if not its `kind`.
-    noun: ClassVar[str] = ""
     # Lower is tested earlier. Each kind is measured so that those after it hardly disturb it.
     order: ClassVar[int] = 100
-    # How to mend the data; and why it may be no shortcut at all, if it may.
-    advice: ClassVar[str] = "Make it as common in every class, and train again."
-    doubt: ClassVar[str | None] = None
-    # Whether it is seldom part of a task, so that a confirmed one is serious.
-    serious: ClassVar[bool] = False
     # The features by which the data check may tell the same class.
     check_features: ClassVar[tuple[str, ...]] = ()
-    # Whether pictures outline its `region`. Any other cue shows only beside images that lack it.
-    outlined: ClassVar[bool] = False
     cure: ClassVar[type | None] = None  # A subclass of `Cure`.
     # Whether one transfer takes the mean of several donors. One image's is mostly its content.
     pools: ClassVar[bool] = False
     # How well it told the classes apart when it was fitted: from 0, by chance, to 1.
     separation: float = 0.0
+
+    @property
+    def serious(self) -> bool:
+        return KINDS[self.kind].serious
+
+    @property
+    def outlined(self) -> bool:
+        return KINDS[self.kind].outlined
 
     @abstractmethod
     def carried(self, scans: Sequence[Scan]) -> np.ndarray:

@@ -89,8 +89,6 @@ class FramingCure(Cure):
 class Framing(Property):
     kind = "framing"
     order = 20
-    advice = "Crop every class to its subject alike, and train again."
-    doubt = "Size and place can be true signs of a class"
     check_features = ("size", "shape")
     cure = FramingCure
     pools = True

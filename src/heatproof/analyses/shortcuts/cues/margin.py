@@ -87,11 +87,7 @@ class MarginCure(Cure):
 @register("Margin")
 class Margin(Property):
     kind = "margin"
-    noun = "edge"
     order = 50
-    advice = "Crop or pad every class alike, and train again."
-    doubt = "In a photo the subject itself can reach the edge"
-    serious = True
     check_features = ("border", "size", "shape")
     cure = MarginCure
 

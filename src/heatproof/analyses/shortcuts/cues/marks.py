@@ -63,8 +63,6 @@ def spans(region: Tensor) -> Tensor:
 class Mark(Cue):
     kind = "mark"
     order = 10
-    advice = "Remove the mark from the images, or put it on every class alike, and train again."
-    serious = outlined = True
 
     def groups(self, targets: Sequence[Scan], sources: Sequence[Scan]) -> Groups:
         has, others = self.carried(targets), self.carried(sources)

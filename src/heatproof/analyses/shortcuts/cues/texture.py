@@ -118,10 +118,7 @@ class Texture(Property):
     """More fine detail comes from sharpening the image's own."""
 
     kind = "texture"
-    noun = "grain"
     order = 40
-    advice = "Resample and compress every class alike, and train again."
-    doubt = "Texture can be a true sign of a class"
     check_features = ("size", "format")
     cure = TextureCure
     pools = True

@@ -44,7 +44,7 @@ class ThinMarks(Property):
 
     kind = "mark"
     order = 45
-    serious = True
+    outlined = False
 
     @staticmethod
     def measure(image: Tensor) -> np.ndarray:

@@ -84,8 +84,6 @@ class ToneCure(Cure):
 class Tone(Property):
     kind = "tone"
     order = 30
-    advice = "Window or normalise every class alike, and train again."
-    doubt = "Tone can be a true sign of a class"
     check_features = ("brightness", "mode")
     cure = ToneCure
     pools = True
