@@ -32,7 +32,9 @@ class CaseMaps:
 
     def facts(self) -> CaseFacts:
         rows = self._variations
-        first = rows.drop_duplicates("id").filter(["id", *_SCORES]).dropna(axis=1, how="all")
+        # Scores of different variations cannot be ranked together.
+        first = rows[rows["variation"].isin(rows["variation"].head(1))].filter(["id", *_SCORES])
+        first = first.merge(rows["id"].drop_duplicates(), how="right").dropna(axis=1, how="all")
         scores = {key: score for key, score in _SCORES.items() if key in first}
         for place, (_, own) in enumerate(rows.groupby("variation", sort=False), start=1):
             key = "map_correlation" if place == 1 else f"map_correlation_{place}"

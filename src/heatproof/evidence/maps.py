@@ -19,6 +19,7 @@ from heatproof.models.network import Network
 from heatproof.pictures import display_map, display_signed
 from heatproof.runner.stage import NOT_FINITE, Failure, Outcome, Stage
 from heatproof.spatial import resize
+from heatproof.views import View
 
 FAILURES = ("chance", "ignores_weights", "unfaithful", "off_mask")
 
@@ -101,11 +102,16 @@ def pictured(
     masked = mask is not None and mask.any()
     view = loader.view(image, x, mask if masked else raw.abs() if signed else raw)
     scan = view.picture(loader.preprocessing.display(x))
+    side = max(scan.shape)
+    outlined = display_map(view.map(mask), side, 1) if masked else None
+    return scan, shown_map(view, raw, signed, side), outlined
+
+
+def shown_map(view: View, raw: Tensor, signed: bool, side: int) -> np.ndarray:
     heat = view.map((scale_signed if signed else scale_maps)(resize(raw, view.grid), raw.ndim))
     # A volume's planes keep the scale of the whole map, whose peak they may miss.
-    side, peak = max(scan.shape), None if view.is_flat else 1
-    heatmap = display_signed(heat, side) if signed else display_map(heat, side, peak)
-    return scan, heatmap, display_map(view.map(mask), side, 1) if masked else None
+    peak = None if view.is_flat else 1
+    return display_signed(heat, side) if signed else display_map(heat, side, peak)
 
 
 def for_model(options: Options, network: Network, named: Collection[str]) -> Options:

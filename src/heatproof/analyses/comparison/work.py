@@ -178,11 +178,7 @@ def _map_likeness(
     if any(("model", name) in differing for name in framing):
         findings.omit("maps", "the models frame the images differently, so maps do not line up.")
         return None
-    samples = [
-        folder.table("uncertainty", ["id", "method", "record"]).drop_duplicates(["id", "method"])
-        for folder in (first, second)
-    ]
-    pairs = samples[0].merge(samples[1], on=["id", "method"], suffixes=SUFFIXES)
+    pairs = _sampled(first).merge(_sampled(second), on=["id", "method"], suffixes=SUFFIXES)
     pairs = pairs[pairs["id"].isin(both["id"])]
     shares = [view["crop_share"] if view["mode"] == "crop" else 1 for view in views]
     stores = [Parts(folder, "sample") for folder in (first, second)]
@@ -208,6 +204,12 @@ def _map_likeness(
             return MapLikeness(str(method), count, mean, low, high, len(same), explained)
     findings.omit("maps", "the runs share no method whose maps are stored. Use a CAM, or --npz.")
     return None
+
+
+def _sampled(folder: RunFolder) -> pd.DataFrame:
+    """A record under any source begins with the baseline, and shifts may have the most images."""
+    name = "stability" if "stability" in folder.table_names() else "uncertainty"
+    return folder.table(name, ["id", "method", "record"]).drop_duplicates(["id", "method"])
 
 
 def _keep_maps(rows: pd.DataFrame, stores: list[Parts], findings: Findings) -> None:

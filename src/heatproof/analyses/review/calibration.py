@@ -106,6 +106,9 @@ def calibrate_on(
     Only the rows with a `record` have other scores than confidence."""
     unseen, left_out = _unseen(labelled)
     images, left_out["chose_score"] = unseen, 0
+    # Too few images have the other scores for a threshold on one of them to pass.
+    if score == "auto" and images["record"].count() < fewest_images(max_error, confidence):
+        score = "confidence"
     if score == "auto":
         choosing = np.array([derive_seed(u) % _CHOOSING_EVERY == 0 for u in images["unit"]], bool)
         ranking = errors_found(images[choosing & images["record"].notna()])

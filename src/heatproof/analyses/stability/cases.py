@@ -16,10 +16,11 @@ from heatproof.analyses.stability import RULES, StabilityOptions
 from heatproof.analyses.stability.first_cases import QUEUE_SHARE
 from heatproof.analyses.stability.measuring import Measured, label_of
 from heatproof.analyses.stability.rules import SampleSet
-from heatproof.analyses.stability.stages import sample_set, thumbnails
+from heatproof.analyses.stability.stages import sample_set, small_map, thumbnails
 from heatproof.data.masks.sources import Masks
 from heatproof.errors import MethodError
 from heatproof.evidence.analysis import Findings
+from heatproof.evidence.bench import Bench
 from heatproof.evidence.doubt import least_sure
 from heatproof.evidence.maps import MapStage, Question, questions
 from heatproof.methods.gradient_cams import in_families
@@ -43,6 +44,7 @@ _PICTURED_CLASSES = 6
 _FORWARDS = {"quick": 60, "full": 600}
 _MOST_ERRORS = 300
 _FEWEST_MAPS = 4
+_LIKELY_WRONG = 0.2
 
 
 def store_cases(
@@ -156,37 +158,56 @@ class _PictureStage(MapStage):
         self, network: Network, question: Question, loaded: tuple[Tensor, Any], raw: Tensor | None
     ) -> Record:
         assert raw is not None
-        x, mask = loaded
-        return thumbnails(self.loader, question.image, x, raw, network.has_signed_maps, mask)
+        (x, mask), signed = loaded, network.has_signed_maps
+        if self.loader.preprocessing.volumes:
+            return thumbnails(self.loader, question.image, x, raw, signed, mask)
+        return {"thumbnail_map": small_map(self.loader.view(question.image, x, raw), raw, signed)}
+
+
+def _reach(errors: float) -> int:
+    """How many of the first cases hold that many errors."""
+    return math.ceil(min(errors, _MOST_ERRORS) / (1 - QUEUE_SHARE))
+
+
+def likely_forwards(bench: Bench) -> float:
+    """Of `store_maps`, before the errors are counted and the methods rated."""
+    scope, count = bench.scope, len(bench.images)
+    budget = _FORWARDS[scope.preset]
+    if scope.only and scope.preset == "full":
+        return 0
+    own = min(count, max(budget, _reach(_LIKELY_WRONG * count)))
+    return own if scope.only else own + budget
 
 
 def store_maps(
-    shown: Measured,
+    done: Sequence[Measured],
     images: pd.DataFrame,
     rated: Sequence[Method],
     target: int | None,
     masks: Masks | None,
     findings: Findings,
 ) -> None:
-    """Of the first of `images`. The sampled ones have the `shown` method's map already."""
-    bench, own = shown.sampling.bench, shown.sampling.method
+    """Of the first of `images`. Those that were sampled have the map of `done`'s method already."""
+    bench, own = done[0].sampling.bench, done[0].sampling.method
     # A flat image's maps lie on its one scan, while a volume's come with planes to outline.
     masks = masks if bench.loader.preprocessing.volumes else None
     # By id and method: a record, and what that method's results in it begin with.
     found: dict[str, dict[str, tuple[Stored, str]]] = defaultdict(dict)
-    for name, stored in shown.thumbnails.items():
-        found[name][own.name] = stored, ""
+    for measured in done:
+        for name, stored in measured.thumbnails.items():
+            found[name].setdefault(own.name, (stored, ""))
+    sampled = images["id"].isin(found).to_numpy() & (masks is None)
+    places = np.arange(len(images))
     wrong = (images["truth"] >= 0) & (images["truth"] != images["predicted"])
-    reach = math.ceil(min(wrong.sum(), _MOST_ERRORS) / (1 - QUEUE_SHARE))
-    budget = _FORWARDS[bench.scope.preset]
+    budget, reach = _FORWARDS[bench.scope.preset], _reach(wrong.sum())
     families = in_families(list(dict.fromkeys([own, *rated])))
     quickest = min(families, key=lambda method: method.forwards)
     for method in families:
-        count = int(budget / method.forwards)
+        wanted = places < max(_FEWEST_MAPS, int(budget / method.forwards))
         if method is quickest or own in method.members:
-            count = int(max(budget, reach) / method.forwards)
-        rows = images.head(max(_FEWEST_MAPS, count))
-        rows = rows[~rows["id"].isin(found)] if method is own and masks is None else rows
+            # So far down the list, one map of a case is enough.
+            wanted |= (places < int(reach / method.forwards)) & ~sampled
+        rows = images[wanted & ~sampled if method is own else wanted]
         targets = rows["predicted"] if target is None else [target] * len(rows)
         asked = questions(bench.masked(rows, masks, targets), targets)
         stage = _PictureStage(bench.loader, method, bench.scope.seed)

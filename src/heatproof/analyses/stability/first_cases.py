@@ -22,9 +22,12 @@ def first_cases(bench: Bench, method: Method) -> pd.DataFrame:
     others = None if bench.scope.only else bench.other_splits
     images = pd.concat([one.predictions for one in (bench, others) if one], ignore_index=True)
     images = in_turns(images) if bench.model.task.has_classes else _by_error(images)
-    count = max(_FEWEST, math.ceil(_FORWARDS / method.forwards))
-    distinct = ~repeats(images)
+    distinct, count = ~repeats(images), chosen_count(method)
     return images.assign(chosen=distinct & (distinct.cumsum() <= count)).reset_index(drop=True)
+
+
+def chosen_count(method: Method) -> int:
+    return max(_FEWEST, math.ceil(_FORWARDS / method.forwards))
 
 
 def in_turns(images: pd.DataFrame) -> pd.DataFrame:

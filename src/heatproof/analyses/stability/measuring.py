@@ -39,6 +39,7 @@ class Sampling:
     """`benches` has every training for `weights`, and otherwise the model audited.
 
     `rate` is that of `dropout`, where None is the model's own. `cap` limits the images.
+    With a `first_round`, the sample may end at that size or a double of it.
     """
 
     method: Method
@@ -47,6 +48,12 @@ class Sampling:
     passes: int
     cap: int | None
     rate: float | None = None
+    first_round: int | None = None
+
+    @property
+    def most(self) -> int:
+        count = len(self.bench.images)
+        return min(count, self.cap or count)
 
     @property
     def bench(self) -> Bench:
@@ -99,6 +106,7 @@ class Measured:
     samples: StoredSamples
     control: float
     thumbnails: dict[str, Stored]
+    stopped_early: bool = False
 
     @cached_property
     def rows(self) -> pd.DataFrame:

@@ -157,6 +157,6 @@ def _flips_chart(found: StabilityResults) -> Chart:
     return Chart(
         _FLIPS,
         "How easily predictions change",
-        f"Of {flipped(worst).sample}, those whose predicted class changed at least once.",
+        "Of the images sampled for each change, those whose predicted class changed at least once.",
         lambda: charts.forest(rows, marked=marked, limits=(0, 1)),
     )

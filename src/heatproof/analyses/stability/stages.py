@@ -25,18 +25,19 @@ from heatproof.analyses.stability.scores import (
     sketch,
 )
 from heatproof.evidence.indexing import Indexed, Loader
-from heatproof.evidence.maps import Question
+from heatproof.evidence.maps import Question, shown_map
 from heatproof.methods.arguments import noise_seed
 from heatproof.methods.explaining import attribute
 from heatproof.methods.protocol import Method, scale_maps, scale_signed
 from heatproof.metrics import share_inside
 from heatproof.models.network import Network
 from heatproof.models.run.dropout import Dropout
-from heatproof.pictures import as_levels, display_map, display_signed, encode, outlined, shrink
+from heatproof.pictures import as_levels, display_map, encode, outlined, shrink
 from heatproof.runner.runner import Stored
 from heatproof.runner.stage import NOT_FINITE, Outcome, Stage
 from heatproof.spatial import resize
 from heatproof.store.parts import Record
+from heatproof.views import View
 
 _THUMBNAIL = 112
 # As a target: each sample explains the class that it predicts itself.
@@ -73,15 +74,16 @@ def thumbnails(
 ) -> Record:
     """The `others` are further maps, shown on the planes of `raw`. A `mask` is outlined."""
     view = loader.view(image, x, raw.abs() if signed else raw)
-    scale, display = (scale_signed, display_signed) if signed else (scale_maps, display_map)
     picture = view.picture(loader.preprocessing.display(x))
     if mask is not None:
         picture = outlined(picture, display_map(view.map(mask), max(picture.shape), 1))
     found = {"thumbnail": encode(shrink(picture, _THUMBNAIL) if view.is_flat else picture, "JPEG")}
-    for name, values in {"thumbnail_map": raw, **others}.items():
-        heatmap = view.map(scale(resize(values, view.grid), values.ndim))
-        found[name] = encode(as_levels(display(heatmap, _THUMBNAIL)), "JPEG")
-    return found
+    maps = {"thumbnail_map": raw, **others}
+    return found | {name: small_map(view, values, signed) for name, values in maps.items()}
+
+
+def small_map(view: View, raw: Tensor, signed: bool) -> np.ndarray:
+    return encode(as_levels(shown_map(view, raw, signed, _THUMBNAIL)), "JPEG")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from heatproof.analyses.stability.results import (
     Stability,
 )
 from heatproof.analyses.stability.study import choose, study_table
+from heatproof.evidence import rounds
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.doubt import errors_found, least_sure, risk_coverage
@@ -86,7 +87,8 @@ def _map_kinds(rows: pd.DataFrame) -> dict[str, pd.Series]:
 
 def _stability(measured: Measured) -> Stability:
     sampling, rows = measured.sampling, measured.rows.drop_duplicates("id")
-    correlation = mean_interval(rows["map_correlation"], rows["unit"]).within(-1, 1)
+    correlation = mean_interval(rows["map_correlation"], rows["unit"])
+    correlation = rounds.reported(correlation, measured.stopped_early).within(-1, 1)
     kinds, task = _map_kinds(rows), sampling.bench.model.task
     return Stability(
         method=sampling.method.name,

@@ -1,17 +1,18 @@
 """Which samplings a run makes, and what it keeps of them."""
 
-import math
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import pandas as pd
 
-from heatproof.analyses.stability import StabilityOptions
-from heatproof.analyses.stability.cases import store_cases, store_maps
+from heatproof.analyses.stability import SOURCES, StabilityOptions
+from heatproof.analyses.stability.cases import likely_forwards, store_cases, store_maps
 from heatproof.analyses.stability.exports import export_consensus, export_samples
-from heatproof.analyses.stability.first_cases import first_cases
-from heatproof.analyses.stability.measuring import Sampling, measure
+from heatproof.analyses.stability.first_cases import chosen_count, first_cases
+from heatproof.analyses.stability.measuring import Measured, Sampling, measure
 from heatproof.analyses.stability.moves import store_moves
 from heatproof.analyses.stability.sampling import UnvariedError
+from heatproof.analyses.stability.settling import until_settled
 from heatproof.analyses.stability.stages import SameClassStage
 from heatproof.analyses.stability.summary import summarise
 from heatproof.data.masks.sources import Masks
@@ -26,6 +27,9 @@ from heatproof.report.words import Entry
 
 _QUICK_IMAGES = 100
 _QUICK_SHIFTS = 2
+_FIRST_ROUND = 25
+# Whoever gives one of these wants the samples themselves, and not only the answers.
+_THOROUGH = {"vary", "dropout", "passes", "rule", "discard_dissent", "npz", "export"}
 _AUTO_RATES = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05)
 _AUTO_IMAGES = 40
 _AUTO_SAME_CLASS = 0.95
@@ -36,6 +40,7 @@ def _samplings(
     benches: list[Bench],
     methods: Sequence[Method],
     rates: Collection[float | None],
+    named: Collection[str],
 ) -> list[Sampling]:
     scope, several = benches[0].scope, len(benches) > 1
     usual = {"dropout": True, "input": not scope.only, "weights": several}
@@ -44,6 +49,7 @@ def _samplings(
         raise UsageError("--vary weights needs several trainings; give --weights once for each.")
     shifts = min(options.passes, _QUICK_SHIFTS) if scope.preset == "quick" else options.passes
     passes = {"dropout": options.passes, "input": shifts, "weights": 0}
+    may_stop = scope.preset == "quick" and not (scope.only or scope.limit or _THOROUGH & {*named})
     return [
         Sampling(
             method,
@@ -52,6 +58,7 @@ def _samplings(
             passes[source],
             scope.cap(_QUICK_IMAGES, _cost(method, source, method is methods[0])),
             rate,
+            _FIRST_ROUND if may_stop and source == "dropout" else None,
         )
         for source in sources
         for method in methods
@@ -71,11 +78,15 @@ def plan(
 ) -> Plan:
     options = for_model(options, bench.network, named)
     samplings = _samplings(
-        options, [bench, *trainings], options.method, [None] * len(options.dropout)
+        options, [bench, *trainings], options.method, [None] * len(options.dropout), named
     )
-    counts = [(one, min(len(bench.images), one.cap or math.inf)) for one in samplings]
-    forwards = sum(one.samples * one.method.forwards * count for one, count in counts)
-    most = {one.method.name: count for one, count in sorted(counts, key=lambda pair: pair[1])}
+    forwards = likely_forwards(bench)
+    for one in samplings:
+        count = min(one.first_round or one.most, one.most)
+        if one.method is options.method[0]:
+            count += round(chosen_count(one.method) * (1 - count / max(1, len(bench.images))))
+        forwards += one.samples * one.method.forwards * count
+    most = {one.method.name: one.most for one in sorted(samplings, key=lambda one: one.most)}
     listed = ", ".join(f"{method.name} on {most[method.name]:,}" for method in options.method)
     sources = ", ".join(dict.fromkeys(one.source for one in samplings))
     return Plan(f"{listed} images, varying {sources}", forwards)
@@ -103,11 +114,16 @@ def run(
     rates = dict.fromkeys(words[r] if isinstance(r, str) else r for r in options.dropout)
     lead = next((method for method in methods if method.name == advised), methods[0])
     first = first_cases(bench, lead)
-    done, reasons = [], []
-    for sampling in _samplings(options, [bench, *trainings], methods, rates):
+    done: list[Measured] = []
+    reasons = []
+    samplings = _samplings(options, [bench, *trainings], methods, rates, named)
+    # Those that may end early come last, as that depends on the shifts.
+    for sampling in sorted(samplings, key=lambda one: bool(one.first_round)):
         chosen = first[first["chosen"] & (sampling.method is lead)]
+        earlier = {one.sampling.source: one for one in _of_method(done, sampling.method)}
+        measuring = partial(measure, options=options, masks=masks, chosen=chosen)
         try:
-            done.append(measure(sampling, options, masks, chosen))
+            done.append(until_settled(sampling, measuring, earlier.get("input")))
         except (MethodError, UnvariedError) as error:
             if isinstance(error, UnvariedError) and bench.scope.only:
                 raise
@@ -116,6 +132,7 @@ def run(
         raise MethodError(reasons[0])
     for reason in dict.fromkeys(reasons):
         findings.omit("uncertainty", reason)
+    done.sort(key=lambda one: SOURCES.index(one.sampling.source))
     of_first_source = [one for one in done if one.sampling.source == done[0].sampling.source]
     shown = next((one for one in of_first_source if one.sampling.method.name == advised), done[0])
     summarise(done, shown, verdict, findings)
@@ -126,15 +143,19 @@ def run(
     if len(left_out := _not_predicted(bench)):
         findings.tables["not_predicted"] = left_out
     target = bench.model.class_index(options.target)
-    own = [one for one in done if one.sampling.method is shown.sampling.method]
+    own = _of_method(done, shown.sampling.method)
     store_moves(own, first, target, findings)
-    store_maps(shown, first, [*methods, *_rated(verdict, methods)], target, masks, findings)
+    store_maps(own, first, [*methods, *_rated(verdict, methods)], target, masks, findings)
     firsts = {one.sampling.method.name: one.samples for one in reversed(of_first_source)}
     for method, samples in firsts.items() if options.export and not no_consensus else ():
         export_consensus(options, bench, method, samples, findings)
     for one in done if options.npz else ():
         export_samples(one, findings)
     return findings
+
+
+def _of_method(done: list[Measured], method: Method) -> list[Measured]:
+    return [one for one in done if one.sampling.method is method]
 
 
 def _not_predicted(bench: Bench) -> pd.DataFrame:
