@@ -53,7 +53,7 @@ def no_near_copies():
 def no_curves():
     """Methods are rated without deletion and insertion, which take a third of the rating."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("heatproof.analyses.focus.faithfulness.run", lambda *_: ([], set()))
+        patch.setattr("heatproof.analyses.focus.faithfulness.run", lambda *_: ([], set(), set()))
         yield
 
 

@@ -108,7 +108,8 @@ class Findings:
         self.files |= files
 
     def omit(self, analysis: str, reason: str) -> None:
-        self.not_run.append({"analysis": analysis, "reason": reason})
+        if (entry := {"analysis": analysis, "reason": reason}) not in self.not_run:
+            self.not_run.append(entry)
 
     def each_method(
         self, analysis: str, methods: Sequence["Method"], work: Callable[["Method"], T]

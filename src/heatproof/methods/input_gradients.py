@@ -1,4 +1,4 @@
-"""SmoothGrad and Integrated Gradients, through Captum."""
+"""SmoothGrad, and Integrated Gradients through Captum."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -42,19 +42,17 @@ class SmoothGrad(Method):
         return 2.5 * self.samples
 
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
-        from captum.attr import Saliency
-
         logits, target = predict_one(network, x, targets)
-        saliency = Saliency(partial(differentiable_logits, network.explaining(target)))
-        sigma = self.noise * (x.max() - x.min())
+        network, sigma = network.explaining(target), self.noise * (x.max() - x.min())
         total = torch.zeros(x.shape[1:], device=network.device)
 
         def add(rows: slice) -> None:
-            # Captum's NoiseTunnel draws a batch at once, so its noise would follow the batch size.
+            # Drawn a batch at once, the noise would follow the batch size.
             noise = [copy_noise(seed, copy, x.shape[1:]) for copy in range(rows.start, rows.stop)]
             noisy = (x + sigma * torch.stack(noise).to(x.device)).to(network.device)
-            gradients = saliency.attribute(noisy.requires_grad_(), target=target, abs=False)
-            total.add_(gradients.sum(0))
+            with torch.enable_grad():
+                explained = differentiable_logits(network, noisy.requires_grad_())[:, target].sum()
+            total.add_(torch.autograd.grad(explained, noisy)[0].sum(0))
 
         network.in_batches(add, self.samples, x.shape[1:], gradients=True)
         return Attribution((total / self.samples).abs().amax(0, keepdim=True), logits)

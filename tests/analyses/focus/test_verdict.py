@@ -149,7 +149,7 @@ def test_a_model_with_no_layer_gets_a_trusted_method_which_is_sampled_and_shown(
 @pytest.mark.parametrize("named", [[], ["gradcam"], ["gradcam", "layercam"]])
 def test_the_advised_method_is_shown_unless_only_others_were_named(tmp_path, monkeypatch, named):
     monkeypatch.setattr("heatproof.analyses.shortcuts.work.run", lambda: Findings())
-    monkeypatch.setattr("heatproof.analyses.focus.faithfulness.run", lambda *_: ([], set()))
+    monkeypatch.setattr("heatproof.analyses.focus.faithfulness.run", lambda *_: ([], set(), set()))
     monkeypatch.setattr(
         "heatproof.analyses.focus.work.judge", lambda *a: replace(judge(*a), advised="layercam")
     )

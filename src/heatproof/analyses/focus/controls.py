@@ -12,20 +12,22 @@ from heatproof.errors import MethodError
 from heatproof.evidence import rounds
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.bench import Bench
-from heatproof.evidence.maps import MapStage, Question, share_of
 from heatproof.methods.protocol import Method
-from heatproof.runner.runner import Records
-from heatproof.stats import Estimate, mean_interval
+from heatproof.stats import mean_interval
 
 # A method whose map costs more forwards than this is slow, and gets a balanced subset.
-SLOW_FORWARDS = 3
+_SLOW_FORWARDS = 3
 # The forwards that a slow method's maps may take.
 _SLOW_BUDGET = {"quick": 600, "full": 4_000}
 _FEWEST_IMAGES = 8
 
 
+def is_slow(method: Method) -> bool:
+    return method.forwards > _SLOW_FORWARDS
+
+
 def most_images(bench: Bench, method: Method | None, cap: int | None) -> int | None:
-    if method is None or method.forwards <= SLOW_FORWARDS:
+    if method is None or not is_slow(method):
         return cap
     affordable = max(_FEWEST_IMAGES, int(_SLOW_BUDGET[bench.scope.preset] / method.forwards))
     return min(affordable, cap or affordable)
@@ -40,31 +42,8 @@ def forwards(bench: Bench, methods: Sequence[Method], cap: int | None, extra: in
     )
 
 
-def measured(
-    bench: Bench, stage: MapStage, asked: list[Question], images: pd.DataFrame, control: str
-) -> tuple[dict[str, pd.DataFrame], Records]:
-    """By name, the rows of each method that the stage draws, or those of the `control`."""
-    method = stage.method
-    records = bench.run(
-        stage, asked, f"{stage.name.capitalize()}, {method.name if method else control}"
-    )
-    table = records.table()
-    own = (
-        {one.name: share_of(table, method, one) for one in method.members}
-        if method
-        else {control: table}
-    )
-    front = images[["id", "unit"]].copy()
-    front["class"] = bench.model.class_names([question.target for question in asked])
-    return {name: front.assign(method=name).join(own[name], how="inner") for name in own}, records
-
-
 def _theirs(rows: pd.DataFrame, control: pd.DataFrame, measure: str) -> pd.Series:
     return rows["id"].map(control.set_index("id")[measure])
-
-
-def paired(rows: pd.DataFrame, control: pd.DataFrame, measure: str) -> Estimate:
-    return mean_interval(rows[measure] - _theirs(rows, control, measure), rows["unit"])
 
 
 def lagging(rows: pd.DataFrame, control: pd.DataFrame, measure: str) -> list[Lag]:
@@ -74,9 +53,9 @@ def lagging(rows: pd.DataFrame, control: pd.DataFrame, measure: str) -> list[Lag
 def lead(
     rows: pd.DataFrame, control: pd.DataFrame, measure: str, stopped_early: bool = False
 ) -> PairedLead:
-    gap = rounds.reported(paired(rows, control, measure), stopped_early)
-    theirs = _theirs(rows, control, measure).mean()
-    return PairedLead(rows[measure].mean(), theirs, gap.mean, gap.low, gap.high)
+    theirs = _theirs(rows, control, measure)
+    gap = rounds.reported(mean_interval(rows[measure] - theirs, rows["unit"]), stopped_early)
+    return PairedLead(rows[measure].mean(), theirs.mean(), gap.mean, gap.low, gap.high)
 
 
 def with_control(
@@ -101,5 +80,6 @@ def with_control(
     if tables:
         tables = measure(None) | tables
         every = pd.concat(tables.values())
-        findings.tables[analysis] = every.drop(columns=["unit", "class", "fall"], errors="ignore")
+        working = ["unit", "class", "fall", "lead", "curves"]
+        findings.tables[analysis] = every.drop(columns=working, errors="ignore")
     return tables

@@ -1,8 +1,9 @@
 """Faithfulness: deletion and insertion curves (Petsiuk et al., 2018), against a random map's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,14 @@ from heatproof.methods.protocol import Method
 from heatproof.models.network import Network
 from heatproof.seeds import derive_seed
 from heatproof.spatial import blur, resize
+from heatproof.stats import Estimate, mean_interval
 from heatproof.store.parts import Record
 
 _MOSAICS_PER_CURVE = 12
 _FEWEST_CURVES = {"quick": 8, "full": 20}
 # While a method cannot be told from the control, it gets more images.
 _MOST_CURVES = 96
+_BRIEF_ROUNDS = 2
 _STEPS = {"quick": 5, "full": 10}
 # Beyond so many pixels ROAD is too slow to be chosen unasked.
 _MOST_FOR_ROAD = 512 * 512
@@ -55,8 +58,12 @@ def curves(
     seed: int,
     removal: str = "blur",
     count: int = _STEPS["full"],
+    ends: bool = True,
 ) -> np.ndarray:
-    """The target's probability (2, count + 1) as the hottest pixels go, and as they come back."""
+    """The target's probability (2, count + 1) as the hottest pixels go, and as they come back.
+
+    The `ends` are the whole image and the removed one, whatever the map. Left out, they are NaN.
+    """
     rank = heatmap.ndim
     # Ties follow a smooth random map, not the order in memory, which would favour the top rows.
     ties = resize(random_map(seed + 1, rank), heatmap.shape).flatten().argsort(stable=True)
@@ -64,8 +71,7 @@ def curves(
     steps = torch.empty_like(order)
     steps[order] = torch.arange(len(order)) * count // len(order)
     hottest = steps.view(heatmap.shape) < torch.arange(count + 1).view(-1, *[1] * rank)
-    # The curves share their ends: the whole image and the blurred one.
-    shown = torch.cat([~hottest, hottest[1:-1]])
+    shown = torch.cat([~hottest[1:-1], hottest[1:-1], ~hottest[[0, -1] if ends else []]])
     stand_in = blurred(x, rank)
 
     def images(rows: slice) -> Tensor:
@@ -79,12 +85,15 @@ def curves(
 
     with torch.no_grad():
         values = torch.cat(network.in_batches(probabilities, len(shown), x.shape)).cpu().numpy()
-    deletion, between = values[: count + 1], values[count + 1 :]
-    return np.stack([deletion, np.concatenate([deletion[-1:], between, deletion[:1]])])
+    between, (whole, removed) = 2 * (count - 1), values[-2:] if ends else (np.nan, np.nan)
+    deletion, insertion = values[:between].reshape(2, -1)
+    return np.array([[whole, *deletion, removed], [removed, *insertion, whole]], float)
 
 
 @dataclass(frozen=True)
 class _CurveStage(MapStage):
+    """Only the control's curves have their ends."""
+
     removal: str
     steps: int
 
@@ -92,17 +101,15 @@ class _CurveStage(MapStage):
 
     @property
     def forwards(self) -> float:
-        return super().forwards + 2 * self.steps
+        return 2 * (self.steps - 1) + (self.method.forwards if self.method else 2)
 
     def measure(
         self, network: Network, question: Question, loaded: tuple[Tensor, Any], raw: Tensor | None
     ) -> Record:
         x, seed = loaded[0], derive_seed(self.seed, question.image.pixel_hash, "curves")
         heatmap = resize(random_map(seed, x.ndim - 1) if raw is None else raw, x.shape[1:])
-        both = curves(network, x, heatmap, question.target, seed, self.removal, self.steps)
-        deletion, insertion = np.trapezoid(both, dx=1 / self.steps).tolist()
-        fall = float(both[0][0] - both[0][-1])
-        return {"deletion": deletion, "insertion": insertion, "fall": fall, "curves": both}
+        how = self.removal, self.steps, raw is None
+        return {"curves": curves(network, x, heatmap, question.target, seed, *how)}
 
 
 def _curve_images(bench: Bench, mosaics: int) -> int | None:
@@ -113,79 +120,156 @@ def _curve_images(bench: Bench, mosaics: int) -> int | None:
 
 
 def forwards(bench: Bench, methods: Sequence[Method], mosaics: int) -> float:
+    first, steps = _curve_images(bench, mosaics), _STEPS[bench.scope.preset]
+    # Some methods take a second round, or more images of a class.
+    return controls.forwards(bench, methods, first and first * 3 // 2, 2 * (steps - 1))
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """`even` are the rows of the last whole round, on which the mean rests. `rows` add the further
+    images of classes that lagged. It was `cut` if it needed a round that it did not get."""
+
+    even: pd.DataFrame
+    rows: pd.DataFrame
+    stopped_early: bool
+    cut: bool
+
+
+def in_rounds(
+    samples: Sequence[pd.DataFrame],
+    measure: Callable[[pd.DataFrame], pd.DataFrame],
+    lagging: Callable[[pd.DataFrame], Collection[str]],
+    narrows: bool,
+    whole_rounds: float = math.inf,
+) -> Sampled:
+    """Each of `samples` holds the one before. `measure` gives images their `lead`.
+
+    If it `narrows`, a method that is clearly ahead gets more images only of its `lagging` classes.
+    """
+    only: Collection[str] = ()
+    images = even = rows = samples[0]
+    for place, sample in enumerate(samples):
+        if only:
+            images = sample[sample["id"].isin(images["id"]) | sample["class"].isin(only)]
+            rows = measure(images)
+        elif place >= whole_rounds:
+            return Sampled(even, rows, stopped_early=True, cut=True)
+        else:
+            images, early = sample, sample is not samples[-1]
+            even = rows = measure(images)
+        if rows.empty:
+            break
+        lead, only = _lead(even), lagging(rows)
+        settled = rounds.is_settled(lead, 0)
+        if settled and (lead.mean < 0 or not only):
+            break
+        # Further images that undo the lead show that its round was a lucky one.
+        only = only if narrows and settled and _lead(rows).low > 0 else ()
+    return Sampled(even, rows, early, cut=False)
+
+
+def _lead(rows: pd.DataFrame) -> Estimate:
+    return mean_interval(rows["lead"], rows["unit"])
+
+
+def _curves_of(
+    bench: Bench, method: Method | None, removal: str, images: pd.DataFrame
+) -> pd.DataFrame:
+    """For each of `images`: its `curves`, their areas, and their `lead` over the control's."""
+    asked = questions(bench.indexed(images["id"]), images["predicted"])
     steps = _STEPS[bench.scope.preset]
-    return controls.forwards(bench, methods, _curve_images(bench, mosaics), 2 * steps)
+
+    def drawn(method: Method | None) -> dict[int, np.ndarray]:
+        stage = _CurveStage(bench.loader, method, bench.scope.seed, removal, steps)
+        records = bench.run(stage, asked, f"Faithfulness, {method.name if method else _RANDOM}")
+        return {place: record["curves"] for place, record in records}
+
+    found, control = drawn(method) if method else None, drawn(None)
+    found = control if found is None else found
+    places = sorted(found.keys() & control.keys())
+    own, theirs = (
+        np.reshape([one[place] for place in places], (-1, 2, steps + 1)) for one in (found, control)
+    )
+    own[..., [0, -1]] = theirs[..., [0, -1]]
+    deletion, insertion = np.trapezoid(own, dx=1 / steps).T
+    gap, their_gap = insertion - deletion, np.diff(np.trapezoid(theirs, dx=1 / steps))[:, 0]
+    return images.iloc[places][["id", "unit", "class"]].assign(
+        method=method.name if method else _RANDOM,
+        deletion=deletion,
+        insertion=insertion,
+        gap=gap,
+        lead=gap - their_gap,
+        fall=own[:, 0, 0] - own[:, 0, -1],
+        curves=list(own),
+    )
 
 
 def run(
-    bench: Bench, methods: Sequence[Method], mosaics: int, removal: str, findings: Findings
-) -> tuple[list[Faithfulness], set[str]]:
-    """Curves for the predicted class; and the classes that behave like an absence, though the
-    user did not call them so."""
+    bench: Bench,
+    methods: Sequence[Method],
+    mosaics: int,
+    removal: str,
+    brief: Collection[str],
+    findings: Findings,
+) -> tuple[list[Faithfulness], set[str], set[str]]:
+    """Curves for the predicted class; the classes that behave like an absence, though the user did
+    not call them so; and those of the `brief` methods that their few rounds did not settle."""
     # No pixel carries an absence, and removing a finding only makes it surer.
     pool = bench.predictions[~bench.predictions["predicted"].isin(bench.model.task.absences)]
+    pool = pool.assign(**{"class": bench.model.class_names(pool["predicted"].tolist())})
     # A model of many classes strays into some once or twice, which no round could settle.
-    times = pool["predicted"].value_counts()
-    usual = bench.model.class_names(times.index[times >= by_class.FEWEST_UNITS].tolist())
+    times = pool["class"].value_counts()
+    usual = times.index[times >= by_class.FEWEST_UNITS]
     named_absent = by_class.absent_by_name(bench.model.task)
-    steps, first = _STEPS[bench.scope.preset], _curve_images(bench, mosaics) or len(pool)
-    totals, stopped_early = {}, {}
-    counts: list[int] = []
-
-    def curves_of(method: Method | None, count: int) -> pd.DataFrame:
-        images = bench.sample(pool, max(count, 1))
-        asked = questions(bench.indexed(images["id"]), images["predicted"])
-        stage = _CurveStage(bench.loader, method, bench.scope.seed, removal, steps)
-        found, records = controls.measured(bench, stage, asked, images, _RANDOM)
-        [(name, rows)] = found.items()
-        totals[name] = sum((record["curves"] for _, record in records), np.zeros((2, steps + 1)))
-        return rows.assign(gap=rows["insertion"] - rows["deletion"]) if len(rows) else rows
+    first = _curve_images(bench, mosaics) or len(pool)
+    sample = cache(lambda count: bench.sample(pool, max(count, 1)))
+    sampled: dict[str, Sampled] = {}
 
     if removal == "auto":
         removal, pixels = "blur", math.prod(bench.loader.preprocessing.size)
-        measured = len(pool) and len(curves_of(None, first))
-        if measured and collapses(totals[_RANDOM][0]) and pixels <= _MOST_FOR_ROAD:
+        tried = _curves_of(bench, None, removal, sample(first))["curves"].tolist()
+        if tried and collapses(np.mean(tried, 0)[0]) and pixels <= _MOST_FOR_ROAD:
             removal = "road"
 
-    def lagging(rows: pd.DataFrame, control: pd.DataFrame) -> list[Lag]:
+    def lags(rows: pd.DataFrame) -> list[Lag]:
         judged = rows[rows["class"].isin(usual)]
-        return controls.lagging(judged, control, "gap") if len(judged) else []
+        return by_class.lagging_on_images(judged, judged["lead"]) if len(judged) else []
 
-    def settled(rows: pd.DataFrame, control: pd.DataFrame) -> bool:
-        lead, absent = controls.paired(rows, control, "gap"), by_class.absent_by_removal(control)
-        return rounds.is_settled(lead, 0) and (
-            lead.mean < 0 or by_class.all_keep_up(lagging(rows, control), named_absent | absent)
-        )
+    def lagging(rows: pd.DataFrame) -> set[str]:
+        return {lag.class_ for lag in lags(rows)} - named_absent - by_class.absent_by_removal(rows)
 
     def measure(method: Method | None) -> dict[str, pd.DataFrame]:
+        curves_of = partial(_curves_of, bench, method, removal)
         if method is None:
-            return {_RANDOM: curves_of(None, max(counts))}
-        most = min(
-            len(pool), controls.most_images(bench, method, max(first, _MOST_CURVES)) or first
-        )
-        for count in rounds.sizes(first, most):
-            rows, control = curves_of(method, count), curves_of(None, count)
-            if rows.empty or settled(rows, control):
-                break
-        counts.append(count)
-        stopped_early[method.name] = count < most
-        return {method.name: rows}
+            every = pd.concat(one.rows["id"] for one in sampled.values())
+            rows = curves_of(pool[pool["id"].isin(every)])
+            even = pd.concat(one.even["id"] for one in sampled.values())
+            sampled[_RANDOM] = Sampled(rows[rows["id"].isin(even)], rows, False, False)
+            return {_RANDOM: rows}
+        most = controls.most_images(bench, method, max(first, _MOST_CURVES)) or first
+        samples = [sample(count) for count in rounds.sizes(first, min(len(pool), most))]
+        whole_rounds = _BRIEF_ROUNDS if method.name in brief else math.inf
+        narrows = bench.scope.preset == "quick"
+        sampled[method.name] = in_rounds(samples, curves_of, lagging, narrows, whole_rounds)
+        return {method.name: sampled[method.name].rows}
 
-    tables = controls.with_control("faithfulness", methods, measure, findings)
-    entries = [
-        Faithfulness(
+    def entry(name: str, own: Sampled) -> Faithfulness:
+        deletion, insertion = np.mean(own.even["curves"].tolist(), 0)
+        return Faithfulness(
             method=name,
             control=name == _RANDOM,
-            images=len(rows),
-            deletion=rows["deletion"].mean(),
-            insertion=rows["insertion"].mean(),
-            gap=controls.lead(rows, tables[_RANDOM], "gap", stopped_early.get(name, False)),
-            deletion_curve=(totals[name][0] / len(rows)).tolist(),
-            insertion_curve=(totals[name][1] / len(rows)).tolist(),
+            images=len(own.even),
+            deletion=own.even["deletion"].mean(),
+            insertion=own.even["insertion"].mean(),
+            gap=controls.lead(own.even, tables[_RANDOM], "gap", own.stopped_early),
+            deletion_curve=deletion.tolist(),
+            insertion_curve=insertion.tolist(),
             removal=removal,
-            lagging=lagging(rows, tables[_RANDOM]),
+            lagging=lags(own.rows),
         )
-        for name, rows in tables.items()
-    ]
+
+    tables = controls.with_control("faithfulness", methods, measure, findings)
     absent = by_class.absent_by_removal(tables[_RANDOM]) if tables else set()
-    return entries, named_absent | absent
+    unsettled = {name for name in tables if sampled[name].cut}
+    return [entry(name, sampled[name]) for name in tables], named_absent | absent, unsettled

@@ -14,7 +14,7 @@ from heatproof.data.masks.sources import Masks
 from heatproof.errors import ImageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.bench import Bench
-from heatproof.evidence.maps import MapStage, Question, questions
+from heatproof.evidence.maps import MapStage, Question, questions, share_of
 from heatproof.methods.gradient_cams import in_families
 from heatproof.methods.protocol import Method
 from heatproof.metrics import share_inside
@@ -78,7 +78,14 @@ def run(
         images = bench.sample(masked, controls.most_images(bench, method, None))
         asked = questions(bench.masked(images, masks, images["target"]), images["target"])
         stage = _MaskStage(bench.loader, method, bench.scope.seed, None if method else coverage)
-        return controls.measured(bench, stage, asked, images, _AVERAGE_MASK)[0]
+        title = method.name if method else _AVERAGE_MASK
+        table = bench.run(stage, asked, f"Localisation, {title}").table()
+        found = {title: table}
+        if method:
+            found = {one.name: share_of(table, method, one) for one in method.members}
+        front = images[["id", "unit"]].copy()
+        front["class"] = bench.model.class_names(images["target"].tolist())
+        return {name: front.assign(method=name).join(found[name], how="inner") for name in found}
 
     tables = controls.with_control("localisation", in_families(methods), measure, findings)
     names = (_AVERAGE_MASK, *(method.name for method in methods))

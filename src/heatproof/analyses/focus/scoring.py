@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from heatproof.analyses.focus import FocusOptions, by_class
-from heatproof.analyses.focus.controls import SLOW_FORWARDS
+from heatproof.analyses.focus.controls import is_slow
 from heatproof.analyses.focus.verdict import IGNORES_WEIGHTS
 from heatproof.evidence import rounds
 from heatproof.evidence.bench import Bench
@@ -28,27 +28,32 @@ PICTURED = 120
 
 @dataclass(frozen=True)
 class MosaicCounts:
-    """A method's mosaics in the first round and at most, and how many are drawn layer by layer."""
+    """A method's mosaics in the first round and at most, and how many are drawn layer by layer.
+
+    A `spared` method is slow, and gets no random weights that could decide nothing.
+    """
 
     first: int
     most: int
     layered: int
+    spared: bool
 
     @classmethod
     def of(cls, options: FocusOptions, bench: Bench, method: Method, total: int) -> "MosaicCounts":
-        quick, slow = bench.scope.preset == "quick", method.forwards > SLOW_FORWARDS
+        quick, slow = bench.scope.preset == "quick", is_slow(method)
         affordable = int(_SLOW_BUDGET[bench.scope.preset] / (4 * method.forwards))
         most = (
             min(total, options.slow_mosaics or max(_FEWEST_MOSAICS, affordable)) if slow else total
         )
         stops = quick and not options.mosaics_per_class and not (slow and options.slow_mosaics)
         first = min(most, _FIRST_ROUND) if stops else most
-        return cls(first, most, min(first // 18, 12) if slow else min(-(-first // 20), 24))
+        layered = min(first // 18, 12) if slow else min(-(-first // 20), 24)
+        return cls(first, most, 0 if slow and stops else layered, slow and stops)
 
     @staticmethod
     def randomised(method: Method, count: int) -> int:
         """How many of `count` mosaics are also drawn with random weights."""
-        fewest = _FEWEST_RANDOMISED if method.forwards > SLOW_FORWARDS else _FEWEST_MOSAICS
+        fewest = _FEWEST_RANDOMISED if is_slow(method) else _FEWEST_MOSAICS
         return min(count, max(fewest, count // 4), 120)
 
 
@@ -107,10 +112,16 @@ def score(
         found = scored()
         if all(settled(one.rows) for one in found.values()):
             break
-    alike = (one.rows.get(f"alike:{last}", []) for one in found.values())
-    if last and not all(
-        rounds.is_settled(mean_interval(values), IGNORES_WEIGHTS) for values in alike
-    ):
+
+    def weights_in_question(rows: pd.DataFrame) -> bool:
+        alike = mean_interval(rows.get(f"alike:{last}", []))
+        if rounds.is_settled(alike, IGNORES_WEIGHTS):
+            return False
+        # Focus has cost it its trust, and these few maps bring no charge of their own.
+        lost = counts.spared and mosaic_mean(rows).low <= CHANCE and alike.mean < IGNORES_WEIGHTS
+        return not lost or bench.network.for_mosaics()[1]
+
+    if last and any(weights_in_question(one.rows) for one in found.values()):
         more = max(_FEWEST_MOSAICS, MosaicCounts.randomised(method, counts.most))
         asked = [ask(place, place < more) for place in range(len(asked))]
         found = scored()

@@ -51,8 +51,11 @@ def _above(estimate: MeanFocus | PairedLead, line: float) -> bool | None:
     return None if math.isnan(estimate.low) else bool(estimate.low > line)
 
 
-def judge(results: FocusResults, excused: Mapping[str, Collection[str]]) -> Verdict:
-    """`excused` are, for a test, the classes that cannot fairly take it."""
+def judge(
+    results: FocusResults, excused: Mapping[str, Collection[str]], unsettled: Collection[str] = ()
+) -> Verdict:
+    """`excused` are, for a test, the classes that cannot fairly take it. The faithfulness of the
+    `unsettled` methods was cut short."""
     assert results.focus and results.verdict
     weak, shrunk = results.verdict.weak_model, results.verdict.shrunk
     faithfulness, localisation = results.faithfulness or [], results.localisation or []
@@ -65,6 +68,8 @@ def judge(results: FocusResults, excused: Mapping[str, Collection[str]]) -> Verd
     for name in [name for name in tests if brittle and tests[name].get("faithfulness") is False]:
         tests[name]["faithfulness"] = None
         del gaps[name]
+    for name in unsettled:
+        tests[name]["faithfulness"] = None
     # The model never learnt things of half their size, so such mosaics say nothing of a method.
     for found in tests.values() if shrunk and not weak else ():
         del found["focus"]
@@ -104,6 +109,18 @@ def judge(results: FocusResults, excused: Mapping[str, Collection[str]]) -> Verd
         methods=[_judged(e, tests[e.method], lags[e.method], leaders, weak) for e in ranked],
     )
     return replace(verdict, text=_headline(verdict, ranked))
+
+
+def ruled_out(verdict: Verdict) -> set[str]:
+    """The methods that their mosaics show not to follow the model, however faithful they prove."""
+    judged = verdict.methods
+    return {e.method for e in judged if False in (e.tests.get("focus"), e.tests["weights"])}
+
+
+def outclassed(verdict: Verdict) -> set[str]:
+    """The methods that a trusted one is ahead of; but not Grad-CAM, whose failure is a warning."""
+    ahead = set() if verdict.shrunk else _clear_leads(verdict.differences)
+    return {behind for rival, behind in ahead if rival in (verdict.trusted or ())} - {"gradcam"}
 
 
 def _lags(

@@ -12,6 +12,7 @@ import pandas as pd
 
 from heatproof import metrics
 from heatproof.analyses.focus import FocusOptions, by_class, examples, faithfulness, localisation
+from heatproof.analyses.focus.controls import is_slow
 from heatproof.analyses.focus.faults import gravest
 from heatproof.analyses.focus.results import (
     FocusDifference,
@@ -24,7 +25,7 @@ from heatproof.analyses.focus.results import (
     Verdict,
 )
 from heatproof.analyses.focus.scoring import PICTURED, MosaicCounts, Scored, score
-from heatproof.analyses.focus.verdict import judge
+from heatproof.analyses.focus.verdict import judge, outclassed, ruled_out
 from heatproof.data.masks.sources import Masks
 from heatproof.errors import ImageError
 from heatproof.evidence.analysis import Findings, Plan
@@ -45,10 +46,12 @@ _PER_CLASS = 100
 _QUICK_MOSAICS = 120
 _SHOWN_AT_EACH_END = 2
 _MOSAIC_SIDE = 320
+_EXAMPLES = 5
 _NO_MOSAICS = (
     "mosaics need labels, with two distinct images of a target class and two of other classes. "
     "Give class folders or a label file."
 )
+_SKIPPED = "not tested, since it is slow and had failed another test. Name it with --method."
 
 
 def _pool(images: pd.DataFrame) -> pd.DataFrame:
@@ -106,18 +109,45 @@ def run(
             findings.omit("focus", f"{unrated}: not rated, to save time. Name them with --method.")
     else:
         findings.omit("focus", _NO_MOSAICS)
-    curves, absent = faithfulness.run(bench, methods, total, options.removal, findings)
     on_masks = localisation.run(bench, methods, masks, findings)
-    found = FocusResults(ratings, verdict, curves or None, on_masks or None)
-    if verdict:
-        unlearnt = by_class.unlearnt(bench.predictions, bench.model.classes)
-        excused = {"focus": absent | unlearnt, "faithfulness": absent}
-        found = replace(found, verdict=judge(found, excused))
+    found = FocusResults(ratings, verdict, None, on_masks or None)
+    sparing = bench.scope.preset == "quick" and "method" not in named
+    found = _concluded(found, bench, methods, total, options.removal, sparing, findings)
     if verdict or on_masks:
         fault = gravest(found)
         examples.run(bench, methods, masks, fault.subject[1] if fault else None, findings)
     findings.summary |= vars(found)
     return findings
+
+
+def _concluded(
+    found: FocusResults,
+    bench: Bench,
+    methods: Sequence[Method],
+    mosaics: int,
+    removal: str,
+    sparing: bool,
+    findings: Findings,
+) -> FocusResults:
+    """With faithfulness, which if `sparing` gets many images only where they bear on the advice."""
+    brief = set()
+    if found.verdict and sparing:
+        # Only the curves tell which classes are excused, so none fails a method yet.
+        out = ruled_out(judge(found, {"focus": bench.model.classes}))
+        for name in (skipped := [m.name for m in methods if m.name in out and is_slow(m)]):
+            findings.omit("faithfulness", f"{name}: {_SKIPPED}")
+        methods = [method for method in methods if method.name not in skipped]
+        brief = {method.name for method in methods}
+    while True:
+        curves, absent, cut = faithfulness.run(bench, methods, mosaics, removal, brief, findings)
+        found = replace(found, faithfulness=curves or None)
+        if not found.verdict:
+            return found
+        unlearnt = by_class.unlearnt(bench.predictions, bench.model.classes)
+        verdict = judge(found, {"focus": absent | unlearnt, "faithfulness": absent}, cut)
+        if not (in_question := cut - ruled_out(verdict) - outclassed(verdict)):
+            return replace(found, verdict=verdict)
+        brief -= in_question
 
 
 def _rate(
@@ -286,9 +316,10 @@ def plan(options: FocusOptions, bench: Bench, named: Collection[str]) -> Plan:
     forwards = faithfulness.forwards(bench, methods, total)
     if options.masks is not None:
         forwards += localisation.forwards(bench, methods)
+    further_depths = max(0, len(bench.network.weight_blocks()) - 1)
     for method in in_families(methods):
         counts = MosaicCounts.of(options, bench, method, total)
-        maps = counts.first + MosaicCounts.randomised(method, counts.first) + 5 * counts.layered
-        forwards += 4 * method.forwards * maps
+        random = MosaicCounts.randomised(method, counts.first) + further_depths * counts.layered
+        forwards += method.forwards * (4 * (counts.first + random) + _EXAMPLES)
     names = ", ".join(method.name for method in methods)
     return Plan(f"{names} on up to {total:,} mosaics", forwards)
