@@ -148,24 +148,23 @@ def in_rounds(
     If it `narrows`, a method that is clearly ahead gets more images only of its `lagging` classes.
     """
     only: Collection[str] = ()
-    images = even = rows = samples[0]
+    even = rows = samples[0]
     for place, sample in enumerate(samples):
         if only:
-            images = sample[sample["id"].isin(images["id"]) | sample["class"].isin(only)]
-            rows = measure(images)
-        elif place >= whole_rounds:
+            rows = measure(sample[sample["id"].isin(rows["id"]) | sample["class"].isin(only)])
+            # If these images undo the lead, its round may have been a lucky one.
+            if _lead(rows).low > 0:
+                if only := lagging(rows):
+                    continue
+                break
+        if place >= whole_rounds:
             return Sampled(even, rows, stopped_early=True, cut=True)
-        else:
-            images, early = sample, sample is not samples[-1]
-            even = rows = measure(images)
-        if rows.empty:
-            break
-        lead, only = _lead(even), lagging(rows)
+        even = rows = measure(sample)
+        lead, early = _lead(rows), place + 1 < len(samples)
         settled = rounds.is_settled(lead, 0)
-        if settled and (lead.mean < 0 or not only):
+        if rows.empty or (settled and (lead.mean < 0 or not lagging(rows))):
             break
-        # Further images that undo the lead show that its round was a lucky one.
-        only = only if narrows and settled and _lead(rows).low > 0 else ()
+        only = lagging(rows) if narrows and settled else ()
     return Sampled(even, rows, early, cut=False)
 
 
