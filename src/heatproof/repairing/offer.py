@@ -30,9 +30,9 @@ def _command(source: Source, target: str, *more: str) -> str:
 
 def for_confirmed(source: Source) -> list[str]:
     """One command; or one for each output that has a confirmed shortcut."""
-    if Task.of_summary(source.summary).quantity:
-        return []
     rows = [row for row in source.summary.get("shortcuts") or () if row["confirmed"]]
+    if not rows or Task.of_summary(source.summary).quantity:
+        return []
     return list(dict.fromkeys(_command(source, row["target"]) for row in rows))[:_MOST_OFFERED]
 
 
