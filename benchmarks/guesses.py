@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 import heatproof as hp
 from heatproof.api.reporting import page_of
-from heatproof.session import opening
+from heatproof.session import with_models
 
 GROUPS = {"tuning": TUNING, "fresh": FRESH, "resnet": [RESNET]}
 HARM = 0.02
@@ -29,7 +29,7 @@ NEAR = 0.03
 
 def audited(module, labels, **options):
     """The run, or None where it asked, and the images that the check sent through the module."""
-    seen, check = [], opening.check_guesses
+    seen, check = [], with_models.check_guesses
 
     def counted(*arguments):
         with module.register_forward_pre_hook(lambda _, given: seen.append(len(given[0]))):
@@ -38,7 +38,7 @@ def audited(module, labels, **options):
     out = tempfile.mkdtemp(dir=labels.parent)
     quiet = {"report": False, "progress": False}
     try:
-        with patch.object(opening, "check_guesses", counted):
+        with patch.object(with_models, "check_guesses", counted):
             run = hp.audit(
                 labels, module, only="evaluate", split="val", out=out, **quiet, **options
             )

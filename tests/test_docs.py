@@ -18,7 +18,7 @@ from time_savers import few_cases, no_charts, no_near_copies  # noqa: F401
 import heatproof as hp
 from heatproof.cli.main import _application, main
 from heatproof.models.classifier import details, fingerprint
-from heatproof.session import opening
+from heatproof.session import with_models
 from heatproof.training.recipes import choose_recipe
 
 ROOT = Path(__file__).parents[1]
@@ -33,7 +33,7 @@ def blocks(page):
 @pytest.fixture(scope="module", autouse=True)
 def less_of_the_same():
     """One epoch, few mosaics and short curves. Pages share a test of the guesses."""
-    found, check = {}, opening.check_guesses
+    found, check = {}, with_models.check_guesses
 
     def checked_once(model, data, scope, hardware, terminal, earlier):
         key = fingerprint(model), *sorted(details(model).stated), *(one.id for one in data.items)
@@ -44,7 +44,7 @@ def less_of_the_same():
         return replace(choose_recipe(*name, **changes), epochs=1)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(opening, "check_guesses", checked_once)
+        patch.setattr(with_models, "check_guesses", checked_once)
         patch.setattr("heatproof.api.train.choose_recipe", one_epoch)
         patch.setattr("heatproof.analyses.focus.work._QUICK_MOSAICS", 12)
         patch.setattr("heatproof.analyses.focus.faithfulness._STEPS", {"quick": 2, "full": 2})

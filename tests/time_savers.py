@@ -17,7 +17,7 @@ from heatproof.runner import workers
 def no_guesses():
     """Testing the preprocessing takes over half of a tiny audit."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("heatproof.session.opening.check_guesses", lambda *_: Guesses())
+        patch.setattr("heatproof.session.with_models.check_guesses", lambda *_: Guesses())
         yield
 
 
@@ -64,7 +64,7 @@ def forks(monkeypatch):
     That one has run nothing, so a fork knows no more of a test than a new process would.
     """
     context = multiprocessing.get_context("forkserver")
-    slow = ["heatproof.api.job", "heatproof.analyses.stability.work", "sympy"]
+    slow = ["heatproof.session.with_models", "heatproof.analyses.stability.work", "sympy"]
     context.set_forkserver_preload(slow)
     monkeypatch.setattr(workers, "_Killable", partial(workers._Killable, context=context))
     return context

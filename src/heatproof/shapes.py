@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from heatproof.errors import UsageError
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -43,3 +45,18 @@ class Turn:
 
 def sides(size: Sequence[float]) -> str:
     return " x ".join(f"{side:.10g}" for side in size)
+
+
+def read_size(size: int | str | Sequence[int]) -> Size:
+    """(height, width) from 224, (224, 320) or "224x320"; three numbers mean volumes."""
+    parts = size.lower().replace(",", "x").split("x") if isinstance(size, str) else size
+    try:
+        sides = [int(side) for side in np.atleast_1d(parts)]
+    except (TypeError, ValueError):
+        sides = []
+    if len(sides) not in (1, 2, 3) or min(sides) < 1:
+        raise UsageError(
+            f"{size!r} is not a size; give one like 224, height x width like 224x320, "
+            "or for volumes 32x64x64."
+        )
+    return tuple(sides * 2 if len(sides) == 1 else sides)

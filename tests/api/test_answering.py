@@ -7,7 +7,7 @@ from time_savers import no_charts, no_guesses, no_near_copies  # noqa: F401
 
 import heatproof as hp
 from heatproof.analyses import ANALYSES
-from heatproof.api.estimates import cheapest_first
+from heatproof.api.steps import cheapest_first
 from heatproof.cli.main import main
 from heatproof.cli.printing import print_run
 from heatproof.evidence.analysis import Plan

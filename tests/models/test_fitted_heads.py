@@ -26,8 +26,8 @@ import heatproof as hp
 from heatproof.errors import UsageError
 from heatproof.models.classifier import details, fingerprint
 from heatproof.session.model_set import ModelSet
-from heatproof.session.opening import checked_models
 from heatproof.session.request import Request
+from heatproof.session.with_models import checked_models
 from heatproof.terminal import Terminal
 
 Logistic, Scaler = linear.LogisticRegression, preprocessing.StandardScaler

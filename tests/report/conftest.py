@@ -22,7 +22,7 @@ _OPEN = ExitStack()
 def runs(tmp_path_factory):
     """Run folders by name. Their data is gone; a test that changes one takes a copy."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("heatproof.session.opening.check_guesses", lambda *_: Guesses())
+        patch.setattr("heatproof.session.with_models.check_guesses", lambda *_: Guesses())
         return make_runs(tmp_path_factory.mktemp("runs"))
 
 

@@ -20,7 +20,7 @@ from heatproof.models.classifier import details
 from heatproof.models.variants import with_guesses
 from heatproof.report.guesses import caveat, guesses_of
 from heatproof.report.questions import SET_UP
-from heatproof.session import opening
+from heatproof.session import with_models
 
 # The guesses are tested before any analysis, so the quickest will do.
 CHECK = {"only": "check"}
@@ -88,7 +88,7 @@ def trained(scans, *preparation):
 @pytest.fixture
 def forwards(monkeypatch):
     """The images that each check sends through its model."""
-    counts, check = [], opening.check_guesses
+    counts, check = [], with_models.check_guesses
 
     def counted(classifier, *arguments):
         counts.append(0)
@@ -99,7 +99,7 @@ def forwards(monkeypatch):
         with classifier.module.register_forward_pre_hook(count):
             return check(classifier, *arguments)
 
-    monkeypatch.setattr(opening, "check_guesses", counted)
+    monkeypatch.setattr(with_models, "check_guesses", counted)
     return counts
 
 

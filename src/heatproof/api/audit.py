@@ -57,7 +57,7 @@ def audit(
             and request.scope.predictions is not None
         ):
             return evaluate_file(data, request, out, command(), report, no_images, terminal)
-        # These load torch, which takes longer than all of the above.
+        # A predictions file needs none of what these import.
         from heatproof.api.job import Job
         from heatproof.session.model_set import ModelSet
 

@@ -1,13 +1,12 @@
-"""In which order a plan runs, how long it will take, and whether half precision would help."""
+"""How long a plan will take, and whether half precision would help."""
 
 import timeit
 from collections.abc import Sequence
 
 import torch
 
-from heatproof.analyses import FIRST
+from heatproof.api.steps import Step, cost
 from heatproof.errors import HeatproofError
-from heatproof.evidence.analysis import Analysis, Plan
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.predicting import probabilities
 from heatproof.methods.explaining import attribute
@@ -17,34 +16,13 @@ from heatproof.models.run.hardware import has_bfloat16
 from heatproof.stats import correlation
 from heatproof.terminal import Countdown, roughly
 
-Step = tuple[Analysis, Plan]
-
 # Decoding, scoring and writing, beside the forwards that a plan counts.
 _OVERHEAD = 1.15
-# The order must not depend on a timing, so it takes every model for a ResNet-18 on two cores.
-_USUAL_FORWARD = 0.02
 # A shorter run could gain little from half precision, so its first answer does not wait for a test.
 _LONG_SECONDS = 300
 _LEAST_GAIN = 1.3
 _LEAST_AGREEMENT = 0.99
 _COMPARED = 8
-
-
-def cheapest_first(steps: Sequence[Step]) -> list[Step]:
-    """As far as their needs allow."""
-    ordered = [step for step in steps if step[0] in FIRST]
-    rest = [step for step in steps if step[0] not in FIRST]
-    rest.sort(key=lambda step: _USUAL_FORWARD * step[1].forwards + step[1].seconds)
-    while rest:
-        missing = {key for analysis, _ in rest for key in analysis.keys}
-        ordered.append(next(step for step in rest if missing.isdisjoint(step[0].needs("run"))))
-        rest.remove(ordered[-1])
-    return ordered
-
-
-def cost(steps: Sequence[Step]) -> tuple[float, float]:
-    """Forwards, and the seconds besides."""
-    return sum(plan.forwards for _, plan in steps), sum(plan.seconds for _, plan in steps)
 
 
 def seconds_per_forward(network: Network) -> float:

@@ -9,8 +9,8 @@ from typing import Any
 
 from heatproof.analyses.performance import CLASSIFICATION, EVALUATE
 from heatproof.api.answering import LiveAnswers
-from heatproof.api.estimates import announce, cheapest_first, cost
 from heatproof.api.results import Run, finished
+from heatproof.api.steps import cheapest_first, cost
 from heatproof.errors import MethodError, UsageError, some
 from heatproof.evidence.analysis import Analysis, Findings
 from heatproof.session.model_set import ModelSet
@@ -83,6 +83,8 @@ class Job:
         steps = cheapest_first([(analysis, opened.ask(analysis, "plan")) for analysis in possible])
         order, further = [analysis for analysis, _ in steps], steps * len(outputs[1:])
         if terminal.enabled and opened.benches:
+            from heatproof.api.estimates import announce
+
             countdown = announce(steps, opened.benches[0])
             countdown.expect(*cost(steps + further))
             # Their time is not known until the first has its plan.

@@ -34,9 +34,10 @@ from heatproof.runner.keys import code_version
 from heatproof.seeds import digest
 from heatproof.session.introduction import introduce_run
 from heatproof.session.model_set import ModelSet
-from heatproof.session.opening import OpenAudit, checked_models, open_audit
+from heatproof.session.opening import OpenAudit, open_audit
 from heatproof.session.request import Request
 from heatproof.session.summary import RunResults
+from heatproof.session.with_models import checked_models
 from heatproof.store.folder import RunFolder, default_folder, output_folder
 from heatproof.store.writer import RunWriter, write_run
 from heatproof.task import KINDS

@@ -19,12 +19,13 @@ from heatproof.errors import ImageError, UsageError, some
 from heatproof.files import read_json, write_json
 from heatproof.flags import read_options, recorded, refuse_unknown, require_count, with_keywords
 from heatproof.models.class_names import read_class_names
-from heatproof.models.input_options import choose_preprocessing, read_size
+from heatproof.models.input_options import choose_preprocessing
 from heatproof.models.load.folder import DESCRIPTION, FORMAT, UNFINISHED, VERSION, save_model
 from heatproof.models.options import FramingOptions, ModelOptions
 from heatproof.models.run.hardware import choose_device
 from heatproof.models.run.readout import score_count
 from heatproof.seeds import digest
+from heatproof.shapes import read_size
 from heatproof.store.claiming import claim
 from heatproof.store.differences import require_same
 from heatproof.store.folder import default_folder

@@ -1,29 +1,23 @@
-"""The first stage: read each image once, and know it by its pixels from then on."""
+"""An image that has been indexed, and the way to load it as a network takes it."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from torch import Tensor
 
-from heatproof.data.facts import describe
 from heatproof.data.frames import KeptFrames
 from heatproof.data.images import Decoded, pixel_hash
-from heatproof.data.items import COLUMN, Item, files_of, item_stamp
+from heatproof.data.items import Item, files_of, item_stamp
 from heatproof.data.masks.sources import Mask
 from heatproof.data.preprocessing import Example, Preprocessing
 from heatproof.errors import ImageError, UsageError
+from heatproof.evidence.index_stage import Reader
 from heatproof.evidence.viewing import scan_of, view_of
 from heatproof.runner.keys import unkeyed
-from heatproof.runner.runner import Runner
-from heatproof.runner.stage import Stage
-from heatproof.store.parts import Record
 from heatproof.views import View
-
-Reader = Callable[[Item], Decoded]
 
 # One for the process, since a worker gets its `Loader` anew with each part. It holds 660 photos
 # of 224 x 224 pixels.
@@ -144,38 +138,3 @@ def require_whole_files(preprocessing: Preprocessing, items: Iterable[Item]) -> 
                 f"a --transform reads a whole file, and {item.id} is one slice of a stack. "
                 f"Save each slice as its own file, {remedy}"
             )
-
-
-@dataclass(frozen=True, slots=True)
-class _File:
-    name: str
-    frame: int | None
-    stamp: str | None
-    item: Item = unkeyed()
-
-
-@dataclass(frozen=True)
-class _IndexStage(Stage):
-    # A Dataset cannot be known again, so its images are read anew every time.
-    read: Reader
-
-    name = "index"
-    forwards = 0
-
-    def load(self, subject: _File) -> Record:
-        return describe(self.read(subject.item))
-
-    def compute(self, network: Any, subjects: list[_File], loaded: list[Record]) -> list[Record]:
-        return loaded
-
-
-def index_images(runner: Runner, read: Reader, items: Sequence[Item]) -> pd.DataFrame:
-    """A row for each readable item."""
-    files = [_File(item.id, item.frame, item_stamp(item), item) for item in items]
-    records = runner.run(_IndexStage(read), files, "Reading images")
-    facts = records.or_fail("no image could be read", UsageError).table()
-    found = [items[place] for place in facts.index]
-    names = ("id", "label", "split", "group")
-    listing = pd.DataFrame({name: [getattr(item, name) for item in found] for name in names})
-    columns = pd.DataFrame([dict(item.columns) for item in found]).add_prefix(COLUMN)
-    return pd.concat([listing, facts.reset_index(drop=True), columns], axis=1)

@@ -18,6 +18,7 @@ from heatproof.evidence.options import Scope
 from heatproof.flags import recorded
 from heatproof.models.classifier import Classifier, Details, details, fingerprint, model_settings
 from heatproof.models.network import Network, open_network
+from heatproof.models.probe.behaviour import CONSTANT
 from heatproof.models.run.hardware import PRECISIONS, Hardware
 from heatproof.models.run.outputs import Decision, task_advice
 from heatproof.runner.keys import code_version
@@ -43,6 +44,11 @@ class OpenModel:
     responses: ProbeResponses
     # What opens it in a worker; empty without workers.
     opener: bytes
+
+    @property
+    def warnings(self) -> list[str]:
+        # Whether the output is constant shows on the data, where a probe could mislead.
+        return [text for text in self.network.warnings if text != CONSTANT]
 
     @property
     def classes(self) -> list[str]:

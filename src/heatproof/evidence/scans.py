@@ -10,7 +10,6 @@ from heatproof.evidence.analysis import Findings
 from heatproof.evidence.corpus import Corpus
 from heatproof.pictures import encode, shrink
 from heatproof.store.albums import SCANS
-from heatproof.views import View
 
 _SIDE = 224
 # Each is read again from its file, and a page has room for no more.
@@ -33,8 +32,12 @@ def add_scans(findings: Findings, analysis: str, corpus: Corpus, ids: Iterable[s
 
 
 def picture_of(decoded: Decoded) -> np.ndarray:
-    pixels = decoded.pixels if decoded.pixels.shape[:1] == (3,) else decoded.pixels[:1]
-    pixels = (pixels.clamp(0, 1) * 255).round().byte().movedim(0, -1)
-    levels = pixels.expand(*pixels.shape[:-1], 3).contiguous().numpy()
-    view = View.plain(levels.shape[:-1], spacing=decoded.space.spacing if decoded.space else None)
-    return shrink(levels, _SIDE) if view.is_flat else view.picture(levels)
+    pixels = decoded.array if len(decoded.array) == 3 else decoded.array[:1]
+    levels = np.moveaxis((pixels.clip(0, 1) * 255).round().astype(np.uint8), 0, -1)
+    levels = levels.repeat(3 // len(pixels), axis=-1)
+    if levels.ndim == 3:
+        return shrink(levels, _SIDE)
+    from heatproof.views import View
+
+    spacing = decoded.space.spacing if decoded.space else None
+    return View.plain(levels.shape[:-1], spacing=spacing).picture(levels)

@@ -15,24 +15,10 @@ from heatproof.data.geometry.transforms import run_transform
 from heatproof.data.preprocessing import PUBLISHED, InputSpec, Preprocessing
 from heatproof.errors import ImageError, UsageError
 from heatproof.flags import dashed
-from heatproof.models.options import ModelOptions, Numbers, Size
+from heatproof.models.options import ModelOptions, Numbers
 from heatproof.models.probe.channels import input_channels
 from heatproof.models.user_code import UserFunction
-
-
-def read_size(size: Size) -> tuple[int, ...]:
-    """(height, width) from 224, (224, 320) or "224x320"; three numbers mean volumes."""
-    parts = size.lower().replace(",", "x").split("x") if isinstance(size, str) else size
-    try:
-        sides = [int(side) for side in np.atleast_1d(parts)]
-    except (TypeError, ValueError):
-        sides = []
-    if len(sides) not in (1, 2, 3) or min(sides) < 1:
-        raise UsageError(
-            f"{size!r} is not a size; give one like 224, height x width like 224x320, "
-            "or for volumes 32x64x64."
-        )
-    return tuple(sides * 2 if len(sides) == 1 else sides)
+from heatproof.shapes import read_size
 
 
 def choose_preprocessing(

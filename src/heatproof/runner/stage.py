@@ -6,8 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, ClassVar
 
-import torch
-
 from heatproof.errors import ImageError
 from heatproof.store.parts import Record
 
@@ -122,6 +120,8 @@ def _compute(
 ) -> Sequence[Outcome]:
     if network is None or network.extra is None or not stage.forwards:
         return stage.compute(network, subjects, loaded)
+    import torch
+
     # One at a time, so that no stage has to keep a second input in step with its rows.
     outcomes: list[Outcome] = []
     for subject, inputs in zip(subjects, loaded, strict=True):

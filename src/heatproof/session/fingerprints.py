@@ -2,11 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from heatproof.analyses import ANALYSES
 from heatproof.analyses.check import CHECK
@@ -16,55 +13,22 @@ from heatproof.data.items import item_stamp
 from heatproof.data.labels.multilabel import FindingLabels, column_of
 from heatproof.data.labels.other_columns import other_columns
 from heatproof.data.sources import ImageSet
-from heatproof.evidence.indexing import Indexed, Loader
-from heatproof.evidence.opened import OpenModel
 from heatproof.files import checksum, stamp
 from heatproof.flags import several
-from heatproof.methods.custom import CustomMethod
 from heatproof.runner.keys import Keys
-from heatproof.runner.probes import method_responses, transform_responses
-from heatproof.runner.responses import KnownResponses, ProbeResponses
 from heatproof.runner.runner import Runner
 from heatproof.seeds import digest
 from heatproof.session.request import Request
 from heatproof.store.folder import MANIFEST
 
+if TYPE_CHECKING:
+    from heatproof.evidence.opened import OpenModel
+
 # The runs of single outputs, which stand or go together as one analysis would.
 OUTPUTS = "outputs"
 
-_PROBED_FILES = 4
 # In a basis, before the flag's name: where its files were.
 _PLACE = "place of "
-
-
-def vouch_for_functions(
-    request: Request,
-    models: list[OpenModel],
-    images: ImageSet,
-    index: pd.DataFrame,
-    known: KnownResponses,
-    keys: Keys,
-) -> dict[str, str]:
-    """Tell `keys` what the user's methods and transforms do. Returns their names by role."""
-    by_role: dict[str, tuple[object, ProbeResponses]] = {}
-    given = (entry for _, value in request.values() for entry in several(value))
-    for method in {m.name: m for m in given if isinstance(m, CustomMethod) and models}.values():
-        responses = method_responses(models[0].network, method, method.function)
-        by_role[f"method {method.name}"] = method.function, responses
-    # The least hashes, since images that are added seldom displace them all.
-    probed = index.sort_values(["pixel_hash", "id"]).head(_PROBED_FILES)
-    hashes = dict(zip(probed["id"], probed["pixel_hash"], strict=True))
-    files = [Indexed.of(i, hashes[i.id], True) for i in images.items if i.id in hashes]
-    for number, model in enumerate(models, start=1):
-        loader = Loader(images.read, model.details.preprocessing)
-        if (transform := loader.preprocessing.transform) is not None:
-            probes: dict[str, Any] = {
-                keys.describe(file): partial(loader.input, file) for file in files
-            }
-            by_role[f"transform {number}"] = transform, transform_responses(transform, probes)
-    names = {role: known.name(role, responses) for role, (_, responses) in by_role.items()}
-    keys.vouched.update({id(function): names[role] for role, (function, _) in by_role.items()})
-    return names
 
 
 def bases(
@@ -75,7 +39,7 @@ def bases(
     keys: Keys,
     images: ImageSet,
     findings: FindingLabels | None,
-    models: Sequence[OpenModel],
+    models: Sequence["OpenModel"],
 ) -> dict[str, dict[str, str]]:
     """For each analysis, what its results would rest on now. What was not given is absent."""
     common = {"code": keys.code, "data": listing}
@@ -124,7 +88,7 @@ def changes(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return [what for what in compared if set(then[what].split()).isdisjoint(now[what].split())]
 
 
-def _given_to_models(images: ImageSet, models: Sequence[OpenModel]) -> dict[str, str]:
+def _given_to_models(images: ImageSet, models: Sequence["OpenModel"]) -> dict[str, str]:
     """Besides the pixels and the headers, which the index holds."""
     basis = {}
     if any(item.extra for item in images.items):

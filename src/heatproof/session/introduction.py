@@ -1,22 +1,25 @@
 """What a run says of its data and its model, in the summary and on the terminal."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from heatproof.data.sources import ImageSet
 from heatproof.errors import some
 from heatproof.evidence.corpus import Selection
-from heatproof.evidence.opened import OpenModel
 from heatproof.files import plain
 from heatproof.flags import several
-from heatproof.models.probe.behaviour import CONSTANT
 from heatproof.report import guesses
 from heatproof.seeds import digest
 from heatproof.task import Kind
 from heatproof.terminal import Terminal
 
+if TYPE_CHECKING:
+    from heatproof.evidence.opened import OpenModel
 
-def describe_run(images: ImageSet, selection: Selection, model: OpenModel | None) -> dict[str, Any]:
+
+def describe_run(
+    images: ImageSet, selection: Selection, model: "OpenModel | None"
+) -> dict[str, Any]:
     """What the summary says of the data and the model."""
     opening: dict[str, Any] = {
         "listing": digest(*(digest(i.id, i.label, i.split, i.group) for i in images.items)),
@@ -39,8 +42,7 @@ def describe_run(images: ImageSet, selection: Selection, model: OpenModel | None
             "preprocessing": model.details.preprocessing.describe(),
             "guesses": plain(model.details.guesses or None),
             "device": model.network.device.type,
-            # Whether the output is constant shows on the data, where a probe could mislead.
-            "warnings": [text for text in model.network.warnings if text != CONSTANT],
+            "warnings": model.warnings,
         }
         opening["notes"] += [*model.details.notes, *model.network.notes]
         trained = sum(selection.items[name].split == "train" for name in selection.chosen)

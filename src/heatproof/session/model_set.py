@@ -1,19 +1,22 @@
-"""The models of one audit: the one audited, others to test, and further trainings of it."""
+"""The models of one audit: the one audited, others to test, and further trainings of it.
+
+There may be none, and then torch is not loaded.
+"""
 
 import os
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from heatproof.data.labels.classes import distinct_names
 from heatproof.data.labels.multilabel import EVERY, wanted_outputs
 from heatproof.data.sources import open_data
 from heatproof.errors import UsageError, some
 from heatproof.flags import flags_of, several
-from heatproof.models.classifier import Classifier, all_outputs
-from heatproof.models.load.loading import load_model
 from heatproof.models.options import WeightOptions
-from heatproof.models.variants import with_output
 from heatproof.session.request import Request
+
+if TYPE_CHECKING:
+    from heatproof.models.classifier import Classifier
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,8 @@ class ModelSet:
     """Where several outputs are audited together, `outputs` names all that the model has, and
     `wanted` those that the user named, or None for all."""
 
-    models: list[Classifier]
-    trainings: list[Classifier]
+    models: list["Classifier"]
+    trainings: list["Classifier"]
     outputs: list[str] | None = None
     wanted: list[str] | None = None
 
@@ -46,12 +49,16 @@ class ModelSet:
         )
         if not perhaps_several or not given:
             return model_set
+        from heatproof.models.classifier import all_outputs
+
         names = distinct_names(all_outputs(model_set.models[0]))
         wanted = wanted_outputs(outputs, names)
         model_set = replace(model_set, outputs=names, wanted=wanted)
         return model_set.for_output(wanted[0]) if wanted and len(wanted) == 1 else model_set
 
     def for_output(self, name: str) -> "ModelSet":
+        from heatproof.models.variants import with_output
+
         assert self.outputs is not None
         models, trainings = (
             [with_output(one, self.outputs.index(name)) for one in group]
@@ -60,7 +67,10 @@ class ModelSet:
         return ModelSet(models, trainings)
 
 
-def _classifier(model: Any, given: dict[str, Any]) -> Classifier:
+def _classifier(model: Any, given: dict[str, Any]) -> "Classifier":
+    from heatproof.models.classifier import Classifier
+    from heatproof.models.load.loading import load_model
+
     options = {name: value for name, value in given.items() if value is not None}
     if isinstance(model, str | os.PathLike):
         return load_model(str(model), **options)

@@ -9,6 +9,7 @@ from planted_scans import CLASSES, QUIET, SIDE, Reader, write
 
 import heatproof as hp
 from heatproof.analyses.shortcuts import cues
+from heatproof.analyses.shortcuts.cues.kinds import KINDS, Kind
 from heatproof.errors import UsageError
 
 
@@ -36,7 +37,7 @@ def test_it_is_found_drawn_stored_retested_and_cured(
         patch.setattr(cues, "_REGISTERED", dict(cues._REGISTERED))
         patch.delitem(sys.modules, "shading_cue", raising=False)
         words = "Correct the bias field, and train again.", "One side can truly be darker"
-        patch.setitem(cues.KINDS, "shading", cues.Kind("shading_cue", *words))  # the one entry
+        patch.setitem(KINDS, "shading", Kind("shading_cue", *words))  # the one entry
 
         run = bias("run", target="lesion")
         (found,) = (one for one in run.summary["shortcuts"] if one["confirmed"])

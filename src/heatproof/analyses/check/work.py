@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,12 @@ from heatproof.analyses.check.twin_pictures import picture_twins
 from heatproof.data.copies.related import conflicts, disagree, leaks, relate, ties
 from heatproof.data.labels.numbers import numbers_of
 from heatproof.evidence.analysis import Findings, Plan
-from heatproof.evidence.bench import Bench
 from heatproof.evidence.corpus import Corpus
 from heatproof.evidence.options import Scope
 from heatproof.task import KINDS
+
+if TYPE_CHECKING:
+    from heatproof.evidence.bench import Bench
 
 # Fewer independent units than this give no interval worth reading.
 FEW_UNITS = 10
@@ -29,7 +32,7 @@ def plan(corpus: Corpus) -> Plan:
     return Plan(f"copies, leaks and metadata of {len(corpus.index):,} images", 0)
 
 
-def run(options: CheckOptions, corpus: Corpus, scope: Scope, bench: Bench | None) -> Findings:
+def run(options: CheckOptions, corpus: Corpus, scope: Scope, bench: "Bench | None") -> Findings:
     if bench:
         is_number = not bench.model.task.has_classes
     elif options.task:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from heatproof.analyses.shortcuts.cues import KINDS
+from heatproof.analyses.shortcuts.cues.kinds import KINDS
 from heatproof.data.labels.tables import column_key
 from heatproof.errors import UsageError, some
 from heatproof.evidence.attributes.testing import expected_name

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from heatproof.analyses.shortcuts.cues import KINDS, Kind
+from heatproof.analyses.shortcuts.cues.kinds import KINDS, Kind
 from heatproof.analyses.shortcuts.results import CandidateResult, ShortcutResults
 from heatproof.evidence.attributes.results import KIND, Through
 from heatproof.files import typed

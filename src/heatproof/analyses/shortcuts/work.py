@@ -23,7 +23,7 @@ from heatproof.analyses.shortcuts.cohort import (
 )
 from heatproof.analyses.shortcuts.content import search as content
 from heatproof.analyses.shortcuts.content_findings import enter_content
-from heatproof.analyses.shortcuts.cues import KINDS
+from heatproof.analyses.shortcuts.cues.kinds import KINDS
 from heatproof.analyses.shortcuts.findings import enter_shortcuts, result_of, shortcuts_table
 from heatproof.analyses.shortcuts.other_models import model_names, try_on_others
 from heatproof.analyses.shortcuts.painting import enter_without_finding

@@ -14,7 +14,6 @@ from heatproof.flags import read_options, refuse_unknown, stated, with_keywords
 from heatproof.models.class_names import read_class_names
 from heatproof.models.classifier import Classifier
 from heatproof.models.fitted.reading import read_fitted_head
-from heatproof.models.input_options import read_size
 from heatproof.models.load import hugging_face
 from heatproof.models.load.adapters import find_adapter, open_adapter
 from heatproof.models.load.backbones import open_backbone, without_head
@@ -30,6 +29,7 @@ from heatproof.models.run.borrowing import unwrap
 from heatproof.models.run.with_head import WithHead, as_backbone
 from heatproof.models.user_code import UserFunction
 from heatproof.models.variants import with_recipe
+from heatproof.shapes import read_size
 
 
 @with_keywords(WeightOptions, ModelOptions)

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from heatproof.data.preprocessing import PUBLISHED, Framer, Preprocessing
 from heatproof.errors import ImageError, UsageError, first_line
-from heatproof.models.input_options import read_size
+from heatproof.shapes import read_size
 
 _SQUARES = ((48, 48), (301, 301))
 _OBLONGS = ((400, 531), (467, 301), (61, 90))

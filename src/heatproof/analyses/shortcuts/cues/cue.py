@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heatproof.analyses.shortcuts.cues import KINDS
+from heatproof.analyses.shortcuts.cues.kinds import KINDS
 from heatproof.shapes import Size
 
 # A frozen dataclass, so that a record's key can be made of it.
