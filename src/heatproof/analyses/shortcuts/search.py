@@ -21,7 +21,7 @@ from heatproof.analyses.shortcuts.relevance import (
     relevance,
     spots_at_peaks,
 )
-from heatproof.analyses.shortcuts.swaps import effect_of, plan_swaps, run_swaps
+from heatproof.analyses.shortcuts.swaps import effects_from, plan_swaps
 from heatproof.analyses.shortcuts.testing import (
     Candidate,
     Effort,
@@ -211,10 +211,9 @@ class Search:
             side, target = lead.contrast.screening, lead.contrast.target
             groups = lead.cue.groups(side.targets, side.sources)
             tests.append(plan_swaps(self._cohort, lead.cue, groups, target, self._effort.screening))
-        self.forwards += 2 * sum(map(len, tests))
-        effects = (effect_of(results).mean for results in run_swaps(self._cohort, tests, title))
-        screened = [replace(lead, effect=e) for lead, e in zip(leads, effects, strict=True)]
-        return [lead for lead in screened if lead.effect >= _WORTH_A_TEST]
+        effects, forwards = effects_from(_WORTH_A_TEST, self._cohort, tests, title)
+        self.forwards += forwards
+        return [replace(leads[at], effect=effect) for at, effect in effects.items()]
 
     def _affords(self, forwards: int) -> bool:
         return self.forwards + forwards <= self._effort.forwards

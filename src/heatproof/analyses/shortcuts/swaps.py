@@ -32,6 +32,8 @@ ERROR_RATE = 0.05
 MOST_BLOCKS, _MOST_POOLED = 24, 8
 _POOLED = 4
 COLUMNS = ["id", "block", "with_cue", "control", "right_with_cue", "right_control"]
+# The two images of a swap.
+_ARMS = ("with_cue", "control")
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,11 @@ class Swap:
         held = (value for edit in chain(*self.edits) for value in vars(edit).values())
         return sum(value.nbytes for value in held if isinstance(value, np.ndarray))
 
-    def images(self, image: Tensor) -> list[Tensor]:
+    def images(self, image: Tensor, arms: Sequence[str] = _ARMS) -> list[Tensor]:
         views = []
-        for edits in self.edits:
+        for arm in arms:
             views.append(image)
-            for edit in edits:
+            for edit in self.edits[_ARMS.index(arm)]:
                 views[-1] = edit(views[-1])
         return views
 
@@ -71,26 +73,30 @@ Planned = Callable[[], Swap]
 class _SwapStage(Stage):
     loader: Loader
     scale: InputScale
+    arms: tuple[str, ...]
 
     name = "shortcut-swaps"
-    forwards = 2
+
+    @property
+    def forwards(self) -> float:
+        return len(self.arms)
 
     def cases(self, subject: Swap) -> Sequence[Indexed]:
         return [subject.receiver]
 
     def load(self, subject: Swap) -> Tensor:
-        views = subject.images(self.scale.image(self.loader.input(subject.receiver)))
+        views = subject.images(self.scale.image(self.loader.input(subject.receiver)), self.arms)
         return torch.stack([self.scale.input(view) for view in views])
 
     def compute(
         self, network: Network, subjects: list[Swap], loaded: list[Tensor]
     ) -> list[Outcome]:
         outcomes: list[Outcome] = []
-        for swap, rows in zip(
-            subjects, probabilities(network, torch.cat(loaded)).split(2), strict=True
-        ):
+        columns = ["id", "block", *self.arms, *(f"right_{arm}" for arm in self.arms)]
+        found = probabilities(network, torch.cat(loaded)).split(len(self.arms))
+        for swap, rows in zip(subjects, found, strict=True):
             values = [*rows[:, swap.target].tolist(), *(rows.argmax(1) == swap.truth).tolist()]
-            record = dict(zip(COLUMNS, [swap.name, swap.block, *values], strict=True))
+            record = dict(zip(columns, [swap.name, swap.block, *values], strict=True))
             outcomes.append(record if rows.isfinite().all() else NOT_FINITE)
         return outcomes
 
@@ -145,9 +151,11 @@ class _Fill:
         return torch.from_numpy(self.colour).expand_as(image.flatten(1)).reshape(image.shape)
 
 
-def run_swaps(cohort: Cohort, tests: Sequence[Sequence[Planned]], title: str) -> list[pd.DataFrame]:
+def run_swaps(
+    cohort: Cohort, tests: Sequence[Sequence[Planned]], title: str, arms: tuple[str, ...] = _ARMS
+) -> list[pd.DataFrame]:
     """For each list of swaps, the `COLUMNS` and `donor` of those that ran, by position."""
-    stage = _SwapStage(cohort.bench.loader, cohort.scale)
+    stage = _SwapStage(cohort.bench.loader, cohort.scale, arms)
     tables, done = [], 0
     for swaps in _piles(chain(*tests)):
         table = cohort.bench.run(stage, swaps, title).table()
@@ -158,6 +166,25 @@ def run_swaps(cohort: Cohort, tests: Sequence[Sequence[Planned]], title: str) ->
     whole = whole.reindex(columns=[*COLUMNS, "donor"])
     starts = pairwise(accumulate(map(len, tests), initial=0))
     return [whole.set_axis(whole.index - start).loc[0 : end - start - 1] for start, end in starts]
+
+
+def effects_from(
+    least: float, cohort: Cohort, tests: Sequence[Sequence[Planned]], title: str
+) -> tuple[dict[int, float], int]:
+    """The mean effects that are `least` or more, by their test's position; and the forwards.
+
+    No control has a probability under 0, so a test that falls short even then needs none.
+    """
+    given = run_swaps(cohort, tests, title, ("with_cue",))
+    hopeful = [at for at, own in enumerate(given) if _gaps(own.assign(control=0)).mean() >= least]
+    again = [tests[at] for at in hopeful]
+    controls = run_swaps(cohort, again, f"{title}, controls", ("control",)) if again else []
+    effects = {
+        at: float(_gaps(own.assign(with_cue=given[at]["with_cue"])).mean())
+        for at, own in zip(hopeful, controls, strict=True)
+    }
+    forwards = sum(map(len, [*tests, *again]))
+    return {at: effect for at, effect in effects.items() if effect >= least}, forwards
 
 
 def _piles(planned: Iterable[Planned]) -> Iterator[list[Swap]]:
