@@ -64,7 +64,7 @@ def test_a_piece_is_found_wherever_it_moved_and_whatever_its_contrast(down, acro
     image, window = noise(1, 24, 20, seed=seed), torch.zeros(24, 20)
     window[6:16, 5:15] = 1
     moved = edges_of(image * gain, (24, 20)).roll((down, across), (1, 2))
-    found = match((edges_of(image, (24, 20)) * window)[None], moved[None])
+    found = match((edges_of(image, (24, 20)) * window)[None], [torch.fft.rfft2(moved[None])])
     assert found.shifts[0, 0].tolist() == [down, across] and found.sameness > 0.9
 
 

@@ -60,19 +60,21 @@ def _sketch(image: Tensor) -> Tensor:
 
 
 def _posed(template: Tensor, ground: Tensor) -> Tensor:
-    """The template (1, *cells) in each of the poses."""
-    scales, shifts = _poses(template.ndim - 1).chunk(2, 1)
-    if template.ndim == 3:
-        return warp(template.expand(_POSES, *template.shape), scales.exp(), shifts, ground)
-    # The same, one axis at a time: for so many volumes that is much faster.
+    """The template (1, *cells) in each of the poses: as `warp`, but one axis at a time."""
     posed = (template - ground).expand(_POSES, *template.shape[1:])
     for axis, side in enumerate(template.shape[1:]):
-        cells = torch.arange(side)
-        places = ((2 * cells + 1) / side - 1 - shifts[:, [axis]]) / scales[:, [axis]].exp()
-        taken = (((places + 1) * side - 1) / 2).clamp(0, side - 1)
-        weights = (1 - (taken[..., None] - cells).abs()).relu() * (places.abs() <= 1)[..., None]
-        posed = torch.einsum("pahw,pna->phwn", posed, weights)
+        posed = torch.einsum("pa...,pna->p...n", posed, _stretches(template.ndim - 1, axis, side))
     return (posed + ground)[:, None]
+
+
+@cache
+def _stretches(rank: int, axis: int, side: int) -> Tensor:
+    """For each pose, the matrix (side, side) of what `warp` does along one axis."""
+    lines = torch.eye(side).reshape(side, side, *[1] * (rank - 1))
+    scales, shifts = functional.pad(
+        _poses(rank)[:, [axis, rank + axis], None], [0, rank - 1]
+    ).unbind(1)
+    return warp(lines.expand(_POSES, *lines.shape), scales.exp(), shifts).flatten(2).mT
 
 
 class FramingCure(Cure):

@@ -3,7 +3,8 @@
 A lesion draws the model's eye as a letter does, but no two patients have the same one.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -25,6 +26,7 @@ from heatproof.analyses.shortcuts.cues.sameness import (
     lengths,
     match,
     rolled,
+    spectra,
     working_grid,
 )
 from heatproof.shapes import Size
@@ -34,7 +36,7 @@ _WINDOW_SHARES = (1 / 9, 1 / 5)
 _SMALLEST_WINDOW = 7
 _PEAKS = 2
 _STRONGEST = 0.2
-_COMPARED = 20
+_COMPARED, _MOST_AVERAGED = 20, 16
 # In a volume: of the best agreement, and of the cells around an edge.
 _CLEAR, _DENSE = 0.75, 0.3
 _PATTERN_VALUES = 2**24
@@ -48,7 +50,8 @@ def find_marks(seen: Side, unseen: Side, relevance: Mapping[str, Tensor]) -> lis
     """
     targets, sources = seen.targets, seen.sources
     grid = working_grid(targets[0].size)
-    ours, theirs = edges([*targets, *sources], grid).split([len(targets), len(sources)])
+    ours, theirs = edges([*targets, *sources[:_MOST_AVERAGED]], grid).tensor_split([len(targets)])
+    sought = partial(_sought, seen, list(spectra([*targets, *sources], grid)))
     # The model may care more for a lesion; a mark is also the sharpest thing around.
     maps = {
         at: torch.cat([resize(relevance[scan.name], grid), _sharpness(scan.load(), grid)])
@@ -57,20 +60,21 @@ def find_marks(seen: Side, unseen: Side, relevance: Mapping[str, Tensor]) -> lis
     }
     tried: list[tuple[Repeating, Tensor]] = []
     covered = torch.zeros(len(targets), *grid, dtype=torch.bool)
-    for donor, window in _promising(ours, theirs, maps):
+    for donor, window in _promising(seen, ours, maps):
         if len(tried) < _MOST_TRIED and (covered[donor] & window).sum() <= window.sum() / 4:
-            seed = Repeating(_seed(ours[donor], window), window, 1)
-            mark = _grown_from(seed, targets, sources, ours, theirs)
+            seed = sought(_seed(ours[donor], window), window)
+            mark = _grown_from(seed, sought, targets, ours, theirs)
             tried.append((mark, _edges_in(mark, targets)))
             covered |= tried[-1][1]
             covered[donor] |= window
+    if judged := [mark for mark, _ in tried if not is_a_frame(mark)]:
+        others = [*unseen.targets, *unseen.sources]
+        Repeating.seek(judged, others, spectra(others, grid))
     taken = torch.zeros_like(covered)
     marks: list[Repeating] = []
     # Frames first, since a corner of one passes for a mark.
-    for mark, places in sorted(
-        tried, key=lambda pair: (not is_a_frame(pair[0]), -pair[0].separation)
-    ):
-        if is_a_frame(mark):
+    for mark, places in sorted(tried, key=lambda pair: (pair[0] in judged, -pair[0].separation)):
+        if mark not in judged:
             if mark.separation > 0.2:
                 taken |= places
         elif (taken & places).sum() < places.sum() / 3 and is_a_mark(
@@ -103,11 +107,11 @@ def _edges_in(mark: Repeating, scans: Sequence[Scan]) -> Tensor:
 
 
 def _promising(
-    ours: Tensor, theirs: Tensor, maps: Mapping[int, Tensor]
+    seen: Side, ours: Tensor, maps: Mapping[int, Tensor]
 ) -> Iterator[tuple[int, Tensor]]:
-    """Each donor and window at a peak, first those that recur in `ours` and not in `theirs`."""
+    """Each donor and window at a peak, first those that recur in the targets alone."""
     grid, ranked = ours.shape[2:], []
-    others = torch.cat([ours[-_COMPARED:], theirs[:_COMPARED]])
+    others = list(spectra([*seen.targets[-_COMPARED:], *seen.sources[:_COMPARED]], grid))
     count, first = min(len(ours), _COMPARED), max(0, len(ours) - _COMPARED)
     step = max(1, _PATTERN_VALUES // ours[0].numel())
     widths = (max(_SMALLEST_WINDOW, round(max(grid) * share)) for share in _WINDOW_SHARES)
@@ -147,13 +151,18 @@ def _peaks(detail: Tensor, maps: Tensor, sides: Sequence[int]) -> list[Tensor]:
 
 
 def _grown_from(
-    mark: Repeating, targets: Sequence[Scan], sources: Sequence[Scan], ours: Tensor, theirs: Tensor
+    mark: Repeating,
+    sought: Callable[[Tensor, Tensor], Repeating],
+    targets: Sequence[Scan],
+    ours: Tensor,
+    theirs: Tensor,
 ) -> Repeating:
     """The median of its best matches is the mark without any one patient, and shows its extent."""
     for _ in range(3):
-        _set_threshold(mark, targets, sources)
         order = np.argsort(-mark.sameness(targets), kind="stable")
-        best = order[: int(np.clip(mark.carried(targets).sum(), FEWEST_CARRIERS + 1, 16))]
+        best = order[
+            : int(np.clip(mark.carried(targets).sum(), FEWEST_CARRIERS + 1, _MOST_AVERAGED))
+        ]
         shifts = [-mark.shift(targets[at]) for at in best]
         pattern = torch.stack(list(map(rolled, ours[best], shifts))).mean(0)
         # Less what the other class has at the same places: in aligned scans, the anatomy.
@@ -162,16 +171,19 @@ def _grown_from(
         agreed, window = _extent(agreement, mark.window, len(best))
         if not agreed.any():
             break
-        mark = Repeating(pattern * agreed, window, 1)
-    _set_threshold(mark, targets, sources)
+        mark = sought(pattern * agreed, window)
     return mark
 
 
-def _set_threshold(mark: Repeating, targets: Sequence[Scan], sources: Sequence[Scan]) -> None:
+def _sought(seen: Side, images: list[Tensor], pattern: Tensor, window: Tensor) -> Repeating:
+    """The mark, with its threshold. `images` are the `spectra` of all that are `seen`."""
+    mark, targets, sources = Repeating(pattern, window, 1), seen.targets, seen.sources
+    Repeating.seek([mark], [*targets, *sources], images)
     chance, ours = chance_level(mark.sameness(sources)), mark.sameness(targets)
     top = float(np.median(np.sort(ours)[-FEWEST_CARRIERS - 2 :]))
     mark.threshold = chance + max(0.3 * (top - chance), 0.02)
     mark.separation = float(mark.carried(targets).mean() - mark.carried(sources).mean())
+    return mark
 
 
 def _extent(agreement: Tensor, seed: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
 """Letters, rulers, pen marks and devices: a piece of a donor, pasted where it lay."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import prod
@@ -14,7 +14,7 @@ from heatproof.analyses.shortcuts.boxes import Box
 from heatproof.analyses.shortcuts.cues import register
 from heatproof.analyses.shortcuts.cues.cue import PILE_BYTES, Cue, Edit, Graft, Groups, Scan, Side
 from heatproof.analyses.shortcuts.cues.cure import Cure, Random, any_of
-from heatproof.analyses.shortcuts.cues.sameness import chance_level, match_in, rolled
+from heatproof.analyses.shortcuts.cues.sameness import chance_level, match, rolled, spectra
 from heatproof.shapes import Size
 from heatproof.spatial import crop, gaussian, grown, resize
 
@@ -142,11 +142,17 @@ class Repeating(Mark):
         self.pattern, self.window, self.threshold = pattern, window, threshold
         self._found: dict[Scan, tuple[float, Tensor]] = {}
 
+    @staticmethod
+    def seek(marks: Sequence["Repeating"], scans: Sequence[Scan], images: Iterable[Tensor]) -> None:
+        """`images` are the scans' `spectra`, which take longer than to seek one more mark."""
+        found = match(torch.stack([mark.pattern for mark in marks]), images)
+        for mark, sameness, shifts in zip(marks, found.sameness, found.shifts, strict=True):
+            pairs = zip(sameness.tolist(), shifts, strict=True)
+            mark._found |= dict(zip(scans, pairs, strict=True))
+
     def sameness(self, scans: Sequence[Scan]) -> np.ndarray:
         if new := [scan for scan in scans if scan not in self._found]:
-            found = match_in(self.pattern[None], new)
-            pairs = zip(found.sameness[0].tolist(), found.shifts[0], strict=True)
-            self._found |= dict(zip(new, pairs, strict=True))
+            self.seek([self], new, spectra(new, self.window.shape))
         return np.array([self._found[scan][0] for scan in scans])
 
     def find(self, scan: Scan) -> tuple[float, Tensor]:

@@ -4,7 +4,7 @@ Directions, not strengths: a mark's contrast depends on what it lies on, and clu
 must not count against it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -24,7 +24,8 @@ _COLOUR_WEIGHT = 2.0
 _OPPONENTS = torch.tensor([[1 / 3] * 3, [0.5, -0.5, 0], [-0.25, -0.25, 0.5]])
 # A mark that nearly fits where it lay has not moved; a straight line fits anywhere along itself.
 _STAYING_BONUS = 0.04
-_VALUES_AT_ONCE = 2**19
+# So few stay in the processor's cache.
+_VALUES_AT_ONCE = 2**17
 _MOST_VOXELS = 64**3
 
 
@@ -79,40 +80,41 @@ class Matches:
     shifts: Tensor
 
 
-def match(patterns: Tensor, images: Tensor) -> Matches:
-    """Patterns (P, E, *grid), 0 where they have no edge, at every shift in images (N, E, *grid).
+def spectra(scans: Sequence[Scan], grid: Size) -> Iterator[Tensor]:
+    """Of their edges, a few scans at a time."""
+    step = max(1, _VALUES_AT_ONCE // prod(grid))
+    for at in range(0, len(scans), step):
+        yield torch.fft.rfftn(edges(scans[at : at + step], grid), grid)
+
+
+def match(patterns: Tensor, images: Iterable[Tensor]) -> Matches:
+    """Patterns (P, E, *grid), 0 where they have no edge, at every shift in images' `spectra`.
 
     Shifts wrap around.
     """
-    grid, axes = images.shape[2:], tuple(range(2, images.ndim))
-    shared = min(patterns.shape[1], images.shape[1])
+    grid = patterns.shape[2:]
     totals = patterns.square().sum(1).sqrt().flatten(1).sum(1).clamp_min(1e-9)
-    ours, theirs = (torch.fft.rfftn(part[:, :shared], dim=axes) for part in (patterns, images))
-    best, places = [], []
-    for some in ours.conj().resolve_conj().split(max(1, _VALUES_AT_ONCE // images[:, 0].numel())):
-        product = some[:, None, 0] * theirs[:, 0]
-        for channel in range(1, shared):
-            product.addcmul_(some[:, None, channel], theirs[:, channel])
-        fits = torch.fft.irfftn(product, grid).flatten(2).numpy()
-        place = fits.argmax(2)
-        best.append(np.stack([np.take_along_axis(fits, place[..., None], 2)[..., 0], fits[..., 0]]))
-        places.append(place)
-    top, unmoved = torch.from_numpy(np.concatenate(best, 1)) / totals[:, None]
-    place = torch.from_numpy(np.concatenate(places)).masked_fill(unmoved >= top - _STAYING_BONUS, 0)
-    return Matches(top, torch.stack(torch.unravel_index(place, grid), -1))
+    ours = torch.fft.rfftn(patterns, grid, norm="forward").conj().resolve_conj()
+    found = [np.stack([_best_fits(one, theirs, grid) for one in ours], 1) for theirs in images]
+    top, unmoved, place = np.concatenate(found, 2)
+    top, unmoved = (fits.astype(np.float32) / totals[:, None].numpy() for fits in (top, unmoved))
+    place = np.where(unmoved >= top - _STAYING_BONUS, 0, place).astype(int)
+    shifts = np.stack(np.unravel_index(place, grid), -1)
+    return Matches(torch.from_numpy(top), torch.from_numpy(shifts))
+
+
+def _best_fits(pattern: Tensor, images: Tensor, grid: Size) -> np.ndarray:
+    """(3, N), from spectra: each image's best fit, its unmoved one, and where the best lies."""
+    product = pattern[0] * images[:, 0]
+    for channel in range(1, min(len(pattern), images.shape[1])):
+        product.addcmul_(pattern[channel], images[:, channel])
+    fits = torch.fft.irfftn(product, grid, norm="forward").flatten(1).numpy()
+    place = fits.argmax(1)
+    return np.stack([fits[np.arange(len(fits)), place], fits[:, 0], place])
 
 
 def match_in(patterns: Tensor, scans: Sequence[Scan]) -> Matches:
-    """As `match`, with a few volumes in memory at a time."""
-    grid = tuple(patterns.shape[2:])
-    step = len(scans) if len(grid) == 2 else max(1, 2 * _VALUES_AT_ONCE // prod(grid))
-    parts = [
-        match(patterns, edges(scans[at : at + step], grid)) for at in range(0, len(scans), step)
-    ]
-    return Matches(
-        torch.cat([part.sameness for part in parts], 1),
-        torch.cat([part.shifts for part in parts], 1),
-    )
+    return match(patterns, spectra(scans, tuple(patterns.shape[2:])))
 
 
 def rolled(values: Tensor, shift: Tensor) -> Tensor:
