@@ -35,22 +35,37 @@ class _RelevanceStage(MapStage):
     name = "shortcut-relevance"
     forwards = FORWARDS_PER_DONOR
 
+    def compute(
+        self, network: Network, subjects: list[Question], loaded: list[tuple[Tensor, Any]]
+    ) -> list[Outcome]:
+        x = torch.stack([inputs for inputs, _ in loaded])
+        targets = torch.tensor([question.target for question in subjects])
+        slopes = network.in_batches(
+            lambda rows: _slopes(network, x[rows], targets[rows]),
+            len(x),
+            x.shape[1:],
+            gradients=True,
+        )
+        return super().compute(network, subjects, list(zip(x, torch.cat(slopes), strict=True)))
+
     def measure(
         self, network: Network, question: Question, loaded: tuple[Tensor, Any], raw: Tensor | None
     ) -> Outcome:
-        x = loaded[0][None].clone().requires_grad_()
-        with torch.enable_grad():
-            odds = odds_of(network(x), question.target).sum()
-        # A model may cut the way back to its input, by rounding or with detach.
-        slope = (
-            torch.autograd.grad(odds, x, materialize_grads=True)[0] if odds.requires_grad else x * 0
-        )
-        cells = cells_of(x.shape[2:], 32, 16)
-        fine = pooled(slope[0].detach().abs().sum(0, keepdim=True), cells)[0]
+        fine, cells = loaded[1], loaded[1].shape
         maps = torch.stack([fine, fine if raw is None else resize(raw.float(), cells)])
         peaks = maps.flatten(1).amax(1).reshape(-1, *[1] * len(cells))
         maps = torch.where(peaks > 0, maps / peaks, 1)
         return {"maps": maps.half().numpy()} if maps.isfinite().all() else NOT_FINITE
+
+
+def _slopes(network: Network, x: Tensor, targets: Tensor) -> Tensor:
+    """(N, *cells): how steeply each target's log-odds depend on the pixels."""
+    x = x.clone().requires_grad_()
+    with torch.enable_grad():
+        odds = odds_of(network(x), targets).sum()
+    # A model may cut the way back to its input, by rounding or with detach.
+    slope = torch.autograd.grad(odds, x, materialize_grads=True)[0] if odds.requires_grad else x * 0
+    return pooled(slope.detach().abs().sum(1), cells_of(x.shape[2:], 32, 16))
 
 
 def relevance(cohort: Cohort, donors: Sequence[Scan]) -> dict[str, Tensor]:

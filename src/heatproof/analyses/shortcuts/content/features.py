@@ -32,9 +32,10 @@ def log_odds(network: Network, x: Tensor, target: int) -> Tensor:
     return odds_of(torch.cat(batches), target).cpu()
 
 
-def odds_of(logits: Tensor, target: int) -> Tensor:
-    is_target = torch.arange(logits.shape[1], device=logits.device) == target
-    return logits[:, target] - logits.masked_fill(is_target, -torch.inf).logsumexp(1)
+def odds_of(logits: Tensor, target: int | Tensor) -> Tensor:
+    """Of one target, or of one for each row."""
+    own = torch.as_tensor(target, device=logits.device).expand(len(logits))[:, None]
+    return logits.gather(1, own)[:, 0] - logits.scatter(1, own, -torch.inf).logsumexp(1)
 
 
 def describe_change(
