@@ -9,13 +9,14 @@ from planted_scans import draw
 from scipy import ndimage
 
 from heatproof.analyses.shortcuts.cues.cue import Scan, Side
-from heatproof.analyses.shortcuts.cues.framing import Reframe
+from heatproof.analyses.shortcuts.cues.framing import Reframe, _posed, _poses
 from heatproof.analyses.shortcuts.cues.mark_search import find_marks
 from heatproof.analyses.shortcuts.cues.sameness import edges_of, match
 from heatproof.analyses.shortcuts.cues.texture import Grain, Refilter
 from heatproof.analyses.shortcuts.cues.tone import Regrade
 from heatproof.analyses.shortcuts.search import properties
 from heatproof.data.phantoms import draw_phantom
+from heatproof.spatial import warp
 
 
 def noise(*shape, seed=0):
@@ -90,3 +91,10 @@ def test_a_lesion_is_no_mark_and_a_letter_beside_it_is(label, marked):
     assert len(marks) == marked
     for mark in marks:
         assert all(mark.region(targets[at])[drawn[at].marker].all() for at in range(60))
+
+
+@pytest.mark.parametrize("cells", [(7, 9), (5, 6, 4)])
+def test_poses_taken_one_axis_at_a_time_are_those_of_a_whole_warp(cells):
+    template, (scales, shifts) = noise(1, *cells), _poses(len(cells))[:200].chunk(2, 1)
+    expected = warp(template.expand(200, 1, *cells), scales.exp(), shifts, 0.3)
+    torch.testing.assert_close(_posed(template, torch.tensor(0.3))[:200], expected)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from heatproof.analyses.shortcuts import testing
+from heatproof.analyses.shortcuts import swaps, testing
 from heatproof.analyses.shortcuts.content_findings import content_effect
 from heatproof.analyses.shortcuts.swaps import effect_of
 
@@ -71,3 +71,22 @@ def test_swapping_patch_and_control_at_random_seldom_confirms_anything(count, sk
     assert judged(gaps).confirmed == (count > 5)
     signs = random.choice([-1, 1], (150, count))
     assert sum(judged(gaps * own).confirmed for own in signs) <= 0.05 * 150
+
+
+def test_screening_passes_what_whole_swaps_would_and_runs_no_needless_control(monkeypatch):
+    random, asked = np.random.default_rng(0), []
+    # Cues that take an image all the way or not at all, on none of the images to most of them.
+    with_cue = (random.random((40, 10)) < np.linspace(0, 0.8, 40)[:, None] ** 2) * 0.9 + 0.02
+    control = random.random((40, 10)) * random.choice([0, 0.6], (40, 1))
+    values = {"with_cue": with_cue, "control": control}
+
+    def run_swaps(cohort, tests, title, arms):
+        asked.extend(tests * len(arms))
+        blocks = {"block": range(10)}
+        return [pd.DataFrame({arm: values[arm][own[0]] for arm in arms} | blocks) for own in tests]
+
+    monkeypatch.setattr(swaps, "run_swaps", run_swaps)
+    effects, forwards = swaps.effects_from(0.08, None, [[at] * 10 for at in range(40)], "")
+    whole = (with_cue - control).mean(1)
+    assert effects == pytest.approx({at: whole[at] for at in np.flatnonzero(whole >= 0.08)})
+    assert forwards == 10 * len(asked) == 400 + 10 * (with_cue.mean(1) >= 0.08).sum() < 800
