@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import nan
+from math import nan, prod
 
 import numpy as np
 from torch import Tensor
 
-from heatproof.analyses.shortcuts.cohort import Cohort, Contrast
-from heatproof.analyses.shortcuts.cues import registered
+from heatproof.analyses.shortcuts.cohort import Cohort, Contrast, available, large_classes
+from heatproof.analyses.shortcuts.cues import KINDS, registered
 from heatproof.analyses.shortcuts.cues.cue import Cue, Property, Scan, Side
 from heatproof.analyses.shortcuts.cues.framing import Framing
 from heatproof.analyses.shortcuts.cues.margin import Margin
@@ -23,6 +23,7 @@ from heatproof.analyses.shortcuts.relevance import (
 )
 from heatproof.analyses.shortcuts.swaps import effects_from, plan_swaps
 from heatproof.analyses.shortcuts.testing import (
+    EFFORTS,
     Candidate,
     Effort,
     Tested,
@@ -30,6 +31,9 @@ from heatproof.analyses.shortcuts.testing import (
     put_to_test,
 )
 from heatproof.data.masks.sources import Masks
+from heatproof.evidence.analysis import Plan
+from heatproof.evidence.bench import Bench
+from heatproof.report.words import listed
 
 # A cue is the echo of an earlier one if less than this share of its effect is left without that.
 _ECHO = 0.4
@@ -40,10 +44,27 @@ _ONE_AXIS = 0.7
 _ON_LESIONS = 0.3
 _MOST_DONORS = 24
 _WORTH_A_TEST = 0.08
+# For the plan: how many leads are tested, and the pace of seeking one class's marks.
+_USUAL_TESTS, _CELLS_PER_SECOND = 2, 25_000
 
 
 def properties() -> list[type[Property]]:
     return [cue for cue in registered() if issubclass(cue, Property)]
+
+
+def kinds_plan(bench: Bench, aimed: bool) -> Plan:
+    """What a search is likely to take; one that is `aimed` has one target."""
+    effort = EFFORTS[bench.scope.preset]
+    classes = min(len(large_classes(available(bench))), effort.classes)
+    if classes < 2:
+        return Plan(listed(KINDS), 0)
+    targets = 1 if aimed else classes
+    contrasts = targets + effort.pairs * (classes > 2)
+    leads = min(contrasts * len(properties()), effort.leads) + targets
+    forwards = FORWARDS_PER_DONOR * min(targets * _MOST_DONORS, effort.donors)
+    forwards += leads * effort.screening + _USUAL_TESTS * 2 * effort.confirming
+    cells = targets * prod(working_grid(bench.loader.preprocessing.size))
+    return Plan(listed(KINDS), forwards, cells / _CELLS_PER_SECOND)
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from heatproof.analyses.shortcuts.painting import enter_without_finding
 from heatproof.analyses.shortcuts.patches import checked_patches, propose_patches
 from heatproof.analyses.shortcuts.pictures import pictures_of
 from heatproof.analyses.shortcuts.results import ClassPair, ContentSearch, ShortcutSearch
-from heatproof.analyses.shortcuts.search import Search
+from heatproof.analyses.shortcuts.search import Search, kinds_plan
 from heatproof.analyses.shortcuts.stored import StoredCue, kept_findings, read_cues
 from heatproof.analyses.shortcuts.swaps import smallest_visible
 from heatproof.analyses.shortcuts.testing import EFFORTS, Tested, put_all_to_test
@@ -40,7 +40,7 @@ from heatproof.evidence.analysis import Findings, Plan
 from heatproof.evidence.attributes.results import AttributeShortcut
 from heatproof.evidence.bench import Bench
 from heatproof.evidence.maps import for_model, speaks_against
-from heatproof.report.words import Entry, listed
+from heatproof.report.words import Entry
 
 _TOO_FEW = (
     f"the test for shortcuts needs two classes with {FEWEST_UNITS} distinct images or patients "
@@ -92,9 +92,11 @@ def plan(
     effort, searching = EFFORTS[bench.scope.preset], _searching(options, bench)
     given = 2 * (effort.confirming + effort.reversed)
     if searching:
-        parts.append(Plan(listed(KINDS), effort.forwards / 2))
+        parts.append(kinds_plan(bench, options.target is not None))
     if traced := effort.attributes if searching else len(_earlier_attributes(options)):
-        parts.append(Plan("attributes", min(traced, effort.attributes) * through.forwards(effort)))
+        # A search often has none that the model follows.
+        likely = min(traced, effort.attributes) / (4 if searching else 1)
+        parts.append(Plan("attributes", likely * through.forwards(effort)))
     if searching and options.masks is not None:
         parts.append(Plan("the finding painted over", effort.painted))
     if options.cues is not None:

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from heatproof.analyses.shortcuts import ShortcutOptions
 from heatproof.analyses.shortcuts.boxes import Box, boxes_around, peak_box
-from heatproof.analyses.shortcuts.cohort import Cohort, across_units
+from heatproof.analyses.shortcuts.cohort import Cohort, across_units, available
 from heatproof.analyses.shortcuts.content.clusters import cluster_patches
 from heatproof.analyses.shortcuts.content.features import describe_change, log_odds
 from heatproof.analyses.shortcuts.content.suspects import (
     FEWEST_PER_CLASS,
+    HELD_SHARE,
     Sides,
     divide,
     effort,
@@ -134,9 +135,11 @@ def plan(options: ShortcutOptions, bench: Bench, models: int) -> Plan:
     amount, cost = effort(options, bench), options.method[0].forwards
     pairs = min(amount.pairs, len(source_classes(options, bench)) * (len(bench.model.classes) - 1))
     suspects = (amount.by_probability + amount.by_focus) * (cost + _FORWARDS_PER_SUSPECT)
-    tests = amount.candidates * 2 * amount.hosts * models
+    hosts = min(amount.hosts, available(bench).groupby("truth").size().median() * HELD_SHARE)
+    # About half of the candidates are found, and a quick search seldom needs its second pair.
+    tests, likely = amount.candidates * hosts * models, pairs if bench.scope.preset == "full" else 1
     text = f"what it takes for the most confused classes, up to {pairs} pair(s)"
-    return Plan(text, pairs * (4 * cost * amount.mosaics + suspects + tests))
+    return Plan(text, likely * (4 * cost * amount.mosaics + suspects + tests))
 
 
 def propose(options: ShortcutOptions, cohort: Cohort, findings: Findings) -> Proposal | None:

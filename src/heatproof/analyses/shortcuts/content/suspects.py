@@ -15,7 +15,7 @@ from heatproof.seeds import derive_seed
 FEWEST_TESTED = 6
 FEWEST_SEARCHED = 3
 FEWEST_PER_CLASS = FEWEST_SEARCHED + FEWEST_TESTED
-_HELD_SHARE = 1 / 3
+HELD_SHARE = 1 / 3
 # Enough to confirm one of 50 candidates. A small class gives up to half of itself to reach it.
 _AMPLE = 12
 
@@ -94,7 +94,7 @@ def hold_out(images: pd.DataFrame, most: int, seed: int) -> np.ndarray:
     members = images[["unit", "truth"]].drop_duplicates()
     left = Counter(members["truth"])
     wanted = {
-        truth: min(most, max(round(count * _HELD_SHARE), min(_AMPLE, count // 2), FEWEST_TESTED))
+        truth: min(most, max(round(count * HELD_SHARE), min(_AMPLE, count // 2), FEWEST_TESTED))
         for truth, count in left.items()
         if count >= FEWEST_PER_CLASS
     }
