@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from heatproof.terminal import Countdown, Terminal, roughly
@@ -82,3 +84,17 @@ def test_a_bar_on_a_terminal_has_the_time_left_and_is_erased(clock, capsys, monk
     assert "[red]\\x1b[2J" in shown and "about 5 minutes left" in shown
     up_and_erase = "\x1b[1A\x1b[2K"
     assert shown.count("\n") == 1 and shown.endswith(up_and_erase)
+
+
+def test_a_log_hears_of_a_step_without_a_count_only_if_it_is_long(clock, capsys, monkeypatch):
+    def wait_for_timers():
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                thread.join()
+
+    with Terminal().busy("Short"):
+        pass
+    monkeypatch.setattr("heatproof.terminal._SILENCE", 0)
+    with Terminal().busy("Long"):
+        wait_for_timers()
+    assert capsys.readouterr().err.split() == ["Long"]

@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from threading import Timer
 from time import monotonic
 
 from rich.console import Console
@@ -96,9 +97,17 @@ class Terminal:
     def time_left(self) -> str:
         return f"{roughly(self.countdown.left())} left" if self.countdown else ""
 
-    def busy(self, title: str) -> AbstractContextManager[object]:
-        """A spinner on a terminal, which leaves no line behind."""
-        return self._out.status(title) if self.enabled and self._out.is_terminal else nullcontext()
+    @contextmanager
+    def busy(self, title: str) -> Iterator[None]:
+        """On a terminal a spinner, which leaves no line behind; in a log a line, if it is long."""
+        with ExitStack() as stack:
+            if self.enabled and self._out.is_interactive:
+                stack.enter_context(self._out.status(title))
+            elif self.enabled:
+                late = Timer(_SILENCE, self.say, [f"       {title}"])
+                stack.callback(late.cancel)
+                late.start()
+            yield
 
     @contextmanager
     def progress(
@@ -130,5 +139,7 @@ class Terminal:
             if not is_live and since - self._last_line >= _SILENCE:
                 self.say(f"       {title}: {done:,} of {total:,}", aside=self.time_left())
 
-        with bars if self.enabled and is_live and done < total else nullcontext():
+        with ExitStack() as stack:
+            if self.enabled and is_live and done < total:
+                stack.enter_context(bars)
             yield advance
