@@ -20,7 +20,7 @@ SIDES = st.sampled_from([7, 8, 11, 14, 15, 16, 28, 31])
 @pytest.fixture
 def fast_calls(monkeypatch):
     calls, convolve = [], winograd._convolve
-    monkeypatch.setattr(winograd, "_convolve", lambda *both: calls.append(1) or convolve(*both))
+    monkeypatch.setattr(winograd, "_convolve", lambda *all: calls.append(1) or convolve(*all))
     return calls
 
 
@@ -58,6 +58,17 @@ def test_other_convolutions_are_left_to_torch(settings):
     x, weight = torch.randn(2, 64 * settings[-1], 16, 16), kernel()
     found = winograd.Winograd([weight]).conv2d(x, weight, None, *settings)
     assert torch.equal(found, functional.conv2d(x, weight, None, *settings))
+
+
+@given(SIDES, SIDES)
+def test_it_gives_the_gradient(height, width):
+    random, weight = torch.Generator().manual_seed(height), kernel()
+    x = torch.randn(4, 64, height, width, generator=random, requires_grad=True)
+    above = torch.randn(4, 80, height, width, generator=random)
+    output = winograd.Winograd([weight]).conv2d(x, weight, None, *PLAIN, gradients=True)
+    assert output.grad_fn.name() == "_ConvolutionBackward"
+    true = functional.conv_transpose2d(above[-1:].double(), weight.double(), padding=1)
+    assert_close(torch.autograd.grad(output, x, above)[0][-1:], true)
 
 
 def test_a_kernel_that_is_written_to_is_turned_again(fast_calls):
@@ -101,3 +112,12 @@ def test_a_gradient_on_the_image_goes_through_torchs_own(model, fast_calls):
     with open_network(model, Hardware("cpu")) as network:
         assert network(x).requires_grad
     assert not fast_calls
+
+
+def test_smoothgrad_takes_it_both_ways_and_keeps_its_map(model, fast_calls, monkeypatch):
+    x = torch.randn(1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    found = hp.explain(model, x, "smoothgrad", device="cpu")
+    assert len(fast_calls) == 8
+    monkeypatch.setattr(winograd, "_gains", lambda x: False)
+    # A rounding may tip a ReLU, which changes one copy's gradient in a few pixels.
+    assert_close(found, hp.explain(model, x, "smoothgrad", device="cpu"), 1e-2)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import toy
+from browsing import follow
 from PIL import Image
 from report_runs import CLASSES, SECRET, classifier, copy_of, write_data
 
@@ -155,7 +156,7 @@ def test_the_address_is_the_state(page):
     assert place(page) == first
     page.go_forward()
     page.locator("#case-title", has_text=last[2]).wait_for()
-    page.click("nav a[href='#data']")
+    follow(page.locator("nav a[href='#data']"))
     page.reload()
     assert place(page) == last
     page.goto("about:blank")

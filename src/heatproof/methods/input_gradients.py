@@ -44,6 +44,7 @@ class SmoothGrad(Method):
     def run(self, network: Network, x: Tensor, targets: Tensor | None, seed: int) -> Attribution:
         logits, target = predict_one(network, x, targets)
         network, sigma = network.explaining(target), self.noise * (x.max() - x.min())
+        network = network.for_noisy_inputs() if sigma else network
         total = torch.zeros(x.shape[1:], device=network.device)
 
         def add(rows: slice) -> None:

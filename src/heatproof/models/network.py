@@ -317,6 +317,13 @@ class Network(nn.Module):
         engine.hardware = replace(engine.hardware, precision=precision)
         return self._on(engine, self.spec)
 
+    def for_noisy_inputs(self) -> "Network":
+        """This network, with faster gradients for inputs that have no flat parts."""
+        bound = copy.copy(self)
+        bound._engine = copy.copy(self._engine)
+        bound._engine.inputs_are_noisy = True
+        return bound
+
     def rows_per_batch(self, most: int) -> int:
         return min(most, self._engine.rows_per_batch(self.spec))
 

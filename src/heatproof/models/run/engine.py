@@ -1,6 +1,6 @@
 """Running a borrowed module: traces, memory format, precision and the scores."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -82,7 +82,7 @@ class Engine:
         self._weight_count = sum(layer.weight.numel() for layer in self._convolutions)
         self._arranged: dict[torch.memory_format, list[nn.Parameter]] = {}
         self._winograd: Winograd | None = None
-        self._is_copy = False
+        self._is_copy = self.inputs_are_noisy = False
 
     def for_copy(self, module: nn.Module, probes: Probes) -> "Engine":
         """An engine for a copy of this one's module."""
@@ -161,9 +161,6 @@ class Engine:
 
         dtype = PRECISIONS[self.hardware.precision]
         reduced = dtype != torch.float32 and not probing
-        # Its rounding differs from pixel to pixel, which would break the ties that a gradient
-        # follows through a flat background.
-        fast = None if probing or arguments[0].requires_grad else self._winograd
         with (
             seeded(seed, self.device) if trace.draws and seed is not None else nullcontext(),
             no_checkpoints(),
@@ -172,7 +169,7 @@ class Engine:
                 masks.apply if masks else lambda call, output: output,
                 on_squash,
                 trace.squeezes,
-                fast.conv2d if fast else functional.conv2d,
+                functional.conv2d if probing else self._conv2d(arguments[0]),
             ),
             watcher or nullcontext(),
         ):
@@ -180,6 +177,13 @@ class Engine:
         if before_squash:
             return before_squash[0].reshape(rows, -1).float()
         return ending.to_logits(trace.choice.scores(output, rows).float())
+
+    def _conv2d(self, x: Tensor) -> Callable[..., Tensor]:
+        # Winograd's rounding differs from pixel to pixel, which would break the ties that a
+        # gradient follows through a flat background.
+        if self._winograd is None or (x.requires_grad and not self.inputs_are_noisy):
+            return functional.conv2d
+        return partial(self._winograd.conv2d, gradients=x.requires_grad)
 
     def _trace(self, spec: InputSpec) -> Trace:
         image = probe_image(spec, self.device)

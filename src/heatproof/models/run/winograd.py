@@ -6,6 +6,7 @@ each turned into 36 values, whose 36 products give 4 x 4 outputs. It is exact bu
 
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -53,13 +54,17 @@ class Winograd:
                 if room >= 0:
                     self._turned[weight] = None
 
-    def conv2d(self, *arguments: object) -> Tensor:
-        """The arguments are those that `nn.Conv2d` passes."""
+    def conv2d(self, *arguments: object, gradients: bool = False) -> Tensor:
+        """The arguments are those that `nn.Conv2d` passes. Unless it is to give `gradients` too,
+        autograd's graph stays torch's own."""
         match arguments:
             case (Tensor() as x, Tensor() as weight, bias, (1, 1), (1, 1), (1, 1), 1) if (
-                weight in self._turned and not weight.requires_grad and _gains(x)
+                weight in self._turned
+                and not weight.requires_grad
+                and (gradients or not x.requires_grad)
+                and _gains(x)
             ):
-                output = _convolve(x, self._kernel(weight))
+                output = _Convolution.apply(x, self._kernel(weight))
                 return output.add_(bias[:, None, None]) if isinstance(bias, Tensor) else output
         return functional.conv2d(*arguments)  # type: ignore[call-overload]
 
@@ -79,12 +84,7 @@ def _tiles(height: int, width: int) -> int:
 
 
 def _gains(x: Tensor) -> bool:
-    if (
-        x.ndim != 4
-        or x.dtype != torch.float32
-        or x.requires_grad
-        or torch.is_autocast_enabled("cpu")
-    ):
+    if x.ndim != 4 or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
         return False
     count, _, height, width = x.shape
     tiles = _tiles(height, width)
@@ -92,11 +92,22 @@ def _gains(x: Tensor) -> bool:
     return filled and count * tiles >= _FEWEST_TILES and tiles <= _MOST_TILES_AN_IMAGE
 
 
-def _convolve(x: Tensor, kernel: Tensor) -> Tensor:
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, kernel: Tensor) -> Tensor:
+        context.kernel = kernel
+        return _convolve(x, kernel, False)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _convolve(gradient, context.kernel.mT, True), None
+
+
+def _convolve(x: Tensor, kernel: Tensor, transposed: bool) -> Tensor:
     count, channels, height, width = x.shape
     outputs = []
     for part in x.permute(0, 2, 3, 1).split(max(1, _TILES_AT_ONCE // _tiles(height, width))):
-        of_input, to_output = _sums(len(part), height, width)
+        of_input, to_output = _sums(len(part), height, width, transposed)
         turned = _summed(part.reshape(-1, channels), of_input).view(_SPAN**2, -1, channels)
         outputs.append(_summed(torch.bmm(turned, kernel).flatten(0, 1), to_output))
     joined = torch.cat(outputs) if len(outputs) > 1 else outputs[0]
@@ -110,7 +121,7 @@ def _summed(rows: Tensor, sums: Sums) -> Tensor:
 
 
 @lru_cache(maxsize=24)
-def _sums(count: int, height: int, width: int) -> tuple[Sums, Sums]:
+def _sums(count: int, height: int, width: int, transposed: bool) -> tuple[Sums, Sums]:
     """From pixels (image, row, column) to turned tiles (value, image, tile), and back."""
     from scipy import sparse
 
@@ -128,8 +139,9 @@ def _sums(count: int, height: int, width: int) -> tuple[Sums, Sums]:
     )
     by_tile = np.arange(forth.shape[0]).reshape(count, -1, _SPAN, -(-width // _SIDE), _SPAN)
     order = by_tile.transpose(2, 4, 0, 1, 3).ravel()
+    forth, back = forth[order], back[:, order]
     of_input, to_output = (
         (torch.tensor(one.indices), torch.tensor(one.indptr[:-1]), torch.tensor(one.data).float())
-        for one in (forth[order], back[:, order])
+        for one in ((back.T.tocsr(), forth.T.tocsr()) if transposed else (forth, back))
     )
     return of_input, to_output
