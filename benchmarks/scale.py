@@ -1,6 +1,6 @@
 """How time and memory grow with the data, what workers gain, and what kills cost.
 
-python benchmarks/scale.py [growth] [large] [rows] [workers] [kills]
+python benchmarks/scale.py [growth] [large] [rows] [workers] [kills] [--images N]
 
 Everything runs on generated images and a small network, in a temporary folder.
 """
@@ -13,13 +13,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
+from measuring import verdict
 from PIL import Image
 from torch import nn
 
 SIDE = 32
+BLOBS = np.array([(255, 40, 40), (40, 255, 40), (40, 40, 255), (255, 255, 40)])
 
 
 def small_network(classes=10):
@@ -27,6 +31,10 @@ def small_network(classes=10):
         *(nn.Conv2d(3, 16, 3, 2, 1), nn.ReLU(), nn.Conv2d(16, 32, 3, 2, 1), nn.ReLU()),
         *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, classes)),
     )
+
+
+def blob_network():
+    return small_network(len(BLOBS))
 
 
 def wide_network():
@@ -39,15 +47,40 @@ def resnet():
     return timm.create_model("resnet18", num_classes=10)
 
 
-def write_images(folder, count, classes):
-    generator = np.random.default_rng(0)
+def picture(generator, label):
+    """Blotches, and among them a blob whose colour tells the label most of the time."""
+    coarse, (top, left) = (
+        generator.integers(0, 200, (8, 8, 3), np.uint8),
+        generator.integers(6, size=2),
+    )
+    coarse[top : top + 3, left : left + 3] = BLOBS[
+        (label + (generator.random() < 0.1)) % len(BLOBS)
+    ]
+    return Image.fromarray(coarse).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+
+
+def write_images(folder, count, classes, seed=0):
+    generator = np.random.default_rng(seed)
     for label in range(classes):
         (folder / str(label)).mkdir(parents=True)
     for number in range(count):
-        coarse = Image.fromarray(generator.integers(0, 256, (8, 8, 3), np.uint8))
-        picture = coarse.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-        picture.save(folder / str(number % classes) / f"{number}.png", compress_level=1)
+        label = number % classes
+        picture(generator, label).save(folder / str(label) / f"{number}.png", compress_level=1)
     return folder
+
+
+def train_on_blobs(file):
+    """An audit has little to do for a model that has learnt nothing."""
+    torch.manual_seed(0)
+    network, generator = blob_network(), np.random.default_rng(2)
+    optimiser, labels = torch.optim.Adam(network.parameters(), 0.01), torch.arange(32) % len(BLOBS)
+    for _ in range(200):
+        x = torch.from_numpy(np.stack([picture(generator, label) for label in labels.tolist()]))
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(network(x.movedim(3, 1) / 127.5 - 1), labels).backward()
+        optimiser.step()
+    torch.save(network.state_dict(), file)
+    return [*model_flags(blob_network), "--weights", file, "--mean", 0.5, "--std", 0.5]
 
 
 def model_flags(factory, size=SIDE):
@@ -74,13 +107,25 @@ def analysis_seconds(out):
     return sum(json.loads((out / "summary.json").read_text())["timing"].values())
 
 
-def growth(root):
-    print("| images | whole command | analysis, per image | peak memory |\n|---|---|---|---|")
-    for count in (2_000, 20_000):
-        data, out = write_images(root / f"{count}", count, 10), root / f"run-{count}"
-        seconds, peak = measure("uncertainty", data, *model_flags(small_network), "--out", out)
-        each = 1000 * analysis_seconds(out) / count
-        print(f"| {count:,} | {seconds:.0f} s | {each:.2f} ms | {peak:.2f} GB |")
+def growth(root, fewer):
+    """Whole audits under `full`, of `fewer` images and of ten times as many. A fifth are for
+    training, so that the searches for leaks have their work too."""
+    flags, found = [*train_on_blobs(root / "blobs.pt"), "--preset", "full"], []
+    for count in (fewer, 10 * fewer):
+        data, out = root / f"{count}", root / f"run-{count}"
+        write_images(data / "train", count // 5, len(BLOBS), seed=1)
+        write_images(data / "test", count - count // 5, len(BLOBS))
+        seconds, peak = measure("audit", data, *flags, "--out", out)
+        summary = json.loads((out / "summary.json").read_text())
+        for entry in summary["not_run"]:
+            print(f"Not run on {count:,} images: {entry['analysis']}: {entry['reason']}")
+        found.append({"seconds": seconds, "peak memory, GB": peak} | summary["timing"])
+    print(f"| | {fewer:,} images | {10 * fewer:,} images | ratio | target |\n|---|---|---|---|---|")
+    for name, few in found[0].items():
+        many, most = found[1][name], {"seconds": 11, "peak memory, GB": 1.5}.get(name)
+        target = verdict(f"at most {most}x", many <= most * few) if most else ""
+        name = name if most else f"seconds of {name}"
+        print(f"| {name} | {few:.3g} | {many:.3g} | {many / max(few, 1e-3):.2f}x | {target} |")
 
 
 def large(root):
@@ -178,8 +223,11 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (growth, large, rows, workers, kills)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; all by default")
+    parser.add_argument("--images", type=int, default=1_000, help="the fewer of `growth`")
+    options = parser.parse_args()
+    parts["growth"] = partial(growth, fewer=options.images)
     sys.stdout.reconfigure(line_buffering=True)
-    for name in parser.parse_args().parts or parts:
+    for name in options.parts or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))
         print()
