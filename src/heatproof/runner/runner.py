@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import pandas as pd
@@ -91,10 +92,7 @@ class Runner:
     skipped: dict[str, str] = field(default_factory=dict)
 
     def run(self, stage: Stage, subjects: Iterable[Any], title: str) -> Records:
-        parts = Parts(self.folder, self.prefix + stage.name)
-        for path in parts.damaged:
-            self.terminal.say(f"{path} is damaged; its work is done again.", "yellow")
-            path.unlink()
+        parts = self._parts(self.prefix + stage.name)
         subjects, failure = list(subjects), None
         keys = self.keys.of(stage, self.model if stage.forwards else "", subjects)
         jobs = list(map(Job, keys, subjects))
@@ -120,8 +118,21 @@ class Runner:
                 advance(len(chunk))
         return Records(parts, keys, failure)
 
+    @cached_property
+    def _parts(self) -> Callable[[str], Parts]:
+        """Opening a stage's parts reads them all, and one stage may run for many methods."""
+        return lru_cache(maxsize=2)(partial(_sound_parts, self.folder, self.terminal))
+
     def _part_size(self, stage: Stage) -> int:
         if not stage.forwards:
             return max(1, int(stage.per_part * min(1, self.scale)))
         size = min(_FORWARDS_PER_PART / stage.forwards, _MOST_PER_PART) * self.scale
         return max(1, min(int(size), 4 * _MOST_PER_PART))
+
+
+def _sound_parts(folder: RunFolder, terminal: Terminal, stage: str) -> Parts:
+    parts = Parts(folder, stage)
+    for path in parts.damaged:
+        terminal.say(f"{path} is damaged; its work is done again.", "yellow")
+        path.unlink()
+    return parts
