@@ -1,7 +1,9 @@
 """Runs a stage where records are missing, here or on workers, and commits them in parts."""
 
+import ctypes
 import math
 import os
+import platform
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,9 +21,11 @@ from heatproof.terminal import Terminal
 
 Executor = Callable[[Stage, Sequence[list[Job]]], Iterator[tuple[list[Job], list[Outcome]]]]
 
-# A part is a few seconds of work, and its inputs fit in memory twice.
+# A part is a few seconds of work, and its inputs are in memory three times: as read, as
+# stacked, and those of the next part.
 _FORWARDS_PER_PART = 96
-_MOST_PER_PART = 128
+_INPUTS_PER_PART = 48
+_MOST_PER_PART = 512
 
 
 def in_process(network: Any) -> Executor:
@@ -105,6 +109,9 @@ class Runner:
         )
         chunks = [left for cut in cuts if (left := [job for job in cut if job.key not in parts])]
         done = len(jobs) - sum(map(len, chunks))
+        # Touching the memory again takes a moment, which a short stage would feel.
+        tidy = _return_freed_memory if len(chunks) > 1 else lambda: None
+        tidy()
         with self.terminal.progress(title, len(jobs), done, stage.forwards) as advance:
             for chunk, outcomes in execute(stage, chunks) if chunks else ():
                 records = {}
@@ -116,6 +123,7 @@ class Runner:
                         records[job.key] = outcome | {MADE_FROM: job.images(outcome)}
                 parts.add(records)
                 advance(len(chunk))
+        tidy()
         return Records(parts, keys, failure)
 
     @cached_property
@@ -126,8 +134,14 @@ class Runner:
     def _part_size(self, stage: Stage) -> int:
         if not stage.forwards:
             return max(1, int(stage.per_part * min(1, self.scale)))
-        size = min(_FORWARDS_PER_PART / stage.forwards, _MOST_PER_PART) * self.scale
-        return max(1, min(int(size), 4 * _MOST_PER_PART))
+        size = min(_FORWARDS_PER_PART / stage.forwards, _INPUTS_PER_PART / stage.inputs)
+        return max(1, min(int(size * self.scale), _MOST_PER_PART))
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps the holes that one kind of work leaves, though the next kind cannot fill them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _sound_parts(folder: RunFolder, terminal: Terminal, stage: str) -> Parts:

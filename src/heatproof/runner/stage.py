@@ -70,6 +70,11 @@ class Stage(ABC):
         """The rough cost of one subject, in forwards of one image; 0 if it needs no network."""
         return 1
 
+    @property
+    def inputs(self) -> int:
+        """How many images `load` gives for one subject, where that should bound a part."""
+        return 1
+
     def cases(self, subject: Any) -> Sequence[Any]:
         """The images whose mean second input the network gets, if it takes one."""
         return getattr(subject, "tiles", None) or [getattr(subject, "image", subject)]

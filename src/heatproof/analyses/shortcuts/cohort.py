@@ -50,8 +50,8 @@ class Cohort:
         self.bench, self._most, self.rows = bench, most, rows
         self._truths = dict(zip(bench.everything["id"], bench.everything["truth"], strict=True))
         self.scale = input_scale_of(bench, bench.indexed(self.rows["id"].head(16)))
-        # A flat image is quick to read again.
-        room = PILE_BYTES if len(spec.size) == 3 else PILE_BYTES // 6
+        # A flat image is quick to get from the loader again.
+        room = PILE_BYTES if len(spec.size) == 3 else PILE_BYTES // 16
         self._load = lru_cache(max(8, room // (4 * prod(spec.shape))))(self._read)
         self._scans: dict[str, Scan] = {}
         self._levelled: dict[tuple[Scan, Cue], Scan] = {}

@@ -81,6 +81,10 @@ class _SwapStage(Stage):
     def forwards(self) -> float:
         return len(self.arms)
 
+    @property
+    def inputs(self) -> int:
+        return len(self.arms)
+
     def cases(self, subject: Swap) -> Sequence[Indexed]:
         return [subject.receiver]
 
