@@ -5,7 +5,7 @@ A box around the foreground would do for a head on black, but a chest fills ever
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import torch
@@ -67,6 +67,18 @@ def _posed(template: Tensor, ground: Tensor) -> Tensor:
     return (posed + ground)[:, None]
 
 
+def _standard(sketches: Tensor) -> Tensor:
+    seen = sketches[:, 0, ~band(sketches.shape[2:])]
+    return functional.normalize(seen - seen.mean(1, keepdim=True), dim=1)
+
+
+# Several MB each, and every contrast has its own template.
+@lru_cache(maxsize=3)
+def _laid(template: Tensor) -> Tensor:
+    ground = template[0][band(template.shape[1:])].quantile(0.25)
+    return _standard(_posed(template, ground))
+
+
 @cache
 def _stretches(rank: int, axis: int, side: int) -> Tensor:
     """For each pose, the matrix (side, side) of what `warp` does along one axis."""
@@ -97,14 +109,14 @@ class Framing(Property):
 
     def __init__(self, targets: Sequence[Scan], sources: Sequence[Scan]) -> None:
         sketches = torch.stack([self.survey(scan)[0] for scan in (*targets, *sources)])
-        self._rank, self._inside = sketches.ndim - 2, ~band(sketches.shape[2:])
+        self._rank = sketches.ndim - 2
         self._known: dict[Scan, np.ndarray] = {}
-        self._lay(sketches[len(targets) :].mean(0))
+        self._template = sketches[len(targets) :].mean(0)
         # The mean of images that are brought into line is sharper.
         poses = self._fit(sketches[len(targets) :])
         scales, shifts = (poses - poses.mean(0)).chunk(2, 1)
         scales = (-scales).exp()
-        self._lay(warp(sketches[len(targets) :], scales, -shifts * scales).mean(0))
+        self._template = warp(sketches[len(targets) :], scales, -shifts * scales).mean(0)
         rims = [self.survey(scan)[1] for scan in targets]
         self._fill = np.quantile(rims, 0.25, axis=0)
         super().__init__(targets, sources)
@@ -120,16 +132,8 @@ class Framing(Property):
             self._known |= dict(zip(new, poses.double().numpy(), strict=True))
         return np.stack([self._known[scan] for scan in scans])
 
-    def _lay(self, template: Tensor) -> None:
-        ground = template[0][~self._inside].quantile(0.25)
-        self._laid = self._standard(_posed(template, ground))
-
-    def _standard(self, sketches: Tensor) -> Tensor:
-        seen = sketches[:, 0, self._inside]
-        return functional.normalize(seen - seen.mean(1, keepdim=True), dim=1)
-
     def _fit(self, sketches: Tensor) -> Tensor:
-        fits = self._standard(sketches) @ self._laid.T
+        fits = _standard(sketches) @ _laid(self._template).T
         return (fits / _SOFTNESS).softmax(1) @ _poses(self._rank)
 
     def describe(self, image: Tensor) -> np.ndarray:
