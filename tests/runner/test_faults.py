@@ -85,10 +85,10 @@ def test_files_that_break_vanish_or_change_are_listed_and_later_taken_in(tmp_pat
     (data / "red/empty.png").touch()
     gone, changed = data / "red/0-001.png", data / "blue/0-002.png"
 
-    def meddle(*arguments):
+    def meddle(*arguments, **options):
         gone.unlink(missing_ok=True)
         shutil.copy(data / "blue/0-000.png", changed)
-        return sample(*arguments)
+        return sample(*arguments, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(work, "measure", meddle)
