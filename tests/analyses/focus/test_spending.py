@@ -9,7 +9,7 @@ from time_savers import no_guesses, no_near_copies  # noqa: F401
 from toy import QUIET
 
 import heatproof as hp
-from heatproof.analyses.focus import by_class, work
+from heatproof.analyses.focus import by_class, costly, work
 from heatproof.analyses.focus.faithfulness import in_rounds
 from heatproof.evidence import rounds
 
@@ -63,15 +63,37 @@ def test_an_unsettled_method_gets_all_rounds_unless_a_trusted_one_is_ahead(
 
 
 def test_a_slow_method_that_has_failed_draws_no_curves_and_the_run_says_so(tmp_path, monkeypatch):
-    def everywhere(network, x, target):
-        return torch.ones_like(x[:, 0])
-
     monkeypatch.setattr(work, "is_slow", lambda method: True)
     summary = preset_rating(tmp_path, monkeypatch, ["gradcam", everywhere])
     judged = summary["verdict"]["methods"][-1]
     assert judged["tests"]["focus"] is False and "faithfulness" not in judged["tests"]
     [reason] = [one["reason"] for one in summary["not_run"] if one["analysis"] == "faithfulness"]
     assert reason.startswith("everywhere") and "had failed another test" in reason
+
+
+def everywhere(network, x, target):
+    return torch.ones_like(x[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("cheap", "dear", "rated"),
+    [
+        ("gradcam", everywhere, ["gradcam"]),
+        ("gradcam", "hirescam", ["gradcam", "hirescam"]),
+        (everywhere, "gradcam", ["everywhere", "gradcam"]),
+    ],
+)
+def test_a_costly_method_is_rated_unless_it_is_clearly_behind_the_advised_one(
+    tmp_path, monkeypatch, cheap, dear, rated
+):
+    name = getattr(dear, "__name__", dear)
+    monkeypatch.setattr(costly, "is_costly", lambda method: method.name.startswith(name))
+    summary = preset_rating(tmp_path, monkeypatch, [cheap, dear])
+    assert [entry["method"] for entry in summary["focus"]] == rated
+    assert summary["verdict"]["advised"] == "gradcam"
+    reasons = [one["reason"] for one in summary["not_run"] if one["analysis"] == "focus"]
+    assert len(reasons) == 2 - len(rated)
+    assert all("behind gradcam on 4 mosaics (Focus 0.50 against" in one for one in reasons)
 
 
 def preset_rating(folder, monkeypatch, methods):

@@ -20,7 +20,7 @@ from heatproof.stats import mean_interval
 # A slow method is rated on a prefix of the mosaics: as many as these forwards pay for, but
 # enough for an interval.
 _SLOW_BUDGET = {"quick": 1_200, "full": 15_000}
-_FEWEST_MOSAICS = 12
+FEWEST_MOSAICS = 12
 _FIRST_ROUND = 24
 _FEWEST_RANDOMISED = 3
 PICTURED = 120
@@ -43,7 +43,7 @@ class MosaicCounts:
         quick, slow = bench.scope.preset == "quick", is_slow(method)
         affordable = int(_SLOW_BUDGET[bench.scope.preset] / (4 * method.forwards))
         most = (
-            min(total, options.slow_mosaics or max(_FEWEST_MOSAICS, affordable)) if slow else total
+            min(total, options.slow_mosaics or max(FEWEST_MOSAICS, affordable)) if slow else total
         )
         stops = quick and not options.mosaics_per_class and not (slow and options.slow_mosaics)
         first = min(most, _FIRST_ROUND) if stops else most
@@ -53,7 +53,7 @@ class MosaicCounts:
     @staticmethod
     def randomised(method: Method, count: int) -> int:
         """How many of `count` mosaics are also drawn with random weights."""
-        fewest = _FEWEST_RANDOMISED if is_slow(method) else _FEWEST_MOSAICS
+        fewest = _FEWEST_RANDOMISED if is_slow(method) else FEWEST_MOSAICS
         return min(count, max(fewest, count // 4), 120)
 
 
@@ -122,7 +122,7 @@ def score(
         return not lost or bench.network.for_mosaics()[1]
 
     if last and any(weights_in_question(one.rows) for one in found.values()):
-        more = max(_FEWEST_MOSAICS, MosaicCounts.randomised(method, counts.most))
+        more = max(FEWEST_MOSAICS, MosaicCounts.randomised(method, counts.most))
         asked = [ask(place, place < more) for place in range(len(asked))]
         found = scored()
     return found

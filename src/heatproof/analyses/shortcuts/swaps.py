@@ -196,7 +196,7 @@ def _piles(planned: Iterable[Planned]) -> Iterator[list[Swap]]:
     swaps: list[Swap] = []
     held = 0
     for make in planned:
-        if held > PILE_BYTES // 4:  # the images that they are made of take a pile too
+        if held > PILE_BYTES // 12:  # the images that they are made of take a pile too
             yield swaps
             swaps.clear()
             held = 0
