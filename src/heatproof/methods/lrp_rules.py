@@ -243,5 +243,4 @@ def _in_memory_order(x: Tensor) -> Tensor:
 
 
 def _divide(relevance: Tensor, values: Tensor) -> Tensor:
-    """0 where the values are nothing. A mask would take three times as long."""
-    return (relevance / values.hardshrink(_NOTHING)).nan_to_num_(0, 0, 0)
+    return torch.where(values.abs() > _NOTHING, relevance / values, 0)
