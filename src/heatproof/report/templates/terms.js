@@ -40,7 +40,8 @@ function explainTerms() {
     box.style.left = `${scrollX + Math.max(8, Math.min(left, furthest))}px`;
     box.style.top = `${scrollY + (fitsBelow ? bottom : top - box.offsetHeight)}px`;
   };
-  for (const kind of ["mouseover", "focusin", "click"]) addEventListener(kind, show);
+  // Not mouseover: a page that moves under a resting pointer must not close the keyboard's box.
+  for (const kind of ["mousemove", "focusin", "click"]) addEventListener(kind, show);
   addEventListener("keydown", ({ key }) => {
     if (key === "Escape") box.hidden = true;
   });
