@@ -4,7 +4,7 @@ Winograd's F(4 x 4, 3 x 3), after Lavin and Gray (2016): a tile of 6 x 6 inputs 
 each turned into 36 values, whose 36 products give 4 x 4 outputs. It is exact but for rounding.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -27,8 +27,8 @@ _TILES_AT_ONCE = 512
 _MOST_TILES_AN_IMAGE = 3_200
 _MOST_WEIGHTS = 16_000_000
 
-# The rows that are summed, where each sum starts among those, and their factors.
-Sums = tuple[Tensor, Tensor, Tensor]
+# The rows that are summed, where each sum starts among those, their factors, and the rows in all.
+Sums = tuple[Tensor, Tensor, Tensor, int]
 
 
 def _evaluation(terms: int) -> np.ndarray:
@@ -108,40 +108,52 @@ def _convolve(x: Tensor, kernel: Tensor, transposed: bool) -> Tensor:
     outputs = []
     for part in x.permute(0, 2, 3, 1).split(max(1, _TILES_AT_ONCE // _tiles(height, width))):
         of_input, to_output = _sums(len(part), height, width, transposed)
-        turned = _summed(part.reshape(-1, channels), of_input).view(_SPAN**2, -1, channels)
-        outputs.append(_summed(torch.bmm(turned, kernel).flatten(0, 1), to_output))
+        turned = _summed(part, of_input).view(_SPAN**2, -1, channels)
+        outputs.append(_summed(torch.bmm(turned, kernel), to_output))
     joined = torch.cat(outputs) if len(outputs) > 1 else outputs[0]
     # Detached, it is no view, which the next operation could not always change in place.
     return joined.view(count, height, width, -1).permute(0, 3, 1, 2).detach()
 
 
-def _summed(rows: Tensor, sums: Sums) -> Tensor:
-    """A sparse matrix times `rows`. This is torch's fastest way to that, by far."""
-    return functional.embedding_bag(sums[0], rows, sums[1], mode="sum", per_sample_weights=sums[2])
+def _summed(values: Tensor, steps: Sequence[Sums]) -> Tensor:
+    for terms, starts, factors, rows in steps:
+        # A sparse matrix times a dense one, by torch's quickest way to that.
+        values = functional.embedding_bag(
+            terms, values.reshape(rows, -1), starts, mode="sum", per_sample_weights=factors
+        )
+    return values
 
 
-@lru_cache(maxsize=24)
-def _sums(count: int, height: int, width: int, transposed: bool) -> tuple[Sums, Sums]:
-    """From pixels (image, row, column) to turned tiles (value, image, tile), and back."""
+@lru_cache(maxsize=32)
+def _sums(count: int, height: int, width: int, transposed: bool) -> tuple[list[Sums], list[Sums]]:
+    """From pixels (image, row, column) to turned tiles (value, image, tile), and back.
+
+    Each way takes one axis and then the other, which halves the terms."""
     from scipy import sparse
 
-    def along(side: int) -> tuple[np.ndarray, np.ndarray]:
+    def along(side: int, times: int) -> list[Any]:
         tiles = -(-side // _SIDE)
         forth = np.zeros((tiles, _SPAN, _SIDE * tiles + 2))
         for tile in range(tiles):
             forth[tile, :, _SIDE * tile :][:, :_SPAN] = _OF_INPUT
-        padding_left_out = forth[..., 1 : side + 1].reshape(-1, side)
-        return padding_left_out, np.kron(np.eye(tiles), _TO_OUTPUT)[:side]
+        unpadded = forth[..., 1 : side + 1].reshape(-1, side)
+        both = unpadded, np.kron(np.eye(tiles), _TO_OUTPUT)[:side]
+        return [sparse.kron(sparse.eye(times), sparse.csr_array(one), "csr") for one in both]
 
-    forth, back = (
-        sparse.block_diag([sparse.kron(sparse.csr_array(rows), columns, "csr")] * count, "csr")
-        for rows, columns in zip(along(height), along(width), strict=True)
-    )
-    by_tile = np.arange(forth.shape[0]).reshape(count, -1, _SPAN, -(-width // _SIDE), _SPAN)
+    down, up = along(height, count)
+    across, back = along(width, down.shape[0])
+    by_tile = np.arange(across.shape[0]).reshape(count, -1, _SPAN, -(-width // _SIDE), _SPAN)
     order = by_tile.transpose(2, 4, 0, 1, 3).ravel()
-    forth, back = forth[order], back[:, order]
-    of_input, to_output = (
-        (torch.tensor(one.indices), torch.tensor(one.indptr[:-1]), torch.tensor(one.data).float())
-        for one in ((back.T.tocsr(), forth.T.tocsr()) if transposed else (forth, back))
-    )
-    return of_input, to_output
+    steps = [down, across[order], back[:, order], up]
+    if transposed:
+        steps = [step.T.tocsr() for step in reversed(steps)]
+    sums = [
+        (
+            torch.tensor(one.indices),
+            torch.tensor(one.indptr[:-1]),
+            torch.tensor(one.data).float(),
+            one.shape[1],
+        )
+        for one in steps
+    ]
+    return sums[:2], sums[2:]
