@@ -36,11 +36,16 @@ class Mapped:
 
 def typical(rows: pd.DataFrame, task: Task, first: str | None = None) -> pd.DataFrame:
     """A few of `rows`, from the middle of each `target` by `rank`. After the `first` class come
-    those that are a finding."""
+    those that are a finding, the commonest first: a stray prediction is not typical."""
     absent = {name for index, name in enumerate(task.classes) if task.seems_absent(index)}
     groups = sorted(
         rows.sort_values("rank", kind="stable").groupby("target"),
-        key=lambda one: (one[0] != first, one[0] != task.positive_name, one[0] in absent),
+        key=lambda one: (
+            one[0] != first,
+            one[0] != task.positive_name,
+            one[0] in absent,
+            -len(one[1]),
+        ),
     )
     picks = [
         own.iloc[
