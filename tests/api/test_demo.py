@@ -5,6 +5,7 @@ from time_savers import few_cases, no_charts, no_curves, no_near_copies  # noqa:
 import heatproof as hp
 from heatproof.api.demo import MARKED_CLASS, SIZE, demo
 from heatproof.data.phantoms import draw_phantom, write_phantoms
+from heatproof.repairing import proof
 
 
 def test_the_demo_learns_lesions_and_marker_and_finds_and_repairs_the_marker(tmp_path, monkeypatch):
@@ -12,6 +13,8 @@ def test_the_demo_learns_lesions_and_marker_and_finds_and_repairs_the_marker(tmp
     monkeypatch.setattr(
         "heatproof.api.demo.audit", lambda *given, **options: hp.audit(*given, **options | less)
     )
+    searches, search = [], proof.Search
+    monkeypatch.setattr(proof, "Search", lambda *given: searches.append(given) or search(*given))
     run = demo(tmp_path, progress=False)
     assert (run.path / "report.html").is_file()
     model = hp.load_model(tmp_path / "model")
@@ -30,6 +33,9 @@ def test_the_demo_learns_lesions_and_marker_and_finds_and_repairs_the_marker(tmp
     assert (top["kind"], top["target"]) == ("mark", MARKED_CLASS)
 
     assert hp.open_run(tmp_path / "repair").summary["repair"]["repaired"] is True
+    # The rings are so alike that a search without masks can take them for a mark.
+    [(cohort, _, masks, _)] = searches
+    assert all(name in masks for name in cohort.rows.query("label == 'ring'")["id"])
     mended = hp.load_model(tmp_path / "model", weights=tmp_path / "repair/weights.safetensors")
     with_marker, without = (chance(MARKED_CLASS, "healthy", one, mended) for one in (True, False))
     assert abs(with_marker - without) < 0.1

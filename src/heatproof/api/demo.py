@@ -78,7 +78,8 @@ def demo(
         if any(finding["confirmed"] for finding in run.summary["shortcuts"]):
             terminal.say("4. Training the shortcut out.", "bold")
             options: dict[str, Any] = {"seed": seed, "device": device, "progress": progress}
-            repair(data, model, cues=run, out=folder / REPAIR, layer=_LAYER, epochs=5, **options)
+            options |= {"layer": _LAYER, "masks": masks, "epochs": 5}
+            repair(data, model, cues=run, out=folder / REPAIR, **options)
         # Last, so that it links to the repair.
         run.write_report()
         return run

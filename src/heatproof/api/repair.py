@@ -46,7 +46,7 @@ from heatproof.training.recipes import choose_recipe
 
 WEIGHTS = "weights.safetensors"
 _OPTIONS = {flag.name for flag in flags_of(WeightOptions, ModelOptions, DataOptions)}
-_OPTIONS |= {"split", "limit", "seed", "device", "words_model"}
+_OPTIONS |= {"split", "limit", "seed", "device", "words_model", "masks", "box_size"}
 
 
 def repair(
@@ -78,8 +78,8 @@ def repair(
         finding: The shortcuts to repair, by number or by an attribute's name; by default all that
             were confirmed. A suspected attribute is repaired only if it is named here.
         expected: Kinds of cue and attributes that are rightly part of the task, and are left alone.
-        options: The model's and the data's flags as keywords, with `seed`, `device` and
-            `words_model`.
+        options: The model's and the data's flags as keywords, with `seed`, `device`,
+            `words_model`, `masks` and `box_size`.
 
     docs/repair.md gives the defaults of the training.
 
@@ -150,7 +150,7 @@ def repair(
         cured = _kept(writing, task) or cheapest_cure(task)
         left_alone = [*unfollowed, *wanted.others]
         proved, findings = prove(
-            task, cured, held_out, choices, attributes, left_alone, wanted.expected
+            task, cured, held_out, choices, attributes, left_alone, wanted.expected, audits[0].masks
         )
         if cured:
             weights = save(cured.weights)

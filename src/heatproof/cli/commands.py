@@ -14,7 +14,7 @@ from heatproof.cli import options as flag
 from heatproof.cli.conditions import Condition
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Analysis
-from heatproof.evidence.options import EXPECTED
+from heatproof.evidence.options import BOX_SIZE, EXPECTED, MASKS
 from heatproof.flags import Flag, flags_of
 
 CONDITION_HELD = 3
@@ -180,6 +180,10 @@ _OTHERS = (
                 flag.FINDING,
                 replace(EXPECTED, help="A kind of cue or an attribute to leave alone. Repeatable."),
                 WORDS_MODEL,
+                replace(
+                    MASKS, help="Masks or boxes of the findings, so that none is taken for a mark."
+                ),
+                BOX_SIZE,
                 replace(
                     flag.EPOCHS, help="Passes over the training images (default by their number)."
                 ),

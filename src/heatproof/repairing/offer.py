@@ -15,6 +15,7 @@ from heatproof.report.words import sentences
 from heatproof.task import Task
 
 _FLAGS = {dashed(f.name) for f in flags_of(WeightOptions, ModelOptions, DataOptions)}
+_FLAGS |= {"--masks", "--box-size"}
 _MOST_OFFERED = 4
 
 

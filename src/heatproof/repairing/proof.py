@@ -11,6 +11,7 @@ from heatproof.analyses.shortcuts.findings import shortcut_of
 from heatproof.analyses.shortcuts.results import Shortcut
 from heatproof.analyses.shortcuts.search import Search
 from heatproof.analyses.shortcuts.testing import EFFORTS, put_all_to_test
+from heatproof.data.masks.sources import Masks
 from heatproof.errors import UsageError
 from heatproof.evidence.analysis import Findings
 from heatproof.evidence.attributes.attribute import Cases
@@ -80,6 +81,7 @@ def prove(
     attributes: Sequence[Followed],
     left_alone: Sequence[LeftAlone],
     expected: Collection[str],
+    masks: Masks | None,
 ) -> tuple[Repair, Findings]:
     """With the cues' pictures. Without a cure there is nothing to prove, only cases to collect."""
     findings, cues, fresh = Findings(), [], None
@@ -99,7 +101,7 @@ def prove(
             cues.append(judge_cue(models, choice, again, _cure_in_words(task, cured, choice)))
             findings.pictures[cues[-1].picture] = case_pictures(models, choice.before)
         others = [choice.before.candidate.cue for choice in choices if choice.reason]
-        fresh = fresh_findings(models[1], others, expected)
+        fresh = fresh_findings(models[1], others, expected, masks)
         verdicts += [*(cue.repaired for cue in cues), None if fresh is None else not fresh]
     # A finding is listed once, though it may be both a cue and an attribute.
     numbers = {one.finding for one in (*judged, *left_alone)}
@@ -134,7 +136,7 @@ def _accuracy(cases: Cases) -> Accuracy:
 
 
 def fresh_findings(
-    cohort: Cohort, left_alone: Sequence[Cue], expected: Collection[str]
+    cohort: Cohort, left_alone: Sequence[Cue], expected: Collection[str], masks: Masks | None
 ) -> list[Shortcut] | None:
     """What a new search confirms, but for what the user left alone; None with too few images."""
     effort = EFFORTS["quick"]
@@ -142,6 +144,6 @@ def fresh_findings(
     if not contrasts:
         return None
     kinds = {*expected, *(cue.kind for cue in left_alone if isinstance(cue, Property))}
-    found = Search(cohort, effort, None, left_alone).run(contrasts).tested
+    found = Search(cohort, effort, masks, left_alone).run(contrasts).tested
     entries = [shortcut_of(cohort, one, kinds) for one in found]
     return [entry for entry in entries if entry.confirmed]
