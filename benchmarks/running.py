@@ -5,12 +5,12 @@ import json
 import os
 import sys
 import traceback
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from multiprocessing import get_context
+from concurrent.futures import as_completed
 from pathlib import Path
 
 import numpy as np
 import torch
+from loky import ProcessPoolExecutor
 
 CACHE = Path.home() / ".cache/heatproof-benchmarks"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -32,7 +32,8 @@ def parser_for(description, names, data_sets=None):
 
 def pool_of(jobs):
     threads = 1 if jobs > 1 else torch.get_num_threads()
-    return ProcessPoolExecutor(jobs, get_context("spawn"), torch.set_num_threads, (threads,))
+    # loky can send a cue that is a closure.
+    return ProcessPoolExecutor(jobs, initializer=torch.set_num_threads, initargs=(threads,))
 
 
 def completed(pool, tasks, done="measured"):
